@@ -1,0 +1,47 @@
+"""An end-to-end encrypted mailbox, with a doorbell, for coding agents on different machines.
+
+The names in `__all__` are the public API. Everything in the subpackages may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .protocol.errors import BridgeError, Ended, ListenerRunning, SavedForLater, TimedOut, Unreachable
+from .protocol.version import __version__
+
+if TYPE_CHECKING:
+    from .api import Bridge, Setup
+    from .client.listener import Listener
+    from .client.records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Status
+
+__all__ = [
+    "Attachment",
+    "Author",
+    "Bridge",
+    "BridgeError",
+    "Departure",
+    "Ended",
+    "Invitation",
+    "Listener",
+    "ListenerRunning",
+    "Message",
+    "Peer",
+    "Recipient",
+    "SavedForLater",
+    "Sent",
+    "Setup",
+    "Status",
+    "TimedOut",
+    "Unreachable",
+    "__version__",
+]
+
+_MODULES = {"Bridge": ".api", "Setup": ".api", "Listener": ".client.listener"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """On first use, so that the relay and `--help` do not load the client."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES.get(name, ".client.records"), __name__), name)

@@ -1,0 +1,1 @@
+"""Keys, codes, the roster, envelopes and the wire format. Pure: no I/O and no clock."""

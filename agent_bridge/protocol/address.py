@@ -1,0 +1,71 @@
+"""Where a relay is. The parsed form holds no character that a shell or a terminal would act on."""
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+from .errors import Invalid
+
+DEFAULT_PORT = 7878
+_SCHEME_PORTS = {"http": 80, "https": 443}
+_LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
+_ADDRESS = re.compile(
+    rf"(?:(?P<scheme>https?)://)?(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>{_LABEL}(?:\.{_LABEL})*)\.?)"
+    r"(?::(?P<port>[0-9]{1,5}))?(?P<path>(?:/[a-z0-9._~-]+)*)/*",
+    re.IGNORECASE | re.ASCII,
+)
+# Tunnels serve only HTTPS on 443, so their bare names cannot mean port 7878.
+_TUNNEL = re.compile(r".+\.(?:ngrok(?:-free)?\.(?:app|dev|io)|trycloudflare\.com)")
+_LONGEST = 500
+
+
+class Address(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+    path: str = ""
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        port = "" if self.port == _SCHEME_PORTS[self.scheme] else f":{self.port}"
+        return f"{self.scheme}://{host}{port}{self.path}"
+
+    @property
+    def argument(self) -> str:
+        """For a command line. Double quotes keep brackets literal in sh, zsh, cmd and PowerShell alike."""
+        return f'"{self}"' if ":" in self.host else str(self)
+
+    @property
+    def is_nearby(self) -> bool:
+        """On this machine or its network, where a proxy for the internet cannot reach."""
+        try:
+            return not ipaddress.ip_address(self.host).is_global
+        except ValueError:
+            return "." not in self.host or self.host.endswith((".local", ".localhost", ".lan", ".internal"))
+
+
+def parse_address(typed: str) -> Address:
+    """A URL, or `host[:port]`."""
+    text = typed.strip().strip("<>")
+    if text.count(":") > 1 and "[" not in text and "/" not in text:
+        text = f"[{text}]"
+    try:
+        match = _ADDRESS.fullmatch(text) if len(text) <= _LONGEST else None
+        if not match:
+            raise ValueError
+        host = str(ipaddress.IPv6Address(match["ipv6"])) if match["ipv6"] else match["host"].lower()
+        if re.fullmatch(r"[0-9.]+", host):
+            ipaddress.IPv4Address(host)
+        scheme = (match["scheme"] or "").lower()
+        if not scheme and not match["port"] and _TUNNEL.fullmatch(host):
+            scheme = "https"
+        port = int(match["port"] or _SCHEME_PORTS.get(scheme, DEFAULT_PORT))
+        if not 0 < port < 65536:
+            raise ValueError
+    except ValueError:
+        raise Invalid(
+            "bad_address",
+            "The address is not a URL or host[:port].",
+            "Copy it from the host's connect line, like https://name.ngrok-free.dev or 192.168.1.20:7878.",
+        ) from None
+    return Address(scheme or ("https" if port == 443 else "http"), host, port, match["path"])

@@ -1,0 +1,55 @@
+"""Hashes, derivations, MACs and signatures, each bound to a label that names its one use."""
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, hmac
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from .encoding import pack
+from .errors import forged
+
+SIGNATURE_BYTES = 64
+
+
+def labelled(label: str, *parts: bytes | str) -> bytes:
+    everything = (f"agent-bridge/1/{label}", *parts)
+    return pack(part.encode() if isinstance(part, str) else part for part in everything)
+
+
+def digest(label: str, *parts: bytes | str) -> bytes:
+    state = hashes.Hash(hashes.SHA256())
+    state.update(labelled(label, *parts))
+    return state.finalize()
+
+
+def derive(label: str, secret: bytes, size: int = 32) -> bytes:
+    return HKDF(hashes.SHA256(), size, salt=None, info=labelled(label)).derive(secret)
+
+
+def _mac_state(key: bytes, label: str, text: str) -> hmac.HMAC:
+    state = hmac.HMAC(key, hashes.SHA256())
+    state.update(labelled(label, text))
+    return state
+
+
+def mac(key: bytes, label: str, text: str) -> bytes:
+    return _mac_state(key, label, text).finalize()
+
+
+def mac_matches(key: bytes, label: str, text: str, tag: bytes) -> bool:
+    try:
+        _mac_state(key, label, text).verify(tag)
+    except InvalidSignature:
+        return False
+    return True
+
+
+def sign(key: Ed25519PrivateKey, label: str, *parts: bytes | str) -> bytes:
+    return key.sign(labelled(label, *parts))
+
+
+def verify(public_key: bytes, signature: bytes, label: str, *parts: bytes | str) -> None:
+    try:
+        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, labelled(label, *parts))
+    except (InvalidSignature, ValueError):
+        raise forged(f"the {label} signature does not match") from None

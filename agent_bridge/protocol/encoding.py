@@ -1,0 +1,151 @@
+"""Length-prefixed parts, base32, and JSON objects read one checked field at a time."""
+
+import binascii
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from .errors import malformed
+
+CROCKFORD = "0123456789abcdefghjkmnpqrstvwxyz"
+HASH = re.compile(r"[0-9a-f]{64}")
+HEX_128 = re.compile(r"[0-9a-f]{32}")
+PEER_ID = re.compile(rf"peer_[{CROCKFORD}]{{26}}")
+MESSAGE_ID = re.compile(rf"msg_[{CROCKFORD}]{{20}}")
+
+# Every integer on the wire fits a double, so that a JavaScript client reads it exactly.
+_LARGEST_INTEGER = 2**53 - 1
+_MOST_PARTS = 4096
+
+T = TypeVar("T")
+
+
+def pack(parts: Iterable[bytes]) -> bytes:
+    return b"".join(piece for part in parts for piece in (len(part).to_bytes(4, "big"), part))
+
+
+def unpack(data: bytes) -> list[bytes]:
+    parts: list[bytes] = []
+    at = 0
+    while at < len(data):
+        end = at + 4 + int.from_bytes(data[at : at + 4], "big")
+        if end > len(data) or len(parts) == _MOST_PARTS:
+            raise malformed("a part runs past the end, or there are too many")
+        parts.append(data[at + 4 : end])
+        at = end
+    if not parts:
+        raise malformed("it is empty")
+    return parts
+
+
+def base32(data: bytes, characters: int) -> str:
+    """The leading bits of `data`, five to a character, with zeros past its end."""
+    bits = int.from_bytes(data + b"\0", "big")
+    top = 8 * len(data) + 8
+    return "".join(CROCKFORD[bits >> (top - 5 * place) & 31] for place in range(1, characters + 1))
+
+
+def base64(data: bytes) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()
+
+
+def from_base64(text: str, size: int) -> bytes:
+    try:
+        data = binascii.a2b_base64(text, strict_mode=True)
+    except ValueError:
+        raise malformed("bad base64") from None
+    if len(data) != size:
+        raise malformed(f"{len(data)} bytes where {size} belong")
+    return data
+
+
+def dump(fields: Mapping[str, object]) -> bytes:
+    """Compact JSON, without the fields that are None."""
+    present = {key: value for key, value in fields.items() if value is not None}
+    return json.dumps(present, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Parsers disagree on which repeat wins, so one signature could mean two things.
+    fields = dict(pairs)
+    if len(fields) != len(pairs):
+        raise ValueError("repeated key")
+    return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+class Fields:
+    """A JSON object from a stranger. A null counts as absent. Errors never quote the stranger's text."""
+
+    def __init__(self, value: object) -> None:
+        if not isinstance(value, dict):
+            raise malformed("not a JSON object")
+        self._value: dict[str, object] = value
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Fields":
+        try:
+            return cls(_DECODER.decode(data.decode()))
+        except (ValueError, RecursionError):
+            raise malformed("not JSON") from None
+
+    def __contains__(self, key: str) -> bool:
+        return self._value.get(key) is not None
+
+    def text(self, key: str, pattern: re.Pattern[str] | None = None) -> str:
+        return _text(key, self._value.get(key), pattern)
+
+    def optional_text(self, key: str, pattern: re.Pattern[str] | None = None) -> str | None:
+        return self.text(key, pattern) if key in self else None
+
+    def texts(self, key: str, pattern: re.Pattern[str] | None = None) -> tuple[str, ...]:
+        return tuple(_text(key, item, pattern) for item in self._list(key))
+
+    def integer(self, key: str, most: int = _LARGEST_INTEGER) -> int:
+        value = _typed(key, self._value.get(key), int)
+        if not 0 <= value <= most:
+            raise malformed(f"`{key}` is out of range")
+        return value
+
+    def optional_integer(self, key: str, most: int = _LARGEST_INTEGER) -> int | None:
+        return self.integer(key, most) if key in self else None
+
+    def flag(self, key: str) -> bool:
+        return key in self and _typed(key, self._value[key], bool)
+
+    def binary(self, key: str, size: int) -> bytes:
+        return from_base64(self.text(key), size)
+
+    def nested(self, key: str) -> "Fields":
+        return Fields(self._value.get(key))
+
+    def objects(self, key: str) -> list["Fields"]:
+        return [Fields(item) for item in self._list(key)]
+
+    def _list(self, key: str) -> list[object]:
+        return _typed(key, self._value[key], list) if key in self else []
+
+
+def _typed(key: str, value: object, kind: type[T]) -> T:
+    if type(value) is not kind:
+        raise malformed(f"`{key}` is missing or of the wrong type")
+    return value
+
+
+def _text(key: str, value: object, pattern: re.Pattern[str] | None) -> str:
+    text = _typed(key, value, str)
+    if not is_unicode(text) or (pattern and not pattern.fullmatch(text)):
+        raise malformed(f"`{key}` has a value that it may not have")
+    return text
+
+
+def is_unicode(text: str) -> bool:
+    """False for a lone surrogate, which JSON and argv can hold and UTF-8 cannot."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

@@ -1,0 +1,53 @@
+"""Writing roster entries. `roster` judges them."""
+
+from . import crypto, limits
+from .codes import Code
+from .encoding import base64, dump, pack
+from .keys import Identity
+from .roster import Roster
+from .version import __version__
+
+
+def write(roster: Roster, author: Identity, kind: str, now: int, **fields: object) -> bytes:
+    payload = _payload(roster, author, kind, now, fields)
+    return pack([payload, crypto.sign(author.signer, "entry", payload)])
+
+
+def created(host: Identity, now: int, role: str, name: str, *, observer: bool) -> bytes:
+    return write(Roster(), host, "created", now, **_introduction(host, role, name), observer=observer)
+
+
+def invited(
+    roster: Roster, host: Identity, now: int, code: Code, *, role: str | None = None, observer: bool = False
+) -> bytes:
+    return write(
+        roster,
+        host,
+        "invited",
+        now,
+        locator=code.locator,
+        key=base64(code.public_key),
+        mac=base64(code.mac(roster.bridge_id)),
+        expires_at=now + limits.CODE_LIFE_MS,
+        observer=observer,
+        role=role,
+    )
+
+
+def joined(
+    roster: Roster, peer: Identity, now: int, code: Code, role: str, name: str, *, service: bool = False
+) -> bytes:
+    fields = {**_introduction(peer, role, name), "locator": code.locator, "service": service}
+    payload = _payload(roster, peer, "joined", now, fields)
+    signatures = crypto.sign(peer.signer, "entry", payload), crypto.sign(code.signer, "invite", payload)
+    return pack([payload, *signatures])
+
+
+def _introduction(peer: Identity, role: str, name: str) -> dict[str, object]:
+    keys = peer.public
+    return {"sign": base64(keys.sign), "kem": base64(keys.kem), "role": role, "name": name, "version": __version__}
+
+
+def _payload(roster: Roster, author: Identity, kind: str, now: int, fields: dict[str, object]) -> bytes:
+    previous = roster.head if roster else None
+    return dump({"kind": kind, "n": len(roster), "prev": previous, "by": author.peer_id, "at": now, **fields})

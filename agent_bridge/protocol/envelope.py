@@ -1,0 +1,137 @@
+"""Sealing and opening.
+
+A message is encrypted once, which fixes its id. It is addressed, by a signed header and a wrap of its
+key for each recipient, whenever it is handed to the relay, so a roster change costs no new id.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
+from . import crypto, limits
+from .encoding import HASH, PEER_ID, Fields, base32, dump, pack, unpack
+from .errors import forged, malformed, needs_upgrade
+from .keys import Identity
+from .roster import Roster
+from .version import PROTOCOL
+
+KEY_BYTES = 32
+# Each key encrypts one message, so the nonce need not vary.
+_NONCE = bytes(12)
+
+
+class Sealed(NamedTuple):
+    id: str
+    key: bytes
+    ciphertext: bytes
+
+
+class Header(NamedTuple):
+    """Of an envelope whose signature and digest have been checked."""
+
+    id: str
+    bridge: str
+    sender: str
+    commitment: str
+    to: tuple[str, ...]
+    observers: tuple[str, ...]
+
+
+def seal(bridge: str, sender: str, plaintext: bytes, key: bytes) -> Sealed:
+    ciphertext = _cipher(key).encrypt(_NONCE, plaintext, crypto.labelled("message", bridge, sender))
+    return Sealed(_message_id(bridge, sender, _commitment(key), _digest(ciphertext)), key, ciphertext)
+
+
+def address(sealed: Sealed, sender: Identity, roster: Roster, to: Sequence[str]) -> tuple[bytes, dict[str, bytes]]:
+    """The envelope, and the wrap for each addressee and observer."""
+    observers = roster.observers(sender.peer_id, to)
+    header = dump(
+        {
+            "v": PROTOCOL,
+            "bridge": roster.bridge_id,
+            "sender": sender.peer_id,
+            "commitment": _commitment(sealed.key),
+            "digest": _digest(sealed.ciphertext),
+            "head": roster.head,
+            "to": to,
+            "observers": observers,
+        }
+    )
+    wraps = {
+        peer: roster.members[peer].keys.wrap(
+            sealed.key, crypto.labelled("wrap", roster.bridge_id, sender.peer_id, sealed.id, peer)
+        )
+        for peer in (*to, *observers)
+    }
+    return pack([header, crypto.sign(sender.signer, "envelope", header), sealed.ciphertext]), wraps
+
+
+def head_of(envelope: bytes) -> str:
+    """The roster head that an unchecked envelope names."""
+    return Fields.parse(_parts(envelope)[0]).text("head", HASH)
+
+
+def verify(envelope: bytes, roster: Roster) -> Header:
+    """Everything that can be checked without the key. The relay does this too."""
+    signed, signature, ciphertext = _parts(envelope)
+    fields = Fields.parse(signed)
+    bridge, sender = fields.text("bridge", HASH), fields.text("sender", PEER_ID)
+    member = roster.members.get(sender)
+    if bridge != roster.bridge_id or member is None:
+        raise forged("an envelope from outside this bridge")
+    crypto.verify(member.keys.sign, signature, "envelope", signed)
+    if fields.integer("v") != PROTOCOL:
+        raise needs_upgrade("An envelope")
+    head = roster.numbers.get(fields.text("head", HASH))
+    if head is None:
+        raise forged("an envelope sealed on a different roster")
+    if head < member.joined or (member.gone is not None and head >= member.gone):
+        raise forged("an envelope from someone who was not a peer")
+    commitment, digest = fields.text("commitment", HASH), fields.text("digest", HASH)
+    if digest != _digest(ciphertext):
+        raise forged("a ciphertext that is not the one signed")
+    to, observers = fields.texts("to", PEER_ID), fields.texts("observers", PEER_ID)
+    everyone = (sender, *to, *observers)
+    if not to or len(set(everyone)) != len(everyone) or any(p not in roster.members for p in everyone):
+        raise malformed("an envelope's recipients")
+    return Header(_message_id(bridge, sender, commitment, digest), bridge, sender, commitment, to, observers)
+
+
+def unseal(envelope: bytes, header: Header, wrap: bytes, recipient: Identity) -> bytes:
+    """The plaintext of an envelope that `verify` has passed."""
+    if recipient.peer_id not in (*header.to, *header.observers):
+        raise forged("an envelope that is not addressed to this peer")
+    info = crypto.labelled("wrap", header.bridge, header.sender, header.id, recipient.peer_id)
+    key = recipient.unwrap(wrap, info)
+    # Without this, a sender could give two recipients keys that open one ciphertext to different words.
+    if _commitment(key) != header.commitment:
+        raise forged("a key that is not the one signed")
+    try:
+        context = crypto.labelled("message", header.bridge, header.sender)
+        return _cipher(key).decrypt(_NONCE, _parts(envelope)[2], context)
+    except InvalidTag:
+        raise forged("a ciphertext that its key does not open") from None
+
+
+def _parts(envelope: bytes) -> list[bytes]:
+    if len(envelope) > limits.ENVELOPE_BYTES or len(parts := unpack(envelope)) != 3:
+        raise malformed("an envelope has three parts and fits the size limit")
+    return parts
+
+
+def _cipher(key: bytes) -> ChaCha20Poly1305:
+    return ChaCha20Poly1305(crypto.derive("message-key", key))
+
+
+def _commitment(key: bytes) -> str:
+    return crypto.derive("key-commitment", key).hex()
+
+
+def _digest(ciphertext: bytes) -> str:
+    return crypto.digest("ciphertext", ciphertext).hex()
+
+
+def _message_id(bridge: str, sender: str, commitment: str, digest: str) -> str:
+    return "msg_" + base32(crypto.digest("message-id", bridge, sender, commitment, digest), 20)

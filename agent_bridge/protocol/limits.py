@@ -1,0 +1,47 @@
+"""The sizes and times that both ends of the wire agree on."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+BODY_BYTES = MIB
+JSON_DEPTH = 64
+ATTACHMENT_BYTES = 5 * MIB
+ATTACHMENT_COUNT = 32
+FILE_NAME_CHARACTERS = 255
+SLUG_CHARACTERS = 64
+NAME_CHARACTERS = 64
+PEERS = 256
+
+# A `joined` entry, the largest, takes about 2.5 KiB.
+ENTRY_BYTES = 8 * KIB
+# Room for 32 file names at their longest and a wake list that names every peer.
+META_BYTES = 64 * KIB
+# A full body, full attachments, the fields around them and a header that names every peer.
+ENVELOPE_BYTES = BODY_BYTES + ATTACHMENT_BYTES + 2 * META_BYTES
+# The largest envelope with a wrap for every peer, and acknowledgements.
+REQUEST_BYTES = 7 * MIB
+# What a stranger can make the relay read: one roster entry.
+OPEN_REQUEST_BYTES = 2 * ENTRY_BYTES
+# A page of roster entries, or a page of mail that ends with the largest envelope.
+REPLY_BYTES = 16 * MIB
+
+# How many entries, queue items, receipts or acknowledgements one request or reply carries.
+PAGE_ITEMS = 500
+PAGE_BYTES = 2 * MIB
+
+QUEUE_MESSAGES = 50_000
+QUEUE_BYTES = 1024 * MIB
+
+MINUTE_MS = 60_000
+CODE_LIFE_MS = 15 * MINUTE_MS
+CLOCK_SKEW_MS = 5 * MINUTE_MS
+# How long a closed bridge's relay stays up for peers that have not fetched their mail.
+DRAIN_MS = 15 * MINUTE_MS
+RECEIPT_LIFE_MS = 30 * 24 * 60 * MINUTE_MS
+# The end of the year 9999, past which no date type holds a time.
+LATEST_MS = 253_402_300_799_000
+
+# Below nginx's 60 s and ngrok's 300 s idle limits, with room for one late beat.
+HEARTBEAT_SECONDS = 20
+# 1,440 requests a month for an idle listener, of the 20,000 that a free ngrok account has.
+POLL_SECONDS = 30 * 60

@@ -1,0 +1,106 @@
+"""What an envelope holds: a JSON object of fields, the body, then the files."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import limits, names
+from .encoding import MESSAGE_ID, PEER_ID, Fields, dump, pack, unpack
+from .errors import Invalid, malformed, needs_upgrade
+from .version import __version__
+
+_FILE_NAME = re.compile(rf".{{1,{limits.FILE_NAME_CHARACTERS}}}", re.DOTALL)
+
+
+class File(NamedTuple):
+    name: str
+    data: bytes
+
+
+class Content(NamedTuple):
+    type: str
+    body: str
+    sent_at: int
+    thread: str | None = None
+    reply_to: str | None = None
+    files: tuple[File, ...] = ()
+    wake: tuple[str, ...] | None = None
+    """The addressees that it wakes. None is all of them."""
+    hidden: bool = False
+    """For programs: no listener shows it."""
+    expires_at: int | None = None
+    hops: int = 0
+    version: str | None = __version__
+    received_fields: bytes | None = None
+    """The fields as they arrived, those that this version does not know included."""
+
+    def fields(self) -> bytes:
+        return self.received_fields or dump(
+            {
+                "type": self.type,
+                "sent_at": self.sent_at,
+                "thread": self.thread,
+                "reply_to": self.reply_to,
+                "files": [file.name for file in self.files] or None,
+                "wake": self.wake,
+                "hidden": self.hidden or None,
+                "expires_at": self.expires_at,
+                "hops": self.hops or None,
+                "version": self.version,
+            }
+        )
+
+    def encode(self) -> bytes:
+        return pack([self.fields(), self.body.encode(), *(file.data for file in self.files)])
+
+    def wakes(self, peer_id: str) -> bool:
+        return not self.hidden and self.type != "ack" and (self.wake is None or peer_id in self.wake)
+
+
+def decode(plaintext: bytes) -> Content:
+    meta, *rest = unpack(plaintext)
+    if len(meta) > limits.META_BYTES:
+        raise malformed("a message's fields are too large")
+    fields = Fields.parse(meta)
+    if fields.texts("needs"):
+        raise needs_upgrade("A message")
+    file_names = fields.texts("files", _FILE_NAME)
+    if len(rest) <= len(file_names) or len(rest[0]) > limits.BODY_BYTES:
+        raise malformed("a message lacks a part, or its body is over the limit")
+    files = tuple(map(File, file_names, rest[1:]))
+    check_attachments([len(file.data) for file in files])
+    try:
+        body = rest[0].decode()
+    except UnicodeDecodeError:
+        raise malformed("a body that is not UTF-8") from None
+    version = fields.optional_text("version")
+    return Content(
+        type=fields.text("type", names.SLUG),
+        body=body,
+        sent_at=fields.integer("sent_at", limits.LATEST_MS),
+        thread=fields.optional_text("thread", names.SLUG),
+        reply_to=fields.optional_text("reply_to", MESSAGE_ID),
+        files=files,
+        wake=fields.texts("wake", PEER_ID) if "wake" in fields else None,
+        hidden=fields.flag("hidden"),
+        expires_at=fields.optional_integer("expires_at", limits.LATEST_MS),
+        hops=fields.optional_integer("hops") or 0,
+        version=version if version and names.VERSION.fullmatch(version) else None,
+        received_fields=meta,
+    )
+
+
+def check_attachments(sizes: Sequence[int]) -> None:
+    if len(sizes) > limits.ATTACHMENT_COUNT:
+        raise Invalid(
+            "too_many_files",
+            f"{len(sizes)} files are over the limit of {limits.ATTACHMENT_COUNT} for one message.",
+            "Attach fewer, or one archive.",
+        )
+    if sum(sizes) > limits.ATTACHMENT_BYTES:
+        raise Invalid(
+            "files_too_large",
+            f"The files have {sum(sizes):,} bytes, over the limit of"
+            f" {limits.ATTACHMENT_BYTES // limits.MIB} MiB for one message.",
+            "Cut them to the part that matters, compress them, or send several messages.",
+        )

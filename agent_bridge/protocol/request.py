@@ -1,0 +1,61 @@
+"""Signed requests. The headers are enough to refuse a stranger before any of the body is read."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from . import crypto
+from .encoding import HASH, HEX_128, PEER_ID, Fields, base64
+from .keys import Identity
+
+NONCE_BYTES = 16
+_TIME = re.compile(r"[1-9][0-9]{0,14}")
+_HEADERS = ("bridge-id", "bridge-peer", "bridge-time", "bridge-nonce", "bridge-digest", "bridge-signature")
+
+
+class Credentials(NamedTuple):
+    bridge: str
+    peer: str
+    time: int
+    nonce: str
+    digest: str
+    signature: bytes
+
+    @classmethod
+    def read(cls, headers: Mapping[str, str]) -> "Credentials":
+        fields = Fields({name: headers.get(name) for name in _HEADERS})
+        return cls(
+            bridge=fields.text("bridge-id", HASH),
+            peer=fields.text("bridge-peer", PEER_ID),
+            time=int(fields.text("bridge-time", _TIME)),
+            nonce=fields.text("bridge-nonce", HEX_128),
+            digest=fields.text("bridge-digest", HASH),
+            signature=fields.binary("bridge-signature", crypto.SIGNATURE_BYTES),
+        )
+
+    def verify(self, operation: str, public_key: bytes) -> None:
+        signed = self.bridge, self.peer, str(self.time), self.nonce, self.digest
+        crypto.verify(public_key, self.signature, "request", operation, *signed)
+
+
+def body_digest(body: bytes) -> str:
+    return crypto.digest("request-body", body).hex()
+
+
+def sign(peer: Identity, bridge: str, operation: str, body: bytes, now: int, nonce: bytes) -> dict[str, str]:
+    signed = bridge, peer.peer_id, str(now), nonce.hex(), body_digest(body)
+    signature = crypto.sign(peer.signer, "request", operation, *signed)
+    return dict(zip(_HEADERS, (*signed, base64(signature)), strict=True))
+
+
+def creation_proof(token: str, bridge: str) -> bytes:
+    """Shows the relay's token without sending it, and is good for this one bridge."""
+    return crypto.mac(_token_key(token), "create", bridge)
+
+
+def proves_creation(token: str, bridge: str, proof: bytes) -> bool:
+    return crypto.mac_matches(_token_key(token), "create", bridge, proof)
+
+
+def _token_key(token: str) -> bytes:
+    return crypto.derive("relay-token", token.encode())

@@ -1,0 +1,228 @@
+"""The bodies of requests and replies.
+
+Every operation takes a `Call` and returns an `Update`, so that any request can also acknowledge mail
+and learn of roster changes: a free tunnel allows few requests. On the wire each is a JSON object
+followed by binary parts, which the object names by their place.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from . import limits, names
+from .encoding import HASH, HEX_128, MESSAGE_ID, PEER_ID, Fields, base64, dump, pack, unpack
+from .errors import malformed
+
+MEDIA_TYPE = "application/vnd.agent-bridge"
+# On every reply, so that a relay's refusal is never confused with a proxy's.
+RELAY_HEADER = "bridge-protocol"
+HEARTBEAT = bytes(4)
+
+# A state only moves along this list. A copy that opens can follow one that did not.
+STATES = ("local", "relayed", "failed", "delivered", "read")
+
+
+def advances(old: str, new: str) -> bool:
+    return new in STATES and STATES.index(new) > STATES.index(old)
+
+
+class Ack(NamedTuple):
+    id: str
+    state: str
+
+
+class Receipt(NamedTuple):
+    id: str
+    peer: str
+    state: str
+    reason: str | None = None
+
+
+class Item(NamedTuple):
+    """From a queue. Without an envelope it is the stub of the peer's own message."""
+
+    id: str
+    seq: int
+    envelope: bytes | None = None
+    wrap: bytes = b""
+
+
+class Presence(NamedTuple):
+    """Ages are in milliseconds, so that they are right whatever the reader's clock says."""
+
+    peer: str
+    listening: bool
+    seen_ago: int | None
+    woke_ago: int | None
+    queued: int
+
+
+class Call(NamedTuple):
+    roster: int = 0
+    """How many entries the caller has."""
+    acks: tuple[Ack, ...] = ()
+    seen: tuple[Receipt, ...] = ()
+    fetch: bool = False
+    presence: bool = False
+    expects: str | None = None
+    """The caller's newest relayed, undelivered message. A relay that lacks it was restored from a backup."""
+    listening: bool = False
+    entries: tuple[bytes, ...] = ()
+    envelope: bytes | None = None
+    wraps: Mapping[str, bytes] = {}
+    locator: str | None = None
+    proof: bytes | None = None
+
+    def encode(self) -> bytes:
+        parts = _Parts()
+        return parts.finish(
+            roster=self.roster,
+            acks=[ack._asdict() for ack in self.acks],
+            seen=[{"id": r.id, "peer": r.peer, "state": r.state} for r in self.seen],
+            fetch=self.fetch,
+            presence=self.presence,
+            expects=self.expects,
+            listening=self.listening,
+            entries=[{"entry": parts.add(entry)} for entry in self.entries],
+            envelope=None if self.envelope is None else parts.add(self.envelope),
+            wraps=[{"peer": peer, "wrap": parts.add(wrap)} for peer, wrap in self.wraps.items()],
+            locator=self.locator,
+            proof=self.proof and base64(self.proof),
+        )
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Call":
+        parts = unpack(data)
+        fields = Fields.parse(parts[0])
+        return cls(
+            roster=fields.optional_integer("roster") or 0,
+            acks=tuple(Ack(a.text("id", MESSAGE_ID), a.text("state")) for a in _page(fields, "acks")),
+            seen=tuple(map(_receipt, _page(fields, "seen"))),
+            fetch=fields.flag("fetch"),
+            presence=fields.flag("presence"),
+            expects=fields.optional_text("expects", MESSAGE_ID),
+            listening=fields.flag("listening"),
+            entries=tuple(_part(parts, entry, "entry") for entry in _page(fields, "entries")),
+            envelope=_part(parts, fields, "envelope") if "envelope" in fields else None,
+            wraps={w.text("peer", PEER_ID): _part(parts, w, "wrap") for w in _page(fields, "wraps")},
+            locator=fields.optional_text("locator", HEX_128),
+            proof=fields.binary("proof", 32) if "proof" in fields else None,
+        )
+
+
+class Update(NamedTuple):
+    length: int
+    """Of the relay's roster."""
+    head: str
+    entries: tuple[tuple[int, bytes], ...] = ()
+    """Those that the caller lacks, each with its seq."""
+    mail: tuple[Item, ...] = ()
+    receipts: tuple[Receipt, ...] = ()
+    presence: tuple[Presence, ...] = ()
+    dropped: int = 0
+    """How many of this observer's copies have ever been dropped."""
+    more: bool = False
+    forgotten: bool = False
+    """The relay does not know the message that the call expects."""
+    seq: int | None = None
+    """Of the message that was sent. None if the caller has to catch up and send it again."""
+
+    def encode(self) -> bytes:
+        parts = _Parts()
+        return parts.finish(
+            length=self.length,
+            head=self.head,
+            entries=[{"seq": seq, "entry": parts.add(raw)} for seq, raw in self.entries],
+            mail=[
+                {"id": item.id, "seq": item.seq}
+                | ({"envelope": parts.add(item.envelope), "wrap": parts.add(item.wrap)} if item.envelope else {})
+                for item in self.mail
+            ],
+            receipts=[receipt._asdict() for receipt in self.receipts],
+            presence=[presence._asdict() for presence in self.presence],
+            dropped=self.dropped or None,
+            more=self.more,
+            forgotten=self.forgotten,
+            seq=self.seq,
+        )
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Update":
+        parts = unpack(data)
+        fields = Fields.parse(parts[0])
+        return cls(
+            length=fields.integer("length"),
+            head=fields.text("head", HASH),
+            entries=tuple((e.integer("seq"), _part(parts, e, "entry")) for e in _page(fields, "entries")),
+            mail=tuple(_item(parts, item) for item in _page(fields, "mail")),
+            receipts=tuple(map(_receipt, _page(fields, "receipts"))),
+            presence=tuple(map(_presence, _page(fields, "presence"))),
+            dropped=fields.optional_integer("dropped") or 0,
+            more=fields.flag("more"),
+            forgotten=fields.flag("forgotten"),
+            seq=fields.optional_integer("seq"),
+        )
+
+
+def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The length-prefixed frames of a poll's stream, however it was chunked. An empty one is a heartbeat."""
+    pending = bytearray()
+    for chunk in chunks:
+        pending += chunk
+        while len(pending) >= 4:
+            size = int.from_bytes(pending[:4], "big")
+            if size > limits.REPLY_BYTES:
+                raise malformed("a frame over the size limit")
+            if len(pending) < 4 + size:
+                break
+            yield bytes(pending[4 : 4 + size])
+            del pending[: 4 + size]
+
+
+class _Parts:
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def add(self, part: bytes) -> int:
+        self._parts.append(part)
+        return len(self._parts)
+
+    def finish(self, **fields: object) -> bytes:
+        present = {key: value for key, value in fields.items() if value is not False and value != []}
+        return pack([dump(present), *self._parts])
+
+
+def _page(fields: Fields, key: str) -> list[Fields]:
+    items = fields.objects(key)
+    if len(items) > limits.PAGE_ITEMS:
+        raise malformed(f"more than {limits.PAGE_ITEMS} `{key}`")
+    return items
+
+
+def _part(parts: list[bytes], fields: Fields, key: str) -> bytes:
+    return parts[fields.integer(key, most=len(parts) - 1)]
+
+
+def _item(parts: list[bytes], fields: Fields) -> Item:
+    item = Item(fields.text("id", MESSAGE_ID), fields.integer("seq"))
+    if "envelope" not in fields:
+        return item
+    return item._replace(envelope=_part(parts, fields, "envelope"), wrap=_part(parts, fields, "wrap"))
+
+
+def _receipt(fields: Fields) -> Receipt:
+    return Receipt(
+        fields.text("id", MESSAGE_ID),
+        fields.text("peer", PEER_ID),
+        fields.text("state", names.SLUG),
+        fields.optional_text("reason", names.SLUG),
+    )
+
+
+def _presence(fields: Fields) -> Presence:
+    return Presence(
+        fields.text("peer", PEER_ID),
+        fields.flag("listening"),
+        fields.optional_integer("seen_ago", limits.LATEST_MS),
+        fields.optional_integer("woke_ago", limits.LATEST_MS),
+        fields.optional_integer("queued") or 0,
+    )

@@ -1,0 +1,1 @@
+"""Locks, processes, files, SQLite, and all that differs between operating systems."""

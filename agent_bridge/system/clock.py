@@ -1,0 +1,23 @@
+"""Wall-clock time. It is milliseconds since 1970 in storage and on the wire, and a datetime in the API."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def now_us() -> int:
+    return time.time_ns() // 1_000
+
+
+def to_datetime(ms: int) -> datetime:
+    # Not fromtimestamp, which fails on Windows for times that a peer is free to claim.
+    return _EPOCH + timedelta(milliseconds=ms)
+
+
+def to_ms(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(milliseconds=1)

@@ -1,0 +1,133 @@
+"""One SQLite connection that threads can share, with synced commits and forward migrations."""
+
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from agent_bridge.protocol.errors import BridgeError, needs_upgrade
+
+from . import files
+
+_BUSY_SECONDS = 30
+
+
+class Database:
+    def __init__(self, path: Path, *, sole_user: bool = False) -> None:
+        """`sole_user` promises that no other connection writes, which makes the faster WAL mode safe.
+
+        SQLite before 3.51.3 can lose a commit in WAL mode when two connections write and checkpoint.
+        """
+        self.path = path
+        self._lock = threading.RLock()
+        if not path.exists():
+            # SQLite would create it readable by all. Its side files copy this mode.
+            os.close(files.open_private(path))
+        try:
+            self._db = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+        weakref.finalize(self, self._db.close).atexit = False
+        self._db.row_factory = sqlite3.Row
+        self._db.create_function("casefold", 1, str.casefold, deterministic=True)
+        # PERSIST keeps the rollback file's blocks, so mail can still be marked read on a full disk.
+        self.run(f"PRAGMA journal_mode = {'WAL' if sole_user else 'PERSIST'}")
+        self.run("PRAGMA journal_size_limit = 4194304")
+        self.run("PRAGMA synchronous = FULL")
+        self.run("PRAGMA fullfsync = ON")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        with self._lock:
+            try:
+                return self._db.execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                raise self._explained(error) from error
+
+    def row(self, sql: str, *values: object) -> sqlite3.Row | None:
+        return next(iter(self.rows(sql, *values)), None)
+
+    def value(self, sql: str, *values: object) -> Any:
+        row = self.row(sql, *values)
+        return None if row is None else row[0]
+
+    def column(self, sql: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *values)]
+
+    def run(self, sql: str, *values: object) -> int:
+        """Returns how many rows it changed."""
+        with self._lock:
+            before = self._db.total_changes
+            self.rows(sql, *values)
+            return self._db.total_changes - before
+
+    def insert(self, table: str, **columns: object) -> bool:
+        """False if the row's key is taken."""
+        places = ", ".join("?" * len(columns))
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({places}) ON CONFLICT DO NOTHING"
+        return self.run(sql, *columns.values()) > 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Takes the write lock at once. One inside another is part of it."""
+        with self._lock:
+            if self._db.in_transaction:
+                yield
+                return
+            self.run("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.run("COMMIT")
+            finally:
+                if self._db.in_transaction:
+                    self.run("ROLLBACK")
+
+    def reading(self) -> AbstractContextManager[object]:
+        """Keeps this process's other threads off the connection."""
+        return self._lock
+
+    def revision(self) -> tuple[int, int]:
+        """Changes whenever any connection writes."""
+        return self.value("PRAGMA data_version"), self._db.total_changes
+
+    def migrate(self, package: str, migrations: Sequence[str]) -> None:
+        """Bring one package's tables up to date. Its list of migrations may only grow."""
+        if self._version(package) == len(migrations):
+            return
+        with self.transaction():
+            version = self._version(package)
+            if version > len(migrations):
+                raise needs_upgrade(str(self.path))
+            self.run("CREATE TABLE IF NOT EXISTS schemas (package TEXT PRIMARY KEY, version INTEGER NOT NULL)")
+            for migration in migrations[version:]:
+                # Not executescript, which commits: a migration happens whole or not at all.
+                for statement in migration.split(";\n"):
+                    self.run(statement)
+            self.run("INSERT OR REPLACE INTO schemas VALUES (?, ?)", package, len(migrations))
+
+    def _version(self, package: str) -> int:
+        if not self.value("SELECT 1 FROM sqlite_master WHERE name = 'schemas'"):
+            return 0
+        return self.value("SELECT version FROM schemas WHERE package = ?", package) or 0
+
+    def _explained(self, error: sqlite3.Error) -> Exception:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_FULL:
+                return files.disk_full(self.path)
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                fix = "End the stopped or hung agent-bridge process that holds it."
+                return BridgeError("database_busy", f"{self.path} stayed locked for {_BUSY_SECONDS} s.", fix)
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                fix = f"Restore it from a backup, or move {self.path.parent} away and pair again."
+                return BridgeError("database_damaged", f"{self.path} is damaged.", fix)
+            case sqlite3.SQLITE_IOERR | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                fix = "Check that its disk has room, and its owner and permissions."
+                return BridgeError("cannot_write", f"Cannot write {self.path}: {error}.", fix)
+        return error

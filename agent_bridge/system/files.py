@@ -1,0 +1,97 @@
+"""Files that are private to the user, whole or absent, and on the disk when the call returns."""
+
+import errno
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from agent_bridge.protocol.errors import BridgeError
+
+_BINARY = getattr(os, "O_BINARY", 0)
+
+
+def disk_full(path: Path) -> BridgeError:
+    return BridgeError("disk_full", f"The disk that holds {path} is full.", "Free some space and try again.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the operating system's refusal into one that names the file and the fix."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", None)):
+            raise disk_full(path) from error
+        raise BridgeError(
+            "cannot_write", f"Cannot write {path}: {error.strerror}.", "Check its owner and permissions."
+        ) from error
+
+
+def make_folder(path: Path) -> Path:
+    if not path.is_dir():
+        make_folder(path.parent)
+        with writing(path):
+            path.mkdir(mode=0o700, exist_ok=True)
+            _sync_folder(path.parent)
+    return path
+
+
+def open_private(path: Path, flags: int = os.O_RDWR) -> int:
+    with writing(path):
+        return os.open(path, flags | os.O_CREAT | _BINARY, 0o600)
+
+
+def write(path: Path, data: bytes, *, durable: bool = True) -> None:
+    make_folder(path.parent)
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        with writing(path):
+            with os.fdopen(open_private(draft, os.O_WRONLY | os.O_EXCL), "wb") as file:
+                file.write(data)
+                file.flush()
+                if durable:
+                    os.fsync(file.fileno())
+            draft.replace(path)
+            if durable:
+                _sync_folder(path.parent)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_json(path: Path, value: object, *, durable: bool = True) -> None:
+    write(path, json.dumps(value).encode(), durable=durable)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """For notes that can be made again: one that is missing or damaged reads as empty."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def is_mine(path: Path) -> bool:
+    return sys.platform == "win32" or path.stat().st_uid == os.geteuid()
+
+
+def shown(path: Path) -> str:
+    """Relative to the working folder when it is inside it, which is shorter."""
+    try:
+        return str(path.relative_to(Path.cwd()))
+    except (OSError, ValueError):
+        return str(path)
+
+
+def _sync_folder(path: Path) -> None:
+    if sys.platform != "win32":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,60 @@
+"""Listening sockets, and this machine's addresses on its networks."""
+
+import ipaddress
+import socket
+import sys
+
+import psutil
+
+LOOPBACK = "127.0.0.1"
+# Interfaces that other machines rarely reach: containers, virtual machines and VPNs.
+_VIRTUAL = ("br-", "bridge", "docker", "tailscale", "tun", "utun", "vboxnet", "vethernet", "virbr", "vmnet")
+# Three missed heartbeats. Left alone, Linux takes 15 minutes to notice that a laptop has gone.
+_UNACKNOWLEDGED_MS = 60_000
+
+
+def listen(port: int, *, everywhere: bool) -> socket.socket:
+    """On loopback, or on every interface with IPv4 and IPv6. Port 0 picks a free one."""
+    if not everywhere:
+        return _bound(socket.AF_INET, LOOPBACK, port)
+    if port:
+        # macOS and Windows allow a wildcard socket beside another program's loopback one.
+        _bound(socket.AF_INET, LOOPBACK, port).close()
+    if socket.has_dualstack_ipv6():
+        return _bound(socket.AF_INET6, "::", port)
+    return _bound(socket.AF_INET, "0.0.0.0", port)
+
+
+def _bound(family: socket.AddressFamily, host: str, port: int) -> socket.socket:
+    # asyncio sets TCP_NODELAY only where the protocol is named; without it a request takes 40 ms more.
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        if sys.platform == "win32":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
+        else:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if sys.platform == "linux":
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
+        if family == socket.AF_INET6:
+            listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        listener.bind((host, port))
+        listener.listen(1024)
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def lan_hosts() -> list[str]:
+    """The likeliest first. IPv6 only where there is no IPv4."""
+    running = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
+    found = []
+    for name, addresses in psutil.net_if_addrs().items():
+        for address in addresses:
+            if name in running and address.family in (socket.AF_INET, socket.AF_INET6):
+                ip = ipaddress.ip_address(address.address.partition("%")[0])
+                if not (ip.is_loopback or ip.is_link_local):
+                    found.append((name.lower().startswith(_VIRTUAL), ip.version, str(ip)))
+    if any(version == 4 and not virtual for virtual, version, _ in found):
+        found = [entry for entry in found if entry[1] == 4]
+    return [host for *_, host in sorted(found, key=lambda entry: entry[:2])]

@@ -1,0 +1,78 @@
+"""Starting a process that outlives its command, and ending one only when it is provably ours."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_GRACE_SECONDS = 2
+
+
+def start_detached(module: str, arguments: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
+    """It holds none of the caller's stdio, or a shell tool would wait for it to end."""
+    # -P, so that a file in the working folder cannot stand in for a module.
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        creationflags=flags,
+    )
+
+
+def allow_many_connections() -> None:
+    """macOS starts a process with 256 descriptors, fewer than a full bridge's listeners need."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+        if 0 <= soft < wanted:
+            with suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def end_holder(pid: int, lock: Path) -> None:
+    """End a process if it has this lock file open. A pid from a file may be anyone's by now."""
+    with suppress(psutil.Error, OSError, ValueError):
+        process = psutil.Process(pid)
+        if process != psutil.Process() and any(Path(file.path) == lock.resolve() for file in process.open_files()):
+            _end(process)
+
+
+def birth(pid: int) -> float | None:
+    """With the pid, this tells a process from a later one that was given the same number."""
+    try:
+        return psutil.Process(pid).create_time()
+    except (psutil.Error, ValueError):
+        return None
+
+
+def end_if_same(pid: int, born: float) -> None:
+    with suppress(psutil.Error, ValueError):
+        process = psutil.Process(pid)
+        if pid and process.create_time() == born:
+            _end(process)
+
+
+def kill_children() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+
+
+def _end(process: psutil.Process) -> None:
+    process.terminate()
+    try:
+        process.wait(_GRACE_SECONDS)
+    except psutil.TimeoutExpired:
+        process.kill()

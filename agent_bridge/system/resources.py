@@ -1,0 +1,10 @@
+"""Files that the repository keeps at its top level and the wheel carries inside the package."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def resource(name: str) -> Path:
+    packed = _PACKAGE / "data" / name
+    return packed if packed.exists() else _PACKAGE.parent / name
