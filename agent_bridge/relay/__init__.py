@@ -1,0 +1,1 @@
+"""The server that queues sealed envelopes. It cannot read them, and knows nothing of what they mean."""

@@ -1,0 +1,92 @@
+"""One bridge's queues and receipts, for the length of one transaction."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.envelope import Header
+from agent_bridge.protocol.wire import Ack, Item, Receipt, advances
+
+from .store import COPIES, Delivery, Store, Usage
+
+_ACK_STATES = ("delivered", "read", "failed")
+_NOTHING = Usage(0, 0)
+
+
+class Quota(NamedTuple):
+    """For one peer's mail, and again for its copies as an observer."""
+
+    messages: int = limits.QUEUE_MESSAGES
+    size: int = limits.QUEUE_BYTES
+
+    def admits(self, used: Usage, size: int, share: int = 1) -> bool:
+        return used.messages < self.messages // share and used.size + size <= self.size // share
+
+
+class Queues:
+    def __init__(self, store: Store, bridge: str, quota: Quota, now_us: int) -> None:
+        self._store, self._bridge, self._quota, self._now_us = store, bridge, quota, now_us
+        self.now = now_us // 1000
+        self.to_wake: set[str] = set()
+
+    def next_seq(self) -> int:
+        return self._store.next_seq(self._bridge, self._now_us)
+
+    def accept(self, header: Header, envelope: bytes, wraps: Mapping[str, bytes]) -> int:
+        size = len(envelope)
+        deliveries = {
+            peer: Delivery(wraps[peer], header.sender)
+            for peer in header.to
+            if self._has_room(peer, header.sender, size)
+        }
+        for observer in header.observers:
+            self._make_room(observer, size)
+            deliveries[observer] = Delivery(wraps[observer], COPIES)
+        item = Item(header.id, self.next_seq(), envelope)
+        self._store.add_message(self._bridge, header.sender, item, deliveries, self.now)
+        for peer in header.to:
+            if peer in deliveries:
+                self._store.set_receipt(self._bridge, Receipt(header.id, peer, "relayed"), None)
+            else:
+                failure = Receipt(header.id, peer, "failed", "queue_full")
+                self._store.set_receipt(self._bridge, failure, self.next_seq())
+        self.to_wake.update(deliveries, [header.sender])
+        return item.seq
+
+    def acknowledge(self, peer: str, ack: Ack) -> bool:
+        """Returns whether this is the first word that the peer's agent has read it."""
+        if ack.state not in _ACK_STATES:
+            return False
+        reason = "unreadable" if ack.state == "failed" else None
+        return self._settle(Receipt(ack.id, peer, ack.state, reason)) and ack.state == "read"
+
+    def empty(self, peer: str) -> None:
+        """For a peer that has gone."""
+        for message in self._store.queued_ids(self._bridge, peer):
+            self._settle(Receipt(message, peer, "failed", "gone"))
+
+    def _settle(self, receipt: Receipt) -> bool:
+        self._store.dequeue(self._bridge, receipt.peer, receipt.id, self.now)
+        known = self._store.receipt(self._bridge, receipt.id, receipt.peer)
+        if known is None or not advances(known[0].state, receipt.state):
+            return False
+        self._store.set_receipt(self._bridge, receipt, self.next_seq())
+        self.to_wake.add(known[1])
+        return True
+
+    def _has_room(self, peer: str, sender: str, size: int) -> bool:
+        usage = self._store.usage(self._bridge, peer)
+        mail = [used for account, used in usage.items() if account != COPIES]
+        total = Usage(sum(used.messages for used in mail), sum(used.size for used in mail))
+        # A quarter each, so that one sender cannot shut out the others.
+        return self._quota.admits(total, size) and self._quota.admits(usage.get(sender, _NOTHING), size, 4)
+
+    def _make_room(self, observer: str, size: int) -> None:
+        store, bridge = self._store, self._bridge
+        while not self._quota.admits(store.usage(bridge, observer).get(COPIES, _NOTHING), size):
+            oldest = store.oldest_copy(bridge, observer)
+            if oldest is None:
+                return
+            store.dequeue(bridge, observer, oldest, self.now)
+            activity = store.activity(bridge, observer)
+            store.set_activity(bridge, observer, activity._replace(dropped=activity.dropped + 1))

@@ -1,0 +1,272 @@
+"""What the relay does, apart from HTTP. Each operation is one transaction: commit, then wake."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from agent_bridge.protocol import envelope, limits, request
+from agent_bridge.protocol.errors import Invalid, forged, malformed
+from agent_bridge.protocol.keys import WRAP_BYTES
+from agent_bridge.protocol.request import Credentials
+from agent_bridge.protocol.roster import Entry, Roster, code_refusal
+from agent_bridge.protocol.wire import Call, Presence, Update
+from agent_bridge.system import clock
+
+from .polls import Poll, Polls
+from .queues import Queues, Quota
+from .store import COPIES, Store
+
+# A request that changes nothing else is worth a synced write only this often.
+_SEEN_STEP_MS = 10_000
+
+
+class Relay:
+    def __init__(
+        self, store: Store, token: str, *, quota: Quota | None = None, now_us: Callable[[], int] = clock.now_us
+    ) -> None:
+        self._store, self._token, self._quota, self._now_us = store, token, quota or Quota(), now_us
+        self._rosters: dict[str, Roster] = {}
+        self.polls = Polls()
+
+    def now(self) -> int:
+        return self._now_us() // 1000
+
+    # Operations that anyone may call. What they carry proves itself.
+
+    def create(self, call: Call) -> Update:
+        roster = Roster().extend(_only_entry(call))
+        if not request.proves_creation(self._token, roster.bridge_id, call.proof or b""):
+            raise Invalid("not_allowed", "This relay takes only its operator's bridges.")
+        with self._transaction(roster.bridge_id) as (known, queues):
+            if not known:
+                self._add_entries(known, queues, call.entries)
+            return self._roster_page(roster, 0)
+
+    def lookup(self, call: Call) -> Update:
+        bridge, locator = self._invited_to(call)
+        roster = self._roster(bridge)
+        roster.invites[locator].check(self.now())
+        return self._roster_page(roster, call.roster)
+
+    def join(self, call: Call) -> Update:
+        bridge, locator = self._invited_to(call)
+        entry = Entry(_only_entry(call))
+        if entry.kind != "joined" or entry.locator != locator:
+            raise malformed("`join` takes the `joined` entry for its locator")
+        with self._transaction(bridge) as (roster, queues):
+            if entry.hash not in roster.numbers:
+                roster.invites[locator].check(queues.now)
+                roster = self._add_entries(roster, queues, call.entries)
+                activity = self._store.activity(bridge, entry.author)
+                self._store.set_activity(bridge, entry.author, activity._replace(seen_at=queues.now))
+            # No further, or a replay of this request would show the roster for ever.
+            return self._roster_page(roster, call.roster, entry.n + 1)
+
+    # Operations for peers.
+
+    def authenticate(self, operation: str, who: Credentials) -> None:
+        roster = self._roster(who.bridge)
+        if not roster:
+            raise Invalid("unknown_bridge", "This relay does not hold that bridge.")
+        if who.peer not in roster.members:
+            raise Invalid("unknown_peer", "That peer is not in this relay's roster.")
+        who.verify(operation, roster.members[who.peer].keys.sign)
+        if abs(who.time - self.now()) > limits.CLOCK_SKEW_MS:
+            raise Invalid("clock", "The request's time is more than 5 minutes from the relay's.")
+
+    def sync(self, who: Credentials, call: Call) -> Update:
+        with self._transaction(who.bridge) as (roster, queues):
+            self._take_reports(roster, queues, who, call)
+            return self._update(roster, who.peer, call)
+
+    def append(self, who: Credentials, call: Call) -> Update:
+        with self._transaction(who.bridge) as (roster, queues):
+            self._take_reports(roster, queues, who, call)
+            if roster.ending(who.peer) is None:
+                roster = self._add_entries(roster, queues, call.entries)
+            return self._update(roster, who.peer, call)
+
+    def send(self, who: Credentials, call: Call) -> Update:
+        if call.envelope is None:
+            raise malformed("`send` takes an envelope")
+        with self._transaction(who.bridge) as (roster, queues):
+            self._take_reports(roster, queues, who, call)
+            update = self._update(roster, who.peer, call._replace(fetch=False))
+            if update.forgotten or envelope.head_of(call.envelope) not in roster.numbers:
+                return update
+            header = envelope.verify(call.envelope, roster)
+            if header.sender != who.peer:
+                raise forged("an envelope that is not the caller's")
+            seq = self._store.seq_of(who.bridge, header.id)
+            if seq is None:
+                if (
+                    roster.ending(who.peer)
+                    or not all(map(roster.is_present, header.to))
+                    or set(header.observers) != set(roster.observers(who.peer, header.to))
+                ):
+                    return update
+                if any(len(call.wraps.get(p, b"")) != WRAP_BYTES for p in (*header.to, *header.observers)):
+                    raise malformed("a recipient has no wrap")
+                seq = queues.accept(header, call.envelope, call.wraps)
+            receipts = filter(None, (self._store.receipt(who.bridge, header.id, peer) for peer in header.to))
+            return update._replace(
+                seq=seq,
+                receipts=tuple(receipt for receipt, _ in receipts),
+                presence=() if roster.ending(who.peer) else self._presence(who.bridge, header.to),
+            )
+
+    def open_poll(self, who: Credentials, call: Call) -> tuple[Poll, Update]:
+        poll = Poll(who.bridge, who.peer, listening=call.listening, roster=call.roster)
+        with self._transaction(who.bridge) as (roster, queues):
+            # A replayed poll would make a peer look as if it were listening.
+            if not self._store.use_nonce(who.bridge, who.nonce, queues.now):
+                raise Invalid("replayed", "That poll has been made before.")
+            self._take_reports(roster, queues, who, call)
+            first = self._update(roster, who.peer, call._replace(fetch=True), poll)
+        self.polls.add(poll)
+        return poll, first
+
+    def advance_poll(self, poll: Poll) -> Update | None:
+        """What has happened since the poll's last update, if anything."""
+        promised = poll.more
+        update = self._update(self._roster(poll.bridge), poll.peer, Call(roster=poll.roster, fetch=True), poll)
+        return update if update.entries or update.mail or update.receipts or promised else None
+
+    def close_poll(self, poll: Poll) -> None:
+        self.polls.remove(poll)
+        with self._store.transaction(poll.bridge):
+            activity = self._store.activity(poll.bridge, poll.peer)
+            if self.now() - (activity.seen_at or 0) > _SEEN_STEP_MS:
+                self._store.set_activity(poll.bridge, poll.peer, activity._replace(seen_at=self.now()))
+
+    # Upkeep.
+
+    def write_entry(self, bridge: str, write: Callable[[Roster], bytes]) -> None:
+        """For the host, on its own stopped relay's storage. The entry is judged like any other."""
+        with self._transaction(bridge) as (roster, queues):
+            if roster:
+                self._add_entries(roster, queues, [write(roster)])
+
+    def prune(self) -> None:
+        now = self.now()
+        # A request can be dated ahead by the whole allowance, and then stays good for as long again.
+        self._store.prune(now - limits.RECEIPT_LIFE_MS, now - 2 * limits.CLOCK_SKEW_MS)
+        held = self._store.bridges()
+        self._rosters = {bridge: roster for bridge, roster in self._rosters.items() if bridge in held}
+
+    def is_needed(self) -> bool:
+        """Whether any bridge is open, or was just closed and has a peer that is yet to fetch everything."""
+        return any(
+            closed_at is None or (self.now() - closed_at < limits.DRAIN_MS and not self._is_drained(bridge))
+            for bridge, closed_at in self._store.bridges().items()
+        )
+
+    def _is_drained(self, bridge: str) -> bool:
+        roster = self._roster(bridge)
+        return all(
+            self._store.activity(bridge, member.id).roster == len(roster) and not self._queued(bridge, member.id)
+            for member in roster.present
+        )
+
+    def _roster(self, bridge: str) -> Roster:
+        """Only committed entries may reach the cache, so a transaction calls this before it writes."""
+        known = self._rosters.get(bridge) or Roster()
+        roster = known.replay(raw for _, raw in self._store.entries(bridge, len(known)))
+        if roster:
+            self._rosters[bridge] = roster
+        return roster
+
+    @contextmanager
+    def _transaction(self, bridge: str) -> Iterator[tuple[Roster, Queues]]:
+        with self._store.transaction(bridge):
+            queues = Queues(self._store, bridge, self._quota, self._now_us())
+            yield self._roster(bridge), queues
+        self.polls.ring(bridge, queues.to_wake)
+
+    def _invited_to(self, call: Call) -> tuple[str, str]:
+        bridge = self._store.bridge_of(call.locator) if call.locator else None
+        if bridge is None or call.locator is None:
+            raise code_refusal("code_wrong")
+        return bridge, call.locator
+
+    def _add_entries(self, roster: Roster, queues: Queues, entries: Iterable[bytes]) -> Roster:
+        for raw in entries:
+            before, roster = roster, roster.extend(raw)
+            if roster is before:
+                continue
+            entry = Entry(raw)
+            locator = entry.locator if entry.kind == "invited" else None
+            self._store.add_entry(roster.bridge_id, entry.n, queues.next_seq(), raw, locator)
+            if entry.kind in ("left", "kicked"):
+                queues.empty(entry.subject)
+            elif entry.kind == "closed":
+                self._store.mark_closed(roster.bridge_id, queues.now)
+            queues.to_wake.update(member.id for member in before.present)
+        return roster
+
+    def _take_reports(self, roster: Roster, queues: Queues, who: Credentials, call: Call) -> None:
+        if not roster.is_present(who.peer):
+            return
+        first_reads = [queues.acknowledge(who.peer, ack) for ack in call.acks]
+        for receipt in call.seen:
+            self._store.clear_news(who.bridge, who.peer, receipt)
+        old = self._store.activity(who.bridge, who.peer)
+        new = old._replace(
+            roster=max(old.roster, min(call.roster, len(roster))),
+            woke_at=queues.now if any(first_reads) else old.woke_at,
+        )
+        if new != old or queues.now - (old.seen_at or 0) > _SEEN_STEP_MS:
+            self._store.set_activity(who.bridge, who.peer, new._replace(seen_at=queues.now))
+
+    def _roster_page(self, roster: Roster, start: int, length: int | None = None) -> Update:
+        length = length or len(roster)
+        wanted = max(0, min(length - start, limits.PAGE_ITEMS))
+        entries = tuple(self._store.entries(roster.bridge_id, start, wanted)) if wanted else ()
+        return Update(length, roster.hashes[length - 1], entries, more=start + wanted < length)
+
+    def _update(self, roster: Roster, peer: str, call: Call, poll: Poll | None = None) -> Update:
+        bridge, gone = roster.bridge_id, roster.members[peer].gone
+        # One who has gone learns that, and nothing that happened afterwards.
+        update = self._roster_page(roster, call.roster, None if gone is None else gone + 1)
+        if gone is None:
+            update = update._replace(
+                forgotten=call.expects is not None and self._store.seq_of(bridge, call.expects) is None,
+                presence=self._presence(bridge, (m.id for m in roster.present)) if call.presence else (),
+            )
+        news = []
+        # Mail waits for the last page of entries, which the reader needs in order to verify it.
+        if call.fetch and gone is None and not update.more:
+            mail, more = self._store.queue(bridge, peer, poll.mail if poll else 0)
+            news = self._store.news(bridge, peer, poll.news if poll else 0)
+            update = update._replace(
+                mail=tuple(mail),
+                receipts=tuple(receipt for _, receipt in news),
+                dropped=self._store.activity(bridge, peer).dropped,
+                more=more or len(news) == limits.PAGE_ITEMS,
+            )
+        if poll:
+            poll.passed(update, news[-1][0] if news else None)
+            if roster.ending(peer) and not update.more:
+                poll.end()
+        return update
+
+    def _presence(self, bridge: str, peers: Iterable[str]) -> tuple[Presence, ...]:
+        def ago(moment: int | None) -> int | None:
+            return None if moment is None else max(0, self.now() - moment)
+
+        found = []
+        for peer in peers:
+            activity = self._store.activity(bridge, peer)
+            listening = self.polls.is_listening(bridge, peer)
+            seen_ago = 0 if listening else ago(activity.seen_at)
+            found.append(Presence(peer, listening, seen_ago, ago(activity.woke_at), self._queued(bridge, peer)))
+        return tuple(found)
+
+    def _queued(self, bridge: str, peer: str) -> int:
+        usage = self._store.usage(bridge, peer)
+        return sum(used.messages for account, used in usage.items() if account != COPIES)
+
+
+def _only_entry(call: Call) -> bytes:
+    if len(call.entries) != 1:
+        raise malformed("this operation takes one roster entry")
+    return call.entries[0]

@@ -1,0 +1,89 @@
+"""What the relay asks of its storage. The rules are in `service`; a store only keeps rows."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from agent_bridge.protocol.wire import Item, Receipt
+
+# The account that an observer's copies are charged to, in place of their sender's.
+COPIES = "*"
+
+
+class Usage(NamedTuple):
+    messages: int
+    size: int
+
+
+class Delivery(NamedTuple):
+    """One recipient's share of a message."""
+
+    wrap: bytes
+    account: str
+
+
+class Activity(NamedTuple):
+    seen_at: int | None = None
+    woke_at: int | None = None
+    roster: int = 0
+    """How many entries the peer has said that it holds."""
+    dropped: int = 0
+
+
+class Store(Protocol):
+    def transaction(self, bridge: str) -> AbstractContextManager[None]:
+        """Holds the bridge's lock. What it wrote is synced to disk when it ends."""
+
+    def next_seq(self, bridge: str, now_us: int) -> int:
+        """max(last + 1, the time), so that numbers are not used again after a restore."""
+
+    def bridges(self) -> dict[str, int | None]:
+        """Each bridge, with the time at which it closed."""
+
+    def add_entry(self, bridge: str, n: int, seq: int, raw: bytes, locator: str | None) -> None: ...
+
+    def entries(self, bridge: str, start: int, most: int | None = None) -> list[tuple[int, bytes]]: ...
+
+    def bridge_of(self, locator: str) -> str | None: ...
+
+    def mark_closed(self, bridge: str, now: int) -> None: ...
+
+    def seq_of(self, bridge: str, message: str) -> int | None: ...
+
+    def add_message(self, bridge: str, sender: str, item: Item, deliveries: Mapping[str, Delivery], now: int) -> None:
+        """Queue it for each recipient, and its stub for the sender."""
+
+    def queue(self, bridge: str, peer: str, after: int) -> tuple[list[Item], bool]:
+        """One page, oldest first, and whether there is more."""
+
+    def queued_ids(self, bridge: str, peer: str) -> list[str]: ...
+
+    def oldest_copy(self, bridge: str, peer: str) -> str | None: ...
+
+    def dequeue(self, bridge: str, peer: str, message: str, now: int) -> None:
+        """The envelope is deleted with its last recipient's share."""
+
+    def usage(self, bridge: str, peer: str) -> dict[str, Usage]:
+        """What each account has in the peer's queue."""
+
+    def set_receipt(self, bridge: str, receipt: Receipt, news: int | None) -> None:
+        """With a number as `news`, the message's sender is yet to be told."""
+
+    def receipt(self, bridge: str, message: str, peer: str) -> tuple[Receipt, str] | None:
+        """With the message's sender."""
+
+    def news(self, bridge: str, sender: str, after: int) -> list[tuple[int, Receipt]]: ...
+
+    def clear_news(self, bridge: str, sender: str, receipt: Receipt) -> None: ...
+
+    def activity(self, bridge: str, peer: str) -> Activity: ...
+
+    def set_activity(self, bridge: str, peer: str, activity: Activity) -> None: ...
+
+    def use_nonce(self, bridge: str, nonce: str, now: int) -> bool:
+        """False if it has been used."""
+
+    def prune(self, records_before: int, nonces_before: int) -> None:
+        """Forget old nonces, and messages that were delivered and bridges that were closed long ago."""
+
+    def close(self) -> None: ...
