@@ -1,0 +1,3 @@
+from agent_bridge.cli.main import main
+
+main()

@@ -1,0 +1,186 @@
+"""The public API. It holds no logic: each method names one operation of the layers below."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from agent_bridge.client import history, inputs, overview, sending
+from agent_bridge.client.courier import Courier
+from agent_bridge.client.folder import Folder
+from agent_bridge.client.listener import DEFAULT_TIMEOUT, Listener
+from agent_bridge.client.records import Author, Departure, Invitation, Message, Sent, Status
+from agent_bridge.protocol.address import parse_address
+
+# Pairing and hosting are imported where they are used: `send` and `wait` run far more often, each time
+# as a new process, and need neither.
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What `Bridge.host` or `Bridge.connect` found on the way."""
+
+    role_inferred: bool = False
+    moved: bool = False
+    """The relay was restarted or changed its address, so peers that had joined may need `resume`."""
+    relay_pid: int | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class Bridge:
+    """One peer's handle on its bridge. Get one from `host`, `connect` or `open`.
+
+    `folder` is the state folder. By default it is `AGENT_BRIDGE_DIR`, or the nearest `.agent-bridge` at or
+    above the working folder. Leaving a `with` block frees the handle's connections; the peer stays in the
+    bridge until `close`.
+    """
+
+    def __init__(self, courier: Courier, setup: Setup | None = None) -> None:
+        self._courier = courier
+        self.setup = setup or Setup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._courier.close()
+
+    @classmethod
+    def open(cls, folder: FilePath | None = None, *, peer: str | None = None) -> Self:
+        """`peer` is a role or an id, for a folder that holds several."""
+        return cls(Courier(Folder.find(folder).pick(peer)))
+
+    @classmethod
+    def host(
+        cls,
+        role: str | None = None,
+        *,
+        folder: FilePath | None = None,
+        name: str | None = None,
+        lan: bool = False,
+        ngrok: bool = False,
+        local: bool = False,
+        domain: str | None = None,
+        port: int | None = None,
+        private: bool = False,
+    ) -> Self:
+        """Start the relay in the background, and create the bridge or take up the folder's own again."""
+        from agent_bridge.client.pairing import Applicant
+        from agent_bridge.hosting import host
+
+        network = host.Network(lan, ngrok, local, domain, port)
+        hosting = host.host(Folder.find(folder), Applicant(role, name), network, private=private)
+        setup = Setup(
+            role_inferred=hosting.role_inferred,
+            moved=hosting.moved,
+            relay_pid=hosting.relay_pid,
+            warnings=tuple(hosting.warnings),
+        )
+        return cls(hosting.courier, setup)
+
+    @classmethod
+    def connect(
+        cls,
+        address: str,
+        code: str,
+        role: str | None = None,
+        *,
+        folder: FilePath | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """Join a bridge. After a lost reply, the same call succeeds."""
+        from agent_bridge.client import pairing
+        from agent_bridge.protocol.codes import Code
+
+        courier, inferred = pairing.connect(
+            Folder.find(folder), parse_address(address), Code.parse(code), pairing.Applicant(role, name)
+        )
+        return cls(courier, Setup(role_inferred=inferred, warnings=pairing.leftovers(courier.home)))
+
+    @property
+    def peer_id(self) -> str:
+        return self._courier.home.peer_id
+
+    @property
+    def role(self) -> str:
+        return self._courier.home.role
+
+    def invite(self, role: str | None = None, *, observer: bool = False) -> Invitation:
+        """A single-use code, good for 15 minutes. Only the host may."""
+        from agent_bridge.hosting import host
+
+        return host.invite(self._courier, role, observer=observer)
+
+    def kick(self, peer: str) -> Author:
+        """Remove a peer, named by role or id. Only the host may."""
+        from agent_bridge.client import membership
+
+        return membership.kick(self._courier, peer)
+
+    def resume(self, address: str) -> None:
+        """Follow the relay to a new address."""
+        from agent_bridge.client import membership
+
+        membership.resume(self._courier, parse_address(address))
+
+    def close(self, *, force: bool = False) -> Departure:
+        """Leave the bridge, or on the host, end it."""
+        from agent_bridge.client import membership
+        from agent_bridge.hosting import host
+
+        leave = host.close if self._courier.home.is_host else membership.leave
+        return leave(self._courier, force=force)
+
+    def send(
+        self,
+        type: str,
+        body: str | dict[str, Any] | list[Any] = "",
+        *,
+        to: str | Sequence[str] | None = None,
+        thread: str | None = None,
+        reply_to: str | None = None,
+        files: Iterable[FilePath] = (),
+    ) -> Sent:
+        """`to` is a role, a peer id, `"*"` or a list of them. `thread=""` keeps a reply out of any thread."""
+        recipients = [to] if isinstance(to, str) else list(to or ())
+        draft = sending.Draft(type, inputs.body_text(body), recipients, thread, reply_to, inputs.attachments(files))
+        return sending.send(self._courier, draft)
+
+    def listen(self, *, takeover: bool = False) -> Listener:
+        """Become this peer's listener, until the result is closed."""
+        return Listener(self._courier, takeover=takeover)
+
+    def wait(self, timeout: float = DEFAULT_TIMEOUT, *, settle: float = 0) -> list[Message]:
+        """Block until there is mail, and mark it read. Use `listen` to mark it only once it is dealt with."""
+        with self.listen() as listener:
+            messages = listener.take(timeout, settle)
+            listener.confirm(messages)
+            return messages
+
+    def inbox(self) -> list[Message]:
+        """The unread mail, which stays unread."""
+        self._courier.try_sync()
+        return history.unread(self._courier.home)
+
+    def log(self, n: int | None = 20, *, thread: str | None = None, search: str | None = None) -> list[Message]:
+        """The latest `n` messages, or all, oldest first. `search` is words that must all occur."""
+        self._courier.try_sync()
+        return history.log(self._courier.home, n, thread, search)
+
+    def status(self) -> Status:
+        status = overview.status(self._courier)
+        if not self._courier.home.is_host or status.ended:
+            return status
+        from agent_bridge.hosting import host
+
+        found, warnings = host.advertised(self._courier.home)
+        return dataclasses.replace(
+            status, address=str(found[0]), addresses=tuple(map(str, found)), warnings=(*status.warnings, *warnings)
+        )
+
+
+def courier_of(bridge: Bridge) -> Courier:
+    """For this package's own front ends, which render from the journal. Not part of the public API."""
+    return bridge._courier

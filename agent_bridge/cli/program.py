@@ -1,0 +1,99 @@
+"""The list of commands. Only the one that is run gets imported and built."""
+
+import sys
+from collections.abc import Callable
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperGroup, TyperOption
+
+from agent_bridge.protocol.errors import BridgeError
+
+from . import output
+
+NAME = "agent-bridge"
+# Each command's module. A function of that name is the command, and a Typer of that name a group of them.
+COMMANDS = {
+    "host": "joining",
+    "connect": "joining",
+    "resume": "joining",
+    "code": "joining",
+    "kick": "joining",
+    "close": "joining",
+    "send": "talking",
+    "wait": "talking",
+    "inbox": "talking",
+    "log": "talking",
+    "status": "looking",
+    "report": "looking",
+    "version": "looking",
+    "tunnel": "tunnel",
+    "demo": "demo",
+}
+_HELP = """An end-to-end encrypted mailbox for coding agents on different machines.
+
+One side runs `host`, and the other the `connect` line that it prints. Then both `send` and `wait`.
+To see it work first, run `demo`."""
+
+
+class _Program(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            close = get_close_matches(cmd_name, COMMANDS, n=1)
+            fix = f"Did you mean: {NAME} {close[0]}" if close else f"See: {NAME} --help"
+            raise BridgeError("usage", f"There is no command {cmd_name!r}.", fix)
+        found = getattr(import_module(f"{__package__}.{COMMANDS[cmd_name]}"), cmd_name)
+        if isinstance(found, typer.Typer):
+            found.rich_markup_mode = self.rich_markup_mode
+            return _with_shared_options(typer.main.get_group(found))
+        app = typer.Typer(add_completion=False, rich_markup_mode=self.rich_markup_mode)
+        app.command(cmd_name)(found)
+        return _with_shared_options(typer.main.get_command(app))
+
+
+def build() -> TyperGroup:
+    on_terminal = sys.stdout is not None and sys.stdout.isatty()
+    program = _Program(
+        name=NAME,
+        help=_HELP,
+        rich_markup_mode="markdown" if on_terminal else None,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    _with_shared_options(program)
+    return program
+
+
+def dispatch(arguments: list[str]) -> int:
+    spelled_out = ["version" if arguments[0] == "--version" else arguments[0], *arguments[1:]] if arguments else ["-h"]
+    code = build().main(spelled_out, NAME, standalone_mode=False)
+    return code if isinstance(code, int) else 0
+
+
+def _with_shared_options(command: Any) -> Any:
+    """`--json` and `--as` work before or after any command."""
+    command.params += [
+        _option("--json", _note_json, is_flag=True, default=False, help="Print one JSON object."),
+        _option("--as", _note_peer, metavar="ROLE|PEER_ID", help="Which of this folder's peers to be."),
+    ]
+    for child in getattr(command, "commands", {}).values():
+        _with_shared_options(child)
+    return command
+
+
+def _option(flag: str, note: Callable[[Any], None], **settings: Any) -> TyperOption:
+    return TyperOption(
+        param_decls=[flag], expose_value=False, callback=lambda _context, _option, value: note(value), **settings
+    )
+
+
+def _note_json(given: bool) -> None:
+    output.invocation.json_flags += given
+
+
+def _note_peer(peer: str | None) -> None:
+    output.invocation.peer = peer or output.invocation.peer

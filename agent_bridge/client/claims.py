@@ -1,0 +1,92 @@
+"""Waiting for the replies to one's own messages beside a running listener, which leaves them alone."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from agent_bridge.protocol.errors import BridgeError, TimedOut
+from agent_bridge.system import files, locks
+
+from . import history
+from .courier import Courier
+from .folder import Home
+from .records import Message
+from .rounds import Rounds
+
+# True of a row in `messages` that answers a message under one of the given claims, and is from an addressee.
+CLAIMED = (
+    "EXISTS (SELECT 1 FROM messages AS parent JOIN deliveries USING (id) WHERE parent.id = messages.reply_to"
+    " AND deliveries.peer = messages.sender AND instr(?, parent.claim))"
+)
+_TICK_SECONDS = 0.02
+_LISTENER_CHECK_SECONDS = 0.5
+
+
+def live(home: Home) -> list[str]:
+    return [path.stem for path in _folder(home).glob("*.lock") if locks.is_held(path)]
+
+
+def _folder(home: Home) -> Path:
+    return home.path / "claims"
+
+
+class Claim:
+    """Holds for as long as its lock does, so a claimant that dies gives its replies back to the listener."""
+
+    def __init__(self, courier: Courier) -> None:
+        self._courier, self._home = courier, courier.home
+        self.token = os.urandom(16).hex()
+        self._lock = locks.Lock(files.make_folder(_folder(self._home)) / f"{self.token}.lock")
+        self._lock.acquire(patience=5)
+        self._bell = threading.Event()
+        self._rounds: Rounds | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._rounds:
+            self._rounds.stop()
+        self._lock.release()
+        with suppress(OSError):
+            self._lock.path.unlink()
+        with suppress(BridgeError):
+            self._courier.report(timeout=1.5)
+
+    def replies(self, timeout: float) -> list[Message]:
+        """Block until there are new replies. They are marked read."""
+        journal, deadline, next_check = self._home.journal, time.monotonic() + timeout, 0.0
+        sql = (
+            "SELECT reply.id FROM messages AS parent JOIN deliveries USING (id)"
+            " JOIN messages AS reply ON reply.reply_to = parent.id AND reply.sender = deliveries.peer"
+            " WHERE parent.claim = ? AND reply.direction = 'in' AND reply.state = 'delivered' ORDER BY reply.rank"
+        )
+        while not (found := journal.db.column(sql, self.token)):
+            if time.monotonic() >= next_check:
+                self._stand_in_for_the_listener()
+                next_check = time.monotonic() + _LISTENER_CHECK_SECONDS
+            if time.monotonic() >= deadline:
+                raise TimedOut(
+                    "timeout", "No reply came in time.", f"See who is listening: {self._home.command('status')}"
+                )
+            self._bell.wait(_TICK_SECONDS)
+            self._bell.clear()
+        journal.mark_read(found)
+        return list(history.load(self._home, found))
+
+    def _stand_in_for_the_listener(self) -> None:
+        if self._home.journal.get("drained"):
+            self._home.require_membership()
+        if self._rounds and self._rounds.crash:
+            raise self._rounds.crash
+        listening = self._home.is_listening()
+        if self._rounds and listening:
+            self._rounds.stop()
+            self._rounds = None
+        elif self._rounds:
+            self._rounds.journal_changed()
+        elif not listening:
+            self._rounds = Rounds(self._courier, self._bell, listening=False)

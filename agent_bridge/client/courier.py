@@ -1,0 +1,274 @@
+"""Moving envelopes between the journal and the relay. Threads and processes may all do it at once."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from typing import TypeVar
+
+from agent_bridge.protocol import envelope, limits, request
+from agent_bridge.protocol.address import Address
+from agent_bridge.protocol.errors import BridgeError, Unreachable
+from agent_bridge.protocol.roster import Roster, entry_hash
+from agent_bridge.protocol.wire import Ack, Call, Presence, Receipt, Update
+from agent_bridge.system import clock
+from agent_bridge.system.locks import Lock
+
+from .folder import Home
+from .intake import Intake
+from .outbox import Outbox, Pending
+from .transport import Hangup, Refused, Transport
+
+T = TypeVar("T")
+
+SYNC_SECONDS = 10
+# For commands that work offline, and should not keep anyone waiting to find out that they are.
+GLANCE_SECONDS = 3
+# The time for a relay on a slow disk to store the largest envelope.
+_SEND_SECONDS = 30
+# Receipts and stubs ride on the next request. Only this many are worth a request of their own.
+_LAZY_ACKS = 100
+# Bounds every loop that a hostile relay could otherwise keep going.
+_MOST_PAGES = 2000
+_MOST_TRIES = 10
+
+
+class Courier:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.journal = home.journal
+        self.outbox = Outbox(home)
+        self.intake = Intake(home, self.outbox)
+        self.presence: dict[str, Presence] = {}
+        self.failure: BridgeError | None = None
+        """Why the last `try_sync` failed."""
+        self._transport: Transport | None = None
+        self._lock = threading.Lock()
+        # If these are lost, the relay hands the same things over again, and they are acknowledged then.
+        self._mail_acks: dict[str, str] = {}
+        self._stub_acks: set[str] = set()
+        self._seen: set[Receipt] = set()
+        self._told_roster = 0
+
+    def close(self) -> None:
+        if self._transport:
+            self._transport.close()
+            self._transport = None
+
+    def transport(self) -> Transport:
+        """For the journal's address, which another process may have changed."""
+        address = self.home.address
+        with self._lock:
+            if self._transport is None or self._transport.address != address:
+                self._transport = self.transport_to(address)
+            return self._transport
+
+    def transport_to(self, address: Address) -> Transport:
+        return Transport(address, self._how_to_reconnect)
+
+    def sync(self, *, presence: bool = False, timeout: float = SYNC_SECONDS) -> None:
+        """Fetch and acknowledge everything, and flush the outbox."""
+        for _ in range(_MOST_PAGES):
+            update = self.call("sync", Call(fetch=True, presence=presence), timeout)
+            if not update.more:
+                self.flush()
+                if not self.owes_report():
+                    return
+
+    def try_sync(self, *, presence: bool = False) -> bool:
+        """For commands that work offline."""
+        self.failure = None
+        # A closed bridge's relay is worth asking only about mail that was still on its way.
+        if self.journal.get("drained") and not (self.home.ended == "closed" and self.outbox.newest_relayed()):
+            return False
+        try:
+            self.sync(presence=presence, timeout=GLANCE_SECONDS)
+        except BridgeError as error:
+            self.failure = None if self.home.ended else error
+            return False
+        return True
+
+    def catch_up(self) -> None:
+        """The whole roster, and no more mail than comes with it."""
+        for _ in range(_MOST_PAGES):
+            if self.call("sync", Call(fetch=True, presence=True)).length <= len(self.home.roster()):
+                break
+        if self.home.ended:
+            self.try_sync()
+
+    def owes_report(self) -> bool:
+        """Whether a sender, or a relay that is waiting to stop, would gain by a request now."""
+        return bool(
+            self._mail_acks
+            or len(self._stub_acks) + len(self._seen) >= _LAZY_ACKS
+            or self.journal.db.row("SELECT 1 FROM messages WHERE report_due LIMIT 1")
+            or (self.home.ended == "closed" and self._told_roster < len(self.home.roster()))
+        )
+
+    def report(self, timeout: float = SYNC_SECONDS) -> None:
+        for _ in range(_MOST_PAGES):
+            if not self.owes_report():
+                return
+            self.call("sync", Call(), timeout)
+
+    def flush(self, until: str | None = None) -> None:
+        """Send what is due, oldest first.
+
+        If another process is at it, leave it to that one, but wait for the message `until` to go.
+        """
+        lock, deadline = Lock(self.home.path / "outbox.lock"), time.monotonic() + _SEND_SECONDS
+        while self.outbox.is_due(until) if until else self.outbox.has_due():
+            if self.home.ended:
+                return
+            if lock.acquire(patience=0.05):
+                try:
+                    self._send_due()
+                finally:
+                    lock.release()
+            elif not until:
+                return
+            elif time.monotonic() > deadline:
+                raise Unreachable("relay_slow", "Earlier mail is still on its way to the relay.")
+
+    def append(self, write: Callable[[Roster], bytes | None]) -> None:
+        """Add an entry at the roster's head, writing it anew if another gets there first."""
+        for _ in range(_MOST_TRIES):
+            raw = write(self.home.roster())
+            if raw is None:
+                return
+            try:
+                self.call("append", Call(entries=(raw,)))
+            except Refused as refusal:
+                if refusal.code != "roster_fork":
+                    raise
+            if entry_hash(raw) not in self.home.roster().numbers:
+                self.catch_up()
+            if entry_hash(raw) in self.home.roster().numbers:
+                return
+            self.home.require_membership()
+        raise self._stubborn("a roster entry")
+
+    def call(self, operation: str, call: Call, timeout: float = SYNC_SECONDS, sent: str | None = None) -> Update:
+        call = self._with_reports(call)
+        update = self.ask(self.transport(), operation, call, timeout)
+        self._absorb(call, update, sent)
+        if operation != "append":
+            self._mend(call, update)
+        return update
+
+    def ask(self, transport: Transport, operation: str, call: Call, timeout: float = SYNC_SECONDS) -> Update:
+        """One signed request, of which the journal takes no notice."""
+        body = call.encode()
+        return self._signed(operation, body, lambda headers: transport.call(operation, body, headers, timeout))
+
+    @contextmanager
+    def poll(self, *, listening: bool, hangup: Hangup) -> Iterator[Iterator[Update]]:
+        """Entered once the relay has answered. Each update is in the journal by the time it is yielded."""
+        call = self._with_reports(Call(fetch=True, listening=listening))
+        body, transport = call.encode(), self.transport()
+
+        def absorbed(updates: Iterator[Update]) -> Iterator[Update]:
+            reported = call
+            for update in updates:
+                self._absorb(reported, update)
+                self._mend(reported, update)
+                reported = Call(fetch=True)
+                yield update
+
+        with ExitStack() as stack:
+            yield absorbed(self._signed("poll", body, lambda h: stack.enter_context(transport.stream(body, h, hangup))))
+
+    def _signed(self, operation: str, body: bytes, attempt: Callable[[dict[str, str]], T]) -> T:
+        def headers(offset: int) -> dict[str, str]:
+            bridge, nonce = self.home.roster().bridge_id, os.urandom(request.NONCE_BYTES)
+            return request.sign(self.home.identity, bridge, operation, body, clock.now_ms() + offset, nonce)
+
+        try:
+            return attempt(headers(self.journal.get("clock_offset") or 0))
+        except Refused as refusal:
+            if refusal.code != "clock" or refusal.relay_time is None:
+                raise
+            offset = refusal.relay_time - clock.now_ms()
+        result = attempt(headers(offset))
+        self.journal.set("clock_offset", offset)
+        return result
+
+    def _with_reports(self, call: Call) -> Call:
+        read = self.journal.db.column("SELECT id FROM messages WHERE report_due LIMIT ?", limits.PAGE_ITEMS)
+        with self._lock:
+            acks = self._mail_acks | dict.fromkeys(self._stub_acks, "delivered") | dict.fromkeys(read, "read")
+            seen = tuple(islice(self._seen, limits.PAGE_ITEMS))
+        return call._replace(
+            roster=len(self.home.roster()),
+            acks=tuple(Ack(*ack) for ack in islice(acks.items(), limits.PAGE_ITEMS)),
+            seen=seen,
+            expects=None if self.home.ended else self.outbox.newest_relayed(),
+        )
+
+    def _absorb(self, call: Call, update: Update, sent: str | None = None) -> None:
+        journal = self.journal
+        acks = self.intake.absorb(update, fetched=call.fetch, sent=sent)
+        if read := [ack.id for ack in call.acks if ack.state == "read"]:
+            with journal.db.transaction():
+                for message_id in read:
+                    journal.db.run("UPDATE messages SET report_due = 0 WHERE id = ? AND report_due", message_id)
+        journal.set("outage_reported", None)
+        with self._lock:
+            self._told_roster = max(self._told_roster, call.roster)
+            for ack in call.acks:
+                self._mail_acks.pop(ack.id, None)
+                self._stub_acks.discard(ack.id)
+            self._seen.difference_update(call.seen)
+            for item, ack in zip(update.mail, acks, strict=True):
+                if item.envelope is None:
+                    self._stub_acks.add(ack.id)
+                else:
+                    self._mail_acks[ack.id] = ack.state
+            self._seen.update(receipt for receipt in update.receipts if receipt.state != "relayed")
+            self.presence.update((presence.peer, presence) for presence in update.presence)
+
+    def _mend(self, call: Call, update: Update) -> None:
+        """Give a relay that was restored from a backup the entries that it lacks."""
+        for start in range(update.length, call.roster, limits.PAGE_ITEMS):
+            self.call("append", Call(entries=tuple(self.journal.entries(start, limits.PAGE_ITEMS))))
+
+    def _send_due(self) -> None:
+        tries: dict[str, int] = {}
+        while not self.home.ended and (pending := self.outbox.next_due()):
+            tries[pending.sealed.id] = tries.get(pending.sealed.id, 0) + 1
+            if tries[pending.sealed.id] > _MOST_TRIES:
+                raise self._stubborn("a message")
+            self._send(pending)
+
+    def _send(self, pending: Pending) -> None:
+        """It stays due if the roster has moved on, and the next try addresses it afresh."""
+        message_id, roster = pending.sealed.id, self.home.roster()
+        to = [peer for peer in pending.to if roster.is_present(peer)]
+        if len(to) < len(pending.to):
+            self.outbox.fail(message_id, "gone", [peer for peer in pending.to if peer not in to])
+        if not self.outbox.is_due(message_id):
+            return
+        sealed, wraps = envelope.address(pending.sealed, self.home.identity, roster, to)
+        try:
+            self.call("send", Call(envelope=sealed, wraps=wraps), _SEND_SECONDS, sent=message_id)
+        except Unreachable as error:
+            # It would be refused for ever, and hold up everything behind it.
+            if error.code not in ("proxy_limit", "too_large", "malformed", "needs_upgrade"):
+                raise
+            self.outbox.fail(message_id, error.code)
+
+    def no_answer(self) -> Unreachable:
+        text = f"The relay at {self.home.address} is unreachable (no answer in time)."
+        return Unreachable("relay_unreachable", text, self._how_to_reconnect())
+
+    def _stubborn(self, what: str) -> Unreachable:
+        text = f"The relay at {self.home.address} keeps refusing {what}."
+        return Unreachable("relay_refuses", text, self._how_to_reconnect())
+
+    def _how_to_reconnect(self) -> str:
+        if self.home.is_host:
+            return "Start it again: agent-bridge host"
+        resume = self.home.command("resume ADDRESS")
+        return f"Have the host run `agent-bridge host`; if its address changed, run `{resume}`."

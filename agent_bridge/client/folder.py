@@ -1,0 +1,185 @@
+"""The state folder, and the peers that live in it."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from agent_bridge.protocol import names
+from agent_bridge.protocol.address import Address, parse_address
+from agent_bridge.protocol.encoding import PEER_ID, base64, from_base64
+from agent_bridge.protocol.errors import BridgeError, Ended, Invalid, needs_upgrade
+from agent_bridge.protocol.keys import SECRET_BYTES, Identity
+from agent_bridge.protocol.roster import Roster
+from agent_bridge.system import files, locks
+from agent_bridge.system.resources import resource
+
+from .journal import Journal
+
+FOLDER_NAME = ".agent-bridge"
+FORMAT = 1
+_START = "Run `agent-bridge host`, or the `agent-bridge connect` line that the host gave you."
+_ENDINGS = {
+    "kicked": "The host removed this peer from the bridge.",
+    "left": "This peer has left the bridge.",
+    "closed": "The bridge is closed.",
+}
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        if files.read_json(self.path / "format.json").get("format", FORMAT) != FORMAT:
+            raise needs_upgrade(str(self.path))
+
+    @classmethod
+    def find(cls, path: str | os.PathLike[str] | None = None) -> "Folder":
+        """The one named, else the nearest at or above the working folder, else a new one there."""
+        if named := path or os.environ.get("AGENT_BRIDGE_DIR"):
+            return cls(Path(named))
+        here = Path.cwd()
+        for project in (here, *here.parents):
+            # Someone else's, in a shared place such as /tmp, must not be given our keys.
+            if (candidate := project / FOLDER_NAME).is_dir() and files.is_mine(candidate):
+                return cls(candidate)
+        return cls(here / FOLDER_NAME)
+
+    @property
+    def project(self) -> Path:
+        return self.path.parent if self.path.name == FOLDER_NAME else Path.cwd()
+
+    def create(self) -> None:
+        is_new = not (self.path / "format.json").exists()
+        if is_new and self.path.name != FOLDER_NAME and self.path.is_dir() and self._has_strangers():
+            raise BridgeError(
+                "folder_in_use",
+                f"{self.path} holds other files, and a state folder hides all of its own from git.",
+                f"Name an empty or new folder, such as {self.path / FOLDER_NAME}.",
+            )
+        files.make_folder(self.path)
+        with files.writing(self.path):
+            self.path.chmod(0o700)
+        if not (self.path / ".gitignore").exists():
+            files.write(self.path / ".gitignore", resource(".agent-bridge.gitignore").read_bytes())
+        if is_new:
+            files.write_json(self.path / "format.json", {"format": FORMAT})
+        files.make_folder(self.path / "outbox")
+
+    def _has_strangers(self) -> bool:
+        return any(not child.name.startswith(".") or child.name == ".git" for child in self.path.iterdir())
+
+    def add_peer(self, identity: Identity, **settings: str | int) -> "Home":
+        """It counts as a peer only once its journal has a roster that names it."""
+        self.create()
+        path = self.path / "peers" / identity.peer_id
+        files.write_json(path / "keys.json", {"secret": base64(identity.secret)})
+        home = Home(self, identity.peer_id)
+        with home.journal.db.transaction():
+            for key, value in {"peer": identity.peer_id, **settings}.items():
+                home.journal.set(key, value)
+        return home
+
+    def peer_ids(self) -> list[str]:
+        journals = self.path.glob("peers/*/journal.db")
+        return sorted(path.parent.name for path in journals if PEER_ID.fullmatch(path.parent.name))
+
+    def homes(self) -> Iterator["Home"]:
+        """Everyone who has keys here, those whose pairing never finished included."""
+        return (Home(self, peer_id) for peer_id in self.peer_ids())
+
+    def peers(self) -> list["Home"]:
+        """Oldest first."""
+        return sorted((home for home in self.homes() if home.joined_at), key=lambda home: home.joined_at)
+
+    def pick(self, wanted: str | None = None) -> "Home":
+        wanted = wanted or os.environ.get("AGENT_BRIDGE_AS") or None
+        everyone = self.peers()
+        if wanted is None:
+            matches = [home for home in everyone if not home.is_service]
+        elif wanted.startswith("peer_"):
+            matches = [home for home in everyone if home.peer_id.startswith(wanted)]
+        else:
+            matches = [home for home in everyone if home.role == names.slug(wanted, "role")]
+        current = [home for home in matches if not home.ended]
+        if not matches and not (wanted and everyone):
+            raise BridgeError("no_bridge", "This project is not in a bridge.", _START)
+        if not matches or len(current) > 1:
+            listed = current or [home for home in everyone if not home.ended] or everyone
+            choices = ", ".join(f"--as {home.handle(listed)}" for home in listed)
+            if not matches:
+                raise BridgeError("unknown_peer", "No peer in this folder matches --as.", f"Use one of: {choices}")
+            raise BridgeError("which_peer", "This folder holds several peers.", f"Add one of: {choices}")
+        home = (current or matches)[-1]
+        home.picked_by = wanted
+        return home
+
+
+class Home:
+    """One peer's corner of the state folder."""
+
+    def __init__(self, folder: Folder, peer_id: str) -> None:
+        self.folder = folder
+        self.peer_id = peer_id
+        self.path = folder.path / "peers" / peer_id
+        self.listener_lock = self.path / "listener.lock"
+        self.journal = Journal(self.path / "journal.db")
+        self.picked_by: str | None = None
+
+    @cached_property
+    def identity(self) -> Identity:
+        path = self.path / "keys.json"
+        try:
+            identity = Identity(from_base64(str(files.read_json(path).get("secret")), SECRET_BYTES))
+        except Invalid:
+            identity = None
+        if identity is None or identity.peer_id != self.peer_id:
+            fix = f"Restore it from a backup, or move {self.path} away and pair again."
+            raise BridgeError("keys_damaged", f"{path} is missing, damaged or unreadable.", fix)
+        return identity
+
+    @property
+    def role(self) -> str:
+        return str(self.journal.get("role"))
+
+    @property
+    def joined_at(self) -> int:
+        return int(self.journal.get("joined_at") or 0)
+
+    @property
+    def is_service(self) -> bool:
+        return bool(self.journal.get("service"))
+
+    @property
+    def is_host(self) -> bool:
+        return self.roster().host == self.peer_id
+
+    @property
+    def ended(self) -> str | None:
+        ending: str | None = self.journal.get("ended")
+        return ending
+
+    @property
+    def address(self) -> Address:
+        return parse_address(self.journal.get("address"))
+
+    def roster(self) -> Roster:
+        return self.journal.roster()
+
+    def is_listening(self) -> bool:
+        return locks.is_held(self.listener_lock)
+
+    def require_membership(self) -> None:
+        if ending := self.ended:
+            raise Ended(ending, _ENDINGS[ending], f"Do not listen again. The history is in: {self.command('log')}")
+
+    def handle(self, among: list["Home"]) -> str:
+        """What `--as` needs in order to mean this peer."""
+        shared = any(other.peer_id != self.peer_id and other.role == self.role for other in among)
+        return names.short(self.peer_id) if shared else self.role
+
+    def command(self, arguments: str) -> str:
+        """A line for someone to run as this peer."""
+        others = [] if self.folder.peer_ids() == [self.peer_id] else self.folder.peers()
+        others = [other for other in others if other.peer_id != self.peer_id and not other.ended]
+        needs_flag = self.picked_by or self.is_service or any(not other.is_service for other in others)
+        return f"agent-bridge {arguments}" + (f" --as {self.handle(others)}" if needs_flag else "")

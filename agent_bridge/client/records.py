@@ -1,0 +1,125 @@
+"""What the API returns. Records gain fields in later versions, so read them by name."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from agent_bridge.protocol import body
+
+
+@dataclass(frozen=True, kw_only=True)
+class Author:
+    peer_id: str | None
+    """None for a notice from the bridge or a note from this peer's user."""
+    role: str
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attachment:
+    name: str
+    """As the sender gave it, so never use it as a path."""
+    size: int
+    sha256: str
+    path: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    id: str
+    seq: int | None
+    """Its place in the relay's order. None until it is relayed, and for what never is."""
+    type: str
+    origin: str
+    """`peer`, `user` or `bridge`."""
+    direction: str
+    """`in`, `out`, or `copy` for what an observer is shown."""
+    sender: Author
+    to: tuple[str, ...]
+    thread: str | None
+    reply_to: str | None
+    sent_at: datetime
+    expires_at: datetime | None
+    state: str
+    text: str
+    """The body exactly as it was written."""
+    is_json: bool
+    attachments: tuple[Attachment, ...]
+
+    @property
+    def body(self) -> Any:
+        """The JSON value, or else the text."""
+        return body.value(self.text) if self.is_json else self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Peer:
+    peer_id: str
+    role: str
+    name: str
+    listening: bool
+    last_seen: datetime | None
+    woke_at: datetime | None
+    observer: bool
+    service: bool
+    fingerprint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipient:
+    peer_id: str
+    role: str
+    listening: bool
+    last_seen: datetime | None
+    woke_at: datetime | None
+    state: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sent:
+    id: str
+    thread: str | None
+    state: str
+    """The least advanced of its recipients' states."""
+    recipients: tuple[Recipient, ...]
+    """Empty while it is held for the first peer that joins."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    peer_id: str
+    role: str
+    fingerprint: str
+    address: str
+    addresses: tuple[str, ...]
+    reachable: bool
+    listening: bool
+    unread: int
+    unsent: int
+    ended: str | None
+    """`kicked`, `left` or `closed`, once this peer is no longer in the bridge."""
+    peers: tuple[Peer, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invitation:
+    address: str
+    addresses: tuple[str, ...]
+    code: str
+    connect: str
+    """The line for the other side to run."""
+    local_only: bool
+    """No other machine can reach the address."""
+    expires_at: datetime
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Departure:
+    ended: str
+    waiting: tuple[Author, ...]
+    """The peers that have mail still to fetch."""
+    warnings: tuple[str, ...]

@@ -1,0 +1,37 @@
+"""Times, sizes and a stranger's text, as short and as harmless as they can be written."""
+
+import json
+import re
+
+# Controls, line separators, direction overrides, and the invisible tag and variation characters that can
+# smuggle words past a person. A lone surrogate comes only from a file name that was not Unicode.
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e01ef]"
+)
+
+
+def escape(text: str) -> str:
+    """With JSON's escapes, so that valid JSON on one line stays valid and keeps its value."""
+    return _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f"), text)
+
+
+def quote(text: str) -> str:
+    return escape(json.dumps(text, ensure_ascii=False))
+
+
+def span(ms: float) -> str:
+    seconds = max(0, ms) / 1000
+    for unit, length, least in (("days", 86_400, 2), ("h", 3600, 2), ("min", 60, 1)):
+        if seconds >= least * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{round(seconds, 1):g} s" if seconds < 1 else f"{seconds:.0f} s"
+
+
+def ago(ms: float) -> str:
+    return "just now" if ms < 10_000 else f"{span(ms)} ago"
+
+
+def size(count: int) -> str:
+    if count < 1000:
+        return f"{count} B"
+    return f"{count / 1000:.0f} kB" if count < 999_500 else f"{count / 1e6:.1f} MB"

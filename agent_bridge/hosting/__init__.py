@@ -1,0 +1,1 @@
+"""The host's relay process and its tunnel."""

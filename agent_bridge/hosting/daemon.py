@@ -1,0 +1,208 @@
+"""The relay process that `host` starts: the server, its tunnel, and the decision when to stop."""
+
+import asyncio
+import errno
+import logging
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+import uvicorn
+
+from agent_bridge.client import tuning
+from agent_bridge.protocol.address import DEFAULT_PORT
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.relay.app import create_app
+from agent_bridge.relay.service import Relay
+from agent_bridge.relay.sqlite_store import SqliteStore
+from agent_bridge.system import network, processes
+from agent_bridge.system.locks import Lock
+
+from .control import Actual, Control, Wanted, environment_digest
+from .tunnel import Target, Tunnel
+
+log = logging.getLogger("agent_bridge.hosting")
+
+_TICK_SECONDS = 0.1
+_NEED_CHECK_SECONDS = 0.5
+_PRUNE_SECONDS = 3600
+# With one older file, the log never passes twice this.
+LOG_BYTES = 256 * 1024
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The process outlives any one server, so signals are its own."""
+        yield
+
+
+class Daemon:
+    def __init__(self, control: Control) -> None:
+        self._control = control
+        self._store = SqliteStore(control.database)
+        self._relay = Relay(self._store, control.token())
+        self._app = create_app(self._relay, heartbeat=tuning.heartbeat_seconds())
+        self._serving: tuple[_Server, asyncio.Task[None]] | None = None
+        self._tunnel: Tunnel | None = None
+        self._published = control.actual()
+        self._actual = Actual(pid=os.getpid(), port=self._published.port, environment=environment_digest())
+        self.setup_lock = Lock(control.setup_lock)
+        self.stopping = False
+
+    async def run(self) -> None:
+        # A relay that was killed leaves its ngrok behind, and that one would hold on to the address.
+        processes.end_if_same(self._published.tunnel_pid, self._published.tunnel_born)
+        next_need_check = next_prune = 0.0
+        try:
+            while not self.stopping and self._control.wanted_file.exists():
+                wanted = self._control.wanted()
+                if wanted.stop:
+                    break
+                if wanted.request and wanted.request != self._actual.request:
+                    await self._apply(wanted)
+                self._publish()
+                if self._serving is None or self._serving[1].done():
+                    break
+                if time.monotonic() >= next_prune:
+                    next_prune = time.monotonic() + _PRUNE_SECONDS
+                    with suppress(BridgeError):
+                        self._relay.prune()
+                if time.monotonic() >= next_need_check:
+                    next_need_check = time.monotonic() + _NEED_CHECK_SECONDS
+                    if not self._relay.is_needed() and self.setup_lock.acquire():
+                        break
+                await asyncio.sleep(_TICK_SECONDS)
+        finally:
+            await self._stop_server()
+            await self._stop_tunnel()
+            self._store.close()
+            log.info("stopped")
+
+    async def _apply(self, wanted: Wanted) -> None:
+        error = None
+        try:
+            await self._listen(wanted)
+        except BridgeError as problem:
+            log.error("%s", problem.message)
+            error = [problem.code, problem.message, problem.fix]
+        if not error:
+            target = Target(wanted.ngrok_path, self._actual.port, wanted.domain) if wanted.ngrok_path else None
+            if self._tunnel and (self._tunnel.target != target or not self._tunnel.url):
+                await self._stop_tunnel()
+            if target and not self._tunnel:
+                self._tunnel = Tunnel(target)
+        self._actual = self._actual._replace(request=wanted.request, error=error)
+
+    async def _listen(self, wanted: Wanted) -> None:
+        port, lan = self._actual.port, self._actual.lan
+        if self._serving and wanted.port in (None, 0, port):
+            if wanted.lan == lan:
+                return
+            await self._stop_server()
+            try:
+                listener = _bind([port], wanted.lan)
+            except BridgeError:
+                self._start_server(_bind([port], lan), lan)
+                raise
+        else:
+            # The new port first, so that a taken one leaves the relay as it was.
+            ports = [port or DEFAULT_PORT, DEFAULT_PORT, 0] if wanted.port is None else [wanted.port]
+            listener = _bind(ports, wanted.lan)
+            await self._stop_server()
+        self._start_server(listener, wanted.lan)
+
+    def _start_server(self, listener: socket.socket, lan: bool) -> None:
+        config = uvicorn.Config(
+            self._app,
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        server = _Server(config)
+        self._actual = self._actual._replace(port=listener.getsockname()[1], lan=lan)
+        self._serving = server, asyncio.create_task(server.serve([listener]))
+        log.info("listening on port %d, %s", self._actual.port, "every interface" if lan else "loopback")
+
+    async def _stop_server(self) -> None:
+        if self._serving:
+            (server, task), self._serving = self._serving, None
+            server.should_exit = True
+            # Again and again, since a listener whose poll ends opens the next at once.
+            while not task.done():
+                self._relay.polls.end_all()
+                await asyncio.wait([task], timeout=_TICK_SECONDS)
+
+    async def _stop_tunnel(self) -> None:
+        if self._tunnel:
+            await asyncio.to_thread(self._tunnel.stop)
+            self._tunnel = None
+
+    def _publish(self) -> None:
+        actual, tunnel = self._actual, self._tunnel
+        if tunnel:
+            error = tunnel.error
+            actual = actual._replace(
+                tunnel_url=tunnel.url,
+                tunnel_error=[error.code, error.message, error.fix] if error else None,
+                tunnel_pid=tunnel.process[0],
+                tunnel_born=tunnel.process[1],
+            )
+        if actual != self._published:
+            # On a full disk it is better to go on serving, and to try again at the next tick.
+            with suppress(BridgeError):
+                self._control.publish(actual)
+                self._published = actual
+
+
+def _bind(ports: list[int], lan: bool) -> socket.socket:
+    for port in ports:
+        try:
+            return network.listen(port, everywhere=lan)
+        except OSError as error:
+            failure = error
+    if failure.errno == errno.EADDRINUSE:
+        raise BridgeError("port_taken", f"Port {port} is taken.", "Give another --port, or none.")
+    text = f"Cannot listen on port {port}: {failure.strerror}."
+    raise BridgeError("cannot_listen", text, "Give another --port, and run this outside any sandbox.")
+
+
+def main(state_folder: str) -> None:
+    os.umask(0o077)
+    processes.allow_many_connections()
+    control = Control(Path(state_folder))
+    lock = Lock(control.relay_lock)
+    if not lock.acquire(patience=2):
+        return
+    handler = RotatingFileHandler(control.log, maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("agent_bridge").setLevel(logging.INFO)
+    try:
+        daemon = Daemon(control)
+        for signal_number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(signal_number, lambda *_: setattr(daemon, "stopping", True))
+        asyncio.run(daemon.run())
+        # In this order, so that a `host` that was kept waiting finds no relay and starts its own.
+        lock.release()
+        daemon.setup_lock.release()
+    except BridgeError as error:
+        log.error("%s", error)
+        failure = [error.code, error.message, error.fix]
+        control.publish(control.actual()._replace(request=control.wanted().request, error=failure))
+    except Exception:
+        log.exception("the relay failed")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,217 @@
+"""What `host`, `code` and `close` do on the machine that runs the relay."""
+
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from agent_bridge.client import edge, membership, pairing, roles
+from agent_bridge.client.courier import Courier
+from agent_bridge.client.folder import Folder, Home
+from agent_bridge.client.pairing import Applicant
+from agent_bridge.client.records import Departure, Invitation
+from agent_bridge.client.transport import Transport
+from agent_bridge.protocol import request
+from agent_bridge.protocol.address import Address, parse_address
+from agent_bridge.protocol.errors import BridgeError, Invalid, Unreachable
+from agent_bridge.system import clock, network
+
+from . import ngrok, supervisor
+from .control import Actual, Control, Wanted, environment_digest
+
+_PROBE_SECONDS = 5
+
+
+class Network(NamedTuple):
+    """With none of the three flags, a running bridge keeps its network, and a new one gets ngrok."""
+
+    lan: bool = False
+    ngrok: bool = False
+    local: bool = False
+    domain: str | None = None
+    port: int | None = None
+
+
+class Hosting(NamedTuple):
+    courier: Courier
+    relay_pid: int
+    moved: bool
+    """Peers that had joined may need `resume`."""
+    role_inferred: bool
+    warnings: list[str]
+
+
+def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool) -> Hosting:
+    applicant = applicant.checked()
+    control = Control(folder.path)
+    _check(flags)
+    # Before anything is created, so that a refusal leaves nothing behind.
+    inferred = None if applicant.role or _current_host(folder) else roles.infer(folder.project)
+    folder.create()
+    with supervisor.setting_up(control):
+        home = _current_host(folder)
+        before = addresses(control)
+        actual, warnings = _start(control, flags, has_bridge=home is not None)
+        loopback = Address("http", network.LOOPBACK, actual.port)
+        moved = home is not None and addresses(control) != before
+        if home is None:
+            role = applicant.role or inferred or roles.infer(folder.project)
+            home = pairing.found(folder, loopback, role, applicant.name, observer=not private)
+        else:
+            warnings += _unchangeable(home, applicant, private)
+        home.journal.set("address", str(loopback))
+        courier = Courier(home)
+        pairing.register(courier, request.creation_proof(control.token(), home.roster().bridge_id))
+    courier.sync()
+    return Hosting(courier, actual.pid, moved, inferred is not None, warnings)
+
+
+def addresses(control: Control) -> list[Address]:
+    """Where others reach this folder's relay, the most public first. Empty while it is down."""
+    if not control.is_running():
+        return []
+    actual = control.actual()
+    found = [parse_address(actual.tunnel_url)] if actual.tunnel_url else []
+    found += [Address("http", host, actual.port) for host in (network.lan_hosts() if actual.lan else [])]
+    return found or [Address("http", network.LOOPBACK, actual.port)]
+
+
+def advertised(home: Home) -> tuple[list[Address], list[str]]:
+    """The host's addresses, and a warning if its tunnel is down."""
+    control = Control(home.folder.path)
+    found = addresses(control)
+    error = control.actual().tunnel_error if found else None
+    return found or [home.address], [f"The tunnel is down. {BridgeError(*error)}"] if error else []
+
+
+def invite(courier: Courier, role: str | None, *, observer: bool) -> Invitation:
+    code, expires_at = membership.invite(courier, role, observer=observer)
+    found, warnings = advertised(courier.home)
+    named_role = courier.home.roster().invites[code.locator].role
+    return Invitation(
+        address=str(found[0]),
+        addresses=tuple(map(str, found)),
+        code=code.display,
+        connect=f"agent-bridge connect {found[0].argument} --code {code.display}"
+        + (f" --role {named_role}" if named_role else ""),
+        local_only=found[0] == courier.home.address,
+        expires_at=clock.to_datetime(expires_at),
+        warnings=tuple(warnings),
+    )
+
+
+def close(courier: Courier, *, force: bool) -> Departure:
+    """The relay stops by itself once it is no longer needed."""
+    home = courier.home
+    control = Control(home.folder.path)
+    with supervisor.setting_up(control):
+        if not (force or home.ended or control.is_running()):
+            # After a reboot: the others can learn that the bridge is closed only from a relay.
+            wanted = control.wanted()._replace(stop=False, port=None)
+            actual = supervisor.ensure(control, wanted)
+            home.journal.set("address", str(Address("http", network.LOOPBACK, actual.port)))
+            pairing.register(courier, request.creation_proof(control.token(), home.roster().bridge_id))
+        departure = membership.leave(courier, force=force)
+        if force and _current_host(home.folder) is None:
+            supervisor.stop(control)
+            if not home.roster().closed:
+                # The relay was not told, and would otherwise keep this bridge open when it next starts.
+                _close_in_storage(control, home)
+        return departure
+
+
+def _close_in_storage(control: Control, home: Home) -> None:
+    from agent_bridge.protocol import entries
+    from agent_bridge.relay.service import Relay
+    from agent_bridge.relay.sqlite_store import SqliteStore
+
+    if control.database.exists() and not control.is_running():
+        with suppress(BridgeError), closing(SqliteStore(control.database)) as store:
+            Relay(store, control.token()).write_entry(
+                home.roster().bridge_id, lambda roster: entries.write(roster, home.identity, "closed", clock.now_ms())
+            )
+
+
+def _current_host(folder: Folder) -> Home | None:
+    return next((home for home in folder.peers() if not home.ended and home.is_host), None)
+
+
+def _check(flags: Network) -> None:
+    if flags.local and (flags.lan or flags.ngrok or flags.domain):
+        raise BridgeError("usage", "--local means loopback only.", "Drop it, or drop --lan, --ngrok and --domain.")
+    if flags.port is not None and not 0 <= flags.port < 65536:
+        raise BridgeError("usage", "--port is from 1 to 65535, or 0 for any.", "Give another, or none.")
+    if flags.domain:
+        _domain(flags.domain)
+
+
+def _domain(typed: str) -> str:
+    with suppress(Invalid):
+        address = parse_address(typed if "://" in typed else f"https://{typed}")
+        if "." in address.host and not address.path and address.port in (80, 443):
+            return address.host
+    raise BridgeError("bad_domain", "--domain is not a domain name.", "Give one like name.ngrok-free.dev.")
+
+
+def _start(control: Control, flags: Network, *, has_bridge: bool) -> tuple[Actual, list[str]]:
+    before = control.wanted()
+    insists = flags.ngrok or bool(flags.domain)
+    kept = before if has_bridge else Wanted()
+    chosen = flags.lan or flags.ngrok or flags.local
+    wanted = Wanted(
+        lan=flags.lan if chosen else kept.lan,
+        ngrok=insists or (not chosen and kept.ngrok),
+        domain=before.domain if flags.domain is None else (flags.domain and _domain(flags.domain)) or None,
+        port=flags.port,
+    )
+    problem = None
+    if wanted.ngrok:
+        try:
+            wanted = wanted._replace(ngrok_path=str(ngrok.usable()))
+        except BridgeError as error:
+            if insists:
+                raise
+            problem = error
+        actual = control.actual()
+        if wanted.ngrok_path and not actual.tunnel_url and actual.environment != environment_digest():
+            supervisor.stop(control)
+    actual = supervisor.ensure(control, wanted)
+    warnings = []
+    if wanted.ngrok_path:
+        actual = supervisor.await_tunnel(control)
+        problem = _tunnel_problem(actual)
+    if problem and insists:
+        # Back to how things were. Without a bridge, the relay then stops by itself.
+        supervisor.ensure(
+            control, before._replace(stop=False, port=None) if has_bridge else Wanted(ngrok=False, domain=before.domain)
+        )
+        raise problem
+    if problem:
+        # An address that answers nobody must not be handed out.
+        actual = supervisor.ensure(control, wanted._replace(ngrok_path=None))
+        offer = "" if wanted.lan else " Or, for peers on this network: agent-bridge host --lan"
+        warnings.append(f"No tunnel. {problem.message} {problem.fix.rstrip('.')}.{offer}")
+    if wanted.lan and not network.lan_hosts():
+        warnings.append("This machine is on no network, so --lan reaches nobody yet.")
+    return actual, warnings
+
+
+def _tunnel_problem(actual: Actual) -> BridgeError | None:
+    if not actual.tunnel_url:
+        return BridgeError(*actual.tunnel_error) if actual.tunnel_error else ngrok.failure("")
+    # Over its quota a tunnel still opens, and only a request through it shows that it is useless.
+    try:
+        with closing(Transport(parse_address(actual.tunnel_url), str)) as transport:
+            transport.check_health(_PROBE_SECONDS)
+    except Unreachable as error:
+        if error.code == edge.QUOTA:
+            return BridgeError(error.code, error.message, error.fix)
+    return None
+
+
+def _unchangeable(home: Home, applicant: Applicant, private: bool) -> list[str]:
+    me = home.roster().members[home.peer_id]
+    if applicant.role in (None, me.role) and applicant.name in (None, me.name) and not (private and me.observer):
+        return []
+    return [
+        f"This bridge exists already, with you as {me.role}. To change --role, --name or --private,"
+        f" first run: {home.command('close')}"
+    ]

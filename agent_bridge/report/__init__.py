@@ -1,0 +1,1 @@
+"""A thread's record, in Markdown."""
