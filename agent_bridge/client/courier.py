@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from typing import TypeVar
 
@@ -95,8 +95,13 @@ class Courier:
         for _ in range(_MOST_PAGES):
             if self.call("sync", Call(fetch=True, presence=True)).length <= len(self.home.roster()):
                 break
+        self.wind_up()
+
+    def wind_up(self) -> None:
+        """On hearing of the end: fetch what remains, and tell the relay, which stays up until then."""
         if self.home.ended:
-            self.try_sync()
+            with suppress(Unreachable):
+                self.sync(timeout=GLANCE_SECONDS)
 
     def owes_report(self) -> bool:
         """Whether a sender, or a relay that is waiting to stop, would gain by a request now."""
@@ -131,6 +136,11 @@ class Courier:
                 return
             elif time.monotonic() > deadline:
                 raise Unreachable("relay_slow", "Earlier mail is still on its way to the relay.")
+
+    def flush_all(self) -> None:
+        """Returns once nothing is due, whichever process sends it."""
+        while not self.home.ended and (pending := self.outbox.next_due()):
+            self.flush(until=pending.sealed.id)
 
     def append(self, write: Callable[[Roster], bytes | None]) -> None:
         """Add an entry at the roster's head, writing it anew if another gets there first."""

@@ -74,9 +74,10 @@ class Listener:
         self._rounds.stop()
         self._lock.release()
         if self._rounds.connected:
-            # Receipts that do not get through now go with the next request.
+            # What does not get through now goes with the next command.
             with suppress(BridgeError):
                 self._courier.report(_REPORT_SECONDS)
+                self._courier.flush_all()
 
     def take(self, timeout: float = DEFAULT_TIMEOUT, settle: float = 0) -> list[Message]:
         """Block until there is mail that wakes, and return the unread mail, quiet mail included."""

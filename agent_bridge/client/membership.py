@@ -61,10 +61,9 @@ def leave(courier: Courier, *, force: bool) -> Departure:
         if not home.ended:
             courier.sync(presence=True, timeout=GLANCE_SECONDS if force else SYNC_SECONDS)
             # Whatever another process is sending has to go before the entry that would refuse it.
-            while not home.ended and (pending := courier.outbox.next_due()):
-                courier.flush(until=pending.sealed.id)
+            courier.flush_all()
             courier.append(write)
-            courier.try_sync(presence=True)
+            courier.wind_up()
     except (Unreachable, Invalid) as error:
         if not force:
             fix = f"{error.fix} Or go without telling anyone: {home.command('close --force')}"

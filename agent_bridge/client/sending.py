@@ -53,9 +53,15 @@ def send(courier: Courier, draft: Draft) -> Sent:
     parent = history.find(home, draft.reply_to) if draft.reply_to else None
     thread = parent.thread if parent and draft.thread is None else draft.thread or None
     draft = draft._replace(thread=thread, reply_to=parent.id if parent else None)
-    message_id = _stalled(courier, draft) or courier.outbox.add(
-        _content(draft), addressing.recipients(home, draft.to, thread, parent), draft.claim
-    )
+    message_id = _stalled(courier, draft)
+    if message_id is None:
+        try:
+            to = addressing.recipients(home, draft.to, thread, parent)
+        except BridgeError as error:
+            if outage:
+                error.message += " The relay is unreachable, so a peer that joined lately would not be known."
+            raise
+        message_id = courier.outbox.add(_content(draft), to, draft.claim)
     if not outage:
         outage = _relay(courier, message_id)
     if outage and home.journal.state_of(message_id) == "local":
@@ -85,7 +91,7 @@ def _relay(courier: Courier, message_id: str) -> BridgeError | None:
     try:
         courier.flush(until=message_id)
         if courier.home.ended:
-            courier.try_sync()
+            courier.wind_up()
         elif any(delivery.peer not in courier.presence for delivery in courier.outbox.deliveries(message_id)):
             courier.catch_up()
     except BridgeError as error:

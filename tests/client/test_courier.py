@@ -1,0 +1,178 @@
+"""Restored relays, wrong clocks, backlogs, claims and messages from the future."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+from agent_bridge import TimedOut
+from agent_bridge.client import claims, courier, intake, sending
+from agent_bridge.protocol import entries, message
+from agent_bridge.protocol.encoding import dump
+from agent_bridge.protocol.message import Content
+from agent_bridge.system import clock
+from tests.support.projects import until
+
+
+def texts(messages):
+    return [message.text for message in messages if message.origin == "peer"]
+
+
+def test_a_relay_restored_from_a_backup_gets_its_roster_and_mail_back(world, backend, mobile):
+    def restart(change):
+        backend.kill_relay()
+        change()
+        backend.host()
+
+    def restore():
+        shutil.rmtree(backend.control.path)
+        shutil.copytree(backup, backend.control.path)
+
+    backup = world.root / "backup"
+    mobile.api().send("question", "in the backup")
+    restart(lambda: shutil.copytree(backend.control.path, backup))
+    assert texts(backend.api().wait(30)) == ["in the backup"]
+    frontend = world.join(backend, "frontend")
+    before = [mobile.api().send("question", text, to="frontend") for text in ("lost 1", "lost 2")]
+    last_seq = mobile.api().log()[-1].seq
+    backend.api().status()
+    restart(restore)
+    mobile.api().send("question", "after", to="frontend")
+    received = frontend.api().wait(30)
+    assert texts(received) == ["lost 1", "lost 2", "after"]
+    assert [m.id for m in received[:2]] == [sent.id for sent in before] and received[0].seq > last_seq
+    assert texts(backend.api().inbox()) == []
+
+
+def test_host_puts_its_bridge_back_on_a_relay_that_lost_everything(backend, mobile):
+    mobile.api().send("question", "undelivered")
+    backend.kill_relay()
+    shutil.rmtree(backend.control.path)
+    backend.host()
+    mobile.api().status()
+    assert texts(backend.api().wait(30)) == ["undelivered"]
+
+
+def test_a_wrong_clock_is_corrected_for_requests_only(backend, mobile, proxy, monkeypatch):
+    monkeypatch.setattr(courier.clock, "now_ms", lambda real=clock.now_ms: real() + 3_600_000)
+    mobile.api().send("question", "from the future")
+    count = len(proxy.requests)
+    mobile.api().send("question", "no refusal this time")
+    assert len(proxy.requests) - count == 2
+    monkeypatch.undo()
+    first, _ = backend.api().wait(30)
+    assert clock.to_ms(first.sent_at) > clock.now_ms() + 3_000_000
+
+
+def test_a_message_costs_four_requests_in_all(backend, mobile, proxy):
+    backend.api().resume(proxy.address)
+    proxy.requests.clear()
+    backend.api().send("question", "hello")
+    mobile.api().wait(30, settle=3)
+    assert [request.operation for request in proxy.requests] == ["sync", "send", "poll", "sync"]
+
+
+def test_a_backlog_of_several_pages_arrives_whole_and_in_order(backend, mobile):
+    sender, to = backend.courier, [mobile.peer_id]
+    with sender.journal.db.transaction():
+        for n in range(520):
+            sender.outbox.add(Content("question", str(n), clock.now_ms()), to)
+    sender.flush()
+    received = []
+    with mobile.api().listen() as listener:
+        while len(received) < 520:
+            received += (batch := listener.take(30))
+            listener.confirm(batch)
+    assert texts(received) == [str(n) for n in range(520)]
+    assert {message.state for message in backend.api().log(520)} == {"read"}
+
+
+def test_queued_mail_is_rewrapped_for_a_new_observer_and_fails_only_for_who_has_gone(world, backend, mobile, frontend):
+    sender = mobile.courier
+    sender.sync()
+    message_id = sender.outbox.add(Content("question", "queued", clock.now_ms()), [backend.peer_id, frontend.peer_id])
+    frontend.api().close()
+    auditor = world.join(backend, "auditor", observer=True)
+    sender.flush()
+    assert [m.id for m in auditor.api().log() if m.origin == "peer"] == [message_id]
+    assert texts(backend.api().inbox()) == ["queued"]
+    assert [m.text for m in mobile.api().inbox() if m.type == "undelivered"] == [
+        f"{message_id[:14]} was not delivered to frontend: it is no longer in the bridge."
+    ]
+
+
+def test_send_exits_1_if_nobody_took_it_and_0_with_a_warning_if_some_did(backend, mobile, frontend):
+    with sqlite3.connect(backend.control.database) as db:
+        bridge_id = backend.courier.home.roster().bridge_id
+        db.execute("INSERT INTO usage VALUES (?, ?, 'x', 50000, 0)", (bridge_id, mobile.peer_id))
+    db.close()
+    assert "50,000 messages" in backend.fails("send", "--type", "question", "--to", "mobile")["message"]
+    sent = backend.send("some", "--to", "*")
+    assert [r["state"] for r in sent["recipients"]] == ["failed", "relayed"] and "mobile" in sent["warnings"][0]
+    assert "undelivered" not in [message.type for message in backend.api().inbox()], "send has said so already"
+
+
+def test_a_claimant_gets_the_addressees_replies_and_the_listener_the_rest(backend, mobile, frontend):
+    asker = backend.courier
+    with backend.api().listen() as listener, claims.Claim(asker) as claim:
+        asked = sending.send(asker, sending.Draft("question", "?", ["mobile"], claim=claim.token)).id
+        mobile.api().send("answer", "from the addressee", reply_to=asked)
+        sending.send(frontend.courier, sending.Draft("answer", "from another", ["backend"]))
+        assert texts(listener.take(30)) == ["from another"]
+        assert texts(claim.replies(30)) == ["from the addressee"]
+
+
+def test_the_replies_of_a_claimant_that_dies_go_to_the_listener(world, backend, mobile):
+    script = (
+        "import sys, time; from agent_bridge import Bridge, api; from agent_bridge.client import claims, sending;"
+        "courier = api.courier_of(Bridge.open(sys.argv[1])); claim = claims.Claim(courier);"
+        "sending.send(courier, sending.Draft('question', claim=claim.token)); time.sleep(120)"
+    )
+    world.started.append(claimant := subprocess.Popen([sys.executable, "-c", script, backend.state]))
+    (asked,) = mobile.api().wait(30)
+    mobile.api().send("answer", "orphaned", reply_to=asked.id)
+    with backend.api().listen() as listener:
+        with pytest.raises(TimedOut):
+            listener.take(0.3)
+        claimant.kill()
+        assert texts(listener.take(30)) == ["orphaned"]
+
+
+def test_the_courier_answers_a_ping_without_waking_anyone(backend, mobile):
+    listener, asker = mobile.listen(), backend.courier
+    with claims.Claim(asker) as claim:
+        sending.send(asker, sending.Draft("ping", hidden=True, claim=claim.token))
+        assert [reply.type for reply in claim.replies(30)] == ["pong"]
+        assert not backend.is_heard(), "a courier that is not the listener does not count as listening"
+    assert (listener.poll(), texts(mobile.api().log())) == (None, [])
+
+
+def test_a_message_that_needs_a_newer_version_is_kept_and_opened_after_the_upgrade(backend, mobile, monkeypatch):
+    fields = dump({"type": "question", "sent_at": 1, "needs": ["voice"]})
+    sender = backend.courier
+    sender.outbox.add(Content("question", "from the future", 1, received_fields=fields), [mobile.peer_id])
+    sender.flush()
+    (notice,) = mobile.api().wait(30)
+    assert "Upgrade it" in notice.text
+    until(lambda: backend.api().log()[-1].state == "delivered")
+
+    decode = message.decode
+    monkeypatch.setattr(message, "decode", lambda plaintext: decode(plaintext.replace(b"needs", b"knows")))
+    monkeypatch.setattr(intake, "__version__", "99.0")
+    assert texts(mobile.api().wait(30)) == ["from the future"]
+
+
+def test_an_entry_that_needs_a_newer_version_is_kept_and_asks_for_an_upgrade(backend, mobile, proxy):
+    home = backend.courier.home
+    raw = entries.write(home.roster(), home.identity, "rekeyed", 1, needs=["rekey"])
+    proxy.rewrite = lambda _, update: update._replace(entries=((9, raw),), length=update.length + 1)
+    assert mobile.fails("wait")["code"] == "needs_upgrade"
+    assert mobile.rows("SELECT raw FROM set_aside") == [(raw,)]
+
+
+def test_an_observer_is_told_once_of_dropped_copies(backend, mobile, proxy):
+    proxy.rewrite = lambda _, update: update._replace(dropped=7)
+    mobile.api().inbox()
+    assert [(m.type, "7 oldest" in m.text) for m in mobile.api().inbox()] == [("copies_dropped", True)]

@@ -1,0 +1,65 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from agent_bridge import Bridge
+from tests.support.projects import World, free_port
+from tests.support.proxy import Proxy
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("AGENT_BRIDGE_", "CLAUDE", "CODEX_"))]:
+        monkeypatch.delenv(name)
+    # Hundreds of processes would each compile the package.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path.resolve())
+    yield world
+    world.end()
+
+
+@pytest.fixture
+def host(world):
+    """A backend that nobody has joined yet."""
+    project = world.project("backend")
+    project.port = free_port()
+    with Bridge.host("backend", folder=project.state, local=True, port=project.port) as bridge:
+        project.invitation = vars(bridge.invite()) | {"relay_pid": bridge.setup.relay_pid}
+    return project
+
+
+@pytest.fixture
+def proxy(world, host):
+    proxy = Proxy(host.port)
+    world.closers.append(proxy.close)
+    return proxy
+
+
+@pytest.fixture
+def mobile(world, host, request):
+    """It reaches the relay through the proxy, in tests that have one."""
+    address = request.getfixturevalue("proxy").address if "proxy" in request.fixturenames else None
+    return world.join(host, "mobile", address=address)
+
+
+@pytest.fixture
+def backend(host, mobile):
+    """The host, once mobile has joined and the notice of that has been read."""
+    with host.api() as bridge:
+        host.courier.journal.mark_read(message.id for message in bridge.inbox())
+    return host
+
+
+@pytest.fixture
+def frontend(world, backend):
+    return world.join(backend, "frontend")

@@ -1,0 +1,27 @@
+"""Marks for tests that need more than Python. CI sets AGENT_BRIDGE_TEST_ALL, under which none is skipped."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+
+def program(name):
+    return shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"]))
+
+
+def need(present, reason):
+    return pytest.mark.skipif(not present and not os.environ.get("AGENT_BRIDGE_TEST_ALL"), reason=reason)
+
+
+def _can_unshare():
+    if sys.platform != "linux" or os.geteuid() != 0 or not (program("ip") and program("unshare")):
+        return False
+    return subprocess.run([program("unshare"), "--net", "--mount", "true"], capture_output=True).returncode == 0
+
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, terminals or scripts")
+root = need(_can_unshare(), "needs root and iproute2 on Linux, to make network namespaces and small disks")
+nginx = need(program("nginx") and os.name == "posix", "needs nginx")

@@ -1,0 +1,206 @@
+"""Project folders in which the installed command runs as a real process."""
+
+import itertools
+import json
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+
+from agent_bridge import Bridge
+from agent_bridge.api import courier_of
+from agent_bridge.hosting.control import Control
+from agent_bridge.protocol.wire import Call
+from agent_bridge.system import processes
+
+PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
+# Below the ephemeral range and apart for each process, so that a killed relay finds its port free again.
+_PORTS = itertools.cycle(range(10_000 + os.getpid() % 100 * 200, 10_200 + os.getpid() % 100 * 200))
+_INHERITED = ("LANG", "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "COVERAGE_PROCESS_START")
+
+
+def free_port():
+    for port in itertools.islice(_PORTS, 200):
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise RuntimeError("no free port")
+
+
+def until(condition, seconds=30):
+    """Returns what the condition gave. The limit is there to end a failing test, not to time anything."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.03)
+    return result
+
+
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Result:
+    def __init__(self, code, out, err):
+        self.code, self.out, self.err = code, (out or b"").decode(), (err or b"").decode()
+        assert "Traceback" not in self.err, self.err
+
+    def __repr__(self):
+        return f"<exit {self.code}, out {self.out[:2000]!r}, err {self.err[:2000]!r}>"
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def error(self):
+        return self.json["error"]
+
+    @property
+    def mail(self):
+        """What peers wrote, without the bridge's notices."""
+        return [message for message in self.json["messages"] if message["origin"] == "peer"]
+
+    @property
+    def bodies(self):
+        return [message["body"] for message in self.mail]
+
+
+class Running(subprocess.Popen):
+    def finish(self, expect=0, stdin=None):
+        out, err = self.communicate(stdin, timeout=90)
+        result = Result(self.returncode, out, err)
+        assert expect is None or result.code == expect, result
+        return result
+
+
+class Project:
+    def __init__(self, world, path):
+        self.world, self.path = world, path
+        self.state = path / ".agent-bridge"
+        self.control = Control(self.state)
+        self.env = {}
+        self.prefix = []
+        self.port = None
+        path.mkdir(parents=True, exist_ok=True)
+
+    def start(self, *arguments, env=None, cwd=None, **options):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = Running(
+            [*self.prefix, PROGRAM, *map(str, arguments)],
+            cwd=cwd or self.path,
+            env=self.world.env | self.env | (env or {}),
+            **streams | options,
+        )
+        self.world.started.append(process)
+        return process
+
+    def run(self, *arguments, expect=0, stdin=None, **options):
+        if stdin is not None:
+            options["stdin"] = subprocess.PIPE
+        return self.start(*arguments, **options).finish(expect, stdin)
+
+    def json(self, *arguments, **options):
+        return self.run("--json", *arguments, **options).json
+
+    def fails(self, *arguments, expect=1, **options):
+        error = self.run("--json", *arguments, expect=expect, **options).error
+        assert error["code"] and error["message"] and error["fix"], error
+        return error
+
+    def host(self, *flags, role="backend"):
+        self.port = self.port or free_port()
+        return self.json("host", "--role", role, "--port", self.port, *(flags or ["--local"]))
+
+    def connect(self, invitation, role, *flags, address=None):
+        return self.json(
+            "connect", address or invitation["address"], "--code", invitation["code"], "--role", role, *flags
+        )
+
+    def send(self, body, *flags, type="question", **options):
+        return self.json("send", "--type", type, "--body", body, *flags, **options)
+
+    def wait(self, *flags, timeout=30, **options):
+        return self.run("wait", "--json", "--settle", 0, "--timeout", timeout, *flags, **options)
+
+    def listen(self, *flags, plain=False, **options):
+        """A `wait` that the relay knows to be listening."""
+        process = self.start("wait", *([] if plain else ["--json"]), "--settle", 0, "--timeout", 60, *flags, **options)
+        until(lambda: self.is_heard() or process.poll() is not None)
+        return process
+
+    def is_heard(self):
+
+        with self.api() as bridge:
+            courier = courier_of(bridge)
+            update = courier.ask(courier.transport(), "sync", Call(presence=True))
+            return any(p.listening and p.peer == bridge.peer_id for p in update.presence)
+
+    def api(self, peer=None):
+        return Bridge.open(self.state, peer=peer)
+
+    @property
+    def courier(self):
+        return courier_of(self.api())
+
+    @property
+    def peer_id(self):
+        return self.api().peer_id
+
+    def rows(self, sql, *values):
+        with closing(sqlite3.connect(self.courier.home.path / "journal.db", timeout=30)) as db, db:
+            return db.execute(sql, values).fetchall()
+
+    def kill_relay(self):
+        assert self.control.is_running()
+        psutil.Process(self.control.actual().pid).kill()
+        until(lambda: not self.control.is_running())
+
+
+class World:
+    """Everything that one test starts, so that all of it can be ended."""
+
+    def __init__(self, root):
+        self.root, self.projects, self.started, self.closers = root, [], [], []
+        home = root / "home"
+        home.mkdir()
+        # No real ngrok on this PATH and no real settings in this HOME, so no test can open a real tunnel.
+        self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        self.env |= {"PATH": str(Path(PROGRAM).parent), "HOME": str(home), "USERPROFILE": str(home)}
+        self.env["AGENT_BRIDGE_DEBUG"] = "1"
+
+    def project(self, name):
+        self.projects.append(Project(self, self.root / name))
+        return self.projects[-1]
+
+    def join(self, host, role, *, name=None, address=None, **invite):
+        """Through the API, which is quicker, for tests that are not about pairing."""
+        project = self.project(name or role)
+        with host.api() as hosting:
+            invitation = hosting.invite(**invite)
+        with Bridge.connect(address or invitation.address, invitation.code, role, folder=project.state):
+            return project
+
+    def end(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+                with suppress(OSError):
+                    stream.close()
+        for project in self.projects:
+            actual = project.control.actual()
+            if project.control.is_running() and actual.pid:
+                project.kill_relay()
+            processes.end_if_same(actual.tunnel_pid, actual.tunnel_born)
+        for close in reversed(self.closers):
+            close()

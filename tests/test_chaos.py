@@ -1,0 +1,7 @@
+from tests.chaos import Chaos
+
+
+def test_kills_and_lost_replies_lose_nothing_and_repeat_nothing(world):
+    counts = Chaos(world, messages=24, kills=9, seed=1).run()
+    assert counts["messages reported"] >= 24 and counts["replies dropped"] > 0
+    assert [counts[f"{victim} kills"] for victim in ("relay", "sender", "listener")] == [3, 3, 3]
