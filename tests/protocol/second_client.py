@@ -1,0 +1,108 @@
+"""docs/wire-format.md as code. It imports nothing from the package, so it shows that the page is enough."""
+
+import base64
+import hashlib
+import hmac
+import json
+import struct
+
+from cryptography.hazmat.primitives import hpke
+from cryptography.hazmat.primitives.asymmetric import ed25519, mlkem, x25519
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
+HPKE = hpke.Suite(hpke.KEM.MLKEM768_X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
+ALPHABET = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", b"0123456789abcdefghjkmnpqrstvwxyz")
+
+
+def pack(*parts):
+    raw = [json.dumps(p).encode() if isinstance(p, dict) else p.encode() if isinstance(p, str) else p for p in parts]
+    return b"".join(struct.pack(">I", len(part)) + part for part in raw)
+
+
+def unpack(data):
+    while data:
+        (size,) = struct.unpack_from(">I", data)
+        yield data[4 : 4 + size]
+        data = data[4 + size :]
+
+
+def L(label, *parts):
+    return pack("agent-bridge/1/" + label, *parts)
+
+
+def H(label, *parts):
+    return hashlib.sha256(L(label, *parts)).digest()
+
+
+def KDF(label, secret, n=32):
+    return hmac.digest(hmac.digest(bytes(32), secret, "sha256"), L(label) + b"\x01", "sha256")[:n]
+
+
+def MAC(key, label, part):
+    return hmac.digest(key, L(label, part), "sha256")
+
+
+def base32(data, n):
+    return base64.b32encode(data).translate(ALPHABET)[:n].decode()
+
+
+def b64(data):
+    return base64.b64encode(data).decode()
+
+
+class Invite:
+    def __init__(self, display):
+        c = display.replace("-", "").encode()
+        self.locator = KDF("code-locator", c, 16).hex()
+        self.key = ed25519.Ed25519PrivateKey.from_private_bytes(KDF("code-signing-key", c))
+        self.mac = lambda bridge: MAC(KDF("code-mac-key", c), "invite-mac", bridge)
+
+
+class Peer:
+    def __init__(self, secret):
+        self.key = ed25519.Ed25519PrivateKey.from_private_bytes(secret[:32])
+        halves = (
+            mlkem.MLKEM768PrivateKey.from_seed_bytes(secret[32:96]),
+            x25519.X25519PrivateKey.from_private_bytes(secret[96:]),
+        )
+        self.opener = hpke.MLKEM768X25519PrivateKey(*halves)
+        self.sign = self.key.public_key().public_bytes_raw()
+        self.kem = b"".join(half.public_key().public_bytes_raw() for half in halves)
+        self.id = "peer_" + base32(H("peer-id", self.sign, self.kem)[:16], 26)
+
+    def entry(self, payload, invite=None):
+        signatures = [self.key.sign(L("entry", payload)), *([invite.key.sign(L("invite", payload))] if invite else [])]
+        return pack(payload, *signatures)
+
+    def seal(self, bridge, key, plaintext):
+        """The id, the header's fields that depend on the content, and the ciphertext."""
+        cipher = ChaCha20Poly1305(KDF("message-key", key))
+        ciphertext = cipher.encrypt(bytes(12), plaintext, L("message", bridge, self.id))
+        fields = {"commitment": KDF("key-commitment", key).hex(), "digest": H("ciphertext", ciphertext).hex()}
+        return "msg_" + base32(H("message-id", bridge, self.id, *fields.values()), 20), fields, ciphertext
+
+    def envelope(self, header, ciphertext):
+        return pack(header, self.key.sign(L("envelope", header)), ciphertext)
+
+    def wrap(self, bridge, message_id, key, recipient, kem):
+        public = hpke.MLKEM768X25519PublicKey(
+            mlkem.MLKEM768PublicKey.from_public_bytes(kem[:1184]), x25519.X25519PublicKey.from_public_bytes(kem[1184:])
+        )
+        return HPKE.encrypt(key, public, info=L("wrap", bridge, self.id, message_id, recipient))
+
+    def open(self, message_id, envelope, wrap):
+        header, _, ciphertext = unpack(envelope)
+        context = json.loads(header)["bridge"], json.loads(header)["sender"]
+        key = HPKE.decrypt(wrap, self.opener, info=L("wrap", *context, message_id, self.id))
+        return ChaCha20Poly1305(KDF("message-key", key)).decrypt(bytes(12), ciphertext, L("message", *context))
+
+    def headers(self, bridge, operation, body, time, nonce):
+        signed = {
+            "id": bridge,
+            "peer": self.id,
+            "time": str(time),
+            "nonce": nonce,
+            "digest": H("request-body", body).hex(),
+        }
+        signed["signature"] = b64(self.key.sign(L("request", operation, *signed.values())))
+        return {f"bridge-{name}": value for name, value in signed.items()}

@@ -1,0 +1,106 @@
+"""The vectors never change: they are what every later version must still read and write."""
+
+import base64
+import http.client
+import json
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+
+from agent_bridge.protocol import envelope, message, request
+from agent_bridge.protocol.codes import Code
+from agent_bridge.protocol.keys import Identity
+from agent_bridge.protocol.roster import Roster
+from agent_bridge.protocol.wire import Ack, Call, Update
+from tests.protocol import second_client as doc
+
+V = json.loads((Path(__file__).parents[2] / "docs" / "wire-vectors.json").read_text())
+BRIDGE, HEADERS = V["roster"]["bridge_id"], V["request"]["headers"]
+b = bytes.fromhex
+
+
+def test_the_package_matches_the_vectors():
+    host, peer = (Identity(b(V[who]["secret"])) for who in ("host", "peer"))
+    for who, identity in (("host", host), ("peer", peer)):
+        keys = identity.public
+        assert [keys.sign.hex(), keys.kem.hex(), keys.peer_id, keys.fingerprint] == list(V[who].values())[1:]
+    code = Code.generate(b(V["code"]["random"]))
+    assert [code.display, code.locator, code.public_key.hex(), code.mac(BRIDGE).hex()] == list(V["code"].values())[1:]
+    roster = Roster()
+    for raw in V["roster"]["entries"]:
+        roster = roster.extend(b(raw))
+    assert roster.hashes == V["roster"]["hashes"]
+
+    sealed = envelope.seal(BRIDGE, peer.peer_id, b(V["message"]["plaintext"]), b(V["message"]["key"]))
+    assert sealed.id == V["message"]["id"]
+    assert envelope.address(sealed, peer, roster, [host.peer_id])[0].hex() == V["message"]["envelope"]
+    (item,) = Update.decode(b(V["reply"])).mail
+    content = message.decode(envelope.unseal(item.envelope, envelope.verify(item.envelope, roster), item.wrap, host))
+    assert (content.type, content.body, content.files[0].name) == (
+        "bug_report",
+        '{"id": "B1", "note": "é"}',
+        "logcat.txt",
+    )
+
+    body = b(V["request"]["body"])
+    assert Call.decode(body) == Call(roster=3, acks=(Ack(sealed.id, "read"),), fetch=True)
+    assert request.sign(host, BRIDGE, "sync", body, int(HEADERS["bridge-time"]), b(HEADERS["bridge-nonce"])) == HEADERS
+    assert request.creation_proof(V["create"]["token"], BRIDGE).hex() == V["create"]["proof"]
+
+
+def test_the_page_gives_the_vectors():
+    host, peer = (doc.Peer(b(V[who]["secret"])) for who in ("host", "peer"))
+    assert (host.id, peer.id) == (V["host"]["peer_id"], V["peer"]["peer_id"])
+    assert doc.H("fingerprint", host.sign, host.kem)[:16].hex() == V["host"]["fingerprint"].replace(":", "")
+    assert doc.base32(b(V["code"]["random"]), 20).upper() == V["code"]["display"].replace("-", "")
+    invite = doc.Invite(V["code"]["display"])
+    assert (invite.locator, invite.mac(BRIDGE).hex()) == (V["code"]["locator"], V["code"]["mac"])
+    entries = [b(raw) for raw in V["roster"]["entries"]]
+    payloads = [next(doc.unpack(raw)) for raw in entries]
+    assert [host.entry(payloads[0]), host.entry(payloads[1]), peer.entry(payloads[2], invite)] == entries
+    assert [doc.H("entry-hash", raw).hex() for raw in entries] == V["roster"]["hashes"]
+
+    sealed, plaintext = b(V["message"]["envelope"]), b(V["message"]["plaintext"])
+    message_id, _, ciphertext = peer.seal(BRIDGE, b(V["message"]["key"]), plaintext)
+    assert (message_id, peer.envelope(next(doc.unpack(sealed)), ciphertext)) == (V["message"]["id"], sealed)
+    assert host.open(message_id, sealed, b(V["message"]["wrap_for_host"])) == plaintext
+    body = b(V["request"]["body"])
+    assert host.headers(BRIDGE, "sync", body, HEADERS["bridge-time"], HEADERS["bridge-nonce"]) == HEADERS
+    assert (
+        doc.MAC(doc.KDF("relay-token", V["create"]["token"].encode()), "create", BRIDGE).hex() == V["create"]["proof"]
+    )
+
+
+def test_a_client_written_from_the_page_joins_a_real_bridge_and_talks(host):
+    me, invite, now = doc.Peer(os.urandom(128)), doc.Invite(host.invitation["code"]), int(time.time() * 1000)
+
+    def call(operation, *parts, bridge=None):
+        body = doc.pack(*parts)
+        headers = me.headers(bridge, operation, body, now, os.urandom(16).hex()) if bridge else {}
+        with closing(http.client.HTTPConnection("127.0.0.1", host.port, timeout=30)) as connection:
+            connection.request("POST", f"/v1/{operation}", body, headers)
+            parts = list(doc.unpack(connection.getresponse().read()))
+        return json.loads(parts[0]), parts
+
+    found, parts = call("lookup", {"locator": invite.locator})
+    first = parts[found["entries"][0]["entry"]]
+    bridge, created = doc.H("entry-hash", first).hex(), json.loads(next(doc.unpack(first)))
+    joined = {"kind": "joined", "n": found["length"], "prev": found["head"], "by": me.id, "at": now, "role": "other"}
+    joined |= {"name": "Other", "sign": doc.b64(me.sign), "kem": doc.b64(me.kem), "locator": invite.locator}
+    entry = me.entry(json.dumps(joined), invite)
+    head = call("join", {"locator": invite.locator, "entries": [{"entry": 1}]}, entry)[0]["head"]
+
+    key = os.urandom(32)
+    message_id, fields, ciphertext = me.seal(bridge, key, doc.pack({"type": "hello", "sent_at": now}, "from elsewhere"))
+    header = json.dumps({"v": 1, "bridge": bridge, "sender": me.id, "head": head, "to": [created["by"]], **fields})
+    wrap = me.wrap(bridge, message_id, key, created["by"], base64.b64decode(created["kem"]))
+    sending = {"envelope": 1, "wraps": [{"peer": created["by"], "wrap": 2}]}
+    assert call("send", sending, me.envelope(header, ciphertext), wrap, bridge=bridge)[0]["seq"]
+    assert host.wait().bodies == ["from elsewhere"]
+
+    host.send("welcome")
+    update, parts = call("sync", {"fetch": True}, bridge=bridge)
+    _stub, item = update["mail"]
+    assert list(doc.unpack(me.open(item["id"], parts[item["envelope"]], parts[item["wrap"]])))[1] == b"welcome"
+    assert [receipt["state"] for receipt in update["receipts"]] == ["read"]
