@@ -77,9 +77,11 @@ def stop(control: Control) -> None:
         actual = control.actual()
         processes.end_if_same(actual.tunnel_pid, actual.tunnel_born)
         return
+    # It lets go of its lock a moment before it exits, and a caller may be about to delete its folder.
+    relay = processes.Watched(control.actual().pid)
     control.want(control.wanted()._replace(stop=True))
     deadline = time.monotonic() + _STOP_SECONDS
-    while control.is_running() and time.monotonic() < deadline:
+    while (control.is_running() or relay.lives()) and time.monotonic() < deadline:
         time.sleep(_STEP_SECONDS)
     if control.is_running():
         actual = control.actual()

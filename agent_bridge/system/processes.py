@@ -11,6 +11,23 @@ import psutil
 _GRACE_SECONDS = 2
 
 
+class Watched:
+    """One process, told apart from any later one that is given its number."""
+
+    def __init__(self, pid: int) -> None:
+        self._process: psutil.Process | None = None
+        with suppress(psutil.Error, ValueError, OverflowError):
+            self._process = psutil.Process(pid) if pid else None
+
+    def lives(self) -> bool:
+        if self._process is None:
+            return False
+        try:
+            return self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error as error:
+            return isinstance(error, psutil.AccessDenied)
+
+
 def start_detached(module: str, arguments: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
     """It holds none of the caller's stdio, or a shell tool would wait for it to end."""
     # -P, so that a file in the working folder cannot stand in for a module.

@@ -199,8 +199,11 @@ class World:
                     stream.close()
         for project in self.projects:
             actual = project.control.actual()
-            if project.control.is_running() and actual.pid:
-                project.kill_relay()
+            # It may be on its way out by itself.
+            with suppress(psutil.NoSuchProcess):
+                if project.control.is_running() and actual.pid:
+                    psutil.Process(actual.pid).kill()
+            until(lambda project=project: not project.control.is_running())
             processes.end_if_same(actual.tunnel_pid, actual.tunnel_born)
         for close in reversed(self.closers):
             close()
