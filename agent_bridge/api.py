@@ -3,11 +3,14 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from pathlib import Path
 from typing import Any, Self
 
 from agent_bridge.client import history, inputs, overview, sending
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Folder
+from agent_bridge.client.guards import loops, secrets
 from agent_bridge.client.listener import DEFAULT_TIMEOUT, Listener
 from agent_bridge.client.records import Author, Departure, Invitation, Message, Sent, Status
 from agent_bridge.protocol.address import parse_address
@@ -136,17 +139,44 @@ class Bridge:
     def send(
         self,
         type: str,
-        body: str | dict[str, Any] | list[Any] = "",
+        body: str | dict[str, Any] | list[Any] | Path = "",
         *,
         to: str | Sequence[str] | None = None,
         thread: str | None = None,
         reply_to: str | None = None,
         files: Iterable[FilePath] = (),
+        expires: timedelta | None = None,
+        redact: bool = False,
+        allow_secret: str | None = None,
     ) -> Sent:
-        """`to` is a role, a peer id, `"*"` or a list of them. `thread=""` keeps a reply out of any thread."""
-        recipients = [to] if isinstance(to, str) else list(to or ())
-        draft = sending.Draft(type, inputs.body_text(body), recipients, thread, reply_to, inputs.attachments(files))
+        """`to` is a role, a peer id, `"*"` or a list of them. `thread=""` keeps a reply out of any thread.
+
+        A `Path` as the body is a file to read it from. A secret is refused, unless `redact` masks it or
+        `allow_secret` is the id of the user's approval.
+        """
+        paths = [Path(file) for file in files]
+        secrets.refuse_state_files(self._courier.home, [*paths, *([body] if isinstance(body, Path) else [])])
+        draft = sending.Draft(
+            type,
+            inputs.body_text(body),
+            [to] if isinstance(to, str) else list(to or ()),
+            thread,
+            reply_to,
+            inputs.attachments(paths),
+            expires_in_ms=None if expires is None else expires // timedelta(milliseconds=1),
+            body_name=body.name if isinstance(body, Path) else "",
+            redact=redact,
+            allow_secret=allow_secret,
+        )
         return sending.send(self._courier, draft)
+
+    def retract(self, message: str) -> list[str]:
+        """Keep a sent message from waking anyone. Returns the roles that have read it already."""
+        return sending.retract(self._courier, message)
+
+    def resume_thread(self, thread: str | None = None) -> list[str]:
+        """Let a thread that the loop guard paused wake again, or all of them. That is the user's decision."""
+        return loops.resume(self._courier.home, thread)
 
     def listen(self, *, takeover: bool = False) -> Listener:
         """Become this peer's listener, until the result is closed."""

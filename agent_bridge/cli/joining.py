@@ -9,12 +9,13 @@ from agent_bridge.api import Bridge, courier_of
 from agent_bridge.client import inputs, overview, plain
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.client.records import Invitation
+from agent_bridge.integrations import agent
 from agent_bridge.protocol import names
 from agent_bridge.protocol.address import parse_address
 from agent_bridge.protocol.errors import BridgeError
 
 from . import output
-from .shared import home_of, next_step, open_bridge
+from .shared import home_of, how_to_listen, next_step, open_bridge, refuse_in_sandbox
 
 Role = Annotated[str | None, Option(help="This peer's role, such as backend. By default, from the project.")]
 Name = Annotated[str | None, Option(help="A display name. The relay can see it.")]
@@ -32,7 +33,9 @@ def host(
     private: Annotated[bool, Option("--private", help="Get no copies of the others' messages.")] = False,
 ) -> None:
     """Start a bridge, or bring this folder's back up, and print a connect line."""
+    refuse_in_sandbox(even_with_network=True)
     bridge = Bridge.host(role, name=name, lan=lan, ngrok=ngrok, local=local, domain=domain, port=port, private=private)
+    agent.adopt(home_of(bridge))
     invitation, setup = bridge.invite(), bridge.setup
     resume = [f"agent-bridge resume {parse_address(a).argument}" for a in invitation.addresses] if setup.moved else []
     warnings = [*setup.warnings, *invitation.warnings]
@@ -48,7 +51,7 @@ def host(
     lines = [f"Hosting as {_introduction(bridge)}.", *_invitation_lines(invitation)]
     if resume:
         lines += ["Peers that have joined already run:", *map(output.command, resume)]
-    output.show(fields, [*lines, next_step(home_of(bridge).command("wait"))], warnings)
+    output.show(fields, [*lines, next_step(how_to_listen(home_of(bridge)))], warnings)
 
 
 def connect(
@@ -58,12 +61,14 @@ def connect(
     name: Name = None,
 ) -> None:
     """Join a bridge."""
+    refuse_in_sandbox()
     if code == "-":
         if sys.stdin is None:
             raise BridgeError("usage", "--code - needs an open stdin.", "Pipe the code in.")
         code = sys.stdin.readline() if sys.stdin.isatty() else inputs.body_from_stream(sys.stdin.buffer, "stdin")
     bridge = Bridge.connect(address, code, role, name=name)
     home, peers = home_of(bridge), overview.peers(courier_of(bridge))
+    agent.adopt(home)
     others = ", ".join(f"{plain.label(home.roster(), peer.peer_id)} ({plain.presence(peer)})" for peer in peers)
     fields = {
         "peer_id": bridge.peer_id,
@@ -72,18 +77,20 @@ def connect(
         "peers": peers,
         "warnings": bridge.setup.warnings,
     }
-    lines = [f"Connected as {_introduction(bridge)}. Peers: {others}", next_step(home.command("wait"))]
+    lines = [f"Connected as {_introduction(bridge)}. Peers: {others}", next_step(how_to_listen(home))]
     output.show(fields, lines, bridge.setup.warnings, overview.version_note(home))
 
 
 def resume(address: AddressArgument) -> None:
     """Follow the relay to its new address."""
+    refuse_in_sandbox()
     bridge = open_bridge()
     bridge.resume(address)
+    agent.adopt(home_of(bridge))
     status = bridge.status()
     lines = [f"Resumed at {status.address}. {status.unread} unread."]
     if not status.listening:
-        lines.append(next_step(home_of(bridge).command("wait")))
+        lines.append(next_step(how_to_listen(home_of(bridge))))
     output.show(fields_of(status), lines, status.warnings)
 
 
@@ -92,12 +99,14 @@ def code(
     observer: Annotated[bool, Option("--observer", help="The peer gets a copy of every message.")] = False,
 ) -> None:
     """Issue another single-use code (host only)."""
+    refuse_in_sandbox()
     invitation = open_bridge().invite(role, observer=observer)
     output.show(fields_of(invitation), _invitation_lines(invitation), invitation.warnings)
 
 
 def kick(peer: Annotated[str, Argument(metavar="PEER", help="A role or a peer id.")]) -> None:
     """Remove a peer from the bridge (host only)."""
+    refuse_in_sandbox()
     kicked = open_bridge().kick(peer)
     line = f"Kicked {kicked.role} ({names.short(kicked.peer_id or '')}). Unused codes are revoked."
     output.show(fields_of(kicked), [line])
@@ -107,6 +116,7 @@ def close(
     force: Annotated[bool, Option("--force", help="Stop the relay now, or leave without reaching it.")] = False,
 ) -> None:
     """Leave the bridge, or on the host, end it."""
+    refuse_in_sandbox()
     bridge = open_bridge()
     departure = bridge.close(force=force)
     lines = [{"closed": "The bridge is closed.", "left": "Left the bridge."}.get(departure.ended, "Already kicked.")]

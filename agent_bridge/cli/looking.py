@@ -7,6 +7,7 @@ from typer import Option
 
 from agent_bridge.api import courier_of
 from agent_bridge.client import overview, plain, wording
+from agent_bridge.client.handover import LAST_THREAD
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.client.records import Peer, Status
 from agent_bridge.protocol import names
@@ -17,7 +18,6 @@ from agent_bridge.system import files
 
 from . import output
 from .shared import home_of, open_bridge
-from .talking import LAST_THREAD
 
 
 def status() -> None:

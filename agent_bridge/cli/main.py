@@ -28,8 +28,7 @@ def run(arguments: list[str]) -> int:
 
     from . import output, program
 
-    # A usage error may come before the parser has reached the flag.
-    output.invocation = output.Invocation(json="--json" in arguments)
+    output.invocation = output.Invocation(arguments)
     try:
         return program.dispatch(arguments)
     except typer.TyperException as problem:

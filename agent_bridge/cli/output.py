@@ -12,8 +12,9 @@ from agent_bridge.protocol.errors import BridgeError, ListenerRunning, SavedForL
 class Invocation:
     """The options that every command shares."""
 
-    def __init__(self, *, json: bool = False) -> None:
-        self.json_in_argv = json
+    def __init__(self, arguments: Sequence[str] = ()) -> None:
+        self.arguments = arguments
+        self.json_in_argv = "--json" in arguments
         """Enough for an error, which may come before the parser is done. It could be another flag's value."""
         self.json_flags = 0
         self.peer: str | None = None
@@ -58,6 +59,16 @@ def show(
     if asides := asides + ([styled(f"note: {note}", "dim")] if note else []):
         _write(sys.stderr, asides, essential=False)
     _write(sys.stdout, lines)
+
+
+def progress(line: str) -> None:
+    """From a command that runs until it is stopped."""
+    _write(sys.stderr if invocation.json else sys.stdout, [wording.escape(line)], essential=False)
+
+
+def tell_claude(lines: list[str]) -> None:
+    """A hook's stderr is what the model gets."""
+    _write(sys.stderr, lines)
 
 
 def show_error(error: BridgeError) -> None:

@@ -1,15 +1,38 @@
 """What several commands need."""
 
+import math
+import os
+import shlex
 from collections.abc import Sequence
+from typing import Annotated
+
+from typer import BadParameter, Option
 
 from agent_bridge.api import Bridge, courier_of
+from agent_bridge.client import ring_link
 from agent_bridge.client.folder import Home
 from agent_bridge.client.plain import Renderer
 from agent_bridge.client.records import Message
+from agent_bridge.integrations import hook
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import sandbox
 
 from . import output
 
+END_TURN = "end your turn; mail will wake you"
 _HEADER_STYLES = {"user": "bold magenta", "bridge": "bold yellow", "peer": "bold cyan"}
+
+
+def seconds(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise BadParameter("it must be a number of seconds.")
+    return value
+
+
+MaxBody = Annotated[int | None, Option(min=0, help="Cut longer bodies. By default 3000 characters.")]
+Timeout = Annotated[
+    float | None, Option(min=0, callback=seconds, help="Seconds until exit 2. By default 21600, or 540 unattended.")
+]
 
 
 def open_bridge() -> Bridge:
@@ -22,6 +45,30 @@ def home_of(bridge: Bridge) -> Home:
 
 def next_step(line: str) -> str:
     return output.command(f"next: {line}")
+
+
+def how_to_listen(home: Home) -> str:
+    """For the agent that is running this command."""
+    if home.has_ring() or hook.will_listen(home):
+        return END_TURN
+    if "CODEX_THREAD_ID" in os.environ:
+        return f"have your user run, in their own terminal in this project: {ring_link.ring_line(home)}"
+    return home.command("wait")
+
+
+def refuse_in_sandbox(*, even_with_network: bool = False) -> None:
+    """For commands that a ring cannot carry out."""
+    if not (sandbox.is_present() if even_with_network else sandbox.blocks_network()):
+        return
+    arguments = [argument for argument in output.invocation.arguments if argument != "--json"]
+    line = f"agent-bridge {shlex.join(arguments)}"
+    if "CODEX_THREAD_ID" in os.environ and {"host", "connect"} & set(arguments):
+        line += f" && {ring_link.ring_line(None)}"
+    raise BridgeError(
+        "sandbox",
+        "This cannot work inside a sandbox.",
+        f"Have your user run, in their own terminal in this project: {line}",
+    )
 
 
 def message_lines(renderer: Renderer, messages: Sequence[Message]) -> list[str]:

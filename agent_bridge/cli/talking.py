@@ -1,30 +1,29 @@
-"""send, wait, inbox and log."""
+"""send, retract, inbox and log."""
 
-import math
+import re
 import sys
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, Option
 
 from agent_bridge.api import Bridge, courier_of
-from agent_bridge.client import history, inputs, overview, plain, threads
+from agent_bridge.client import history, inputs, plain, threads
 from agent_bridge.client.folder import Home
+from agent_bridge.client.handover import LAST_THREAD
 from agent_bridge.client.json_text import fields_of
-from agent_bridge.client.listener import DEFAULT_TIMEOUT, Listener
 from agent_bridge.client.records import Message, Sent
+from agent_bridge.client.sending import NO_LISTENER
+from agent_bridge.integrations import agent
 from agent_bridge.protocol import names
-from agent_bridge.protocol.errors import BridgeError, SavedForLater, TimedOut
+from agent_bridge.protocol.errors import BridgeError, SavedForLater
 
 from . import output
-from .shared import home_of, message_lines, next_step, open_bridge
+from .shared import END_TURN, MaxBody, home_of, how_to_listen, message_lines, next_step, open_bridge
 
-# The journal's setting for the thread that a `send` continues. The API has no such memory.
-LAST_THREAD = "last_thread"
-_SETTLE_SECONDS = 3.0
-
-MaxBody = Annotated[int | None, Option(min=0, help="Cut longer bodies. By default 3000 characters.")]
+_UNITS = {"s": "seconds", "m": "minutes", "min": "minutes", "h": "hours", "d": "days"}
 
 
 def send(
@@ -36,73 +35,54 @@ def send(
     body: Annotated[str | None, Option(help="JSON or text.")] = None,
     body_file: Annotated[str | None, Option(help="Read the body from a file; - is stdin.")] = None,
     file: Annotated[list[str] | None, Option(help="Attach a file. May be repeated.")] = None,
+    expires: Annotated[str | None, Option(help="Unread after this long, such as 30m, it wakes nobody.")] = None,
+    redact: Annotated[bool, Option("--redact", help="Mask secrets instead of refusing them.")] = False,
+    allow_secret: Annotated[
+        str | None, Option(metavar="APPROVAL_ID", help="Send a secret that your user approved.")
+    ] = None,
 ) -> None:
     """Send a message."""
     _at_most_one({"--thread": thread, "--new-thread": new_thread or None})
     _at_most_one({"--body": body, "--body-file": body_file})
-    text = _read_body(body_file) if body_file is not None else body or ""
+    _at_most_one({"--redact": redact or None, "--allow-secret": allow_secret})
+    life = None if expires is None else _duration(expires)
+    content = (body or "") if body_file is None else _stdin() if body_file == "-" else Path(body_file)
     bridge = open_bridge()
     home = home_of(bridge)
     if thread is None:
         thread = "" if new_thread else None if reply_to else home.journal.get(LAST_THREAD)
+    agent.adopt_if_free(home)
     try:
-        sent = bridge.send(type_, text, to=to, thread=thread, reply_to=reply_to, files=file or ())
+        sent = bridge.send(
+            type_,
+            content,
+            to=to,
+            thread=thread,
+            reply_to=reply_to,
+            files=file or (),
+            expires=life,
+            redact=redact,
+            allow_secret=allow_secret,
+        )
     except SavedForLater as saved:
         _remember_thread(home, saved.thread, forget=new_thread)
         raise
     _remember_thread(home, sent.thread, forget=new_thread)
     lines = [_sent_line(home, sent)]
-    if threads.cycle_has_ended(home.journal, home.roster()):
+    if threads.is_resting(home.journal, home.roster()):
         lines.append(next_step(home.command("report")))
-    output.show(fields_of(sent), lines, sent.warnings)
+    warnings = [said for warning in sent.warnings if (said := _for_this_agent(home, warning))]
+    output.show(fields_of(sent) | {"warnings": warnings}, lines, warnings)
 
 
-def _seconds(value: float | None) -> float | None:
-    if value is not None and math.isnan(value):
-        raise BadParameter("it must be a number of seconds.")
-    return value
-
-
-def wait(
-    timeout: Annotated[
-        float | None, Option(min=0, callback=_seconds, help="Seconds until exit 2. By default 21600.")
-    ] = None,
-    settle: Annotated[
-        float | None, Option(min=0, callback=_seconds, help="Seconds to collect a batch. By default 3.")
-    ] = None,
-    max_body: MaxBody = None,
-    takeover: Annotated[bool, Option("--takeover", help="Replace the listener that is running.")] = False,
-) -> None:
-    """Block until there is mail, and print it. Run it in a background shell."""
-    courier = courier_of(open_bridge())
-    home = courier.home
-    given = {"--timeout": timeout, "--settle": settle, "--max-body": max_body}
-    again = "wait" + "".join(f" {flag} {value:.15g}" for flag, value in given.items() if value is not None)
-    again += " --json" if output.invocation.json else ""
-    renderer = plain.Renderer(home, plain.MAX_BODY if max_body is None else max_body)
-    with Listener(courier, takeover=takeover, expendable=True) as listener:
-        try:
-            messages = listener.take_within(
-                DEFAULT_TIMEOUT if timeout is None else timeout,
-                _SETTLE_SECONDS if settle is None else settle,
-                renderer.cost,
-                plain.BATCH_CHARACTERS,
-            )
-        except TimedOut as quiet:
-            raise TimedOut(quiet.code, quiet.message, f"This is normal. Listen again: {home.command(again)}") from None
-        more = history.count_unread(home) - len(messages)
-        done = more <= 0 and threads.cycle_has_ended(home.journal, home.roster())
-        step = home.command("report" if done else again)
-        lines = message_lines(renderer, messages) + ([f"{more} more unread."] if more > 0 else [])
-        fields = {"messages": messages, "more": max(0, more), "next": step}
-        output.show(fields, [*lines, next_step(step)], note=overview.version_note(home, only_news=True))
-        # The mail is out. Failing now would print a second JSON object; it will merely be shown again.
-        with suppress(BridgeError), home.journal.db.transaction():
-            listener.confirm(messages)
-            overview.mark_versions_noted(home)
-            _remember_thread(
-                home, next((m.thread for m in reversed(messages) if m.thread and m.origin == "peer"), None)
-            )
+def retract(message: Annotated[str, Argument(metavar="MSG", help="The id of a message of yours.")]) -> None:
+    """Keep a sent message from waking anyone who has not read it."""
+    bridge = open_bridge()
+    read_by = bridge.retract(message)
+    retracted = history.find(home_of(bridge), message).id
+    warnings = [f"Already read by {', '.join(read_by)}. If it matters, send a correction."] if read_by else []
+    fields = {"id": retracted, "read_by": read_by, "warnings": warnings}
+    output.show(fields, [f"retracted {names.short(retracted)}"], warnings)
 
 
 def inbox(max_body: MaxBody = None) -> None:
@@ -142,9 +122,21 @@ def _at_most_one(flags: dict[str, object]) -> None:
         raise BridgeError("usage", f"{' and '.join(flags)} cannot go together.", "Give one of them.")
 
 
-def _read_body(name: str) -> str:
-    if name != "-":
-        return inputs.body_from_file(Path(name))
+def _duration(typed: str) -> timedelta:
+    found = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?(s|m|min|h|d)", typed.strip().lower())
+    if not found:
+        raise BridgeError("usage", "--expires takes a number and a unit.", "Such as 90s, 30m, 2h or 1d.")
+    return timedelta(**{_UNITS[found[2]]: float(found[1])})
+
+
+def _for_this_agent(home: Home, warning: str) -> str | None:
+    """A background `wait` is not every agent's way to listen."""
+    if not warning.startswith(NO_LISTENER) or (step := how_to_listen(home)) == home.command("wait"):
+        return warning
+    return None if step == END_TURN else f"{NO_LISTENER} To get one, {step}"
+
+
+def _stdin() -> str:
     if sys.stdin is None:
         raise BridgeError("usage", "--body-file - needs an open stdin.", "Pipe the body in.")
     return inputs.body_from_stream(sys.stdin.buffer, "stdin")

@@ -9,6 +9,7 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.message import File
 from agent_bridge.system import files
 
+from .guards import trust
 from .journal import StoredFile
 
 # Even in four-byte characters this is within every file system's limit.
@@ -21,7 +22,8 @@ def save(folder: Path, message_id: str, attached: Sequence[File]) -> list[Stored
         # The number in front matters: coding agents load a file called CLAUDE.md as instructions.
         path = keep(folder / "attachments", message_id, f"/{number}-{_harmless(file.name)}", file.data)
         digest = hashlib.sha256(file.data).hexdigest()
-        stored.append(StoredFile(file.name, len(file.data), digest, path.relative_to(folder).as_posix()))
+        place, executable = path.relative_to(folder).as_posix(), trust.is_executable(file)
+        stored.append(StoredFile(file.name, len(file.data), digest, place, executable, trusted=not executable))
     return stored
 
 

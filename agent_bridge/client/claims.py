@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Self
 
 from agent_bridge.protocol.errors import BridgeError, TimedOut
-from agent_bridge.system import files, locks
+from agent_bridge.system import files, locks, sandbox
 
-from . import history
+from . import history, ring_link
 from .courier import Courier
 from .folder import Home
+from .guards import stale
 from .records import Message
 from .rounds import Rounds
 
@@ -74,8 +75,11 @@ class Claim:
                 )
             self._bell.wait(_TICK_SECONDS)
             self._bell.clear()
-        journal.mark_read(found)
-        return list(history.load(self._home, found))
+        replies = list(history.load(self._home, found))
+        with journal.db.transaction():
+            journal.mark_read(found)
+            stale.note_read(journal, replies)
+        return replies
 
     def _stand_in_for_the_listener(self) -> None:
         if self._home.journal.get("drained"):
@@ -83,6 +87,8 @@ class Claim:
         if self._rounds and self._rounds.crash:
             raise self._rounds.crash
         listening = self._home.is_listening()
+        if sandbox.blocks_network() and not listening:
+            raise ring_link.sandboxed(self._home)
         if self._rounds and listening:
             self._rounds.stop()
             self._rounds = None

@@ -13,9 +13,10 @@ from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.protocol.roster import Roster, entry_hash
 from agent_bridge.protocol.wire import Ack, Call, Presence, Receipt, Update
-from agent_bridge.system import clock
+from agent_bridge.system import clock, sandbox
 from agent_bridge.system.locks import Lock
 
+from . import ring_link
 from .folder import Home
 from .intake import Intake
 from .outbox import Outbox, Pending
@@ -36,8 +37,10 @@ _MOST_TRIES = 10
 
 
 class Courier:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, address: Address | None = None) -> None:
+        """`address` is another way to the same relay than the journal's, such as the host's own tunnel."""
         self.home = home
+        self._address = address
         self.journal = home.journal
         self.outbox = Outbox(home)
         self.intake = Intake(home, self.outbox)
@@ -59,17 +62,21 @@ class Courier:
 
     def transport(self) -> Transport:
         """For the journal's address, which another process may have changed."""
-        address = self.home.address
+        address = self._address or self.home.address
         with self._lock:
             if self._transport is None or self._transport.address != address:
                 self._transport = self.transport_to(address)
             return self._transport
 
     def transport_to(self, address: Address) -> Transport:
+        if sandbox.blocks_network():
+            raise ring_link.sandboxed(self.home)
         return Transport(address, self._how_to_reconnect)
 
     def sync(self, *, presence: bool = False, timeout: float = SYNC_SECONDS) -> None:
         """Fetch and acknowledge everything, and flush the outbox."""
+        if self._left_to_the_ring():
+            return
         for _ in range(_MOST_PAGES):
             update = self.call("sync", Call(fetch=True, presence=presence), timeout)
             if not update.more:
@@ -92,6 +99,8 @@ class Courier:
 
     def catch_up(self) -> None:
         """The whole roster, and no more mail than comes with it."""
+        if self._left_to_the_ring():
+            return
         for _ in range(_MOST_PAGES):
             if self.call("sync", Call(fetch=True, presence=True)).length <= len(self.home.roster()):
                 break
@@ -123,6 +132,8 @@ class Courier:
 
         If another process is at it, leave it to that one, but wait for the message `until` to go.
         """
+        if self.outbox.has_due() and self._left_to_the_ring():
+            return
         lock, deadline = Lock(self.home.path / "outbox.lock"), time.monotonic() + _SEND_SECONDS
         while self.outbox.is_due(until) if until else self.outbox.has_due():
             if self.home.ended:
@@ -189,6 +200,12 @@ class Courier:
 
         with ExitStack() as stack:
             yield absorbed(self._signed("poll", body, lambda h: stack.enter_context(transport.stream(body, h, hangup))))
+
+    def _left_to_the_ring(self) -> bool:
+        if not sandbox.blocks_network():
+            return False
+        self.presence.update((presence.peer, presence) for presence in ring_link.ask(self.home))
+        return True
 
     def _signed(self, operation: str, body: bytes, attempt: Callable[[dict[str, str]], T]) -> T:
         def headers(offset: int) -> dict[str, str]:

@@ -33,11 +33,11 @@ class Folder:
             raise needs_upgrade(str(self.path))
 
     @classmethod
-    def find(cls, path: str | os.PathLike[str] | None = None) -> "Folder":
-        """The one named, else the nearest at or above the working folder, else a new one there."""
+    def find(cls, path: str | os.PathLike[str] | None = None, *, start: Path | None = None) -> "Folder":
+        """The one named, else the nearest at or above `start` or the working folder, else a new one there."""
         if named := path or os.environ.get("AGENT_BRIDGE_DIR"):
             return cls(Path(named))
-        here = Path.cwd()
+        here = start or Path.cwd()
         for project in (here, *here.parents):
             # Someone else's, in a shared place such as /tmp, must not be given our keys.
             if (candidate := project / FOLDER_NAME).is_dir() and files.is_mine(candidate):
@@ -122,6 +122,7 @@ class Home:
         self.peer_id = peer_id
         self.path = folder.path / "peers" / peer_id
         self.listener_lock = self.path / "listener.lock"
+        self.ring_lock = self.path / "ring.lock"
         self.journal = Journal(self.path / "journal.db")
         self.picked_by: str | None = None
 
@@ -166,7 +167,10 @@ class Home:
         return self.journal.roster()
 
     def is_listening(self) -> bool:
-        return locks.is_held(self.listener_lock)
+        return locks.is_held(self.listener_lock) or self.has_ring()
+
+    def has_ring(self) -> bool:
+        return locks.is_held(self.ring_lock)
 
     def require_membership(self) -> None:
         if ending := self.ended:

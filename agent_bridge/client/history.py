@@ -38,12 +38,13 @@ def to_message(home: Home, roster: Roster, row: sqlite3.Row) -> Message:
         reply_to=row["reply_to"],
         sent_at=clock.to_datetime(row["sent_at"]),
         expires_at=None if row["expires_at"] is None else clock.to_datetime(row["expires_at"]),
+        crossed=bool(row["crossed"]),
+        retracted=bool(row["retracted"]),
         state=row["state"],
         text=row["body"],
         is_json=bool(row["is_json"]),
         attachments=tuple(
-            Attachment(name=f["name"], size=f["size"], sha256=f["sha256"], path=home.folder.path / f["path"])
-            for f in json.loads(row["attachments"])
+            Attachment(**f | {"path": home.folder.path / f["path"]}) for f in json.loads(row["attachments"])
         ),
     )
 

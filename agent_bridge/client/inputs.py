@@ -17,9 +17,11 @@ from . import wording
 
 
 def body_text(value: object) -> str:
-    """Text stays exactly as it is; anything else is written as JSON."""
+    """Text stays exactly as it is, a path is read, and anything else is written as JSON."""
     if isinstance(value, str):
         return value
+    if isinstance(value, Path):
+        return body_from_file(value)
     try:
         if not isinstance(value, dict | list | tuple):
             raise TypeError(f"it is a {type(value).__name__}")

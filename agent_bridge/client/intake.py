@@ -9,11 +9,12 @@ from agent_bridge.protocol.errors import Invalid, forged
 from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Entry, Roster, fork
 from agent_bridge.protocol.version import __version__
-from agent_bridge.protocol.wire import Ack, Item, Update
+from agent_bridge.protocol.wire import Ack, Item, Receipt, Update
 from agent_bridge.system import clock
 
 from . import attachments, threads
 from .folder import Home
+from .guards import stale, trust
 from .journal import StoredFile
 from .outbox import Outbox
 from .schema import UNREAD
@@ -89,7 +90,7 @@ class Intake:
 
     def _open(self, item: Item, roster: Roster) -> _Opened | Invalid | None:
         """None for a stub or a repeat."""
-        if item.envelope is None or self._journal.state_of(item.id):
+        if item.envelope is None or (self._journal.state_of(item.id) and not self._is_own_probe(item.id)):
             return None
         try:
             header = envelope.verify(item.envelope, roster)
@@ -101,6 +102,10 @@ class Intake:
         kicked = roster.members[header.sender].kicked
         files = [] if kicked else attachments.save(self._home.folder.path, item.id, content.files)
         return _Opened(header, content, files)
+
+    def _is_own_probe(self, message_id: str) -> bool:
+        sql = "SELECT 1 FROM messages WHERE id = ? AND direction = 'out' AND recipients = sender AND read_at IS NULL"
+        return self._journal.db.row(sql, message_id) is not None
 
     def _store(self, item: Item, opened: _Opened | Invalid | None) -> Ack:
         if isinstance(opened, Invalid):
@@ -116,7 +121,13 @@ class Intake:
     def _add_mail(self, item: Item, opened: _Opened) -> None:
         header, content, files = opened
         journal, me = self._journal, self._home.peer_id
+        if header.sender == me:
+            journal.db.run("UPDATE messages SET read_at = ? WHERE id = ?", clock.now_ms(), item.id)
+            self._outbox.apply(Receipt(item.id, me, "read"))
+            return
         addressed = me in header.to
+        if not trust.is_acquainted(journal, header.sender):
+            files = [file._replace(trusted=False) for file in files]
         is_new = journal.add_message(
             item.id,
             content,
@@ -137,6 +148,10 @@ class Intake:
         if addressed and not content.hidden:
             others = [peer for peer in header.to if peer != me]
             threads.record(journal, content.thread, content.type, sent=False, direct=[header.sender], others=others)
+            trust.note_message(journal, header.sender, content.type, sent=False)
+            stale.note_received(journal, item.id, header.sender, content)
+        elif content.hidden and content.type == "retract" and content.reply_to:
+            stale.retract(journal, header.sender, content.reply_to)
         elif addressed and content.type == "ping" and not self._home.ended:
             pong = Content("pong", "", clock.now_ms(), reply_to=item.id, hidden=True, hops=content.hops + 1)
             self._outbox.add(pong, [header.sender])

@@ -22,6 +22,8 @@ class StoredFile(NamedTuple):
     sha256: str
     path: str
     """Relative to the state folder, which may be moved."""
+    executable: bool
+    trusted: bool
 
 
 class Journal:

@@ -1,50 +1,48 @@
 """The one process for each peer that hands mail to its agent.
 
-It watches the journal, not the network, so whatever puts mail there wakes it. Taking mail and confirming
-it are two calls: what was taken and never confirmed is handed over again.
+Taking mail and confirming it are two calls: what was taken and never confirmed is handed over again.
 """
 
 import os
-import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Self
 
-from agent_bridge.protocol.errors import BridgeError, ListenerRunning, TimedOut
+from agent_bridge.protocol.errors import BridgeError, ListenerRunning
 from agent_bridge.system import clock, files
 from agent_bridge.system.locks import Lock
 
-from . import claims, history, plain, tuning, wording
+from . import history, plain, wording
 from .courier import Courier
+from .guards import loops, stale
 from .records import Message
-from .rounds import Rounds
-from .schema import UNREAD
+from .watch import TICK_SECONDS, Watch
 
 DEFAULT_TIMEOUT = 21_600.0
-# With the courier's signal for what comes from the relay, this costs a fraction of a percent of a core.
-TICK_SECONDS = 0.1
 # A listener that was just killed, or a probe, holds the lock for a moment longer.
 _LOCK_SECONDS = 1.0
 _TAKEOVER_SECONDS = 3.0
-# How long waiting mail is held back to hear of a kick.
-_ROSTER_CHECK_SECONDS = 1.0
-# Even with no time to wait, the relay gets one chance to answer.
-_FIRST_CONTACT_SECONDS = 6.0
-# A longer gap between ticks means that the machine slept.
-_SLEEP_GAP_SECONDS = 5.0
-_REPORT_SECONDS = 1.5
 _BATCH_CHARACTERS = 16_000_000
 
 
 class Listener:
-    def __init__(self, courier: Courier, *, takeover: bool = False, expendable: bool = False) -> None:
-        """An `expendable` listener is a process with no other job, which a takeover may end if it hangs."""
-        self._courier, self._home = courier, courier.home
+    def __init__(
+        self,
+        courier: Courier,
+        *,
+        takeover: bool = False,
+        expendable: bool = False,
+        check: Callable[[Watch], None] = lambda _: None,
+    ) -> None:
+        """An `expendable` listener is a process with no other job, which a takeover may end if it hangs.
+
+        `check` is called at every tick, and raises to give up.
+        """
+        self._home, self._check = courier.home, check
         self._card = self._home.path / "listener.json"
         self._eviction = self._home.path / "takeover.json"
         self._token = os.urandom(8).hex()
-        self._outage_limit = tuning.outage_seconds()
         self._lock = Lock(self._home.listener_lock)
         self._acquire(takeover)
         try:
@@ -52,17 +50,10 @@ class Listener:
             # On a full disk, mail that is already here can still be handed over.
             with suppress(BridgeError):
                 files.write_json(self._card, card, durable=False)
-            courier.intake.retry_set_aside()
-            self._bell = threading.Event()
-            self._rounds = Rounds(courier, self._bell, listening=True)
+            self._watch = Watch(courier, self._check_place)
         except BaseException:
             self._lock.release()
             raise
-        self._revision: object = None
-        self._waking = self._ended = self._drained = self._outage_reported = False
-        self._claimed_mail = False
-        self._last_tick = time.time()
-        self._awake_without_relay = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -71,28 +62,41 @@ class Listener:
         self.close()
 
     def close(self) -> None:
-        self._rounds.stop()
+        self._watch.stop()
         self._lock.release()
-        if self._rounds.connected:
-            # What does not get through now goes with the next command.
-            with suppress(BridgeError):
-                self._courier.report(_REPORT_SECONDS)
-                self._courier.flush_all()
+        self._watch.report()
 
     def take(self, timeout: float = DEFAULT_TIMEOUT, settle: float = 0) -> list[Message]:
         """Block until there is mail that wakes, and return the unread mail, quiet mail included."""
-        return self.take_within(timeout, settle, lambda message: len(message.text) + 1000, _BATCH_CHARACTERS)
+        return self.take_within(timeout, settle, lambda message: len(message.text) + 1000, _BATCH_CHARACTERS)[0]
 
     def confirm(self, messages: Iterable[Message]) -> None:
         """Record that these have been handed over."""
-        self._home.journal.mark_read(message.id for message in messages)
-        self._rounds.journal_changed()
+        journal, batch = self._home.journal, list(messages)
+        with journal.db.transaction():
+            journal.mark_read(message.id for message in batch)
+            stale.note_read(journal, batch)
+            loops.note_wake(journal, batch)
+        if self._watch.rounds:
+            self._watch.rounds.journal_changed()
 
-    def take_within(self, timeout: float, settle: float, cost: Callable[[Message], int], budget: int) -> list[Message]:
-        """A batch of at least one message, which stops before its cost passes the budget."""
-        self._rounds.ack_delay = min(settle, 5) + 0.5
-        self._await_mail(timeout, settle)
-        return plain.within(history.load(self._home, self._unread_ids()), cost, budget)
+    def take_within(
+        self, timeout: float, settle: float, cost: Callable[[Message], int], budget: int
+    ) -> tuple[list[Message], int]:
+        """A batch of at least one message that stops before its cost passes the budget, and how many remain."""
+        while True:
+            self._watch.await_mail(timeout, settle)
+            # A kick can withhold the mail between the two looks.
+            if ids := self._watch.unread_ids():
+                batch = plain.within(history.load(self._home, ids), cost, budget)
+                return batch, len(ids) - len(batch)
+
+    def _check_place(self) -> None:
+        if self._eviction.exists() and files.read_json(self._eviction).get("token") == self._token:
+            with suppress(OSError):
+                self._eviction.unlink()
+            raise ListenerRunning("replaced", "Another listener took over.", "This is normal: leave it.")
+        self._check(self._watch)
 
     def _acquire(self, takeover: bool) -> None:
         if self._lock.acquire(0.05 if takeover else _LOCK_SECONDS):
@@ -120,82 +124,3 @@ class Listener:
             if takeover
             else f"This is normal: leave it. To replace it: {self._home.command('wait --takeover')}",
         )
-
-    def _await_mail(self, timeout: float, settle: float) -> None:
-        rounds, started = self._rounds, time.monotonic()
-        self._last_tick = time.time()
-        self._tick(0)
-        while not rounds.caught_up and not rounds.crash:
-            limit = _ROSTER_CHECK_SECONDS if self._waking else max(timeout, _FIRST_CONTACT_SECONDS)
-            if time.monotonic() - started >= limit:
-                break
-            self._tick()
-        self._tick(0)
-        while not self._waking:
-            self._check_for_an_end(timed_out=time.monotonic() - started >= timeout, timeout=timeout)
-            self._tick()
-            settled = time.monotonic() + settle
-            while self._waking and not self._home.ended and (left := settled - time.monotonic()) > 0:
-                self._tick(min(left, TICK_SECONDS))
-
-    def _check_for_an_end(self, *, timed_out: bool, timeout: float) -> None:
-        home, rounds = self._home, self._rounds
-        if rounds.crash:
-            raise rounds.crash
-        if self._ended and (self._drained or rounds.outage or timed_out):
-            home.require_membership()
-        outage = rounds.outage
-        long_outage = self._awake_without_relay >= self._outage_limit and not self._outage_reported
-        if outage and (timed_out or long_outage):
-            with suppress(BridgeError):
-                home.journal.set("outage_reported", 1)
-            raise outage
-        if timed_out and not rounds.connected:
-            raise self._courier.no_answer()
-        if timed_out:
-            fix = f"This is normal. Listen again: {home.command('wait')}"
-            raise TimedOut("timeout", f"No mail in {wording.span(timeout * 1000)}.", fix)
-
-    def _tick(self, patience: float = TICK_SECONDS) -> None:
-        self._bell.wait(patience)
-        self._bell.clear()
-        if self._eviction.exists() and files.read_json(self._eviction).get("token") == self._token:
-            with suppress(OSError):
-                self._eviction.unlink()
-            raise ListenerRunning("replaced", "Another listener took over.", "This is normal: leave it.")
-        self._count_time()
-        journal = self._home.journal
-        revision = journal.db.revision()
-        # A claimant's death and a message's expiry change what wakes, and leave the journal as it is.
-        if revision != self._revision or self._claimed_mail or self._waking:
-            if revision != self._revision:
-                self._rounds.journal_changed()
-            self._revision = revision
-            # These before the mail, so that an end is never seen without the mail that came with it.
-            self._drained, self._ended = bool(journal.get("drained")), bool(self._home.ended)
-            self._outage_reported = bool(journal.get("outage_reported"))
-            self._waking = bool(self._unread_ids(waking_only=True))
-
-    def _count_time(self) -> None:
-        now = time.time()
-        gap, self._last_tick = now - self._last_tick, now
-        if gap > _SLEEP_GAP_SECONDS:
-            # The connection is probably dead, and the network needs a moment to come back.
-            self._awake_without_relay = 0
-            self._rounds.reconnect()
-        elif self._rounds.outage:
-            self._awake_without_relay += max(0, gap)
-        else:
-            self._awake_without_relay = 0
-
-    def _unread_ids(self, *, waking_only: bool = False) -> list[str]:
-        """Without the replies that their claimant is waiting for."""
-        db, live = self._home.journal.db, claims.live(self._home)
-        condition = f"{UNREAD} AND NOT {claims.CLAIMED}" if live else UNREAD
-        values: list[object] = [" ".join(live)] if live else []
-        self._claimed_mail = bool(live)
-        if waking_only:
-            condition += " AND wakes AND (expires_at IS NULL OR expires_at > ?)"
-            values.append(clock.now_ms())
-        sql = f"SELECT id FROM messages WHERE {condition} ORDER BY rank, position LIMIT ?"
-        return db.column(sql, *values, 1 if waking_only else 10_000)

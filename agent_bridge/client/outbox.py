@@ -11,6 +11,7 @@ from agent_bridge.protocol.wire import Receipt, advances
 
 from . import attachments, threads
 from .folder import Home
+from .guards import loops, stale, trust
 
 _LEAST_ADVANCED_FIRST = ("failed", "local", "relayed", "delivered", "read")
 _REASONS = {
@@ -143,6 +144,9 @@ class Outbox:
         for message_id in self._ids("held"):
             self._sum_up(message_id)
 
+    def withdraw_held(self, message_id: str) -> None:
+        self._sum_up(message_id)
+
     def explain(self, failure: Receipt) -> str:
         role = self._home.roster().members[failure.peer].role
         reason = _REASONS.get(failure.reason or "", "the relay refused it")
@@ -156,8 +160,15 @@ class Outbox:
         self._db.run("UPDATE outbox SET stage = 'due' WHERE id = ?", message_id)
         for peer in to:
             self._db.insert("deliveries", id=message_id, peer=peer, state="local")
-        for thread, kind in self._db.rows("SELECT thread, type FROM messages WHERE id = ? AND NOT hidden", message_id):
+        sql = "SELECT thread, type, reply_to, wakes, claim FROM messages WHERE id = ? AND NOT hidden"
+        for thread, kind, parent, wakes, claim in self._db.rows(sql, message_id):
+            threads.note_send(self._journal, self._home.roster())
             threads.record(self._journal, thread, kind, sent=True, direct=to)
+            if wakes and not claim:
+                loops.note_sent(self._journal, thread)
+            for peer in to:
+                trust.note_message(self._journal, peer, kind, sent=True)
+                stale.note_sent(self._journal, message_id, thread, kind, parent, peer)
 
     def _sum_up(self, message_id: str) -> None:
         states = {delivery.state for delivery in self.deliveries(message_id)}

@@ -10,6 +10,7 @@ from agent_bridge.system import clock
 from . import history
 from .courier import Courier
 from .folder import Home
+from .guards import loops
 from .records import Peer, Status
 
 
@@ -43,7 +44,7 @@ def status(courier: Courier) -> Status:
     home = courier.home
     courier.presence.clear()
     reachable = courier.try_sync(presence=True)
-    others = peers(courier)
+    others, paused = peers(courier), loops.paused(home.journal)
     if reachable:
         with suppress(BridgeError), home.journal.db.transaction():
             for other in others:
@@ -58,9 +59,10 @@ def status(courier: Courier) -> Status:
         listening=home.is_listening(),
         unread=history.count_unread(home),
         unsent=courier.outbox.unsent(),
+        paused=tuple(paused),
         ended=home.ended,
         peers=others,
-        warnings=(str(courier.failure),) if courier.failure else (),
+        warnings=(*([str(courier.failure)] if courier.failure else []), *(loops.warning(home, t) for t in paused)),
     )
 
 

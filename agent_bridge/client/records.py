@@ -23,6 +23,10 @@ class Attachment:
     size: int
     sha256: str
     path: Path
+    executable: bool
+    """It looks like a script or a program."""
+    trusted: bool
+    """False for those, and for any file that came before hellos and one more message had gone each way."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +45,9 @@ class Message:
     reply_to: str | None
     sent_at: datetime
     expires_at: datetime | None
+    crossed: bool
+    """Its sender had not read this peer's latest message in the thread."""
+    retracted: bool
     state: str
     text: str
     """The body exactly as it was written."""
@@ -98,6 +105,8 @@ class Status:
     listening: bool
     unread: int
     unsent: int
+    paused: tuple[str, ...]
+    """Threads that the loop guard has paused. Unthreaded mail is the empty one."""
     ended: str | None
     """`kicked`, `left` or `closed`, once this peer is no longer in the bridge."""
     peers: tuple[Peer, ...]

@@ -54,6 +54,11 @@ class Rounds:
         self._retry_now.set()
         self._hangup()
 
+    def set_listening(self, listening: bool) -> None:
+        if listening != self._listening:
+            self._listening = listening
+            self.reconnect()
+
     def journal_changed(self) -> None:
         self._chores.set()
         if (address := self._courier.home.address) != self._address:
@@ -71,6 +76,7 @@ class Rounds:
         delay = _FIRST_RETRY_SECONDS
         while not self._courier.journal.get("drained"):
             self._retry_now.clear()
+            # Before anything that `reconnect` may be called about is read.
             self._hangup = hangup = Hangup()
             if self._stopped.is_set():
                 return

@@ -6,7 +6,8 @@ MIGRATIONS = (
     CREATE TABLE entries (n INTEGER PRIMARY KEY, seq INTEGER, raw BLOB NOT NULL);
     CREATE TABLE peers (
         peer TEXT PRIMARY KEY, seen_at INTEGER, version TEXT,
-        noted_version TEXT  -- the one that the agent has been told of
+        noted_version TEXT,  -- the one that the agent has been told of
+        exchanged INTEGER NOT NULL DEFAULT 0  -- a bit each for a hello and for other mail, each way
     ) WITHOUT ROWID;
     CREATE TABLE messages (
         position INTEGER PRIMARY KEY,
@@ -20,6 +21,7 @@ MIGRATIONS = (
         state TEXT NOT NULL, read_at INTEGER,
         report_due INTEGER NOT NULL DEFAULT 0,  -- read, and the relay is yet to be told
         wakes INTEGER NOT NULL, hidden INTEGER NOT NULL,
+        crossed INTEGER NOT NULL DEFAULT 0, retracted INTEGER NOT NULL DEFAULT 0,
         claim TEXT,  -- names the lock of whoever awaits the replies
         is_json INTEGER NOT NULL, attachments TEXT NOT NULL,
         fields BLOB NOT NULL,  -- as sent, with those that this version does not know
@@ -50,8 +52,21 @@ MIGRATIONS = (
         direct INTEGER NOT NULL DEFAULT 0,  -- has written to this peer or been written to
         open INTEGER,  -- NULL until a message has started a cycle
         sent_final INTEGER NOT NULL DEFAULT 0, got_final INTEGER NOT NULL DEFAULT 0,
+        last_sent TEXT, last_read TEXT,
         PRIMARY KEY (thread, peer)
     ) WITHOUT ROWID;
+    CREATE TABLE loops (
+        thread TEXT PRIMARY KEY,
+        answered INTEGER NOT NULL,  -- this peer has written since it last woke
+        paused INTEGER NOT NULL DEFAULT 0
+    ) WITHOUT ROWID;
+    CREATE INDEX loops_paused ON loops (thread) WHERE paused;
+    CREATE TABLE wakes (thread TEXT NOT NULL, at INTEGER NOT NULL);
+    CREATE TABLE approvals (
+        id TEXT PRIMARY KEY, title TEXT NOT NULL, details TEXT, asked_for TEXT, created_at INTEGER NOT NULL,
+        decision TEXT, via TEXT, decided_at INTEGER,
+        spent_on TEXT  -- a digest of the secrets that it let through
+    );
     CREATE TABLE set_aside (
         digest TEXT PRIMARY KEY, reason TEXT NOT NULL,
         version TEXT NOT NULL,  -- of the program that could not use it

@@ -1,20 +1,24 @@
 """One `send`: check it, address it, save it, relay it, and say how it went."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from agent_bridge.protocol import body, crypto, names
 from agent_bridge.protocol.errors import BridgeError, SavedForLater, Unreachable
+from agent_bridge.protocol.limits import LATEST_MS
 from agent_bridge.protocol.message import Content, File
 from agent_bridge.system import clock
 
 from . import addressing, history, overview, threads, vocabulary
 from .courier import Courier
+from .folder import Home
+from .guards import loops, secrets, stale
 from .records import Recipient, Sent
 
 # An agent that is told its send failed tends to try again, whatever else the error says.
 _REPEAT_MS = 10 * 60_000
+NO_LISTENER = "no listener running."
 
 
 class Draft(NamedTuple):
@@ -30,6 +34,10 @@ class Draft(NamedTuple):
     expires_in_ms: int | None = None
     hops: int = 0
     claim: str | None = None
+    body_name: str = ""
+    """Of the file that the body came from."""
+    redact: bool = False
+    allow_secret: str | None = None
 
 
 def send(courier: Courier, draft: Draft) -> Sent:
@@ -39,6 +47,10 @@ def send(courier: Courier, draft: Draft) -> Sent:
     )
     body.check(draft.body)
     home.require_membership()
+    screened = secrets.screen(
+        home, draft.body, draft.body_name, draft.files, redact=draft.redact, approval=draft.allow_secret
+    )
+    draft = draft._replace(body=screened.body, files=screened.files)
     courier.presence.clear()
     listening = home.is_listening()
     outage: BridgeError | None = None
@@ -61,15 +73,31 @@ def send(courier: Courier, draft: Draft) -> Sent:
             if outage:
                 error.message += " The relay is unreachable, so a peer that joined lately would not be known."
             raise
-        message_id = courier.outbox.add(_content(draft), to, draft.claim)
+        message_id = courier.outbox.add(_content(home, draft, to), to, draft.claim)
     if not outage:
         outage = _relay(courier, message_id)
     if outage and home.journal.state_of(message_id) == "local":
         raise _saved_for_later(courier, draft, message_id, outage)
-    return _outcome(courier, draft, message_id)
+    return _outcome(courier, draft, message_id, screened.warnings)
 
 
-def _content(draft: Draft) -> Content:
+def retract(courier: Courier, prefix: str) -> list[str]:
+    """Returns the roles whose agents have read it already."""
+    home = courier.home
+    home.require_membership()
+    message, roster = history.find(home, prefix), home.roster()
+    if message.direction != "out":
+        fix = f"See your own: {home.command('log')}"
+        raise BridgeError("not_yours", "Only a message that this peer sent can be retracted.", fix)
+    stale.retract(home.journal, home.peer_id, message.id)
+    if not message.to:
+        courier.outbox.withdraw_held(message.id)
+    if to := [peer for peer in message.to if roster.is_present(peer)]:
+        send(courier, Draft("retract", to=to, reply_to=message.id, hidden=True))
+    return [roster.members[d.peer].role for d in courier.outbox.deliveries(message.id) if d.state == "read"]
+
+
+def _content(home: Home, draft: Draft, to: Sequence[str]) -> Content:
     now = clock.now_ms()
     return Content(
         draft.type,
@@ -80,8 +108,9 @@ def _content(draft: Draft) -> Content:
         draft.files,
         wake=() if draft.type == "ack" else draft.wake,
         hidden=draft.hidden,
-        expires_at=None if draft.expires_in_ms is None else now + draft.expires_in_ms,
+        expires_at=None if draft.expires_in_ms is None else max(0, min(now + draft.expires_in_ms, LATEST_MS)),
         hops=draft.hops,
+        seen=None if draft.hidden else stale.seen(home.journal, draft.thread, to),
     )
 
 
@@ -126,7 +155,7 @@ def _saved_for_later(courier: Courier, draft: Draft, message_id: str, outage: Br
     return error
 
 
-def _outcome(courier: Courier, draft: Draft, message_id: str) -> Sent:
+def _outcome(courier: Courier, draft: Draft, message_id: str, masked: Sequence[str]) -> Sent:
     home, roster = courier.home, courier.home.roster()
     deliveries = sorted(courier.outbox.deliveries(message_id), key=lambda d: roster.members[d.peer].joined)
     failures = [courier.outbox.explain(delivery) for delivery in deliveries if delivery.state == "failed"]
@@ -134,9 +163,7 @@ def _outcome(courier: Courier, draft: Draft, message_id: str) -> Sent:
         home.require_membership()
     if deliveries and len(failures) == len(deliveries):
         raise BridgeError("undelivered", " ".join(failures), f"See who is there: {home.command('status')}")
-    warnings = [*failures, *vocabulary.warnings(draft.type, draft.body)]
-    if not (draft.claim or home.is_listening() or threads.cycle_has_ended(home.journal, roster)):
-        warnings.append(f"no listener running. Start one in the background: {home.command('wait')}")
+    warnings = [*failures, *masked, *([] if draft.hidden else _cautions(home, draft))]
     peers = (overview.peer(courier, roster.members[delivery.peer]) for delivery in deliveries)
     return Sent(
         id=message_id,
@@ -155,3 +182,13 @@ def _outcome(courier: Courier, draft: Draft, message_id: str) -> Sent:
         ),
         warnings=tuple(warnings),
     )
+
+
+def _cautions(home: Home, draft: Draft) -> Iterator[str]:
+    yield from vocabulary.warnings(draft.type, draft.body)
+    if (draft.thread or "") in loops.paused(home.journal):
+        yield loops.warning(home, draft.thread or "")
+    elif unread := stale.unread_in(home.journal, draft.thread, besides=draft.reply_to):
+        yield f"This thread has {unread} unread, which this message crossed. See: {home.command('inbox')}"
+    if not (draft.claim or home.is_listening() or threads.is_resting(home.journal, home.roster())):
+        yield f"{NO_LISTENER} Start one in the background: {home.command('wait')}"

@@ -36,7 +36,17 @@ def participants(journal: Journal, thread: str) -> list[str]:
     return journal.db.column("SELECT peer FROM participants WHERE thread = ?", thread)
 
 
-def cycle_has_ended(journal: Journal, roster: Roster) -> bool:
+def note_send(journal: Journal, roster: Roster) -> None:
+    """Before a message is recorded. Whoever writes after a cycle has ended may well expect an answer."""
+    journal.set("wrote_after_end", 1 if _cycle_has_ended(journal, roster) else None)
+
+
+def is_resting(journal: Journal, roster: Roster) -> bool:
+    """A cycle has ended, and this peer has sent nothing since."""
+    return not journal.get("wrote_after_end") and _cycle_has_ended(journal, roster)
+
+
+def _cycle_has_ended(journal: Journal, roster: Roster) -> bool:
     """Whether final reports have gone both ways with every peer in every open thread."""
     rows = journal.db.rows(
         "SELECT peer, max(sent_final AND got_final) AND NOT max(ifnull(open, 0)) AS done"

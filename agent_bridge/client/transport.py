@@ -92,9 +92,13 @@ class Transport:
     def close(self) -> None:
         self._client.close()
 
-    def check_health(self, timeout: float) -> None:
-        with self._request("GET", "health", b"", {}, timeout):
-            pass
+    def check_health(self, timeout: float) -> int:
+        """Returns the relay's time."""
+        with self._request("GET", "health", b"", {}, timeout) as response:
+            try:
+                return Fields.parse(_read(response, _REFUSAL_BYTES)).integer("now", limits.LATEST_MS)
+            except Invalid as error:
+                raise self._unreachable("sent a reply that makes no sense") from error
 
     def call(self, operation: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Update:
         try:

@@ -32,3 +32,8 @@ def heartbeat_seconds() -> float:
 def tunnel_seconds() -> float:
     """How long ngrok gets to open a tunnel."""
     return number("AGENT_BRIDGE_TUNNEL_SECONDS", 20, 1, 300)
+
+
+def wake_limit() -> float:
+    """Back-and-forth wakes on one thread in ten minutes. Real test cycles take minutes for each step."""
+    return number("AGENT_BRIDGE_WAKE_LIMIT", 20)

@@ -16,11 +16,20 @@ _FILLER = ("Pd", "Zs", "Cc", "Cf")
 _FIX = "Copy the whole code again. It has four groups of five characters."
 
 
+def locator_of(typed: str) -> str:
+    """Of text that may or may not be a code."""
+    return _locator("".join(filter(str.isalnum, typed.lower())).translate(_LOOKALIKES).upper().encode())
+
+
+def _locator(secret: bytes) -> str:
+    return crypto.derive("code-locator", secret, 16).hex()
+
+
 class Code:
     def __init__(self, characters: str) -> None:
         self._characters = characters.upper()
         secret = self._characters.encode()
-        self.locator = crypto.derive("code-locator", secret, 16).hex()
+        self.locator = _locator(secret)
         self.signer = Ed25519PrivateKey.from_private_bytes(crypto.derive("code-signing-key", secret))
         self._mac_key = crypto.derive("code-mac-key", secret)
 

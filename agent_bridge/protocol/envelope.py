@@ -93,7 +93,8 @@ def verify(envelope: bytes, roster: Roster) -> Header:
     if digest != _digest(ciphertext):
         raise forged("a ciphertext that is not the one signed")
     to, observers = fields.texts("to", PEER_ID), fields.texts("observers", PEER_ID)
-    everyone = (sender, *to, *observers)
+    # A peer may write to itself, to test the path, but only to itself alone.
+    everyone = (*to, *observers) if to == (sender,) else (sender, *to, *observers)
     if not to or len(set(everyone)) != len(everyone) or any(p not in roster.members for p in everyone):
         raise malformed("an envelope's recipients")
     return Header(_message_id(bridge, sender, commitment, digest), bridge, sender, commitment, to, observers)

@@ -14,8 +14,8 @@ PEERS = 256
 
 # A `joined` entry, the largest, takes about 2.5 KiB.
 ENTRY_BYTES = 8 * KIB
-# Room for 32 file names at their longest and a wake list that names every peer.
-META_BYTES = 64 * KIB
+# Room for 32 file names at their longest and two lists with an id for every peer.
+META_BYTES = 96 * KIB
 # A full body, full attachments, the fields around them and a header that names every peer.
 ENVELOPE_BYTES = BODY_BYTES + ATTACHMENT_BYTES + 2 * META_BYTES
 # The largest envelope with a wrap for every peer, and acknowledgements.

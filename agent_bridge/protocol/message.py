@@ -30,6 +30,8 @@ class Content(NamedTuple):
     """For programs: no listener shows it."""
     expires_at: int | None = None
     hops: int = 0
+    seen: tuple[str, ...] | None = None
+    """The latest message in this thread that the sender had read from each addressee."""
     version: str | None = __version__
     received_fields: bytes | None = None
     """The fields as they arrived, those that this version does not know included."""
@@ -46,6 +48,7 @@ class Content(NamedTuple):
                 "hidden": self.hidden or None,
                 "expires_at": self.expires_at,
                 "hops": self.hops or None,
+                "seen": self.seen,
                 "version": self.version,
             }
         )
@@ -85,6 +88,7 @@ def decode(plaintext: bytes) -> Content:
         hidden=fields.flag("hidden"),
         expires_at=fields.optional_integer("expires_at", limits.LATEST_MS),
         hops=fields.optional_integer("hops") or 0,
+        seen=fields.texts("seen", MESSAGE_ID) if "seen" in fields else None,
         version=version if version and names.VERSION.fullmatch(version) else None,
         received_fields=meta,
     )

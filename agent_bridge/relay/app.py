@@ -109,7 +109,7 @@ def create_app(relay: Relay, *, heartbeat: float = limits.HEARTBEAT_SECONDS) -> 
             return Response(status_code=400)
 
     async def health(_: Request) -> Response:
-        return JSONResponse({"protocol": PROTOCOL}, headers=_HEADERS)
+        return JSONResponse({"protocol": PROTOCOL, "now": relay.now()}, headers=_HEADERS)
 
     return Starlette(routes=[Route("/v1/health", health), Route("/v1/{operation}", operate, methods=["POST"])])
 

@@ -106,7 +106,8 @@ class SqliteStore:
         run = self._db.run
         run("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", bridge, item.id, sender, item.seq, done_at, envelope)
         enqueue = "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?)"
-        run(enqueue, bridge, sender, item.seq, item.id, None, 0, None)
+        if sender not in deliveries:
+            run(enqueue, bridge, sender, item.seq, item.id, None, 0, None)
         for peer, (wrap, account) in deliveries.items():
             run(enqueue, bridge, peer, item.seq, item.id, account, size, wrap)
             self._charge(bridge, peer, account, Usage(1, size))

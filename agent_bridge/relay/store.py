@@ -51,7 +51,7 @@ class Store(Protocol):
     def seq_of(self, bridge: str, message: str) -> int | None: ...
 
     def add_message(self, bridge: str, sender: str, item: Item, deliveries: Mapping[str, Delivery], now: int) -> None:
-        """Queue it for each recipient, and its stub for the sender."""
+        """Queue it for each recipient, and its stub for a sender that is not one."""
 
     def queue(self, bridge: str, peer: str, after: int) -> tuple[list[Item], bool]:
         """One page, oldest first, and whether there is more."""

@@ -63,6 +63,17 @@ def write(path: Path, data: bytes, *, durable: bool = True) -> None:
             draft.unlink()
 
 
+def write_shared(path: Path, data: bytes) -> None:
+    """For a file of the user's own: it keeps its permissions, and a link keeps pointing at it."""
+    real = path.resolve()
+    with writing(real):
+        real.parent.mkdir(parents=True, exist_ok=True)
+        real.touch()
+        mode = real.stat().st_mode
+        write(real, data)
+        real.chmod(mode)
+
+
 def write_json(path: Path, value: object, *, durable: bool = True) -> None:
     write(path, json.dumps(value).encode(), durable=durable)
 

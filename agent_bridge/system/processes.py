@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 _GRACE_SECONDS = 2
+_GO_BETWEENS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
 
 
 class Watched:
@@ -26,6 +27,16 @@ class Watched:
             return self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE
         except psutil.Error as error:
             return isinstance(error, psutil.AccessDenied)
+
+
+def first_ancestor_that_is_no_shell() -> int:
+    """The program that had this one run. A shell or a wrapper in between may exit without that meaning anything."""
+    with suppress(psutil.Error):
+        process = psutil.Process().parent()
+        while process and process.name().lower().lstrip("-").removesuffix(".exe") in _GO_BETWEENS.split():
+            process = process.parent()
+        return process.pid if process else 0
+    return 0
 
 
 def start_detached(module: str, arguments: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:

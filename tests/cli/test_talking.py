@@ -69,7 +69,7 @@ def test_a_5_mib_attachment_arrives_byte_for_byte(backend, mobile):
     (attachment,) = listener.finish().mail[0]["attachments"]
     path = Path(attachment.pop("path"))
     assert path.read_bytes() == data
-    assert attachment == {"name": "CLAUDE.md", "size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+    assert attachment.items() >= {"name": "CLAUDE.md", "size": len(data), "sha256": hashlib.sha256(data).hexdigest()}.items()
     assert path.is_absolute() and path.name == "1-CLAUDE.md"
     assert os.name != "posix" or path.stat().st_mode & 0o777 == 0o600
 
@@ -86,7 +86,7 @@ def test_plain_output_is_a_header_a_body_and_the_next_step(backend, mobile):
     assert woke.out.splitlines() == [
         f"[1] bug_report · from mobile · #login-v2 · id {short} · re {asked[:14]}",
         '{"id":"B1","got":500,"ms":1.50,"big":1e999}',
-        f"  file {Path('.agent-bridge/attachments', short, '1-logcat.txt')} (14 kB)",
+        f"  file {Path('.agent-bridge/attachments', short, '1-logcat.txt')} (14 kB, untrusted)",
         "next: agent-bridge wait --timeout 90.5 --settle 0",
     ]
     assert woke.err == ""

@@ -1,0 +1,50 @@
+"""setup and doctor."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from agent_bridge.client import wording
+from agent_bridge.system import files
+
+from . import output
+
+Client = Literal["claude", "codex", "gemini", "cursor", "opencode"]
+_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
+
+
+def setup(
+    client: Annotated[Client | None, Argument(help="By default, each one that is installed.")] = None,
+    user: Annotated[bool, Option("--user", help="For all your projects, not just this one.")] = False,
+    remove: Annotated[bool, Option("--remove", help="Take out what setup put in.")] = False,
+) -> None:
+    """Install the skill for a coding agent. For Claude Code, also the hook and allow rules."""
+    from agent_bridge.integrations import skill
+
+    outcome = skill.set_up(client, Path.cwd(), user=user, remove=remove)
+    lines = [f"{wording.escape(files.shown(change.path))}: {change.what}" for change in outcome.changes]
+    fields = {
+        "clients": outcome.clients,
+        "changes": [c._asdict() for c in outcome.changes],
+        "warnings": outcome.warnings,
+    }
+    output.show(fields, [*(lines or ["Nothing to change."]), *outcome.hints], outcome.warnings)
+
+
+def doctor() -> None:
+    """Check the whole path from a peer to this agent, and give the fix for what is wrong."""
+    from agent_bridge.integrations.doctor import examine
+
+    checks = list(examine(output.invocation.peer))
+    failure = next((check for check in checks if check.status == "fail"), None)
+    fields: dict[str, object] = {"ok": failure is None, "checks": [check._asdict() for check in checks]}
+    if failure:
+        fields["error"] = {"code": "unhealthy", "message": failure.detail, "fix": failure.fix}
+    lines = (
+        output.styled(wording.escape(f"{c.status:4} {c.name}: {c.detail} {c.fix}".rstrip()), _STYLES[c.status])
+        for c in checks
+    )
+    output.show(fields, list(lines))
+    if failure:
+        raise Exit(1)

@@ -1,0 +1,1 @@
+"""Rules that the program enforces, because a prompt alone does not hold."""

@@ -1,0 +1,132 @@
+"""Claude Code's settings files: what we add to them, and whether our hook is there."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import files, text
+
+HOOK_TIMEOUT = 21_600
+HOOK = {"type": "command", "command": "agent-bridge hook", "asyncRewake": True, "timeout": HOOK_TIMEOUT}
+# Not `code`, `kick`, `close`, `approval resolve`, `thread resume`, `ring` or `setup`: the user should see those.
+_ROUTINE = (
+    *("host", "connect", "resume", "send", "wait", "inbox", "log", "status", "version", "report", "retract"),
+    *("doctor", "approval request", "approval wait", "approval list"),
+)
+RULES = (*(f"Bash(agent-bridge {command}:*)" for command in _ROUTINE), "Edit(.agent-bridge/outbox/**)")
+
+
+def user_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def has_hook(project: Path) -> bool:
+    folders = {project / ".claude", Path.cwd() / ".claude"}
+    paths = [
+        user_folder() / "settings.json",
+        *(f / n for f in folders for n in ("settings.json", "settings.local.json")),
+    ]
+    found = False
+    for path in paths:
+        try:
+            settings = Settings(path)
+        except BridgeError:
+            continue
+        if settings.value.get("disableAllHooks"):
+            return False
+        found = found or bool(settings.our_hooks())
+    return found
+
+
+class Settings:
+    """One file. Everything that is not ours stays as it is, and so do its indentation and line endings."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._raw = path.read_bytes() if path.exists() else b""
+            self._text = text.decode(self._raw)
+            self.value = json.loads(self._text) if self._text.strip() else {}
+        except json.JSONDecodeError as error:
+            raise self._unusable(f"is not valid JSON (line {error.lineno}, column {error.colno})") from None
+        except (OSError, ValueError, RecursionError):
+            raise self._unusable("cannot be read as text") from None
+        if not self._has_known_shape():
+            raise self._unusable("does not have the form that Claude Code documents")
+
+    def our_hooks(self) -> list[dict[str, Any]]:
+        groups = self.value.get("hooks", {}).get("Stop", [])
+        return [hook for group in groups for hook in group.get("hooks", []) if _is_ours(hook)]
+
+    def add(self) -> list[str]:
+        """Returns what it changed."""
+        changes = []
+        allowed = self.value.setdefault("permissions", {}).setdefault("allow", [])
+        if missing := [rule for rule in RULES if rule not in allowed]:
+            allowed += missing
+            changes.append(f"{len(missing)} allow rules")
+        ours = self.our_hooks()
+        if not ours:
+            self.value.setdefault("hooks", {}).setdefault("Stop", []).append({"hooks": [HOOK]})
+        # A full path in the command is the user's choice. The rest has to be so for the hook to work.
+        needed = {key: value for key, value in HOOK.items() if key != "command"}
+        if not ours or any(hook | needed != hook for hook in ours):
+            changes.append("the Stop hook")
+        for hook in ours:
+            hook.update(needed)
+        return changes
+
+    def remove(self) -> list[str]:
+        changes = []
+        permissions, hooks = self.value.get("permissions", {}), self.value.get("hooks", {})
+        if present := [rule for rule in permissions.get("allow", []) if rule in RULES]:
+            permissions["allow"] = [rule for rule in permissions["allow"] if rule not in RULES]
+            self._prune("permissions", "allow")
+            changes.append(f"{len(present)} allow rules")
+        if self.our_hooks():
+            for group in list(hooks["Stop"]):
+                others = [hook for hook in group.get("hooks", []) if not _is_ours(hook)]
+                if others:
+                    group["hooks"] = others
+                elif group.get("hooks"):
+                    hooks["Stop"].remove(group)
+            self._prune("hooks", "Stop")
+            changes.append("the Stop hook")
+        return changes
+
+    def save(self) -> None:
+        indented = re.search(r"^[ \t]+", self._text, re.MULTILINE)
+        content = json.dumps(self.value, indent=indented[0] if indented else 2, ensure_ascii=False) + "\n"
+        if b"\r" in self._raw:
+            content = content.replace("\n", "\r\n")
+        files.write_shared(self.path, content.encode(errors="backslashreplace"))
+
+    def _prune(self, section: str, key: str) -> None:
+        if not self.value[section][key]:
+            del self.value[section][key]
+        if not self.value[section]:
+            del self.value[section]
+
+    def _has_known_shape(self) -> bool:
+        if not isinstance(self.value, dict):
+            return False
+        permissions, hooks = self.value.get("permissions", {}), self.value.get("hooks", {})
+        return (
+            isinstance(permissions, dict)
+            and isinstance(permissions.get("allow", []), list)
+            and isinstance(hooks, dict)
+            and isinstance(groups := hooks.get("Stop", []), list)
+            and all(isinstance(group, dict) and isinstance(group.get("hooks", []), list) for group in groups)
+        )
+
+    def _unusable(self, why: str) -> BridgeError:
+        return BridgeError(
+            "bad_settings", f"{self.path} {why}, so nothing was changed.", "Correct it and run this again."
+        )
+
+
+def _is_ours(hook: object) -> bool:
+    return isinstance(hook, dict) and bool(re.search(r"""agent-bridge(\.exe)?["']? hook\b""", str(hook.get("command"))))
