@@ -148,11 +148,13 @@ class Bridge:
         expires: timedelta | None = None,
         redact: bool = False,
         allow_secret: str | None = None,
+        default_thread: str | None = None,
     ) -> Sent:
         """`to` is a role, a peer id, `"*"` or a list of them. `thread=""` keeps a reply out of any thread.
 
         A `Path` as the body is a file to read it from. A secret is refused, unless `redact` masks it or
-        `allow_secret` is the id of the user's approval.
+        `allow_secret` is the id of the user's approval. `default_thread` is for a caller that remembers the
+        thread: unlike `thread`, it plays no part in recognising the repeat of a send that was saved for later.
         """
         paths = [Path(file) for file in files]
         secrets.refuse_state_files(self._courier.home, [*paths, *([body] if isinstance(body, Path) else [])])
@@ -164,6 +166,7 @@ class Bridge:
             reply_to,
             inputs.attachments(paths),
             expires_in_ms=None if expires is None else expires // timedelta(milliseconds=1),
+            default_thread=default_thread,
             body_name=body.name if isinstance(body, Path) else "",
             redact=redact,
             allow_secret=allow_secret,

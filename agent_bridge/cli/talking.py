@@ -49,15 +49,14 @@ def send(
     content = (body or "") if body_file is None else _stdin() if body_file == "-" else Path(body_file)
     bridge = open_bridge()
     home = home_of(bridge)
-    if thread is None:
-        thread = "" if new_thread else None if reply_to else home.journal.get(LAST_THREAD)
     agent.adopt_if_free(home)
     try:
         sent = bridge.send(
             type_,
             content,
             to=to,
-            thread=thread,
+            thread="" if new_thread else thread,
+            default_thread=home.journal.get(LAST_THREAD),
             reply_to=reply_to,
             files=file or (),
             expires=life,

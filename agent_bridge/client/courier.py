@@ -34,6 +34,9 @@ _LAZY_ACKS = 100
 # Bounds every loop that a hostile relay could otherwise keep going.
 _MOST_PAGES = 2000
 _MOST_TRIES = 10
+# No proxy balks at less than this.
+_LARGE_BYTES = 64 * limits.KIB
+_LARGE_TRIES = 3
 
 
 class Courier:
@@ -94,6 +97,8 @@ class Courier:
             self.sync(presence=presence, timeout=GLANCE_SECONDS)
         except BridgeError as error:
             self.failure = None if self.home.ended else error
+            if isinstance(error, Unreachable) and self.home.relay_has_stopped():
+                self.outbox.abandon_relayed()
             return False
         return True
 
@@ -267,9 +272,9 @@ class Courier:
             tries[pending.sealed.id] = tries.get(pending.sealed.id, 0) + 1
             if tries[pending.sealed.id] > _MOST_TRIES:
                 raise self._stubborn("a message")
-            self._send(pending)
+            self._send(pending, tries[pending.sealed.id])
 
-    def _send(self, pending: Pending) -> None:
+    def _send(self, pending: Pending, attempt: int) -> None:
         """It stays due if the roster has moved on, and the next try addresses it afresh."""
         message_id, roster = pending.sealed.id, self.home.roster()
         to = [peer for peer in pending.to if roster.is_present(peer)]
@@ -281,10 +286,16 @@ class Courier:
         try:
             self.call("send", Call(envelope=sealed, wraps=wraps), _SEND_SECONDS, sent=message_id)
         except Unreachable as error:
-            # It would be refused for ever, and hold up everything behind it.
-            if error.code not in ("proxy_limit", "too_large", "malformed", "needs_upgrade"):
+            # What would be refused for ever must not hold up everything behind it.
+            if error.code in ("proxy_limit", "too_large", "malformed", "needs_upgrade"):
+                self.outbox.fail(message_id, error.code)
+            elif isinstance(error, Refused) or len(sealed) < _LARGE_BYTES:
                 raise
-            self.outbox.fail(message_id, error.code)
+            else:
+                # Some proxies hang up on a large request. If a small one fails too, this is a plain outage.
+                self.catch_up()
+                if attempt >= _LARGE_TRIES and self.outbox.is_due(message_id):
+                    self.outbox.fail(message_id, "upload_breaks")
 
     def no_answer(self) -> Unreachable:
         text = f"The relay at {self.home.address} is unreachable (no answer in time)."

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from agent_bridge.protocol import names
+from agent_bridge.protocol import limits, names
 from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.encoding import PEER_ID, base64, from_base64
 from agent_bridge.protocol.errors import BridgeError, Ended, Invalid, needs_upgrade
 from agent_bridge.protocol.keys import SECRET_BYTES, Identity
 from agent_bridge.protocol.roster import Roster
-from agent_bridge.system import files, locks
+from agent_bridge.system import clock, files, locks
 from agent_bridge.system.resources import resource
 
 from .journal import Journal
@@ -172,9 +172,19 @@ class Home:
     def has_ring(self) -> bool:
         return locks.is_held(self.ring_lock)
 
+    def relay_has_stopped(self) -> bool:
+        """A closed bridge's relay waits only so long for peers to fetch their mail."""
+        return self.ended == "closed" and clock.now_ms() - (self.journal.get("ended_at") or 0) > limits.DRAIN_MS
+
     def require_membership(self) -> None:
-        if ending := self.ended:
-            raise Ended(ending, _ENDINGS[ending], f"Do not listen again. The history is in: {self.command('log')}")
+        if not (ending := self.ended):
+            return
+        cause = _ENDINGS[ending]
+        if ending == "closed" and not self.journal.get("drained"):
+            cause += " Its relay did not hand over what remained, so mail may have been missed."
+        if unfetched := self.journal.db.value("SELECT count(*) FROM outbox WHERE stage = 'relayed'"):
+            cause += f" {unfetched} of your messages had not been fetched."
+        raise Ended(ending, cause, f"Do not listen again. The history is in: {self.command('log')}")
 
     def handle(self, among: list["Home"]) -> str:
         """What `--as` needs in order to mean this peer."""

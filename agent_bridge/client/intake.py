@@ -51,7 +51,9 @@ class Intake:
                 self._outbox.send_all_again()
             self._note_dropped(update.dropped)
             # A closed bridge may still hold mail for this peer. The relay holds none for one that has gone.
-            if self._home.ended and (self._home.ended != "closed" or (fetched and not update.more)):
+            # Another thread may have heard of the close since this update was made, so it has to cover that too.
+            is_last = fetched and not update.more and update.length >= len(journal.roster())
+            if self._home.ended and (self._home.ended != "closed" or is_last):
                 self.finish(self._home.ended)
         return acks
 
@@ -192,6 +194,7 @@ class Intake:
             journal.set("joined_at", clock.now_ms())
         elif subject.id == me or entry.kind == "closed":
             journal.set("ended", roster.ending(me))
+            journal.set("ended_at", clock.now_ms())
             text = "The host closed the bridge." if entry.kind == "closed" else f"{who} {_verb(entry)}."
             journal.add_notice(entry.hash, _NOTICES[entry.kind], text, wakes=False, seq=seq, read=True)
         elif entry.kind == "joined":

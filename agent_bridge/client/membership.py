@@ -1,7 +1,7 @@
 """Changing who is in the bridge, and following its relay to a new address."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 
 from agent_bridge.protocol import codes, entries, names
 from agent_bridge.protocol.address import Address
@@ -64,6 +64,9 @@ def leave(courier: Courier, *, force: bool) -> Departure:
             courier.flush_all()
             courier.append(write)
             courier.wind_up()
+        elif home.ended == "closed":
+            with suppress(Unreachable):
+                courier.sync(presence=True, timeout=GLANCE_SECONDS)
     except (Unreachable, Invalid) as error:
         if not force:
             fix = f"{error.fix} Or go without telling anyone: {home.command('close --force')}"

@@ -19,6 +19,7 @@ _REASONS = {
     "queue_full": "its queue at the relay is at its limit (50,000 messages or 1 GiB, a quarter from one sender)",
     "unreadable": "the envelope would not open",
     "ended": "this peer is no longer in the bridge",
+    "upload_breaks": "the connection breaks whenever a request is this large, though smaller ones get through",
     "proxy_limit": "a proxy in front of the relay refuses a request this large (in nginx, client_max_body_size)",
 }
 
@@ -143,6 +144,12 @@ class Outbox:
             self.fail(message_id, "ended")
         for message_id in self._ids("held"):
             self._sum_up(message_id)
+
+    def abandon_relayed(self) -> None:
+        """For a closed bridge whose relay has stopped. Nobody is listening any more, so there is no notice."""
+        for message_id in self._ids("relayed"):
+            self.watched.add(message_id)
+            self.fail(message_id, "ended")
 
     def withdraw_held(self, message_id: str) -> None:
         self._sum_up(message_id)

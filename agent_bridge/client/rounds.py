@@ -15,7 +15,8 @@ _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = {"nearby": 2.0, "far": 20.0}
 # A poll that lasted this long was sound, so its end is no reason to back off further.
 _STEADY_SECONDS = 5
-_CHORE_RETRY_SECONDS = 5
+_FIRST_CHORE_RETRY_SECONDS = 1.0
+_LONGEST_CHORE_RETRY_SECONDS = 300.0
 
 
 class Rounds:
@@ -105,7 +106,7 @@ class Rounds:
 
     def _work(self) -> None:
         report_at: float | None = None
-        retry_at = 0.0
+        retry_at, delay = 0.0, _FIRST_CHORE_RETRY_SECONDS
         while True:
             wake_at = max(retry_at, report_at or 0)
             self._chores.wait(max(0, wake_at - time.monotonic()) if wake_at else None)
@@ -116,9 +117,10 @@ class Rounds:
                 report_at, retry_at = None, 0.0
             elif time.monotonic() >= retry_at:
                 try:
-                    report_at, retry_at = self._do_chores(report_at), 0.0
+                    report_at, retry_at, delay = self._do_chores(report_at), 0.0, _FIRST_CHORE_RETRY_SECONDS
                 except Unreachable:
-                    retry_at = time.monotonic() + _CHORE_RETRY_SECONDS
+                    retry_at = time.monotonic() + delay * random.uniform(0.5, 1)
+                    delay = min(2 * delay, _LONGEST_CHORE_RETRY_SECONDS)
 
     def _do_chores(self, report_at: float | None) -> float | None:
         """Returns when to report, if that is still to do."""

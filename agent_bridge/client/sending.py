@@ -34,6 +34,8 @@ class Draft(NamedTuple):
     expires_in_ms: int | None = None
     hops: int = 0
     claim: str | None = None
+    default_thread: str | None = None
+    """For when `thread` and `reply_to` are both None."""
     body_name: str = ""
     """Of the file that the body came from."""
     redact: bool = False
@@ -63,9 +65,14 @@ def send(courier: Courier, draft: Draft) -> Sent:
         home.require_membership()
 
     parent = history.find(home, draft.reply_to) if draft.reply_to else None
-    thread = parent.thread if parent and draft.thread is None else draft.thread or None
-    draft = draft._replace(thread=thread, reply_to=parent.id if parent else None)
-    message_id = _stalled(courier, draft)
+    draft = draft._replace(reply_to=parent.id if parent else None)
+    # As it was asked for: the default thread may change between a send and its repeat.
+    asked = draft._replace(default_thread=None)
+    default = parent.thread if parent else draft.default_thread and names.slug(draft.default_thread, "thread")
+    thread = (default if draft.thread is None else draft.thread) or None
+    if message_id := _stalled(courier, asked):
+        thread = home.journal.db.value("SELECT thread FROM messages WHERE id = ?", message_id)
+    draft = draft._replace(thread=thread)
     if message_id is None:
         try:
             to = addressing.recipients(home, draft.to, thread, parent)
@@ -77,7 +84,7 @@ def send(courier: Courier, draft: Draft) -> Sent:
     if not outage:
         outage = _relay(courier, message_id)
     if outage and home.journal.state_of(message_id) == "local":
-        raise _saved_for_later(courier, draft, message_id, outage)
+        raise _saved_for_later(courier, asked, message_id, outage)
     return _outcome(courier, draft, message_id, screened.warnings)
 
 
@@ -151,7 +158,7 @@ def _saved_for_later(courier: Courier, draft: Draft, message_id: str, outage: Br
     how = "" if courier.home.is_listening() else f" once `{courier.home.command('wait')}` or any command reaches it"
     saved = f"{names.short(message_id)} is saved and will go by itself{how}; do not send it again."
     error = SavedForLater(outage.code, f"{outage.message} {saved}", outage.fix)
-    error.id, error.thread = message_id, draft.thread
+    error.id, error.thread = message_id, db.value("SELECT thread FROM messages WHERE id = ?", message_id)
     return error
 
 

@@ -111,8 +111,10 @@ class Transport:
 
     @contextmanager
     def stream(self, body: bytes, headers: Mapping[str, str], hangup: Hangup) -> Iterator[Iterator[Update]]:
-        # Two heartbeats may go missing before the connection counts as dead.
-        with self._request("POST", "poll", body, headers, 2.5 * limits.HEARTBEAT_SECONDS) as response:
+        # A relay answers at once, and until it has, there is no socket for `hangup` to close.
+        with self._request("POST", "poll", body, headers, _CONNECT_SECONDS) as response:
+            # From here on, two heartbeats may go missing before the connection counts as dead.
+            response.request.extensions["timeout"]["read"] = 2.5 * limits.HEARTBEAT_SECONDS
             hangup.attach(response.extensions["network_stream"].get_extra_info("socket"))
             try:
                 yield self._updates(response)

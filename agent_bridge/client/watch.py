@@ -103,7 +103,10 @@ class Watch:
         return self._select("1", most=_MOST_IN_A_BATCH)
 
     def _first_waking(self) -> str | None:
-        waking, now = "wakes AND (expires_at IS NULL OR expires_at > ?)", clock.now_ms()
+        # After a close there is no later batch for quiet mail to come with.
+        last_chance = self._drained and self._home.ended == "closed" and not self._home.is_host
+        wakes = "(wakes OR origin = 'peer' AND NOT retracted)" if last_chance else "wakes"
+        waking, now = f"{wakes} AND (expires_at IS NULL OR expires_at > ?)", clock.now_ms()
         if not self._select(waking, now):
             return None
         for thread in loops.at_limit(self._home.journal, self._wake_limit):
@@ -137,7 +140,7 @@ class Watch:
         if rounds and rounds.crash:
             raise rounds.crash
         outage = rounds.outage if rounds else None
-        if self._ended and (self._drained or outage or timed_out):
+        if self._ended and (self._drained or (outage and home.relay_has_stopped())):
             home.require_membership()
         long_outage = self._awake_without_relay >= self._outage_limit and not self._outage_reported
         if outage and (timed_out or long_outage):
@@ -150,7 +153,7 @@ class Watch:
             # Silence means no mail only if the relay can be reached.
             self._courier.sync(timeout=GLANCE_SECONDS)
             self.tick(0)
-            if not self.waking:
+            if self._drained and not self.waking:
                 home.require_membership()
         if timed_out_after is not None and not self.waking:
             fix = f"This is normal. Listen again: {home.command('wait')}"

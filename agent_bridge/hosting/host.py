@@ -112,6 +112,7 @@ def close(courier: Courier, *, force: bool) -> Departure:
         departure = membership.leave(courier, force=force)
         if force and _current_host(home.folder) is None:
             supervisor.stop(control)
+            courier.outbox.abandon_relayed()
             if not home.roster().closed:
                 # The relay was not told, and would otherwise keep this bridge open when it next starts.
                 _close_in_storage(control, home)

@@ -14,6 +14,7 @@ _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 _NOT_BRACKETS = re.compile(rf'{_STRING}|[^"\[\]{{}}]+', re.DOTALL)
 _STRING_OR_SPACE = re.compile(rf"({_STRING})|[ \t\r\n]+", re.DOTALL)
 _STRING_OR_CONSTANT = re.compile(rf"{_STRING}|(NaN|Infinity)", re.DOTALL)
+_TOO_DEEP = "it is nested too deeply"
 
 
 def too_large() -> Invalid:
@@ -30,7 +31,8 @@ def check(text: str) -> None:
         raise Invalid("bad_encoding", "The body is not valid Unicode.", "Pass it in UTF-8, or by --body-file.")
     if len(text.encode()) > limits.BODY_BYTES:
         raise too_large()
-    if looks_like_json(text) and _depth(text) > limits.JSON_DEPTH:
+    # A log with colour codes has any number of open brackets, and is not JSON.
+    if looks_like_json(text) and _depth(text) > limits.JSON_DEPTH and syntax_error(text) in (None, _TOO_DEEP):
         raise too_deep()
 
 
@@ -62,7 +64,7 @@ def syntax_error(text: str) -> str | None:
     except json.JSONDecodeError as error:
         return f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
     except RecursionError:
-        return "it is nested too deeply"
+        return _TOO_DEEP
     return None
 
 

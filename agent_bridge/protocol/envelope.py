@@ -75,7 +75,7 @@ def head_of(envelope: bytes) -> str:
 
 def verify(envelope: bytes, roster: Roster) -> Header:
     """Everything that can be checked without the key. The relay does this too."""
-    signed, signature, ciphertext = _parts(envelope)
+    signed, signature, *rest = _parts(envelope)
     fields = Fields.parse(signed)
     bridge, sender = fields.text("bridge", HASH), fields.text("sender", PEER_ID)
     member = roster.members.get(sender)
@@ -84,13 +84,15 @@ def verify(envelope: bytes, roster: Roster) -> Header:
     crypto.verify(member.keys.sign, signature, "envelope", signed)
     if fields.integer("v") != PROTOCOL:
         raise needs_upgrade("An envelope")
+    if len(rest) != 1:
+        raise malformed("an envelope has three parts")
     head = roster.numbers.get(fields.text("head", HASH))
     if head is None:
         raise forged("an envelope sealed on a different roster")
     if head < member.joined or (member.gone is not None and head >= member.gone):
         raise forged("an envelope from someone who was not a peer")
     commitment, digest = fields.text("commitment", HASH), fields.text("digest", HASH)
-    if digest != _digest(ciphertext):
+    if digest != _digest(rest[0]):
         raise forged("a ciphertext that is not the one signed")
     to, observers = fields.texts("to", PEER_ID), fields.texts("observers", PEER_ID)
     # A peer may write to itself, to test the path, but only to itself alone.
@@ -117,8 +119,8 @@ def unseal(envelope: bytes, header: Header, wrap: bytes, recipient: Identity) ->
 
 
 def _parts(envelope: bytes) -> list[bytes]:
-    if len(envelope) > limits.ENVELOPE_BYTES or len(parts := unpack(envelope)) != 3:
-        raise malformed("an envelope has three parts and fits the size limit")
+    if len(envelope) > limits.ENVELOPE_BYTES or len(parts := unpack(envelope)) < 2:
+        raise malformed("an envelope is over the size limit, or has no signature")
     return parts
 
 

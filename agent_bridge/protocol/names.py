@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 
 from . import limits
 from .encoding import is_unicode
@@ -23,6 +24,9 @@ def slug(typed: str, what: str) -> str:
         return typed
     plain = "".join(c for c in unicodedata.normalize("NFKD", typed) if not unicodedata.combining(c))
     folded = re.sub(r"[^a-z0-9._]+", "-", plain.casefold()).strip("-")
+    if folded and any(c.isalpha() and not c.isascii() for c in plain.casefold()):
+        # Or two names that differ only in letters of another script would become one.
+        folded += f"-{zlib.crc32(plain.casefold().encode(errors='replace')) & 0xFFFF:04x}"
     if not SLUG.fullmatch(folded):
         raise Invalid(
             f"bad_{what}",

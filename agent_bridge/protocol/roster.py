@@ -14,6 +14,9 @@ from .errors import Invalid, forged, malformed, needs_upgrade
 from .keys import KEM_PUBLIC_BYTES, PublicKeys
 
 _HOST_ONLY = ("invited", "revoked", "kicked", "closed")
+_KINDS = ("created", "joined", "left", *_HOST_ONLY)
+# Entries are kept for ever and read by every command, so a peer may not add them without end.
+_MOST_EXTRAS = 32
 NEW_CODE = "Ask the host for a new one: agent-bridge code"
 
 
@@ -30,6 +33,8 @@ class Member(NamedTuple):
     gone: int | None = None
     """The number of the entry that took it out."""
     kicked: bool = False
+    extras: int = 0
+    """How many entries of unknown kinds it has written."""
 
 
 class Invite(NamedTuple):
@@ -67,7 +72,7 @@ def fork() -> Invalid:
     return Invalid(
         "roster_fork",
         "The relay's roster differs from the one that this peer has verified, so it cannot be trusted.",
-        "Tell your user. Leave with `agent-bridge close --force` and pair again.",
+        "Tell your user. They can leave this bridge with `close --force`, and pair again.",
     )
 
 
@@ -170,6 +175,9 @@ class Roster:
             return self
         if entry.n != len(self) or entry.previous != (self.head if self else None):
             raise fork()
+        # Before every other rule, since what it needs may be a change to any of them.
+        if entry.fields.texts("needs"):
+            raise needs_upgrade("This bridge's roster")
         if (entry.kind == "created") != (entry.n == 0):
             raise malformed("a roster starts with one `created` entry")
         if len(entry.signatures) != (2 if entry.kind == "joined" else 1):
@@ -185,8 +193,10 @@ class Roster:
             raise malformed("a locator that is in use")
         elif entry.kind in ("left", "kicked") and (entry.subject == self.host or not self.is_present(entry.subject)):
             raise malformed(f"a `{entry.kind}` entry for the host or for no peer")
-        if entry.fields.texts("needs"):
-            raise needs_upgrade("This bridge's roster")
+        elif (
+            entry.kind not in _KINDS and entry.author != self.host and self.members[entry.author].extras >= _MOST_EXTRAS
+        ):
+            raise malformed("too many entries of unknown kinds from one peer")
         roster = self._copy()
         roster._record(entry)
         return roster
@@ -260,6 +270,9 @@ class Roster:
                 self.members[member.id] = member._replace(gone=entry.n, kicked=entry.kind == "kicked")
             case "closed":
                 self.closed = True
+            case _:
+                author = self.members[entry.author]
+                self.members[author.id] = author._replace(extras=author.extras + 1)
         if entry.kind in ("kicked", "closed"):
             # In the same entry, so that a kicked peer has no moment in which to use a code it has seen.
             self._revoke(list(self.invites))

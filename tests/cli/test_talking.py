@@ -69,7 +69,10 @@ def test_a_5_mib_attachment_arrives_byte_for_byte(backend, mobile):
     (attachment,) = listener.finish().mail[0]["attachments"]
     path = Path(attachment.pop("path"))
     assert path.read_bytes() == data
-    assert attachment.items() >= {"name": "CLAUDE.md", "size": len(data), "sha256": hashlib.sha256(data).hexdigest()}.items()
+    assert (
+        attachment.items()
+        >= {"name": "CLAUDE.md", "size": len(data), "sha256": hashlib.sha256(data).hexdigest()}.items()
+    )
     assert path.is_absolute() and path.name == "1-CLAUDE.md"
     assert os.name != "posix" or path.stat().st_mode & 0o777 == 0o600
 

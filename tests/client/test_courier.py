@@ -1,17 +1,19 @@
 """Restored relays, wrong clocks, backlogs, claims and messages from the future."""
 
 import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
 
 import pytest
 
-from agent_bridge import TimedOut
+from agent_bridge import BridgeError, TimedOut
 from agent_bridge.client import claims, courier, intake, sending
 from agent_bridge.protocol import entries, message
 from agent_bridge.protocol.encoding import dump
 from agent_bridge.protocol.message import Content
+from agent_bridge.protocol.wire import Call
 from agent_bridge.system import clock
 from tests.support.projects import until
 
@@ -119,7 +121,9 @@ def test_a_claimant_gets_the_addressees_replies_and_the_listener_the_rest(backen
     with backend.api().listen() as listener, claims.Claim(asker) as claim:
         asked = sending.send(asker, sending.Draft("question", "?", ["mobile"], claim=claim.token)).id
         mobile.api().send("answer", "from the addressee", reply_to=asked)
-        sending.send(frontend.courier, sending.Draft("answer", "from another", ["backend"]))
+        bystander = frontend.courier
+        bystander.outbox.add(Content("answer", "from another", clock.now_ms(), reply_to=asked), [backend.peer_id])
+        bystander.flush()
         assert texts(listener.take(30)) == ["from another"]
         assert texts(claim.replies(30)) == ["from the addressee"]
 
@@ -176,3 +180,65 @@ def test_an_observer_is_told_once_of_dropped_copies(backend, mobile, proxy):
     proxy.rewrite = lambda _, update: update._replace(dropped=7)
     mobile.api().inbox()
     assert [(m.type, "7 oldest" in m.text) for m in mobile.api().inbox()] == [("copies_dropped", True)]
+
+
+def test_an_update_from_before_the_close_does_not_end_the_fetching(backend, mobile):
+    slow = mobile.courier
+    backend.api().send("fix_ready", "first")
+    early = slow.ask(slow.transport(), "sync", Call(len(slow.home.roster()), fetch=True))
+    backend.api().send("final_report", "last")
+    backend.api().close()
+    slow.call("sync", Call())
+    slow.intake.absorb(early, fetched=True)
+    assert mobile.wait().bodies + mobile.run("inbox", "--json").bodies == ["first", "last"]
+
+
+def test_wait_does_not_exit_5_while_the_relay_may_still_hold_mail(backend, mobile, proxy):
+    backend.api().send("ack", "last words")
+    backend.api().close()
+    mobile.courier.call("sync", Call())
+    proxy.answer = lambda _: (502, {}, b"")
+    mobile.wait(timeout=0, expect=3)
+    mobile.rows("UPDATE settings SET value = value - 16 * 60000 WHERE key = 'ended_at'")
+    assert "may have been missed" in mobile.wait(expect=5).error["message"]
+    proxy.answer = lambda _: None
+    assert mobile.wait().bodies == ["last words"]
+    mobile.wait(expect=5)
+
+
+def test_mail_that_a_stopped_relay_strands_is_reported_to_its_sender(backend, mobile, frontend):
+    mobile.api().send("bug_report", "stranded", to="frontend")
+    backend.api().close()
+    assert "1 of your messages had not been fetched" in mobile.wait(expect=5).error["message"]
+    assert [peer.role for peer in backend.api().close(force=True).waiting] == ["frontend"]
+    mobile.rows("UPDATE settings SET value = value - 16 * 60000 WHERE key = 'ended_at'")
+    assert [m.state for m in mobile.api().log() if m.text == "stranded"] == ["failed"]
+
+
+def test_an_upload_that_always_breaks_fails_alone(backend, mobile, proxy):
+    proxy.answer = lambda request: len(request.body) > 100_000 and (504, {}, b"")
+    with pytest.raises(BridgeError, match="smaller ones get through"):
+        mobile.api().send("question", "x" * 200_000)
+    mobile.api().send("question", "small")
+    assert texts(backend.api().wait(30)) == ["small"]
+
+
+def test_a_repeat_is_recognised_even_if_the_remembered_thread_has_changed(backend, mobile, proxy):
+    proxy.answer = lambda _: (502, {}, b"")
+    saved = mobile.fails("send", "--type", "question", "--body", "same", expect=3)["id"]
+    proxy.answer = lambda _: None
+    backend.api().send("question", "elsewhere", thread="t1")
+    mobile.wait()
+    assert [mobile.send("same")[key] for key in ("id", "thread")] == [saved, None]
+
+
+def test_an_idle_listener_keeps_its_one_poll_and_leaves_an_address_that_never_answers(backend, mobile, proxy):
+    idle = mobile.listen()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        backend.courier.journal.set("address", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        stuck = backend.start("wait", "--json", "--settle", 0, "--timeout", 25)
+        with silent.accept()[0]:
+            backend.api().resume(backend.invitation["address"])
+            mobile.api().send("question", "followed")
+            assert stuck.finish().bodies == ["followed"]
+    assert (len(proxy.seen("poll")), idle.poll()) == (1, None)

@@ -204,3 +204,13 @@ def test_what_is_not_one_json_object_or_array_is_text(text):
 def test_depth_counts_brackets_outside_strings_only():
     assert body.is_json("[" * 64 + '"[[[["' + "]" * 64)
     assert body.value("[" + "9" * 5000 + "]") == [float("inf")]
+
+
+def test_a_coloured_log_is_not_too_deep():
+    body.check("[12:00:01] \x1b[32mINFO\x1b[0m ok\n" * 100)
+    with pytest.raises(Invalid, match="deeper"):
+        body.check("[" * 100_000 + "]" * 100_000)
+
+
+def test_names_that_differ_only_in_another_script_stay_apart():
+    assert len({names.slug(typed, "thread") for typed in ("登录 v2", "支付 v2", "v2")}) == 3

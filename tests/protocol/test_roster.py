@@ -135,3 +135,17 @@ def test_the_257th_peer_is_refused_and_the_limit_is_named():
     cast = Cast(*(f"role{n}" for n in range(limits.PEERS - 1)))
     with pytest.raises(Invalid, match="limit of 256 peers"):
         cast.join("one-more")
+
+
+def test_an_entry_that_needs_more_may_break_todays_other_rules():
+    cast = Cast()
+    cast.people["stranger"] = identity("stranger")
+    assert refusal(cast, cast.write("stranger", "vouched", needs=["vouch"]) + pack([b"more"])) == "needs_upgrade"
+
+
+def test_a_peer_cannot_grow_the_roster_without_end():
+    cast = Cast("mobile")
+    for _ in range(32):
+        cast.add(cast.write("mobile", "filler"))
+    assert refusal(cast, cast.write("mobile", "filler")) == "malformed"
+    cast.add(cast.write("mobile", "left"))
