@@ -1,0 +1,85 @@
+"""Stands in for a hosted model: it answers the Anthropic Messages and OpenAI Responses APIs from a script."""
+
+import json
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """A step is text, a (tool, input) pair, or a function of the request that returns one of those."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.steps, self.turns, self.unscripted = [], [], 0
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def next_step(self, request):
+        # Clients also ask for titles and summaries, which must not use up a step.
+        if not request.get("tools") or "single-line task title" in json.dumps(request):
+            return "ok"
+        self.turns.append(request)
+        if not self.steps:
+            self.unscripted += 1
+            return "ok"
+        step = self.steps.pop(0)
+        return step(request) if callable(step) else step
+
+
+def _anthropic(request, step, key):
+    if isinstance(step, str):
+        block, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}, "end_turn"
+    else:
+        block = {"type": "tool_use", "id": f"toolu_{key}", "name": step[0], "input": {}}
+        delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}, "tool_use"
+    message = {"id": f"msg_{key}", "type": "message", "role": "assistant", "model": request.get("model"), "content": []}
+    yield (
+        "message_start",
+        {"message": message | {"stop_reason": None, "usage": {"input_tokens": 9, "output_tokens": 1}}},
+    )
+    yield "content_block_start", {"index": 0, "content_block": block}
+    yield "content_block_delta", {"index": 0, "delta": delta}
+    yield "content_block_stop", {"index": 0}
+    yield "message_delta", {"delta": {"stop_reason": reason}, "usage": {"output_tokens": 1}}
+    yield "message_stop", {}
+
+
+def _openai(_request, step, key):
+    if isinstance(step, str):
+        item = {
+            "type": "message",
+            "role": "assistant",
+            "id": f"msg_{key}",
+            "content": [{"type": "output_text", "text": step}],
+        }
+    else:
+        item = {"type": "function_call", "call_id": f"call_{key}", "name": step[0], "arguments": json.dumps(step[1])}
+    usage = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10}
+    yield "response.created", {"response": {"id": key}}
+    yield "response.output_item.done", {"item": item}
+    yield "response.completed", {"response": {"id": key, "usage": usage}}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        endpoint = self.path.partition("?")[0].rpartition("/")[2]
+        if dialect := {"messages": _anthropic, "responses": _openai}.get(endpoint):
+            events = dialect(request, self.server.next_step(request), uuid.uuid4().hex[:12])
+            stream = "".join(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n" for kind, data in events)
+            self._answer(200, "text/event-stream", stream)
+        else:
+            self._answer(200 if endpoint == "count_tokens" else 404, "application/json", '{"input_tokens": 9}')
+
+    do_GET = do_HEAD = do_POST
+
+    def _answer(self, status, content_type, text):
+        self.send_response(status)
+        self.send_header("content-type", content_type)
+        self.send_header("content-length", len(text.encode()))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
