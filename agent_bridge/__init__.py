@@ -10,9 +10,9 @@ from .protocol.errors import BridgeError, Ended, ListenerRunning, SavedForLater,
 from .protocol.version import __version__
 
 if TYPE_CHECKING:
-    from .api import Bridge, Setup
+    from .api import Bridge
     from .client.listener import Listener
-    from .client.records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Status
+    from .client.records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Setup, Status
 
 __all__ = [
     "Attachment",
@@ -36,7 +36,7 @@ __all__ = [
     "__version__",
 ]
 
-_MODULES = {"Bridge": ".api", "Setup": ".api", "Listener": ".client.listener"}
+_MODULES = {"Bridge": ".api", "Listener": ".client.listener"}
 
 if not TYPE_CHECKING:
 

@@ -12,24 +12,13 @@ from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Folder
 from agent_bridge.client.guards import loops, secrets
 from agent_bridge.client.listener import DEFAULT_TIMEOUT, Listener
-from agent_bridge.client.records import Author, Departure, Invitation, Message, Sent, Status
+from agent_bridge.client.records import Author, Departure, Invitation, Message, Sent, Setup, Status
 from agent_bridge.protocol.address import parse_address
 
 # Pairing and hosting are imported where they are used: `send` and `wait` run far more often, each time
 # as a new process, and need neither.
 
 FilePath = str | os.PathLike[str]
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Setup:
-    """What `Bridge.host` or `Bridge.connect` found on the way."""
-
-    role_inferred: bool = False
-    moved: bool = False
-    """The relay was restarted or changed its address, so peers that had joined may need `resume`."""
-    relay_pid: int | None = None
-    warnings: tuple[str, ...] = ()
 
 
 class Bridge:
@@ -42,7 +31,7 @@ class Bridge:
 
     def __init__(self, courier: Courier, setup: Setup | None = None) -> None:
         self._courier = courier
-        self.setup = setup or Setup()
+        self.setup = setup or Setup(role_inferred=False, moved=False, relay_pid=None, warnings=())
 
     def __enter__(self) -> Self:
         return self
@@ -100,7 +89,10 @@ class Bridge:
         courier, inferred = pairing.connect(
             Folder.find(folder), parse_address(address), Code.parse(code), pairing.Applicant(role, name)
         )
-        return cls(courier, Setup(role_inferred=inferred, warnings=pairing.leftovers(courier.home)))
+        return cls(
+            courier,
+            Setup(role_inferred=inferred, moved=False, relay_pid=None, warnings=pairing.leftovers(courier.home)),
+        )
 
     @property
     def peer_id(self) -> str:

@@ -66,7 +66,7 @@ def fill(peer, other, count):
 
 def timed(command, folder):
     start = time.perf_counter()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=60)
     return time.perf_counter() - start
 
 
@@ -98,6 +98,8 @@ def main():
     options = parser.parse_args()
     # An installed package is compiled. In a checkout, the first round does that, and is left out.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # The rounds are just the endless back-and-forth that the loop guard stops. It still does its counting.
+    os.environ["AGENT_BRIDGE_WAKE_LIMIT"] = "1000000"
     with (
         tempfile.TemporaryDirectory() as root,
         pair(Path(root, "small"), 100) as small,

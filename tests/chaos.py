@@ -37,6 +37,8 @@ class Chaos:
     def __init__(self, world, messages, kills, seed):
         self.messages, self.kills, self.random = messages, kills, random.Random(seed)
         self.counts, self.attempts, self.finished = Counter(), 0, threading.Event()
+        # Two sides that write to each other without end are what the loop guard stops.
+        world.env["AGENT_BRIDGE_WAKE_LIMIT"] = "0"
         self.host = world.project("host")
         self.host.host("--local", "--private", role="host")
         self.proxy = Proxy(self.host.port)

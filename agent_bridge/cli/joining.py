@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from agent_bridge.api import Bridge, courier_of
-from agent_bridge.client import inputs, overview, plain
+from agent_bridge.client import inputs, overview, plain, threads
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.client.records import Invitation
 from agent_bridge.integrations import agent
@@ -36,6 +36,7 @@ def host(
     refuse_in_sandbox(even_with_network=True)
     bridge = Bridge.host(role, name=name, lan=lan, ngrok=ngrok, local=local, domain=domain, port=port, private=private)
     agent.adopt(home_of(bridge))
+    threads.end_rest(home_of(bridge).journal)
     invitation, setup = bridge.invite(), bridge.setup
     resume = [f"agent-bridge resume {parse_address(a).argument}" for a in invitation.addresses] if setup.moved else []
     warnings = [*setup.warnings, *invitation.warnings]
@@ -87,6 +88,7 @@ def resume(address: AddressArgument) -> None:
     bridge = open_bridge()
     bridge.resume(address)
     agent.adopt(home_of(bridge))
+    threads.end_rest(home_of(bridge).journal)
     status = bridge.status()
     lines = [f"Resumed at {status.address}. {status.unread} unread."]
     if not status.listening:

@@ -14,10 +14,10 @@ from agent_bridge.api import courier_of
 from agent_bridge.client import handover, plain
 from agent_bridge.client.listener import Listener
 from agent_bridge.integrations import agent
-from agent_bridge.protocol.errors import BridgeError, TimedOut
+from agent_bridge.protocol.errors import BridgeError, TimedOut, Unreachable
 
 from . import output
-from .shared import END_TURN, MaxBody, Timeout, message_lines, next_step, open_bridge, refuse_in_sandbox, seconds
+from .shared import MaxBody, Timeout, how_to_listen, message_lines, next_step, open_bridge, refuse_in_sandbox, seconds
 
 _WAKE = 2
 
@@ -36,9 +36,13 @@ def wait(
     given = {"--timeout": timeout, "--settle": settle, "--max-body": max_body}
     again = "wait" + "".join(f" {flag} {value:.15g}" for flag, value in given.items() if value is not None)
     again += " --json" if output.invocation.json else ""
+    needs_ring = home.has_ring() or "CODEX_THREAD_ID" in os.environ
+    if "CLAUDE_CODE_SESSION_ID" in os.environ and output.is_discarded():
+        fix = "Run it with your tool's background option, without `&` or a redirection."
+        raise BridgeError("output_discarded", "Its output goes to the null device, so mail would be lost.", fix)
     if timeout is None:
         # An agent that needs a ring is not woken by this process's exit, so it must not be left blocking.
-        timeout = 0 if home.has_ring() else agent.default_timeout()
+        timeout = 0 if needs_ring else agent.default_timeout()
     renderer = plain.Renderer(home, plain.MAX_BODY if max_body is None else max_body)
     with Listener(courier, takeover=takeover, expendable=True, check=lambda _: lifeline.check()) as listener:
         agent.adopt(home)
@@ -47,9 +51,14 @@ def wait(
                 home, listener, renderer, timeout, handover.SETTLE_SECONDS if settle is None else settle
             )
         except TimedOut as quiet:
-            step = f"Now {END_TURN}." if home.has_ring() else f"Listen again: {home.command(again)}"
+            step = f"Do not re-arm; {how_to_listen(home)}" if needs_ring else f"Listen again: {home.command(again)}"
             raise TimedOut(quiet.code, quiet.message, f"This is normal. {step}") from None
-        step = END_TURN if home.has_ring() and not batch.more else home.command(again)
+        except Unreachable as outage:
+            # It would fail again at once, and each exit costs the agent a turn.
+            if needs_ring or outage.code == "sandbox":
+                outage.fix = f"Do not re-arm. {outage.fix}"
+            raise
+        step = how_to_listen(home) if needs_ring and not batch.more else home.command(again)
         step = home.command("report") if batch.cycle_ended else step
         lines = message_lines(renderer, batch.messages) + ([f"{batch.more} more unread."] if batch.more else [])
         lifeline.check(now=True)

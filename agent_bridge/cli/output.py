@@ -47,6 +47,12 @@ def on_terminal() -> bool:
     return not invocation.json and sys.stdout is not None and sys.stdout.isatty()
 
 
+def is_discarded() -> bool:
+    if sys.stdout is None or sys.platform == "win32":
+        return False
+    return os.path.samestat(os.fstat(sys.stdout.fileno()), os.stat(os.devnull))  # noqa: PTH116
+
+
 def show(
     fields: Mapping[str, object], lines: Sequence[Any], warnings: Iterable[str] = (), note: str | None = None
 ) -> None:

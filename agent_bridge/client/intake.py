@@ -117,7 +117,8 @@ class Intake:
             return Ack(item.id, "delivered" if opened.code == "needs_upgrade" else "failed")
         if opened:
             self._add_mail(item, opened)
-        was_read = item.envelope is not None and self._journal.state_of(item.id) == "read"
+        sql = "SELECT 1 FROM messages WHERE id = ? AND state = 'read' AND NOT hidden"
+        was_read = item.envelope is not None and self._journal.db.row(sql, item.id)
         return Ack(item.id, "read" if was_read else "delivered")
 
     def _add_mail(self, item: Item, opened: _Opened) -> None:

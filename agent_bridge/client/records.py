@@ -1,23 +1,47 @@
 """What the API returns. Records gain fields in later versions, so read them by name."""
 
-from dataclasses import dataclass
+import dataclasses
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, dataclass_transform
 
 from agent_bridge.protocol import body
 
 
-@dataclass(frozen=True, kw_only=True)
-class Author:
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Record:
+    """A frozen dataclass that shares its methods. Generating them for each class would add 4% to every command."""
+
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__
+        dataclasses.dataclass(init=False, repr=False, eq=False, kw_only=True)(cls)
+
+    def __init__(self, **fields: object) -> None:
+        if fields.keys() != type(self).__annotations__.keys():
+            raise TypeError(f"{type(self).__name__} takes {', '.join(type(self).__annotations__)}")
+        vars(self).update(fields)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise dataclasses.FrozenInstanceError(name)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(vars(self).items()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+class Author(Record):
     peer_id: str | None
     """None for a notice from the bridge or a note from this peer's user."""
     role: str
     name: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Attachment:
+class Attachment(Record):
     name: str
     """As the sender gave it, so never use it as a path."""
     size: int
@@ -29,8 +53,7 @@ class Attachment:
     """False for those, and for any file that came before hellos and one more message had gone each way."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Message:
+class Message(Record):
     id: str
     seq: int | None
     """Its place in the relay's order. None until it is relayed, and for what never is."""
@@ -60,8 +83,7 @@ class Message:
         return body.value(self.text) if self.is_json else self.text
 
 
-@dataclass(frozen=True, kw_only=True)
-class Peer:
+class Peer(Record):
     peer_id: str
     role: str
     name: str
@@ -73,8 +95,7 @@ class Peer:
     fingerprint: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipient:
+class Recipient(Record):
     peer_id: str
     role: str
     listening: bool
@@ -83,8 +104,7 @@ class Recipient:
     state: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sent:
+class Sent(Record):
     id: str
     thread: str | None
     state: str
@@ -94,8 +114,7 @@ class Sent:
     warnings: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Status:
+class Status(Record):
     peer_id: str
     role: str
     fingerprint: str
@@ -113,8 +132,7 @@ class Status:
     warnings: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Invitation:
+class Invitation(Record):
     address: str
     addresses: tuple[str, ...]
     code: str
@@ -126,9 +144,18 @@ class Invitation:
     warnings: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Departure:
+class Departure(Record):
     ended: str
     waiting: tuple[Author, ...]
     """The peers that have mail still to fetch."""
+    warnings: tuple[str, ...]
+
+
+class Setup(Record):
+    """What `Bridge.host` or `Bridge.connect` found on the way."""
+
+    role_inferred: bool
+    moved: bool
+    """The relay was restarted or changed its address, so peers that had joined may need `resume`."""
+    relay_pid: int | None
     warnings: tuple[str, ...]

@@ -41,6 +41,11 @@ def note_send(journal: Journal, roster: Roster) -> None:
     journal.set("wrote_after_end", 1 if _cycle_has_ended(journal, roster) else None)
 
 
+def end_rest(journal: Journal) -> None:
+    """Hosting or resuming means that more is expected."""
+    journal.set("wrote_after_end", 1)
+
+
 def is_resting(journal: Journal, roster: Roster) -> bool:
     """A cycle has ended, and this peer has sent nothing since."""
     return not journal.get("wrote_after_end") and _cycle_has_ended(journal, roster)

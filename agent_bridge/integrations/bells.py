@@ -14,7 +14,8 @@ _COMMAND_SECONDS = 60
 
 
 class Bell(Protocol):
-    def is_ready(self) -> bool: ...
+    def target(self) -> str | None:
+        """Whom it would wake, if anyone yet."""
 
     def ring(self, line: str) -> subprocess.CompletedProcess[bytes]: ...
 
@@ -31,12 +32,12 @@ class CodexBell:
                 raise BridgeError("usage", "--thread is not a Codex thread id.", "In Codex, it is $CODEX_THREAD_ID.")
             self._journal.set(agent.CODEX_THREAD, thread)
 
-    def is_ready(self) -> bool:
-        return bool(agent.THREAD_ID.fullmatch(str(self._journal.get(agent.CODEX_THREAD) or "")))
+    def target(self) -> str | None:
+        thread = agent.THREAD_ID.fullmatch(str(self._journal.get(agent.CODEX_THREAD) or ""))
+        return thread[0] if thread else None
 
     def ring(self, line: str) -> subprocess.CompletedProcess[bytes]:
-        thread = agent.THREAD_ID.fullmatch(str(self._journal.get(agent.CODEX_THREAD)))
-        command = [self._program, "queue", "--thread", thread[0] if thread else "", "--message", line]
+        command = [self._program, "queue", "--thread", self.target() or "", "--message", line]
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_COMMAND_SECONDS)
 
 
@@ -46,8 +47,8 @@ class CommandBell:
     def __init__(self, command: str) -> None:
         self._command = command
 
-    def is_ready(self) -> bool:
-        return True
+    def target(self) -> str | None:
+        return self._command
 
     def ring(self, line: str) -> subprocess.CompletedProcess[bytes]:
         # Its output is not captured: it may start a whole turn of an agent, or leave a process behind.

@@ -14,6 +14,7 @@ from agent_bridge.client.courier import GLANCE_SECONDS, Courier
 from agent_bridge.client.folder import Folder, Home
 from agent_bridge.client.guards import loops
 from agent_bridge.client.records import Peer
+from agent_bridge.client.schema import UNREAD
 from agent_bridge.hosting import ngrok
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol import limits
@@ -162,6 +163,9 @@ def _clock(courier: Courier) -> Check:
 def _listener(home: Home) -> Check:
     if paused := loops.paused(home.journal):
         return Check("listener", "warn", "A thread is paused.", loops.warning(home, paused[0]))
+    oldest = home.journal.db.value(f"SELECT min(stored_at) FROM messages WHERE {UNREAD} AND wakes")
+    if home.has_ring() and oldest and clock.now_ms() - oldest > 60_000:
+        return Check("listener", "warn", "A ring has gone unanswered.", f"Run: {home.command('wait --timeout 0')}")
     if home.is_listening():
         return Check("listener", "ok", "a ring is running" if home.has_ring() else "running")
     if hook.will_listen(home):

@@ -33,6 +33,8 @@ def will_listen(home: Home) -> bool:
     session = os.environ.get("CLAUDE_CODE_SESSION_ID")
     if not session or home.journal.get(agent.CLAUDE_SESSION) != session:
         return False
+    if threads.is_resting(home.journal, home.roster()):
+        return False
     # A plugin's hook is in no settings file, so it is known only once it has run.
     return home.journal.get("hook_ran_in") == session or claude_settings.has_hook(home.folder.project)
 

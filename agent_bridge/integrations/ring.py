@@ -5,9 +5,10 @@ What it rings with may arrive as the user's own words, so it is one fixed line, 
 
 import math
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import NoReturn
 
 from agent_bridge.client import handover, ring_link, wording
@@ -16,7 +17,7 @@ from agent_bridge.client.folder import Home
 from agent_bridge.client.watch import Watch
 from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, Unreachable
 from agent_bridge.protocol.wire import Presence
-from agent_bridge.system import locks
+from agent_bridge.system import locks, processes
 
 from .bells import Bell
 
@@ -33,7 +34,8 @@ def fixed_line(home: Home) -> str:
 class Ring:
     def __init__(self, courier: Courier, bell: Bell, say: Callable[[str], None]) -> None:
         self._courier, self._home, self._bell, self._say = courier, courier.home, bell, say
-        self._rung_at: float | None = None
+        self._batch: list[str] = []
+        self._rung_at = 0.0
 
     def run(self) -> NoReturn:
         """Until it is interrupted, or this peer is no longer in the bridge."""
@@ -44,7 +46,7 @@ class Ring:
             raise ListenerRunning("ring_running", "A ring is running for this peer already.", "Leave it.")
         self._watch = Watch(self._courier, self._serve, is_ring=True)
         try:
-            waiting = "" if self._bell.is_ready() else " It rings once the agent has run `agent-bridge send` or `wait`."
+            waiting = "" if self._bell.target() else " It rings once the agent has run `agent-bridge send` or `wait`."
             self._say(f"Listening as {self._home.role}. Leave this running; Ctrl-C stops it.{waiting}")
             while True:
                 self._one_batch()
@@ -59,27 +61,29 @@ class Ring:
             watch.await_mail(math.inf, handover.SETTLE_SECONDS)
         except (Unreachable, Ended) as news:
             # The agent learns which it is from the `wait` that the line tells it to run.
-            if self._bell.is_ready():
+            if self._bell.target():
                 self._ring(news.message)
             if isinstance(news, Ended):
                 raise
             watch.tick()
             return
-        batch: list[str] = []
+        self._batch, rung, patience = [], None, float(_RING_AGAIN_SECONDS)
         # One ring covers all that arrives until the agent takes its mail, or until none of it wakes any more.
-        while watch.waking and (not batch or self._home.journal.state_of(batch[0]) != "read"):
-            due = self._rung_at is None or (
-                time.monotonic() - self._rung_at > _RING_AGAIN_SECONDS and watch.unread_ids() != batch
-            )
+        while watch.waking and not self._is_taken():
+            overdue = time.monotonic() - self._rung_at > patience
+            target = self._bell.target()
             # A listener that is running will take the mail by itself.
-            if due and self._bell.is_ready() and not locks.is_held(self._home.listener_lock):
+            if target and (target != rung or overdue) and not locks.is_held(self._home.listener_lock):
                 watch.tick(0)
                 if watch.waking:
-                    batch = watch.unread_ids()
+                    patience *= 2 if target == rung else 1
+                    self._batch, rung, self._rung_at = watch.unread_ids(), target, time.monotonic()
                     self._ring("There is mail.")
-                    self._rung_at = time.monotonic()
             watch.tick()
-        self._rung_at = None
+        self._batch = []
+
+    def _is_taken(self) -> bool:
+        return bool(self._batch) and self._home.journal.state_of(self._batch[0]) == "read"
 
     def _ring(self, why: str) -> None:
         for attempt in range(_TRIES):
@@ -103,17 +107,29 @@ class Ring:
 
     def _while_serving(self, line: str) -> subprocess.CompletedProcess[bytes]:
         """The command may be a whole turn of a sandboxed agent, which needs its courier meanwhile."""
-        with ThreadPoolExecutor(1) as pool:
-            ringing = pool.submit(self._bell.ring, line)
+        ringing: Future[subprocess.CompletedProcess[bytes]] = Future()
+
+        def ring() -> None:
+            try:
+                ringing.set_result(self._bell.ring(line))
+            except Exception as error:
+                ringing.set_exception(error)
+
+        threading.Thread(target=ring, daemon=True).start()
+        try:
             while not ringing.done():
                 self._watch.tick()
-            return ringing.result()
+        except BaseException:
+            processes.kill_children()
+            raise
+        return ringing.result()
 
     def _serve(self) -> None:
         ring_link.answer(self._home, self._sync)
-        unanswered = self._rung_at is not None and time.monotonic() - self._rung_at > _UNANSWERED_SECONDS
+        overdue = bool(self._batch) and time.monotonic() - self._rung_at > _UNANSWERED_SECONDS
+        unanswered = overdue and not self._is_taken()
         if self._watch.rounds:
-            self._watch.rounds.set_listening(self._bell.is_ready() and not unanswered)
+            self._watch.rounds.set_listening(bool(self._bell.target()) and not unanswered)
 
     def _sync(self) -> Iterable[Presence]:
         self._courier.sync(presence=True)

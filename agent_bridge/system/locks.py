@@ -1,12 +1,28 @@
 """Operating-system locks. One ends with its holder, so a held lock is the only proof that a process lives."""
 
 import os
+import sys
 import time
 from pathlib import Path
 
-from filelock import lock_descriptor, unlock_descriptor
-
 from . import files
+
+if sys.platform == "win32":
+    from filelock import lock_descriptor, unlock_descriptor
+else:
+    # Here filelock makes the same one call, and loading it would add 5% to every command.
+    import fcntl
+
+    def lock_descriptor(descriptor: int, *, blocking: bool) -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if blocking else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return False
+        return True
+
+    def unlock_descriptor(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
 
 _RETRY_SECONDS = 0.005
 

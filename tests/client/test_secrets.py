@@ -33,6 +33,18 @@ SECRETS = [
     f"Cookie: theme=dark; sid={V}",
     f'Set-Cookie: sid="{V}"; Path=/; HttpOnly',
     f'{{"set-cookie": ["a=b==", "c=d"], "cookie": "sid={V}=="}}',
+    f'{{"set-cookie": ["theme=dark; Path=/", "sid={V}; HttpOnly"]}}',
+    f'Cookie: g_state={{"i_l":0}}; a=""; sid={V}',
+    f"curl 'https://example.com' -b 'sid={V}'",
+    f"curl --cookie sid={V} https://example.com",
+    f"[(b'authorization', b'Basic {V[:12]}')]",
+    f"\x1b[36mAuthorization\x1b[0m: Basic {V[:12]}",
+    f"**Authorization:** `Bearer Bearer {V[:12]}`",
+    f'Authorization: Token token="{V}"',
+    f"{{ name: 'Cookie', value: 'sid={V}' }}",
+    f"sent it with Bearer {V}",
+    f"environment:\n  - SECRET_KEY_BASE={V}",
+    f"LATEST_API_KEY={V}",
     f"PORT=3000\nJWT_SECRET={V[:12]}\n",
     f"DATABASE_URL=postgres://app:{V[:12]}@db/app",
 ]
@@ -44,6 +56,10 @@ HARMLESS = [
     "The Authorization header is missing. Authorization: header missing. Authorization: required",
     "Send Authorization: Bearer <token>, or Authorization: Bearer $TOKEN, or Authorization: Bearer YOUR_TOKEN",
     "Authorization: Bearer null",
+    "Authorization: Bearer tokens expire. Authorization: JWT validation failed; needs Authorization: Bearer header.",
+    "D/Authorization: user 550e8400-e29b-41d4-a716-446655440000 allowed\npayment authorization: 2026-12-25T13:05:37Z",
+    "cookie: secure=true\nCSRF_TOKEN=disabled",
+    "gradle --code style-guide-check-rules; shop --code 7KQ4M-2XD9R-C3FNP-0TBH5 at http://localhost:5173/?t=" + V,
     "Access-Control-Allow-Headers: content-type,authorization,x-request-id-0123456789",
     "Set-Cookie: sid=; Max-Age=0; Path=/",
     "the cookie: it is never stored. Cookie: sid=<value>",
@@ -192,3 +208,10 @@ def test_the_folders_keys_a_code_and_the_dashboards_link_are_never_sendable(back
     (backend.path / ".env").write_text("A=b")
     assert backend.fails("send", "--type", "answer", "--body-file", ".env")["code"] == "secret"
     assert mobile.api().inbox() == []
+
+
+def test_json_that_masking_would_break_is_refused_and_other_json_is_masked(screen):
+    with pytest.raises(BridgeError, match="Leave it out"):
+        screen("", ("a.har", b'{"authorization": 12345678901234567890}'), redact=True)
+    masked = screen(json.dumps({"cookies": {"sid": V}, "env": f"JWT_SECRET={V}"}), redact=True).body
+    assert json.loads(masked) == {"cookies": {"sid": "[REDACTED]"}, "env": "JWT_SECRET=[REDACTED]"}

@@ -96,6 +96,22 @@ def test_it_rests_once_a_cycle_has_ended_until_the_next_send(claude, backend, mo
     assert "yes?" in claude.stop().finish(2).err
 
 
+def test_resume_ends_the_rest(claude, backend, mobile):
+    claude.send("--type", "final_report", "--thread", "t")
+    backend.api().send("final_report", thread="t")
+    claude.stop().finish(2)
+    assert "end your turn" in mobile.run("resume", backend.invitation["address"], env=claude.env).out
+    claude.stop()
+    until(mobile.is_heard)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the null device cannot be recognised there")
+def test_an_agents_wait_refuses_to_throw_mail_away(claude, backend, mobile):
+    backend.api().send("question", "precious")
+    assert "null device" in mobile.run("wait", env=claude.env, stdout=subprocess.DEVNULL, expect=1).err
+    assert mobile.wait().bodies == ["precious"]
+
+
 def test_it_tells_of_an_outage_and_of_the_end_once_each(claude, backend, mobile):
     backend.kill_relay()
     assert "unreachable" in claude.stop(AGENT_BRIDGE_OUTAGE_SECONDS="0.2").finish(2).err

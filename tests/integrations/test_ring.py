@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -95,3 +96,25 @@ def test_exec_runs_the_users_command_and_a_ring_that_cannot_wake_stops_listening
     assert "could not be woken (exit 1)" in ring.finish(1).err
     assert mobile.wait().bodies == ["second"] and not (mobile.path / "pwned").exists()
     mobile.run("ring", expect=64)
+
+
+def test_a_new_codex_thread_is_rung_for_mail_that_the_old_one_never_took(backend, mobile, calls):
+    assert "Do not re-arm" in mobile.run("wait", env={"CODEX_THREAD_ID": "old"}, expect=2).err, "it must not block"
+    mobile.start("ring", "codex")
+    backend.api().send("question", "anyone?")
+    until(calls)
+    mobile.send("hi", type="hello", env=SANDBOX)
+    until(lambda: len(calls()) == 2)
+    assert [call[2] for call in calls()] == ["old", THREAD]
+
+
+def test_an_unanswered_ring_shows_as_not_listening_and_rings_again(world, backend, mobile, calls):
+    hurried = "r._UNANSWERED_SECONDS, r._RING_AGAIN_SECONDS = 0.2, 1"
+    script = f"import agent_bridge.integrations.ring as r, agent_bridge.cli.main as m; {hurried}; m.main()"
+    command = [sys.executable, "-c", script, "ring", "codex", "--thread", THREAD]
+    world.started.append(subprocess.Popen(command, cwd=mobile.path, env=world.env))
+    until(mobile.is_heard)
+    backend.api().send("question", "anyone?")
+    until(lambda: len(calls()) >= 2 and not mobile.is_heard())
+    mobile.wait(env=SANDBOX)
+    assert until(mobile.is_heard)

@@ -42,36 +42,52 @@ _PRIVATE_KEY = (
     rf"|Private-Lines: [0-9]+{_KEY_TEXT}*+"
 )
 _STRING = r'(?:[^"\\]|\\.)*+'
-_QUOTE = r"""(?:\\*["'])?"""
+_QUOTE = r"""(?:\\*["'`])?"""
+# Colour codes and Markdown, which may stand around a header's name.
+_DRESSING = r"(?:(?:\x1b|\\+u001[bB])\[[0-9;]*m|\*\*)*"
 _HEADER_NAME = r"(?P<name>(?:proxy[-_])?authorization|(?:set[-_])?cookie)"
-# A header's value runs to the end of its line or string. A quoted cookie or Digest parameter is part of it.
-_HEADER_VALUE = r"""(?P<value>(?:=\\*"[\w/][^"\\\r\n]*+\\*"|[^\r\n"'\\]|\\+[/u])++)"""
+# A value runs to the end of its line or string. Quotes inside it are those of a parameter, or of JSON in a cookie.
+_HEADER_VALUE = (
+    r"""(?P<value>(?:[= ]\\*"[\w/][^"\\\r\n]*+\\*"|=\\*"\\*"(?=;)|=\{[^\r\n{}]*+\}|[^\r\n"'`\\]|\\+[/u])++)"""
+)
+_OPENING = rf"\s?[ \t]*{_DRESSING}\[?\s*(?:b(?=['\"]))?{_QUOTE}"
 _HEADERS = (
     # As on the wire, in a log, after curl -H, or as a key in JSON or code.
-    rf"{_WORD_START}{_HEADER_NAME}(?:{_QUOTE}\]?[ \t]*(?:=>|[:=])|[\"'],)\s?[ \t]*\[?\s*{_QUOTE}{_HEADER_VALUE}",
-    # As in a HAR file, in either order.
+    rf"(?:{_WORD_START}|(?<=[0-9]m)){_HEADER_NAME}{_DRESSING}"
+    rf"(?:{_QUOTE}\]?[ \t]*(?:=>|[:=])|[\"'],){_DRESSING}{_OPENING}{_HEADER_VALUE}",
+    # As in a HAR file, in either order, and as a program prints such a pair.
     rf'"(?:name|key)"\s*:\s*"{_HEADER_NAME}"\s*,\s*"value"\s*:\s*"(?P<value>{_STRING})"',
     rf'"value"\s*:\s*"(?P<value>{_STRING})"\s*,\s*"(?:name|key)"\s*:\s*"{_HEADER_NAME}"',
+    rf"{_HEADER_NAME}(?:\\+\"|'),\s*{_QUOTE}value{_QUOTE}:\s*{_QUOTE}{_HEADER_VALUE}",
+    rf"\s--{_HEADER_NAME}[ =]{_QUOTE}{_HEADER_VALUE}",
 )
+# The strings after the first, where a header has a list of them.
+_NEXT_VALUE = rf"""\\*["']\s*,\s*\\*["']{_HEADER_VALUE}"""
+_CURL_COOKIES = rf"""\s-b \$?\\*["']{_HEADER_VALUE}"""
 _CREDENTIAL = r"(?:[\w.~+/=:|%-]|\\+[/u])"
+# A word of prose, as in `Authorization: Bearer tokens expire`, is short and has only letters of one case.
+_NOT_A_WORD = r"(?!(?-i:[A-Z]?[a-z-]{1,15}|[A-Z]{1,15})[.:]?(?![\w.~+/=:|%-]))"
 _CREDENTIALS = (
     r"(?:digest|oauth|aws4-[\w-]+|signature|hawk) +(\w+=.+)",
-    rf"(?:bearer|basic|token|negotiate|ntlm|apikey|api-key|ssws|dpop|bot|jwt) +({_CREDENTIAL}+)",
-    # Without a known scheme it has to look like a credential, or `Authorization: header missing` would be one.
-    rf"(?:[\w-]+ +)?((?={_CREDENTIAL}*[0-9]){_CREDENTIAL}{{16,}})",
+    r"(?:(?:bearer|basic|token|negotiate|ntlm|apikey|api-key|ssws|dpop|bot|jwt) +)++"
+    rf'(?:token=)?(?:\\*")?{_NOT_A_WORD}({_CREDENTIAL}+)',
+    # Without a scheme it has to look like a credential, and not like a date.
+    rf"(?![0-9]{{4}}-[0-9]{{2}}-)((?={_CREDENTIAL}*[0-9]){_CREDENTIAL}{{16,}})",
 )
-_COOKIE_ATTRIBUTES = ("path", "domain", "expires", "max-age", "samesite", "priority", "version")
+_BEARER = rf"{_WORD_START}Bearer +((?={_CREDENTIAL}*[0-9]){_CREDENTIAL}{{20,}})"
+_COOKIE_PAIR = r"""(?:^|;\s*|\\n)([^\s=;\\]+)=(?:\\*")?((?:\{[^{}]*\}|[^\s;"\\]|\\+[/u])+)"""
+_COOKIE_ATTRIBUTES = ("path", "domain", "expires", "max-age", "samesite", "priority", "version", "secure", "httponly")
 _PLACEHOLDER = (
     r"(?i)[<${*…]|\[[a-z ]+\]|%s|(?:x+|\.+|null|none|nil|undefined|missing|empty|deleted|redacted|changeme|expired"
-    r"|required|invalid|(?:(?:your|my|the|an?|access|auth|api)[_-]?)*(?:token|key|jwt|secret|value)(?:[_-]?here)?)\W*$"
+    r"|required|invalid|disabled|enabled|true|false|(?:(?:your|my|the|an?|access|auth|api)[_-]?)*(?:token|key|jwt|secret|value)(?:[_-]?here)?)\W*$"
 )
 _ENV_SECRET = (
-    r"(?m)(?:^|(?<=\\n))(?:export )?(?![A-Z0-9_]*(?:TEST|QA|DEMO|EXAMPLE))(?:"
-    r"[A-Z0-9_]*(?:SECRET|TOKEN|(?:API|ACCESS|SECRET|PRIVATE|SIGNING|ENCRYPTION)_?KEY"
+    r'(?m)(?:^|(?<=\\n)|(?<="))[ \t]*+(?:export |- )?(?!(?:[A-Z0-9]+_)*(?:TEST|QA|DEMO|EXAMPLE)[_=])(?:'
+    r"[A-Z0-9_]*(?:SECRET|TOKEN|(?:API|ACCESS|SECRET|PRIVATE|SIGNING|ENCRYPTION)_?KEY(?:_BASE)?"
     r"|(?:DB|DATABASE|POSTGRES|MYSQL|REDIS|SMTP|ROOT)_?PASS(?:WORD)?)"
     rf"""={_QUOTE}([^\s"'\\]{{6,}})|[A-Z0-9_]+={_QUOTE}\w[\w+]*://[^\s:/@"]*:([^\s@"'\\]+)@)"""
 )
-_DASHBOARD_LINK = r"(?:127\.0\.0\.1|localhost|\[::1\]):[0-9]+\\?/?\?t=((?![0-9]+\b)[\w-]{16,})"
+_DASHBOARD_LINK = r"(?:127\.0\.0\.1:[0-9]+|localhost:7879)\\?/?\?t=((?![0-9]+\b)[\w-]{16,})"
 
 
 def find(text: str) -> Iterator[Span]:
@@ -83,6 +99,12 @@ def find(text: str) -> Iterator[Span]:
     lower = text.lower()
     if "authorization" in lower or "cookie" in lower:
         yield from _headers(text)
+    if "Bearer " in text:
+        for found in re.finditer(_BEARER, text):
+            yield from _unless_placeholder(found, 1, 0, "an Authorization header")
+    if "curl " in text and " -b " in text:
+        for found in re.finditer(_CURL_COOKIES, text):
+            yield from _cookies(found)
     if '"cookies"' in text:
         yield from _cookie_lists(text)
     if "=" in text and any(word in text for word in ("SECRET", "TOKEN", "KEY", "PASS", "://")):
@@ -111,12 +133,18 @@ def _headers(text: str) -> Iterator[Span]:
         for header in re.finditer(pattern, text, re.IGNORECASE):
             value, at = header["value"], header.start("value")
             if header["name"].lower().endswith("cookie"):
-                pairs = r"""(?:^|;\s*|\\n)([^\s=;\\]+)=(?:\\*")?((?:[^\s;"\\]|\\+[/u])+)"""
-                for pair in re.finditer(pairs, value):
-                    if pair[1].lower() not in _COOKIE_ATTRIBUTES:
-                        yield from _unless_placeholder(pair, 2, at, "a Cookie header")
+                yield from _cookies(header)
+                last = header if "[" in text[header.end("name") : at].replace("\x1b[", "") else None
+                while last and (last := re.compile(_NEXT_VALUE).match(text, last.end())):
+                    yield from _cookies(last)
             elif found := next(filter(None, (re.match(form, value, re.IGNORECASE) for form in _CREDENTIALS)), None):
                 yield from _unless_placeholder(found, 1, at, "an Authorization header")
+
+
+def _cookies(header: re.Match[str]) -> Iterator[Span]:
+    for pair in re.finditer(_COOKIE_PAIR, header["value"]):
+        if pair[1].lower() not in _COOKIE_ATTRIBUTES:
+            yield from _unless_placeholder(pair, 2, header.start("value"), "a Cookie header")
 
 
 def _cookie_lists(text: str) -> Iterator[Span]:
@@ -124,6 +152,9 @@ def _cookie_lists(text: str) -> Iterator[Span]:
     for cookies in re.finditer(rf'"cookies"\s*:\s*\[(?:"{_STRING}"|[^"\]])*+', text):
         for found in re.finditer(rf'"value"\s*:\s*"({_STRING})"', cookies[0]):
             yield from _unless_placeholder(found, 1, cookies.start(), "a cookie")
+    for cookies in re.finditer(rf'"cookies"\s*:\s*\{{(?:"{_STRING}"|[^"}}])*+', text):
+        for found in re.finditer(rf'"{_STRING}"\s*:\s*"({_STRING})"', cookies[0][len('"cookies"') :]):
+            yield from _unless_placeholder(found, 1, cookies.start() + len('"cookies"'), "a cookie")
 
 
 def _unless_placeholder(found: re.Match[str], group: int, offset: int, kind: str) -> Iterator[Span]:

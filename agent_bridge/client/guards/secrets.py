@@ -57,8 +57,6 @@ def screen(
     masked = tuple(File(file.name, search.in_file(file.name, file.name, file.data)) for file in attached)
     if not search.findings:
         return Screened(message, tuple(attached))
-    if body.is_json(message) and not body.is_json(masked_body):
-        search.findings[0] = search.findings[0]._replace(maskable=False)
     can_mask = all(finding.maskable for finding in search.findings)
     if redact and can_mask:
         body.check(masked_body)
@@ -123,7 +121,10 @@ class _Search:
                 mask = "*" * (span.end - start) if same_length else patterns.MASK if span.start >= at else ""
                 pieces += [content[at:start], mask]
                 at = span.end
-        return "".join([*pieces, content[at:]])
+        masked = "".join([*pieces, content[at:]])
+        if spans and not body.is_json(masked.lstrip("\ufeff")) and body.is_json(content.lstrip("\ufeff")):
+            self.findings[-1] = self.findings[-1]._replace(maskable=False)
+        return masked
 
     def _in_archive(self, place: str, name: str, data: bytes, depth: int) -> bytes:
         from .archives import Opaque
@@ -159,7 +160,9 @@ class _Search:
         # A voucher or a licence key has the same form, so a code is one that the roster knows, or in a connect line.
         invites = self._home.roster().invites
         for found in re.finditer(_CODE, content):
-            is_prose = found[1].replace(" ", "").isalpha() and not found[1].isupper()
-            in_line = content[max(0, found.start() - 7) : found.start()] in ("--code ", "--code=")
-            if in_line or (not is_prose and codes.locator_of(found[1]) in invites):
+            letters = found[1].replace(" ", "")
+            if letters.isdigit() or (letters.isalpha() and not letters.isupper()):
+                continue
+            before = content[max(0, found.start() - 200) : found.start()].rpartition("\n")[2]
+            if ("bridge connect " in before and before.endswith("--code ")) or codes.locator_of(found[1]) in invites:
                 yield Span(*found.span(1), "a pairing code", never=True)
