@@ -10,6 +10,8 @@ from agent_bridge.protocol.errors import Unreachable
 from .courier import Courier
 from .transport import Hangup
 
+# Time for a listener that has been woken to print its mail.
+ACK_DELAY_SECONDS = 0.5
 _FIRST_RETRY_SECONDS = 0.1
 # Every try through a tunnel counts against its quota. Those on the LAN are free.
 _LONGEST_RETRY_SECONDS = {"nearby": 2.0, "far": 20.0}
@@ -29,7 +31,7 @@ class Rounds:
         self.outage: Unreachable | None = None
         self.crash: Exception | None = None
         """What stopped a thread for good, for the caller to raise."""
-        self.ack_delay = 0.0
+        self.ack_delay = ACK_DELAY_SECONDS
         """Mail that is about to be read is acknowledged once, as read, and not twice."""
         self._address = courier.home.address
         self._hangup = Hangup()

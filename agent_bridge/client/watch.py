@@ -14,7 +14,7 @@ from agent_bridge.system import clock, sandbox
 from . import claims, tuning, wording
 from .courier import GLANCE_SECONDS, Courier
 from .guards import loops
-from .rounds import Rounds
+from .rounds import ACK_DELAY_SECONDS, Rounds
 from .schema import UNREAD
 
 # With the courier's signal for what comes from the relay, this costs a fraction of a percent of a core.
@@ -43,7 +43,8 @@ class Watch:
         self.revision: object = None
         self._ended = self._drained = self._outage_reported = self._claimed_mail = False
         self._last_tick = time.time()
-        self._next_ring_check = self._awake_without_relay = self._ack_delay = 0.0
+        self._next_ring_check = self._awake_without_relay = 0.0
+        self._ack_delay = ACK_DELAY_SECONDS
         courier.intake.retry_set_aside()
         self._choose_courier()
 
@@ -60,7 +61,7 @@ class Watch:
 
     def await_mail(self, timeout: float, settle: float) -> None:
         started, self._last_tick = time.monotonic(), time.time()
-        self._ack_delay = min(settle, 5) + 0.5
+        self._ack_delay = min(settle, 5) + ACK_DELAY_SECONDS
         self.tick(0)
         while self.rounds and not self.rounds.caught_up and not self.rounds.crash:
             limit = _ROSTER_CHECK_SECONDS if self.waking else max(timeout, _FIRST_CONTACT_SECONDS)

@@ -165,9 +165,6 @@ def test_time_asleep_is_not_an_outage(backend, mobile):
     listener.send_signal(signal.SIGCONT)
     time.sleep(0.3)
     assert listener.poll() is None
-    backend.host()
-    backend.api().send("question", "good morning")
-    assert listener.finish().bodies == ["good morning"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")

@@ -2,7 +2,9 @@
 
 import json
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -13,19 +15,23 @@ from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 
 
-def thank_for_ever(bridge, to, thread):
-    """Returns the notices that stopped it, and how many times it woke."""
-    with bridge.listen() as listener:
-        for wakes in range(100):
-            try:
-                batch = listener.take(timeout=4 if wakes else 30)
-            except TimedOut:
-                return [], wakes
-            listener.confirm(batch)
-            if notices := [message for message in batch if message.type == "thread_paused"]:
-                return notices, wakes
-            bridge.send("answer", "Thank you!", to=to, thread=thread)
-    raise AssertionError("nothing stopped the loop")
+def thank_for_ever(bridge, to, thread, over):
+    """Returns the notices that stopped it, and how many times it had woken."""
+    wakes = 0
+    try:
+        with bridge.listen() as listener:
+            while not over.is_set():
+                with suppress(TimedOut):
+                    batch = listener.take(timeout=0.2)
+                    listener.confirm(batch)
+                    if notices := [message for message in batch if message.type == "thread_paused"]:
+                        return notices, wakes
+                    wakes += 1
+                    assert wakes < 100, "nothing stopped the loop"
+                    bridge.send("answer", "Thank you!", to=to, thread=thread)
+        return [], wakes
+    finally:
+        over.set()
 
 
 @pytest.mark.parametrize(("agents", "thread"), [(2, "login"), (3, "")])
@@ -35,8 +41,11 @@ def test_agents_that_thank_each_other_for_ever_are_paused_and_the_user_is_told(
     projects = [backend, mobile, frontend][:agents]
     bridges = [project.api() for project in projects]
     bridges[0].send("answer", "Thanks!", to="mobile", thread=thread)
+    over = threading.Event()
     with ThreadPoolExecutor(3) as pool:
-        runs = [pool.submit(thank_for_ever, b, bridges[(n + 1) % agents].role, thread) for n, b in enumerate(bridges)]
+        runs = [
+            pool.submit(thank_for_ever, b, bridges[(n + 1) % agents].role, thread, over) for n, b in enumerate(bridges)
+        ]
     ((stopped, (notice,), wakes),) = [
         (p, *run.result()) for p, run in zip(projects, runs, strict=True) if run.result()[0]
     ]
