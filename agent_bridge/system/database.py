@@ -28,7 +28,7 @@ class Database:
             # SQLite would create it readable by all. Its side files copy this mode.
             os.close(files.open_private(path))
         try:
-            self._db = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
             raise self._explained(error) from error
         weakref.finalize(self, self._db.close).atexit = False
