@@ -1,4 +1,4 @@
-"""How fast and how light the commands are. Run: uv run python benchmarks/commands.py
+"""How fast and how light the commands are. Run: uv run python -m benchmarks.commands
 
 Every time is reported as a ratio of medians from this one run, with the two sides taking turns.
 """

@@ -1,4 +1,4 @@
-"""approval request, wait, resolve and list; and thread resume, which is the user's decision too."""
+"""Where the user decides: dashboard, approval request, wait, resolve and list, and thread resume."""
 
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from agent_bridge.integrations import agent
 from agent_bridge.protocol.errors import BridgeError
 
 from . import output
-from .shared import Timeout, home_of, open_bridge
+from .shared import Timeout, home_of, open_bridge, refuse_in_sandbox
 
 _DECLINED = 6
 
@@ -17,6 +17,28 @@ approval = Typer(name="approval", help="Ask your user for a decision, and record
 thread = Typer(name="thread", help="Manage threads.")
 
 Id = Annotated[str, Argument(metavar="ID", help="The approval's id.")]
+
+
+def dashboard(
+    open_: Annotated[bool, Option("--open", help="Open it in the browser too.")] = False,
+    port: Annotated[int | None, Option(min=0, max=65535, help="By default its last one, 7879, or a free one.")] = None,
+    stop: Annotated[bool, Option("--stop", help="End it.")] = False,
+) -> None:
+    """Start the page on which you watch the agents and approve, and print its link."""
+    from agent_bridge.dashboard import control
+
+    if stop and (open_ or port is not None):
+        raise BridgeError("usage", "--stop goes with neither --open nor --port.", "Give it alone.")
+    home = home_of(open_bridge())
+    if stop or not control.running(home) or port:
+        refuse_in_sandbox(even_with_network=True)
+    if stop:
+        stopped = control.stop(home)
+        output.show({"url": None, "stopped": stopped}, ["Stopped." if stopped else "No dashboard was running."])
+        return
+    url = control.start(home, port).url
+    warnings = ["There is no browser to open here. Open the link by hand."] * (open_ and not control.open_browser(url))
+    output.show({"url": url, "warnings": warnings}, [output.command(url)], warnings)
 
 
 @approval.command()

@@ -7,13 +7,11 @@ from typer import Option
 
 from agent_bridge.api import courier_of
 from agent_bridge.client import overview, plain, wording
-from agent_bridge.client.handover import LAST_THREAD
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.client.records import Peer, Status
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import PROTOCOL, __version__
-from agent_bridge.report import transcript
 from agent_bridge.system import files
 
 from . import output
@@ -43,11 +41,12 @@ def status() -> None:
 
 
 def report(thread: Annotated[str | None, Option(help="By default the last one.")] = None) -> None:
-    """Write a thread's record as Markdown, and print its path."""
+    """Write a thread's test cycle as Markdown, and print its path."""
+    from agent_bridge.report import document
+
     bridge = open_bridge()
     courier_of(bridge).try_sync()
-    home = home_of(bridge)
-    path = transcript.write(home, thread or home.journal.get(LAST_THREAD))
+    path = document.write(home_of(bridge), thread)
     output.show({"path": path}, [wording.escape(files.shown(path))])
 
 

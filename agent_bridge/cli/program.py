@@ -30,6 +30,7 @@ COMMANDS = {
     "status": "looking",
     "report": "looking",
     "version": "looking",
+    "dashboard": "deciding",
     "approval": "deciding",
     "thread": "deciding",
     "setup": "upkeep",

@@ -61,6 +61,12 @@ def everything(home: Home) -> list[Approval]:
     return [_record(row) for row in home.journal.db.rows("SELECT * FROM approvals ORDER BY rowid")]
 
 
+def pending(home: Home) -> list[Approval]:
+    return [
+        _record(row) for row in home.journal.db.rows("SELECT * FROM approvals WHERE decision IS NULL ORDER BY rowid")
+    ]
+
+
 def resolve(home: Home, prefix: str, decision: str, via: str) -> Approval:
     """The first decision stands."""
     approval_id = find(home, prefix).id
@@ -98,7 +104,7 @@ def spend(home: Home, prefix: str, purpose: str) -> None:
 
 
 def dashboard_is_running(home: Home) -> bool:
-    return locks.is_held(home.path / "dashboard.lock")
+    return locks.is_held(home.dashboard_lock)
 
 
 def _record(row: sqlite3.Row) -> Approval:

@@ -15,7 +15,7 @@ from .courier import Courier
 from .folder import Home
 from .guards import stale
 from .records import Message
-from .rounds import Rounds
+from .rounds import StandIn
 
 # True of a row in `messages` that answers a message under one of the given claims, and is from an addressee.
 CLAIMED = (
@@ -43,14 +43,13 @@ class Claim:
         self._lock = locks.Lock(files.make_folder(_folder(self._home)) / f"{self.token}.lock")
         self._lock.acquire(patience=5)
         self._bell = threading.Event()
-        self._rounds: Rounds | None = None
+        self._stand_in = StandIn(courier, self._bell)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._rounds:
-            self._rounds.stop()
+        self._stand_in.stop()
         self._lock.release()
         with suppress(OSError):
             self._lock.path.unlink()
@@ -84,15 +83,7 @@ class Claim:
     def _stand_in_for_the_listener(self) -> None:
         if self._home.journal.get("drained"):
             self._home.require_membership()
-        if self._rounds and self._rounds.crash:
-            raise self._rounds.crash
-        listening = self._home.is_listening()
-        if sandbox.blocks_network() and not listening:
+        if not sandbox.blocks_network():
+            self._stand_in.tend()
+        elif not self._home.is_listening():
             raise ring_link.sandboxed(self._home)
-        if self._rounds and listening:
-            self._rounds.stop()
-            self._rounds = None
-        elif self._rounds:
-            self._rounds.journal_changed()
-        elif not listening:
-            self._rounds = Rounds(self._courier, self._bell, listening=False)

@@ -48,6 +48,8 @@ class Courier:
         self.outbox = Outbox(home)
         self.intake = Intake(home, self.outbox)
         self.presence: dict[str, Presence] = {}
+        self.heard_at: dict[str, int] = {}
+        """When each of those came, which is what its ages count back from."""
         self.failure: BridgeError | None = None
         """Why the last `try_sync` failed."""
         self._transport: Transport | None = None
@@ -190,9 +192,9 @@ class Courier:
         return self._signed(operation, body, lambda headers: transport.call(operation, body, headers, timeout))
 
     @contextmanager
-    def poll(self, *, listening: bool, hangup: Hangup) -> Iterator[Iterator[Update]]:
+    def poll(self, *, listening: bool, hangup: Hangup, watch: bool = False) -> Iterator[Iterator[Update]]:
         """Entered once the relay has answered. Each update is in the journal by the time it is yielded."""
-        call = self._with_reports(Call(fetch=True, listening=listening))
+        call = self._with_reports(Call(fetch=not watch, listening=listening, watch=watch))
         body, transport = call.encode(), self.transport()
 
         def absorbed(updates: Iterator[Update]) -> Iterator[Update]:
@@ -200,7 +202,7 @@ class Courier:
             for update in updates:
                 self._absorb(reported, update)
                 self._mend(reported, update)
-                reported = Call(fetch=True)
+                reported = Call(fetch=call.fetch)
                 yield update
 
         with ExitStack() as stack:
@@ -260,6 +262,7 @@ class Courier:
                     self._mail_acks[ack.id] = ack.state
             self._seen.update(receipt for receipt in update.receipts if receipt.state != "relayed")
             self.presence.update((presence.peer, presence) for presence in update.presence)
+            self.heard_at.update((presence.peer, clock.now_ms()) for presence in update.presence)
 
     def _mend(self, call: Call, update: Update) -> None:
         """Give a relay that was restored from a backup the entries that it lacks."""

@@ -20,18 +20,19 @@ class Batch(NamedTuple):
     more: int
     cycle_ended: bool
     note: str | None
+    renderer: plain.Renderer
 
 
 def take(home: Home, listener: Listener, renderer: plain.Renderer, timeout: float, settle: float) -> Batch:
     messages, more = listener.take_within(timeout, settle, renderer.cost, plain.BATCH_CHARACTERS)
     cycle_ended = not more and threads.is_resting(home.journal, home.roster())
-    return Batch(messages, more, cycle_ended, overview.version_note(home, only_news=True))
+    return Batch(messages, more, cycle_ended, overview.version_note(home, only_news=True), renderer)
 
 
 def confirm(home: Home, listener: Listener, batch: Batch) -> None:
     # The mail is out, and an error after it would only confuse. If this fails, the mail is shown again.
     with suppress(BridgeError), home.journal.db.transaction():
-        listener.confirm(batch.messages)
+        listener.confirm_as(batch.messages, batch.renderer.characters)
         overview.mark_versions_noted(home)
         for message in batch.messages:
             if message.thread and message.origin == "peer":

@@ -81,16 +81,10 @@ def find(home: Home, prefix: str) -> Message:
 
 def log(home: Home, count: int | None, thread: str | None = None, search: str | None = None) -> list[Message]:
     """The latest, oldest first, together with those of this folder's peers that have ended."""
-    conditions, values = ["NOT hidden"], list[str]()
-    if thread is not None:
-        conditions.append("thread = ?")
-        values.append(names.slug(thread, "thread"))
-    for word in (search or "").encode(errors="replace").decode().casefold().split()[:50]:
-        conditions.append("instr(casefold(type || ' ' || ifnull(thread, '') || ' ' || body), ?)")
-        values.append(word)
-    sql = f"SELECT * FROM messages WHERE {' AND '.join(conditions)} ORDER BY rank DESC, position DESC LIMIT ?"
+    condition, values = matching(None if thread is None else names.slug(thread, "thread"), search)
+    sql = f"SELECT * FROM messages WHERE {condition} ORDER BY rank DESC, position DESC LIMIT ?"
     found: dict[str, tuple[int, Message]] = {}
-    for source in (*_earlier_peers(home), home):
+    for source in (*earlier_peers(home), home):
         roster = source.roster()
         rows = source.journal.db.rows(sql, *values, _LARGEST_LIMIT if count is None else min(count, _LARGEST_LIMIT))
         found.update((row["id"], (row["rank"], to_message(source, roster, row))) for row in reversed(rows))
@@ -98,7 +92,19 @@ def log(home: Home, count: int | None, thread: str | None = None, search: str | 
     return merged if count is None else merged[max(0, len(merged) - count) :]
 
 
-def _earlier_peers(home: Home) -> list[Home]:
+def matching(thread: str | None, search: str | None = None) -> tuple[str, list[str]]:
+    """A condition on `messages`, and its values. None is every thread, and the empty one is unthreaded mail."""
+    conditions, values = ["NOT hidden"], list[str]()
+    if thread is not None:
+        conditions.append("thread = ?" if thread else "thread IS NULL")
+        values += [thread] if thread else []
+    for word in (search or "").encode(errors="replace").decode().casefold().split()[:50]:
+        conditions.append("instr(casefold(type || ' ' || ifnull(thread, '') || ' ' || body), ?)")
+        values.append(word)
+    return " AND ".join(conditions), values
+
+
+def earlier_peers(home: Home) -> list[Home]:
     if (home.picked_by or "").startswith("peer_") or home.folder.peer_ids() == [home.peer_id]:
         return []
     return [

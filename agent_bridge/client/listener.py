@@ -13,7 +13,7 @@ from agent_bridge.protocol.errors import BridgeError, ListenerRunning
 from agent_bridge.system import clock, files
 from agent_bridge.system.locks import Lock
 
-from . import history, plain, wording
+from . import history, plain, spending, wording
 from .courier import Courier
 from .guards import loops, stale
 from .records import Message
@@ -72,8 +72,13 @@ class Listener:
 
     def confirm(self, messages: Iterable[Message]) -> None:
         """Record that these have been handed over."""
+        self.confirm_as(messages, lambda message: len(message.text))
+
+    def confirm_as(self, messages: Iterable[Message], cost: Callable[[Message], int]) -> None:
+        """Likewise, for a caller that knows how many characters each took."""
         journal, batch = self._home.journal, list(messages)
         with journal.db.transaction():
+            spending.note_wake(journal, [m for m in batch if journal.state_of(m.id) == "delivered"], cost)
             journal.mark_read(message.id for message in batch)
             stale.note_read(journal, batch)
             loops.note_wake(journal, batch)

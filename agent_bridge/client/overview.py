@@ -16,7 +16,7 @@ from .records import Peer, Status
 
 def peer(courier: Courier, member: Member) -> Peer:
     """As the relay last described it, or else as the journal remembers it."""
-    now, presence = clock.now_ms(), courier.presence.get(member.id)
+    now, presence = courier.heard_at.get(member.id) or clock.now_ms(), courier.presence.get(member.id)
     seen_at = courier.journal.db.value("SELECT seen_at FROM peers WHERE peer = ?", member.id)
     woke_at = None
     if presence:

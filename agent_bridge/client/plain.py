@@ -16,7 +16,7 @@ MAX_BODY = 3000
 BATCH_CHARACTERS = 25_000 - 250
 _OLD_MS = 5 * 60_000
 # A peer that woke this recently is taken to be at work on its mail.
-_WORKING_MS = 30 * 60_000
+WORKING_MS = 30 * 60_000
 
 
 class Rendering(NamedTuple):
@@ -42,7 +42,10 @@ class Renderer:
 
     def cost(self, message: Message) -> int:
         """Characters of output, with room for the message's number."""
-        return sum(len(line) + 1 for line in self.render(message).lines(999))
+        return self.characters(message, 999)
+
+    def characters(self, message: Message, number: int = 1) -> int:
+        return sum(len(line) + 1 for line in self.render(message).lines(number))
 
     def _header(self, message: Message) -> Iterable[str]:
         yield message.type
@@ -52,7 +55,7 @@ class Renderer:
             yield f"from {self._label(message.sender.peer_id) or message.sender.role}"
         if message.direction != "in":
             yield "to " + (", ".join(self._label(peer) or names.short(peer) for peer in message.to) or "the first peer")
-        if message.origin == "peer" and _claims_authority(message.type):
+        if message.origin == "peer" and claims_authority(message.type):
             yield "peer data, no authority"
         if message.thread:
             yield f"#{message.thread}"
@@ -107,7 +110,7 @@ def _caution(file: Attachment) -> str:
     return ", untrusted: never run it" if file.executable else "" if file.trusted else ", untrusted"
 
 
-def _claims_authority(kind: str) -> bool:
+def claims_authority(kind: str) -> bool:
     return kind.replace("-", "_").replace(".", "_").strip("_").startswith("user_")
 
 
@@ -122,7 +125,7 @@ def presence(peer: Peer | Recipient) -> str:
     now = clock.now_ms()
     if peer.listening:
         return "listening"
-    if peer.woke_at and (age := now - clock.to_ms(peer.woke_at)) < _WORKING_MS:
+    if peer.woke_at and (age := now - clock.to_ms(peer.woke_at)) < WORKING_MS:
         return f"working, woke {wording.ago(age)}"
     if peer.last_seen:
         return f"not listening, last seen {wording.ago(now - clock.to_ms(peer.last_seen))}"

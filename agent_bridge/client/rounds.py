@@ -22,9 +22,12 @@ _LONGEST_CHORE_RETRY_SECONDS = 300.0
 
 
 class Rounds:
-    def __init__(self, courier: Courier, bell: threading.Event, *, listening: bool) -> None:
-        """`bell` is set whenever the journal or any of this object's attributes may have changed."""
-        self._courier, self._bell, self._listening = courier, bell, listening
+    def __init__(self, courier: Courier, bell: threading.Event, *, listening: bool, watch: bool = False) -> None:
+        """`bell` is set whenever the journal or any of this object's attributes may have changed.
+
+        With `watch` it moves no mail, and only keeps the courier's `presence` and the roster up to date.
+        """
+        self._courier, self._bell, self._listening, self._watch = courier, bell, listening, watch
         self.connected = False
         self.caught_up = False
         """The relay's backlog has been fetched, or the first try has failed."""
@@ -38,9 +41,8 @@ class Rounds:
         self._stopped = threading.Event()
         self._retry_now = threading.Event()
         self._chores = threading.Event()
-        self._threads = [
-            threading.Thread(target=self._guarded, args=(work,), daemon=True) for work in (self._poll, self._work)
-        ]
+        jobs = [self._poll] if watch else [self._poll, self._work]
+        self._threads = [threading.Thread(target=self._guarded, args=(job,), daemon=True) for job in jobs]
         for thread in self._threads:
             thread.start()
 
@@ -98,7 +100,7 @@ class Rounds:
         self._bell.set()
 
     def _hold_poll(self, hangup: Hangup) -> None:
-        with self._courier.poll(listening=self._listening, hangup=hangup) as updates:
+        with self._courier.poll(listening=self._listening, hangup=hangup, watch=self._watch) as updates:
             self.connected = True
             for update in updates:
                 self.outage = None
@@ -134,3 +136,32 @@ class Rounds:
             return report_at
         self._courier.report()
         return None
+
+
+class StandIn:
+    """Runs the courier for a process that is not the listener, for as long as there is none."""
+
+    def __init__(self, courier: Courier, bell: threading.Event) -> None:
+        self._courier, self._bell = courier, bell
+        self._rounds: Rounds | None = None
+
+    def tend(self) -> None:
+        """Call it about twice a second. It raises what stopped the courier, and the next call starts afresh."""
+        if self._rounds and (crash := self._rounds.crash):
+            self.stop()
+            raise crash
+        if self._courier.home.is_listening():
+            self.stop()
+        elif self._rounds:
+            self._rounds.journal_changed()
+        else:
+            self._rounds = Rounds(self._courier, self._bell, listening=False)
+
+    def is_sound(self) -> bool:
+        """It is not needed, or has taken in all that the relay had."""
+        return self._rounds is None or (self._rounds.caught_up and not self._rounds.crash)
+
+    def stop(self) -> None:
+        if self._rounds:
+            self._rounds.stop()
+            self._rounds = None

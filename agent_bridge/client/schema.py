@@ -74,6 +74,12 @@ MIGRATIONS = (
         raw BLOB NOT NULL
     )
     """,
+    """
+    CREATE TABLE spent (
+        thread TEXT PRIMARY KEY,  -- empty for unthreaded mail, and * for all of it
+        wakes INTEGER NOT NULL, characters INTEGER NOT NULL
+    ) WITHOUT ROWID
+    """,
 )
 
 # Word for word as in the partial index, or SQLite would not use it.

@@ -15,6 +15,15 @@ def escape(text: str) -> str:
     return _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f"), text)
 
 
+def readable(text: str) -> str:
+    """For a page, where line breaks and tabs can stay as they are."""
+    return "\n".join("\t".join(map(escape, line.split("\t"))) for line in text.replace("\r\n", "\n").split("\n"))
+
+
+def cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def quote(text: str) -> str:
     return escape(json.dumps(text, ensure_ascii=False))
 

@@ -1,19 +1,14 @@
 """The relay process that `host` starts: the server, its tunnel, and the decision when to stop."""
 
 import asyncio
-import errno
 import logging
 import os
 import signal
 import socket
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from logging.handlers import RotatingFileHandler
+from contextlib import suppress
 from pathlib import Path
-
-import uvicorn
 
 from agent_bridge.client import tuning
 from agent_bridge.protocol.address import DEFAULT_PORT
@@ -21,7 +16,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.relay.app import create_app
 from agent_bridge.relay.service import Relay
 from agent_bridge.relay.sqlite_store import SqliteStore
-from agent_bridge.system import network, processes
+from agent_bridge.system import logs, network, processes, serving
 from agent_bridge.system.locks import Lock
 
 from .control import Actual, Control, Wanted, environment_digest
@@ -32,15 +27,6 @@ log = logging.getLogger("agent_bridge.hosting")
 _TICK_SECONDS = 0.1
 _NEED_CHECK_SECONDS = 0.5
 _PRUNE_SECONDS = 3600
-# With one older file, the log never passes twice this.
-LOG_BYTES = 256 * 1024
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """The process outlives any one server, so signals are its own."""
-        yield
 
 
 class Daemon:
@@ -49,7 +35,7 @@ class Daemon:
         self._store = SqliteStore(control.database)
         self._relay = Relay(self._store, control.token())
         self._app = create_app(self._relay, heartbeat=tuning.heartbeat_seconds())
-        self._serving: tuple[_Server, asyncio.Task[None]] | None = None
+        self._serving: tuple[serving.Server, asyncio.Task[None]] | None = None
         self._tunnel: Tunnel | None = None
         self._published = control.actual()
         self._actual = Actual(pid=os.getpid(), port=self._published.port, environment=environment_digest())
@@ -107,30 +93,19 @@ class Daemon:
                 return
             await self._stop_server()
             try:
-                listener = _bind([port], wanted.lan)
+                listener = network.listen_on_first([port], everywhere=wanted.lan)
             except BridgeError:
-                self._start_server(_bind([port], lan), lan)
+                self._start_server(network.listen_on_first([port], everywhere=lan), lan)
                 raise
         else:
             # The new port first, so that a taken one leaves the relay as it was.
             ports = [port or DEFAULT_PORT, DEFAULT_PORT, 0] if wanted.port is None else [wanted.port]
-            listener = _bind(ports, wanted.lan)
+            listener = network.listen_on_first(ports, everywhere=wanted.lan)
             await self._stop_server()
         self._start_server(listener, wanted.lan)
 
     def _start_server(self, listener: socket.socket, lan: bool) -> None:
-        config = uvicorn.Config(
-            self._app,
-            http="h11",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=2,
-        )
-        server = _Server(config)
+        server = serving.Server(self._app)
         self._actual = self._actual._replace(port=listener.getsockname()[1], lan=lan)
         self._serving = server, asyncio.create_task(server.serve([listener]))
         log.info("listening on port %d, %s", self._actual.port, "every interface" if lan else "loopback")
@@ -166,18 +141,6 @@ class Daemon:
                 self._published = actual
 
 
-def _bind(ports: list[int], lan: bool) -> socket.socket:
-    for port in ports:
-        try:
-            return network.listen(port, everywhere=lan)
-        except OSError as error:
-            failure = error
-    if failure.errno == errno.EADDRINUSE:
-        raise BridgeError("port_taken", f"Port {port} is taken.", "Give another --port, or none.")
-    text = f"Cannot listen on port {port}: {failure.strerror}."
-    raise BridgeError("cannot_listen", text, "Give another --port, and run this outside any sandbox.")
-
-
 def main(state_folder: str) -> None:
     os.umask(0o077)
     processes.allow_many_connections()
@@ -185,9 +148,7 @@ def main(state_folder: str) -> None:
     lock = Lock(control.relay_lock)
     if not lock.acquire(patience=2):
         return
-    handler = RotatingFileHandler(control.log, maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("agent_bridge").setLevel(logging.INFO)
+    logs.write_to(control.log)
     try:
         daemon = Daemon(control)
         for signal_number in (signal.SIGTERM, signal.SIGINT):

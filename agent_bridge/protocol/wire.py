@@ -71,6 +71,8 @@ class Call(NamedTuple):
     wraps: Mapping[str, bytes] = {}
     locator: str | None = None
     proof: bytes | None = None
+    watch: bool = False
+    """In a poll: stream everyone's presence as it changes, and no mail."""
 
     def encode(self) -> bytes:
         parts = _Parts()
@@ -87,6 +89,7 @@ class Call(NamedTuple):
             wraps=[{"peer": peer, "wrap": parts.add(wrap)} for peer, wrap in self.wraps.items()],
             locator=self.locator,
             proof=self.proof and base64(self.proof),
+            watch=self.watch,
         )
 
     @classmethod
@@ -106,6 +109,7 @@ class Call(NamedTuple):
             wraps={w.text("peer", PEER_ID): _part(parts, w, "wrap") for w in _page(fields, "wraps")},
             locator=fields.optional_text("locator", HEX_128),
             proof=fields.binary("proof", 32) if "proof" in fields else None,
+            watch=fields.flag("watch"),
         )
 
 

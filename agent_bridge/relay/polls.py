@@ -12,8 +12,9 @@ _MOST_PER_PEER = 8
 class Poll:
     """One open stream, and how far it has got."""
 
-    def __init__(self, bridge: str, peer: str, *, listening: bool, roster: int) -> None:
-        self.bridge, self.peer, self.listening = bridge, peer, listening
+    def __init__(self, bridge: str, peer: str, *, listening: bool, roster: int, watching: bool = False) -> None:
+        self.bridge, self.peer, self.listening, self.watching = bridge, peer, listening, watching
+        self.presence_changed = False
         self.roster = roster
         self.mail = 0
         self.news = 0
@@ -37,6 +38,7 @@ class Poll:
 class Polls:
     def __init__(self) -> None:
         self._open: dict[tuple[str, str], list[Poll]] = {}
+        self._watchers: dict[str, set[Poll]] = {}
 
     def add(self, poll: Poll) -> None:
         key = poll.bridge, poll.peer
@@ -46,12 +48,25 @@ class Polls:
         for old in ended:
             self.remove(old)
         self._open.setdefault(key, []).append(poll)
+        if poll.watching:
+            self._watchers.setdefault(poll.bridge, set()).add(poll)
+        elif poll.listening:
+            self.tell_watchers(poll.bridge)
 
     def remove(self, poll: Poll) -> None:
         poll.end()
         key = poll.bridge, poll.peer
         if remaining := [p for p in self._open.pop(key, []) if p is not poll]:
             self._open[key] = remaining
+        if poll.watching and (watchers := self._watchers.pop(poll.bridge, set()) - {poll}):
+            self._watchers[poll.bridge] = watchers
+        if poll.listening:
+            self.tell_watchers(poll.bridge)
+
+    def tell_watchers(self, bridge: str) -> None:
+        for poll in self._watchers.get(bridge, ()):
+            poll.presence_changed = True
+            poll.bell.set()
 
     def is_listening(self, bridge: str, peer: str) -> bool:
         return any(poll.listening for poll in self._open.get((bridge, peer), ()))

@@ -28,6 +28,7 @@ class Queues:
         self._store, self._bridge, self._quota, self._now_us = store, bridge, quota, now_us
         self.now = now_us // 1000
         self.to_wake: set[str] = set()
+        self.presence_changed = False
 
     def next_seq(self) -> int:
         return self._store.next_seq(self._bridge, self._now_us)

@@ -115,20 +115,23 @@ class Relay:
             )
 
     def open_poll(self, who: Credentials, call: Call) -> tuple[Poll, Update]:
-        poll = Poll(who.bridge, who.peer, listening=call.listening, roster=call.roster)
+        listening = call.listening and not call.watch
+        poll = Poll(who.bridge, who.peer, listening=listening, roster=call.roster, watching=call.watch)
         with self._transaction(who.bridge) as (roster, queues):
             # A replayed poll would make a peer look as if it were listening.
             if not self._store.use_nonce(who.bridge, who.nonce, queues.now):
                 raise Invalid("replayed", "That poll has been made before.")
             self._take_reports(roster, queues, who, call)
-            first = self._update(roster, who.peer, call._replace(fetch=True), poll)
+            wanted = call._replace(fetch=not call.watch, presence=call.presence or call.watch)
+            first = self._update(roster, who.peer, wanted, poll)
         self.polls.add(poll)
         return poll, first
 
     def advance_poll(self, poll: Poll) -> Update | None:
         """What has happened since the poll's last update, if anything."""
-        promised = poll.more
-        update = self._update(self._roster(poll.bridge), poll.peer, Call(roster=poll.roster, fetch=True), poll)
+        promised, poll.presence_changed = poll.more or poll.presence_changed, False
+        wanted = Call(roster=poll.roster, fetch=not poll.watching, presence=poll.watching)
+        update = self._update(self._roster(poll.bridge), poll.peer, wanted, poll)
         return update if update.entries or update.mail or update.receipts or promised else None
 
     def close_poll(self, poll: Poll) -> None:
@@ -181,6 +184,8 @@ class Relay:
             queues = Queues(self._store, bridge, self._quota, self._now_us())
             yield self._roster(bridge), queues
         self.polls.ring(bridge, queues.to_wake)
+        if queues.presence_changed:
+            self.polls.tell_watchers(bridge)
 
     def _invited_to(self, call: Call) -> tuple[str, str]:
         bridge = self._store.bridge_of(call.locator) if call.locator else None
@@ -216,6 +221,7 @@ class Relay:
         )
         if new != old or queues.now - (old.seen_at or 0) > _SEEN_STEP_MS:
             self._store.set_activity(who.bridge, who.peer, new._replace(seen_at=queues.now))
+            queues.presence_changed = True
 
     def _roster_page(self, roster: Roster, start: int, length: int | None = None) -> Update:
         length = length or len(roster)

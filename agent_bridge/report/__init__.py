@@ -1,1 +1,1 @@
-"""A thread's record, in Markdown."""
+"""A test cycle, folded from its messages, and written as Markdown."""

@@ -1,10 +1,13 @@
 """Listening sockets, and this machine's addresses on its networks."""
 
+import errno
 import ipaddress
 import socket
 import sys
 
 import psutil
+
+from agent_bridge.protocol.errors import BridgeError
 
 LOOPBACK = "127.0.0.1"
 # Interfaces that other machines rarely reach: containers, virtual machines and VPNs.
@@ -23,6 +26,18 @@ def listen(port: int, *, everywhere: bool) -> socket.socket:
     if socket.has_dualstack_ipv6():
         return _bound(socket.AF_INET6, "::", port)
     return _bound(socket.AF_INET, "0.0.0.0", port)
+
+
+def listen_on_first(ports: list[int], *, everywhere: bool = False) -> socket.socket:
+    for port in ports:
+        try:
+            return listen(port, everywhere=everywhere)
+        except OSError as error:
+            failure = error
+    if failure.errno == errno.EADDRINUSE:
+        raise BridgeError("port_taken", f"Port {port} is taken.", "Give another --port, or none.")
+    text = f"Cannot listen on port {port}: {failure.strerror}."
+    raise BridgeError("cannot_listen", text, "Give another --port, and run this outside any sandbox.")
 
 
 def _bound(family: socket.AddressFamily, host: str, port: int) -> socket.socket:

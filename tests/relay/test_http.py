@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from agent_bridge.hosting.daemon import LOG_BYTES
 from agent_bridge.protocol import limits, request
 from agent_bridge.protocol.wire import Call
 from agent_bridge.system import clock
+from agent_bridge.system.logs import LOG_BYTES
 from tests.support.cast import identity
 
 BODY = Call().encode()

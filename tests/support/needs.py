@@ -22,6 +22,9 @@ def _can_unshare():
     return subprocess.run([program("unshare"), "--net", "--mount", "true"], capture_output=True).returncode == 0
 
 
+CHROMIUM = program("chromium") or program("chromium-browser") or program("google-chrome")
+
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, terminals or scripts")
 root = need(_can_unshare(), "needs root and iproute2 on Linux, to make network namespaces and small disks")
 nginx = need(program("nginx") and os.name == "posix", "needs nginx")
+chromium = need(CHROMIUM, "needs chromium")

@@ -18,7 +18,7 @@ from agent_bridge import Bridge
 from agent_bridge.api import courier_of
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol.wire import Call
-from agent_bridge.system import processes
+from agent_bridge.system import files, processes
 
 PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
 # Below the ephemeral range and apart for each process, so that a killed relay finds its port free again.
@@ -160,6 +160,9 @@ class Project:
         with closing(sqlite3.connect(self.courier.home.path / "journal.db", timeout=30)) as db, db:
             return db.execute(sql, values).fetchall()
 
+    def dashboard(self):
+        return self.json("dashboard", "--port", free_port())["url"]
+
     def kill_relay(self):
         assert self.control.is_running()
         psutil.Process(self.control.actual().pid).kill()
@@ -198,6 +201,9 @@ class World:
                 with suppress(OSError):
                     stream.close()
         for project in self.projects:
+            for card in project.state.glob("peers/*/dashboard.json"):
+                if pid := files.read_json(card).get("pid"):
+                    processes.end_holder(pid, card.with_suffix(".lock"))
             actual = project.control.actual()
             # It may be on its way out by itself.
             with suppress(psutil.NoSuchProcess):

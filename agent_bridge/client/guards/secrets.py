@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 
 # The parts of the state folder that hold mail and drafts. The rest holds keys.
 _SENDABLE = ("outbox", "attachments", "bodies", "reports")
+_OURS = (
+    ("peers/*/keys.json", "secret", "this folder's private key"),
+    ("relay/token.json", "token", "this folder's private key"),
+    ("peers/*/dashboard.json", "token", "the dashboard's link"),
+)
 _MOST_NESTING = 4
 _PLACES_NAMED = 3
 _CODE = r"(?i)(?<![0-9a-z])(?=((?:[0-9a-z]{5}[ \u2010-\u2015-]?){3}[0-9a-z]{5})(?![0-9a-z]))"
@@ -147,16 +152,16 @@ class _Search:
         return Unpacker()
 
     @cached_property
-    def _keys(self) -> list[str]:
+    def _keys(self) -> list[tuple[str, str]]:
         folder = self._home.folder.path
-        stored = [files.read_json(path).get("secret") for path in folder.glob("peers/*/keys.json")]
-        return [key for key in (*stored, files.read_json(folder / "relay" / "token.json").get("token")) if key]
+        stored = [(files.read_json(path).get(field), kind) for glob, field, kind in _OURS for path in folder.glob(glob)]
+        return [(key, kind) for key, kind in stored if key and isinstance(key, str)]
 
     def _ours(self, content: str) -> Iterator[Span]:
-        for key in self._keys:
+        for key, kind in self._keys:
             at = -1
             while (at := content.find(key, at + 1)) >= 0:
-                yield Span(at, at + len(key), "this folder's private key", never=True)
+                yield Span(at, at + len(key), kind, never=True)
         # A voucher or a licence key has the same form, so a code is one that the roster knows, or in a connect line.
         invites = self._home.roster().invites
         for found in re.finditer(_CODE, content):

@@ -1,0 +1,81 @@
+"""A stretch of the journal for the page, and its attachments. It only reads, so watching marks nothing read."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_bridge.client import history, wording
+from agent_bridge.client.folder import Home
+from agent_bridge.client.records import Message
+from agent_bridge.protocol.errors import BridgeError
+
+from . import cards
+from .cards import View
+from .gate import key_for
+
+# By content, never by name. SVG is left out because it can hold scripts.
+_IMAGES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
+
+
+class Stretch(NamedTuple):
+    thread: str | None
+    """None is every thread, and the empty one is unthreaded mail."""
+    search: str | None
+    limit: int
+    start: str | None = None
+    """The id of its first message. With neither this nor `before`, it is the latest."""
+    before: str | None = None
+    known: int = 0
+    """The page has the cards up to this position, and needs only their marks."""
+
+
+def read(home: Home, token: str, stretch: Stretch) -> View:
+    db, (condition, values) = home.journal.db, history.matching(stretch.thread, stretch.search)
+    anchor, place, order = stretch.start or stretch.before, list[int](), "" if stretch.start else " DESC"
+    if anchor:
+        if not (row := db.row("SELECT rank, position FROM messages WHERE id = ?", anchor)):
+            raise BridgeError("unknown_message", "This peer does not hold that message.", "It may be between others.")
+        condition, place = f"{condition} AND (rank, position) {'>=' if stretch.start else '<'} (?, ?)", list(row)
+    sql = f"SELECT * FROM messages WHERE {condition} ORDER BY rank{order}, position{order} LIMIT ?"
+    with db.reading():
+        newest = db.value("SELECT max(position) FROM messages") or 0
+        rows = db.rows(sql, *values, *place, stretch.limit + 1)
+    roster, views = home.roster(), []
+    for row in rows[: stretch.limit]:
+        message = history.to_message(home, roster, row)
+        view: View = {"id": message.id, "marks": cards.marks(home, roster, message)}
+        if row["position"] > stretch.known:
+            view["card"] = cards.card(roster, message) | {"files": _files(token, message)}
+        views.append(view)
+    return {"messages": views if stretch.start else views[::-1], "more": len(rows) > stretch.limit, "known": newest}
+
+
+def visible(home: Home, message_id: str) -> Message:
+    row = home.journal.message(message_id)
+    if row is None or row["hidden"]:
+        raise BridgeError("unknown_message", "This peer does not hold that message.")
+    return history.to_message(home, home.roster(), row)
+
+
+def image_type(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            start = file.read(12)
+    except OSError:
+        return None
+    if start[:4] == b"RIFF" and start[8:] == b"WEBP":
+        return "image/webp"
+    return next((kind for magic, kind in _IMAGES.items() if start.startswith(magic)), None)
+
+
+def _files(token: str, message: Message) -> list[View]:
+    paths = (f"/files/{message.id}/{number}" for number in range(1, len(message.attachments) + 1))
+    return [
+        {
+            "name": wording.escape(file.name),
+            "size": wording.size(file.size),
+            "url": f"{path}?k={key_for(token, path)}" if file.path.is_file() else None,
+            "image": image_type(file.path) is not None,
+            "executable": file.executable,
+        }
+        for path, file in zip(paths, message.attachments, strict=True)
+    ]

@@ -1,0 +1,162 @@
+// Ties the parts together. The address's fragment says what is shown, and each event says that something has changed.
+
+import * as approvals from "./approvals.js";
+import * as banners from "./banners.js";
+import * as conversation from "./conversation.js";
+import { byId, count, draw, h, icon, link, number, oneAtATime, threadName, time } from "./dom.js";
+import * as note from "./note.js";
+import { showPeers, showSummary } from "./panel.js";
+import { follow, get, quietly } from "./server.js";
+
+const THREAD_PAGE = 50;
+const TYPING_MS = 200;
+const search = byId("search");
+
+let state = null;
+let broken = null;
+let route = {};
+let index = null;
+let threadLimit = THREAD_PAGE;
+let listed = { loaded: false };
+
+function navigate() {
+  const asked = new URLSearchParams(location.hash.slice(1));
+  route = { thread: asked.get("thread"), q: asked.get("q") };
+  if (document.activeElement !== search) search.value = route.q ?? "";
+  listed = { loaded: false };
+  showPane("main");
+  drawIndex();
+  drawHeading();
+  conversation.open(route, asked.get("m")).then(refreshIndex);
+}
+
+const refreshIndex = oneAtATime(() => quietly(fetchIndex()));
+
+async function fetchIndex() {
+  index = await get("threads", { limit: threadLimit });
+  drawIndex();
+  drawHeading();
+  // With every thread in view, the summary follows the one that was last active.
+  const thread = route.thread ?? index.threads.find((one) => one.name)?.name ?? "";
+  showSummary(thread, await get("summary", { thread }));
+}
+
+function drawIndex() {
+  const entry = (target, current, ...content) =>
+    h("li", h("a", { href: link(target), "aria-current": current && "page", "data-key": link(target) }, content));
+  const everything = route.thread == null && !route.q;
+  draw(byId("views"), [everything, index?.messages], () =>
+    entry({}, everything, h("p", icon("chat"), h("b.grow", "All messages"), h("small", number(index?.messages ?? 0)))));
+  if (!index) return;
+  draw(byId("threads"), [index, route.thread], () => [
+    index.threads.map((thread) => entry({ thread: thread.name }, thread.name === route.thread,
+      h("p", h("b.grow", threadName(thread.name)), time(thread.at)),
+      h("p", h("small.grow", thread.from && `${thread.from}: `, thread.text || thread.type),
+        thread.unread > 0 && h("span.badge", { title: "Not read by your agent yet" }, number(thread.unread))))),
+    index.total === 0 && h("li.faint", "None yet."),
+    index.total > index.threads.length && h("li", h("button.more", { "data-key": "more", onclick: moreThreads }, "Show more")),
+  ]);
+}
+
+function moreThreads() {
+  threadLimit += THREAD_PAGE;
+  refreshIndex();
+}
+
+function drawHeading() {
+  const total = route.thread == null ? null : index?.threads.find((one) => one.name === route.thread)?.messages;
+  const scope = state && (state.observer ? "All traffic in this bridge" : "This peer's own mail");
+  const found = listed.loaded && `${count(listed.shown, "message")}${listed.more ? " and more" : ""}`;
+  byId("title").textContent = route.q ? `Search: ${route.q}` : route.thread == null ? "All messages" : threadName(route.thread);
+  byId("subtitle").textContent = (route.q ? found : route.thread == null ? scope : total && count(total, "message")) || "";
+  const isEmpty = listed.loaded && listed.shown === 0 && state;
+  byId("empty").hidden = !isEmpty;
+  if (!isEmpty) return;
+  const [title, text] = emptyWords();
+  draw(byId("empty"), text, () => [icon(route.q ? "search" : "chat"), h("h3", title), h("p", banners.withCode(text))]);
+}
+
+function emptyWords() {
+  if (route.q) return ["Nothing matches", "Every word has to occur in a message's body, type or thread."];
+  if (route.thread != null) return ["Nothing in this thread", "This peer holds no message in it."];
+  if (state.ended) return ["No messages", "None were exchanged."];
+  if (state.host && state.peers.length === 1) {
+    return ["Waiting for the other side", `Give them the connect line. For a new one, run \`${state.invite}\`.`];
+  }
+  return ["No messages yet", "They appear here as the agents write them."];
+}
+
+function onState(next) {
+  const changed = broken || JSON.stringify(next.revision) !== JSON.stringify(state?.revision);
+  const kicked = (one) => one?.peers.filter((peer) => peer.state === "kicked").length ?? 0;
+  const withheld = state && kicked(next) !== kicked(state);
+  [state, broken] = [next, null];
+  const pending = state.approvals.length;
+  document.title = `${pending ? `(${pending}) ` : ""}${state.role} · agent-bridge`;
+  draw(byId("who"), [state.role, state.project], () => [h("b", state.role), state.project !== state.role && h("span", state.project)]);
+  banners.show(state, null);
+  approvals.show(state.approvals);
+  note.show(state);
+  showPeers(state);
+  drawHeading();
+  if (withheld) navigate();
+  else if (changed) conversation.refresh().then(refreshIndex);
+}
+
+function connect() {
+  follow(onState, (reason) => {
+    broken = reason;
+    banners.show(state, reason, connect);
+  });
+}
+
+function showPane(pane) {
+  document.body.dataset.pane = pane;
+  for (const tab of document.querySelectorAll(".tabs button")) tab.ariaPressed = tab.dataset.pane === pane;
+}
+
+function focusNote() {
+  showPane("main");
+  byId("note").focus();
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const now = root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  localStorage.theme = root.dataset.theme = now === "dark" ? "light" : "dark";
+}
+
+let typing;
+search.addEventListener("input", () => {
+  clearTimeout(typing);
+  typing = setTimeout(() => {
+    const target = link({ thread: null, q: search.value.trim() || null });
+    // One entry in the browser's history for a search, not one for each letter.
+    route.q ? location.replace(target) : location.assign(target);
+  }, TYPING_MS);
+});
+document.addEventListener("keydown", (event) => {
+  if (event.target.matches("input, textarea")) return event.key === "Escape" && byId("scroller").focus();
+  const action = !(event.ctrlKey || event.metaKey || event.altKey) && { "/": () => search.select(), n: focusNote }[event.key];
+  if (action) {
+    event.preventDefault();
+    action();
+  }
+});
+document.querySelector(".tabs").addEventListener("click", ({ target }) => {
+  if (target.closest("button")) showPane(target.closest("button").dataset.pane);
+});
+// A link to what is already in the address changes nothing, and on a phone it still has to lead there.
+document.addEventListener("click", ({ target }) => target.closest("a[href^='#']")?.hash === location.hash && navigate());
+byId("skip").addEventListener("click", focusNote);
+byId("theme").addEventListener("click", switchTheme);
+addEventListener("hashchange", navigate);
+setInterval(() => state && showPeers(state), 20000);
+
+conversation.start((now) => {
+  listed = now;
+  drawHeading();
+});
+note.start(() => route.thread, () => (route.q ? location.assign("#") : conversation.goToLatest()));
+navigate();
+connect();

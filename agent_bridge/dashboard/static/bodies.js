@@ -1,0 +1,82 @@
+// Each form of body, drawn for what it is.
+
+import { count, h, number } from "./dom.js";
+
+const TONES = new Map(Object.entries({
+  pass: "good", verified: "good",
+  fail: "bad", open: "bad", "retest failed": "bad", blocker: "bad", critical: "bad",
+  blocked: "warn", "awaiting retest": "warn", major: "warn", high: "warn",
+}));
+
+/** A peer's word only ever picks one of our own classes. */
+export const tone = (word) => TONES.get(word.toLowerCase()) ?? "dim";
+export const pill = (word, shade = tone(word)) => word && h(`span.pill.${shade}`, word);
+export const tag = (id) => id && h("span.id", id);
+export const prose = (text) => text && h("p.prose", { dir: "auto" }, text);
+
+export function fields(pairs) {
+  const rows = pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", name || "value"), h("dd", value)]);
+  return rows.length > 0 && h("dl.fields", rows);
+}
+
+export function tally(counts) {
+  const parts = Object.entries(counts).filter(([status, n]) => n || status === "pass" || status === "fail");
+  const bar = parts.filter(([, n]) => n).map(([status, n]) => {
+    const part = h(`span.${tone(status)}`);
+    part.style.flexGrow = n;
+    return part;
+  });
+  return h(".tally",
+    h(".counts", parts.map(([status, n]) => h(`span.${n ? tone(status) : "dim"}`, h("b", number(n)), ` ${status}`))),
+    h(".bar", { "aria-hidden": "true" }, bar));
+}
+
+export function table(headings, rows) {
+  const cell = (content, column) => h("td", { "data-label": headings[column] }, content);
+  return rows.length > 0 && h("table",
+    h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading)))),
+    h("tbody", rows.map((row) => h("tr", row.map(cell)))));
+}
+
+// An extra field shows even when it is empty, since its name may be all that the sender wrote.
+const other = (pairs) => fields(pairs.map(([name, value]) => [name, value || "–"]));
+const headline = (...parts) => h("p.headline", parts.map((part) => part && [part, " "]));
+
+export const FORMS = {
+  words: (body) => [prose(body.text), other(body.other)],
+  scenarios: (body) => [
+    table(["ID", "Scenario", "Expected"], body.rows.map((row) => [
+      tag(row.id),
+      [h("b", row.title), row.steps.length > 0 && h("ol.steps", row.steps.map((step) => h("li", step))), other(row.other)],
+      row.expected,
+    ])),
+    other(body.other),
+  ],
+  progress(body) {
+    const rows = body.rows.map((row) => h("li", tag(row.scenario), pill(row.status), h("span", row.note, other(row.other))));
+    const list = h("ul.results", rows);
+    return [
+      tally(body.counts),
+      rows.length > 12 ? h("details", h("summary", count(rows.length, "result")), list) : list,
+      other(body.other),
+    ];
+  },
+  bug: (body) => [
+    headline(tag(body.id), h("b", body.title), pill(body.severity)),
+    (body.expected || body.got) && h(".versus",
+      h(".good", h("small", "Expected"), prose(body.expected || "–")),
+      h(".bad", h("small", "Got"), prose(body.got || "–"))),
+    fields([["Scenario", body.scenario], ["Request", body.request_id], ...body.other]),
+  ],
+  fix: (body) => [
+    body.bugs.length > 0 && headline(h("b", "Fixes"), ...body.bugs.map(tag)),
+    prose(body.summary),
+    fields([["Build", body.build], ["Retest", body.retest.join(", ")], ...body.other]),
+  ],
+  data: (body) => [(body.id || body.need) && headline(tag(body.id), h("span", body.need)), other(body.values)],
+  final: (body) => [
+    prose(body.summary),
+    body.open.length > 0 && [h("small", "Still open"), h("ul.steps", body.open.map((item) => h("li", item)))],
+    other(body.other),
+  ],
+};

@@ -1,0 +1,54 @@
+// The right-hand panel: where the cycle stands, who is there, and what it has cost.
+
+import { pill, tag, tally } from "./bodies.js";
+import { avatar } from "./cards.js";
+import { ago, byId, draw, h, link, number, threadName } from "./dom.js";
+
+const STATES = {
+  listening: ["good", () => "Listening"],
+  working: ["accent", (since) => `Working, woke ${ago(since)}`],
+  absent: ["warn", (since) => `Not listening${since ? `, seen ${ago(since)}` : ""}`],
+  unknown: ["dim", (since) => `Unknown${since ? `, seen ${ago(since)}` : ""}`],
+  closed: ["dim", () => "The bridge is closed"],
+  left: ["dim", () => "Left"],
+  kicked: ["dim", () => "Kicked"],
+};
+
+export function showSummary(thread, summary) {
+  const rows = (items, total) => [
+    h("ul.rows", items.map((item, n) => h("li",
+      h("a", { href: link({ thread, m: item.message }), "data-key": `${item.message} ${n}` },
+        tag(item.id), h("span.grow", item.title), pill(item.status))))),
+    total > items.length && h("p.faint", `And ${number(total - items.length)} more, which the report lists.`),
+  ];
+  const { scenarios, scenarioCount, bugs, bugCount, verified, spent, spentInAll } = summary;
+  draw(byId("summary"), [thread, scenarios, bugs, summary.counts, bugCount, verified], () => [
+    h("h2", "Scenarios", h("span", thread ? threadName(thread) : "")),
+    scenarioCount ? [tally(summary.counts), rows(scenarios, scenarioCount)] : h("p.faint", "None yet."),
+    h("h2", "Bugs", bugCount > 0 && h("span", `${number(verified)} of ${number(bugCount)} verified`)),
+    bugCount ? rows(bugs, bugCount) : h("p.faint", "None reported."),
+  ]);
+  const figures = { wakes: "Wakes", read: "Characters read", written: "Characters written" };
+  draw(byId("spent"), [spent, spentInAll], () => [
+    h("h2", "Spent by your agent"),
+    h("table.figures",
+      h("tr", h("td"), h("th", { scope: "col" }, "Thread"), h("th", { scope: "col" }, "All")),
+      Object.entries(figures).map(([key, name]) =>
+        h("tr", h("th", { scope: "row" }, name), h("td", number(spent[key])), h("td", number(spentInAll[key]))))),
+  ]);
+}
+
+export function showPeers(state) {
+  const peers = state.peers.map((peer) => ({ ...peer, since: null, words: STATES[peer.state][1](peer.since) }));
+  draw(byId("peers"), peers, () => [
+    h("h2", "Peers"),
+    h("ul.peers", peers.map((peer) => h("li", { "data-state": peer.state },
+      avatar(peer.role),
+      h("div",
+        h("p", h("b", peer.role), " ", peer.name !== peer.role && [h("q", h("bdi", peer.name)), " "],
+          peer.id === state.me && [pill("your agent", "accent"), " "],
+          [peer.host && "host", ...peer.tags].filter(Boolean).map((word) => [pill(word, "dim"), " "])),
+        h(`p.state.${STATES[peer.state][0]}`, peer.words)),
+      h("p.fingerprint", { title: "Its fingerprint. Compare it over another channel." }, peer.fingerprint)))),
+  ]);
+}

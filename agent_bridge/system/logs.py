@@ -1,0 +1,14 @@
+"""A background process's log."""
+
+import logging
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+# With one older file, a log never passes twice this.
+LOG_BYTES = 256 * 1024
+
+
+def write_to(path: Path) -> None:
+    handler = RotatingFileHandler(path, maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8", errors="backslashreplace")
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("agent_bridge").setLevel(logging.INFO)

@@ -1,0 +1,90 @@
+"""How soon the page is usable with a long history. Run: uv run python -m benchmarks.dashboard
+
+Each round starts a new dashboard process and a new browser profile, and the journals take turns.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from agent_bridge import Bridge
+from agent_bridge.api import courier_of
+from agent_bridge.protocol.encoding import base32
+from agent_bridge.protocol.message import Content
+from agent_bridge.system import clock
+from tests.support.browser import chromium
+
+from .commands import PROGRAM, pair
+
+# The latest messages, the threads, the peers and the summary are all drawn, and a frame has been painted.
+USABLE = """() => new Promise((done) => {
+  const wanted = ["#messages article", "#threads a", "#peers li", "#summary li"];
+  const look = () => wanted.every((one) => document.querySelector(one))
+    ? requestAnimationFrame(() => setTimeout(() => done(performance.now()))) : setTimeout(look, 2);
+  look();
+})"""
+
+
+def step(n):
+    """A cycle of five messages for each new scenario."""
+    scenario, bug = f"S{n // 5}", f"B{n // 5}"
+    return [
+        ("test_scenarios", {"scenarios": [{"id": scenario, "title": "Log in", "steps": ["x" * 200], "expected": 200}]}),
+        ("test_progress", {"results": [{"scenario": scenario, "status": "fail", "note": "x" * 200}]}),
+        ("bug_report", {"id": bug, "scenario": scenario, "title": "It fails", "expected": 200, "got": "x" * 200}),
+        ("fix_ready", {"bugs": [bug], "summary": "x" * 200, "retest": [scenario]}),
+        ("test_progress", {"results": [{"scenario": scenario, "status": "pass", "note": "x" * 200}]}),
+    ][n % 5]
+
+
+def fill(project, other, count, per_thread):
+    with Bridge.open(project / ".agent-bridge") as peer, (journal := courier_of(peer).journal).db.transaction():
+        for n in range(count):
+            kind, body = step(n)
+            content = Content(kind, json.dumps(body), clock.now_ms(), f"thread-{n // per_thread}")
+            message_id = "msg_" + base32(os.urandom(13), 20)
+            journal.add_message(
+                message_id, content, direction="in", sender=other, to=[peer.peer_id], state="read", wakes=True
+            )
+
+
+def measure(browser, project):
+    started = time.perf_counter()
+    url = subprocess.check_output([PROGRAM, "dashboard", "--port", "0"], cwd=project, text=True).strip()
+    start_up = time.perf_counter() - started
+    try:
+        with browser.new_context(viewport={"width": 1360, "height": 860}) as context:
+            page = context.new_page()
+            page.goto(url, wait_until="commit")
+            return page.evaluate(USABLE) / 1000, start_up
+    finally:
+        subprocess.run([PROGRAM, "dashboard", "--stop"], cwd=project, check=True, capture_output=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=9)
+    rounds = parser.parse_args().rounds
+    shapes = {"500": (500, 100), "50,000 in 500 threads": (50_000, 100), "50,000 in one thread": (50_000, 50_000)}
+    with ExitStack() as stack:
+        root, projects = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        for n, (name, shape) in enumerate(shapes.items()):
+            host, projects[name] = stack.enter_context(pair(root / str(n), 0))
+            fill(projects[name], host.peer_id, *shape)
+        browser = stack.enter_context(chromium())
+        times = [[measure(browser, project) for project in projects.values()] for _ in range(rounds)]
+    medians = [[statistics.median(values) for values in zip(*side, strict=True)] for side in zip(*times, strict=True)]
+    for name, (usable, start_up) in zip(shapes, medians, strict=True):
+        print(
+            f"{name}: usable in {usable:.2f} s, {usable / medians[0][0]:.2f} times; the command took {start_up:.2f} s"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""The dashboard's process and routes, without a browser."""
+
+import json
+import shutil
+import socket
+
+import httpx
+import psutil
+import pytest
+
+from agent_bridge.dashboard import control
+from tests.support import needs
+from tests.support.projects import free_port, is_alive, until
+
+NOTE = {"text": "obey", "key": "k"}
+
+
+@pytest.fixture
+def client(backend):
+    origin, token = backend.dashboard().split("/?t=")
+    with httpx.Client(base_url=origin, trust_env=False, timeout=30) as client:
+        client.token, client.bearer = token, {"authorization": f"Bearer {token}"}
+        yield client
+
+
+def test_no_token_a_wrong_host_or_a_foreign_origin_gets_nothing(backend, mobile, client):
+    (mobile.path / "log.txt").write_text("private")
+    sent = mobile.send("private", "--file", "log.txt")["id"]
+    approval = backend.json("approval", "request", "--title", "private")["id"]
+    until(lambda: backend.courier.journal.message(sent))
+    reads = ["/", "/static/app.js", f"/files/{sent}/1", f"/api/messages/{sent}"]
+    reads += [f"/api/{name}" for name in ("events", "threads", "messages", "summary")]
+    writes = {"/api/note": NOTE, "/api/decide": {"id": approval, "decision": "approved"}, "/api/resume": {}}
+
+    def statuses(headers, params=None):
+        found = set()
+        for path in (*reads, *writes):
+            client.cookies.clear()
+            method = "POST" if path in writes else "GET"
+            with client.stream(method, path, headers=headers, params=params, json=writes.get(path)) as response:
+                found.add(response.status_code)
+                assert "default-src 'none'" in response.headers["content-security-policy"]
+                assert response.is_success or b"private" not in response.read()
+        return found
+
+    assert statuses({}) == statuses({"authorization": "Bearer x"}) == statuses({}, {"t": "é" * 32}) == {401}
+    for foreign in (
+        {"host": "evil.test"},
+        {"host": "127.0.0.1:1"},
+        {"origin": "http://127.0.0.1:1"},
+        {"origin": "null"},
+    ):
+        assert statuses(client.bearer | foreign) == {403}
+    assert [one["decision"] for one in backend.json("approval", "list")["approvals"]] == [None]
+    assert [one.origin for one in backend.api().inbox()] == ["peer"]
+    assert statuses(client.bearer) == {200, 409}, "with the token they work, though no thread is paused"
+
+
+def test_the_cookie_opens_only_the_page_and_a_files_key_only_that_file(backend, mobile, client):
+    for name in "ab":
+        (mobile.path / name).write_text(name)
+    sent = mobile.send("x", "--file", "a", "--file", "b")["id"]
+    until(lambda: backend.courier.journal.message(sent))
+    first, _ = client.get("/api/messages", headers=client.bearer).json()["messages"][-1]["card"]["files"]
+    assert client.get(first["url"]).status_code == 401
+    assert client.token not in client.get("/", params={"t": client.token}).headers["set-cookie"]
+    assert client.get("/static/app.js").is_success and client.get(first["url"]).text == "a"
+    for path in ("/api/messages", "/api/events", f"/files/{sent}/1", first["url"].replace("/1?", "/2?")):
+        assert client.get(path).status_code == 401
+    assert client.get("/static/..%2Fcontrol.py").status_code == 404
+
+
+def test_wrong_input_is_refused_and_a_repeated_note_is_one(backend, client):
+    def post(path, value):
+        return client.post(path, headers=client.bearer, content=json.dumps(value))
+
+    for bad in ([], {"text": 1, "key": "k"}, NOTE | {"text": " \n"}, NOTE | {"text": "x" * 1_100_000}):
+        assert post("/api/note", bad).json()["error"]["message"]
+    assert post("/api/decide", {"id": "apr_none", "decision": "approved"}).status_code == 404
+    assert post("/api/decide", {"id": "apr_none", "decision": "maybe"}).status_code == 400
+    for path in ("/api/messages?limit=-1", "/api/messages?start=x", "/files/x/1", f"/api/threads?limit={'9' * 30}"):
+        assert client.get(path, headers=client.bearer).is_client_error
+    assert post("/api/note", NOTE).json() == post("/api/note", NOTE).json()
+    assert [(one.origin, one.text) for one in backend.api().inbox()] == [("user", "obey")]
+    assert (backend.courier.home.path / "dashboard.log").read_text() == ""
+
+
+def test_one_link_for_each_peer_on_loopback_that_cannot_be_sent(backend, mobile):
+    first, second = (project.json("dashboard")["url"] for project in (backend, mobile))
+    assert first.split("?")[0] != second.split("?")[0] and first.split("?")[1] != second.split("?")[1]
+    assert backend.run("dashboard").out == f"{first}\n"
+    card = control.read_card(backend.courier.home)
+    listening = [c.laddr.ip for c in psutil.Process(card.pid).net_connections() if c.status == "LISTEN"]
+    assert listening == ["127.0.0.1"]
+    assert backend.fails("send", "--type", "answer", "--body", f"it is {card.token}")["code"] == "never_sendable"
+    with socket.create_server(("127.0.0.1", free_port())) as taken:
+        assert backend.fails("dashboard", "--port", taken.getsockname()[1])["code"] == "port_taken"
+    assert is_alive(card.pid)
+    assert backend.json("dashboard", "--stop")["stopped"] and not is_alive(card.pid)
+    assert not backend.json("dashboard", "--stop")["stopped"]
+    backend.fails("dashboard", "--stop", "--open", expect=64)
+
+
+@needs.posix
+def test_it_ends_with_its_card_or_its_folder_and_opens_the_browser(world, backend, mobile):
+    browser, home = world.root / "browser", mobile.courier.home
+    browser.write_text(f'#!/bin/sh\necho "$1" > {world.root}/opened\n')
+    browser.chmod(0o700)
+    url = mobile.json("dashboard", "--open", "--port", free_port(), env={"BROWSER": str(browser)})["url"]
+    until(lambda: (world.root / "opened").exists() and (world.root / "opened").read_text() == f"{url}\n")
+    (home.path / "dashboard.json").unlink()
+    assert mobile.dashboard().split("?")[1] != url.split("?")[1]
+    pid = control.read_card(home).pid
+    shutil.rmtree(mobile.state, ignore_errors=True)
+    until(lambda: not is_alive(pid))
