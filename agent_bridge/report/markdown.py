@@ -16,7 +16,7 @@ _ADDRESS = re.compile(r"//|@|[^\s.]\.[^\W\d_]{2}|www\.|mailto:|xmpp:", re.IGNORE
 def text(raw: str) -> str:
     """For anywhere but the start of a line."""
     pieces = _WORD.split(wording.escape(" ".join(raw.split())))
-    return "".join(f"`{piece}`" if _ADDRESS.search(piece) else _MARKUP.sub(_defused, piece) for piece in pieces)
+    return "".join(_code(piece) if _ADDRESS.search(piece) else _MARKUP.sub(_defused, piece) for piece in pieces)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -28,6 +28,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def bullets(items: Iterable[str]) -> str:
     """Every item is escaped, and has to start with a word of ours."""
     return "\n".join(f"- {text(item)}" for item in items)
+
+
+def _code(word: str) -> str:
+    address = word.rstrip(";:,.")
+    return f"`{address}`{word[len(address) :]}"
 
 
 def _defused(found: re.Match[str]) -> str:
