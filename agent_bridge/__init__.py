@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from .api import Bridge
     from .client.listener import Listener
     from .client.records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Setup, Status
+    from .tasks.board import Tasks
+    from .tasks.records import Finding, Health, PeerHealth, Task, TaskEvent
 
 __all__ = [
     "Attachment",
@@ -21,22 +23,29 @@ __all__ = [
     "BridgeError",
     "Departure",
     "Ended",
+    "Finding",
+    "Health",
     "Invitation",
     "Listener",
     "ListenerRunning",
     "Message",
     "Peer",
+    "PeerHealth",
     "Recipient",
     "SavedForLater",
     "Sent",
     "Setup",
     "Status",
+    "Task",
+    "TaskEvent",
+    "Tasks",
     "TimedOut",
     "Unreachable",
     "__version__",
 ]
 
-_MODULES = {"Bridge": ".api", "Listener": ".client.listener"}
+_MODULES = {"Bridge": ".api", "Listener": ".client.listener", "Tasks": ".tasks.board"}
+_MODULES |= dict.fromkeys(("Finding", "Health", "PeerHealth", "Task", "TaskEvent"), ".tasks.records")
 
 if not TYPE_CHECKING:
 

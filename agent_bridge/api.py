@@ -4,9 +4,11 @@ import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+import agent_bridge.tasks  # noqa: F401  (so that every courier keeps the board up to date)
 from agent_bridge.client import history, inputs, overview, sending
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Folder
@@ -15,8 +17,12 @@ from agent_bridge.client.listener import DEFAULT_TIMEOUT, Listener
 from agent_bridge.client.records import Author, Departure, Invitation, Message, Sent, Setup, Status
 from agent_bridge.protocol.address import parse_address
 
-# Pairing and hosting are imported where they are used: `send` and `wait` run far more often, each time
-# as a new process, and need neither.
+if TYPE_CHECKING:
+    from agent_bridge.tasks.board import Tasks
+    from agent_bridge.tasks.records import Health
+
+# Pairing, hosting and the rest are imported where they are used: `send` and `wait` run far more often, each time
+# as a new process, and need none of them.
 
 FilePath = str | os.PathLike[str]
 
@@ -102,6 +108,12 @@ class Bridge:
     def role(self) -> str:
         return self._courier.home.role
 
+    @cached_property
+    def tasks(self) -> "Tasks":
+        from agent_bridge.tasks.board import Tasks
+
+        return Tasks(self._courier)
+
     def invite(self, role: str | None = None, *, observer: bool = False) -> Invitation:
         """A single-use code, good for 15 minutes. Only the host may."""
         from agent_bridge.hosting import host
@@ -122,10 +134,10 @@ class Bridge:
 
     def close(self, *, force: bool = False) -> Departure:
         """Leave the bridge, or on the host, end it."""
-        from agent_bridge.client import membership
+        from agent_bridge.client import services
         from agent_bridge.hosting import host
 
-        leave = host.close if self._courier.home.is_host else membership.leave
+        leave = host.close if self._courier.home.is_host else services.leave_together
         return leave(self._courier, force=force)
 
     def send(
@@ -196,6 +208,12 @@ class Bridge:
 
     def status(self) -> Status:
         status = overview.status(self._courier)
+        if any(peer.service and peer.observer for peer in status.peers):
+            from agent_bridge.tasks.coordinator import standing
+
+            state = standing.of(self._courier, reachable=status.reachable)
+            silence = [standing.SILENT] if state == "silent" else []
+            status = dataclasses.replace(status, coordinator=state, warnings=(*status.warnings, *silence))
         if not self._courier.home.is_host or status.ended:
             return status
         from agent_bridge.hosting import host
@@ -204,6 +222,12 @@ class Bridge:
         return dataclasses.replace(
             status, address=str(found[0]), addresses=tuple(map(str, found)), warnings=(*status.warnings, *warnings)
         )
+
+    def health(self) -> "Health":
+        """Probe the peers and look over the tasks, through the coordinator if one answers."""
+        from agent_bridge.tasks.coordinator import health
+
+        return health.check(self._courier)
 
 
 def courier_of(bridge: Bridge) -> Courier:

@@ -22,9 +22,9 @@ from tests.support.browser import chromium
 
 from .commands import PROGRAM, pair
 
-# The latest messages, the threads, the peers and the summary are all drawn, and a frame has been painted.
-USABLE = """() => new Promise((done) => {
-  const wanted = ["#messages article", "#threads a", "#peers li", "#summary li"];
+# When these are all drawn, and a frame has been painted.
+USABLE, SUMMARY = ["#messages article", "#threads a", "#peers li"], ["#summary li"]
+PAINTED = """(wanted) => new Promise((done) => {
   const look = () => wanted.every((one) => document.querySelector(one))
     ? requestAnimationFrame(() => setTimeout(() => done(performance.now()))) : setTimeout(look, 2);
   look();
@@ -62,7 +62,7 @@ def measure(browser, project):
         with browser.new_context(viewport={"width": 1360, "height": 860}) as context:
             page = context.new_page()
             page.goto(url, wait_until="commit")
-            return page.evaluate(USABLE) / 1000, start_up
+            return page.evaluate(PAINTED, USABLE) / 1000, page.evaluate(PAINTED, SUMMARY) / 1000, start_up
     finally:
         subprocess.run([PROGRAM, "dashboard", "--stop"], cwd=project, check=True, capture_output=True)
 
@@ -80,10 +80,11 @@ def main():
         browser = stack.enter_context(chromium())
         times = [[measure(browser, project) for project in projects.values()] for _ in range(rounds)]
     medians = [[statistics.median(values) for values in zip(*side, strict=True)] for side in zip(*times, strict=True)]
-    for name, (usable, start_up) in zip(shapes, medians, strict=True):
-        print(
-            f"{name}: usable in {usable:.2f} s, {usable / medians[0][0]:.2f} times; the command took {start_up:.2f} s"
-        )
+    for name, (usable, summary, start_up) in zip(shapes, medians, strict=True):
+        print(f"{name}: usable in {usable:.2f} s, {usable / medians[0][0]:.2f} times;", end=" ")
+        print(f"summary in {summary:.2f} s; the command took {start_up:.2f} s")
+    if any(usable > min(1, 2 * medians[0][0]) for usable, *_ in medians):
+        raise SystemExit("MISSED: the target is 1 s, and twice the time with 500")
 
 
 if __name__ == "__main__":

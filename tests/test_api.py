@@ -10,8 +10,9 @@ from agent_bridge import Bridge, BridgeError, Ended, ListenerRunning, SavedForLa
 from agent_bridge.client import inputs
 from agent_bridge.protocol.body import check
 
-NAMES = """Attachment Author Bridge BridgeError Departure Ended Invitation Listener ListenerRunning Message Peer
-Recipient SavedForLater Sent Setup Status TimedOut Unreachable __version__"""
+NAMES = """Attachment Author Bridge BridgeError Departure Ended Finding Health Invitation Listener ListenerRunning
+Message Peer PeerHealth Recipient SavedForLater Sent Setup Status Task TaskEvent Tasks TimedOut
+Unreachable __version__"""
 METHODS = {
     "open": "folder peer",
     "host": "role folder name lan ngrok local domain port private",
@@ -28,6 +29,7 @@ METHODS = {
     "inbox": "self",
     "log": "self n thread search",
     "status": "self",
+    "health": "self",
 }
 
 

@@ -31,8 +31,9 @@ def demo(
     dashboard: Annotated[bool, Option("--dashboard", help="Play it into the dashboard, in your browser.")] = False,
 ) -> None:
     """Play a short test cycle between two peers on this machine. It needs no account."""
-    # So that being told to stop also stops the relay.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    # So that being told to stop, or losing the terminal, also stops the relay.
+    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
+        signal.signal(signal.Signals[name], lambda number, _: sys.exit(128 + number))
     _say("The words in this demo are scripted. The relay, the encryption and the waking are real.", "italic")
     with ExitStack() as cleanup:
         stage = _Stage(cleanup)

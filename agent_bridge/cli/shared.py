@@ -3,13 +3,16 @@
 import math
 import os
 import shlex
+import sys
 from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
 from typing import Annotated
 
 from typer import BadParameter, Option
 
 from agent_bridge.api import Bridge, courier_of
-from agent_bridge.client import ring_link
+from agent_bridge.client import inputs, ring_link, wording
 from agent_bridge.client.folder import Home
 from agent_bridge.client.plain import Renderer
 from agent_bridge.client.records import Message
@@ -33,6 +36,26 @@ MaxBody = Annotated[int | None, Option(min=0, help="Cut longer bodies. By defaul
 Timeout = Annotated[
     float | None, Option(min=0, callback=seconds, help="Seconds until exit 2. By default 21600, or 540 unattended.")
 ]
+
+
+def at_most_one(flags: dict[str, object]) -> None:
+    if all(value is not None for value in flags.values()):
+        raise BridgeError("usage", f"{' and '.join(flags)} cannot go together.", "Give one of them.")
+
+
+def duration(flag: str, typed: str) -> timedelta:
+    if (ms := wording.read_span(typed)) is None:
+        raise BridgeError("usage", f"{flag} takes a number and a unit.", "Such as 90s, 30m, 2h or 1d.")
+    return timedelta(milliseconds=ms)
+
+
+def given_body(text: str | None, file: str | None, flag: str = "--body") -> str | Path | None:
+    at_most_one({flag: text, f"{flag}-file": file})
+    if file != "-":
+        return text if file is None else Path(file)
+    if sys.stdin is None:
+        raise BridgeError("usage", f"{flag}-file - needs an open stdin.", "Pipe the text in.")
+    return inputs.body_from_stream(sys.stdin.buffer, "stdin")
 
 
 def open_bridge() -> Bridge:

@@ -1,16 +1,12 @@
 """send, retract, inbox and log."""
 
-import re
-import sys
 from contextlib import suppress
-from datetime import timedelta
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from agent_bridge.api import Bridge, courier_of
-from agent_bridge.client import history, inputs, plain, threads
+from agent_bridge.client import history, plain, threads
 from agent_bridge.client.folder import Home
 from agent_bridge.client.handover import LAST_THREAD
 from agent_bridge.client.json_text import fields_of
@@ -21,9 +17,18 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, SavedForLater
 
 from . import output
-from .shared import END_TURN, MaxBody, home_of, how_to_listen, message_lines, next_step, open_bridge
-
-_UNITS = {"s": "seconds", "m": "minutes", "min": "minutes", "h": "hours", "d": "days"}
+from .shared import (
+    END_TURN,
+    MaxBody,
+    at_most_one,
+    duration,
+    given_body,
+    home_of,
+    how_to_listen,
+    message_lines,
+    next_step,
+    open_bridge,
+)
 
 
 def send(
@@ -42,11 +47,10 @@ def send(
     ] = None,
 ) -> None:
     """Send a message."""
-    _at_most_one({"--thread": thread, "--new-thread": new_thread or None})
-    _at_most_one({"--body": body, "--body-file": body_file})
-    _at_most_one({"--redact": redact or None, "--allow-secret": allow_secret})
-    life = None if expires is None else _duration(expires)
-    content = (body or "") if body_file is None else _stdin() if body_file == "-" else Path(body_file)
+    at_most_one({"--thread": thread, "--new-thread": new_thread or None})
+    at_most_one({"--redact": redact or None, "--allow-secret": allow_secret})
+    life = None if expires is None else duration("--expires", expires)
+    content = given_body(body, body_file) or ""
     bridge = open_bridge()
     home = home_of(bridge)
     agent.adopt_if_free(home)
@@ -116,29 +120,11 @@ def _show_messages(
     output.show({"messages": messages, "warnings": warnings}, lines, warnings)
 
 
-def _at_most_one(flags: dict[str, object]) -> None:
-    if all(value is not None for value in flags.values()):
-        raise BridgeError("usage", f"{' and '.join(flags)} cannot go together.", "Give one of them.")
-
-
-def _duration(typed: str) -> timedelta:
-    found = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?(s|m|min|h|d)", typed.strip().lower())
-    if not found:
-        raise BridgeError("usage", "--expires takes a number and a unit.", "Such as 90s, 30m, 2h or 1d.")
-    return timedelta(**{_UNITS[found[2]]: float(found[1])})
-
-
 def _for_this_agent(home: Home, warning: str) -> str | None:
     """A background `wait` is not every agent's way to listen."""
     if not warning.startswith(NO_LISTENER) or (step := how_to_listen(home)) == home.command("wait"):
         return warning
     return None if step == END_TURN else f"{NO_LISTENER} To get one, {step}"
-
-
-def _stdin() -> str:
-    if sys.stdin is None:
-        raise BridgeError("usage", "--body-file - needs an open stdin.", "Pipe the body in.")
-    return inputs.body_from_stream(sys.stdin.buffer, "stdin")
 
 
 def _remember_thread(home: Home, thread: str | None, *, forget: bool = False) -> None:

@@ -3,9 +3,10 @@
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.system import files, locks, sandbox
@@ -16,6 +17,8 @@ from .folder import Home
 from .guards import stale
 from .records import Message
 from .rounds import StandIn
+
+T = TypeVar("T")
 
 # True of a row in `messages` that answers a message under one of the given claims, and is from an addressee.
 CLAIMED = (
@@ -56,24 +59,31 @@ class Claim:
         with suppress(BridgeError):
             self._courier.report(timeout=1.5)
 
+    def until(self, look: Callable[[], T], timeout: float, tick: float = _TICK_SECONDS) -> T | None:
+        """Block until `look`, which reads the journal, finds something, with mail being fetched meanwhile."""
+        deadline, next_check, seen = time.monotonic() + timeout, 0.0, None
+        while True:
+            if (revision := self._home.journal.db.revision()) != seen and (found := look()):
+                return found
+            seen = revision
+            if time.monotonic() >= next_check:
+                self._stand_in_for_the_listener()
+                next_check = time.monotonic() + _LISTENER_CHECK_SECONDS
+            if time.monotonic() >= deadline:
+                return None
+            self._bell.wait(tick)
+            self._bell.clear()
+
     def replies(self, timeout: float) -> list[Message]:
         """Block until there are new replies. They are marked read."""
-        journal, deadline, next_check = self._home.journal, time.monotonic() + timeout, 0.0
+        journal = self._home.journal
         sql = (
             "SELECT reply.id FROM messages AS parent JOIN deliveries USING (id)"
             " JOIN messages AS reply ON reply.reply_to = parent.id AND reply.sender = deliveries.peer"
             " WHERE parent.claim = ? AND reply.direction = 'in' AND reply.state = 'delivered' ORDER BY reply.rank"
         )
-        while not (found := journal.db.column(sql, self.token)):
-            if time.monotonic() >= next_check:
-                self._stand_in_for_the_listener()
-                next_check = time.monotonic() + _LISTENER_CHECK_SECONDS
-            if time.monotonic() >= deadline:
-                raise TimedOut(
-                    "timeout", "No reply came in time.", f"See who is listening: {self._home.command('status')}"
-                )
-            self._bell.wait(_TICK_SECONDS)
-            self._bell.clear()
+        if not (found := self.until(lambda: journal.db.column(sql, self.token), timeout)):
+            raise TimedOut("timeout", "No reply came in time.", f"See who is listening: {self._home.command('status')}")
         replies = list(history.load(self._home, found))
         with journal.db.transaction():
             journal.mark_read(found)

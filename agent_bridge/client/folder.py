@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from agent_bridge.protocol import limits, names
 from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.encoding import PEER_ID, base64, from_base64
-from agent_bridge.protocol.errors import BridgeError, Ended, Invalid, needs_upgrade
+from agent_bridge.protocol.errors import BridgeError, Ended, Invalid, ListenerRunning, needs_upgrade
 from agent_bridge.protocol.keys import SECRET_BYTES, Identity
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.system import clock, files, locks
@@ -18,6 +19,7 @@ from .journal import Journal
 
 FOLDER_NAME = ".agent-bridge"
 FORMAT = 1
+_SERVICE_MARK = "service"
 _START = "Run `agent-bridge host`, or the `agent-bridge connect` line that the host gave you."
 _ENDINGS = {
     "kicked": "The host removed this peer from the bridge.",
@@ -73,27 +75,36 @@ class Folder:
         self.create()
         path = self.path / "peers" / identity.peer_id
         files.write_json(path / "keys.json", {"secret": base64(identity.secret)})
+        if settings.get("service"):
+            files.write(path / _SERVICE_MARK, str(settings["role"]).encode())
         home = Home(self, identity.peer_id)
         with home.journal.db.transaction():
             for key, value in {"peer": identity.peer_id, **settings}.items():
                 home.journal.set(key, value)
         return home
 
-    def peer_ids(self) -> list[str]:
-        journals = self.path.glob("peers/*/journal.db")
-        return sorted(path.parent.name for path in journals if PEER_ID.fullmatch(path.parent.name))
+    def peer_ids(self, *, services: bool = False) -> list[str]:
+        """Service peers are left out unless they are asked for: opening a hundred journals would slow every command."""
+        found = (path.parent for path in self.path.glob("peers/*/journal.db") if PEER_ID.fullmatch(path.parent.name))
+        return sorted(path.name for path in found if services or not (path / _SERVICE_MARK).exists())
 
-    def homes(self) -> Iterator["Home"]:
+    def homes(self, *, services: bool = False) -> Iterator["Home"]:
         """Everyone who has keys here, those whose pairing never finished included."""
-        return (Home(self, peer_id) for peer_id in self.peer_ids())
+        return (Home(self, peer_id) for peer_id in self.peer_ids(services=services))
 
-    def peers(self) -> list["Home"]:
+    def peers(self, *, services: bool = False) -> list["Home"]:
         """Oldest first."""
-        return sorted((home for home in self.homes() if home.joined_at), key=lambda home: home.joined_at)
+        return sorted((home for home in self.homes(services=services) if home.joined_at), key=lambda h: h.joined_at)
+
+    def services(self, role: str | None = None) -> Iterator["Home"]:
+        """All that have keys here, or those with one role."""
+        for mark in sorted(self.path.glob(f"peers/*/{_SERVICE_MARK}")):
+            if role in (None, mark.read_text(errors="replace")) and mark.with_name("journal.db").exists():
+                yield Home(self, mark.parent.name)
 
     def pick(self, wanted: str | None = None) -> "Home":
         wanted = wanted or os.environ.get("AGENT_BRIDGE_AS") or None
-        everyone = self.peers()
+        everyone = self.peers(services=wanted is not None)
         if wanted is None:
             matches = [home for home in everyone if not home.is_service]
         elif wanted.startswith("peer_"):
@@ -170,6 +181,17 @@ class Home:
     def is_listening(self) -> bool:
         return locks.is_held(self.listener_lock) or self.has_ring()
 
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """For a service peer, which is its own listener."""
+        lock = locks.Lock(self.listener_lock)
+        if not lock.acquire(patience=2):
+            raise ListenerRunning("listener_running", f"Another process is listening as {self.role}.", "End it first.")
+        try:
+            yield
+        finally:
+            lock.release()
+
     def has_ring(self) -> bool:
         return locks.is_held(self.ring_lock)
 
@@ -194,7 +216,7 @@ class Home:
 
     def command(self, arguments: str) -> str:
         """A line for someone to run as this peer."""
-        others = [] if self.folder.peer_ids() == [self.peer_id] else self.folder.peers()
+        others = [] if self.folder.peer_ids() == [self.peer_id] else self.folder.peers(services=self.is_service)
         others = [other for other in others if other.peer_id != self.peer_id and not other.ended]
         needs_flag = self.picked_by or self.is_service or any(not other.is_service for other in others)
         return f"agent-bridge {arguments}" + (f" --as {self.handle(others)}" if needs_flag else "")

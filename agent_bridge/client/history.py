@@ -98,9 +98,9 @@ def matching(thread: str | None, search: str | None = None) -> tuple[str, list[s
     if thread is not None:
         conditions.append("thread = ?" if thread else "thread IS NULL")
         values += [thread] if thread else []
-    for word in (search or "").encode(errors="replace").decode().casefold().split()[:50]:
-        conditions.append("instr(casefold(type || ' ' || ifnull(thread, '') || ' ' || body), ?)")
-        values.append(word)
+    if words := (search or "").encode(errors="replace").decode().casefold().split()[:50]:
+        conditions.append("has_words(?, type || ' ' || ifnull(thread, ''), body, attachments)")
+        values.append(" ".join(words))
     return " AND ".join(conditions), values
 
 

@@ -33,9 +33,13 @@ def body_text(value: object) -> str:
         raise BridgeError("bad_body", f"The body cannot be sent: {error}.", fix) from None
 
 
-def body_from_file(path: Path) -> str:
+def text_from_file(path: Path) -> str:
     with _reading(path), path.open("rb") as file:
-        content = body_from_stream(file, _name(path))
+        return body_from_stream(file, _name(path))
+
+
+def body_from_file(path: Path) -> str:
+    content = text_from_file(path)
     if path.suffix.lower() == ".json":
         body.check(content)
         if problem := body.syntax_error(content):
@@ -60,7 +64,7 @@ def body_from_stream(stream: BinaryIO, name: str) -> str:
         raise BridgeError(
             "bad_encoding",
             f"{name} is not UTF-8 or UTF-16 text (line {line}).",
-            "Save it as UTF-8, or attach it with --file.",
+            "Save it as UTF-8.",
         ) from None
 
 

@@ -1,9 +1,10 @@
 """Judging what the relay hands over, and writing it to the journal in one transaction."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from agent_bridge.protocol import crypto, envelope, message, names
+from agent_bridge.protocol.encoding import dump
 from agent_bridge.protocol.envelope import Header
 from agent_bridge.protocol.errors import Invalid, forged
 from agent_bridge.protocol.message import Content
@@ -18,6 +19,10 @@ from .guards import stale, trust
 from .journal import StoredFile
 from .outbox import Outbox
 from .schema import UNREAD
+
+# The layers above that act on hidden messages. Each is called in the transaction that stores an update, keeps its own
+# place in the journal, and must not fail on anything that a peer wrote.
+FOLLOWERS: list[Callable[[Home], None]] = []
 
 
 class _Opened(NamedTuple):
@@ -50,6 +55,8 @@ class Intake:
             if update.forgotten:
                 self._outbox.send_all_again()
             self._note_dropped(update.dropped)
+            for follow in FOLLOWERS:
+                follow(self._home)
             # A closed bridge may still hold mail for this peer. The relay holds none for one that has gone.
             # Another thread may have heard of the close since this update was made, so it has to cover that too.
             is_last = fetched and not update.more and update.length >= len(journal.roster())
@@ -156,8 +163,16 @@ class Intake:
         elif content.hidden and content.type == "retract" and content.reply_to:
             stale.retract(journal, header.sender, content.reply_to)
         elif addressed and content.type == "ping" and not self._home.ended:
-            pong = Content("pong", "", clock.now_ms(), reply_to=item.id, hidden=True, hops=content.hops + 1)
+            pong = Content(
+                "pong", self._backlog(), clock.now_ms(), reply_to=item.id, hidden=True, hops=content.hops + 1
+            )
             self._outbox.add(pong, [header.sender])
+
+    def _backlog(self) -> str:
+        """How much mail should have woken the agent and is unread, and the oldest one's age."""
+        sql = f"SELECT count(*), min(stored_at) FROM messages INDEXED BY messages_unread WHERE {UNREAD} AND wakes"
+        count, oldest = self._journal.db.rows(sql)[0]
+        return dump({"unread": count, "age": oldest and max(0, clock.now_ms() - oldest)}).decode()
 
     def _set_aside(self, raw: bytes, error: Invalid, *, seq: int, item: Item | None = None) -> str:
         """Kept under its own digest, so that a forgery cannot take the place of the id that it claims."""

@@ -30,6 +30,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.db = Database(path)
         self.db.migrate("client", MIGRATIONS)
+        self.db.define("has_words", _has_words)
         self._roster = Roster()
         self._last_entry = b""
 
@@ -80,6 +81,7 @@ class Journal:
         seq: int | None = None,
         files: Iterable[StoredFile] = (),
         claim: str | None = None,
+        derived: bool = False,
     ) -> bool:
         """False if the journal has it already."""
         latest = self.db.value("SELECT max(rank) FROM messages") or 0
@@ -102,6 +104,7 @@ class Journal:
             wakes=wakes,
             hidden=content.hidden,
             claim=claim,
+            derived=derived,
             is_json=body.is_json(content.body),
             attachments=json.dumps([file._asdict() for file in files]),
             fields=content.fields(),
@@ -122,7 +125,7 @@ class Journal:
         """A message from the bridge itself. However often one `event` is seen, it gives one notice."""
         thread = about and self.db.value("SELECT thread FROM messages WHERE id = ?", about)
         self.add_message(
-            "msg_" + base32(crypto.digest("notice", self.get("peer"), event), 20),
+            self.derived_id(event),
             Content(kind, text, clock.now_ms(), thread=thread, reply_to=about),
             origin="bridge",
             direction="in",
@@ -132,6 +135,28 @@ class Journal:
             wakes=wakes,
             seq=seq,
         )
+
+    def add_derived(self, event: str, content: Content, sender: str, to: str, show: str) -> bool:
+        """Tell of a peer's hidden message, once for each `event`. `show` is `wake`, `quiet` or `log`."""
+        is_mail = show != "log"
+        return self.add_message(
+            self.derived_id(event),
+            content,
+            direction="in" if is_mail else "copy",
+            sender=sender,
+            to=[self.get("peer") if is_mail else to],
+            state="delivered",
+            wakes=show == "wake",
+            derived=True,
+        )
+
+    def derived_id(self, event: str) -> str:
+        return "msg_" + base32(crypto.digest("notice", self.get("peer"), event), 20)
+
+    def hidden_since(self, kind: str, position: int, most: int = -1) -> list[sqlite3.Row]:
+        """The messages of this type that are for programs, in the order in which they were stored."""
+        sql = "SELECT * FROM messages WHERE hidden AND type = ? AND position > ? ORDER BY position LIMIT ?"
+        return self.db.rows(sql, kind, position, most)
 
     def mark_read(self, message_ids: Iterable[str]) -> None:
         with self.db.transaction():
@@ -152,3 +177,12 @@ class Journal:
             seen_at,
             version,
         )
+
+
+def _has_words(words: str, heading: str, text: str, attachments: str) -> bool:
+    """Most JSON writers turn `é` into an escape, so a JSON body is searched both as written and as it reads."""
+    parts = [heading, text, *(file["name"] for file in (json.loads(attachments) if attachments != "[]" else ()))]
+    if "\\" in text and body.is_json(text):
+        parts.append(json.dumps(body.value(text), ensure_ascii=False))
+    folded = " ".join(parts).casefold()
+    return all(word in folded for word in words.split())

@@ -13,6 +13,7 @@ from agent_bridge.system import clock
 
 from . import addressing, history
 from .courier import GLANCE_SECONDS, SYNC_SECONDS, Courier
+from .folder import Home
 from .records import Author, Departure
 from .transport import Refused
 
@@ -105,7 +106,19 @@ def resume(courier: Courier, address: Address) -> None:
     if not update.entries or entry_hash(update.entries[0][1]) != home.roster().bridge_id:
         raise elsewhere
     courier.intake.verified_roster(update)
-    home.journal.set("address", str(address))
+    move(home, address)
+
+
+def move(home: Home, address: Address) -> None:
+    """Its service peers in this folder have nobody to run `resume` for them."""
+    for one in (home, *services_of(home)):
+        one.journal.set("address", str(address))
+
+
+def services_of(home: Home, role: str | None = None) -> list[Home]:
+    """The service peers in this folder that are in the same bridge."""
+    members = home.roster().members
+    return [one for one in home.folder.services(role) if one.peer_id in members and one.joined_at and not one.ended]
 
 
 def _prepare_as_host(courier: Courier, verb: str) -> None:

@@ -62,6 +62,7 @@ def status(courier: Courier) -> Status:
         paused=tuple(paused),
         ended=home.ended,
         peers=others,
+        coordinator=None,
         warnings=(*([str(courier.failure)] if courier.failure else []), *(loops.warning(home, t) for t in paused)),
     )
 

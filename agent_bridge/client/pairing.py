@@ -29,6 +29,8 @@ class Applicant(NamedTuple):
     role: str | None = None
     name: str | None = None
     service: bool = False
+    observer: bool = False
+    """It is of no use unless its code admits an observer."""
 
     def checked(self) -> "Applicant":
         return self._replace(
@@ -60,7 +62,8 @@ def connect(folder: Folder, address: Address, code: Code, applicant: Applicant) 
     applicant = applicant.checked()
     fix = "Check the address, and that the host has run `agent-bridge host`. The code is still good."
     # The keys of an earlier try with this code, whose reply may have been lost.
-    home = next((h for h in folder.homes() if h.journal.get("locator") == code.locator), None)
+    earlier = list(folder.services(applicant.role) if applicant.service else folder.homes())
+    home = next((h for h in earlier if h.journal.get("locator") == code.locator), None)
     with closing(Transport(address, lambda: fix)) as transport:
         if home and home.joined_at and (home.ended or applicant.role not in (None, home.role)):
             raise code_refusal("code_used")
@@ -68,8 +71,11 @@ def connect(folder: Folder, address: Address, code: Code, applicant: Applicant) 
             return courier, False
         for attempt in range(_MOST_TRIES):
             roster, raws = _look_up(transport, code)
-            if courier := _earlier_join(folder, roster, applicant, transport):
+            if courier := _earlier_join(earlier, roster, applicant, transport):
                 return courier, False
+            if applicant.observer and not roster.invites[code.locator].observer:
+                fix = f"It is still good. Ask the host for: agent-bridge code --observer --role {applicant.role}"
+                raise BridgeError("code_not_observer", "That code does not admit an observer.", fix)
             given = applicant.role or roster.invites[code.locator].role
             role = given or roles.infer(folder.project)
             identity = home.identity if home else Identity(os.urandom(SECRET_BYTES))
@@ -144,9 +150,9 @@ def _ask(transport: Transport, operation: str, call: Call) -> Update:
         raise
 
 
-def _earlier_join(folder: Folder, roster: Roster, applicant: Applicant, transport: Transport) -> Courier | None:
+def _earlier_join(earlier: list[Home], roster: Roster, applicant: Applicant, transport: Transport) -> Courier | None:
     """A try with another code that got in without hearing so. It holds its role, so it is the one to use."""
-    for home in folder.homes():
+    for home in earlier:
         if not home.joined_at and roster.is_present(home.peer_id) and applicant.role in (None, home.role):
             return _if_joined(home, transport)
     return None

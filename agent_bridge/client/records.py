@@ -129,6 +129,8 @@ class Status(Record):
     ended: str | None
     """`kicked`, `left` or `closed`, once this peer is no longer in the bridge."""
     peers: tuple[Peer, ...]
+    coordinator: str | None
+    """`online`, `offline` after it has said so, `silent`, or `unknown` without the relay. None if there is none."""
     warnings: tuple[str, ...]
 
 

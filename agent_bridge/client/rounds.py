@@ -31,6 +31,8 @@ class Rounds:
         self.connected = False
         self.caught_up = False
         """The relay's backlog has been fetched, or the first try has failed."""
+        self.is_current = False
+        """The poll that is open has handed over all that the relay had."""
         self.outage: Unreachable | None = None
         self.crash: Exception | None = None
         """What stopped a thread for good, for the caller to raise."""
@@ -87,6 +89,7 @@ class Rounds:
                 return
             started = time.monotonic()
             try:
+                self.is_current = False
                 self._hold_poll(hangup)
             except Unreachable as outage:
                 if not hangup.requested:
@@ -103,7 +106,7 @@ class Rounds:
         with self._courier.poll(listening=self._listening, hangup=hangup, watch=self._watch) as updates:
             self.connected = True
             for update in updates:
-                self.outage = None
+                self.outage, self.is_current = None, not update.more
                 self.caught_up = self.caught_up or not update.more
                 self._chores.set()
                 self._bell.set()

@@ -80,6 +80,11 @@ MIGRATIONS = (
         wakes INTEGER NOT NULL, characters INTEGER NOT NULL
     ) WITHOUT ROWID
     """,
+    # A derived message is this peer's own wording of a hidden one. It is no part of a conversation's back-and-forth.
+    """
+    ALTER TABLE messages ADD COLUMN derived INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX messages_for_programs ON messages (type, position) WHERE hidden
+    """,
 )
 
 # Word for word as in the partial index, or SQLite would not use it.

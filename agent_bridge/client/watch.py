@@ -111,7 +111,7 @@ class Watch:
         if not self._select(waking, now):
             return None
         for thread in loops.at_limit(self._home.journal, self._wake_limit):
-            if self._select(f"{waking} AND origin = 'peer' AND ifnull(thread, '') = ?", now, thread):
+            if self._select(f"{waking} AND origin = 'peer' AND NOT derived AND ifnull(thread, '') = ?", now, thread):
                 loops.pause(self._home, thread, self._wake_limit)
         return next(iter(self._select(waking, now)), None)
 

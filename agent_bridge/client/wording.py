@@ -8,6 +8,13 @@ import re
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e01ef]"
 )
+_UNITS = {
+    "s sec second seconds": 1,
+    "m min minute minutes": 60,
+    "h hour hours": 3600,
+    "d day days": 86_400,
+    "w week weeks": 604_800,
+}
 
 
 def escape(text: str) -> str:
@@ -34,6 +41,13 @@ def span(ms: float) -> str:
         if seconds >= least * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{round(seconds, 1):g} s" if seconds < 1 else f"{seconds:.0f} s"
+
+
+def read_span(typed: str) -> int | None:
+    """`90s`, `30 min` or `1w`, in milliseconds."""
+    found = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?([a-z]+)", typed.strip().lower())
+    seconds = next((n for units, n in _UNITS.items() if found and found[2] in units.split()), None)
+    return round(float(found[1]) * seconds * 1000) if found and seconds else None
 
 
 def ago(ms: float) -> str:

@@ -18,7 +18,7 @@ from agent_bridge.protocol import body, limits
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import BridgeError, Invalid, malformed
 
-from . import cards, conversation
+from . import board, cards, conversation
 from .cards import View
 from .control import Card
 from .gate import Gate
@@ -37,9 +37,7 @@ def create_app(home: Home, live: Live, card: Card) -> ASGIApp:
     threads, summaries = Threads(home), Summaries(home)
     # Read now, so that an upgrade under a running dashboard cannot mix two versions.
     static = {path.name: path.read_bytes() for path in _STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
-    # The first page would otherwise wait for these.
-    for thread in threads.newest(2)["threads"]:
-        summaries.of(thread["name"])
+    threads.newest(0)
 
     async def page(request: Request) -> Response:
         name = request.path_params.get("name", "index.html")
@@ -89,7 +87,7 @@ def create_app(home: Home, live: Live, card: Card) -> ASGIApp:
         return {"id": notes.write(home, fields.text("text"), fields.optional_text("thread"), fields.text("key"))}
 
     def resume(fields: Fields) -> View:
-        return {"resumed": loops.resume(home, fields.optional_text("thread") or None)}
+        return {"resumed": loops.resume(home, fields.text("thread"))}
 
     def action(act: Callable[[Fields], View]) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
@@ -108,6 +106,8 @@ def create_app(home: Home, live: Live, card: Card) -> ASGIApp:
         Route("/api/messages", messages),
         Route("/api/messages/{id}", whole_body),
         Route("/api/summary", summary),
+        Route("/api/board", lambda request: _json(board.tasks(home, request.query_params.get("board")))),
+        Route("/api/health", lambda _: _json(board.health(home))),
         Route("/api/decide", action(decide), methods=["POST"]),
         Route("/api/note", action(note), methods=["POST"]),
         Route("/api/resume", action(resume), methods=["POST"]),

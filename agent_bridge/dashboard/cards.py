@@ -1,11 +1,11 @@
-"""Messages, approvals and a cycle as the page draws them. What a peer wrote leaves here as bounded, visible text."""
+"""Messages and a cycle as the page draws them. What a peer wrote leaves here as bounded, visible text."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agent_bridge.client import approvals, history, plain, wording
+from agent_bridge.client import plain, wording
 from agent_bridge.client.folder import Home
 from agent_bridge.client.outbox import Outbox
 from agent_bridge.client.records import Message
@@ -56,10 +56,10 @@ class _Budget:
             yield self.spend(item)
 
 
-def card(roster: Roster, message: Message) -> View:
+def card(roster: Roster, message: Message, *, derived: bool) -> View:
     """All that never changes."""
     budget, sender = _Budget(), message.sender
-    form, content = _content(message)
+    form, content = ("task", bodies.words(message)) if derived and message.is_json else _content(message)
     return {
         "id": message.id,
         "type": message.type,
@@ -74,7 +74,8 @@ def card(roster: Roster, message: Message) -> View:
         "form": form,
         "content": budget.spend(content),
         "cut": budget.was_cut,
-        "json": message.is_json and message.origin == "peer",
+        "json": message.is_json and message.origin == "peer" and not derived,
+        "derived": derived,
     }
 
 
@@ -83,6 +84,7 @@ def marks(home: Home, roster: Roster, message: Message) -> View:
     deliveries = outbox.deliveries(message.id) if message.direction == "out" else []
     flags = {
         "retracted": message.retracted,
+        "withheld": message.state == "withheld",
         "crossed": message.crossed,
         "expired": expires_at is not None and clock.to_ms(expires_at) <= clock.now_ms(),
     }
@@ -92,18 +94,6 @@ def marks(home: Home, roster: Roster, message: Message) -> View:
         "each": [[plain.label(roster, one.peer), one.state] for one in deliveries],
         "failures": [outbox.explain(one) for one in deliveries if one.state == "failed"],
         "flags": [flag for flag, holds in flags.items() if holds],
-    }
-
-
-def approval(home: Home, one: approvals.Approval) -> View:
-    cited = next(history.load(home, [one.asked_for or ""]), None)
-    return {
-        "id": one.id,
-        "title": wording.readable(one.title),
-        "details": wording.readable(one.details or ""),
-        "at": one.created_at,
-        "reason": "" if cited else wording.readable(one.asked_for or ""),
-        "message": cited and card(home.roster(), cited),
     }
 
 
@@ -117,7 +107,7 @@ def preview(roster: Roster, message: Message) -> View:
 
 def summary(cycle: Cycle) -> View:
     """What needs attention comes first, if not everything fits."""
-    scenarios, bugs = list(cycle.scenarios.values()), cycle.bugs
+    scenarios, bugs = cycle.scenarios, cycle.bugs
     if len(scenarios) > _SUMMARY_ROWS:
         scenarios = sorted(scenarios, key=lambda one: one.status == "pass")[:_SUMMARY_ROWS]
     if len(bugs) > _SUMMARY_ROWS:

@@ -1,9 +1,10 @@
 """A stretch of the journal for the page, and its attachments. It only reads, so watching marks nothing read."""
 
+import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_bridge.client import history, wording
+from agent_bridge.client import approvals, history, wording
 from agent_bridge.client.folder import Home
 from agent_bridge.client.records import Message
 from agent_bridge.protocol.errors import BridgeError
@@ -39,14 +40,34 @@ def read(home: Home, token: str, stretch: Stretch) -> View:
     with db.reading():
         newest = db.value("SELECT max(position) FROM messages") or 0
         rows = db.rows(sql, *values, *place, stretch.limit + 1)
-    roster, views = home.roster(), []
-    for row in rows[: stretch.limit]:
-        message = history.to_message(home, roster, row)
-        view: View = {"id": message.id, "marks": cards.marks(home, roster, message)}
-        if row["position"] > stretch.known:
-            view["card"] = cards.card(roster, message) | {"files": _files(token, message)}
-        views.append(view)
-    return {"messages": views if stretch.start else views[::-1], "more": len(rows) > stretch.limit, "known": newest}
+    views = [_view(home, token, row, with_card=row["position"] > stretch.known) for row in rows[: stretch.limit]]
+    page = {"messages": views if stretch.start else views[::-1], "more": len(rows) > stretch.limit, "known": newest}
+    if stretch.start and stretch.known:
+        # Mail that was held up arrives with an earlier place than this peer's own.
+        sql = f"SELECT 1 FROM messages NOT INDEXED WHERE position > ? AND {condition.replace('>=', '<')}"
+        page["reordered"] = db.row(sql, stretch.known, *values, *place) is not None
+    return page
+
+
+def approval(home: Home, token: str, one: approvals.Approval) -> View:
+    cited = home.journal.message(one.asked_for or "")
+    return {
+        "id": one.id,
+        "title": wording.readable(one.title),
+        "details": wording.readable(one.details or ""),
+        "at": one.created_at,
+        "reason": "" if cited else wording.readable(one.asked_for or ""),
+        "message": cited and _view(home, token, cited, with_card=True),
+    }
+
+
+def _view(home: Home, token: str, row: sqlite3.Row, *, with_card: bool) -> View:
+    roster = home.roster()
+    message = history.to_message(home, roster, row)
+    view: View = {"id": message.id, "marks": cards.marks(home, roster, message)}
+    if with_card:
+        view["card"] = cards.card(roster, message, derived=bool(row["derived"])) | {"files": _files(token, message)}
+    return view
 
 
 def visible(home: Home, message_id: str) -> Message:

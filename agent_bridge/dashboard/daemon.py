@@ -1,8 +1,5 @@
 """The dashboard's process, and the server that it, or the demo, runs."""
 
-import logging
-import os
-import signal
 import sys
 import threading
 import time
@@ -12,15 +9,11 @@ from pathlib import Path
 
 from agent_bridge.client.folder import Folder, Home
 from agent_bridge.protocol import limits
-from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import logs, network, serving
-from agent_bridge.system.locks import Lock
+from agent_bridge.system import network, serving
 
 from .app import create_app
-from .control import DEFAULT_PORT, read_card, write_card
+from .control import DEFAULT_PORT, process_of, read_card
 from .live import Live
-
-log = logging.getLogger("agent_bridge.dashboard")
 
 _CHECK_SECONDS = 0.5
 
@@ -29,44 +22,35 @@ _CHECK_SECONDS = 0.5
 def serve(home: Home, port: int | None) -> Iterator[Live]:
     """In threads of this process. The card has its address by the time this is entered."""
     with ExitStack() as cleanup:
-        lock = Lock(home.dashboard_lock)
-        if not lock.acquire(patience=2):
-            raise BridgeError("dashboard_running", "This peer has a dashboard already.", "Run the command again.")
-        cleanup.callback(lock.release)
+        cleanup.enter_context(process_of(home).held())
         card = read_card(home)
         ports = [card.port or DEFAULT_PORT, DEFAULT_PORT, 0] if port is None else [port]
         listener = cleanup.enter_context(network.listen_on_first(ports))
-        card = card._replace(port=listener.getsockname()[1], pid=os.getpid(), error=None)
-        live = Live(home)
+        card = card._replace(port=listener.getsockname()[1])
+        live = Live(home, card.token)
         server = serving.Server(create_app(home, live, card))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         cleanup.callback(thread.join)
         cleanup.callback(setattr, server, "should_exit", True)
         cleanup.enter_context(live)
-        write_card(home, card)
+        process_of(home).ready(**card._asdict())
         yield live
 
 
 def main(state_folder: str, peer_id: str, port: str) -> None:
-    os.umask(0o077)
     home = Home(Folder(Path(state_folder)), peer_id)
-    logs.write_to(home.path / "dashboard.log")
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(signal_number, lambda *_: sys.exit())
-    try:
+
+    def work() -> None:
         with serve(home, int(port) if port else None) as live:
             token = read_card(home).token
             # Deleting the card revokes the link. A peer that has ended keeps its page only while someone looks.
-            while read_card(home).token == token and not (
-                live.unwatched_seconds() * 1000 > limits.DRAIN_MS and live.has_ended
-            ):
+            while read_card(home).token == token:
+                if live.has_ended and live.unwatched_seconds() * 1000 > limits.DRAIN_MS:
+                    return
                 time.sleep(_CHECK_SECONDS)
-    except BridgeError as error:
-        log.error("%s", error)
-        write_card(home, read_card(home)._replace(error=[error.code, error.message, error.fix]))
-    except Exception:
-        log.exception("the dashboard failed")
+
+    process_of(home).run(work)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,10 @@ from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Member
 from agent_bridge.system import clock
+from agent_bridge.tasks.coordinator import bulletins, standing
+from agent_bridge.tasks.store import IS_OPEN, Store
 
-from . import cards
+from . import cards, conversation
 from .cards import View
 
 log = logging.getLogger("agent_bridge.dashboard")
@@ -40,8 +42,8 @@ class _Page:
 
 
 class Live:
-    def __init__(self, home: Home) -> None:
-        self._home, self._bell = home, threading.Event()
+    def __init__(self, home: Home, token: str) -> None:
+        self._home, self._token, self._bell = home, token, threading.Event()
         self._courier = Courier(home)
         self._stand_in = StandIn(self._courier, self._bell)
         # Only while a page is open, since each poll counts against a tunnel's quota.
@@ -146,7 +148,7 @@ class Live:
                 page.wake()
 
     def _describe(self, revision: tuple[int, int]) -> View:
-        home, lookout = self._home, self._lookout
+        home, lookout, store = self._home, self._lookout, Store(self._home)
         roster, outage = home.roster(), lookout.outage if lookout else None
         connected = bool(lookout and lookout.connected and lookout.caught_up and not outage and not home.ended)
         return {
@@ -162,9 +164,12 @@ class Live:
             "problem": self._problem,
             "invite": home.command("code"),
             "listening": self._listening,
+            "tasks": store.count(IS_OPEN) if store.last_change() else None,
+            "coordinator": standing.of(self._courier, reachable=connected),
+            "alerts": sum(finding.alert for finding in bulletins.findings(home)),
             "paused": loops.paused(home.journal),
             "peers": [self._peer(member, known=connected) for member in roster.members.values()],
-            "approvals": [cards.approval(home, one) for one in approvals.pending(home)],
+            "approvals": [conversation.approval(home, self._token, one) for one in approvals.pending(home)],
         }
 
     def _peer(self, member: Member, *, known: bool) -> View:

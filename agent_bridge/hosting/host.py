@@ -3,7 +3,7 @@
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from agent_bridge.client import edge, membership, pairing, roles
+from agent_bridge.client import edge, membership, pairing, roles, services
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Folder, Home
 from agent_bridge.client.pairing import Applicant
@@ -57,7 +57,7 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
             home = pairing.found(folder, loopback, role, applicant.name, observer=not private)
         else:
             warnings += _unchangeable(home, applicant, private)
-        home.journal.set("address", str(loopback))
+        membership.move(home, loopback)
         courier = Courier(home)
         pairing.register(courier, request.creation_proof(control.token(), home.roster().bridge_id))
     courier.sync()
@@ -107,9 +107,9 @@ def close(courier: Courier, *, force: bool) -> Departure:
             # After a reboot: the others can learn that the bridge is closed only from a relay.
             wanted = control.wanted()._replace(stop=False, port=None)
             actual = supervisor.ensure(control, wanted)
-            home.journal.set("address", str(Address("http", network.LOOPBACK, actual.port)))
+            membership.move(home, Address("http", network.LOOPBACK, actual.port))
             pairing.register(courier, request.creation_proof(control.token(), home.roster().bridge_id))
-        departure = membership.leave(courier, force=force)
+        departure = services.hear_of_close(home, membership.leave(courier, force=force))
         if force and _current_host(home.folder) is None:
             supervisor.stop(control)
             courier.outbox.abandon_relayed()

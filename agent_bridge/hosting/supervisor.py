@@ -1,7 +1,6 @@
 """Starting, reconfiguring and stopping the relay process, from a command."""
 
 import subprocess
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,8 +53,7 @@ def ensure(control: Control, wanted: Wanted) -> Actual:
             break
         if child is None and not control.is_running():
             child = processes.start_detached("agent_bridge.hosting.daemon", [str(control.path.parent)], control.path)
-            # Or it would stay a zombie for as long as a program that uses the API runs.
-            threading.Thread(target=child.wait, daemon=True).start()
+            processes.reap_later(child)
         elif child is None and time.monotonic() - started > _ANSWER_SECONDS:
             processes.end_holder(actual.pid, control.relay_lock)
         time.sleep(_STEP_SECONDS)

@@ -14,7 +14,8 @@ HOOK = {"type": "command", "command": "agent-bridge hook", "asyncRewake": True, 
 # Not `code`, `kick`, `close`, `approval resolve`, `thread resume`, `ring` or `setup`: the user should see those.
 _ROUTINE = (
     *("host", "connect", "resume", "send", "wait", "inbox", "log", "status", "version", "report", "retract"),
-    *("doctor", "dashboard", "approval request", "approval wait", "approval list"),
+    *("doctor", "dashboard", "approval request", "approval wait", "approval list", "task", "health"),
+    *("coordinator status", "coordinator explain"),
 )
 RULES = (*(f"Bash(agent-bridge {command}:*)" for command in _ROUTINE), "Edit(.agent-bridge/outbox/**)")
 

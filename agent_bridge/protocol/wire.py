@@ -54,6 +54,8 @@ class Presence(NamedTuple):
     seen_ago: int | None
     woke_ago: int | None
     queued: int
+    fullness: int = 0
+    """How near its queue is to refusing some sender, in per cent."""
 
 
 class Call(NamedTuple):
@@ -229,4 +231,5 @@ def _presence(fields: Fields) -> Presence:
         fields.optional_integer("seen_ago", limits.LATEST_MS),
         fields.optional_integer("woke_ago", limits.LATEST_MS),
         fields.optional_integer("queued") or 0,
+        fields.optional_integer("fullness") or 0,
     )

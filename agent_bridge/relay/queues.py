@@ -1,6 +1,6 @@
 """One bridge's queues and receipts, for the length of one transaction."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from agent_bridge.protocol import limits
@@ -10,6 +10,8 @@ from agent_bridge.protocol.wire import Ack, Item, Receipt, advances
 from .store import COPIES, Delivery, Store, Usage
 
 _ACK_STATES = ("delivered", "read", "failed")
+# A quarter each, so that one sender cannot shut out the others.
+_SENDER_SHARE = 4
 _NOTHING = Usage(0, 0)
 
 
@@ -21,6 +23,21 @@ class Quota(NamedTuple):
 
     def admits(self, used: Usage, size: int, share: int = 1) -> bool:
         return used.messages < self.messages // share and used.size + size <= self.size // share
+
+    def fullness(self, by_sender: Collection[Usage]) -> int:
+        """Per cent of whichever limit is nearest."""
+        shares = [(_total(by_sender), 1), *((used, _SENDER_SHARE) for used in by_sender)]
+        return max(100 * n * max(u.messages * self.size, u.size * self.messages) for u, n in shares) // (
+            self.messages * self.size
+        )
+
+
+def mail_usage(store: Store, bridge: str, peer: str) -> dict[str, Usage]:
+    return {account: used for account, used in store.usage(bridge, peer).items() if account != COPIES}
+
+
+def _total(parts: Collection[Usage]) -> Usage:
+    return Usage(sum(used.messages for used in parts), sum(used.size for used in parts))
 
 
 class Queues:
@@ -59,7 +76,9 @@ class Queues:
         if ack.state not in _ACK_STATES:
             return False
         reason = "unreadable" if ack.state == "failed" else None
-        return self._settle(Receipt(ack.id, peer, ack.state, reason)) and ack.state == "read"
+        is_news = self._settle(Receipt(ack.id, peer, ack.state, reason))
+        # A peer also wakes for what it has derived from hidden mail, under ids of its own.
+        return ack.state == "read" and (is_news or self._store.seq_of(self._bridge, ack.id) is None)
 
     def empty(self, peer: str) -> None:
         """For a peer that has gone."""
@@ -76,11 +95,8 @@ class Queues:
         return True
 
     def _has_room(self, peer: str, sender: str, size: int) -> bool:
-        usage = self._store.usage(self._bridge, peer)
-        mail = [used for account, used in usage.items() if account != COPIES]
-        total = Usage(sum(used.messages for used in mail), sum(used.size for used in mail))
-        # A quarter each, so that one sender cannot shut out the others.
-        return self._quota.admits(total, size) and self._quota.admits(usage.get(sender, _NOTHING), size, 4)
+        usage, admits = mail_usage(self._store, self._bridge, peer), self._quota.admits
+        return admits(_total(usage.values()), size) and admits(usage.get(sender, _NOTHING), size, _SENDER_SHARE)
 
     def _make_room(self, observer: str, size: int) -> None:
         store, bridge = self._store, self._bridge

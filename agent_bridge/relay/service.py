@@ -12,8 +12,8 @@ from agent_bridge.protocol.wire import Call, Presence, Update
 from agent_bridge.system import clock
 
 from .polls import Poll, Polls
-from .queues import Queues, Quota
-from .store import COPIES, Store
+from .queues import Queues, Quota, mail_usage
+from .store import Store
 
 # A request that changes nothing else is worth a synced write only this often.
 _SEEN_STEP_MS = 10_000
@@ -121,7 +121,8 @@ class Relay:
             # A replayed poll would make a peer look as if it were listening.
             if not self._store.use_nonce(who.bridge, who.nonce, queues.now):
                 raise Invalid("replayed", "That poll has been made before.")
-            self._take_reports(roster, queues, who, call)
+            # The nonce is a write anyway. A listener that dies at once has to leave a trace, for the coordinator.
+            self._take_reports(roster, queues, who, call, seen_step=-1)
             wanted = call._replace(fetch=not call.watch, presence=call.presence or call.watch)
             first = self._update(roster, who.peer, wanted, poll)
         self.polls.add(poll)
@@ -208,7 +209,9 @@ class Relay:
             queues.to_wake.update(member.id for member in before.present)
         return roster
 
-    def _take_reports(self, roster: Roster, queues: Queues, who: Credentials, call: Call) -> None:
+    def _take_reports(
+        self, roster: Roster, queues: Queues, who: Credentials, call: Call, seen_step: int = _SEEN_STEP_MS
+    ) -> None:
         if not roster.is_present(who.peer):
             return
         first_reads = [queues.acknowledge(who.peer, ack) for ack in call.acks]
@@ -219,7 +222,7 @@ class Relay:
             roster=max(old.roster, min(call.roster, len(roster))),
             woke_at=queues.now if any(first_reads) else old.woke_at,
         )
-        if new != old or queues.now - (old.seen_at or 0) > _SEEN_STEP_MS:
+        if new != old or queues.now - (old.seen_at or 0) > seen_step:
             self._store.set_activity(who.bridge, who.peer, new._replace(seen_at=queues.now))
             queues.presence_changed = True
 
@@ -264,12 +267,13 @@ class Relay:
             activity = self._store.activity(bridge, peer)
             listening = self.polls.is_listening(bridge, peer)
             seen_ago = 0 if listening else ago(activity.seen_at)
-            found.append(Presence(peer, listening, seen_ago, ago(activity.woke_at), self._queued(bridge, peer)))
+            usage = mail_usage(self._store, bridge, peer).values()
+            queued, fullness = sum(used.messages for used in usage), self._quota.fullness(usage)
+            found.append(Presence(peer, listening, seen_ago, ago(activity.woke_at), queued, fullness))
         return tuple(found)
 
     def _queued(self, bridge: str, peer: str) -> int:
-        usage = self._store.usage(bridge, peer)
-        return sum(used.messages for account, used in usage.items() if account != COPIES)
+        return sum(used.messages for used in mail_usage(self._store, bridge, peer).values())
 
 
 def _only_entry(call: Call) -> bytes:

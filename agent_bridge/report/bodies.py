@@ -101,7 +101,9 @@ def text_of(value: Any) -> str:
         return ""
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
         return ", ".join(map(text_of, value))
-    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if value and isinstance(value, dict | list):
+        return joined(pairs(value))
+    return value.strip() if isinstance(value, str) else json.dumps(value)
 
 
 def split_ids(text: str) -> list[str]:
@@ -110,7 +112,9 @@ def split_ids(text: str) -> list[str]:
 
 
 def pairs(value: Any, prefix: str = "") -> Pairs:
-    """An object's fields, with those of the objects in it under dotted names."""
+    """An object's fields, with those of the objects and lists in it under dotted names."""
+    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        value = {str(number): item for number, item in enumerate(value, 1)}
     if not isinstance(value, dict) or (prefix and not value):
         return ((prefix, "null" if value is None else text_of(value)),)
     start = f"{wording.cut(prefix, _LONGEST_PREFIX)}." if prefix else ""
@@ -172,7 +176,10 @@ def final(message: Message) -> Final:
 def words(message: Message) -> Words:
     # A note is the user's own typing, whatever it looks like.
     body = _Taker(message.text if message.origin == "user" else message.body, "text")
-    return Words(body.text("text", "reason", "summary"), body.rest())
+    said = body.value("text", "reason", "summary")
+    return (
+        Words("", (*pairs(said), *body.rest())) if isinstance(said, dict | list) else Words(text_of(said), body.rest())
+    )
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,15 +1,18 @@
 """Where a test cycle stands, folded from one thread's messages in order. The report and the dashboard both show it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from agent_bridge.client import wording
 from agent_bridge.client.records import Author, Message
 
 from . import bodies
+
+Written = TypeVar("Written", bodies.Scenario, bodies.Bug)
 
 NOT_RUN = "not run"
 OPEN, FIXED, RETEST_FAILED, VERIFIED = "open", "awaiting retest", "retest failed", "verified"
@@ -32,6 +35,8 @@ class Step(NamedTuple):
 class Scenario:
     written: bodies.Scenario
     message: str
+    author: str | None
+    """None for one that is known only from a result."""
     runs: dict[str | None, Step] = field(default_factory=dict)
     """Each runner's latest result, the newest last."""
 
@@ -63,6 +68,10 @@ class Bug:
         passed = {scenario for (scenario, _), status in self.retests.items() if status == "pass"}
         return VERIFIED if self.to_retest and passed.issuperset(self.to_retest) else FIXED
 
+    def is_awaiting(self, scenario: str, runner: str | None) -> bool:
+        """Once a fix is verified, a later failure may well be another bug, unless it is the reporter's own retest."""
+        return self.status != VERIFIED or (runner == self.reporter and self.retests.get((scenario, runner)) != "pass")
+
 
 @dataclass
 class Data:
@@ -71,18 +80,21 @@ class Data:
     values: bodies.Pairs = ()
     status: str = "requested"
     by: str = ""
+    requester: str | None = None
 
 
 class Cycle:
     def __init__(self) -> None:
         self.participants = Counter[Author]()
         """With how many messages each wrote."""
-        self.scenarios: dict[str, Scenario] = {}
+        self.scenarios: list[Scenario] = []
         self.bugs: list[Bug] = []
-        self.data: dict[str, Data] = {}
+        self.data: list[Data] = []
         self.finals: dict[Author, bodies.Final] = {}
         self._questions: dict[str, Message] = {}
-        # Two peers may each number their bugs from B1.
+        # Two peers may each number theirs from 1.
+        self._scenarios_by_id: dict[str, list[Scenario]] = {}
+        self._data_by_id: dict[str, list[Data]] = {}
         self._bugs_by_id: dict[str, list[Bug]] = {}
         self._unverified: dict[str, list[Bug]] = {}
         self._started_by: dict[str, Bug | Data] = {}
@@ -95,8 +107,9 @@ class Cycle:
             case "test_scenarios":
                 self._add_scenarios(message)
             case "test_progress":
-                for number, result in enumerate(bodies.results(message)[0]):
-                    self._add_result(message, result, _key(result.scenario, message, number))
+                # One that names no scenario is only talk, and the timeline has it.
+                for result in (result for result in bodies.results(message)[0] if result.scenario):
+                    self._add_result(message, result)
             case "bug_report":
                 self._add_bug(message)
             case "fix_ready":
@@ -110,10 +123,10 @@ class Cycle:
         self._follow_questions(message)
 
     def counts(self) -> Counter[str]:
-        return Counter(scenario.status for scenario in self.scenarios.values())
+        return Counter(scenario.status for scenario in self.scenarios)
 
     def open_items(self) -> Iterator[str]:
-        for scenario in self.scenarios.values():
+        for scenario in self.scenarios:
             name = titled(scenario.written.id, scenario.written.title)
             unmet = [f"{run.what} ({run.by})" for run in scenario.runs.values() if run.what != "pass"]
             if unmet or not scenario.runs:
@@ -121,7 +134,7 @@ class Cycle:
         for bug in self.bugs:
             if bug.status != VERIFIED:
                 yield f"Bug {titled(bug.written.id, bug.written.title)}: {bug.status}"
-        for data in self.data.values():
+        for data in self.data:
             if data.status == "requested":
                 yield f"Data {titled(data.id, data.need)}: not provided"
         for question in self._questions.values():
@@ -130,23 +143,38 @@ class Cycle:
             yield from (f"Left open by {author.role}: {item}" for item in final.open)
 
     def _add_scenarios(self, message: Message) -> None:
+        author = message.sender.peer_id
         for number, written in enumerate(bodies.scenarios(message)[0]):
-            scenario = self.scenarios.setdefault(_key(written.id, message, number), Scenario(written, message.id))
-            scenario.written, scenario.message = written, message.id
+            namesakes = self._scenarios_by_id.setdefault(_key(written.id, message, number), [])
+            same = (
+                one for one in namesakes if one.author in (author, None) or written.title in ("", one.written.title)
+            )
+            if scenario := next(same, None):
+                scenario.written, scenario.message = _amended(scenario.written, written), message.id
+                scenario.author = scenario.author or author
+            else:
+                namesakes.append(Scenario(written, message.id, author))
+                self.scenarios.append(namesakes[-1])
 
-    def _add_result(self, message: Message, result: bodies.Result, key: str) -> None:
-        unlisted = Scenario(bodies.Scenario(result.scenario, "", (), "", ()), message.id)
-        runs, runner = self.scenarios.setdefault(key, unlisted).runs, message.sender.peer_id
+    def _add_result(self, message: Message, result: bodies.Result) -> None:
+        key, runner = result.scenario.casefold(), message.sender.peer_id
+        if not (namesakes := self._scenarios_by_id.setdefault(key, [])):
+            namesakes.append(Scenario(bodies.Scenario(result.scenario, "", (), "", ()), message.id, None))
+            self.scenarios += namesakes
+        # Of several, the one that it answers, or that an addressee or the runner itself wrote.
+        runs = max(
+            reversed(namesakes),
+            key=lambda one: (one.message == message.reply_to, one.author in message.to, one.author == runner),
+        ).runs
         note = "; ".join(filter(None, (result.note, bodies.joined(result.other))))
         runs.pop(runner, None)
         runs[runner] = run = _step(result.status or "no status", note, message)
-        # Once a fix is verified, a later failure of the same scenario may well be another bug.
         waiting = [bug for bug in self._unverified.pop(key, []) if key in (bug.to_retest or ())]
         for bug in waiting:
-            if bug.status != VERIFIED:
+            if bug.is_awaiting(key, runner):
                 bug.retests[key, runner] = run.what
                 bug.steps.append(run._replace(what="retested", text=titled(f"{result.scenario}: {run.what}", run.text)))
-        self._unverified[key] = [bug for bug in waiting if bug.status != VERIFIED]
+        self._unverified[key] = [bug for bug in waiting if bug.is_awaiting(key, bug.reporter)]
 
     def _add_bug(self, message: Message) -> None:
         written, reporter = bodies.bug(message), message.sender.peer_id
@@ -155,24 +183,25 @@ class Cycle:
         what = "reported again" if bug and bug.reporter else "reported"
         if bug is None:
             bug = self._new_bug(_key(written.id, message), written, reporter)
-        # A second report often gives only what has changed.
-        bug.written = bug.written._replace(**{name: value for name, value in written._asdict().items() if value})
+        bug.written = _amended(bug.written, written)
         bug.reporter, bug.to_retest = reporter, None
         bug.steps.append(_step(what, "", message))
         self._started_by[message.id] = bug
 
     def _add_fix(self, message: Message) -> None:
         fix, answered = bodies.fix(message), self._started_by.get(message.reply_to or "")
-        if not fix.bugs and isinstance(answered, Bug):
+        in_words = (
+            word for word in re.findall(r"\w+", fix.summary[:LINE_CHARACTERS]) if word.casefold() in self._bugs_by_id
+        )
+        fixed = [bug for bug_id in fix.bugs or dict.fromkeys(in_words) for bug in self._meant(bug_id, message)]
+        if not fixed and isinstance(answered, Bug):
             fixed = [answered]
-        else:
-            fixed = [bug for bug_id in fix.bugs or [""] for bug in self._meant(bug_id, message)]
         text = "; ".join(filter(None, (fix.summary, fix.build and f"build {fix.build}", bodies.joined(fix.other))))
         asked = tuple(one.casefold() for one in fix.retest)
         for bug in fixed:
             # The bug's own scenario decides. The rest of `retest` guards against other damage.
             own = tuple(one.casefold() for one in bodies.split_ids(bug.written.scenario))
-            bug.to_retest = tuple(key for key in own if key in self.scenarios or key in asked) or asked or own
+            bug.to_retest = tuple(key for key in own if key in self._scenarios_by_id or key in asked) or asked or own
             bug.retests.clear()
             bug.steps.append(_step("fixed", text, message))
             for key in bug.to_retest:
@@ -193,10 +222,23 @@ class Cycle:
 
     def _add_data(self, message: Message) -> None:
         written, answered = bodies.data(message), self._started_by.get(message.reply_to or "")
-        if isinstance(answered, Data) and message.type == "data_ready" and not (written.id and answered.id):
-            data = answered
+        is_request, namesakes = (
+            message.type == "data_request",
+            self._data_by_id.setdefault(_key(written.id, message), []),
+        )
+        if is_request:
+            meant = [one for one in namesakes if one.requester in (message.sender.peer_id, None)]
+        elif isinstance(answered, Data) and (
+            not (written.id and answered.id) or any(one is answered for one in namesakes)
+        ):
+            meant = [answered]
         else:
-            data = self.data.setdefault(_key(written.id, message), Data(written.id))
+            meant = [one for one in namesakes if one.requester in message.to] or namesakes
+        if not meant:
+            namesakes.append(Data(written.id))
+            self.data.append(namesakes[-1])
+        data = next(iter(meant), None) or namesakes[-1]
+        data.requester = message.sender.peer_id if is_request else data.requester
         data.id, data.need, data.by = data.id or written.id, written.need or data.need, message.sender.role
         data.values = tuple(dict.fromkeys((*data.values, *written.values)))
         data.status = "ready" if message.type == "data_ready" else "requested"
@@ -240,6 +282,11 @@ def gist(message: Message, most: int = _GIST_CHARACTERS) -> str:
 
 def titled(name: str, title: str) -> str:
     return f"{name} {title}".strip()
+
+
+def _amended(old: Written, new: Written) -> Written:
+    """Whoever writes one again often gives only what has changed."""
+    return old._replace(**{name: value for name, value in new._asdict().items() if value})
 
 
 def _key(cited: str, message: Message, number: int = 0) -> str:

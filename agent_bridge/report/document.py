@@ -11,6 +11,9 @@ from agent_bridge.client.records import Message
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files
+from agent_bridge.tasks.lifecycle import OPEN
+from agent_bridge.tasks.records import Task, to_task
+from agent_bridge.tasks.store import Store
 
 from . import bodies, markdown
 from .cycle import LINE_CHARACTERS, VERIFIED, Bug, Cycle, Scenario, gist, titled
@@ -23,7 +26,7 @@ def write(home: Home, thread: str | None) -> Path:
     for source in (home, *reversed(history.earlier_peers(home))):
         name = wanted or source.journal.get(LAST_THREAD) or latest_thread(source) or ""
         messages = _messages(source, name)
-        if any(message.origin == "peer" for message in messages):
+        if any(message.origin == "peer" for message in messages) or (wanted is None and Store(source).count("1")):
             path = home.folder.path / "reports" / (f"report-{name}.md" if name else "report.md")
             files.write(path, _Report(source, name, messages).markdown().encode())
             return path
@@ -49,18 +52,23 @@ class _Report:
         self._cycle = Cycle()
         for message in messages:
             self._cycle.add(message)
+        store = Store(home)
+        self._tasks = [to_task(store, self._roster, task) for task in store.select("NOT archived")]
         self._approvals = [one for one in approvals.everything(home) if self._concerns_thread(one)]
 
     def markdown(self) -> str:
         sections = {
             "Participants": self._participants(),
             "Scenarios": markdown.table(
-                ("ID", "Title", "Expected", "Result", "By", "Note"), map(_scenario, self._cycle.scenarios.values())
+                ("ID", "Title", "Steps", "Expected", "Result", "By", "Note"), map(_scenario, self._cycle.scenarios)
             ),
             "Bugs": "\n\n".join(map(_bug, self._cycle.bugs)),
             "Test data": markdown.table(
                 ("ID", "Need", "State", "Data"),
-                ((d.id, d.need, f"{d.status} ({d.by})", bodies.joined(d.values)) for d in self._cycle.data.values()),
+                ((d.id, d.need, f"{d.status} ({d.by})", bodies.joined(d.values)) for d in self._cycle.data),
+            ),
+            "Tasks": markdown.table(
+                ("ID", "Title", "State", "Priority", "From", "Assignee", "Outcome"), map(_task, self._tasks)
             ),
             "Approvals": markdown.table(("Asked", "Title", "Details", "For", "Decision"), self._approval_rows()),
             "Open items": markdown.bullets(self._open_items()),
@@ -68,6 +76,8 @@ class _Report:
                 ("Time (UTC)", "From", "To", "Type", "Message"), map(self._event, self._messages)
             ),
         }
+        if not self._tasks:
+            del sections["Tasks"]
         parts = [f"# Report: {markdown.text(self._thread) or 'unthreaded mail'}", *self._overview()]
         parts += (f"## {title}\n\n{content or 'None.'}" for title, content in sections.items())
         return "\n\n".join(filter(None, parts)) + "\n"
@@ -77,7 +87,10 @@ class _Report:
         verified = sum(bug.status == VERIFIED for bug in cycle.bugs)
         yield markdown.bullets(
             [
-                f"From {_time(self._messages[0].sent_at)} to {_time(self._messages[-1].sent_at)} UTC",
+                *(
+                    f"From {_time(one.sent_at)} to {_time(self._messages[-1].sent_at)} UTC"
+                    for one in self._messages[:1]
+                ),
                 f"Scenarios: {cycle.counts()['pass']} of {len(cycle.scenarios)} pass",
                 f"Bugs: {verified} of {len(cycle.bugs)} fixed and verified",
                 f"Spent by {self._home.role}: wakes {spent.wakes:,}, characters read {spent.characters:,}",
@@ -122,6 +135,7 @@ class _Report:
 
     def _open_items(self) -> Iterator[str]:
         yield from self._cycle.open_items()
+        yield from (f"Task {names.short(t.id)} {t.title}: {t.state}" for t in self._tasks if t.state in OPEN)
         yield from (f"Approval pending: {one.title}" for one in self._approvals if not one.decision)
         for message in self._messages:
             if message.direction == "out" and message.state in ("local", "failed") and not message.retracted:
@@ -147,11 +161,25 @@ def _scenario(scenario: Scenario) -> Sequence[str]:
     notes = [run.text for run in runs[-1:]] + [f"earlier, {run.by}: {titled(run.what, run.text)}" for run in runs[:-1]]
     return (
         written.id,
-        written.title or "; ".join(written.steps),
+        written.title,
+        "; ".join(written.steps),
         written.expected,
         scenario.status,
         runs[-1].by if runs else "",
         "; ".join(filter(None, (*notes, bodies.joined(written.other)))),
+    )
+
+
+def _task(task: Task) -> Sequence[str]:
+    outcome = wording.cut(task.result or task.note, LINE_CHARACTERS)
+    return (
+        names.short(task.id),
+        task.title,
+        task.state,
+        task.priority,
+        task.source_role,
+        task.assignee_role or "",
+        outcome,
     )
 
 

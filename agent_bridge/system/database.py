@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,6 @@ class Database:
             raise self._explained(error) from error
         weakref.finalize(self, self._db.close).atexit = False
         self._db.row_factory = sqlite3.Row
-        self._db.create_function("casefold", 1, str.casefold, deterministic=True)
         # PERSIST keeps the rollback file's blocks, so mail can still be marked read on a full disk.
         self.run(f"PRAGMA journal_mode = {'WAL' if sole_user else 'PERSIST'}")
         self.run("PRAGMA journal_size_limit = 4194304")
@@ -43,6 +42,10 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+    def define(self, name: str, function: Callable[..., Any]) -> None:
+        """Make a function available to queries."""
+        self._db.create_function(name, -1, function, deterministic=True)
 
     def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
         with self._lock:

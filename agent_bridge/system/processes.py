@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -57,6 +59,11 @@ def start_detached(module: str, arguments: Sequence[str], folder: Path) -> subpr
     )
 
 
+def reap_later(child: subprocess.Popen[bytes]) -> None:
+    """Or it would stay a zombie for as long as a program that uses the API runs."""
+    threading.Thread(target=child.wait, daemon=True).start()
+
+
 def allow_many_connections() -> None:
     """macOS starts a process with 256 descriptors, fewer than a full bridge's listeners need."""
     if sys.platform != "win32":
@@ -69,12 +76,12 @@ def allow_many_connections() -> None:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def end_holder(pid: int, lock: Path) -> None:
+def end_holder(pid: int, lock: Path, grace: float = _GRACE_SECONDS) -> None:
     """End a process if it has this lock file open. A pid from a file may be anyone's by now."""
     with suppress(psutil.Error, OSError, ValueError):
         process = psutil.Process(pid)
         if process != psutil.Process() and any(Path(file.path) == lock.resolve() for file in process.open_files()):
-            _end(process)
+            _end(process, grace)
 
 
 def birth(pid: int) -> float | None:
@@ -98,9 +105,12 @@ def kill_children() -> None:
             child.kill()
 
 
-def _end(process: psutil.Process) -> None:
+def _end(process: psutil.Process, grace: float = _GRACE_SECONDS) -> None:
     process.terminate()
-    try:
-        process.wait(_GRACE_SECONDS)
-    except psutil.TimeoutExpired:
-        process.kill()
+    # Not psutil's wait, which counts a zombie as alive until someone else has reaped it.
+    watched, deadline = Watched(process.pid), time.monotonic() + grace
+    while watched.lives():
+        if time.monotonic() > deadline:
+            process.kill()
+            return
+        time.sleep(0.01)

@@ -216,7 +216,7 @@ def test_the_next_step_is_the_report_once_final_reports_have_gone_both_ways(back
     last = final(frontend, "backend")
     assert (last.out.splitlines()[-1], last.err) == ("next: agent-bridge report", "")
     assert step() == "agent-bridge report"
-    assert "````\n``` done\n````" in (backend.path / backend.run("report").out.strip()).read_text()
+    assert "Final report of mobile" in (backend.path / backend.run("report").out.strip()).read_text()
     mobile.send("one more bug", "--to", "backend", "--thread", "t")
     assert step().startswith("agent-bridge wait")
 

@@ -1,6 +1,7 @@
 """What a relay, a tunnel or a former peer can see and do. The proxy plays the hostile relay."""
 
 import base64
+import itertools
 import json
 
 import pytest
@@ -21,7 +22,9 @@ def change_mail(proxy, change):
 
 
 def hand_over(proxy, *items):
-    proxy.rewrite = lambda _, update: update._replace(mail=(*update.mail, *items))
+    """In the next 30 replies. For ever would only have each command use up its 2,000 pages."""
+    replies = itertools.count()
+    proxy.rewrite = lambda _, update: update._replace(mail=(*update.mail, *(items if next(replies) < 30 else ())))
 
 
 def kinds(result):

@@ -75,7 +75,7 @@ def test_marks_and_listening_follow_the_other_side(page, backend, mobile):
 def test_it_recovers_from_restarts_of_the_dashboard_and_the_relay(page, backend, mobile):
     url = visit(page, backend)
     page.evaluate("window.sameLoad = true")
-    psutil.Process(control.read_card(backend.courier.home).pid).kill()
+    psutil.Process(control.process_of(backend.courier.home).pid()).kill()
     expect(page.locator("#link")).to_have_text("Disconnected")
     page.locator("#note").fill("typed in the dark")
     page.keyboard.press("Enter")
@@ -96,15 +96,29 @@ def test_it_recovers_from_restarts_of_the_dashboard_and_the_relay(page, backend,
     assert page.evaluate("window.sameLoad")
 
 
+def test_mail_that_was_held_up_takes_its_place_before_this_peers_own(page, backend, mobile):
+    mobile.send("first", "--thread", "t")
+    backend.kill_relay()
+    backend.run("send", "--type", "question", "--thread", "t", "--body", "second", expect=3)
+    page.goto(backend.dashboard() + "#thread=t")
+    expect(page.locator("#messages .body")).to_have_text(["second"])
+    backend.host()
+    expect(page.locator("#messages .body")).to_have_text(["first", "second"])
+
+
 @pytest.mark.parametrize(("button", "code", "decision"), [("Approve", 0, "approved"), ("Decline", 6, "declined")])
 def test_a_click_ends_approval_wait(page, backend, mobile, button, code, decision):
     visit(page, backend)
-    asked = mobile.send("May I have the QA account?")["id"]
+    (mobile.path / "seed.sh").write_text("exit")
+    asked = mobile.send("May I have the QA account?", "--file", "seed.sh")["id"]
     backend.wait()
     made = backend.json("approval", "request", "--title", "Share the account", "--for", asked)
     assert made["dashboard"]
     waiting = backend.start("approval", "wait", made["id"], "--json")
     expect(page.locator(".approval")).to_contain_text("May I have the QA account?")
+    expect(page.locator(".approval .file")).to_contain_text("never run it")
+    mobile.run("retract", asked)
+    expect(page.locator(".approval .marks")).to_contain_text("retracted")
     expect(page).to_have_title(re.compile(r"^\(1\) backend"))
     page.get_by_role("button", name=button).click()
     assert (decided := waiting.finish(code).json)["via"] == "dashboard" and decided["decision"] == decision
@@ -336,15 +350,15 @@ def test_empty_and_closed_states_at_phone_width_in_both_themes(page, world, host
 
 
 def test_a_paused_thread_can_be_resumed_and_many_tabs_do_not_hang(page, backend):
-    backend.rows("INSERT INTO loops VALUES ('chatter', 1, 1)")
+    backend.rows("INSERT INTO loops VALUES ('', 1, 1), ('chatter', 1, 1)")
     url = visit(page, backend)
     for _ in range(6):
         (newest := page.context.new_page()).goto(url)
         expect(newest.locator("#link")).to_have_text("Live")
     page.get_by_role("button", name="Use this tab").click()
-    page.get_by_role("button", name="Resume").click()
-    expect(page.locator("#banners")).to_be_empty()
-    assert backend.api().status().paused == ()
+    page.get_by_role("button", name="Resume").first.click()
+    expect(page.locator("#banners p")).to_have_count(1)
+    assert backend.api().status().paused == ("chatter",)
 
 
 def test_the_demo_plays_into_the_page_and_ends_with_it(page, world):
@@ -355,3 +369,23 @@ def test_the_demo_plays_into_the_page_and_ends_with_it(page, world):
     expect(page.locator("#summary li").last).to_contain_text("verified")
     page.close()
     assert "its folders are gone" in demo.finish().out
+
+
+def test_the_board_and_health_appear_once_they_are_used(page, backend, mobile):
+    visit(page, backend)
+    expect(page.locator("#views a")).to_have_count(1)
+    task = mobile.api().tasks.create(MARKUP, MARKUP, to="backend")
+    expect(page.locator("#messages .task").last).to_contain_text("<img src=x")
+    page.get_by_role("link", name="Board").click()
+    page.locator("[data-state=in_transit] summary").click()
+    backend.api().tasks.block(task.id, MARKUP)
+    expect(page.locator("[data-state=blocked] .history")).to_contain_text("block by backend")
+    expect(page.get_by_role("link", name="Health")).to_have_count(0)
+    pid = backend.json("coordinator", "start")["pid"]
+    mobile.send("bus down")
+    page.get_by_role("link", name="Health").click()
+    expect(page.locator(".health")).to_contain_text('mobile wrote "bus down"')
+    expect(page.locator(".health tbody tr")).to_have_count(2)
+    psutil.Process(pid).kill()
+    expect(page.locator(".health")).to_contain_text("gone silent")
+    assert page.evaluate("window.ran") is None

@@ -29,8 +29,12 @@ def test_no_token_a_wrong_host_or_a_foreign_origin_gets_nothing(backend, mobile,
     approval = backend.json("approval", "request", "--title", "private")["id"]
     until(lambda: backend.courier.journal.message(sent))
     reads = ["/", "/static/app.js", f"/files/{sent}/1", f"/api/messages/{sent}"]
-    reads += [f"/api/{name}" for name in ("events", "threads", "messages", "summary")]
-    writes = {"/api/note": NOTE, "/api/decide": {"id": approval, "decision": "approved"}, "/api/resume": {}}
+    reads += [f"/api/{name}" for name in ("events", "threads", "messages", "summary", "board", "health")]
+    writes = {
+        "/api/note": NOTE,
+        "/api/decide": {"id": approval, "decision": "approved"},
+        "/api/resume": {"thread": "t"},
+    }
 
     def statuses(headers, params=None):
         found = set()
@@ -89,14 +93,14 @@ def test_one_link_for_each_peer_on_loopback_that_cannot_be_sent(backend, mobile)
     first, second = (project.json("dashboard")["url"] for project in (backend, mobile))
     assert first.split("?")[0] != second.split("?")[0] and first.split("?")[1] != second.split("?")[1]
     assert backend.run("dashboard").out == f"{first}\n"
-    card = control.read_card(backend.courier.home)
-    listening = [c.laddr.ip for c in psutil.Process(card.pid).net_connections() if c.status == "LISTEN"]
+    card, pid = control.read_card(backend.courier.home), control.process_of(backend.courier.home).pid()
+    listening = [c.laddr.ip for c in psutil.Process(pid).net_connections() if c.status == "LISTEN"]
     assert listening == ["127.0.0.1"]
     assert backend.fails("send", "--type", "answer", "--body", f"it is {card.token}")["code"] == "never_sendable"
     with socket.create_server(("127.0.0.1", free_port())) as taken:
         assert backend.fails("dashboard", "--port", taken.getsockname()[1])["code"] == "port_taken"
-    assert is_alive(card.pid)
-    assert backend.json("dashboard", "--stop")["stopped"] and not is_alive(card.pid)
+    assert is_alive(pid)
+    assert backend.json("dashboard", "--stop")["stopped"] and not is_alive(pid)
     assert not backend.json("dashboard", "--stop")["stopped"]
     backend.fails("dashboard", "--stop", "--open", expect=64)
 
@@ -110,6 +114,13 @@ def test_it_ends_with_its_card_or_its_folder_and_opens_the_browser(world, backen
     until(lambda: (world.root / "opened").exists() and (world.root / "opened").read_text() == f"{url}\n")
     (home.path / "dashboard.json").unlink()
     assert mobile.dashboard().split("?")[1] != url.split("?")[1]
-    pid = control.read_card(home).pid
+    pid = control.process_of(home).pid()
     shutil.rmtree(mobile.state, ignore_errors=True)
     until(lambda: not is_alive(pid))
+
+
+def test_search_finds_escaped_words_and_file_names(backend, mobile):
+    (mobile.path / "Résumé.txt").write_text("x")
+    mobile.send(json.dumps({"text": "Échec 登录"}), "--file", "Résumé.txt")
+    found = [len(backend.api().log(search=words)) for words in ("échec 登录", "RÉSUMÉ", "sha256")]
+    assert found == [1, 1, 0]

@@ -70,6 +70,11 @@ FIX = message("fix_ready", {"bugs": ["B1"], "retest": ["S1", "S2"]}, "backend", 
         ([FIX, ran("fail"), FIX], "awaiting retest"),
         ([FIX, ran("fail"), ran("pass")], "verified"),
         ([FIX, ran("pass"), ran("fail")], "verified"),
+        ([FIX, ran("pass", "frontend"), ran("fail")], "retest failed"),
+        (
+            [message("fix_ready", "Fixed b1, please retest.", "backend"), message("fix_ready", "Deployed.")],
+            "awaiting retest",
+        ),
         ([FIX, ran("pass"), BUG], "open"),
         ([message("fix_ready", "Deployed.", "backend", reply_to="msg_bug"), ran("pass")], "verified"),
     ],
@@ -81,6 +86,20 @@ def test_a_bug_goes_from_report_to_fix_to_retest(later, status):
 def test_two_peers_bugs_with_one_id_stay_apart():
     cycle = fold(BUG, message("bug_report", {"id": "B1", "title": "Other"}, "frontend"), FIX)
     assert [bug.status for bug in cycle.bugs] == ["awaiting retest", "open"]
+
+
+def test_two_peers_scenarios_and_requests_with_one_id_stay_apart():
+    cycle = fold(
+        message("test_scenarios", [{"id": "S1", "title": "Login"}], "backend"),
+        message("test_scenarios", [{"id": "S1", "title": "Checkout"}], "frontend"),
+        ran("pass"),
+        message("test_progress", "Starting now."),
+        message("data_request", {"id": "D1", "need": "a phone"}),
+        message("data_request", {"id": "D1", "need": "an admin"}, "frontend"),
+        message("data_ready", {"id": "D1", "data": [{"user": 7}]}, "backend", "mobile"),
+    )
+    assert list(cycle.open_items()) == ["Scenario S1 Checkout: not run", "Data D1 an admin: not provided"]
+    assert [data.values for data in cycle.data] == [(("1.user", "7"),), ()]
 
 
 def test_a_failure_stays_open_when_another_runner_passes_later():
@@ -123,7 +142,12 @@ def test_the_report_holds_the_whole_cycle(backend, mobile):
 
     say(mobile, "hello", {"environment": {"build": "a41f9c2"}}, thread=None)
     say(mobile, "bug_report", {"id": "B9", "title": "Elsewhere"}, thread="other")
-    scenarios = [{"id": "S1", "title": "Log in"}, {"id": "S2", "title": HOSTILE}, "Just words", {"colour": "teal"}]
+    scenarios = [
+        {"id": "S1", "title": "Log in", "steps": ["Tap it"]},
+        {"id": "S2", "title": HOSTILE},
+        "Just words",
+        {"colour": "teal"},
+    ]
     say(backend, "test_scenarios", {"scenarios": scenarios})
     asked = say(mobile, "data_request", {"id": "D1", "need": "An account"})
     say(backend, "data_ready", {"id": "D1", "data": {"user_id": 9132}})
@@ -144,7 +168,13 @@ def test_the_report_holds_the_whole_cycle(backend, mobile):
     sections = {part.split("\n")[0]: part for part in text.split("\n## ")}
     for title, expected in {
         "Participants": ["| backend |", "a41f9c2", mobile.api().status().fingerprint],
-        "Scenarios": ["| S1 | Log in |  | pass | mobile |", "| flaky |", "Just words", "colour: teal", "| S7 |"],
+        "Scenarios": [
+            "| S1 | Log in | Tap it |  | pass | mobile |",
+            "| flaky |",
+            "Just words",
+            "colour: teal",
+            "| S7 |",
+        ],
         "Bugs": ["B1 Crash (verified)", "req_8f31", "Decoded wrongly; build 7be03d1", "Retested by mobile", "(open)"],
         "Test data": ["| D1 | An account | ready (backend) | user_id: 9132 |"],
         "Approvals": ["Share the account", "data_request from mobile", "approved (chat)"],

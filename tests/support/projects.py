@@ -201,9 +201,9 @@ class World:
                 with suppress(OSError):
                     stream.close()
         for project in self.projects:
-            for card in project.state.glob("peers/*/dashboard.json"):
+            for card in project.state.glob("peers/*/*.json"):
                 if pid := files.read_json(card).get("pid"):
-                    processes.end_holder(pid, card.with_suffix(".lock"))
+                    processes.end_holder(pid, card.with_suffix(".lock"), grace=0)
             actual = project.control.actual()
             # It may be on its way out by itself.
             with suppress(psutil.NoSuchProcess):

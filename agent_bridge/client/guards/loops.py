@@ -11,7 +11,7 @@ from agent_bridge.system import clock
 
 _WINDOW_MS = 10 * 60_000
 # True of a row in `messages` that is held back. Here unthreaded mail is the thread ''.
-PAUSED = "(origin = 'peer' AND ifnull(messages.thread, '') IN (SELECT thread FROM loops WHERE paused))"
+PAUSED = "(origin = 'peer' AND ifnull(messages.thread, '') IN (SELECT thread FROM loops WHERE paused) AND NOT derived)"
 
 
 def note_sent(journal: Journal, thread: str | None) -> None:
@@ -24,7 +24,7 @@ def note_wake(journal: Journal, batch: Iterable[Message]) -> None:
     db, now = journal.db, clock.now_ms()
     db.run("DELETE FROM wakes WHERE at < ?", now - _WINDOW_MS)
     for message in batch:
-        if message.origin == "peer" and db.value("SELECT wakes FROM messages WHERE id = ?", message.id):
+        if message.origin == "peer" and db.value("SELECT wakes AND NOT derived FROM messages WHERE id = ?", message.id):
             thread = message.thread or ""
             if db.run("UPDATE loops SET answered = 0 WHERE thread = ? AND answered", thread):
                 db.insert("wakes", thread=thread, at=now)
@@ -58,9 +58,9 @@ def warning(home: Home, thread: str) -> str:
 
 
 def resume(home: Home, thread: str | None) -> list[str]:
-    """Without a thread, every one that is paused. Returns those that were."""
+    """None is every one that is paused, and the empty one is unthreaded mail. Returns those that were."""
     journal = home.journal
-    wanted = None if thread is None else names.slug(thread, "thread")
+    wanted = thread and names.slug(thread, "thread")
     with journal.db.transaction():
         chosen = [one for one in paused(journal) if wanted in (None, one)]
         if not chosen:

@@ -25,7 +25,8 @@ def note_sent(journal: Journal, message_id: str, thread: str | None, kind: str, 
         # What is waiting was written before this one, whatever it says. One that this answers is not out of date.
         journal.db.run(
             f"UPDATE messages SET crossed = 1 WHERE position IN (SELECT position FROM messages INDEXED BY"
-            f" messages_unread WHERE {UNREAD} AND sender = ? AND thread IS ? AND id IS NOT ? AND type NOT IN (?, ?))",
+            f" messages_unread WHERE {UNREAD} AND sender = ? AND thread IS ? AND id IS NOT ? AND type NOT IN (?, ?)"
+            " AND NOT derived)",
             *(peer, thread, parent, *_TIMELESS),
         )
 
@@ -43,7 +44,9 @@ def note_received(journal: Journal, message_id: str, sender: str, content: Conte
 
 def note_read(journal: Journal, messages: Iterable[Message]) -> None:
     for message in messages:
-        if message.type not in _TIMELESS:
+        if message.type not in _TIMELESS and journal.db.value(
+            "SELECT NOT derived FROM messages WHERE id = ?", message.id
+        ):
             key = message.thread or "", message.sender.peer_id
             journal.db.run(f"UPDATE participants SET last_read = ? {_WHERE}", message.id, *key)
 
@@ -51,7 +54,7 @@ def note_read(journal: Journal, messages: Iterable[Message]) -> None:
 def unread_in(journal: Journal, thread: str | None, besides: str | None) -> int:
     sql = (
         f"SELECT count(*) FROM messages INDEXED BY messages_unread WHERE {UNREAD}"
-        " AND wakes AND origin = 'peer' AND thread IS ? AND id IS NOT ?"
+        " AND wakes AND origin = 'peer' AND NOT derived AND thread IS ? AND id IS NOT ?"
     )
     return int(journal.db.value(sql, thread, besides))
 

@@ -2,6 +2,7 @@
 
 import * as approvals from "./approvals.js";
 import * as banners from "./banners.js";
+import { showBoard, showHealth } from "./board.js";
 import * as conversation from "./conversation.js";
 import { byId, count, draw, h, icon, link, number, oneAtATime, threadName, time } from "./dom.js";
 import * as note from "./note.js";
@@ -9,12 +10,14 @@ import { showPeers, showSummary } from "./panel.js";
 import { follow, get, quietly } from "./server.js";
 
 const THREAD_PAGE = 50;
+const VIEWS = new Map([["board", "Board"], ["health", "Health"]]);
 const TYPING_MS = 200;
 const search = byId("search");
 
 let state = null;
 let broken = null;
 let route = {};
+let view = null;
 let index = null;
 let threadLimit = THREAD_PAGE;
 let listed = { loaded: false };
@@ -22,13 +25,32 @@ let listed = { loaded: false };
 function navigate() {
   const asked = new URLSearchParams(location.hash.slice(1));
   route = { thread: asked.get("thread"), q: asked.get("q") };
+  view = VIEWS.has(asked.get("view")) ? { name: asked.get("view"), board: asked.get("board") } : null;
+  document.body.toggleAttribute("data-view", Boolean(view));
+  if (view) document.body.dataset.view = view.name;
+  byId("page").hidden = !view;
+  draw(byId("page"), null, () => []);
   if (document.activeElement !== search) search.value = route.q ?? "";
   listed = { loaded: false };
   showPane("main");
   drawIndex();
   drawHeading();
-  conversation.open(route, asked.get("m")).then(refreshIndex);
+  if (view) conversation.close();
+  else conversation.open(route, asked.get("m"));
+  refresh();
 }
+
+function refresh() {
+  refreshView();
+  conversation.refresh().then(refreshIndex);
+}
+
+const refreshView = oneAtATime(() => {
+  const mine = view;
+  const isCurrent = () => view === mine;
+  if (mine?.name === "board") return quietly(showBoard(mine.board, isCurrent));
+  return mine && state && quietly(showHealth(state.coordinator, isCurrent));
+});
 
 const refreshIndex = oneAtATime(() => quietly(fetchIndex()));
 
@@ -44,9 +66,14 @@ async function fetchIndex() {
 function drawIndex() {
   const entry = (target, current, ...content) =>
     h("li", h("a", { href: link(target), "aria-current": current && "page", "data-key": link(target) }, content));
-  const everything = route.thread == null && !route.q;
-  draw(byId("views"), [everything, index?.messages], () =>
-    entry({}, everything, h("p", icon("chat"), h("b.grow", "All messages"), h("small", number(index?.messages ?? 0)))));
+  const everything = route.thread == null && !route.q && !view;
+  const { tasks = null, coordinator = null, alerts = 0 } = state ?? {};
+  const other = (name, sign, figure) => entry({ view: name }, view?.name === name, h("p", icon(sign), h("b.grow", VIEWS.get(name)), figure));
+  draw(byId("views"), [everything, index?.messages, view?.name, tasks, coordinator, alerts], () => [
+    entry({}, everything, h("p", icon("chat"), h("b.grow", "All messages"), h("small", number(index?.messages ?? 0)))),
+    tasks != null && other("board", "board", h("small", `${number(tasks)} open`)),
+    coordinator && other("health", "pulse", (alerts > 0 || coordinator === "silent") && h("span.badge.bad", alerts || "!")),
+  ]);
   if (!index) return;
   draw(byId("threads"), [index, route.thread], () => [
     index.threads.map((thread) => entry({ thread: thread.name }, thread.name === route.thread,
@@ -64,6 +91,10 @@ function moreThreads() {
 }
 
 function drawHeading() {
+  if (view) {
+    [byId("title").textContent, byId("subtitle").textContent] = [VIEWS.get(view.name), view.board ?? ""];
+    return;
+  }
   const total = route.thread == null ? null : index?.threads.find((one) => one.name === route.thread)?.messages;
   const scope = state && (state.observer ? "All traffic in this bridge" : "This peer's own mail");
   const found = listed.loaded && `${count(listed.shown, "message")}${listed.more ? " and more" : ""}`;
@@ -77,7 +108,7 @@ function drawHeading() {
 }
 
 function emptyWords() {
-  if (route.q) return ["Nothing matches", "Every word has to occur in a message's body, type or thread."];
+  if (route.q) return ["Nothing matches", "Every word has to occur in a message's body, type, thread or file names."];
   if (route.thread != null) return ["Nothing in this thread", "This peer holds no message in it."];
   if (state.ended) return ["No messages", "None were exchanged."];
   if (state.host && state.peers.length === 1) {
@@ -99,8 +130,10 @@ function onState(next) {
   note.show(state);
   showPeers(state);
   drawHeading();
+  drawIndex();
   if (withheld) navigate();
-  else if (changed) conversation.refresh().then(refreshIndex);
+  else if (changed) refresh();
+  else refreshView();
 }
 
 function connect() {
@@ -157,6 +190,6 @@ conversation.start((now) => {
   listed = now;
   drawHeading();
 });
-note.start(() => route.thread, () => (route.q ? location.assign("#") : conversation.goToLatest()));
+note.start(() => route.thread, () => (route.q || view ? location.assign("#") : conversation.goToLatest()));
 navigate();
 connect();

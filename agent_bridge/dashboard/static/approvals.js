@@ -1,8 +1,8 @@
 // The questions that wait for the person, above everything else.
 
 import { prose } from "./bodies.js";
-import { messageCard } from "./cards.js";
-import { byId, h, time } from "./dom.js";
+import { messageCard, setMarks } from "./cards.js";
+import { byId, h, link, time } from "./dom.js";
 import { post } from "./server.js";
 
 // When the list shifts, a click that was meant for something else must not land on a button that has just come.
@@ -11,10 +11,11 @@ const box = byId("approvals");
 let steadying;
 
 export function show(pending) {
-  const shown = new Map([...box.children].map((one) => [one.dataset.id, one]));
-  if (pending.length === shown.size && pending.every((one) => shown.has(one.id))) return;
+  const signatures = pending.map((one) => JSON.stringify({ ...one, message: one.message?.marks.flags }));
+  const shown = new Map([...box.children].map((one) => [one.signature, one]));
+  if (pending.length === shown.size && signatures.every((one) => shown.has(one))) return;
   const hadFocus = box.contains(document.activeElement);
-  box.replaceChildren(...pending.map((one) => shown.get(one.id) ?? approval(one)));
+  box.replaceChildren(...signatures.map((signature, n) => shown.get(signature) ?? Object.assign(approval(pending[n]), { signature })));
   box.hidden = pending.length === 0;
   if (hadFocus) (box.hidden ? byId("scroller") : box).focus();
   const enable = (on) => box.querySelectorAll(".choices button").forEach((button) => (button.disabled = !on));
@@ -38,5 +39,12 @@ function approval(one) {
       problem),
     (one.message || one.reason) && h(".cause", { tabindex: 0 },
       h("p.eyebrow", one.message ? "The message that asked" : "Because"),
-      one.message ? messageCard(one.message) : prose(one.reason)));
+      one.message ? cited(one.message) : prose(one.reason)));
+}
+
+function cited({ card, marks }) {
+  const element = messageCard({ ...card, replyTo: null });
+  setMarks(element, { ...marks, state: null });
+  element.querySelector(".marks").after(h("a", { href: link({ thread: card.thread, m: card.id }) }, "Show in the conversation"));
+  return element;
 }

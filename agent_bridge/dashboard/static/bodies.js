@@ -3,14 +3,15 @@
 import { count, h, number } from "./dom.js";
 
 const TONES = new Map(Object.entries({
-  pass: "good", verified: "good",
+  pass: "good", verified: "good", complete: "good", ok: "good", idle: "good", online: "good",
   fail: "bad", open: "bad", "retest failed": "bad", blocker: "bad", critical: "bad",
+  urgent: "bad", silent: "bad", "cannot receive": "bad", "cut off": "bad", stale: "warn", absent: "warn",
   blocked: "warn", "awaiting retest": "warn", major: "warn", high: "warn",
 }));
 
 /** A peer's word only ever picks one of our own classes. */
 export const tone = (word) => TONES.get(word.toLowerCase()) ?? "dim";
-export const pill = (word, shade = tone(word)) => word && h(`span.pill.${shade}`, word);
+export const pill = (word, shade) => word && h(`span.pill.${shade ?? tone(word)}`, word);
 export const tag = (id) => id && h("span.id", id);
 export const prose = (text) => text && h("p.prose", { dir: "auto" }, text);
 
@@ -44,6 +45,10 @@ const headline = (...parts) => h("p.headline", parts.map((part) => part && [part
 
 export const FORMS = {
   words: (body) => [prose(body.text), other(body.other)],
+  task(body) {
+    const { task, title, state, ...rest } = Object.fromEntries(body.other);
+    return [headline(tag(task), h("b", title), pill(state?.replace("_", " "))), other(Object.entries(rest))];
+  },
   scenarios: (body) => [
     table(["ID", "Scenario", "Expected"], body.rows.map((row) => [
       tag(row.id),

@@ -13,6 +13,7 @@ const SENT = {
 };
 const RECEIVED = { delivered: ["clock", "Not read by your agent yet"], read: ["checks", "Read by your agent"] };
 const FLAGS = {
+  withheld: "Its sender has been kicked",
   crossed: "Its sender had not read your agent's latest message",
   retracted: "Its sender took it back",
   expired: "It is too old to act on",
@@ -54,7 +55,7 @@ export function setMarks(element, marks) {
   element.classList.toggle("retracted", marks.flags.includes("retracted"));
   draw(element.querySelector(".marks"), marks, () => [
     words && origin !== "bridge" && h("span.mark", { "data-state": marks.state, title: each }, icon(sign), differ ? each : words),
-    direction === "copy" && h("span.mark", { title: "It is between other peers, and your agent is not shown it" }, "Observed"),
+    direction === "copy" && !element.card.derived && h("span.mark", { title: "It is between other peers, and your agent is not shown it" }, "Observed"),
     marks.failures.map((text) => h("span.mark", { "data-state": "failed" }, text)),
     marks.flags.map((flag) => h("span.pill.warn", { title: FLAGS[flag] }, flag)),
   ]);

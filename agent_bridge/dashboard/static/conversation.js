@@ -85,7 +85,8 @@ async function update(mine, ask) {
   if (view !== mine) return;
   const have = new Map(held().map((one) => [one.card.id, one]));
   // A flood, or a message that the relay has put in another place.
-  if ((page.more && following) || page.messages.some((one) => !one.card && !have.has(one.id))) return void open(mine.filter);
+  if (page.reordered) earlier.hidden = false;
+  if (((page.more || page.reordered) && following) || page.messages.some((one) => !one.card && !have.has(one.id))) return void open(mine.filter);
   let previous = tail[0].previousSibling;
   const wanted = new Set(page.messages.map((one) => element(mine, one, have.get(one.id))));
   for (const gone of tail.filter((one) => !wanted.has(one))) gone.remove();

@@ -1,0 +1,149 @@
+"""One thing that a peer did to a task, signed, so that any peer can pass it on to one that joined later.
+
+A message holds one on each line: its place in the relay's order or `-`, its signature, and its JSON as signed.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from agent_bridge.protocol import crypto, limits, names
+from agent_bridge.protocol.encoding import PEER_ID, Fields, base32, base64, dump, from_base64
+from agent_bridge.protocol.errors import Invalid, forged, malformed
+from agent_bridge.protocol.keys import Identity
+from agent_bridge.protocol.roster import Roster
+
+PRIORITIES = ("urgent", "high", "medium", "low")
+TITLE_CHARACTERS = 200
+LIST_ITEMS = 32
+# So that several fit in one message.
+EVENT_BYTES = 256 * limits.KIB
+TASK_ID = re.compile(r"task_[0-9a-z]{20}")
+BOARD = "board "
+
+_TITLE = re.compile(rf"[^\n\r]{{1,{TITLE_CHARACTERS}}}")
+_PRIORITY = re.compile("|".join(PRIORITIES))
+_LINE = re.compile(r"(-|[0-9]{1,18}) (\S{80,90}) (\{.*\})")
+
+
+class Event(NamedTuple):
+    id: str
+    task: str
+    verb: str
+    by: str
+    at: int
+    roster: int
+    """How many entries its author had. It was sent to the peers that were present then."""
+    previous: str | None = None
+    """The last event of the task that its author had."""
+    text: str = ""
+    title: str | None = None
+    body: str | None = None
+    priority: str | None = None
+    board: str | None = None
+    due: int | None = None
+    """0 takes it away."""
+    tags: tuple[str, ...] | None = None
+    after: tuple[str, ...] = ()
+    to: str | None = None
+    round: int | None = None
+    """Which assignment a coordinator means, so that two cannot act on the same one."""
+    seq: int | None = None
+    """None while it is only in this peer's outbox."""
+
+
+class Signed(NamedTuple):
+    seq: int | None
+    signature: str
+    payload: str
+
+    def line(self) -> str:
+        return f"{self.seq or '-'} {self.signature} {self.payload}"
+
+
+def sign(identity: Identity, roster: Roster, fields: Mapping[str, object]) -> Signed:
+    payload = dump({"by": identity.peer_id, "roster": len(roster), **fields})
+    if len(payload) > EVENT_BYTES:
+        cause = f"The text is over the limit of {EVENT_BYTES // limits.KIB} KiB for a task."
+        raise Invalid("task_too_large", cause, "Send the bulk with `send --file`, and cite that message.")
+    signature = crypto.sign(identity.signer, "task-event", roster.bridge_id, payload)
+    return Signed(None, base64(signature), payload.decode())
+
+
+def lines(body: str) -> Iterator[Signed]:
+    for found in filter(None, map(_LINE.fullmatch, body.split("\n"))):
+        yield Signed(None if found[1] == "-" else int(found[1]), found[2], found[3])
+
+
+def verify(signed: Signed, roster: Roster) -> Event:
+    event = read(signed)
+    author = roster.members.get(event.by)
+    if author is None or not author.joined < event.roster <= (author.gone or len(roster)):
+        raise forged("a task event by someone who was not a peer")
+    if event.to and (event.to not in roster.members or roster.members[event.to].joined >= event.roster):
+        raise malformed("a task for someone who was not a peer")
+    crypto.verify(
+        author.keys.sign,
+        from_base64(signed.signature, crypto.SIGNATURE_BYTES),
+        "task-event",
+        roster.bridge_id,
+        signed.payload,
+    )
+    return event
+
+
+def read(signed: Signed) -> Event:
+    payload = signed.payload.encode()
+    fields, event_id = Fields.parse(payload), base32(crypto.digest("task-event-id", payload), 20)
+    verb, tags, after = (
+        fields.text("verb", names.SLUG),
+        fields.texts("tags", names.SLUG),
+        fields.texts("after", TASK_ID),
+    )
+    if len(payload) > EVENT_BYTES or max(len(tags), len(after)) > LIST_ITEMS:
+        raise malformed("a task event over the limits")
+    if verb == "board":
+        task = BOARD + fields.text("board", names.SLUG)
+    else:
+        # A task is named after its first event, so nobody else can create one with its id.
+        task = f"task_{event_id}" if verb == "create" else fields.text("task", TASK_ID)
+    return Event(
+        id=event_id,
+        task=task,
+        verb=verb,
+        by=fields.text("by", PEER_ID),
+        at=fields.integer("at", limits.LATEST_MS),
+        roster=fields.integer("roster"),
+        previous=fields.optional_text("previous"),
+        text=fields.optional_text("text") or "",
+        title=fields.text("title", _TITLE) if verb == "create" or "title" in fields else None,
+        body=fields.optional_text("body"),
+        priority=fields.optional_text("priority", _PRIORITY),
+        board=fields.optional_text("board", names.SLUG),
+        due=fields.optional_integer("due", limits.LATEST_MS),
+        tags=tags if "tags" in fields else None,
+        after=after,
+        to=fields.optional_text("to", PEER_ID),
+        round=fields.optional_integer("round"),
+        seq=signed.seq,
+    )
+
+
+def in_order(events: Iterable[Event]) -> list[Event]:
+    """The relay's order, then this peer's unsent ones as given.
+
+    An event never comes before one that its author had seen, though a relay that was restored from a backup may
+    have numbered them the other way round.
+    """
+    ranked = sorted(events, key=lambda event: (0, event.seq, event.id) if event.seq else (1, 0, ""))
+    unplaced, ordered = {event.id for event in ranked}, list[Event]()
+    waiting: dict[str, list[Event]] = {}
+    for event in ranked:
+        ready = [] if event.previous in unplaced else [event]
+        if not ready:
+            waiting.setdefault(event.previous or "", []).append(event)
+        for one in ready:
+            unplaced.discard(one.id)
+            ordered.append(one)
+            ready += waiting.pop(one.id, [])
+    return ordered
