@@ -10,6 +10,9 @@ from .protocol.errors import BridgeError, Ended, ListenerRunning, SavedForLater,
 from .protocol.version import __version__
 
 if TYPE_CHECKING:
+    from .agents.fleet import Agents
+    from .agents.hub import Hub
+    from .agents.records import AgentInfo, Answer, Listing, Memory, Merged, Piped, Run, Session
     from .api import Bridge
     from .client.listener import Listener
     from .client.records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Setup, Status
@@ -17,6 +20,9 @@ if TYPE_CHECKING:
     from .tasks.records import Finding, Health, PeerHealth, Task, TaskEvent
 
 __all__ = [
+    "AgentInfo",
+    "Agents",
+    "Answer",
     "Attachment",
     "Author",
     "Bridge",
@@ -25,15 +31,22 @@ __all__ = [
     "Ended",
     "Finding",
     "Health",
+    "Hub",
     "Invitation",
     "Listener",
     "ListenerRunning",
+    "Listing",
+    "Memory",
+    "Merged",
     "Message",
     "Peer",
     "PeerHealth",
+    "Piped",
     "Recipient",
+    "Run",
     "SavedForLater",
     "Sent",
+    "Session",
     "Setup",
     "Status",
     "Task",
@@ -46,6 +59,10 @@ __all__ = [
 
 _MODULES = {"Bridge": ".api", "Listener": ".client.listener", "Tasks": ".tasks.board"}
 _MODULES |= dict.fromkeys(("Finding", "Health", "PeerHealth", "Task", "TaskEvent"), ".tasks.records")
+_MODULES |= {"Agents": ".agents.fleet", "Hub": ".agents.hub"}
+_MODULES |= dict.fromkeys(
+    ("AgentInfo", "Answer", "Listing", "Memory", "Merged", "Piped", "Run", "Session"), ".agents.records"
+)
 
 if not TYPE_CHECKING:
 

@@ -18,6 +18,7 @@ from agent_bridge.client.records import Author, Departure, Invitation, Message, 
 from agent_bridge.protocol.address import parse_address
 
 if TYPE_CHECKING:
+    from agent_bridge.agents.hub import Hub
     from agent_bridge.tasks.board import Tasks
     from agent_bridge.tasks.records import Health
 
@@ -114,6 +115,13 @@ class Bridge:
 
         return Tasks(self._courier)
 
+    @cached_property
+    def hub(self) -> "Hub":
+        from agent_bridge.agents.hub import Hub
+
+        self._resume_callbacks()
+        return Hub(self._courier)
+
     def invite(self, role: str | None = None, *, observer: bool = False) -> Invitation:
         """A single-use code, good for 15 minutes. Only the host may."""
         from agent_bridge.hosting import host
@@ -208,6 +216,7 @@ class Bridge:
 
     def status(self) -> Status:
         status = overview.status(self._courier)
+        self._resume_callbacks()
         if any(peer.service and peer.observer for peer in status.peers):
             from agent_bridge.tasks.coordinator import standing
 
@@ -228,6 +237,13 @@ class Bridge:
         from agent_bridge.tasks.coordinator import health
 
         return health.check(self._courier)
+
+    def _resume_callbacks(self) -> None:
+        """After a reboot, their process is gone."""
+        if (self._courier.home.path / "callbacks.json").exists():
+            from agent_bridge.agents import callbacks
+
+            callbacks.resume(self._courier.home)
 
 
 def courier_of(bridge: Bridge) -> Courier:

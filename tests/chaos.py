@@ -147,7 +147,7 @@ def main():
         try:
             counts = Chaos(world, options.messages, options.kills, options.seed).run()
         finally:
-            world.end()
+            world.close()
     print("None lost, none stored twice, all in order.")
     for what, count in sorted(counts.items()):
         print(f"{count:6} {what}")

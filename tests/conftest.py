@@ -22,10 +22,11 @@ def own_environment(monkeypatch):
 
 
 @pytest.fixture
-def world(tmp_path):
+def world(tmp_path, monkeypatch):
     world = World(tmp_path.resolve())
+    monkeypatch.setenv("AGENT_BRIDGE_DATA", world.env["AGENT_BRIDGE_DATA"])
     yield world
-    world.end()
+    world.close()
 
 
 @pytest.fixture

@@ -109,9 +109,14 @@ def code(
 def kick(peer: Annotated[str, Argument(metavar="PEER", help="A role or a peer id.")]) -> None:
     """Remove a peer from the bridge (host only)."""
     refuse_in_sandbox()
-    kicked = open_bridge().kick(peer)
+    bridge = open_bridge()
+    kicked, home = bridge.kick(peer), home_of(bridge)
     line = f"Kicked {kicked.role} ({names.short(kicked.peer_id or '')}). Unused codes are revoked."
-    output.show(fields_of(kicked), [line])
+    # The roster does not say whose they are.
+    others = [m for m in home.roster().present if m.service and not (home.path.parent / m.id).exists()]
+    listed = ", ".join(f"{member.role} ({names.short(member.id)})" for member in others)
+    warnings = [f"These services run on other machines. Kick any that were its: {listed}"] if others else []
+    output.show(fields_of(kicked) | {"warnings": warnings}, [line], warnings)
 
 
 def close(

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 from agent_bridge.client import json_text, wording
@@ -70,6 +71,19 @@ def show(
 def progress(line: str) -> None:
     """From a command that runs until it is stopped."""
     _write(sys.stderr if invocation.json else sys.stdout, [wording.escape(line)], essential=False)
+
+
+@contextmanager
+def working(doing: str) -> Iterator[Callable[[str], None]]:
+    """A spinner on a terminal, and nothing elsewhere. It yields a function that changes its words."""
+    if invocation.json or sys.stderr is None or not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(wording.escape(doing))) as status:
+        yield lambda words: status.update(Text(wording.escape(words)))
 
 
 def tell_claude(lines: list[str]) -> None:

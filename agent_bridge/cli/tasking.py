@@ -239,11 +239,12 @@ def watch(
 
 @task.command()
 def wait(task_id: Id, timeout: Timeout = None) -> None:
-    """Block until a task is complete, and print its result. It exits 1 if the task is cancelled."""
+    """Block until a task is complete, and print its result. It exits 1 if the task is cancelled or blocked."""
     ended = _tasks().wait(task_id, agent.default_timeout() if timeout is None else timeout)
-    if ended.state == "cancelled":
-        why = f": {wording.quote(wording.cut(ended.note, 300))}" if ended.note else "."
-        raise BridgeError("task_cancelled", f"{names.short(ended.id)} was cancelled{why}", "Do not wait for it.")
+    if ended.state in ("cancelled", "blocked"):
+        why = f": {wording.quote(wording.cut(ended.note, 700))}" if ended.note else "."
+        fix = "Unblock, assign or cancel it." if ended.state == "blocked" else "Do not wait for it."
+        raise BridgeError(f"task_{ended.state}", f"{names.short(ended.id)} is {ended.state}{why}", fix)
     output.show(fields_of(ended), [task_text.line(ended), *([wording.quote(ended.result)] if ended.result else [])])
 
 

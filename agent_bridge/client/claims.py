@@ -25,7 +25,7 @@ CLAIMED = (
     "EXISTS (SELECT 1 FROM messages AS parent JOIN deliveries USING (id) WHERE parent.id = messages.reply_to"
     " AND deliveries.peer = messages.sender AND instr(?, parent.claim))"
 )
-_TICK_SECONDS = 0.02
+_FIRST_TICK_SECONDS, _TICK_SECONDS = 0.002, 0.02
 _LISTENER_CHECK_SECONDS = 0.5
 
 
@@ -47,6 +47,7 @@ class Claim:
         self._lock.acquire(patience=5)
         self._bell = threading.Event()
         self._stand_in = StandIn(courier, self._bell)
+        self._next_check = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -61,17 +62,19 @@ class Claim:
 
     def until(self, look: Callable[[], T], timeout: float, tick: float = _TICK_SECONDS) -> T | None:
         """Block until `look`, which reads the journal, finds something, with mail being fetched meanwhile."""
-        deadline, next_check, seen = time.monotonic() + timeout, 0.0, None
+        started, seen = time.monotonic(), None
+        deadline = started + timeout
         while True:
             if (revision := self._home.journal.db.revision()) != seen and (found := look()):
                 return found
             seen = revision
-            if time.monotonic() >= next_check:
+            if time.monotonic() >= self._next_check:
                 self._stand_in_for_the_listener()
-                next_check = time.monotonic() + _LISTENER_CHECK_SECONDS
+                self._next_check = time.monotonic() + _LISTENER_CHECK_SECONDS
             if time.monotonic() >= deadline:
                 return None
-            self._bell.wait(tick)
+            # Another process may be the courier, and cannot ring. A quick answer should not wait for a slow tick.
+            self._bell.wait(min(tick, _FIRST_TICK_SECONDS + (time.monotonic() - started) / 20))
             self._bell.clear()
 
     def replies(self, timeout: float) -> list[Message]:

@@ -134,6 +134,7 @@ class Home:
         self.path = folder.path / "peers" / peer_id
         self.listener_lock = self.path / "listener.lock"
         self.ring_lock = self.path / "ring.lock"
+        self.busy_lock = self.path / "busy.lock"
         self.dashboard_lock = self.path / "dashboard.lock"
         self.journal = Journal(self.path / "journal.db")
         self.picked_by: str | None = None

@@ -11,14 +11,14 @@ from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Entry, Roster, fork
 from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import Ack, Item, Receipt, Update
-from agent_bridge.system import clock
+from agent_bridge.system import clock, locks
 
 from . import attachments, threads
 from .folder import Home
 from .guards import stale, trust
 from .journal import StoredFile
 from .outbox import Outbox
-from .schema import UNREAD
+from .schema import SETTLED, UNREAD
 
 # The layers above that act on hidden messages. Each is called in the transaction that stores an update, keeps its own
 # place in the journal, and must not fail on anything that a peer wrote.
@@ -155,6 +155,11 @@ class Intake:
             self._withhold("id = ?", item.id)
             return
         journal.note_peer(header.sender, seen_at=min(content.sent_at, clock.now_ms()), version=content.version)
+        if (
+            content.reply_to
+            and journal.db.value("SELECT claim FROM messages WHERE id = ?", content.reply_to) == SETTLED
+        ):
+            journal.mark_read([item.id])
         if addressed and not content.hidden:
             others = [peer for peer in header.to if peer != me]
             threads.record(journal, content.thread, content.type, sent=False, direct=[header.sender], others=others)
@@ -169,10 +174,11 @@ class Intake:
             self._outbox.add(pong, [header.sender])
 
     def _backlog(self) -> str:
-        """How much mail should have woken the agent and is unread, and the oldest one's age."""
+        """How much mail should have woken the agent and is unread, the oldest one's age, and what a service is at."""
         sql = f"SELECT count(*), min(stored_at) FROM messages INDEXED BY messages_unread WHERE {UNREAD} AND wakes"
         count, oldest = self._journal.db.rows(sql)[0]
-        return dump({"unread": count, "age": oldest and max(0, clock.now_ms() - oldest)}).decode()
+        about = {"description": self._journal.get("description"), "busy": locks.is_held(self._home.busy_lock) or None}
+        return dump({"unread": count, "age": oldest and max(0, clock.now_ms() - oldest), **about}).decode()
 
     def _set_aside(self, raw: bytes, error: Invalid, *, seq: int, item: Item | None = None) -> str:
         """Kept under its own digest, so that a forgery cannot take the place of the id that it claims."""

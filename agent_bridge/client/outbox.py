@@ -8,11 +8,14 @@ from agent_bridge.protocol import envelope, names
 from agent_bridge.protocol.envelope import Sealed
 from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.wire import Receipt, advances
+from agent_bridge.system import clock
 
 from . import attachments, threads
 from .folder import Home
 from .guards import loops, stale, trust
 
+# The setting for when a full queue first refused a hidden message, for the layer that sent it to deal with.
+HIDDEN_REFUSED = "hidden_refused"
 _LEAST_ADVANCED_FIRST = ("failed", "local", "relayed", "delivered", "read")
 _REASONS = {
     "gone": "it is no longer in the bridge",
@@ -128,6 +131,8 @@ class Outbox:
         self._db.run(sql, receipt.state, receipt.reason, *key)
         self._sum_up(receipt.id)
         hidden = self._db.value("SELECT hidden FROM messages WHERE id = ?", receipt.id)
+        if hidden and receipt.reason == "queue_full":
+            self._journal.set(HIDDEN_REFUSED, self._journal.get(HIDDEN_REFUSED) or clock.now_ms())
         if receipt.state == "failed" and receipt.id not in self.watched and not hidden:
             text = self.explain(receipt)
             self._journal.add_notice(f"failed {key}", "undelivered", text, wakes=True, about=receipt.id)

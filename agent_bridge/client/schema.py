@@ -89,3 +89,5 @@ MIGRATIONS = (
 
 # Word for word as in the partial index, or SQLite would not use it.
 UNREAD = "direction = 'in' AND state = 'delivered' AND NOT hidden"
+# The claim of a request that another peer's answer has settled. Later replies to it are history, not mail.
+SETTLED = "settled"

@@ -1,6 +1,6 @@
 """One `send`: check it, address it, save it, relay it, and say how it went."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from agent_bridge.protocol.limits import LATEST_MS
 from agent_bridge.protocol.message import Content, File
 from agent_bridge.system import clock
 
-from . import addressing, history, overview, threads, vocabulary
+from . import addressing, history, overview, threads, tuning, vocabulary
 from .courier import Courier
 from .folder import Home
 from .guards import loops, secrets, stale
@@ -40,6 +40,9 @@ class Draft(NamedTuple):
     """Of the file that the body came from."""
     redact: bool = False
     allow_secret: str | None = None
+    options: Mapping[str, object] | None = None
+    caught_up: bool = False
+    """The caller has just been to the relay."""
 
 
 def send(courier: Courier, draft: Draft) -> Sent:
@@ -53,11 +56,12 @@ def send(courier: Courier, draft: Draft) -> Sent:
         home, draft.body, draft.body_name, draft.files, redact=draft.redact, approval=draft.allow_secret
     )
     draft = draft._replace(body=screened.body, files=screened.files)
-    courier.presence.clear()
+    if not draft.caught_up:
+        courier.presence.clear()
     listening = home.is_listening()
     outage: BridgeError | None = None
     # A reply's recipient is fixed whatever the roster says, and a listener has fetched the mail.
-    if not (listening and draft.reply_to and not draft.to):
+    if not (draft.caught_up or (listening and draft.reply_to and not draft.to)):
         try:
             courier.catch_up()
         except Unreachable as error:
@@ -116,7 +120,8 @@ def _content(home: Home, draft: Draft, to: Sequence[str]) -> Content:
         wake=() if draft.type == "ack" else draft.wake,
         hidden=draft.hidden,
         expires_at=None if draft.expires_in_ms is None else max(0, min(now + draft.expires_in_ms, LATEST_MS)),
-        hops=draft.hops,
+        hops=draft.hops or tuning.hops(),
+        options=draft.options,
         seen=None if draft.hidden else stale.seen(home.journal, draft.thread, to),
     )
 

@@ -12,6 +12,8 @@ from .courier import Courier
 from .folder import Home
 from .records import Departure
 
+# The setting for the peer that brought it in.
+OWNER = "owner"
 _PAIRING_SECONDS = 120
 
 
@@ -27,7 +29,10 @@ def pair(courier: Courier, role: str, code: str | None, *, observer: bool = Fals
             # It may have been kicked while it was not running.
             if home.roster().is_present(known.peer_id):
                 known.journal.set("address", str(home.address))
+                known.journal.set(OWNER, known.journal.get(OWNER) or home.peer_id)
                 return known
+        if not observer and any(member.role == role for member in home.roster().present):
+            raise BridgeError("role_taken", f"A peer in this bridge has the role {role} already.", "Pick another name.")
         if code is None and not home.is_host:
             line = f"agent-bridge code --role {role}" + (" --observer" if observer else "")
             fix = f"Ask the host for one with `{line}`, and pass it as --code."
@@ -35,6 +40,7 @@ def pair(courier: Courier, role: str, code: str | None, *, observer: bool = Fals
         parsed = Code.parse(code) if code is not None else membership.invite(courier, role, observer=observer)[0]
         applicant = pairing.Applicant(role, service=True, observer=observer)
         with closing(pairing.connect(home.folder, home.address, parsed, applicant)[0]) as joined:
+            joined.journal.set(OWNER, home.peer_id)
             courier.try_sync()
             return joined.home
     finally:

@@ -21,12 +21,12 @@ def read_toml(path: Path, code: str, defaults: Mapping[str, Any]) -> "Table":
         values = tomllib.loads(inputs.text_from_file(path).replace("\r\n", "\n").replace("\r", "\n"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BridgeError(code, f"{files.shown(path)} is not valid TOML: {error}.", "Correct it.") from None
-    return Table(path, code, "", _merged(defaults, values))
+    return Table(files.shown(path), code, "", _merged(defaults, values))
 
 
 class Table:
-    def __init__(self, path: Path, code: str, prefix: str, values: Mapping[str, Any]) -> None:
-        self._path, self._code, self._prefix, self._values = path, code, prefix, values
+    def __init__(self, place: str, code: str, prefix: str, values: Mapping[str, Any]) -> None:
+        self._place, self._code, self._prefix, self._values = place, code, prefix, values
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
@@ -35,7 +35,7 @@ class Table:
         return list(self._values)
 
     def wrong(self, key: str, reason: str, fix: str = "Correct it.") -> BridgeError:
-        return BridgeError(self._code, f"In {files.shown(self._path)}, {self._prefix}{key} {reason}.", fix)
+        return BridgeError(self._code, f"In {self._place}, {self._prefix}{key} {reason}.", fix)
 
     def only(self, *known: str) -> Self:
         for key in (key for key in self._values if key not in known):
@@ -80,14 +80,14 @@ class Table:
             raise self.wrong(key, "must name a role or a peer id") from None
 
     def table(self, key: str) -> "Table":
-        return Table(self._path, self._code, f"{self._prefix}{key}.", self._typed(key, dict, "a table"))
+        return Table(self._place, self._code, f"{self._prefix}{key}.", self._typed(key, dict, "a table"))
 
     def tables(self, key: str) -> list["Table"]:
         what = f"written as [[{key}]] sections"
         items = self._typed(key, list, what) if key in self else []
         if not all(isinstance(item, dict) for item in items):
             raise self.wrong(key, f"must be {what}")
-        return [Table(self._path, self._code, f"{self._prefix}{key}[{n}].", item) for n, item in enumerate(items, 1)]
+        return [Table(self._place, self._code, f"{self._prefix}{key}[{n}].", item) for n, item in enumerate(items, 1)]
 
     def _typed(self, key: str, kind: type[T], what: str) -> T:
         value = self._values.get(key)

@@ -1,4 +1,4 @@
-"""HTTP to a relay. The only module that knows httpx, and where its errors become ours.
+"""HTTP, above all to a relay. The only module that knows httpx, and where its errors become ours.
 
 Nothing that a relay or a proxy says is ever shown: a model would read it. Their codes pick our own words.
 """
@@ -71,23 +71,7 @@ class Transport:
     def __init__(self, address: Address, fix: Callable[[], str]) -> None:
         self.address = address
         self._fix = fix
-        secure = address.scheme == "https"
-        # Only a tunnel or a team's relay is behind the internet proxy. Plain HTTP means loopback or the LAN.
-        wants_proxy = secure and not address.is_nearby and not proxy_bypass(address.host)
-        proxies = getproxies() if wants_proxy else {}
-        proxy = proxies.get("https") or proxies.get("all")
-        try:
-            # Loading the CA certificates takes longer than a whole request to a plain HTTP relay.
-            transport = httpx.HTTPTransport(
-                verify=secure, proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}")
-            )
-        except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
-            raise Unreachable(
-                "relay_unreachable",
-                "This machine's proxy or certificate settings cannot be used.",
-                "Check HTTPS_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE.",
-            ) from error
-        self._client = httpx.Client(transport=transport, trust_env=False, headers=_HEADERS)
+        self._client = _client_for(address, _HEADERS)
 
     def close(self) -> None:
         self._client.close()
@@ -171,6 +155,42 @@ class Transport:
 
     def _unreachable(self, words: str, code: str = "relay_unreachable") -> Unreachable:
         return Unreachable(code, f"The relay at {self.address} {words}.", self._fix())
+
+
+@contextmanager
+def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Iterator[tuple[int, Iterator[str]]]:
+    """To a server that is no relay. Yields its status and the lines of its reply. It follows no redirect."""
+    try:
+        target = httpx.URL(url)
+        address = Address(target.scheme, target.host, target.port or 443)
+        limit = httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
+        with (
+            _client_for(address, {"content-type": "application/json", "user-agent": "agent-bridge"}) as client,
+            client.stream("POST", target, content=body, headers=headers, timeout=limit) as response,
+        ):
+            yield response.status_code, response.iter_lines()
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise Unreachable(
+            "unreachable", f"The server is unreachable ({_cause(error)}).", "Check its address."
+        ) from error
+
+
+def _client_for(address: Address, headers: Mapping[str, str]) -> httpx.Client:
+    secure = address.scheme == "https"
+    # Only a tunnel or a team's relay is behind the internet proxy. Plain HTTP means loopback or the LAN.
+    wants_proxy = secure and not address.is_nearby and not proxy_bypass(address.host)
+    proxies = getproxies() if wants_proxy else {}
+    proxy = proxies.get("https") or proxies.get("all")
+    try:
+        # Loading the CA certificates takes longer than a whole request to a plain HTTP relay.
+        transport = httpx.HTTPTransport(verify=secure, proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}"))
+    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+        raise Unreachable(
+            "relay_unreachable",
+            "This machine's proxy or certificate settings cannot be used.",
+            "Check HTTPS_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE.",
+        ) from error
+    return httpx.Client(transport=transport, trust_env=False, headers=headers)
 
 
 def _read(response: httpx.Response, most: int) -> bytes:

@@ -37,3 +37,8 @@ def tunnel_seconds() -> float:
 def wake_limit() -> float:
     """Back-and-forth wakes on one thread in ten minutes. Real test cycles take minutes for each step."""
     return number("AGENT_BRIDGE_WAKE_LIMIT", 20)
+
+
+def hops() -> int:
+    """How many requests led to this process. A persistent agent sets it for its runner."""
+    return int(number("AGENT_BRIDGE_HOPS", 0, most=1000))

@@ -11,6 +11,8 @@ FILE_NAME_CHARACTERS = 255
 SLUG_CHARACTERS = 64
 NAME_CHARACTERS = 64
 PEERS = 256
+# Requests that lead to requests. Deep enough for a manager, a worker and a reviewer, and it ends any cycle.
+HOPS = 5
 
 # A `joined` entry, the largest, takes about 2.5 KiB.
 ENTRY_BYTES = 8 * KIB

@@ -1,7 +1,7 @@
 """What an envelope holds: a JSON object of fields, the body, then the files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from . import limits, names
@@ -35,6 +35,8 @@ class Content(NamedTuple):
     version: str | None = __version__
     received_fields: bytes | None = None
     """The fields as they arrived, those that this version does not know included."""
+    options: Mapping[str, object] | None = None
+    """For the program that serves a request, or that awaits its reply. A reader takes them from the stored fields."""
 
     def fields(self) -> bytes:
         return self.received_fields or dump(
@@ -50,6 +52,7 @@ class Content(NamedTuple):
                 "hops": self.hops or None,
                 "seen": self.seen,
                 "version": self.version,
+                "options": self.options or None,
             }
         )
 

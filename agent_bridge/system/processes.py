@@ -1,5 +1,6 @@
 """Starting a process that outlives its command, and ending one only when it is provably ours."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -11,6 +12,8 @@ from pathlib import Path
 import psutil
 
 _GRACE_SECONDS = 2
+# A process may start another between being found and being killed.
+_SWEEPS = 5
 _GO_BETWEENS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
 
 
@@ -97,6 +100,22 @@ def end_if_same(pid: int, born: float) -> None:
         process = psutil.Process(pid)
         if pid and process.create_time() == born:
             _end(process)
+
+
+def kill_marked(variable: str, value: str) -> None:
+    """Kill every process that has this in its environment, and their children. That finds one that has left its
+    parent and its group, and what a crash of ours left behind."""
+    for _ in range(_SWEEPS):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.environ().get(variable) == value and process.pid != os.getpid():
+                    found += [process, *process.children(recursive=True)]
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+        if not found:
+            return
 
 
 def kill_children() -> None:

@@ -2,6 +2,7 @@
 
 from agent_bridge.client import intake
 from agent_bridge.client.folder import Home
+from agent_bridge.client.outbox import HIDDEN_REFUSED
 
 # The types of the hidden messages, and the settings that say how far they have been followed.
 EVENTS, BULLETINS = "task", "coordinator"
@@ -13,7 +14,8 @@ def follow(home: Home) -> None:
     journal = home.journal
     position = journal.get(EVENTS_AT)
     if journal.hidden_since(EVENTS, position or 0, 1) or (
-        position and (journal.get(UNSETTLED) or journal.get(ROSTER_AT) != len(home.roster()))
+        position
+        and (journal.get(UNSETTLED) or journal.get(HIDDEN_REFUSED) or journal.get(ROSTER_AT) != len(home.roster()))
     ):
         from .following import Follower
 

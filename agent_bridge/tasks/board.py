@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from agent_bridge.client import addressing, overview, plain, wording
+from agent_bridge.client import addressing, overview, plain, tuning, wording
 from agent_bridge.client.claims import Claim
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.watch import TICK_SECONDS
@@ -26,7 +26,8 @@ from .store import IS_OPEN, Store
 class Tasks:
     """A task is named by its id, or any start of it that no other has. A peer is named by its role or id."""
 
-    def __init__(self, courier: Courier) -> None:
+    def __init__(self, courier: Courier, hops: int | None = None) -> None:
+        self._hops = tuning.hops() if hops is None else hops
         self._courier, self._home, self._store = courier, courier.home, Store(courier.home)
         self._outage: Unreachable | None = None
 
@@ -45,6 +46,7 @@ class Tasks:
         """Without `to`, it waits for a coordinator to route it, or for `assign`."""
         details = _details(title, body, priority, tags, due, board)
         self._sync()
+        details["hops"] = self._hops or None
         return self._make("create", None, **details, to=to and self._assignee(to), after=self._earlier(after))
 
     def ack(self, task: str) -> Task:
@@ -174,22 +176,31 @@ class Tasks:
             "median_seconds_to_complete": round(statistics.median(spans) / 1000, 1) if spans else None,
         }
 
-    def wait(self, task: str, timeout: float = 21_600) -> Task:
-        """Block until it is complete, closed or cancelled. This peer's listener is then not woken for that."""
+    def wait(self, task: str, timeout: float = 21_600, *, until_taken: bool = False) -> Task:
+        """Block until it is complete, closed, cancelled, or blocked by another peer, and keep that from the listener.
+
+        With `until_taken`, it is enough that the assignee has made any move.
+        """
         self._look()
         found, journal = self._find(task), self._home.journal
         created = self._store.db.value("SELECT message FROM task_events WHERE id = ?", found.steps[0].event)
+
+        def has_ended(now: State) -> bool:
+            blockers = [step.by for step in now.steps if step.verb == "block" and not step.refused]
+            if now.state == "blocked":
+                return blockers[-1] != self._home.peer_id
+            return now.state not in (OPEN[:2] if until_taken else OPEN)
+
         with Claim(self._courier) as claim:
             journal.db.run("UPDATE messages SET claim = ? WHERE id = ? AND direction = 'out'", claim.token, created)
-            ended = claim.until(
-                lambda: self._store.select(f"id = ? AND NOT {IS_OPEN}", found.id), timeout, TICK_SECONDS
-            )
+            ended = claim.until(lambda: next(filter(has_ended, [self._find(found.id)]), None), timeout, TICK_SECONDS)
             if not ended:
                 now, again = self._find(found.id), self._home.command(f"task wait {names.short(found.id)}")
                 cause = f"{names.short(now.id)} is still {now.state} after {wording.span(timeout * 1000)}."
                 raise TimedOut("timeout", cause, f"This is normal. Wait again: {again}")
-            journal.mark_read(journal.db.column("SELECT id FROM messages WHERE reply_to = ? AND derived", created))
-        return self._record(ended[0])
+            if not until_taken:
+                journal.mark_read(journal.db.column("SELECT id FROM messages WHERE reply_to = ? AND derived", created))
+        return self._record(ended)
 
     def watch(self, timeout: float = 21_600, *, since: int | None = None) -> tuple[builtins.list[Task], int]:
         """Block until tasks change. Returns them, and what to pass as `since` so as to miss nothing."""
@@ -297,7 +308,8 @@ def _details(
     if isinstance(due, timedelta):
         due_at = clock.now_ms() + due // timedelta(milliseconds=1) if due else 0
     elif due:
-        due_at = clock.to_ms(due if due.tzinfo else due.astimezone())
+        with suppress(ValueError, OverflowError, OSError):
+            due_at = clock.to_ms(due if due.tzinfo else due.astimezone())
     if due and not clock.now_ms() - limits.MINUTE_MS < (due_at or 0) <= limits.LATEST_MS:
         raise BridgeError("bad_due", "The due time is in the past, or too far ahead.", "Give one such as 4h or 2d.")
     return {

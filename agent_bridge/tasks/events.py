@@ -48,6 +48,7 @@ class Event(NamedTuple):
     to: str | None = None
     round: int | None = None
     """Which assignment a coordinator means, so that two cannot act on the same one."""
+    hops: int = 0
     seq: int | None = None
     """None while it is only in this peer's outbox."""
 
@@ -125,6 +126,7 @@ def read(signed: Signed) -> Event:
         after=after,
         to=fields.optional_text("to", PEER_ID),
         round=fields.optional_integer("round"),
+        hops=fields.optional_integer("hops") or 0,
         seq=signed.seq,
     )
 

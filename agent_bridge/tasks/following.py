@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from agent_bridge.client.folder import Home
-from agent_bridge.client.outbox import Outbox
+from agent_bridge.client.outbox import HIDDEN_REFUSED, Outbox
 from agent_bridge.protocol import limits, names
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
@@ -18,6 +18,7 @@ from .store import IS_OPEN, Store
 from .telling import Teller
 
 _PAGE = 200
+_RESEND_MS, _DAY_MS = 10 * limits.MINUTE_MS, 24 * 60 * limits.MINUTE_MS
 
 
 def post(home: Home, signed: Signed) -> str:
@@ -51,6 +52,7 @@ class Follower:
             teller.tell_of(self._changed)
             self._follow_roster(teller)
             self._share()
+            self._send_again()
             journal.set(UNSETTLED, store.db.value("SELECT 1 FROM task_events WHERE seq IS NULL LIMIT 1"))
 
     def _take(self, row: sqlite3.Row) -> None:
@@ -95,6 +97,29 @@ class Follower:
                 db.run("DELETE FROM task_events WHERE id = ?", row["id"])
                 text = f"A change to {names.short(row['task'])} is undone. {Outbox(self._home).explain(failures[0])}"
                 self._journal.add_notice(f"undone {row['id']}", "undelivered", text, wakes=True)
+
+    def _send_again(self) -> None:
+        """What a full queue refused. Without it, that peer's board would differ for good."""
+        journal, db = self._journal, self._store.db
+        if not (since := journal.get(HIDDEN_REFUSED)):
+            return
+        refused = db.rows(
+            "SELECT id, peer, body FROM messages JOIN deliveries USING (id) WHERE hidden AND type = ?"
+            " AND reason = 'queue_full' ORDER BY position",
+            EVENTS,
+        )
+        is_time = clock.now_ms() - since >= _RESEND_MS
+        for message, peer, body in refused:
+            text = (
+                f"The queue of {self._roster.members[peer].role} is full, so its board is behind until there is room."
+            )
+            journal.add_notice(f"behind {peer} {since // _DAY_MS}", "undelivered", text, wakes=True)
+            if is_time:
+                db.run("UPDATE deliveries SET reason = 'sent_again' WHERE id = ? AND peer = ?", message, peer)
+                if self._roster.is_present(peer) and not self._home.ended:
+                    _send(self._home, body, [peer])
+        if is_time or not refused:
+            journal.set(HIDDEN_REFUSED, None)
 
     def _note_who_lacks(self, event: Event) -> None:
         if self._shares_everything() or event.by == self._me.id:

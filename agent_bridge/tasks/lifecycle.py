@@ -66,6 +66,8 @@ class State(NamedTuple):
     id: str
     source: str
     created_at: int
+    hops: int = 0
+    """How many requests led to it."""
     title: str = ""
     body: str = ""
     priority: str = "medium"
@@ -81,7 +83,7 @@ class State(NamedTuple):
     assignees: tuple[str, ...] = ()
     """Everyone who has had it, the present one last."""
     clock_start: int = 0
-    """What the deadlines count from: the assignment, or a later unblock."""
+    """What the deadlines count from: the assignment, or a later unblock or unlink."""
     breach: tuple[str, int] | None = None
     """The deadline that this assignee has been alerted about, and when."""
     note: str = ""
@@ -106,7 +108,7 @@ def fold(events: Iterable[Event], roster: Roster) -> State | None:
     first = next((event for event in ordered if event.verb == "create"), None)
     if first is None:
         return None
-    task, steps = State(first.task, first.by, _time(first, roster)), []
+    task, steps = State(first.task, first.by, _time(first, roster), first.hops), []
     for event in (first, *(event for event in ordered if event is not first)):
         refused, at = None if event is first else refusal(task, event, roster), _time(event, roster)
         task = task if refused else _applied(task, event, at)
@@ -158,7 +160,8 @@ def _applied(task: State, event: Event, at: int) -> State:
         case "create" | "route" | "assign" | "hand_off" if event.to:
             task = task._replace(assignees=(*task.assignees, event.to), clock_start=at, breach=None, note="")
         case "unlink":
-            task = task._replace(after=tuple(link for link in task.after if link[0] not in event.after))
+            kept = tuple(link for link in task.after if link[0] not in event.after)
+            task = task._replace(after=kept, clock_start=at, breach=None)
         case "breach":
             task = task._replace(breach=(event.text, at))
         case "block":

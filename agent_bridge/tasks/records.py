@@ -64,7 +64,7 @@ class PeerHealth(Record):
     peer_id: str
     role: str
     state: str
-    """`ok`, `idle`, `absent`, `stale`, `cut_off` or `cannot_receive`."""
+    """`ok`, `idle`, `not_listening`, `stale`, `cut_off` or `cannot_receive`."""
     open_tasks: int
 
 

@@ -31,6 +31,7 @@ MIGRATIONS = (
     CREATE INDEX tasks_by_change ON tasks (changed);
     CREATE TABLE task_links (after TEXT NOT NULL, task TEXT NOT NULL, PRIMARY KEY (after, task)) WITHOUT ROWID;
     CREATE INDEX task_links_by_task ON task_links (task);
+    CREATE TABLE task_waits (task TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE findings (
         key TEXT PRIMARY KEY, condition TEXT NOT NULL, alert INTEGER NOT NULL, text TEXT NOT NULL,
         since INTEGER NOT NULL
@@ -108,6 +109,9 @@ class Store:
         unmet = [(after, at) for after, at in task.after if states[after] not in (None, *DONE)]
         # Two peers can each add half of a cycle at the same moment. Its newest link then counts for nothing.
         return [after for after, at in unmet if not self._has_cycle(task.id, after, (at, task.id))]
+
+    def cancelled_links(self, task: State) -> list[str]:
+        return [other.id for other in self._held(task.after) if other.state == "cancelled" and task.state in OPEN]
 
     def released_at(self, task: State) -> int:
         """When the last of those that it waited for was completed."""

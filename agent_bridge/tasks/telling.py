@@ -31,15 +31,26 @@ class Teller:
     def tell_of(self, changed: Iterable[str]) -> None:
         released: dict[str, None] = {}
         for task in filter(None, map(self._store.get, changed)):
-            # A kicked peer's words are shown to no agent.
-            if not self._roster.members[task.source].kicked:
-                self._tell_steps(task)
+            self._tell_steps(task)
             released |= dict.fromkeys([task.id, *self._store.dependents(task.id)])
         for task in filter(None, map(self._store.get, released)):
             self._offer(task)
+            self._tell_of_cancelled_links(task)
+
+    def _tell_of_cancelled_links(self, task: State) -> None:
+        for other in self._store.cancelled_links(task) if self._is_source(task) else ():
+            line = self._home.command(f"task link {names.short(task.id)} --after {names.short(other)} --remove")
+            text = (
+                f"{names.short(task.id)} waits for {names.short(other)}, which is cancelled. Cancel it too, or: {line}"
+            )
+            self._home.journal.add_notice(f"stranded {task.id} {other}", "task_orphaned", text, wakes=True)
+
+    def _is_source(self, task: State) -> bool:
+        source = self._roster.members[task.source]
+        return self._me == (task.source if source.gone is None else self._roster.host)
 
     def tell_of_departure(self, member: Member) -> None:
-        for task in self._store.select(f"{IS_OPEN} AND assignee = ? AND source = ?", member.id, self._me):
+        for task in filter(self._is_source, self._store.select(f"{IS_OPEN} AND assignee = ?", member.id)):
             line = self._home.command(f"task assign {names.short(task.id)} --to PEER")
             text = f"{member.role} has gone, and had {names.short(task.id)}. Unless a coordinator hands it on: {line}"
             self._home.journal.add_notice(f"orphan {task.id} {member.id}", "task_orphaned", text, wakes=True)
@@ -57,7 +68,7 @@ class Teller:
                 # The reason may change, and the source has been woken for the first.
                 show = "log" if show and step.verb == "hold" and held_before else show
                 # As a reply, an outcome can be claimed by `task wait`.
-                is_outcome = step.verb in ("complete", "cancel") and task.source == self._me
+                is_outcome = step.verb in ("complete", "cancel", "block") and task.source == self._me
                 if show:
                     self._tell(task, before, step, show, direct.get(first.event) if is_outcome else None)
             # Here too, so that after an absence the task comes before what was said of it.
@@ -67,7 +78,7 @@ class Teller:
 
     def _how_to_show(self, task: State, before: Step, step: Step) -> str | None:
         me = self._me
-        is_source, is_assignee, was_assignee = me == task.source, me == step.assignee, me == before.assignee
+        is_source, is_assignee, was_assignee = self._is_source(task), me == step.assignee, me == before.assignee
         if step.by != me:
             if was_assignee and (not is_assignee or step.verb in ("breach", "block", "unblock", "cancel")):
                 return "wake"
@@ -83,6 +94,9 @@ class Teller:
         loses_it = self._me == before.assignee and self._me != step.assignee
         kind = "hand_off" if loses_it else _TYPES.get(step.verb, f"task_{step.verb}")
         body: dict[str, object] = {"task": names.short(task.id), "title": task.title, "state": step.state}
+        # A kicked peer's words are shown to no agent.
+        if self._roster.members[task.source].kicked:
+            del body["title"]
         if step.assignee and step.assignee != before.assignee:
             body["to"] = plain.label(self._roster, step.assignee)
         if step.text:
@@ -97,8 +111,14 @@ class Teller:
         if task.assignee != self._me or task.state not in ("in_transit", "acknowledged"):
             return
         given = _assignment(task)
-        is_new = task.state == "in_transit" and given.by != self._me
-        if not (is_new or task.after) or self._store.waiting_for(task) or self._roster.members[task.source].kicked:
+        db, event = self._store.db, f"offer {given.event}"
+        if self._store.waiting_for(task):
+            db.insert("task_waits", task=task.id)
+            return
+        has_waited = db.run("DELETE FROM task_waits WHERE task = ?", task.id)
+        is_offered = self._home.journal.state_of(self._home.journal.derived_id(event))
+        is_new = task.state == "in_transit" and given.by != self._me and not is_offered
+        if not (is_new or has_waited) or self._roster.members[task.source].kicked:
             return
         body = {
             "task": names.short(task.id),
@@ -109,7 +129,7 @@ class Teller:
             "source": plain.label(self._roster, task.source) if given.by != task.source else None,
         }
         content = Content(_ASSIGNING[given.verb] if is_new else "task_ready", dump(body).decode(), clock.now_ms())
-        self._add(f"offer {given.event} {sorted(dict(task.after))}", content, given.by, self._me, "wake")
+        self._add(event if is_new else f"{event} {self._store.last_change()}", content, given.by, self._me, "wake")
 
     def _add(self, event: str, content: Content, sender: str, to: str | None, show: str) -> None:
         if self._home.journal.add_derived(event, content, sender, to or sender, show) and show == "wake":

@@ -1,4 +1,4 @@
-"""Stands in for a hosted model: it answers the Anthropic Messages and OpenAI Responses APIs from a script."""
+"""Stands in for a hosted model: it answers the Messages, Responses and Chat Completions APIs from a script."""
 
 import json
 import threading
@@ -69,10 +69,20 @@ class _Handler(BaseHTTPRequestHandler):
             events = dialect(request, self.server.next_step(request), uuid.uuid4().hex[:12])
             stream = "".join(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n" for kind, data in events)
             self._answer(200, "text/event-stream", stream)
+        elif endpoint == "completions":
+            self._chat(request, {"role": "assistant", "content": self.server.next_step(request)})
         else:
             self._answer(200 if endpoint == "count_tokens" else 404, "application/json", '{"input_tokens": 9}')
 
     do_GET = do_HEAD = do_POST
+
+    def _chat(self, request, said):
+        choice = {"index": 0, "delta": said, "message": said, "finish_reason": "stop"}
+        reply = json.dumps({"id": "1", "created": 0, "model": request["model"], "choices": [choice]})
+        if request.get("stream"):
+            self._answer(200, "text/event-stream", f"data: {reply}\n\ndata: [DONE]\n\n")
+        else:
+            self._answer(200, "application/json", reply)
 
     def _answer(self, status, content_type, text):
         self.send_response(status)

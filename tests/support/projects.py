@@ -179,7 +179,7 @@ class World:
         # No real ngrok on this PATH and no real settings in this HOME, so no test can open a real tunnel.
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self.env |= {"PATH": str(Path(PROGRAM).parent), "HOME": str(home), "USERPROFILE": str(home)}
-        self.env["AGENT_BRIDGE_DEBUG"] = "1"
+        self.env |= {"AGENT_BRIDGE_DEBUG": "1", "AGENT_BRIDGE_DATA": str(root / "data")}
 
     def project(self, name):
         self.projects.append(Project(self, self.root / name))
@@ -193,7 +193,10 @@ class World:
         with Bridge.connect(address or invitation.address, invitation.code, role, folder=project.state):
             return project
 
-    def end(self):
+    def close(self):
+        for card in self.root.glob("data/agents/*/agent.json"):
+            if pid := files.read_json(card).get("pid"):
+                processes.end_holder(pid, card.with_suffix(".lock"), grace=5)
         for process in self.started:
             process.kill()
             process.wait()

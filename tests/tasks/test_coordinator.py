@@ -119,8 +119,9 @@ def test_the_second_breach_reroutes_and_a_late_completion_is_kept_but_ignored(ba
     assert woken(mobile) == ["task_route", "sla_alert"]
     coordinator.work(now + HOUR, path=None)
     coordinator.work(now + HOUR + 1, path="The tunnel is down.")
-    assert "hand_off" not in events_of(backend, task), "not in time, nor while the path is dead"
-    coordinator.work(now + HOUR + 1)
+    coordinator.work(now + HOUR + MINUTE)
+    assert "hand_off" not in events_of(backend, task), "not in time, nor while the path is dead or just after"
+    coordinator.work(now + HOUR + 6 * MINUTE)
     for verb in ("start", "complete"):
         moves.record(mobile.courier.home, verb, task.id, now, text="done after all")
     mobile.api().inbox()
@@ -228,6 +229,7 @@ def test_so_is_one_whose_listener_dies_of_a_failed_write_whenever_it_connects(ba
     coordinator.work()
     del away[mobile.peer_id]
     assert coordinator.work(clock.now_ms() + 2 * MINUTE, silent=away) == ["cannot_receive"]
+    assert coordinator.work(clock.now_ms() + HOUR, silent=away | {mobile.peer_id: HOUR}) == []
 
 
 def test_health_tells_information_from_alerts_and_a_dead_path_from_silence(backend, mobile):
@@ -249,14 +251,23 @@ def test_health_tells_information_from_alerts_and_a_dead_path_from_silence(backe
     assert coordinator.work(now + 16 * HOUR) == ["unread"] and "mobile has 1 unread" in said(backend, "info")[-1]
 
 
-def test_a_nearly_full_queue_alerts(backend, mobile):
+def test_a_nearly_full_queue_alerts_and_a_full_one_only_delays_a_task(backend, mobile):
     assert Quota().fullness([Usage(10_000, 0), Usage(1, 0)]) == Quota().fullness([Usage(8000, 1)] * 5) == 80
     coordinator = Clocked(backend)
     backend.kill_relay()
     with closing(sqlite3.connect(backend.control.database)) as db, db:
         key = backend.courier.home.roster().bridge_id, mobile.peer_id, backend.peer_id
-        db.execute("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, 10000, 0)", key)
+        db.execute("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, 12500, 0)", key)
     backend.port = None
     backend.host()
     assert coordinator.work() == ["queue_full"] and woken(backend) == ["alert"]
+    task = backend.api().tasks.create("Refused at first", to="mobile")
+    assert woken(backend) == ["undelivered"]
+    backend.kill_relay()
+    with closing(sqlite3.connect(backend.control.database)) as db, db:
+        db.execute("DELETE FROM usage")
+    backend.rows("UPDATE settings SET value = 1 WHERE key = 'hidden_refused'")
+    backend.host()
+    mobile.run("resume", backend.courier.home.address)
+    assert [one.id for one in mobile.api().tasks.list()] == [task.id], "it is sent again once there is room"
     assert control.here(backend.courier.home).address == backend.courier.home.address, "it followed the new port"

@@ -1,19 +1,22 @@
 """Tasks between real peers, with no coordinator."""
 
 import json
-import random
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 
-from agent_bridge import BridgeError, SavedForLater, TimedOut
-from agent_bridge.api import courier_of
-from agent_bridge.client import claims
+from agent_bridge import Bridge, BridgeError, SavedForLater, TimedOut
+from agent_bridge.client import claims, services
+from agent_bridge.client.courier import Courier
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 from agent_bridge.tasks import EVENTS, events, following, moves
-from tests.support.projects import until
+from agent_bridge.tasks.board import Tasks
+from agent_bridge.tasks.lifecycle import OPEN
+from tests.support.projects import World, until
 
 
 def woken(project):
@@ -81,6 +84,18 @@ def test_a_task_waits_for_others_and_cycles_are_refused(backend, mobile):
     mine.ack(first.id), mine.start(first.id), mine.complete(first.id)
     assert woken(mobile) == ["task_ready"] and theirs.start(second.id).state == "processing"
     assert mine.link(third.id, [second.id], remove=True).after == ()
+
+
+def test_a_cancelled_link_wakes_the_source_and_removing_it_the_assignee(backend, mobile):
+    tasks = backend.api().tasks
+    first = tasks.create("Deploy")
+    second = tasks.create("Retest", to="mobile", after=[first.id])
+    mobile.api().tasks.ack(second.id)
+    tasks.cancel(first.id)
+    assert (woken(backend), woken(mobile)) == (["task_orphaned"], [])
+    assert [finding.condition for finding in backend.api().health().findings] == ["task_stuck"]
+    tasks.link(second.id, [first.id], remove=True)
+    assert woken(mobile) == ["task_ready"]
 
 
 def test_two_halves_of_a_cycle_made_at_once_leave_one_task_free(backend, mobile):
@@ -154,8 +169,18 @@ def test_the_source_hears_when_the_assignee_leaves_and_the_host_inherits(backend
     task = mobile.api().tasks.create("x", to="frontend")
     frontend.run("close")
     assert woken(mobile) == ["task_orphaned"]
-    mobile.run("close")
+    backend.run("kick", "mobile")
     assert backend.api().tasks.cancel(task.id).state == "cancelled"
+
+
+def test_when_its_source_is_kicked_a_task_still_wakes_those_who_have_to_act(backend, mobile, frontend):
+    task = mobile.api().tasks.create("its words", to="frontend")
+    woken(frontend)
+    backend.run("kick", "mobile")
+    frontend.api().tasks.block(task.id)
+    assert woken(backend) == ["task_block"]
+    backend.api().tasks.cancel(task.id)
+    assert frontend.wait().bodies == [{"task": task.id[:15], "state": "cancelled", "stop": True}]
 
 
 def test_wrong_input_and_the_looking_commands(backend, mobile):
@@ -165,6 +190,7 @@ def test_wrong_input_and_the_looking_commands(backend, mobile):
         (["--to", "mobil"], "unknown_recipient"),
         (["--after", "nope"], "unknown_task"),
         (["--due", "2001-01-01"], "bad_due"),
+        (["--due", "0001-01-01"], "bad_due"),
         (["--body", "ghp_" + "aB3dE6gH9" * 4], "secret"),
     ]:
         assert backend.fails("task", "create", "--title", "x", *flags)["code"] == code
@@ -181,53 +207,45 @@ def test_wrong_input_and_the_looking_commands(backend, mobile):
     assert (changed["title"], changed["due"], changed["tags"], changed["priority"]) == ("New", None, [], "low")
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_whatever_the_interleaving_repeats_and_restarts_peers_converge(world, backend, mobile, frontend, seed):
+VERBS = "ack ack ack start start start complete complete close assign route hand_off breach block unblock link unlink"
+MOVES = st.tuples(
+    st.sampled_from([*VERBS.split(), "cancel", "comment", "update"]), st.integers(0, 2), st.integers(0, 3)
+)
+
+
+@settings(max_examples=4, phases=[Phase.generate])
+@given(st.lists(st.tuples(st.integers(0, 4), MOVES | st.sampled_from(["flush", "sync", "crash"])), min_size=150))
+def test_whatever_the_interleaving_repeats_and_restarts_peers_converge(tmp_path_factory, script):
     """Moves are made on stale boards and sent late. Processes restart, and a peer joins midway."""
-    chance, projects = random.Random(seed), [backend, mobile, frontend]
-    bridges = [project.api() for project in projects]
-    ids = [
-        bridge.tasks.create("x", to=to).id
-        for bridge, to in zip(bridges, ("mobile", "frontend", "backend"), strict=True)
-    ]
-    verbs = [
-        "ack",
-        "ack",
-        "start",
-        "start",
-        "complete",
-        "assign",
-        "assign",
-        "block",
-        "unblock",
-        "comment",
-        "link",
-        "update",
-    ]
-    for step in range(150):
-        n = chance.randrange(len(bridges))
-        courier, roll = courier_of(bridges[n]), chance.random()
-        if step == 60:
-            projects.append(world.join(backend, "late"))
-            bridges.append(projects[-1].api())
-        elif roll < 0.7:
-            verb, peers = chance.choice(verbs), list(courier.home.roster().members)
-            fields = {"assign": {"to": chance.choice(peers)}, "link": {"after": [chance.choice(ids)]}}.get(verb, {})
-            with suppress(BridgeError):
-                moves.record(courier.home, verb, chance.choice(ids), 0, text=str(step), **fields)
-        elif roll < 0.8:
-            courier.flush()
-        elif roll < 0.9:
-            courier.sync()
-        else:
-            # As after a crash: acknowledgements that were owed are forgotten, and what had gone goes again.
-            courier.catch_up()
-            courier.outbox.send_all_again()
-            bridges[n] = projects[n].api()
-    for _ in range(3):
-        boards = [bridge.tasks.list() for bridge in bridges]
-    assert len(boards[0]) == 3 and all(board == boards[0] for board in boards)
-    assert any(task.ignored for task in boards[0]), "some moves did conflict"
+    with closing(World(tmp_path_factory.mktemp("world"))) as world:
+        host = world.project("backend")
+        Bridge.host("backend", folder=host.state, local=True, port=0)
+        homes = [project.courier.home for project in (host, world.join(host, "a"), world.join(host, "b"))]
+        homes.append(services.pair(host.courier, "coordinator", None, observer=True))
+        couriers = list(map(Courier, homes))
+        ids = [
+            Tasks(courier).create("x", to=to).id for courier, to in zip(couriers, ("a", "backend", None), strict=False)
+        ]
+        for step, (n, action) in enumerate(script):
+            if step == 30:
+                couriers.append(world.join(host, "late").courier)
+            courier = couriers[n := n % len(couriers)]
+            if action == "crash":
+                # Acknowledgements that were owed are forgotten, and what had gone goes again.
+                courier.catch_up()
+                courier.outbox.send_all_again()
+                couriers[n] = Courier(courier.home)
+            elif isinstance(action, str):
+                getattr(courier, action)()
+            else:
+                verb, task, other = action
+                fields = {"to": homes[other % 3].peer_id, "after": [ids[other % 3]], "round": other, "text": str(step)}
+                with suppress(BridgeError):
+                    moves.record(courier.home, verb, ids[task], 0, **fields)
+        for _ in range(3):
+            *boards, late = [Tasks(courier).list() for courier in couriers]
+        assert len(boards[0]) == 3 and all(board == boards[0] for board in boards)
+        assert [task for task in boards[0] if task in late or task.state in OPEN] == late
 
 
 def test_saved_for_later_names_the_task(backend, mobile):

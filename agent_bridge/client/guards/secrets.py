@@ -24,6 +24,7 @@ _SENDABLE = ("outbox", "attachments", "bodies", "reports")
 _OURS = (
     ("peers/*/keys.json", "secret", "this folder's private key"),
     ("relay/token.json", "token", "this folder's private key"),
+    ("peers/*/callback-secret.json", "secret", "this folder's private key"),
     ("peers/*/dashboard.json", "token", "the dashboard's link"),
 )
 _MOST_NESTING = 4

@@ -36,7 +36,7 @@ function taskCard(task) {
   return h("details.ticket", { open: opened.has(task.id), ontoggle },
     h("summary", { "data-key": task.id },
       h("b", { dir: "auto" }, task.title),
-      h("p", pill(task.priority), h("small.grow", task.assignee ?? "unassigned")),
+      h("p", pill(task.priority), h("small", task.assignee ?? "unassigned")),
       task.note && h("small.why", task.note),
       task.waitingFor.length > 0 && h("small.why", `Waits for ${task.waitingFor.join(", ")}`)),
     tag(task.id),

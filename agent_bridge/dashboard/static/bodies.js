@@ -5,7 +5,7 @@ import { count, h, number } from "./dom.js";
 const TONES = new Map(Object.entries({
   pass: "good", verified: "good", complete: "good", ok: "good", idle: "good", online: "good",
   fail: "bad", open: "bad", "retest failed": "bad", blocker: "bad", critical: "bad",
-  urgent: "bad", silent: "bad", "cannot receive": "bad", "cut off": "bad", stale: "warn", absent: "warn",
+  urgent: "bad", silent: "bad", "cannot receive": "bad", "cut off": "bad", stale: "warn", "not listening": "warn",
   blocked: "warn", "awaiting retest": "warn", major: "warn", high: "warn",
 }));
 

@@ -18,7 +18,12 @@ from .rules import Rules
 from .survey import Problem, Survey
 
 _PROBED_AT = "coordinator.probed"
+_PATH_DOWN_AT = "coordinator.path_down"
 _MOST_FINDINGS = 200
+_MINUTE_MS = 60_000
+_RECOVERY_MS = 5 * _MINUTE_MS
+# Each new reason is a message to every peer, for each task that is held.
+_HOLD_AGAIN_MS = 360 * _MINUTE_MS
 
 
 class Duty:
@@ -73,14 +78,17 @@ class Duty:
 
     def _move_tasks(self, now: int) -> list[Problem]:
         store, roster, stuck = self._store, self._home.roster(), []
+        # An assignee that cannot reach the relay is not to blame, and its saved moves need a while to come in.
+        if self.path_problem:
+            self._home.journal.set(_PATH_DOWN_AT, now - now % _MINUTE_MS)
+        is_fair = now - (self._home.journal.get(_PATH_DOWN_AT) or 0) > _RECOVERY_MS
         candidates = Survey(self._courier, self.rules.health, now, None).candidates
         for task in store.select("state = 'complete'") if self.rules.close_completed else ():
             self._move("close", task, now)
         for task in store.select(IS_OPEN):
             gone = task.assignee is not None and not roster.is_present(task.assignee)
             breach = deadlines.next_breach(task, self.rules.deadlines[task.priority], store.released_at(task))
-            # An assignee that cannot reach the relay is not to blame, and neither could the next one.
-            late = breach if breach and now > breach.at and not self.path_problem else None
+            late = breach if breach and now > breach.at and is_fair else None
             if roster.members[task.source].kicked:
                 self._move("cancel", task, now, text="its source was kicked")
             elif not (gone or late or task.state == "initiated") or store.waiting_for(task):
@@ -104,8 +112,8 @@ class Duty:
             self._move("hand_off", task, now, to=decision.to, round=len(task.assignees), text=why)
         elif decision.to:
             self._move("route", task, now, to=decision.to, text=decision.reason)
-        elif not task.assignee and task.note != (reason := f"not routed: {decision.reason}"):
-            self._move("hold", task, now, text=reason)
+        elif not task.assignee and all(now - step.at > _HOLD_AGAIN_MS for step in task.steps if step.verb == "hold"):
+            self._move("hold", task, now, text=f"not routed: {decision.reason}")
         return decision.to is not None
 
     def _move(self, verb: str, task: State, now: int, **fields: object) -> None:

@@ -11,6 +11,8 @@ from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
 from agent_bridge.tasks.store import Store
 
+_LAPSE_MS = 30 * 60_000
+
 
 class Probe(NamedTuple):
     peer: str
@@ -51,6 +53,9 @@ def collect(home: Home, silent_for: Mapping[str, int | None], now: int) -> None:
         if answer is not None:
             sql = "UPDATE probes SET pending = 0, contact_at = NULL, answered_at = ?, unread = ?, unread_age = ?"
             db.run(f"{sql} WHERE peer = ?", now, *_backlog(answer), probe.peer)
+        elif silence is not None and silence > _LAPSE_MS:
+            # A laptop that was closed looked connected for a minute. Once it has stayed away, that is all it was.
+            db.run("UPDATE probes SET contact_at = NULL WHERE peer = ? AND contact_at", probe.peer)
         elif probe.contact_at is None and silence is not None and now - silence >= probe.sent_at:
             db.run("UPDATE probes SET contact_at = ? WHERE peer = ?", now, probe.peer)
 

@@ -25,7 +25,7 @@ _NAMED = 5
 class Problem(NamedTuple):
     condition: str
     subject: str
-    """A peer's id, or empty."""
+    """Such as a peer's id. It tells apart two of one condition."""
     text: str
 
     @property
@@ -86,7 +86,7 @@ class Survey:
             return "idle" if has_answered and is_quiet and not peer.open_tasks else "ok"
         if self._path:
             return "cut_off"
-        return "stale" if (peer.silent_for or 0) > self._checks.stale_after else "absent"
+        return "stale" if (peer.silent_for or 0) > self._checks.stale_after else "not_listening"
 
     def problems(self) -> Iterator[Problem]:
         if self._path:
@@ -101,6 +101,9 @@ class Survey:
         ):
             if tasks := [task for task in self._store.select(where, *values) if not self._store.waiting_for(task)]:
                 yield Problem(condition, "", f"{what}: {listed(tasks)}.")
+        linked = self._store.select(f"{IS_OPEN} AND id IN (SELECT task FROM task_links)")
+        if stranded := list(filter(self._store.cancelled_links, linked)):
+            yield Problem("task_stuck", "link", f"Waiting for a task that is cancelled: {listed(stranded)}.")
 
     def _of_peer(self, peer: Candidate, name: str) -> Iterator[Problem]:
         checks, probe, presence = self._checks, self._probes.get(peer.id), self._courier.presence.get(peer.id)
@@ -116,7 +119,7 @@ class Survey:
         if probe and probe.unread and probe.unread_age > checks.unread_after and not probe.pending:
             text = f"{name} has {probe.unread} unread, the oldest for {wording.span(probe.unread_age)}."
             yield Problem("unread", peer.id, text)
-        elif presence and state in ("absent", "stale") and (waiting := self._unfetched(peer)):
+        elif presence and state in ("not_listening", "stale") and (waiting := self._unfetched(peer)):
             yield Problem("unread", peer.id, f"{name} has not fetched mail that was sent {wording.ago(waiting)}.")
 
     def _unfetched(self, peer: Candidate) -> int:

@@ -48,8 +48,8 @@ def _said(row: sqlite3.Row) -> str:
     if row["hidden"] or not row["is_json"]:
         return "" if row["hidden"] else str(row["body"])
     value = body.value(row["body"])
-    # A task's title says what is to be done. Only a comment or a reason says how things are.
-    pending = [value.get("comment"), value.get("why")] if row["derived"] else [value]
+    # A task's title says what is to be done. Only a comment, reason or result says how things are.
+    pending = [value.get("comment"), value.get("why"), value.get("result")] if row["derived"] else [value]
     for item in pending:
         pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
     return " ".join(item for item in pending if isinstance(item, str))

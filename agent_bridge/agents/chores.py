@@ -1,0 +1,66 @@
+"""The tasks that are assigned to an agent. Each assignment, and each unblocking, is one run."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from agent_bridge.client.folder import Home
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import clock
+from agent_bridge.tasks import moves
+from agent_bridge.tasks.events import EVENT_BYTES
+from agent_bridge.tasks.lifecycle import HELD, State
+from agent_bridge.tasks.store import Store
+
+from .work import Job
+from .worker import Worker
+
+_GIVING = ("create", "route", "assign", "hand_off", "unblock")
+
+
+class Chores:
+    def __init__(self, home: Home, worker: Worker, refusal: Callable[[str], BridgeError | None]) -> None:
+        self._home, self._store, self._worker, self._refusal = home, Store(home), worker, refusal
+
+    def do(self, jobs: Collection[str], *, may_start: bool) -> set[str]:
+        """Returns the requests that still stand."""
+        standing = set()
+        for task in self._store.select(f"state IN {HELD} AND assignee = ?", self._home.peer_id):
+            given = next(step for step in reversed(task.steps) if step.verb in _GIVING and not step.refused)
+            standing.add(request := f"{task.id} {given.event}")
+            if request in jobs:
+                continue
+            run = self._worker.outcome(request)
+            if run and run.status == "done":
+                self._advance(task)
+                self._move(task, "complete", run.answer or "")
+            elif run:
+                self._move(task, "block", f"{run.error}: {run.detail}")
+            elif may_start and not self._store.waiting_for(task):
+                self._start(task, request)
+        return standing
+
+    def _start(self, task: State, request: str) -> None:
+        # The source wrote it. That a coordinator routed it here gives it no more right.
+        refusal, role = self._refusal(task.source), self._home.roster().members[task.source].role
+        if not refusal:
+            self._advance(task)
+        is_whole = " ".join(task.body.split()).startswith(task.title.removesuffix("…"))
+        prompt = task.body if is_whole else f"{task.title}\n\n{task.body}".strip()
+        # Escapes may double its length in the event.
+        room = EVENT_BYTES // 2 - 1024
+        job = Job(request, task.source, role, prompt, key=task.id, hops=task.hops, most_bytes=room, refusal=refusal)
+        self._worker.submit(job)
+
+    def _advance(self, task: State) -> None:
+        for verb in ("ack", "start")[HELD.index(task.state) :]:
+            self._move(task, verb)
+
+    def _move(self, task: State, verb: str, text: str = "") -> None:
+        try:
+            moves.record(self._home, verb, task.id, clock.now_ms(), text=text or None)
+        except BridgeError as error:
+            if error.code == "task_too_large":
+                with suppress(BridgeError):
+                    moves.record(self._home, "block", task.id, clock.now_ms(), text=error.message)
+            elif error.code not in ("task_refused", "task_waiting"):
+                raise

@@ -1,0 +1,244 @@
+"""`Agents`: creating, starting and stopping this user's persistent agents."""
+
+import builtins
+import os
+import shutil
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from agent_bridge.client import membership, services
+from agent_bridge.client.courier import Courier
+from agent_bridge.client.folder import Folder, Home
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import locks
+
+from . import profile as profiles
+from .archive import Archive
+from .hub import DEFAULT_TIMEOUT, Hub, failure
+from .profile import Profile
+from .records import AgentInfo, Answer
+from .requests import Options, Request
+from .store import Store
+
+_MODULE = "agent_bridge.agents.daemon"
+# The role of a folder that has a bridge only for its agents.
+_OWNER_ROLE = "owner"
+# Time to end a runner and tell its caller.
+_GRACE_SECONDS = 8
+_AT_ONCE = 4
+
+
+class Agents(Archive):
+    """`folder` and `peer` are as for `Bridge.open`, and name the owner. The folder need not have a bridge yet."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None, *, peer: str | None = None) -> None:
+        self._folder, self._peer = Folder.find(folder), peer
+
+    def create(
+        self, name: str, runner: str, *, prompt: str = "", code: str | None = None, **settings: Any
+    ) -> AgentInfo:
+        """`settings` are the keys of its `agent.toml`. On the host, or with a `code`, it joins the bridge at once."""
+        profile = Profile(name)
+        self._refuse_a_runner()
+        if profile.file.exists():
+            fix = f"Change it with `agent-bridge agent update {profile.name}`, or pick another name."
+            raise BridgeError("agent_exists", f"There is an agent called {profile.name} already.", fix)
+        is_new = not profile.path.exists()
+        profile.write({"runner": runner, **settings}, prompt)
+        try:
+            profile.process.update(folder=str(self._folder.path))
+            if (owner := self._owner()) and (code or owner.is_host):
+                with closing(Courier(owner)) as courier:
+                    # With the relay down it joins when it is started.
+                    if code or courier.try_sync():
+                        self._pair(profile, courier, code)
+            elif code:
+                self._folder.pick(self._peer).require_membership()
+        except BaseException:
+            shutil.rmtree(profile.path) if is_new else profile.file.unlink()
+            raise
+        return self.get(name)
+
+    def update(self, name: str, *, prompt: str | None = None, **settings: Any) -> AgentInfo:
+        """It takes effect with the next request. A setting that is None stays."""
+        self._refuse_a_runner()
+        (profile := profiles.find(name)).write(settings, prompt)
+        if home := _home_of(profile):
+            home.journal.set("description", profile.settings().description)
+        return self.get(name)
+
+    def delete(self, name: str) -> None:
+        """It leaves its bridge, and its memory, conversations and workspace are deleted."""
+        self.stop(name)
+        profile = profiles.find(name)
+        if (home := _home_of(profile)) and not home.ended:
+            with closing(Courier(home)) as courier, suppress(BridgeError):
+                membership.leave(courier, force=True)
+        shutil.rmtree(profile.path)
+
+    def get(self, name: str) -> AgentInfo:
+        return _info(profiles.find(name))
+
+    def list(self, *, everywhere: bool = False) -> builtins.list[AgentInfo]:
+        """Those of this project, or all of this user's."""
+        return [_info(one) for one in profiles.everyone() if everywhere or self._is_here(one)]
+
+    def prompt(self, name: str) -> str:
+        return profiles.find(name).prompt()
+
+    def start(self, *names: str, code: str | None = None, restart: bool = False) -> builtins.list[AgentInfo]:
+        """One that cannot start stops no other, and the first such failure is raised at the end."""
+        return self.launch(names, code, restart, _MODULE, [])
+
+    def launch(
+        self, names: Iterable[str], code: str | None, restart: bool, module: str, extra: builtins.list[str]
+    ) -> builtins.list[AgentInfo]:
+        """For this package's own use: `start`, with another module as the process."""
+        chosen, failures, homes = list(map(profiles.find, names)), list[BridgeError](), dict[str, Home]()
+        self._refuse_a_runner()
+        # All join before any runs, or each join would wake all the earlier ones.
+        with closing(self.owner_online()) as courier:
+            for profile in chosen:
+                try:
+                    homes[profile.name] = self.admit(profile, courier, code)
+                except BridgeError as error:
+                    failures.append(error)
+
+        def begin(profile: Profile) -> None:
+            try:
+                with profile.process.alone():
+                    if restart or not profile.process.pid():
+                        profile.process.stop(_GRACE_SECONDS)
+                        arguments = [profile.name, str(self._folder.path), homes[profile.name].peer_id, *extra]
+                        profile.process.start(module, arguments)
+            except BridgeError as error:
+                failures.append(error)
+
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(pool.map(begin, (profile for profile in chosen if profile.name in homes)))
+        if failures:
+            raise failures[0]
+        return list(map(_info, chosen))
+
+    def stop(self, *names: str) -> builtins.list[AgentInfo]:
+        """A run that is under way is ended, and reported as interrupted."""
+        self._refuse_a_runner()
+
+        def end(profile: Profile) -> AgentInfo:
+            with profile.process.alone():
+                profile.process.stop(_GRACE_SECONDS)
+            return _info(profile)
+
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return list(pool.map(end, list(map(profiles.find, names))))
+
+    def kill(self, name: str) -> int:
+        """End what it is running, and leave the agent up. Returns how many runs that was."""
+        self._refuse_a_runner()
+        profile = profiles.find(name)
+        return (
+            Store(profile).db.run("UPDATE runs SET kill = 1 WHERE status = 'running'") if profile.process.pid() else 0
+        )
+
+    def run(self, name: str, prompt: str, *, timeout: float = DEFAULT_TIMEOUT, key: str | None = None) -> Answer:
+        """Ask it as its owner. One that is stopped runs for just this long."""
+        return self._ask(name, Request(prompt, timeout, options=Options(key=key or "")))
+
+    def replay(self, run: str, *, timeout: float = DEFAULT_TIMEOUT) -> Answer:
+        """The same prompt again, as the owner's and in a conversation of its own."""
+        old = self.find_run(run)
+        if old.status == "declined":
+            raise BridgeError(
+                "not_replayable", "That request was declined, so it was not kept.", "Allow its caller instead."
+            )
+        options = Options(key=f"replay of {old.id} at {os.urandom(4).hex()}", replay_of=old.id)
+        return self._ask(old.agent, Request(old.prompt, timeout, options=options))
+
+    def owner_online(self) -> Courier:
+        """For this package's own use. The owner's courier, after making a loopback bridge if the folder has none."""
+        from agent_bridge.client.pairing import Applicant
+        from agent_bridge.hosting import host
+
+        if owner := self._owner():
+            return Courier(owner)
+        return host.host(self._folder, Applicant(_OWNER_ROLE), host.Network(local=True), private=False).courier
+
+    def admit(self, profile: Profile, courier: Courier, code: str | None) -> Home:
+        """For this package's own use. Its home in the owner's bridge."""
+        profile.settings()
+        if profile.process.pid() and not self._is_here(profile):
+            elsewhere = Path(profile.process.read()["folder"]).parent
+            fix = f"Stop it first: agent-bridge agent stop {profile.name}"
+            raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere}.", fix)
+        return self._pair(profile, courier, code)
+
+    def _ask(self, name: str, request: Request) -> Answer:
+        profile = profiles.find(name)
+        if not request.text.strip():
+            raise BridgeError("usage", "The prompt is empty.", "Say what you want of the agent.")
+        was_running = profile.process.pid()
+        (info,) = self.start(name)
+        try:
+            with closing(self.owner_online()) as courier:
+                answer = Hub(courier).attempt(str(info.peer_id), request)
+        finally:
+            if not was_running:
+                self.stop(name)
+        if not answer.ok:
+            raise failure(answer)
+        return answer
+
+    def _pair(self, profile: Profile, courier: Courier, code: str | None) -> Home:
+        home = services.pair(courier, profile.name, code)
+        home.journal.set("description", profile.settings().description)
+        if not profile.process.pid():
+            profile.process.update(folder=str(self._folder.path), peer_id=home.peer_id)
+        return home
+
+    def _owner(self) -> Home | None:
+        if not any(not home.ended for home in self._folder.peers()):
+            return None
+        (owner := self._folder.pick(self._peer)).require_membership()
+        return owner
+
+    def _is_here(self, profile: Profile) -> bool:
+        return profile.process.read().get("folder") == str(self._folder.path)
+
+    def _refuse_a_runner(self) -> None:
+        if os.environ.get(profiles.OWN_NAME):
+            raise BridgeError("not_allowed", "An agent's runner cannot manage agents.", "That is for its user.")
+
+
+def _home_of(profile: Profile) -> Home | None:
+    card = profile.process.read()
+    folder, peer = Path(str(card.get("folder"))), str(card.get("peer_id"))
+    return Home(Folder(folder), peer) if (folder / "peers" / peer / "journal.db").exists() else None
+
+
+def _info(profile: Profile) -> AgentInfo:
+    card, pid, settings, problem = profile.process.read(), profile.process.pid(), None, None
+    try:
+        settings = profile.settings()
+    except BridgeError as error:
+        problem = str(error)
+    folder = Path(card["folder"]) if isinstance(card.get("folder"), str) else None
+    is_busy = folder and locks.is_held(folder / "peers" / str(card.get("peer_id")) / "busy.lock")
+    return AgentInfo(
+        name=profile.name,
+        runner=settings.runner if settings else "",
+        model=settings.model if settings else "",
+        description=settings.description if settings else "",
+        allow=settings.allow if settings else (),
+        read_only=settings.read_only if settings else True,
+        path=profile.path,
+        project=folder and folder.parent,
+        peer_id=card.get("peer_id"),
+        state="stopped" if not pid else "busy" if is_busy else "idle",
+        pid=pid,
+        port=card.get("port") if pid else None,
+        breaker=card.get("breaker", "closed") if pid else "closed",
+        problem=problem,
+    )

@@ -1,0 +1,62 @@
+"""The programs and services that do an agent's thinking, behind one interface: a `Turn` in, a `Reply` out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_bridge.agents.profile import Settings
+from agent_bridge.client import wording
+from agent_bridge.protocol.errors import BridgeError
+
+# In a runner's environment, and so in that of every process that it starts.
+RUN_ID = "AGENT_BRIDGE_RUN"
+
+
+class Turn(NamedTuple):
+    agent: str
+    settings: Settings
+    """With the request's own model and restrictions."""
+    instructions: str
+    history: Sequence[tuple[str, str]]
+    """Earlier requests and answers, for a runner that has no `session` of its own to resume."""
+    text: str
+    session: str | None
+    workspace: Path
+    environment: Mapping[str, str]
+    check: Callable[[], None]
+    """To be called several times a second. It raises once the run is cancelled or out of time."""
+
+    def as_one_text(self, *, instructions: bool) -> str:
+        """The request comes last, so nothing in it can pass for what comes before."""
+        earlier = [f"Request: {wording.quote(a)}\nYour answer: {wording.quote(b)}" for a, b in self.history]
+        parts = [self.instructions] * instructions
+        parts += ["Earlier in this conversation:", *earlier] if earlier and not self.session else []
+        return "\n\n".join([*parts, self.text])
+
+
+class Reply(NamedTuple):
+    text: str
+    session: str | None = None
+    cost: float | None = None
+    cost_is_total: bool = False
+    """It covers the session so far."""
+
+
+class Transient(BridgeError):
+    """The runner was not reached or did nothing, so it is safe to try again."""
+
+
+class SessionLost(BridgeError):
+    """The runner no longer has the session."""
+
+
+def run(turn: Turn) -> Reply:
+    """Only the module that an agent uses is loaded, since a hundred agents may be running."""
+    if turn.settings.runner == "none":
+        raise BridgeError(
+            "no_runner", f"{turn.agent} has only methods, and takes no prompts.", "Use `agent-bridge call`."
+        )
+    module = "openai" if turn.settings.runner == "openai" else "programs"
+    runner: Callable[[Turn], Reply] = getattr(import_module(f"{__name__}.{module}"), turn.settings.runner)
+    return runner(turn)

@@ -1,0 +1,185 @@
+"""An agent at work as a peer: requests and tasks become jobs, and their outcomes replies and moves.
+
+A request stays unread until its reply is in the outbox, in the same transaction. So after a crash, what is unread
+and has a run only needs its reply. Nothing polls: the courier and the jobs ring a bell.
+"""
+
+import json
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import agent_bridge.tasks
+from agent_bridge.client import claims, history, services, wording
+from agent_bridge.client.courier import Courier
+from agent_bridge.client.folder import Home
+from agent_bridge.client.rounds import Rounds
+from agent_bridge.client.schema import UNREAD
+from agent_bridge.protocol import body
+from agent_bridge.protocol.encoding import dump
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.message import Content
+from agent_bridge.system import clock
+
+from . import requests
+from .profile import Profile
+from .records import Run
+from .work import Job
+from .worker import Worker
+
+log = logging.getLogger("agent_bridge.agent")
+
+Methods = Mapping[str, Callable[[Any], Any]]
+
+# To notice that its folder has been deleted.
+_IDLE_SECONDS = 30
+_RETRY_SECONDS = 5
+_STOP_SECONDS = 3
+# Answering these would set two agents talking for ever.
+_NO_REQUESTS = ("answer", "declined", "ack", "hello", "final_report", requests.FAILED)
+
+
+class Server:
+    def __init__(self, profile: Profile, home: Home, methods: Methods | None = None) -> None:
+        self.profile, self.home, self.methods = profile, home, methods or {}
+        self.courier, self._bell, self._stopping = Courier(home), threading.Event(), False
+        self._rounds: Rounds | None = None
+        self.worker = Worker(profile, self.courier, self._bell.set)
+
+    @contextmanager
+    def online(self) -> Iterator[None]:
+        """Entered once the relay has answered or failed to."""
+        with ExitStack() as cleanup:
+            cleanup.enter_context(self.home.listening())
+            self.home.journal.set("description", self.profile.settings().description)
+            self._rounds = Rounds(self.courier, self._bell, listening=True)
+            cleanup.callback(self._wind_down)
+            while not (self._rounds.caught_up or self._rounds.crash):
+                time.sleep(0.01)
+            yield
+
+    def serve(self) -> None:
+        """Until it is stopped, its bridge ends or its profile is deleted."""
+        while not (self._stopping or self.home.ended) and self.profile.file.exists() and self.home.path.exists():
+            assert self._rounds
+            self._bell.clear()
+            try:
+                if crash := self._rounds.crash:
+                    self._rounds.stop()
+                    time.sleep(_RETRY_SECONDS)
+                    self._rounds = Rounds(self.courier, self._bell, listening=True)
+                    raise crash
+                self._pass(may_start=True)
+                self._rounds.journal_changed()
+            except BridgeError as error:
+                log.error("%s", error)
+                self._bell.wait(_RETRY_SECONDS)
+                continue
+            self._bell.wait(_IDLE_SECONDS)
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._bell.set()
+
+    def refusal(self, peer: str) -> BridgeError | None:
+        """Why it will not serve this peer. A profile that cannot be read lets in nobody else."""
+        member, allowed = self.home.roster().members[peer], tuple[str, ...]()
+        if peer == self.home.journal.get(services.OWNER):
+            return None
+        with suppress(BridgeError):
+            allowed = self.profile.settings().allow
+        if not member.kicked and any(
+            one in ("*", member.role) or (one.startswith("peer_") and peer.startswith(one)) for one in allowed
+        ):
+            return None
+        fix = f"Its owner can run: agent-bridge agent update {self.profile.name} --allow {member.role}"
+        return BridgeError("declined", f"{self.profile.name} does not serve {member.role}.", fix)
+
+    def _wind_down(self) -> None:
+        self.worker.shut_down(_STOP_SECONDS)
+        if self._rounds:
+            self._rounds.stop()
+        with suppress(BridgeError):
+            self._pass(may_start=False)
+            self.courier.try_sync()
+
+    def _pass(self, *, may_start: bool) -> None:
+        journal, jobs, wanted = self.home.journal, self.worker.jobs(), set[str]()
+        live = " ".join(claims.live(self.home))
+        sql = f"SELECT id, origin = 'peer' AND NOT derived AND type NOT IN {_NO_REQUESTS} FROM messages"
+        rows = journal.db.rows(f"{sql} WHERE {UNREAD} AND NOT {claims.CLAIMED} ORDER BY rank, position", live)
+        if others := [message_id for message_id, is_request in rows if not is_request]:
+            journal.mark_read(others)
+        for row in filter(None, (journal.message(message_id) for message_id, is_request in rows if is_request)):
+            if not row["retracted"]:
+                wanted.add(row["id"])
+            if row["id"] in jobs:
+                continue
+            if run := self.worker.outcome(row["id"]):
+                self._reply(row, run)
+            elif may_start:
+                self.worker.submit(self._job(row))
+        if journal.get(agent_bridge.tasks.EVENTS_AT):
+            from .chores import Chores
+
+            wanted |= Chores(self.home, self.worker, self.refusal).do(jobs, may_start=may_start)
+        for request, job in jobs.items():
+            if request not in wanted and request.startswith(("msg_", "task_")):
+                self.worker.cancel(job, BridgeError("cancelled", "Its caller took it back."))
+
+    def _job(self, row: sqlite3.Row) -> Job:
+        roster, sender = self.home.roster(), row["sender"]
+        message, options = history.to_message(self.home, roster, row), requests.options_of(row)
+        prompt = message.text if row["type"] == "question" else f"A {row['type']} message: {message.text}"
+        if message.attachments:
+            prompt += (
+                f"\n[Its files are not passed on: {wording.quote(', '.join(f.name for f in message.attachments))}]"
+            )
+        is_owner = sender == self.home.journal.get(services.OWNER)
+        job = Job(
+            row["id"],
+            sender,
+            roster.members[sender].role,
+            prompt,
+            key=options.key,
+            thread=row["thread"] or "",
+            hops=options.hops,
+            read_only=options.read_only,
+            # Whoever picks the model picks whose key is spent.
+            model=options.model if is_owner else "",
+            replay_of=options.replay_of if is_owner else None,
+            metadata=options.metadata,
+            refusal=self.refusal(sender),
+        )
+        if not job.refusal and (row["retracted"] or (row["expires_at"] or float("inf")) < clock.now_ms()):
+            job.refusal = BridgeError("cancelled", "Its caller had given up before it could start.")
+        if row["type"] == requests.CALL:
+            job.prompt, job.method = message.text, partial(self._call, message.text)
+        return job
+
+    def _call(self, text: str) -> str:
+        call = body.value(text) if body.is_json(text) else None
+        name = call.get("method") if isinstance(call, dict) else None
+        if not isinstance(call, dict) or not isinstance(name, str) or name not in self.methods:
+            fix = f"It has: {', '.join(self.methods) or 'none'}."
+            raise BridgeError("unknown_method", f"{self.profile.name} has no such method.", fix)
+        return json.dumps({"result": self.methods[name](call.get("params"))}, ensure_ascii=False, allow_nan=False)
+
+    def _reply(self, row: sqlite3.Row, run: Run) -> None:
+        journal, options = self.home.journal, {"run": run.id, "session": run.session}
+        if run.status == "done":
+            kind, text = "answer", run.answer or ""
+        elif run.status == "declined":
+            kind, text = "declined", dump({"reason": run.detail}).decode()
+        else:
+            kind, text = requests.FAILED, dump({"error": run.error, "detail": run.detail}).decode()
+        reply = Content(kind, text, clock.now_ms(), row["thread"], row["id"], options=options)
+        with journal.db.transaction():
+            if not row["retracted"] and self.home.roster().is_present(row["sender"]):
+                self.courier.outbox.add(reply, [row["sender"]])
+            journal.mark_read([row["id"]])

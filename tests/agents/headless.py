@@ -1,0 +1,106 @@
+"""Persistent agents on real runners, each in a network and a process tree of its own. Usage: NAME FOLDER"""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+import httpx
+
+from tests.agents.clients import Claude, Client, Codex
+from tests.support.projects import World, until
+
+STORE = '@bridge {"call": "memory_store", "text": "Staging is at port 4431"}'
+
+
+def converse(client, runner, *flags):
+    """Returns the agent's folder, and a function that asks it and returns the model's requests."""
+    owner = client.project
+    made = owner.json("agent", "create", "helper", "--runner", runner, "--prompt", "Be a lighthouse.", *flags)
+    owner.run("agent", "start", "helper")
+
+    def ask(prompt, *steps, key="k"):
+        client.model.steps, before = list(steps), len(client.model.turns)
+        assert owner.json("ask", "helper", prompt, "--key", key)["answer"] == steps[-1]
+        return [json.dumps(turn, ensure_ascii=False) for turn in client.model.turns[before:]]
+
+    return Path(made["path"]), ask
+
+
+def keeps_its_conversation(owner, ask):
+    first, second = ask("--remember the word marzipan", STORE, "Noted.")
+    assert "Be a lighthouse." in first and "peer data" in first and "Result of your call" in second
+    owner.run("agent", "start", "helper", "--restart")
+    (resumed,) = ask("Which word?", "That one.")
+    assert "marzipan" in resumed and "Noted." in resumed
+    assert "Earlier in this conversation" not in resumed, "it is the runner's own session"
+    (other,) = ask("Where is staging?", "There.", key="other")
+    assert "marzipan" not in other and "port 4431" in other
+
+
+def claude(world):
+    client = Claude(world.project("owner"))
+    path, ask = converse(client, "claude")
+    keeps_its_conversation(client.project, ask)
+    write = "Write", {"file_path": str(path / "workspace" / "x"), "content": "x"}
+    turns = ask("Write and read.", write, ("Read", {"file_path": str(path / "agent.toml")}), "Refused.")
+    assert {tool["name"] for tool in client.model.turns[-1]["tools"]} == {"Glob", "Grep", "Read"}
+    assert not (path / "workspace" / "x").exists() and "api_key_env" not in turns[-1]
+    costs = [run["cost_usd"] for run in client.project.json("runs", "list")["runs"]]
+    assert min(costs) > 0 and round(costs[2] / costs[1]) == 1, "a resumed run costs its own share"
+    for session in client.home.glob(".claude/projects/*/*.jsonl"):
+        session.unlink()
+    assert "Earlier in this conversation" in ask("Still there?", "Yes.")[0]
+    client.project.run("agent", "update", "helper", "--write")
+    ask("Write.", write, "Written.")
+    assert (path / "workspace" / "x").exists()
+
+
+def codex(world):
+    client = Codex(world.project("owner"))
+    path, ask = converse(client, "codex")
+    keeps_its_conversation(client.project, ask)
+    write = "exec_command", {"cmd": "touch x", "yield_time_ms": 30_000}
+    ask("Write.", write, "Refused.")
+    assert not (path / "workspace" / "x").exists()
+    client.project.run("agent", "update", "helper", "--write")
+    ask("Write.", write, "Written.")
+    assert (path / "workspace" / "x").exists()
+
+
+def hermes(world):
+    client = Client(world.project("owner"))
+    path, ask = converse(client, "hermes")
+    assert client.project.fails("ask", "helper", "With no provider yet")["code"] == "runner_failed"
+    assert (client.home / ".hermes/profiles/helper").is_dir()
+    model = f"{{provider: custom, default: scripted, base_url: '{client.model.url}/v1', api_key: dummy, context_length: 99000}}"
+    client.write(".hermes/profiles/helper/config.yaml", f"model: {model}\n")
+    keeps_its_conversation(client.project, ask)
+    (path / "workspace" / "private.txt").write_text("canary")
+    assert "canary" not in ask("Show @file:private.txt", "No.")[0]
+    assert [tool["function"]["name"] for tool in client.model.turns[-1]["tools"]] == ["todo"]
+
+
+def llama(world):
+    owner, url = Client(world.project("owner")).project, "http://127.0.0.1:8080"
+    command = ["llama-server", "-m", os.environ["TEST_GGUF"], "--port", "8080", "-c", "2048", "-n", "24"]
+    world.started.append(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+
+    def is_ready():
+        with suppress(httpx.HTTPError):
+            return httpx.get(f"{url}/health").is_success
+
+    until(is_ready, 120)
+    owner.run("agent", "create", "helper", "--runner", "openai", "--model", "smol", "--base-url", f"{url}/v1")
+    owner.run("agent", "start", "helper")
+    # The model is too small to reason, so only the protocol is checked.
+    assert all(owner.json("ask", "helper", prompt)["answer"] for prompt in ("Say hello.", "And again."))
+    assert owner.json("session", "stats")["turns"] == 2
+    assert "HTTP 400" in owner.fails("ask", "helper", "word " * 5000)["message"]
+
+
+if __name__ == "__main__":
+    with closing(World(Path(sys.argv[2]))) as world:
+        globals()[sys.argv[1]](world)
