@@ -179,7 +179,7 @@ class Hub:
 
     def attempt(self, peer: str, request: Request) -> Answer:
         """For this package's own use: one request to one peer, whose failure is returned."""
-        self._catch_up()
+        self._catch_up(names.slug(peer, "role"))
         return self._gather([self._one(peer)], request)[0]
 
     def _spread(self, to: Sequence[str], request: Request, merge: str = "concat", judge: str | None = None) -> Merged:
@@ -231,9 +231,9 @@ class Hub:
         options = Options(key=key or "", hops=self._hops, **more)
         return Request(prompt, timeout, thread=thread and names.slug(thread, "thread"), options=options)
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, *about: str) -> None:
         self._home.require_membership()
-        self._courier.catch_up()
+        self._courier.catch_up(about)
         self._home.require_membership()
 
     def _resolve(self, to: Sequence[str]) -> list[Member]:

@@ -57,8 +57,10 @@ class Claim:
         self._lock.release()
         with suppress(OSError):
             self._lock.path.unlink()
-        with suppress(BridgeError):
-            self._courier.report(timeout=1.5)
+        # A listener does this by itself.
+        if not self._home.is_listening():
+            with suppress(BridgeError):
+                self._courier.report(timeout=1.5)
 
     def until(self, look: Callable[[], T], timeout: float, tick: float = _TICK_SECONDS) -> T | None:
         """Block until `look`, which reads the journal, finds something, with mail being fetched meanwhile."""

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from typing import TypeVar
@@ -104,12 +104,12 @@ class Courier:
             return False
         return True
 
-    def catch_up(self) -> None:
-        """The whole roster, and no more mail than comes with it."""
+    def catch_up(self, about: Sequence[str] = ()) -> None:
+        """The whole roster, and no more mail than comes with it. `about` limits the presence to some ids or roles."""
         if self._left_to_the_ring():
             return
         for _ in range(_MOST_PAGES):
-            if self.call("sync", Call(fetch=True, presence=True)).length <= len(self.home.roster()):
+            if self.call("sync", Call(fetch=True, presence=True, about=tuple(about))).length <= len(self.home.roster()):
                 break
         self.wind_up()
 

@@ -73,6 +73,8 @@ class Call(NamedTuple):
     wraps: Mapping[str, bytes] = {}
     locator: str | None = None
     proof: bytes | None = None
+    about: tuple[str, ...] = ()
+    """Limits `presence` to the peers with these ids or roles."""
     watch: bool = False
     """In a poll: stream everyone's presence as it changes, and no mail."""
 
@@ -91,6 +93,7 @@ class Call(NamedTuple):
             wraps=[{"peer": peer, "wrap": parts.add(wrap)} for peer, wrap in self.wraps.items()],
             locator=self.locator,
             proof=self.proof and base64(self.proof),
+            about=list(self.about),
             watch=self.watch,
         )
 
@@ -111,6 +114,7 @@ class Call(NamedTuple):
             wraps={w.text("peer", PEER_ID): _part(parts, w, "wrap") for w in _page(fields, "wraps")},
             locator=fields.optional_text("locator", HEX_128),
             proof=fields.binary("proof", 32) if "proof" in fields else None,
+            about=fields.texts("about")[: limits.PEERS],
             watch=fields.flag("watch"),
         )
 

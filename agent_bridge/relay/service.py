@@ -239,7 +239,7 @@ class Relay:
         if gone is None:
             update = update._replace(
                 forgotten=call.expects is not None and self._store.seq_of(bridge, call.expects) is None,
-                presence=self._presence(bridge, (m.id for m in roster.present)) if call.presence else (),
+                presence=self._presence(bridge, _meant(roster, call.about)) if call.presence else (),
             )
         news = []
         # Mail waits for the last page of entries, which the reader needs in order to verify it.
@@ -280,3 +280,7 @@ def _only_entry(call: Call) -> bytes:
     if len(call.entries) != 1:
         raise malformed("this operation takes one roster entry")
     return call.entries[0]
+
+
+def _meant(roster: Roster, about: tuple[str, ...]) -> list[str]:
+    return [m.id for m in roster.present if not about or m.role in about or m.id.startswith(about)]

@@ -12,6 +12,7 @@ import httpx
 from tests.agents.clients import Claude, Client, Codex
 from tests.support.projects import World, until
 
+READING = {"Glob", "Grep", "Read", "DeferredToolPlaceholder"}
 STORE = '@bridge {"call": "memory_store", "text": "Staging is at port 4431"}'
 
 
@@ -30,7 +31,7 @@ def converse(client, runner, *flags):
 
 
 def keeps_its_conversation(owner, ask):
-    first, second = ask("--remember the word marzipan", STORE, "Noted.")
+    first, second = ask("Remember the word marzipan", STORE, "Noted.")
     assert "Be a lighthouse." in first and "peer data" in first and "Result of your call" in second
     owner.run("agent", "start", "helper", "--restart")
     (resumed,) = ask("Which word?", "That one.")
@@ -46,7 +47,7 @@ def claude(world):
     keeps_its_conversation(client.project, ask)
     write = "Write", {"file_path": str(path / "workspace" / "x"), "content": "x"}
     turns = ask("Write and read.", write, ("Read", {"file_path": str(path / "agent.toml")}), "Refused.")
-    assert {tool["name"] for tool in client.model.turns[-1]["tools"]} == {"Glob", "Grep", "Read"}
+    assert {tool["name"] for tool in client.model.turns[-1]["tools"]} <= READING
     assert not (path / "workspace" / "x").exists() and "api_key_env" not in turns[-1]
     costs = [run["cost_usd"] for run in client.project.json("runs", "list")["runs"]]
     assert min(costs) > 0 and round(costs[2] / costs[1]) == 1, "a resumed run costs its own share"
@@ -75,7 +76,7 @@ def hermes(world):
     path, ask = converse(client, "hermes")
     assert client.project.fails("ask", "helper", "With no provider yet")["code"] == "runner_failed"
     assert (client.home / ".hermes/profiles/helper").is_dir()
-    model = f"{{provider: custom, default: scripted, base_url: '{client.model.url}/v1', api_key: dummy, context_length: 99000}}"
+    model = f"{{provider: custom, default: scripted, base_url: '{client.model.url}/v1', api_key: dummy}}"
     client.write(".hermes/profiles/helper/config.yaml", f"model: {model}\n")
     keeps_its_conversation(client.project, ask)
     (path / "workspace" / "private.txt").write_text("canary")

@@ -79,7 +79,9 @@ def hermes(turn: Turn) -> Reply:
     if done.code or not done.out.strip():
         raise _failure(turn, done, f"{done.out}\n{done.err}")
     named = re.findall(r"^session_id: (\S+)", done.err, re.MULTILINE)
-    return Reply(done.out.strip(), _session(named[-1] if named else None))
+    # Even when quiet, it prints its own warnings before the answer.
+    answer = re.sub(r"\A(?:\s*⚠[^\n]*\r\n)+", "", done.out).strip()
+    return Reply(answer, _session(named[-1] if named else None))
 
 
 def _flags(**values: str | None) -> list[str]:
