@@ -10,9 +10,9 @@ from agent_bridge import Bridge, BridgeError, Ended, ListenerRunning, SavedForLa
 from agent_bridge.client import inputs
 from agent_bridge.protocol.body import check
 
-NAMES = """Attachment Author Bridge BridgeError Departure Ended Finding Health Invitation Listener ListenerRunning
-Message Peer PeerHealth Recipient SavedForLater Sent Setup Status Task TaskEvent Tasks TimedOut
-Unreachable __version__"""
+NAMES = """AgentInfo Agents Answer Attachment Author Bridge BridgeError Departure Ended Finding Health Hub Invitation
+Listener ListenerRunning Listing Memory Merged Message Peer PeerHealth Piped Recipient Run SavedForLater Sent Session
+Setup Status Task TaskEvent Tasks TimedOut Unreachable __version__"""
 METHODS = {
     "open": "folder peer",
     "host": "role folder name lan ngrok local domain port private",

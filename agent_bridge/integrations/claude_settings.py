@@ -15,7 +15,7 @@ HOOK = {"type": "command", "command": "agent-bridge hook", "asyncRewake": True, 
 _ROUTINE = (
     *("host", "connect", "resume", "send", "wait", "inbox", "log", "status", "version", "report", "retract"),
     *("doctor", "dashboard", "approval request", "approval wait", "approval list", "task", "health"),
-    *("coordinator status", "coordinator explain"),
+    *("coordinator status", "coordinator explain", "discover"),
 )
 RULES = (*(f"Bash(agent-bridge {command}:*)" for command in _ROUTINE), "Edit(.agent-bridge/outbox/**)")
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -57,6 +59,16 @@ def claude(world):
     client.project.run("agent", "update", "helper", "--write")
     ask("Write.", write, "Written.")
     assert (path / "workspace" / "x").exists()
+
+
+def walkthrough(world):
+    """The docs' own lines, word for word."""
+    client = Claude(world.project("owner"))
+    page = (Path(__file__).parents[2] / "docs" / "agents.md").read_text(encoding="utf-8")
+    for line in re.findall(r"^agent-bridge (.+)", page.split("## Three agents together")[1].split("\n## ")[0], re.M):
+        client.project.run(*shlex.split(line))
+    asked = [json.dumps(turn) for turn in client.model.turns]
+    assert "five wrong passwords" in asked[0] and "Give the final list" in next(t for t in asked if "run first" in t)
 
 
 def codex(world):

@@ -29,6 +29,12 @@ def test_a_real_runner_keeps_a_conversation_across_a_restart_and_changes_nothing
     play("headless", runner, tmp_path_factory)
 
 
+@CODERS
+@pytest.mark.agents
+def test_the_walk_through_in_the_docs(tmp_path_factory):
+    play("headless", "walkthrough", tmp_path_factory)
+
+
 @pytest.mark.backends
 @needs.need(needs.program("hermes"), "needs hermes on PATH")
 def test_real_hermes(tmp_path_factory):

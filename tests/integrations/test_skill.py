@@ -60,7 +60,7 @@ def test_the_skill_is_short_puts_safety_first_and_links_every_reference():
     page = PAGES["SKILL.md"]
     assert len(page) <= 6000 and re.findall(r"^## (.+)", page, re.MULTILINE)[0] == "Safety"
     assert sorted(set(re.findall(r"\]\((references/[^)]+)\)", page))) == sorted(set(PAGES) - {"SKILL.md"})
-    assert len(PAGES) == 11 and f'version: "{__version__}"' in page
+    assert len(PAGES) == 12 and f'version: "{__version__}"' in page
 
 
 def test_the_installed_skill_is_valid(tmp_path):
