@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from .api import Bridge
     from .client.listener import Listener
     from .client.records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Setup, Status
+    from .gateways.agent import Agent
     from .tasks.board import Tasks
     from .tasks.records import Finding, Health, PeerHealth, Task, TaskEvent
 
 __all__ = [
+    "Agent",
     "AgentInfo",
     "Agents",
     "Answer",
@@ -59,7 +61,7 @@ __all__ = [
 
 _MODULES = {"Bridge": ".api", "Listener": ".client.listener", "Tasks": ".tasks.board"}
 _MODULES |= dict.fromkeys(("Finding", "Health", "PeerHealth", "Task", "TaskEvent"), ".tasks.records")
-_MODULES |= {"Agents": ".agents.fleet", "Hub": ".agents.hub"}
+_MODULES |= {"Agent": ".gateways.agent", "Agents": ".agents.fleet", "Hub": ".agents.hub"}
 _MODULES |= dict.fromkeys(
     ("AgentInfo", "Answer", "Listing", "Memory", "Merged", "Piped", "Run", "Session"), ".agents.records"
 )

@@ -10,7 +10,8 @@ from agent_bridge import Bridge, BridgeError, Ended, ListenerRunning, SavedForLa
 from agent_bridge.client import inputs
 from agent_bridge.protocol.body import check
 
-NAMES = """AgentInfo Agents Answer Attachment Author Bridge BridgeError Departure Ended Finding Health Hub Invitation
+NAMES = """Agent AgentInfo Agents Answer Attachment Author Bridge BridgeError Departure Ended Finding Health Hub
+Invitation
 Listener ListenerRunning Listing Memory Merged Message Peer PeerHealth Piped Recipient Run SavedForLater Sent Session
 Setup Status Task TaskEvent Tasks TimedOut Unreachable __version__"""
 METHODS = {

@@ -7,6 +7,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
+from agent_bridge.client.folder import OWN_NAME
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 
@@ -39,6 +40,10 @@ class Archive:
         return sorted(found, key=lambda run: run.started_at, reverse=True)[:n]
 
     def find_run(self, run: str) -> Run:
+        """Or, given a task's id, the latest run for that task."""
+        if run.startswith("task_"):
+            ran = (one for each in _chosen(None) for one in Store(each).runs("substr(request, 1, 25) = ?", run, most=1))
+            run = next((one.id for one in ran), "none")
         start = _start(run, "run")
         found = [
             one for each in _chosen(None) for one in Store(each).runs("id >= ? AND id < ?", start, start + "~", most=2)
@@ -103,13 +108,13 @@ class Archive:
 
 
 def _chosen(agent: str | None) -> list[Profile]:
-    if os.environ.get(profiles.OWN_NAME):
+    if os.environ.get(OWN_NAME):
         raise BridgeError("not_allowed", "A runner cannot read runs or conversations.", "They are other callers' too.")
     return profiles.everyone() if agent is None else [profiles.find(agent)]
 
 
 def _memory_of(agent: str | None) -> Store:
-    own = os.environ.get(profiles.OWN_NAME)
+    own = os.environ.get(OWN_NAME)
     named = agent or own
     found = [profiles.find(named)] if named else profiles.everyone()
     if own and found[0].name != own:

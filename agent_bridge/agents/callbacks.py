@@ -13,7 +13,7 @@ from pathlib import Path
 from agent_bridge.client import transport
 from agent_bridge.client.claims import Claim
 from agent_bridge.client.courier import Courier
-from agent_bridge.client.folder import Folder, Home
+from agent_bridge.client.folder import OWN_NAME, Folder, Home
 from agent_bridge.protocol.errors import BridgeError, SavedForLater, Unreachable
 from agent_bridge.system import clock, files, sandbox
 from agent_bridge.system.background import Background
@@ -22,7 +22,7 @@ from agent_bridge.tasks.lifecycle import DONE, State
 from agent_bridge.tasks.records import Task
 from agent_bridge.tasks.store import Store
 
-from .profile import OWN_NAME, check_url
+from .profile import check_url
 
 log = logging.getLogger("agent_bridge.callbacks")
 

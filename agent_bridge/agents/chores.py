@@ -40,8 +40,12 @@ class Chores:
         return standing
 
     def _start(self, task: State, request: str) -> None:
-        # The source wrote it. That a coordinator routed it here gives it no more right.
-        refusal, role = self._refusal(task.source), self._home.roster().members[task.source].role
+        # Whoever wrote its words has to be allowed. That a coordinator routed it here gives it no more right.
+        writers = (step.by for step in task.steps if step.verb in ("create", "update") and not step.refused)
+        refusal, role = (
+            next(filter(None, map(self._refusal, writers)), None),
+            self._home.roster().members[task.source].role,
+        )
         if not refusal:
             self._advance(task)
         is_whole = " ".join(task.body.split()).startswith(task.title.removesuffix("…"))

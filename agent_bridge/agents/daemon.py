@@ -21,6 +21,7 @@ def serve(profile: Profile, home: Home, extra: Extra | None = None, methods: "Me
     from .serving import Server
 
     with profile.process.held():
+        profile.process.update(pid=0)
         server = Server(profile, home, methods)
         with server.online(), extra(server) if extra else nullcontext({}) as more:
             profile.process.ready(**{"port": None, "breaker": "closed"} | more)

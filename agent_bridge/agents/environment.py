@@ -14,24 +14,25 @@ from .profile import Profile
 # They describe the coding agent that happened to start this process, and would make a runner take itself for that one.
 _OF_THE_STARTER = re.compile(
     r"CLAUDECODE|CLAUDE_(PID|PROJECT_DIR|CODE_(SESSION_\w+|ENTRYPOINT))|CODEX_(THREAD_ID|SANDBOX\w*)"
-    r"|AGENT_BRIDGE_(AS|DIR|HOPS|AGENT_PID|CALLBACK_SECRET)"
+    r"|AGENT_BRIDGE_(AS|DIR|HOPS|AGENT_PID|CALLBACK_SECRET|WEBHOOK_SECRET|TOKEN|RELAY_TOKEN)"
 )
+_MODEL_KEY = re.compile(r"(ANTHROPIC|OPENAI|CODEX|DEEPSEEK|GLM|MINIMAX|MINIMAX_CN|OPENROUTER|GEMINI|KILO)_API_KEY")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 _SHORTEST_SECRET = 8
 
 
 def load(profile: Profile, project: Path, key_name: str) -> dict[str, str]:
-    """The process's own comes first, then the profile's `.env`, then the API keys in the project's."""
-    # The rest of a project's file is its database passwords, which no runner needs.
+    """The process's own comes first, then the profile's `.env`, then the models' API keys in the project's."""
+    # The rest of a project's file is its own secrets, which no runner needs.
     keys = {
-        name: value for name, value in _read(project / ".env").items() if name.endswith("_API_KEY") or name == key_name
+        name: value for name, value in _read(project / ".env").items() if _MODEL_KEY.fullmatch(name) or name == key_name
     }
     inherited = {name: value for name, value in os.environ.items() if not _OF_THE_STARTER.fullmatch(name)}
     return keys | _read(profile.path / ".env") | inherited
 
 
 def masked(text: str, environment: Mapping[str, str], key_name: str) -> str:
-    secrets = (value for name, value in environment.items() if _SECRET_NAME.search(name) or name == key_name)
+    secrets = (value.strip() for name, value in environment.items() if _SECRET_NAME.search(name) or name == key_name)
     for value in sorted((one for one in secrets if len(one) >= _SHORTEST_SECRET), key=len, reverse=True):
         text = text.replace(value, patterns.MASK)
     return text

@@ -3,17 +3,17 @@
 import builtins
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from agent_bridge.client import membership, services
 from agent_bridge.client.courier import Courier
-from agent_bridge.client.folder import Folder, Home
+from agent_bridge.client.folder import OWN_NAME, Folder, Home
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import locks
+from agent_bridge.system import files, locks, processes
 
 from . import profile as profiles
 from .archive import Archive
@@ -21,7 +21,9 @@ from .hub import DEFAULT_TIMEOUT, Hub, failure
 from .profile import Profile
 from .records import AgentInfo, Answer
 from .requests import Options, Request
+from .runners import RUN_ID
 from .store import Store
+from .work import recover
 
 _MODULE = "agent_bridge.agents.daemon"
 # The role of a folder that has a bridge only for its agents.
@@ -94,7 +96,14 @@ class Agents(Archive):
         return self.launch(names, code, restart, _MODULE, [])
 
     def launch(
-        self, names: Iterable[str], code: str | None, restart: bool, module: str, extra: builtins.list[str]
+        self,
+        names: Iterable[str],
+        code: str | None,
+        restart: bool,
+        module: str,
+        extra: builtins.list[str],
+        *,
+        keep: bool = True,
     ) -> builtins.list[AgentInfo]:
         """For this package's own use: `start`, with another module as the process."""
         chosen, failures, homes = list(map(profiles.find, names)), list[BridgeError](), dict[str, Home]()
@@ -103,6 +112,9 @@ class Agents(Archive):
         with closing(self.owner_online()) as courier:
             for profile in chosen:
                 try:
+                    if profile.settings().runner == "none" and not profile.process.pid():
+                        fix = "Run the program that calls its `serve`."
+                        raise BridgeError("no_runner", f"{profile.name} lives in a Python program.", fix)
                     homes[profile.name] = self.admit(profile, courier, code)
                 except BridgeError as error:
                     failures.append(error)
@@ -110,6 +122,8 @@ class Agents(Archive):
         def begin(profile: Profile) -> None:
             try:
                 with profile.process.alone():
+                    if keep and profile.process.read().get("temporary"):
+                        profile.process.update(temporary=False)
                     if restart or not profile.process.pid():
                         profile.process.stop(_GRACE_SECONDS)
                         arguments = [profile.name, str(self._folder.path), homes[profile.name].peer_id, *extra]
@@ -130,22 +144,34 @@ class Agents(Archive):
         def end(profile: Profile) -> AgentInfo:
             with profile.process.alone():
                 profile.process.stop(_GRACE_SECONDS)
+                recover(Store(profile))
             return _info(profile)
 
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return list(pool.map(end, list(map(profiles.find, names))))
+            stopped = list(pool.map(end, list(map(profiles.find, names))))
+        processes.kill_marked(RUN_ID, [one.peer_id for one in stopped if one.peer_id and not one.pid])
+        return stopped
 
     def kill(self, name: str) -> int:
         """End what it is running, and leave the agent up. Returns how many runs that was."""
         self._refuse_a_runner()
         profile = profiles.find(name)
-        return (
-            Store(profile).db.run("UPDATE runs SET kill = 1 WHERE status = 'running'") if profile.process.pid() else 0
-        )
+        with profile.process.alone():
+            if locks.is_held(profile.process.lock):
+                return Store(profile).db.run("UPDATE runs SET kill = 1 WHERE status = 'running'")
+            return recover(Store(profile))
 
-    def run(self, name: str, prompt: str, *, timeout: float = DEFAULT_TIMEOUT, key: str | None = None) -> Answer:
-        """Ask it as its owner. One that is stopped runs for just this long."""
-        return self._ask(name, Request(prompt, timeout, options=Options(key=key or "")))
+    def run(
+        self,
+        name: str,
+        prompt: str,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        key: str | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Answer:
+        """Ask it as its owner. One that is stopped runs for just this long. `check` may raise to give up."""
+        return self._ask(name, Request(prompt, timeout, options=Options(key=key or "")), check)
 
     def replay(self, run: str, *, timeout: float = DEFAULT_TIMEOUT) -> Answer:
         """The same prompt again, as the owner's and in a conversation of its own."""
@@ -175,21 +201,36 @@ class Agents(Archive):
             raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere}.", fix)
         return self._pair(profile, courier, code)
 
-    def _ask(self, name: str, request: Request) -> Answer:
+    def _ask(self, name: str, request: Request, check: Callable[[], None] = lambda: None) -> Answer:
         profile = profiles.find(name)
-        if not request.text.strip():
-            raise BridgeError("usage", "The prompt is empty.", "Say what you want of the agent.")
-        was_running = profile.process.pid()
-        (info,) = self.start(name)
-        try:
-            with closing(self.owner_online()) as courier:
-                answer = Hub(courier).attempt(str(info.peer_id), request)
-        finally:
-            if not was_running:
-                self.stop(name)
+        with self._running(profile) as (peer_id, is_temporary), closing(self.owner_online()) as courier:
+            hub = Hub(courier, check=check)
+            hub.request(request.text, request.timeout, key=request.options.key)
+            answer = hub.attempt(peer_id, request._replace(expires=is_temporary))
         if not answer.ok:
-            raise failure(answer)
+            error = failure(answer)
+            error.fix = "Give it a longer --timeout." if is_temporary and answer.error == "timeout" else error.fix
+            raise error
         return answer
+
+    @contextmanager
+    def _running(self, profile: Profile) -> Iterator[tuple[str, bool]]:
+        """One that was stopped is stopped again by the last of those who needed it. Each of them holds a lock."""
+        process, users = profile.process, files.make_folder(profile.path / ".users")
+        mine = locks.Lock(users / f"{os.urandom(8).hex()}.lock")
+        with process.alone():
+            mine.acquire(patience=1)
+            is_temporary = not process.pid() or bool(process.read().get("temporary"))
+            if is_temporary:
+                process.update(temporary=True)
+        try:
+            yield str(self.launch([profile.name], None, False, _MODULE, [], keep=False)[0].peer_id), is_temporary
+        finally:
+            with process.alone():
+                mine.release()
+                mine.path.unlink()
+                if process.read().get("temporary") and not any(map(locks.is_held, users.iterdir())):
+                    process.stop(_GRACE_SECONDS)
 
     def _pair(self, profile: Profile, courier: Courier, code: str | None) -> Home:
         home = services.pair(courier, profile.name, code)
@@ -208,7 +249,7 @@ class Agents(Archive):
         return profile.process.read().get("folder") == str(self._folder.path)
 
     def _refuse_a_runner(self) -> None:
-        if os.environ.get(profiles.OWN_NAME):
+        if os.environ.get(OWN_NAME):
             raise BridgeError("not_allowed", "An agent's runner cannot manage agents.", "That is for its user.")
 
 

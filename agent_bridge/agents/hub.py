@@ -27,7 +27,12 @@ if TYPE_CHECKING:
 DEFAULT_TIMEOUT = 960.0
 QUERY_TIMEOUT = 30.0
 DISCOVER_TIMEOUT = 10.0
+_JUDGING_SECONDS = 60
 _METADATA_CHARACTERS = 8000
+
+
+class Unanswered(BridgeError):
+    answer: Answer
 
 
 def hop_limit() -> BridgeError:
@@ -45,15 +50,25 @@ def failure(answer: Answer) -> BridgeError:
     if answer.error == "hop_limit":
         return hop_limit()
     cause = f"{answer.role} gave no answer ({answer.error}): {wording.quote(answer.detail or '')}"
-    return BridgeError(answer.error or "failed", cause, "See who can be asked: agent-bridge discover")
+    error = Unanswered(answer.error or "failed", cause, "See who can be asked: agent-bridge discover")
+    error.answer = answer
+    return error
 
 
 class Hub:
     """A peer is named by its role or id. `on_answer`, if it is set, is called as each answer or failure comes in."""
 
-    def __init__(self, courier: Courier, hops: int | None = None, check: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        courier: Courier,
+        hops: int | None = None,
+        check: Callable[[], None] = lambda: None,
+        *,
+        read_only: bool = False,
+    ) -> None:
         self._courier, self._home, self._check = courier, courier.home, check
         self._hops = tuning.hops() if hops is None else hops
+        self._options = Options(read_only=read_only, hops=self._hops)
         self.on_answer: Callable[[Answer], None] = lambda _: None
 
     def discover(self, timeout: float = DISCOVER_TIMEOUT) -> list[Listing]:
@@ -97,7 +112,7 @@ class Hub:
         metadata: Mapping[str, Any] | None = None,
     ) -> Answer:
         """`thread` or `key` picks the conversation. Only an agent's owner can pick its `model`. A failure is raised."""
-        request = self._request(prompt, timeout, thread, key, model=model or "", metadata=metadata)
+        request = self.request(prompt, timeout, thread, key, model=model or "", metadata=metadata)
         if not (answer := self.attempt(peer, request)).ok:
             raise failure(answer)
         return answer
@@ -105,7 +120,7 @@ class Hub:
     def call(self, peer: str, method: str, params: Any = None, *, timeout: float = DEFAULT_TIMEOUT) -> Any:
         """Call a method that an agent has registered from Python, and return its result."""
         text = json.dumps({"method": method, "params": params}, ensure_ascii=False)
-        if not (answer := self.attempt(peer, self._request(text, timeout)._replace(type=CALL))).ok:
+        if not (answer := self.attempt(peer, self.request(text, timeout)._replace(type=CALL))).ok:
             raise failure(answer)
         value = body.value(answer.answer) if answer.answer and body.is_json(answer.answer) else answer.answer
         return value["result"] if isinstance(value, dict) and "result" in value else value
@@ -117,7 +132,7 @@ class Hub:
 
         from . import callbacks
 
-        self._request(prompt, 0)
+        self.request(prompt, 0)
         tasks, title = Tasks(self._courier, self._hops), wording.cut(" ".join(prompt.split()), TITLE_CHARACTERS // 2)
         return callbacks.around(self._home, callback, lambda: tasks.create(title, prompt, to=peer, priority=priority))
 
@@ -131,7 +146,7 @@ class Hub:
     ) -> Piped:
         """A step is `PEER`, `PEER:PREFIX` or such a pair. `timeout` is for them all."""
         parsed = [step.partition(":")[::2] if isinstance(step, str) else step for step in _several(steps, "step")]
-        self._request(prompt, timeout)
+        self.request(prompt, timeout)
         self._catch_up()
         members = [self._one(peer) for peer, _ in parsed]
         deadline, done = time.monotonic() + timeout, list[Answer]()
@@ -139,7 +154,9 @@ class Hub:
             earlier = [f"Output of {one.role}:\n{one.answer}" for one in done]
             given = [prompt, *earlier] if accumulate or not done else [done[-1].answer or ""]
             text = "\n\n".join(filter(None, [prefix.strip(), *given]))
-            request = Request(text, deadline - time.monotonic(), options=Options(hops=self._hops))
+            request = Request(
+                text, deadline - time.monotonic(), options=self._options, needs_text=len(done) + 1 < len(parsed)
+            )
             try:
                 done.append(self.attempt(member.id, request))
             except BridgeError as error:
@@ -167,12 +184,14 @@ class Hub:
             raise BridgeError(
                 "usage", "The merge `best` needs a judge, and no other takes one.", "Give --merge best --judge PEER."
             )
-        request = self._request(prompt, timeout)._replace(first_wins=merge == "first_success")
+        request = self.request(prompt, timeout)._replace(
+            first_wins=merge == "first_success", needs_text=merge != "concat"
+        )
         return self._spread(_several(to, "peer"), request, merge, judge)
 
     def query(self, prompt: str, to: Iterable[str], *, timeout: float = QUERY_TIMEOUT) -> Merged:
         """Persistent agents answer read-only. Those that have not answered in time are told to stop."""
-        return self._spread(_several(to, "peer"), self._request(prompt, timeout, read_only=True)._replace(expires=True))
+        return self._spread(_several(to, "peer"), self.request(prompt, timeout, read_only=True)._replace(expires=True))
 
     def broadcast(self, prompt: str, *, race: bool = False, timeout: float = DEFAULT_TIMEOUT) -> Merged:
         return self.fanout(prompt, ["*"], merge="first_success" if race else "concat", timeout=timeout)
@@ -189,7 +208,7 @@ class Hub:
                 "no_peers", "No other peer is in this bridge.", "Start one: agent-bridge agent start NAME"
             )
         judging = self._one(judge) if judge else None
-        as_they_came = self._gather(members, request)
+        started, as_they_came = time.monotonic(), self._gather(members, request)
         results = tuple(sorted(as_they_came, key=lambda one: [m.id for m in members].index(one.peer_id)))
         good = [one for one in (as_they_came if request.first_wins else results) if one.ok]
         merged, winner, tally, tie, verdict = merging.concat(good) or None, None, None, False, None
@@ -198,7 +217,9 @@ class Hub:
         elif good and merge != "concat":
             winner = good[0]
             if judging and len(good) > 1:
-                winner, verdict = self._judged(judging, request, good)
+                # If a slow peer has used up the time, the answers that did come are still worth a verdict.
+                left = max(started + request.timeout - time.monotonic(), min(request.timeout, _JUDGING_SECONDS))
+                winner, verdict = self._judged(judging, request._replace(timeout=left), good)
             merged = winner.answer if winner else None
         ok, role = merged is not None, winner.role if winner else None
         return Merged(ok=ok, merged=merged, winner=role, tally=tally, tie=tie, results=results, verdict=verdict)
@@ -217,9 +238,10 @@ class Hub:
     def _gather(self, members: Sequence[Member], request: Request) -> list[Answer]:
         return Gathering(self._courier, self._check, self.on_answer).run(members, request)
 
-    def _request(
+    def request(
         self, prompt: str, timeout: float, thread: str | None = None, key: str | None = None, **more: Any
     ) -> Request:
+        """For this package's own use: a request that has been checked."""
         if self._hops >= limits.HOPS:
             raise hop_limit()
         if not prompt.strip():
@@ -228,7 +250,7 @@ class Hub:
             cause = f"A key has at most {KEY_CHARACTERS} characters, and metadata {_METADATA_CHARACTERS:,}."
             raise BridgeError("usage", cause, "Shorten it.")
         body.check(json.dumps([key, more], ensure_ascii=False))
-        options = Options(key=key or "", hops=self._hops, **more)
+        options = self._options._replace(key=key or "", **more)
         return Request(prompt, timeout, thread=thread and names.slug(thread, "thread"), options=options)
 
     def _catch_up(self, *about: str) -> None:

@@ -45,10 +45,13 @@ def call_in(answer: str) -> str | None:
     return found[1] if (found := _CALL.fullmatch(answer)) else None
 
 
-def carry_out(call: str, store: Store, hub: Hub, seconds: float) -> str:
+def carry_out(call: str, store: Store, hub: Hub, seconds: float, *, read_only: bool) -> str:
     """Returns what to tell the runner. Only a cycle is not the runner's to handle, and ends the run."""
     try:
-        result = _result(Fields.parse(call.encode(errors="replace")), store, hub, seconds)
+        fields = Fields.parse(call.encode(errors="replace"))
+        if read_only and fields.text("call") in ("memory_store", "memory_forget", "delegate"):
+            raise BridgeError("read_only", "This request is read-only.")
+        result = _result(fields, store, hub, seconds)
     except BridgeError as error:
         if error.code == "hop_limit":
             raise

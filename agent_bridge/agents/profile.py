@@ -1,5 +1,6 @@
 """An agent's folder in the user's data directory: its settings, prompt, workspace and skills. It holds no key."""
 
+import json
 import os
 import re
 import shlex
@@ -20,8 +21,6 @@ from agent_bridge.system.background import Background
 from agent_bridge.tasks.lifecycle import COORDINATOR
 
 RUNNERS = ("claude", "codex", "hermes", "openai", "command", "none")
-# Set for a runner, so that the commands that it runs know whose they are.
-OWN_NAME = "AGENT_BRIDGE_AGENT"
 
 # It is a folder's name, a role, and perhaps a Hermes profile's.
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
@@ -70,7 +69,9 @@ class Settings(NamedTuple):
 
 def root() -> Path:
     if named := os.environ.get("AGENT_BRIDGE_DATA"):
-        return Path(named).expanduser().absolute() / "agents"
+        # An agent's process starts in another folder, and has to find the same one.
+        os.environ["AGENT_BRIDGE_DATA"] = str(path := Path(named).expanduser().absolute())
+        return path / "agents"
     from platformdirs import user_data_path
 
     return user_data_path("agent-bridge", appauthor=False) / "agents"
@@ -123,7 +124,7 @@ class Profile:
         import tomlkit
 
         given = {key: _stored(key, value) for key, value in changes.items() if value is not None}
-        for text in filter(None, (prompt, repr(given))):
+        for text in filter(None, (prompt, json.dumps(given, ensure_ascii=False, default=str))):
             body.check(text)
             for span in patterns.find(text):
                 fix = "Put it in the environment or a .env file."

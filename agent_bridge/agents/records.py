@@ -84,7 +84,7 @@ class Answer(Record):
     ok: bool
     answer: str | None
     error: str | None
-    """Such as `timeout`, `offline`, `interrupted`, `declined`, `cancelled` or `hop_limit`."""
+    """Such as `timeout`, `offline`, `interrupted`, `declined`, `outrun` or `hop_limit`."""
     detail: str | None
     seconds: float
     run: str | None

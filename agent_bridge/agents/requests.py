@@ -68,6 +68,8 @@ class Request(NamedTuple):
     options: Options = Options()
     first_wins: bool = False
     """The first success settles it, and the others are told to stop."""
+    needs_text: bool = False
+    """An empty answer is a failure."""
     expires: bool = False
     """At the timeout they are told to stop too. Otherwise a late answer comes as mail."""
 
@@ -78,11 +80,12 @@ class Gathering:
         self._answers: dict[str, Answer] = {}
         self._pending: dict[str, Member] = {}
         self._absent_since: dict[str, float] = {}
-        self._started = time.monotonic()
+        self._started, self._needs_text = time.monotonic(), False
 
     def run(self, members: Sequence[Member], request: Request) -> list[Answer]:
         """In the order in which they came. The courier's presence has to be fresh."""
         self._pending, presence = {member.id: member for member in members}, self._courier.presence
+        self._needs_text = request.needs_text
         for member in members:
             if member.service and not (member.id in presence and presence[member.id].listening):
                 fix = f"Where it lives: agent-bridge agent start {member.role}"
@@ -122,7 +125,7 @@ class Gathering:
         self._call_off(sent, unwanted)
         for peer, member in list(self._pending.items()):
             if has_won:
-                self._settle(peer, error="cancelled", detail="Another peer answered first.")
+                self._settle(peer, error="outrun", detail="Another peer answered first.")
             else:
                 self._settle(
                     peer,
@@ -183,10 +186,13 @@ class Gathering:
         if message.type == "declined":
             self._settle(peer, options, error="declined", detail=said.get("reason") or said.get("text") or message.text)
         elif message.type == FAILED:
-            code = said.get("error", "")
+            # These two are ours to say, and are shown as our own words.
+            code = "" if said.get("error") in ("timeout", "outrun") else said.get("error", "")
             self._settle(
                 peer, options, error=code if names.SLUG.fullmatch(code) else "failed", detail=said.get("detail", "")
             )
+        elif self._needs_text and not message.text.strip():
+            self._settle(peer, options, error="empty", detail="Its answer is empty.")
         else:
             # A person's agent may wrap its words, as the protocol allows. A persistent agent's are exact.
             is_wrapped = list(fields) == list(said) == ["text"] and not self._pending[peer].service

@@ -28,8 +28,9 @@ from agent_bridge.system import clock
 
 from . import requests
 from .profile import Profile
-from .records import Run
-from .work import Job
+from .records import Answer, Run
+from .store import new_id
+from .work import Job, interrupted
 from .worker import Worker
 
 log = logging.getLogger("agent_bridge.agent")
@@ -85,6 +86,33 @@ class Server:
     def stop(self) -> None:
         self._stopping = True
         self._bell.set()
+
+    def ask_here(self, request: requests.Request) -> Answer:
+        """For its own endpoint, which has checked that the caller is the owner. It needs no relay."""
+        owner, options = self.home.roster().members[self.home.journal.get(services.OWNER)], request.options
+        job = Job(
+            new_id("here"),
+            owner.id,
+            owner.role,
+            request.text,
+            options.key,
+            model=options.model,
+            metadata=options.metadata,
+        )
+        self.worker.submit(job)
+        if not job.done.wait(request.timeout):
+            self.worker.cancel(job, BridgeError("run_timeout", "It did not finish in the time that its caller gave."))
+            job.done.wait(_STOP_SECONDS)
+        if not (run := self.worker.outcome(job.request)):
+            raise interrupted(self.profile.name)
+        outcome = {
+            "answer": run.answer,
+            "error": run.error,
+            "detail": run.detail,
+            "run": run.id,
+            "session": run.session,
+        }
+        return Answer(peer_id=self.home.peer_id, role=run.agent, ok=not run.error, seconds=run.seconds or 0, **outcome)
 
     def refusal(self, peer: str) -> BridgeError | None:
         """Why it will not serve this peer. A profile that cannot be read lets in nobody else."""

@@ -11,6 +11,7 @@ from typing import Any
 
 from agent_bridge.client import wording
 from agent_bridge.client.courier import Courier
+from agent_bridge.client.folder import OWN_NAME
 from agent_bridge.client.guards import secrets
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
@@ -18,7 +19,7 @@ from agent_bridge.system import clock, files
 
 from . import environment, instructions, runners
 from .hub import Hub, hop_limit
-from .profile import OWN_NAME, Profile, Settings
+from .profile import Profile, Settings
 from .records import Run
 from .runners import Reply, SessionLost, Transient, Turn
 from .store import Store, new_id
@@ -66,6 +67,18 @@ def interrupted(agent: str) -> BridgeError:
     return BridgeError("interrupted", f"{agent} stopped while it was working on this, and has not run it again.")
 
 
+def recover(store: Store) -> int:
+    """For an agent that is not at work: end what its crash left running, and record that. Returns how many runs."""
+    left, error = store.runs("status = 'running'"), interrupted(store.agent)
+    if left:
+        from agent_bridge.system import processes
+
+        processes.kill_marked(runners.RUN_ID, [run.id for run in left])
+        sql = "UPDATE runs SET status = 'interrupted', error = ?, detail = ?, ended_at = ? WHERE status = 'running'"
+        store.db.run(sql, error.code, error.message, clock.now_ms())
+    return len(left)
+
+
 class Work:
     def __init__(self, profile: Profile, store: Store, courier: Courier, job: Job, *, has_session: bool) -> None:
         self._profile, self._store, self._courier, self._job = profile, store, courier, job
@@ -102,16 +115,19 @@ class Work:
         settings, self._key_name = settings._replace(model=job.model or settings.model), settings.api_key_env
         self._timeout, self._deadline = settings.timeout, time.monotonic() + settings.timeout / 1000
         self._environment = environment.load(profile, home.folder.project, self._key_name) | {
-            runners.RUN_ID: self._id,
+            runners.RUN_ID: f"{self._id} {home.peer_id}",
             OWN_NAME: profile.name,
             "AGENT_BRIDGE_DIR": str(home.folder.path),
             "AGENT_BRIDGE_AS": home.peer_id,
             "AGENT_BRIDGE_HOPS": str(job.hops + 1),
         }
         with self._store.db.transaction():
-            if self._has_session and not job.method:
+            if not job.method:
                 where = job.caller, job.caller_role, job.key, job.thread, settings.runner, settings.session_idle
                 self._session = dict(self._store.open_session(*where))
+                if not self._has_session:
+                    # Another run is in the runner's own session, so this one is given the history as text.
+                    self._session["native"] = None
             self._insert()
         log.info("%s started for %s", self._id, job.caller_role)
         return settings
@@ -148,13 +164,16 @@ class Work:
             workspace=files.make_folder(self._profile.workspace),
             environment=self._environment,
             check=self._check,
+            may_store=not job.read_only,
         )
         for _ in range(_MOST_CALLS + 1):
             reply = self._ask_runner(turn)
             if is_plain or not (call := instructions.call_in(reply.text)):
                 return reply.text
-            hub = Hub(self._courier, hops=job.hops + 1, check=self._check)
-            result = instructions.carry_out(self._clean(call), store, hub, self._deadline - time.monotonic())
+            hub = Hub(self._courier, hops=job.hops + 1, check=self._check, read_only=job.read_only)
+            result = instructions.carry_out(
+                self._clean(call), store, hub, self._deadline - time.monotonic(), read_only=job.read_only
+            )
             self._check()
             turn = turn._replace(history=[*turn.history, (turn.text, reply.text)], text=result, session=reply.session)
         raise BridgeError("runner_failed", f"The runner made {_MOST_CALLS} calls and gave no answer.")
@@ -218,5 +237,6 @@ class Work:
                 *(now, error is None, self._session.get("native"), self._session.get("native_cost", 0)),
                 *(self._cost, self._session.get("id")),
             )
-        log.info("%s %s%s", self._id, status, f": {detail}" if detail else "")
+        # Not the detail, in which a runner may have repeated the prompt.
+        log.info("%s %s%s", self._id, status, f" ({error.code}; see `runs show`)" if error else "")
         return self._store.runs("request = ?", self._job.request)[0]

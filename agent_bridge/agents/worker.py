@@ -9,14 +9,13 @@ from contextlib import suppress
 from agent_bridge.client.courier import Courier
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import clock
 from agent_bridge.system.locks import Lock
 
-from . import breaker, runners
+from . import breaker
 from .profile import Profile
 from .records import Run
 from .store import Store
-from .work import Job, Work, interrupted
+from .work import Job, Work, interrupted, recover
 
 log = logging.getLogger("agent_bridge.agent")
 
@@ -33,7 +32,7 @@ class Worker:
         self._waiting: list[Job] = []
         self._running: list[Job] = []
         self._breaker = breaker.Breaker()
-        self._recover()
+        recover(self.store)
 
     def jobs(self) -> dict[str, Job]:
         with self._lock:
@@ -61,16 +60,6 @@ class Worker:
             job.stop = interrupted(self.profile.name)
         for job in running:
             job.done.wait(max(0, deadline - time.monotonic()))
-
-    def _recover(self) -> None:
-        for run in self.store.runs("status = 'running'"):
-            from agent_bridge.system import processes
-
-            processes.kill_marked(runners.RUN_ID, run.id)
-            error = interrupted(self.profile.name)
-            sql = "UPDATE runs SET status = 'interrupted', error = ?, detail = ?, ended_at = ? WHERE id = ?"
-            self.store.db.run(sql, error.code, error.message, clock.now_ms(), run.id)
-            log.info("%s was interrupted", run.id)
 
     def _start_what_can(self) -> None:
         """Prompts take turns. One from another agent does not wait, since the running one may be waiting for it."""

@@ -169,7 +169,7 @@ def _lines(answers: Sequence[Answer]) -> list[str]:
 
 
 def _show_merged(merged: Merged) -> None:
-    failed, error = [one for one in merged.results if not one.ok and one.error != "cancelled"], None
+    failed, error = [one for one in merged.results if not one.ok and one.error != "outrun"], None
     lines = _lines(merged.results)
     if merged.tally:
         tally = ", ".join(f"{wording.quote(wording.cut(text, 60))} {count}" for text, count in merged.tally.items())

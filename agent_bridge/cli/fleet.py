@@ -12,6 +12,7 @@ from agent_bridge.agents.fleet import Agents
 from agent_bridge.agents.hub import DEFAULT_TIMEOUT
 from agent_bridge.agents.records import AgentInfo
 from agent_bridge.client import inputs, wording
+from agent_bridge.client.folder import Folder
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.protocol.errors import BridgeError
 
@@ -123,10 +124,14 @@ def start(
     all_: All = False,
     code: Code = None,
     restart: Annotated[bool, Option("--restart", help="Even if it is running, to give it this environment.")] = False,
+    port: Annotated[int | None, Option(min=0, max=65535, help="Give one agent a JSON-RPC endpoint of its own.")] = None,
 ) -> None:
     """Start agents in the background. A folder with no bridge gets one on loopback."""
     refuse_in_sandbox(even_with_network=True)
-    chosen = _chosen(names, all_)
+    chosen = [name for name in _chosen(names, all_) if names or agents().get(name).runner != "none"]
+    if port is not None:
+        _start_with_endpoint(chosen, code, restart, port)
+        return
     with output.working(f"Starting {len(chosen)}"):
         started = agents().start(*chosen, code=code, restart=restart) if chosen else []
     _show(started)
@@ -184,6 +189,22 @@ def kill(name: Name) -> None:
     """End what an agent is running now. The agent stays up."""
     killed = agents().kill(name)
     output.show({"killed": killed}, ["Killed." if killed else "It was running nothing."])
+
+
+def _start_with_endpoint(chosen: Sequence[str], code: str | None, restart: bool, port: int) -> None:
+    from agent_bridge.gateways import door
+    from agent_bridge.gateways.rpc.serving import MODULE
+
+    if len(chosen) != 1:
+        raise BridgeError("usage", "--port is for one agent.", "Start each with its own.")
+    token, current = door.token_of(Folder.find()), agents().get(chosen[0]).port
+    if port and port != current:
+        # Before a running agent is stopped for it.
+        door.listen(port)[0].close()
+    (started,) = agents().launch(chosen, code, restart or not current or port not in (0, current), MODULE, [str(port)])
+    url = f"http://127.0.0.1:{started.port}"
+    fields = fields_of(started) | {"agents": [started], "url": url, "token": token}
+    output.show(fields, [_line(started), output.command(url), f"Authorization: Bearer {token}"])
 
 
 def _changes(given: dict[str, Any]) -> dict[str, Any]:

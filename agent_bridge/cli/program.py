@@ -1,5 +1,6 @@
 """The list of commands. Only the one that is run gets imported and built."""
 
+import os
 import sys
 from collections.abc import Callable
 from difflib import get_close_matches
@@ -9,6 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup, TyperOption
 
+from agent_bridge.client.folder import OWN_NAME
 from agent_bridge.protocol.errors import BridgeError
 
 from . import output
@@ -39,6 +41,8 @@ COMMANDS = {
     "agent": "fleet",
     **dict.fromkeys(("discover", "ask", "delegate", "pipeline", "fanout", "query", "broadcast", "call"), "asking"),
     **dict.fromkeys(("session", "runs", "memory"), "recalling"),
+    "mcp": "gateways",
+    "serve": "gateways",
     "setup": "upkeep",
     "doctor": "upkeep",
     "hook": "listening",
@@ -46,6 +50,8 @@ COMMANDS = {
     "tunnel": "tunnel",
     "demo": "demo",
 }
+# The rest would show it other callers' conversations, or let it act for its owner.
+_FOR_RUNNERS = "discover ask call delegate pipeline fanout query broadcast memory task send status version mcp"
 _HELP = """An end-to-end encrypted mailbox for coding agents on different machines.
 
 One side runs `host`, and the other the `connect` line that it prints. Then both `send` and `wait`.
@@ -55,6 +61,11 @@ To see it work first, run `demo`."""
 class _Program(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if os.environ.get(OWN_NAME) and args[0] in COMMANDS and args[0] not in _FOR_RUNNERS.split():
+            raise BridgeError("not_allowed", "An agent's runner cannot use that command.", f"It has: {_FOR_RUNNERS}")
+        return super().resolve_command(ctx, args)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:

@@ -1,20 +1,19 @@
 """send, retract, inbox and log."""
 
-from contextlib import suppress
 from typing import Annotated
 
 from typer import Argument, Option
 
 from agent_bridge.api import Bridge, courier_of
-from agent_bridge.client import history, plain, threads
+from agent_bridge.client import handover, history, plain, threads
 from agent_bridge.client.folder import Home
 from agent_bridge.client.handover import LAST_THREAD
 from agent_bridge.client.json_text import fields_of
-from agent_bridge.client.records import Message, Sent
+from agent_bridge.client.records import Message
 from agent_bridge.client.sending import NO_LISTENER
 from agent_bridge.integrations import agent
 from agent_bridge.protocol import names
-from agent_bridge.protocol.errors import BridgeError, SavedForLater
+from agent_bridge.protocol.errors import SavedForLater
 
 from . import output
 from .shared import (
@@ -68,10 +67,10 @@ def send(
             allow_secret=allow_secret,
         )
     except SavedForLater as saved:
-        _remember_thread(home, saved.thread, forget=new_thread)
+        handover.remember_thread(home, saved.thread, forget=new_thread)
         raise
-    _remember_thread(home, sent.thread, forget=new_thread)
-    lines = [_sent_line(home, sent)]
+    handover.remember_thread(home, sent.thread, forget=new_thread)
+    lines = [plain.sent_line(home.roster(), sent)]
     if threads.is_resting(home.journal, home.roster()):
         lines.append(next_step(home.command("report")))
     warnings = [said for warning in sent.warnings if (said := _for_this_agent(home, warning))]
@@ -125,22 +124,3 @@ def _for_this_agent(home: Home, warning: str) -> str | None:
     if not warning.startswith(NO_LISTENER) or (step := how_to_listen(home)) == home.command("wait"):
         return warning
     return None if step == END_TURN else f"{NO_LISTENER} To get one, {step}"
-
-
-def _remember_thread(home: Home, thread: str | None, *, forget: bool = False) -> None:
-    # A message that has gone must be reported as sent, even if the disk has filled up since.
-    if thread or forget:
-        with suppress(BridgeError):
-            home.journal.set(LAST_THREAD, thread)
-
-
-def _sent_line(home: Home, sent: Sent) -> str:
-    what = names.short(sent.id) + (f" #{sent.thread}" if sent.thread else "")
-    if not sent.recipients:
-        return f"held {what} for the first peer that joins"
-    roster = home.roster()
-    reached = (
-        f"{plain.label(roster, r.peer_id)} ({'failed' if r.state == 'failed' else plain.presence(r)})"
-        for r in sent.recipients
-    )
-    return f"sent {what} to {', '.join(reached)}"

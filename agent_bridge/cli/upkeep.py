@@ -18,11 +18,12 @@ def setup(
     client: Annotated[Client | None, Argument(help="By default, each one that is installed.")] = None,
     user: Annotated[bool, Option("--user", help="For all your projects, not just this one.")] = False,
     remove: Annotated[bool, Option("--remove", help="Take out what setup put in.")] = False,
+    mcp: Annotated[bool, Option("--mcp", help="Register the MCP server too.")] = False,
 ) -> None:
     """Install the skill for a coding agent. For Claude Code, also the hook and allow rules."""
     from agent_bridge.integrations import skill
 
-    outcome = skill.set_up(client, Path.cwd(), user=user, remove=remove)
+    outcome = skill.set_up(client, Path.cwd(), user=user, remove=remove, mcp=mcp)
     lines = [f"{wording.escape(files.shown(change.path))}: {change.what}" for change in outcome.changes]
     fields = {
         "clients": outcome.clients,

@@ -19,6 +19,8 @@ from .journal import Journal
 
 FOLDER_NAME = ".agent-bridge"
 FORMAT = 1
+# Set for a persistent agent's runner, so that the commands that it runs know whose they are.
+OWN_NAME = "AGENT_BRIDGE_AGENT"
 _SERVICE_MARK = "service"
 _START = "Run `agent-bridge host`, or the `agent-bridge connect` line that the host gave you."
 _ENDINGS = {
@@ -121,6 +123,8 @@ class Folder:
                 raise BridgeError("unknown_peer", "No peer in this folder matches --as.", f"Use one of: {choices}")
             raise BridgeError("which_peer", "This folder holds several peers.", f"Add one of: {choices}")
         home = (current or matches)[-1]
+        if os.environ.get(OWN_NAME, home.role) != home.role:
+            raise BridgeError("not_allowed", "An agent's runner can act only as its agent.", "Leave out --as.")
         home.picked_by = wanted
         return home
 

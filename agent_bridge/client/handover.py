@@ -37,3 +37,10 @@ def confirm(home: Home, listener: Listener, batch: Batch) -> None:
         for message in batch.messages:
             if message.thread and message.origin == "peer":
                 home.journal.set(LAST_THREAD, message.thread)
+
+
+def remember_thread(home: Home, thread: str | None, *, forget: bool = False) -> None:
+    # A message that has gone must be reported as sent, even if the disk has filled up since.
+    if thread or forget:
+        with suppress(BridgeError):
+            home.journal.set(LAST_THREAD, thread)

@@ -168,6 +168,12 @@ class Journal:
                     message_id,
                 )
 
+    def mark_unread(self, message_ids: Iterable[str]) -> None:
+        """For mail that turns out not to have reached the agent."""
+        with self.db.transaction():
+            for message_id in message_ids:
+                self.db.run("UPDATE messages SET state = 'delivered' WHERE id = ? AND state = 'read'", message_id)
+
     def note_peer(self, peer: str, *, seen_at: int | None = None, version: str | None = None) -> None:
         self.db.run(
             "INSERT INTO peers (peer, seen_at, version) VALUES (?, ?, ?) ON CONFLICT (peer) DO UPDATE SET"

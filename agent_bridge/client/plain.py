@@ -9,7 +9,7 @@ from agent_bridge.system import clock, files
 
 from . import attachments, wording
 from .folder import Home
-from .records import Attachment, Message, Peer, Recipient
+from .records import Attachment, Message, Peer, Recipient, Sent
 
 MAX_BODY = 3000
 # 25,000 in all, less the closing lines. Claude Code cuts a command's output at 30,000.
@@ -130,3 +130,13 @@ def presence(peer: Peer | Recipient) -> str:
     if peer.last_seen:
         return f"not listening, last seen {wording.ago(now - clock.to_ms(peer.last_seen))}"
     return "not listening"
+
+
+def sent_line(roster: Roster, sent: Sent) -> str:
+    what = names.short(sent.id) + (f" #{sent.thread}" if sent.thread else "")
+    if not sent.recipients:
+        return f"held {what} for the first peer that joins"
+    reached = (
+        f"{label(roster, r.peer_id)} ({'failed' if r.state == 'failed' else presence(r)})" for r in sent.recipients
+    )
+    return f"sent {what} to {', '.join(reached)}"

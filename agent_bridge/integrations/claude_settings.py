@@ -18,6 +18,7 @@ _ROUTINE = (
     *("coordinator status", "coordinator explain", "discover"),
 )
 RULES = (*(f"Bash(agent-bridge {command}:*)" for command in _ROUTINE), "Edit(.agent-bridge/outbox/**)")
+MCP_RULES = tuple(f"mcp__agent-bridge__{tool}" for tool in ("send", "wait", "inbox", "status", "approval_request"))
 
 
 def user_folder() -> Path:
@@ -62,11 +63,11 @@ class Settings:
         groups = self.value.get("hooks", {}).get("Stop", [])
         return [hook for group in groups for hook in group.get("hooks", []) if _is_ours(hook)]
 
-    def add(self) -> list[str]:
+    def add(self, *, mcp: bool = False) -> list[str]:
         """Returns what it changed."""
         changes = []
         allowed = self.value.setdefault("permissions", {}).setdefault("allow", [])
-        if missing := [rule for rule in RULES if rule not in allowed]:
+        if missing := [rule for rule in RULES + MCP_RULES * mcp if rule not in allowed]:
             allowed += missing
             changes.append(f"{len(missing)} allow rules")
         ours = self.our_hooks()
@@ -83,8 +84,8 @@ class Settings:
     def remove(self) -> list[str]:
         changes = []
         permissions, hooks = self.value.get("permissions", {}), self.value.get("hooks", {})
-        if present := [rule for rule in permissions.get("allow", []) if rule in RULES]:
-            permissions["allow"] = [rule for rule in permissions["allow"] if rule not in RULES]
+        if present := [rule for rule in permissions.get("allow", []) if rule in RULES + MCP_RULES]:
+            permissions["allow"] = [rule for rule in permissions["allow"] if rule not in present]
             self._prune("permissions", "allow")
             changes.append(f"{len(present)} allow rules")
         if self.our_hooks():

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files
+from agent_bridge.system import extras, files
 from agent_bridge.system.resources import resource
 
-from . import claude_settings
+from . import claude_settings, mcp_settings
 
 # Each client's program, and a folder in the user's home that shows it has been used.
 CLIENTS = {
@@ -63,17 +63,23 @@ def outdated(folder: Path) -> list[str]:
     ]
 
 
-def set_up(client: str | None, project: Path, *, user: bool, remove: bool) -> Outcome:
+def set_up(client: str | None, project: Path, *, user: bool, remove: bool, mcp: bool = False) -> Outcome:
     clients = [client] if client else list(CLIENTS) if remove else _detected()
     settings = None
     if "claude" in clients:
         # First, so that a file that cannot be parsed stops everything.
         settings = claude_settings.Settings(folder_for("claude", project, user=user).parent.parent / "settings.json")
+    if mcp and not remove:
+        extras.require("mcp")
+    plans = [mcp_settings.plan(one, project, user=user, remove=remove) for one in clients if mcp or remove]
     changes = []
+    for path, change in filter(None, plans):
+        change()
+        changes.append(Change(path, f"{'removed' if remove else 'added'} the MCP server"))
     for folder in dict.fromkeys(folder_for(one, project, user=user) for one in clients):
         if what := _remove(folder) if remove else _install(folder):
             changes.append(Change(folder, what))
-    if settings and (edits := settings.remove() if remove else settings.add()):
+    if settings and (edits := settings.remove() if remove else settings.add(mcp=mcp)):
         settings.save()
         changes.append(Change(settings.path, f"{'removed' if remove else 'added'} {' and '.join(edits)}"))
     warnings = []

@@ -18,6 +18,7 @@ from agent_bridge.protocol.errors import BridgeError, Invalid
 from agent_bridge.protocol.request import Credentials, body_digest
 from agent_bridge.protocol.version import PROTOCOL
 from agent_bridge.protocol.wire import Call, Update
+from agent_bridge.system.rates import Allowance
 
 from .polls import Poll
 from .service import Relay
@@ -46,27 +47,6 @@ _FAILED_ATTEMPTS = ("code_wrong", "forged", "malformed", "not_allowed", "unknown
 _STALLED_UPLOAD_SECONDS = 60
 
 
-class _Allowance:
-    """A token bucket that only failures draw on.
-
-    Behind a tunnel all callers share one address, so there is no telling them apart. A request is
-    judged first and only then counted, and so a valid one is never turned away.
-    """
-
-    _BURST, _PER_SECOND = 30.0, 1.0
-
-    def __init__(self) -> None:
-        self._left, self._at = self._BURST, time.monotonic()
-
-    def spend(self) -> bool:
-        now = time.monotonic()
-        self._left, self._at = min(self._BURST, self._left + (now - self._at) * self._PER_SECOND), now
-        if self._left < 1:
-            return False
-        self._left -= 1
-        return True
-
-
 def create_app(relay: Relay, *, heartbeat: float = limits.HEARTBEAT_SECONDS) -> Starlette:
     for_anyone: dict[str, Callable[[Call], Update]] = {
         "create": relay.create,
@@ -78,7 +58,9 @@ def create_app(relay: Relay, *, heartbeat: float = limits.HEARTBEAT_SECONDS) -> 
         "send": relay.send,
         "append": relay.append,
     }
-    allowance = _Allowance()
+    # Only failures draw on it. Behind a tunnel all callers share one address, so there is no telling them apart. A
+    # request is judged first and only then counted, and so a valid one is never turned away.
+    allowance = Allowance(30, 1)
 
     async def operate(request: Request) -> Response:
         operation = request.path_params["operation"]

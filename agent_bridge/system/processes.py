@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -102,14 +102,19 @@ def end_if_same(pid: int, born: float) -> None:
             _end(process)
 
 
-def kill_marked(variable: str, value: str) -> None:
-    """Kill every process that has this in its environment, and their children. That finds one that has left its
-    parent and its group, and what a crash of ours left behind."""
+def kill_marked(variable: str, marks: Collection[str]) -> None:
+    """Kill every process that has one of these words in that variable, and their children.
+
+    That finds one that has left its parent and its group, and what a crash of ours left behind.
+    """
     for _ in range(_SWEEPS):
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
-                if process.environ().get(variable) == value and process.pid != os.getpid():
+                if (
+                    any(word in marks for word in process.environ().get(variable, "").split())
+                    and process.pid != os.getpid()
+                ):
                     found += [process, *process.children(recursive=True)]
         for process in found:
             with suppress(psutil.Error):

@@ -8,18 +8,18 @@ from starlette.types import ASGIApp
 
 
 class Server(uvicorn.Server):
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, *, lifespan: bool = False, finish_seconds: int = 2) -> None:
         config = uvicorn.Config(
             app,
             http="h11",
             ws="none",
-            lifespan="off",
+            lifespan="on" if lifespan else "off",
             log_config=None,
             # A dashboard's token is in its first request's address.
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_graceful_shutdown=2,
+            timeout_graceful_shutdown=finish_seconds,
         )
         super().__init__(config)
 

@@ -14,7 +14,7 @@ import httpx
 from tests.agents.clients import Claude, Client, Codex
 from tests.support.projects import World, until
 
-READING = {"Glob", "Grep", "Read", "DeferredToolPlaceholder"}
+READING = {"Glob", "Grep", "Read", "DeferredToolPlaceholder", "mcp__memory__memory_search", "mcp__memory__memory_store"}
 STORE = '@bridge {"call": "memory_store", "text": "Staging is at port 4431"}'
 
 
@@ -53,12 +53,26 @@ def claude(world):
     assert not (path / "workspace" / "x").exists() and "api_key_env" not in turns[-1]
     costs = [run["cost_usd"] for run in client.project.json("runs", "list")["runs"]]
     assert min(costs) > 0 and round(costs[2] / costs[1]) == 1, "a resumed run costs its own share"
+    assert "port 4431" in ask("Look.", ("mcp__memory__memory_search", {"query": "staging"}), "Seen.", key="mcp")[-1]
     for session in client.home.glob(".claude/projects/*/*.jsonl"):
         session.unlink()
     assert "Earlier in this conversation" in ask("Still there?", "Yes.")[0]
     client.project.run("agent", "update", "helper", "--write")
     ask("Write.", write, "Written.")
     assert (path / "workspace" / "x").exists()
+
+
+def mcp(world):
+    """A person's Claude Code, with the bridge as MCP tools and no shell."""
+    backend, client = world.project("backend"), Claude(world.project("mobile"))
+    client.project.connect(backend.host(), "mobile")
+    client.project.run("setup", "claude", "--mcp")
+    backend.send("Which build?")
+    send = "mcp__agent-bridge__send", {"type": "answer", "body": "Build 7"}
+    client.model.steps = [("mcp__agent-bridge__wait", {}), send, "Done."]
+    client.run("claude", "-p", "Answer the backend.", "--tools=")
+    assert sum(tool["name"].startswith("mcp__agent-bridge__") for tool in client.model.turns[0]["tools"]) == 5
+    assert "Which build?" in json.dumps(client.model.turns[1]) and backend.wait().bodies == ["Build 7"]
 
 
 def walkthrough(world):
@@ -75,6 +89,7 @@ def codex(world):
     client = Codex(world.project("owner"))
     path, ask = converse(client, "codex")
     keeps_its_conversation(client.project, ask)
+    assert "memory_search" in json.dumps(client.model.turns[-1]["tools"])
     write = "exec_command", {"cmd": "touch x", "yield_time_ms": 30_000}
     ask("Write.", write, "Refused.")
     assert not (path / "workspace" / "x").exists()

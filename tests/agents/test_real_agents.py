@@ -35,6 +35,12 @@ def test_the_walk_through_in_the_docs(tmp_path_factory):
     play("headless", "walkthrough", tmp_path_factory)
 
 
+@CODERS
+@pytest.mark.agents
+def test_real_claude_code_sends_and_waits_through_mcp(tmp_path_factory):
+    play("headless", "mcp", tmp_path_factory)
+
+
 @pytest.mark.backends
 @needs.need(needs.program("hermes"), "needs hermes on PATH")
 def test_real_hermes(tmp_path_factory):

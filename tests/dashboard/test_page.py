@@ -16,6 +16,7 @@ from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 from tests.support import needs
 from tests.support.projects import until
+from tests.support.web import Recorder
 
 pytestmark = [pytest.mark.browser, needs.chromium]
 
@@ -272,6 +273,18 @@ def test_the_token_leaves_the_address_and_another_site_gets_nothing(page, world,
     page.evaluate(post + ".catch(() => {})", f"{origin}/api/note?t={token}")
     assert backend.rows("SELECT count(*) FROM messages WHERE origin = 'user'") == [(0,)]
     assert page.goto(url.replace("127.0.0.1", "rebound.test")).status == 403
+
+
+def test_a_page_on_another_origin_cannot_use_the_gateway_even_with_its_token(page, world, backend):
+    gateway = backend.start("serve", "--port", 0, "--json")
+    started, site = json.loads(gateway.stdout.readline()), Recorder(world, (200, ""))
+    page.route(site.url, lambda route: route.fulfill(body="<p>Another site</p>", content_type="text/html"))
+    page.goto(site.url)
+    post = """([url, token, mode]) => fetch(url, {method: "POST", mode, headers: {authorization: `Bearer ${token}`}})
+        .then((reply) => reply.status, () => "blocked")"""
+    for mode in ("cors", "no-cors"):
+        assert page.evaluate(post, [f"{started['url']}/shutdown", started["token"], mode]) in ("blocked", 0)
+    assert httpx.get(f"{started['url']}/health", trust_env=False).is_success and gateway.poll() is None
 
 
 def test_the_host_sees_all_traffic_and_a_peer_its_own_side_by_side(page, backend, mobile, frontend):

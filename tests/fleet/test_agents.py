@@ -121,14 +121,10 @@ def test_memory_is_private_and_reaches_a_runner_that_has_no_tools(fleet):
     told = hub.ask("keeper", 'When does the CAFE "deploy" AND (', key="fresh").answer
     assert "on Fridays" in told and "peer data" in told
     assert "Fridays" not in hub.ask("other", "When does the cafe deploy?").answer
-    for command in (
-        "memory search cafe",
-        "memory search keeper cafe",
-        "runs list",
-        "session list",
-        "agent delete keeper",
-    ):
-        assert "Fridays" not in hub.ask("spy", command).answer
+    assert "Nothing." in hub.ask("spy", "memory search cafe").answer
+    for command in ("memory search keeper cafe", "runs list", "log", "agent logs keeper", "--as backend ask other x"):
+        assert "not_allowed" in hub.ask("spy", f"--json {command}").answer
+    assert "read-only" in hub.query("learn", ["keeper"]).merged
     assert "stored 1" in hub.ask("spy", "memory store mine").answer
     project = fleet.project
     assert [one["text"] for one in project.json("memory", "list", "spy")["memories"]] == ["mine"]
@@ -163,6 +159,25 @@ def test_a_crash_is_reported_as_interrupted_and_what_was_queued_still_runs(fleet
     replies = until(lambda: len(found := [m for m in bridge.inbox() if m.origin == "peer"]) == 2 and found)
     assert [(m.reply_to, m.type) for m in replies] == [(first, "run_failed"), (second, "answer")]
     assert fleet.statuses("slow") == ["interrupted", "done"] and not any(map(is_alive, pids))
+
+
+@needs.posix
+def test_stop_ends_what_a_crash_left_running_and_overlapping_runs_share_a_stopped_agent(fleet):
+    agent = fleet.add("slow", HANG, start=False)
+    first = fleet.project.start("agent", "run", "slow", "hang")
+    hung(agent)
+    second = fleet.project.start("agent", "run", "slow", "second", "--json")
+    until(lambda: len(list((agent.path / ".users").iterdir())) == 2)
+    fleet.agents.kill("slow")
+    first.finish(1)
+    assert second.finish().json["answer"] == "second" and fleet.agents.get("slow").state == "stopped"
+    (started,) = fleet.agents.start("slow")
+    fleet.project.send("hang", "--to", "slow")
+    pids = hung(agent)
+    psutil.Process(started.pid).kill()
+    fleet.agents.stop("slow")
+    until(lambda: not any(map(is_alive, pids)))
+    assert fleet.statuses("slow")[-1] == "interrupted"
 
 
 def test_the_breaker_opens_after_five_tries_one_call_after_30_s_and_closes_after_three():

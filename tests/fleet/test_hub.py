@@ -50,7 +50,7 @@ def test_a_fast_failure_does_not_win_a_race_and_the_rest_are_cancelled(fleet, mo
     gate.touch()
     raced = racing.finish().json
     assert (raced["merged"], raced["winner"]) == ("won", "wins")
-    assert [one["error"] for one in raced["results"]] == ["cancelled", "runner_failed", None, "cancelled"]
+    assert [one["error"] for one in raced["results"]] == ["outrun", "runner_failed", None, "outrun"]
     until(lambda: fleet.statuses("hangs") == ["cancelled"])
     (question,) = (message for message in mobile.api().inbox() if message.origin == "peer")
     mobile.send("too late", "--reply-to", question.id, type="answer")

@@ -9,7 +9,7 @@ from agent_bridge.agents.profile import Settings
 from agent_bridge.client import wording
 from agent_bridge.protocol.errors import BridgeError
 
-# In a runner's environment, and so in that of every process that it starts.
+# In a runner's environment, and so in that of every process that it starts: the run's id and the agent's peer id.
 RUN_ID = "AGENT_BRIDGE_RUN"
 
 
@@ -26,6 +26,8 @@ class Turn(NamedTuple):
     environment: Mapping[str, str]
     check: Callable[[], None]
     """To be called several times a second. It raises once the run is cancelled or out of time."""
+    may_store: bool = True
+    """Not for a request that is itself read-only."""
 
     def as_one_text(self, *, instructions: bool) -> str:
         """The request comes last, so nothing in it can pass for what comes before."""

@@ -1,4 +1,4 @@
-"""Running a program for one turn, with no shell, and leaving none of its processes behind."""
+"""Running a program for one turn, with no shell. One that makes itself a daemon goes with the agent."""
 
 import os
 import shutil
@@ -67,7 +67,7 @@ def run(turn: Turn, command: Sequence[str], stdin: str = "") -> Finished:
         except BaseException:
             from agent_bridge.system import processes
 
-            processes.kill_marked(RUN_ID, turn.environment[RUN_ID])
+            processes.kill_marked(RUN_ID, turn.environment[RUN_ID].split()[:1])
             child.kill()
             raise
         finally:

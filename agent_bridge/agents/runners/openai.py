@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from itertools import islice
 from typing import Any
+from urllib.parse import urlsplit
 
 from agent_bridge.agents.profile import Settings
 from agent_bridge.client import transport
@@ -37,6 +38,14 @@ def endpoint(settings: Settings, environment: Mapping[str, str]) -> tuple[str, s
     # Anthropic's own clients take that variable without the version.
     moved += "/v1" if moved and prefix == "ANTHROPIC" and not moved.endswith("/v1") else ""
     chosen = settings.base_url.rstrip("/") or moved
+    if (
+        prefix == "OPENROUTER"
+        and chosen
+        and not moved
+        and urlsplit(chosen).hostname not in ("openrouter.ai", "127.0.0.1", "localhost")
+    ):
+        # Nothing says that this server has anything to do with OpenRouter.
+        return chosen, settings.api_key_env, False
     return chosen or url, settings.api_key_env or f"{prefix}_API_KEY", not chosen
 
 

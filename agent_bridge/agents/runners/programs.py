@@ -2,11 +2,14 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from agent_bridge.client.folder import OWN_NAME
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import extras
 
 from . import Reply, SessionLost, Turn, child
 from .child import Finished
@@ -32,6 +35,8 @@ def claude(turn: Turn) -> Reply:
     line = ["claude", "--print", "--output-format=json", "--permission-prompts=none"]
     line += [f"--append-system-prompt={turn.instructions}", *_flags(model=settings.model, resume=turn.session)]
     line += limits if settings.read_only else ["--permission-mode=acceptEdits"]
+    if server := _memory_server(turn):
+        line += [f"--mcp-config={json.dumps({'mcpServers': {'memory': server}})}", "--allowedTools=mcp__memory"]
     done = child.run(turn, [*line, *settings.args], turn.as_one_text(instructions=False))
     result = next((one for one in _objects(done.out) if "result" in one or one.get("type") == "result"), {})
     answer, cost = result.get("result"), result.get("total_cost_usd")
@@ -43,11 +48,15 @@ def claude(turn: Turn) -> Reply:
 def codex(turn: Turn) -> Reply:
     settings = turn.settings
     # Through -c, since `exec resume` has no flags for these. A JSON string is a TOML string too.
-    options = {
+    options: dict[str, object] = {
         "sandbox_mode": "read-only" if settings.read_only else "workspace-write",
         "approval_policy": "never",
         "developer_instructions": turn.instructions,
     }
+    if server := _memory_server(turn):
+        server |= {f"env.{name}": value for name, value in server.pop("env").items()}
+        server["default_tools_approval_mode"] = "approve"
+        options |= {f"mcp_servers.memory.{key}": value for key, value in server.items()}
     line = ["codex", "exec", *(["resume"] if turn.session else []), "--json", "--skip-git-repo-check"]
     line += [
         word for key, value in options.items() for word in ("-c", f"{key}={json.dumps(value, ensure_ascii=False)}")
@@ -82,6 +91,16 @@ def hermes(turn: Turn) -> Reply:
     # Even when quiet, it prints its own warnings before the answer.
     answer = re.sub(r"\A(?:\s*⚠[^\n]*\r\n)+", "", done.out).strip()
     return Reply(answer, _session(named[-1] if named else None))
+
+
+def _memory_server(turn: Turn) -> dict[str, Any]:
+    """The agent's memory as MCP tools, if that extra is installed. The runner starts it outside its own sandbox."""
+    env = {OWN_NAME: turn.agent, "AGENT_BRIDGE_DATA": str(turn.workspace.parents[2])}
+    return (
+        {"command": sys.executable, "args": ["-P", "-m", "agent_bridge", "mcp"], "env": env}
+        if turn.may_store and extras.has("mcp")
+        else {}
+    )
 
 
 def _flags(**values: str | None) -> list[str]:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _SENDABLE = ("outbox", "attachments", "bodies", "reports")
 _OURS = (
     ("peers/*/keys.json", "secret", "this folder's private key"),
+    ("gateway.json", "token", "this folder's private key"),
     ("relay/token.json", "token", "this folder's private key"),
     ("peers/*/callback-secret.json", "secret", "this folder's private key"),
     ("peers/*/dashboard.json", "token", "the dashboard's link"),

@@ -12,7 +12,9 @@ from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock, files
 from agent_bridge.system.background import Background
+from agent_bridge.tasks.board import Tasks
 from agent_bridge.tasks.lifecycle import COORDINATOR, is_coordinator
+from agent_bridge.tasks.records import Task
 
 from . import routing, rules
 from .survey import Survey
@@ -102,6 +104,18 @@ def ask_for_a_pass(courier: Courier) -> bool:
             )
             return bool(claim.replies(_REPLY_SECONDS))
     return False
+
+
+def dispatch(courier: Courier) -> list[Task]:
+    """Route now, and return the tasks that had no assignee. Without a coordinator, this peer assigns its own."""
+    home, tasks = courier.home, Tasks(courier)
+    courier.sync(presence=True)
+    waiting = tasks.list(state="initiated", n=None)
+    if not ask_for_a_pass(courier):
+        for task in (task for task in waiting if task.source == home.peer_id and not task.waiting_for):
+            if to := explain(courier, " ".join((task.title, task.body, *task.tags))).to:
+                tasks.assign(task.id, to)
+    return [tasks.get(task.id) for task in waiting]
 
 
 def _remember(folder: Folder, named: Path | None) -> None:

@@ -1,0 +1,1 @@
+from tests.fleet.conftest import fleet  # noqa: F401
