@@ -64,12 +64,16 @@ class Bridge:
         domain: str | None = None,
         port: int | None = None,
         private: bool = False,
+        relay: str | None = None,
     ) -> Self:
-        """Start the relay in the background, and create the bridge or take up the folder's own again."""
+        """Start the relay in the background, and create the bridge or take up the folder's own again.
+
+        With `relay`, the bridge is on that team's relay instead, whose token is in AGENT_BRIDGE_RELAY_TOKEN.
+        """
         from agent_bridge.client.pairing import Applicant
         from agent_bridge.hosting import host
 
-        network = host.Network(lan, ngrok, local, domain, port)
+        network = host.Network(lan, ngrok, local, domain, port, relay)
         hosting = host.host(Folder.find(folder), Applicant(role, name), network, private=private)
         setup = Setup(
             role_inferred=hosting.role_inferred,

@@ -1,9 +1,11 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_bridge import Bridge
+from tests.support.postgres import Postgres
 from tests.support.projects import World, free_port
 from tests.support.proxy import Proxy
 
@@ -27,6 +29,12 @@ def world(tmp_path, monkeypatch):
     monkeypatch.setenv("AGENT_BRIDGE_DATA", world.env["AGENT_BRIDGE_DATA"])
     yield world
     world.close()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with closing(Postgres()) as cluster:
+        yield cluster
 
 
 @pytest.fixture

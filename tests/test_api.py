@@ -16,7 +16,7 @@ Listener ListenerRunning Listing Memory Merged Message Peer PeerHealth Piped Rec
 Setup Status Task TaskEvent Tasks TimedOut Unreachable __version__"""
 METHODS = {
     "open": "folder peer",
-    "host": "role folder name lan ngrok local domain port private",
+    "host": "role folder name lan ngrok local domain port private relay",
     "connect": "address code role folder name",
     "invite": "self role observer",
     "kick": "self peer",

@@ -24,7 +24,7 @@ def serve(profile: Profile, home: Home, extra: Extra | None = None, methods: "Me
         profile.process.update(pid=0)
         server = Server(profile, home, methods)
         with server.online(), extra(server) if extra else nullcontext({}) as more:
-            profile.process.ready(**{"port": None, "breaker": "closed"} | more)
+            profile.process.ready(**{"port": None, "breaker": "closed", "embedded": methods is not None} | more)
             server.serve()
 
 

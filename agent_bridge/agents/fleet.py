@@ -20,7 +20,7 @@ from .archive import Archive
 from .hub import DEFAULT_TIMEOUT, Hub, failure
 from .profile import Profile
 from .records import AgentInfo, Answer
-from .requests import Options, Request
+from .requests import CALL, Options, Request
 from .runners import RUN_ID
 from .store import Store
 from .work import recover
@@ -112,7 +112,11 @@ class Agents(Archive):
         with closing(self.owner_online()) as courier:
             for profile in chosen:
                 try:
-                    if profile.settings().runner == "none" and not profile.process.pid():
+                    is_running = bool(profile.process.pid())
+                    is_embedded = (
+                        profile.process.read().get("embedded") if is_running else profile.settings().runner == "none"
+                    )
+                    if is_embedded and (restart or not is_running):
                         fix = "Run the program that calls its `serve`."
                         raise BridgeError("no_runner", f"{profile.name} lives in a Python program.", fix)
                     homes[profile.name] = self.admit(profile, courier, code)
@@ -125,9 +129,13 @@ class Agents(Archive):
                     if keep and profile.process.read().get("temporary"):
                         profile.process.update(temporary=False)
                     if restart or not profile.process.pid():
+                        # A restart keeps the agent's endpoint.
+                        before = profile.process.pid() and not extra and profile.process.read().get("launch")
+                        chosen_module, *more = before or [module, *extra]
                         profile.process.stop(_GRACE_SECONDS)
-                        arguments = [profile.name, str(self._folder.path), homes[profile.name].peer_id, *extra]
-                        profile.process.start(module, arguments)
+                        profile.process.update(launch=[chosen_module, *more])
+                        place = [profile.name, str(self._folder.path), homes[profile.name].peer_id]
+                        profile.process.start(chosen_module, [*place, *more])
             except BridgeError as error:
                 failures.append(error)
 
@@ -180,8 +188,13 @@ class Agents(Archive):
             raise BridgeError(
                 "not_replayable", "That request was declined, so it was not kept.", "Allow its caller instead."
             )
-        options = Options(key=f"replay of {old.id} at {os.urandom(4).hex()}", replay_of=old.id)
-        return self._ask(old.agent, Request(old.prompt, timeout, options=options))
+        kind = Store(profiles.find(old.agent)).db.value("SELECT kind FROM runs WHERE id = ?", old.id)
+        options = Options(
+            key=f"replay of {old.id} at {os.urandom(4).hex()}", read_only=kind == "read_only", replay_of=old.id
+        )
+        return self._ask(
+            old.agent, Request(old.prompt, timeout, CALL if kind == "call" else "question", options=options)
+        )
 
     def owner_online(self) -> Courier:
         """For this package's own use. The owner's courier, after making a loopback bridge if the folder has none."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agent_bridge.client import addressing, overview, plain, sending, tuning, wording
 from agent_bridge.client.claims import Claim
 from agent_bridge.client.courier import Courier
+from agent_bridge.client.guards import secrets
 from agent_bridge.protocol import body, limits, names
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import BridgeError, Invalid, TimedOut
@@ -56,7 +57,10 @@ def failure(answer: Answer) -> BridgeError:
 
 
 class Hub:
-    """A peer is named by its role or id. `on_answer`, if it is set, is called as each answer or failure comes in."""
+    """A peer is named by its role or id. `on_answer`, if it is set, is called as each answer or failure comes in.
+
+    `check` is called as it waits, and may raise to take the request back.
+    """
 
     def __init__(
         self,
@@ -66,7 +70,7 @@ class Hub:
         *,
         read_only: bool = False,
     ) -> None:
-        self._courier, self._home, self._check = courier, courier.home, check
+        self._courier, self._home, self.check = courier, courier.home, check
         self._hops = tuning.hops() if hops is None else hops
         self._options = Options(read_only=read_only, hops=self._hops)
         self.on_answer: Callable[[Answer], None] = lambda _: None
@@ -236,7 +240,7 @@ class Hub:
         return merging.chosen(verdict.answer or "", good) if verdict.ok else None, verdict
 
     def _gather(self, members: Sequence[Member], request: Request) -> list[Answer]:
-        return Gathering(self._courier, self._check, self.on_answer).run(members, request)
+        return Gathering(self._courier, self.check, self.on_answer).run(members, request)
 
     def request(
         self, prompt: str, timeout: float, thread: str | None = None, key: str | None = None, **more: Any
@@ -249,7 +253,14 @@ class Hub:
         if len(key or "") > KEY_CHARACTERS or len(json.dumps(more.get("metadata"))) > _METADATA_CHARACTERS:
             cause = f"A key has at most {KEY_CHARACTERS} characters, and metadata {_METADATA_CHARACTERS:,}."
             raise BridgeError("usage", cause, "Shorten it.")
-        body.check(json.dumps([key, more], ensure_ascii=False))
+        for text in (prompt, json.dumps([key, more], ensure_ascii=False)):
+            body.check(text)
+            # Here, since not every request goes through `send`, and options never do.
+            try:
+                secrets.screen(self._home, text, "", (), redact=False, approval=None)
+            except BridgeError as error:
+                error.fix = "Leave it out."
+                raise
         options = self._options._replace(key=key or "", **more)
         return Request(prompt, timeout, thread=thread and names.slug(thread, "thread"), options=options)
 

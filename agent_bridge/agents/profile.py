@@ -68,13 +68,7 @@ class Settings(NamedTuple):
 
 
 def root() -> Path:
-    if named := os.environ.get("AGENT_BRIDGE_DATA"):
-        # An agent's process starts in another folder, and has to find the same one.
-        os.environ["AGENT_BRIDGE_DATA"] = str(path := Path(named).expanduser().absolute())
-        return path / "agents"
-    from platformdirs import user_data_path
-
-    return user_data_path("agent-bridge", appauthor=False) / "agents"
+    return files.data_folder() / "agents"
 
 
 def everyone() -> list["Profile"]:

@@ -23,6 +23,7 @@ MIGRATIONS = (
         caller TEXT NOT NULL, caller_role TEXT NOT NULL, session TEXT, prompt TEXT NOT NULL,
         status TEXT NOT NULL, answer TEXT, error TEXT, detail TEXT,
         started_at INTEGER NOT NULL, ended_at INTEGER, cost REAL, replay_of TEXT, metadata TEXT,
+        kind TEXT NOT NULL,  -- prompt, read_only or call, which a replay keeps to
         kill INTEGER NOT NULL DEFAULT 0
     );
     CREATE INDEX runs_running ON runs (status) WHERE status = 'running';

@@ -143,6 +143,7 @@ class Work:
             session=self._session.get("id"),
             # A stranger's words are not worth the disk.
             prompt=wording.cut(job.prompt, 200) if job.refusal and job.refusal.code == "declined" else job.prompt,
+            kind="call" if job.method else "read_only" if job.read_only else "prompt",
             status="running",
             started_at=clock.now_ms(),
             replay_of=job.replay_of,

@@ -9,6 +9,7 @@ from agent_bridge.api import Bridge, courier_of
 from agent_bridge.client import inputs, overview, plain, threads
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.client.records import Invitation
+from agent_bridge.client.schema import TEAM_RELAY
 from agent_bridge.integrations import agent
 from agent_bridge.protocol import names
 from agent_bridge.protocol.address import parse_address
@@ -31,10 +32,15 @@ def host(
     port: Annotated[int | None, Option(help="By default the last one, 7878, or any that is free.")] = None,
     name: Name = None,
     private: Annotated[bool, Option("--private", help="Get no copies of the others' messages.")] = False,
+    relay: Annotated[
+        str | None, Option(metavar="URL", help="Use a team's relay. It needs AGENT_BRIDGE_RELAY_TOKEN.")
+    ] = None,
 ) -> None:
     """Start a bridge, or bring this folder's back up, and print a connect line."""
-    refuse_in_sandbox(even_with_network=True)
-    bridge = Bridge.host(role, name=name, lan=lan, ngrok=ngrok, local=local, domain=domain, port=port, private=private)
+    refuse_in_sandbox(even_with_network=relay is None)
+    bridge = Bridge.host(
+        role, name=name, lan=lan, ngrok=ngrok, local=local, domain=domain, port=port, private=private, relay=relay
+    )
     agent.adopt(home_of(bridge))
     threads.end_rest(home_of(bridge).journal)
     invitation, setup = bridge.invite(), bridge.setup
@@ -129,7 +135,7 @@ def close(
     lines = [{"closed": "The bridge is closed.", "left": "Left the bridge."}.get(departure.ended, "Already kicked.")]
     if waiting := ", ".join(peer.role for peer in departure.waiting):
         lines.append(f"Mail still to be fetched by: {waiting}.")
-        if home_of(bridge).is_host:
+        if home_of(bridge).is_host and not home_of(bridge).journal.get(TEAM_RELAY):
             lines.append("The relay is stopped." if force else "The relay stays up until then, 15 min at most.")
     output.show(fields_of(departure), [" ".join(lines)], departure.warnings)
 

@@ -43,6 +43,7 @@ COMMANDS = {
     **dict.fromkeys(("session", "runs", "memory"), "recalling"),
     "mcp": "gateways",
     "serve": "gateways",
+    "relay": "operating",
     "setup": "upkeep",
     "doctor": "upkeep",
     "hook": "listening",

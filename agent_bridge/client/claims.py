@@ -40,7 +40,9 @@ def _folder(home: Home) -> Path:
 class Claim:
     """Holds for as long as its lock does, so a claimant that dies gives its replies back to the listener."""
 
-    def __init__(self, courier: Courier) -> None:
+    def __init__(self, courier: Courier, check: Callable[[], None] = lambda: None) -> None:
+        """`check` is called about twice a second as it waits, and may raise to give up."""
+        self._check = check
         self._courier, self._home = courier, courier.home
         self.token = os.urandom(16).hex()
         self._lock = locks.Lock(files.make_folder(_folder(self._home)) / f"{self.token}.lock")
@@ -71,6 +73,7 @@ class Claim:
                 return found
             seen = revision
             if time.monotonic() >= self._next_check:
+                self._check()
                 self._stand_in_for_the_listener()
                 self._next_check = time.monotonic() + _LISTENER_CHECK_SECONDS
             if time.monotonic() >= deadline:

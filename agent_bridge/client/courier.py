@@ -20,6 +20,7 @@ from . import ring_link
 from .folder import Home
 from .intake import Intake
 from .outbox import Outbox, Pending
+from .schema import TEAM_RELAY
 from .transport import Hangup, Refused, Transport
 
 T = TypeVar("T")
@@ -309,6 +310,8 @@ class Courier:
         return Unreachable("relay_refuses", text, self._how_to_reconnect())
 
     def _how_to_reconnect(self) -> str:
+        if self.journal.get(TEAM_RELAY):
+            return "Ask its operator. If it has moved or lost this bridge: agent-bridge host --relay URL"
         if self.home.is_host:
             return "Start it again: agent-bridge host"
         resume = self.home.command("resume ADDRESS")

@@ -6,7 +6,7 @@ import time
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from agent_bridge.protocol import entries, names
+from agent_bridge.protocol import entries, names, request
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.errors import BridgeError, Invalid, Unreachable
@@ -51,10 +51,10 @@ def found(folder: Folder, address: Address, role: str, name: str | None, *, obse
     return home
 
 
-def register(courier: Courier, proof: bytes) -> None:
+def register(home: Home, transport: Transport, token: str) -> None:
     """Safe to repeat, and so also the way to put a bridge back on a relay that has lost it."""
-    call = Call(entries=tuple(courier.journal.entries(0, 1)), proof=proof)
-    courier.transport().call("create", call.encode(), {}, SYNC_SECONDS)
+    proof = request.creation_proof(token, home.roster().bridge_id)
+    transport.call("create", Call(entries=tuple(home.journal.entries(0, 1)), proof=proof).encode(), {}, SYNC_SECONDS)
 
 
 def connect(folder: Folder, address: Address, code: Code, applicant: Applicant) -> tuple[Courier, bool]:

@@ -91,3 +91,5 @@ MIGRATIONS = (
 UNREAD = "direction = 'in' AND state = 'delivered' AND NOT hidden"
 # The claim of a request that another peer's answer has settled. Later replies to it are history, not mail.
 SETTLED = "settled"
+# The setting of a host whose bridge is on a team's relay, and not on one of its own.
+TEAM_RELAY = "team_relay"

@@ -33,7 +33,9 @@ _REFUSALS = {
     "unknown_bridge": "does not hold this bridge",
     "unknown_peer": "does not know this peer; if it was restored from a backup, it will once the host is back",
     "rate_limited": "is turning away failed attempts, and this was one",
-    "storage": "cannot write to its disk",
+    "storage": "cannot use its storage",
+    "quota": "says that this bridge, or the relay itself, is at a limit that its operator set",
+    "busy": "has too many requests from this bridge waiting",
     "clock": "keeps refusing this machine's time",
 }
 

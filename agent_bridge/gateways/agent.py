@@ -78,7 +78,7 @@ def _call(function: Callable[..., Any], params: Any) -> Any:
         json.dumps(result, allow_nan=False)
     except BridgeError:
         raise
-    except Exception as error:
+    except BaseException as error:
         # Its message may hold anything, so that stays in this program's log.
         log.exception("a method failed")
         raise BridgeError("method_failed", f"The method raised {type(error).__name__}.") from error

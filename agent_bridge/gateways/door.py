@@ -22,7 +22,7 @@ from agent_bridge.system.rates import Allowance
 REFUSED = -32000
 # The largest prompt, with room for escapes.
 REQUEST_BYTES = 2 * limits.MIB
-_FINISH_SECONDS = 30
+_FINISH_SECONDS = 2
 
 
 def token_of(folder: Folder) -> str:
@@ -94,18 +94,16 @@ def listen(port: int, *, everywhere: bool = False) -> tuple[socket.socket, str]:
 
 
 @contextmanager
-def running(
-    app: ASGIApp, listener: socket.socket, *, lifespan: bool = False, finish_seconds: int = _FINISH_SECONDS
-) -> Iterator[None]:
-    """In a thread. On the way out, requests that are under way get time to finish."""
-    server = serving.Server(app, lifespan=lifespan, finish_seconds=finish_seconds)
+def running(app: ASGIApp, listener: socket.socket, *, lifespan: bool = False) -> Iterator[None]:
+    """In a thread."""
+    server = serving.Server(app, lifespan=lifespan, finish_seconds=_FINISH_SECONDS)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
         yield
     finally:
         server.should_exit = True
-        thread.join(finish_seconds + 1)
+        thread.join(_FINISH_SECONDS + 1)
 
 
 def until_stopped(stopped: threading.Event, meanwhile: Callable[[], None] = lambda: None) -> None:

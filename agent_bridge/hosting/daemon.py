@@ -13,7 +13,7 @@ from pathlib import Path
 from agent_bridge.client import tuning
 from agent_bridge.protocol.address import DEFAULT_PORT
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.relay.app import create_app
+from agent_bridge.relay.app import App
 from agent_bridge.relay.service import Relay
 from agent_bridge.relay.sqlite_store import SqliteStore
 from agent_bridge.system import logs, network, processes, serving
@@ -26,7 +26,6 @@ log = logging.getLogger("agent_bridge.hosting")
 
 _TICK_SECONDS = 0.1
 _NEED_CHECK_SECONDS = 0.5
-_PRUNE_SECONDS = 3600
 
 
 class Daemon:
@@ -34,7 +33,7 @@ class Daemon:
         self._control = control
         self._store = SqliteStore(control.database)
         self._relay = Relay(self._store, control.token())
-        self._app = create_app(self._relay, heartbeat=tuning.heartbeat_seconds())
+        self._app = App(self._relay, self._store, tuning.heartbeat_seconds())
         self._serving: tuple[serving.Server, asyncio.Task[None]] | None = None
         self._tunnel: Tunnel | None = None
         self._published = control.actual()
@@ -45,7 +44,7 @@ class Daemon:
     async def run(self) -> None:
         # A relay that was killed leaves its ngrok behind, and that one would hold on to the address.
         processes.end_if_same(self._published.tunnel_pid, self._published.tunnel_born)
-        next_need_check = next_prune = 0.0
+        next_need_check, upkeep = 0.0, asyncio.create_task(self._app.keep_up())
         try:
             while not self.stopping and self._control.wanted_file.exists():
                 wanted = self._control.wanted()
@@ -56,10 +55,6 @@ class Daemon:
                 self._publish()
                 if self._serving is None or self._serving[1].done():
                     break
-                if time.monotonic() >= next_prune:
-                    next_prune = time.monotonic() + _PRUNE_SECONDS
-                    with suppress(BridgeError):
-                        self._relay.prune()
                 if time.monotonic() >= next_need_check:
                     next_need_check = time.monotonic() + _NEED_CHECK_SECONDS
                     if not self._relay.is_needed() and self.setup_lock.acquire():
@@ -68,6 +63,7 @@ class Daemon:
         finally:
             await self._stop_server()
             await self._stop_tunnel()
+            upkeep.cancel()
             self._store.close()
             log.info("stopped")
 
@@ -116,7 +112,7 @@ class Daemon:
             server.should_exit = True
             # Again and again, since a listener whose poll ends opens the next at once.
             while not task.done():
-                self._relay.polls.end_all()
+                self._app.polls.end_all()
                 await asyncio.wait([task], timeout=_TICK_SECONDS)
 
     async def _stop_tunnel(self) -> None:

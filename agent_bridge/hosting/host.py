@@ -1,5 +1,7 @@
 """What `host`, `code` and `close` do on the machine that runs the relay."""
 
+import os
+import shutil
 from contextlib import closing, suppress
 from typing import NamedTuple
 
@@ -8,8 +10,8 @@ from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Folder, Home
 from agent_bridge.client.pairing import Applicant
 from agent_bridge.client.records import Departure, Invitation
+from agent_bridge.client.schema import TEAM_RELAY
 from agent_bridge.client.transport import Transport
-from agent_bridge.protocol import request
 from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.errors import BridgeError, Invalid, Unreachable
 from agent_bridge.system import clock, network
@@ -28,11 +30,13 @@ class Network(NamedTuple):
     local: bool = False
     domain: str | None = None
     port: int | None = None
+    relay: str | None = None
+    """A team's relay, in place of all of those."""
 
 
 class Hosting(NamedTuple):
     courier: Courier
-    relay_pid: int
+    relay_pid: int | None
     moved: bool
     """Peers that had joined may need `resume`."""
     role_inferred: bool
@@ -45,6 +49,11 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
     _check(flags)
     # Before anything is created, so that a refusal leaves nothing behind.
     inferred = None if applicant.role or _current_host(folder) else roles.infer(folder.project)
+    current = _current_host(folder)
+    if flags.relay is not None or (current and current.journal.get(TEAM_RELAY) and flags == Network()):
+        return _on_team_relay(
+            folder, applicant._replace(role=applicant.role or inferred), flags.relay, private, inferred is not None
+        )
     folder.create()
     with supervisor.setting_up(control):
         home = _current_host(folder)
@@ -58,10 +67,41 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
         else:
             warnings += _unchangeable(home, applicant, private)
         membership.move(home, loopback)
+        home.journal.set(TEAM_RELAY, None)
         courier = Courier(home)
-        pairing.register(courier, request.creation_proof(control.token(), home.roster().bridge_id))
+        pairing.register(home, courier.transport(), control.token())
     courier.sync()
     return Hosting(courier, actual.pid, moved, inferred is not None, warnings)
+
+
+def _on_team_relay(folder: Folder, applicant: Applicant, url: str | None, private: bool, inferred: bool) -> Hosting:
+    """Nothing runs on this machine. A bridge that was elsewhere moves, and its peers mend it as after a restore."""
+    known, token = _current_host(folder), os.environ.get("AGENT_BRIDGE_RELAY_TOKEN", "").strip()
+    address = known.address if known and url is None else parse_address(url or "")
+    moved = known is not None and (known.address != address or not known.journal.get(TEAM_RELAY))
+    ask = "Ask the relay's operator for its token, and set AGENT_BRIDGE_RELAY_TOKEN to it."
+    if not token and (moved or not known):
+        raise BridgeError("no_token", "Creating a bridge on a team's relay needs its token.", ask)
+    home = known or pairing.found(folder, address, str(applicant.role), applicant.name, observer=not private)
+    try:
+        if token:
+            with closing(Transport(address, lambda: "Check the address, and that the relay is running.")) as transport:
+                pairing.register(home, transport, token)
+    except BridgeError as error:
+        if not known:
+            shutil.rmtree(home.path)
+        if error.code in ("not_allowed", "rate_limited"):
+            raise BridgeError("wrong_token", f"The relay at {address} did not accept the token.", ask) from None
+        raise
+    was_own = known and not known.journal.get(TEAM_RELAY)
+    membership.move(home, address)
+    home.journal.set(TEAM_RELAY, 1)
+    if was_own:
+        with supervisor.setting_up(control := Control(folder.path)):
+            supervisor.stop(control)
+            _close_in_storage(control, home, forget=True)
+    (courier := Courier(home)).sync()
+    return Hosting(courier, None, moved, inferred, _unchangeable(home, applicant, private) if known else [])
 
 
 def addresses(control: Control) -> list[Address]:
@@ -76,6 +116,8 @@ def addresses(control: Control) -> list[Address]:
 
 def advertised(home: Home) -> tuple[list[Address], list[str]]:
     """The host's addresses, and a warning if its tunnel is down."""
+    if home.journal.get(TEAM_RELAY):
+        return [home.address], []
     control = Control(home.folder.path)
     found = addresses(control)
     error = control.actual().tunnel_error if found else None
@@ -92,7 +134,7 @@ def invite(courier: Courier, role: str | None, *, observer: bool) -> Invitation:
         code=code.display,
         connect=f"agent-bridge connect {found[0].argument} --code {code.display}"
         + (f" --role {named_role}" if named_role else ""),
-        local_only=found[0] == courier.home.address,
+        local_only=found[0].host in (network.LOOPBACK, "localhost", "::1"),
         expires_at=clock.to_datetime(expires_at),
         warnings=tuple(warnings),
     )
@@ -101,6 +143,8 @@ def invite(courier: Courier, role: str | None, *, observer: bool) -> Invitation:
 def close(courier: Courier, *, force: bool) -> Departure:
     """The relay stops by itself once it is no longer needed."""
     home = courier.home
+    if home.journal.get(TEAM_RELAY):
+        return services.hear_of_close(home, membership.leave(courier, force=force))
     control = Control(home.folder.path)
     with supervisor.setting_up(control):
         if not (force or home.ended or control.is_running()):
@@ -108,7 +152,7 @@ def close(courier: Courier, *, force: bool) -> Departure:
             wanted = control.wanted()._replace(stop=False, port=None)
             actual = supervisor.ensure(control, wanted)
             membership.move(home, Address("http", network.LOOPBACK, actual.port))
-            pairing.register(courier, request.creation_proof(control.token(), home.roster().bridge_id))
+            pairing.register(home, courier.transport(), control.token())
         departure = services.hear_of_close(home, membership.leave(courier, force=force))
         if force and _current_host(home.folder) is None:
             supervisor.stop(control)
@@ -119,13 +163,16 @@ def close(courier: Courier, *, force: bool) -> Departure:
         return departure
 
 
-def _close_in_storage(control: Control, home: Home) -> None:
+def _close_in_storage(control: Control, home: Home, *, forget: bool = False) -> None:
     from agent_bridge.protocol import entries
     from agent_bridge.relay.service import Relay
     from agent_bridge.relay.sqlite_store import SqliteStore
 
     if control.database.exists() and not control.is_running():
         with suppress(BridgeError), closing(SqliteStore(control.database)) as store:
+            if forget:
+                with store.transaction(home.roster().bridge_id):
+                    store.purge(home.roster().bridge_id)
             Relay(store, control.token()).write_entry(
                 home.roster().bridge_id, lambda roster: entries.write(roster, home.identity, "closed", clock.now_ms())
             )
@@ -136,6 +183,10 @@ def _current_host(folder: Folder) -> Home | None:
 
 
 def _check(flags: Network) -> None:
+    if flags.relay is not None and flags._replace(relay=None) != Network():
+        raise BridgeError(
+            "usage", "With --relay, nothing is served from this machine.", "Drop the other network flags."
+        )
     if flags.local and (flags.lan or flags.ngrok or flags.domain):
         raise BridgeError("usage", "--local means loopback only.", "Drop it, or drop --lan, --ngrok and --domain.")
     if flags.port is not None and not 0 <= flags.port < 65536:

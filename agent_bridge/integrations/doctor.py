@@ -14,7 +14,7 @@ from agent_bridge.client.courier import GLANCE_SECONDS, Courier
 from agent_bridge.client.folder import Folder, Home
 from agent_bridge.client.guards import loops
 from agent_bridge.client.records import Peer
-from agent_bridge.client.schema import UNREAD
+from agent_bridge.client.schema import TEAM_RELAY, UNREAD
 from agent_bridge.hosting import ngrok
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol import limits
@@ -125,6 +125,8 @@ def _peers(courier: Courier, others: tuple[Peer, ...]) -> Check:
 def _tunnel(home: Home) -> tuple[Check, Address | None]:
     if not home.is_host:
         return Check("tunnel", "ok", "the host's affair; its relay answers"), None
+    if home.journal.get(TEAM_RELAY):
+        return Check("tunnel", "ok", "not needed with a team's relay"), None
     control = Control(home.folder.path)
     actual = control.actual()
     if not control.wanted().ngrok:

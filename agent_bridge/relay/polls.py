@@ -1,9 +1,11 @@
-"""The polls that are open in this process: who is listening, and whom to wake."""
+"""The polls that are open in this process, and whom to wake. Only the event loop touches them."""
 
 import asyncio
-from collections.abc import Iterable
 
-from agent_bridge.protocol.wire import Update
+from agent_bridge.protocol.request import Credentials
+from agent_bridge.protocol.wire import Call, Update
+
+from .store import News
 
 # A listener, a dashboard and a few callers who await replies. Past this the oldest is ended.
 _MOST_PER_PEER = 8
@@ -12,23 +14,33 @@ _MOST_PER_PEER = 8
 class Poll:
     """One open stream, and how far it has got."""
 
-    def __init__(self, bridge: str, peer: str, *, listening: bool, roster: int, watching: bool = False) -> None:
-        self.bridge, self.peer, self.listening, self.watching = bridge, peer, listening, watching
-        self.presence_changed = False
-        self.roster = roster
-        self.mail = 0
-        self.news = 0
-        self.more = False
+    __slots__ = (
+        "bell",
+        "bridge",
+        "id",
+        "listening",
+        "mail",
+        "more",
+        "news",
+        "over",
+        "peer",
+        "presence_changed",
+        "roster",
+        "watching",
+    )
+
+    def __init__(self, who: Credentials, call: Call) -> None:
+        self.bridge, self.peer, self.id = who.bridge, who.peer, who.nonce
+        self.listening, self.watching = call.listening and not call.watch, call.watch
+        self.roster, self.mail, self.news = call.roster, 0, 0
+        self.more = self.over = self.presence_changed = False
         self.bell = asyncio.Event()
-        self.over = False
 
     def passed(self, update: Update, news: int | None) -> None:
         self.roster = min(self.roster + len(update.entries), update.length)
         self.mail = update.mail[-1].seq if update.mail else self.mail
         self.news = news or self.news
         self.more = update.more
-        if update.more:
-            self.bell.set()
 
     def end(self) -> None:
         self.over = True
@@ -37,46 +49,43 @@ class Poll:
 
 class Polls:
     def __init__(self) -> None:
-        self._open: dict[tuple[str, str], list[Poll]] = {}
+        self._open: dict[str, dict[str, list[Poll]]] = {}
         self._watchers: dict[str, set[Poll]] = {}
 
     def add(self, poll: Poll) -> None:
-        key = poll.bridge, poll.peer
-        others = self._open.get(key, [])
+        others = self._open.get(poll.bridge, {}).get(poll.peer, [])
         # A peer has one listener, so an older listening poll is a dead connection that nobody has noticed.
-        ended = [p for p in others if p.listening and poll.listening] or others[: 1 - _MOST_PER_PEER]
-        for old in ended:
+        for old in [p for p in others if p.listening and poll.listening] or others[: 1 - _MOST_PER_PEER]:
             self.remove(old)
-        self._open.setdefault(key, []).append(poll)
+        self._open.setdefault(poll.bridge, {}).setdefault(poll.peer, []).append(poll)
         if poll.watching:
             self._watchers.setdefault(poll.bridge, set()).add(poll)
-        elif poll.listening:
-            self.tell_watchers(poll.bridge)
+        # For what was committed since its first update was made.
+        poll.presence_changed = poll.watching
+        poll.bell.set()
 
     def remove(self, poll: Poll) -> None:
         poll.end()
-        key = poll.bridge, poll.peer
-        if remaining := [p for p in self._open.pop(key, []) if p is not poll]:
-            self._open[key] = remaining
+        peers = self._open.get(poll.bridge, {})
+        if remaining := [p for p in peers.pop(poll.peer, []) if p is not poll]:
+            peers[poll.peer] = remaining
+        if not peers:
+            self._open.pop(poll.bridge, None)
         if poll.watching and (watchers := self._watchers.pop(poll.bridge, set()) - {poll}):
             self._watchers[poll.bridge] = watchers
-        if poll.listening:
-            self.tell_watchers(poll.bridge)
 
-    def tell_watchers(self, bridge: str) -> None:
-        for poll in self._watchers.get(bridge, ()):
+    def bridges(self) -> list[str]:
+        return list(self._open)
+
+    def ring(self, news: News) -> None:
+        peers = self._open.get(news.bridge, {})
+        for peer in peers if news.peers is None else news.peers:
+            for poll in peers.get(peer, ()):
+                poll.bell.set()
+        for poll in self._watchers.get(news.bridge, ()) if news.presence else ():
             poll.presence_changed = True
             poll.bell.set()
 
-    def is_listening(self, bridge: str, peer: str) -> bool:
-        return any(poll.listening for poll in self._open.get((bridge, peer), ()))
-
-    def ring(self, bridge: str, peers: Iterable[str]) -> None:
-        for peer in peers:
-            for poll in self._open.get((bridge, peer), ()):
-                poll.bell.set()
-
     def end_all(self) -> None:
-        for polls in self._open.values():
-            for poll in polls:
-                poll.end()
+        for poll in (poll for peers in self._open.values() for polls in peers.values() for poll in polls):
+            poll.end()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.envelope import Header
+from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.wire import Ack, Item, Receipt, advances
 
 from .store import COPIES, Delivery, Store, Usage
@@ -16,10 +17,14 @@ _NOTHING = Usage(0, 0)
 
 
 class Quota(NamedTuple):
-    """For one peer's mail, and again for its copies as an observer."""
+    """The first two are for one peer's mail, and again for its copies as an observer. The rest are for a bridge."""
 
     messages: int = limits.QUEUE_MESSAGES
     size: int = limits.QUEUE_BYTES
+    bridge_size: int = 4 * limits.QUEUE_BYTES
+    records: int = 2_000_000
+    entries: int = 10_000
+    bridges: int = 100_000
 
     def admits(self, used: Usage, size: int, share: int = 1) -> bool:
         return used.messages < self.messages // share and used.size + size <= self.size // share
@@ -30,6 +35,10 @@ class Quota(NamedTuple):
         return max(100 * n * max(u.messages * self.size, u.size * self.messages) for u, n in shares) // (
             self.messages * self.size
         )
+
+
+def over_quota() -> Invalid:
+    return Invalid("quota", "This bridge, or the relay, is at a limit that its operator set.")
 
 
 def mail_usage(store: Store, bridge: str, peer: str) -> dict[str, Usage]:
@@ -51,23 +60,26 @@ class Queues:
         return self._store.next_seq(self._bridge, self._now_us)
 
     def accept(self, header: Header, envelope: bytes, wraps: Mapping[str, bytes]) -> int:
-        size = len(envelope)
+        size, held = len(envelope), self._store.holding(self._bridge)
+        if held.records >= self._quota.records:
+            raise over_quota()
+        fits = held.size + size <= self._quota.bridge_size
         deliveries = {
             peer: Delivery(wraps[peer], header.sender)
             for peer in header.to
-            if self._has_room(peer, header.sender, size)
+            if fits and self._has_room(peer, header.sender, size)
         }
-        for observer in header.observers:
+        for observer in header.observers if fits else ():
             self._make_room(observer, size)
             deliveries[observer] = Delivery(wraps[observer], COPIES)
         item = Item(header.id, self.next_seq(), envelope)
         self._store.add_message(self._bridge, header.sender, item, deliveries, self.now)
         for peer in header.to:
             if peer in deliveries:
-                self._store.set_receipt(self._bridge, Receipt(header.id, peer, "relayed"), None)
+                self._store.set_receipt(self._bridge, Receipt(header.id, peer, "relayed"), header.sender, None)
             else:
                 failure = Receipt(header.id, peer, "failed", "queue_full")
-                self._store.set_receipt(self._bridge, failure, self.next_seq())
+                self._store.set_receipt(self._bridge, failure, header.sender, self.next_seq())
         self.to_wake.update(deliveries, [header.sender])
         return item.seq
 
@@ -90,7 +102,7 @@ class Queues:
         known = self._store.receipt(self._bridge, receipt.id, receipt.peer)
         if known is None or not advances(known[0].state, receipt.state):
             return False
-        self._store.set_receipt(self._bridge, receipt, self.next_seq())
+        self._store.set_receipt(self._bridge, receipt, known[1], self.next_seq())
         self.to_wake.add(known[1])
         return True
 

@@ -1,6 +1,6 @@
-"""What the relay does, apart from HTTP. Each operation is one transaction: commit, then wake."""
+"""What the relay does, apart from HTTP. Each operation is one transaction, whose news goes out on its commit."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from agent_bridge.protocol import envelope, limits, request
@@ -11,9 +11,9 @@ from agent_bridge.protocol.roster import Entry, Roster, code_refusal
 from agent_bridge.protocol.wire import Call, Presence, Update
 from agent_bridge.system import clock
 
-from .polls import Poll, Polls
-from .queues import Queues, Quota, mail_usage
-from .store import Store
+from .polls import Poll
+from .queues import Queues, Quota, mail_usage, over_quota
+from .store import News, Store
 
 # A request that changes nothing else is worth a synced write only this often.
 _SEEN_STEP_MS = 10_000
@@ -24,8 +24,8 @@ class Relay:
         self, store: Store, token: str, *, quota: Quota | None = None, now_us: Callable[[], int] = clock.now_us
     ) -> None:
         self._store, self._token, self._quota, self._now_us = store, token, quota or Quota(), now_us
-        self._rosters: dict[str, Roster] = {}
-        self.polls = Polls()
+        self._rosters: dict[str, tuple[Roster, int]] = {}
+        """Each with the seq of its last entry, by which it is known to be what the storage holds."""
 
     def now(self) -> int:
         return self._now_us() // 1000
@@ -38,14 +38,16 @@ class Relay:
             raise Invalid("not_allowed", "This relay takes only its operator's bridges.")
         with self._transaction(roster.bridge_id) as (known, queues):
             if not known:
+                if len(self._store.bridges()) >= self._quota.bridges:
+                    raise over_quota()
                 self._add_entries(known, queues, call.entries)
             return self._roster_page(roster, 0)
 
     def lookup(self, call: Call) -> Update:
         bridge, locator = self._invited_to(call)
-        roster = self._roster(bridge)
-        roster.invites[locator].check(self.now())
-        return self._roster_page(roster, call.roster)
+        with self._transaction(bridge) as (roster, _):
+            roster.invites[locator].check(self.now())
+            return self._roster_page(roster, call.roster)
 
     def join(self, call: Call) -> Update:
         bridge, locator = self._invited_to(call)
@@ -63,32 +65,34 @@ class Relay:
 
     # Operations for peers.
 
+    def knows(self, who: Credentials) -> bool:
+        """Whether `authenticate` can do without the storage. A peer's keys never change."""
+        return who.bridge in self._rosters and who.peer in self._rosters[who.bridge][0].members
+
     def authenticate(self, operation: str, who: Credentials) -> None:
-        roster = self._roster(who.bridge)
-        if not roster:
-            raise Invalid("unknown_bridge", "This relay does not hold that bridge.")
-        if who.peer not in roster.members:
-            raise Invalid("unknown_peer", "That peer is not in this relay's roster.")
+        cached = self._rosters.get(who.bridge)
+        roster = cached[0] if cached and who.peer in cached[0].members else self._roster(who.bridge, who.peer)
         who.verify(operation, roster.members[who.peer].keys.sign)
         if abs(who.time - self.now()) > limits.CLOCK_SKEW_MS:
             raise Invalid("clock", "The request's time is more than 5 minutes from the relay's.")
 
-    def sync(self, who: Credentials, call: Call) -> Update:
-        with self._transaction(who.bridge) as (roster, queues):
+    def sync(self, who: Credentials, call: Call, room: int | None = None) -> Update:
+        """`room`, here and for polls, is how many bytes of mail the reply may have. None is a full page."""
+        with self._transaction(who.bridge, who.peer) as (roster, queues):
             self._take_reports(roster, queues, who, call)
-            return self._update(roster, who.peer, call)
+            return self._update(roster, who.peer, call, room=room)
 
     def append(self, who: Credentials, call: Call) -> Update:
-        with self._transaction(who.bridge) as (roster, queues):
+        with self._transaction(who.bridge, who.peer) as (roster, queues):
             self._take_reports(roster, queues, who, call)
             if roster.ending(who.peer) is None:
                 roster = self._add_entries(roster, queues, call.entries)
-            return self._update(roster, who.peer, call)
+            return self._update(roster, who.peer, call, room=0)
 
     def send(self, who: Credentials, call: Call) -> Update:
         if call.envelope is None:
             raise malformed("`send` takes an envelope")
-        with self._transaction(who.bridge) as (roster, queues):
+        with self._transaction(who.bridge, who.peer) as (roster, queues):
             self._take_reports(roster, queues, who, call)
             update = self._update(roster, who.peer, call._replace(fetch=False))
             if update.forgotten or envelope.head_of(call.envelope) not in roster.numbers:
@@ -114,31 +118,33 @@ class Relay:
                 presence=() if roster.ending(who.peer) else self._presence(who.bridge, header.to),
             )
 
-    def open_poll(self, who: Credentials, call: Call) -> tuple[Poll, Update]:
-        listening = call.listening and not call.watch
-        poll = Poll(who.bridge, who.peer, listening=listening, roster=call.roster, watching=call.watch)
-        with self._transaction(who.bridge) as (roster, queues):
+    def open_poll(self, who: Credentials, call: Call, room: int | None = None) -> tuple[Poll, Update]:
+        poll = Poll(who, call)
+        with self._transaction(who.bridge, who.peer) as (roster, queues):
             # A replayed poll would make a peer look as if it were listening.
             if not self._store.use_nonce(who.bridge, who.nonce, queues.now):
                 raise Invalid("replayed", "That poll has been made before.")
             # The nonce is a write anyway. A listener that dies at once has to leave a trace, for the coordinator.
             self._take_reports(roster, queues, who, call, seen_step=-1)
             wanted = call._replace(fetch=not call.watch, presence=call.presence or call.watch)
-            first = self._update(roster, who.peer, wanted, poll)
-        self.polls.add(poll)
-        return poll, first
+            first = self._update(roster, who.peer, wanted, poll, room)
+            if poll.listening:
+                self._store.set_listener(who.bridge, who.peer, poll.id)
+            return poll, first
 
-    def advance_poll(self, poll: Poll) -> Update | None:
-        """What has happened since the poll's last update, if anything."""
-        promised, poll.presence_changed = poll.more or poll.presence_changed, False
-        wanted = Call(roster=poll.roster, fetch=not poll.watching, presence=poll.watching)
-        update = self._update(self._roster(poll.bridge), poll.peer, wanted, poll)
+    def advance_poll(self, poll: Poll, room: int | None = None, *, promised: bool = False) -> Update | None:
+        """What has happened since the poll's last update, if anything has or an update is `promised`."""
+        with self._transaction(poll.bridge, poll.peer) as (roster, _):
+            if len(roster) < poll.roster:
+                raise Invalid("unknown_bridge", "The storage has been restored, so the peer has to ask afresh.")
+            wanted = Call(roster=poll.roster, fetch=not poll.watching, presence=poll.watching)
+            update = self._update(roster, poll.peer, wanted, poll, room)
         return update if update.entries or update.mail or update.receipts or promised else None
 
     def close_poll(self, poll: Poll) -> None:
-        self.polls.remove(poll)
-        with self._store.transaction(poll.bridge):
-            activity = self._store.activity(poll.bridge, poll.peer)
+        self._store.clear_listener(poll.bridge, poll.peer, poll.id)
+        with self._transaction(poll.bridge, poll.peer) as (_, queues):
+            activity, queues.presence_changed = self._store.activity(poll.bridge, poll.peer), poll.listening
             if self.now() - (activity.seen_at or 0) > _SEEN_STEP_MS:
                 self._store.set_activity(poll.bridge, poll.peer, activity._replace(seen_at=self.now()))
 
@@ -150,18 +156,22 @@ class Relay:
             if roster:
                 self._add_entries(roster, queues, [write(roster)])
 
-    def prune(self) -> None:
-        now = self.now()
-        # A request can be dated ahead by the whole allowance, and then stays good for as long again.
-        self._store.prune(now - limits.RECEIPT_LIFE_MS, now - 2 * limits.CLOCK_SKEW_MS)
-        held = self._store.bridges()
-        self._rosters = {bridge: roster for bridge, roster in self._rosters.items() if bridge in held}
+    def prune(self, bridge: str) -> bool:
+        """A little at a time. Returns whether there is more to do."""
+        now, store = self.now(), self._store
+        with store.transaction(bridge):
+            if now - (store.holding(bridge).closed_at or now) > limits.RECEIPT_LIFE_MS:
+                store.purge(bridge)
+                self._rosters.pop(bridge, None)
+                return False
+            # A request can be dated ahead by the whole allowance, and then stays good for as long again.
+            return store.prune(bridge, now - limits.RECEIPT_LIFE_MS, now - 2 * limits.CLOCK_SKEW_MS)
 
     def is_needed(self) -> bool:
         """Whether any bridge is open, or was just closed and has a peer that is yet to fetch everything."""
         return any(
-            closed_at is None or (self.now() - closed_at < limits.DRAIN_MS and not self._is_drained(bridge))
-            for bridge, closed_at in self._store.bridges().items()
+            held.closed_at is None or (self.now() - held.closed_at < limits.DRAIN_MS and not self._is_drained(bridge))
+            for bridge, held in self._store.bridges().items()
         )
 
     def _is_drained(self, bridge: str) -> bool:
@@ -171,22 +181,33 @@ class Relay:
             for member in roster.present
         )
 
-    def _roster(self, bridge: str) -> Roster:
-        """Only committed entries may reach the cache, so a transaction calls this before it writes."""
-        known = self._rosters.get(bridge) or Roster()
-        roster = known.replay(raw for _, raw in self._store.entries(bridge, len(known)))
-        if roster:
-            self._rosters[bridge] = roster
+    def _roster(self, bridge: str, peer: str | None = None) -> Roster:
+        """Another process may have added to it, and a restore or a failed commit taken from it."""
+        roster, seq = self._rosters.get(bridge) or (Roster(), 0)
+        if self._store.last_entry(bridge) != (len(roster) - 1, seq):
+            stored = self._store.entries(bridge, max(0, len(roster) - 1))
+            if roster and [one for one, _ in stored[:1]] == [seq]:
+                roster = roster.replay(raw for _, raw in stored[1:])
+            else:
+                stored = self._store.entries(bridge, 0)
+                roster = Roster().replay(raw for _, raw in stored)
+            if stored:
+                self._rosters[bridge] = roster, stored[-1][0]
+            else:
+                self._rosters.pop(bridge, None)
+        if peer and not roster:
+            raise Invalid("unknown_bridge", "This relay does not hold that bridge.")
+        if peer and peer not in roster.members:
+            raise Invalid("unknown_peer", "That peer is not in this relay's roster.")
         return roster
 
     @contextmanager
-    def _transaction(self, bridge: str) -> Iterator[tuple[Roster, Queues]]:
+    def _transaction(self, bridge: str, peer: str | None = None) -> Iterator[tuple[Roster, Queues]]:
         with self._store.transaction(bridge):
             queues = Queues(self._store, bridge, self._quota, self._now_us())
-            yield self._roster(bridge), queues
-        self.polls.ring(bridge, queues.to_wake)
-        if queues.presence_changed:
-            self.polls.tell_watchers(bridge)
+            yield self._roster(bridge, peer), queues
+            if queues.to_wake or queues.presence_changed:
+                self._store.announce(News(bridge, queues.to_wake, queues.presence_changed))
 
     def _invited_to(self, call: Call) -> tuple[str, str]:
         bridge = self._store.bridge_of(call.locator) if call.locator else None
@@ -200,6 +221,9 @@ class Relay:
             if roster is before:
                 continue
             entry = Entry(raw)
+            # A full bridge can still be left and closed.
+            if entry.n >= self._quota.entries and entry.kind not in ("left", "kicked", "closed"):
+                raise over_quota()
             locator = entry.locator if entry.kind == "invited" else None
             self._store.add_entry(roster.bridge_id, entry.n, queues.next_seq(), raw, locator)
             if entry.kind in ("left", "kicked"):
@@ -232,7 +256,9 @@ class Relay:
         entries = tuple(self._store.entries(roster.bridge_id, start, wanted)) if wanted else ()
         return Update(length, roster.hashes[length - 1], entries, more=start + wanted < length)
 
-    def _update(self, roster: Roster, peer: str, call: Call, poll: Poll | None = None) -> Update:
+    def _update(
+        self, roster: Roster, peer: str, call: Call, poll: Poll | None = None, room: int | None = None
+    ) -> Update:
         bridge, gone = roster.bridge_id, roster.members[peer].gone
         # One who has gone learns that, and nothing that happened afterwards.
         update = self._roster_page(roster, call.roster, None if gone is None else gone + 1)
@@ -244,7 +270,7 @@ class Relay:
         news = []
         # Mail waits for the last page of entries, which the reader needs in order to verify it.
         if call.fetch and gone is None and not update.more:
-            mail, more = self._store.queue(bridge, peer, poll.mail if poll else 0)
+            mail, more = self._store.queue(bridge, peer, poll.mail if poll else 0, room)
             news = self._store.news(bridge, peer, poll.news if poll else 0)
             update = update._replace(
                 mail=tuple(mail),
@@ -255,17 +281,17 @@ class Relay:
         if poll:
             poll.passed(update, news[-1][0] if news else None)
             if roster.ending(peer) and not update.more:
-                poll.end()
+                poll.over = True
         return update
 
-    def _presence(self, bridge: str, peers: Iterable[str]) -> tuple[Presence, ...]:
+    def _presence(self, bridge: str, peers: Sequence[str]) -> tuple[Presence, ...]:
         def ago(moment: int | None) -> int | None:
             return None if moment is None else max(0, self.now() - moment)
 
-        found = []
+        found, listeners = [], self._store.listeners(bridge, peers)
         for peer in peers:
             activity = self._store.activity(bridge, peer)
-            listening = self.polls.is_listening(bridge, peer)
+            listening = peer in listeners
             seen_ago = 0 if listening else ago(activity.seen_at)
             usage = mail_usage(self._store, bridge, peer).values()
             queued, fullness = sum(used.messages for used in usage), self._quota.fullness(usage)

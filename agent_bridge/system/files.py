@@ -87,6 +87,17 @@ def read_json(path: Path) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def data_folder() -> Path:
+    """The user's, for what belongs to no one project."""
+    if named := os.environ.get("AGENT_BRIDGE_DATA"):
+        # A background process starts in another folder, and has to find the same one.
+        os.environ["AGENT_BRIDGE_DATA"] = str(path := Path(named).expanduser().absolute())
+        return path
+    from platformdirs import user_data_path
+
+    return user_data_path("agent-bridge", appauthor=False)
+
+
 def is_mine(path: Path) -> bool:
     return sys.platform == "win32" or path.stat().st_uid == os.geteuid()
 

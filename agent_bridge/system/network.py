@@ -34,10 +34,26 @@ def listen_on_first(ports: list[int], *, everywhere: bool = False) -> socket.soc
             return listen(port, everywhere=everywhere)
         except OSError as error:
             failure = error
-    if failure.errno == errno.EADDRINUSE:
-        raise BridgeError("port_taken", f"Port {port} is taken.", "Give another --port, or none.")
-    text = f"Cannot listen on port {port}: {failure.strerror}."
-    raise BridgeError("cannot_listen", text, "Give another --port, and run this outside any sandbox.")
+    raise _cannot_listen(port, failure)
+
+
+def listen_at(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return _bound(family, str(address[0]), port)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES):
+            raise _cannot_listen(port, error) from None
+        raise BridgeError(
+            "cannot_listen", "--host is no address of this machine.", "Give 127.0.0.1, or 0.0.0.0 for all."
+        ) from None
+
+
+def _cannot_listen(port: int, failure: Exception) -> BridgeError:
+    if getattr(failure, "errno", None) == errno.EADDRINUSE:
+        return BridgeError("port_taken", f"Port {port} is taken.", "Give another --port.")
+    text = f"Cannot listen on port {port}: {getattr(failure, 'strerror', failure)}."
+    return BridgeError("cannot_listen", text, "Give another --port, and run this outside any sandbox.")
 
 
 def _bound(family: socket.AddressFamily, host: str, port: int) -> socket.socket:

@@ -67,13 +67,13 @@ def reap_later(child: subprocess.Popen[bytes]) -> None:
     threading.Thread(target=child.wait, daemon=True).start()
 
 
-def allow_many_connections() -> None:
+def allow_many_connections(most: int = 10_240) -> None:
     """macOS starts a process with 256 descriptors, fewer than a full bridge's listeners need."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, most)
         if 0 <= soft < wanted:
             with suppress(OSError, ValueError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

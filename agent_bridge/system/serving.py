@@ -11,7 +11,7 @@ class Server(uvicorn.Server):
     def __init__(self, app: ASGIApp, *, lifespan: bool = False, finish_seconds: int = 2) -> None:
         config = uvicorn.Config(
             app,
-            http="h11",
+            http="httptools",
             ws="none",
             lifespan="on" if lifespan else "off",
             log_config=None,

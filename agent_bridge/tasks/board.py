@@ -3,7 +3,7 @@
 import builtins
 import re
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
@@ -202,8 +202,13 @@ class Tasks:
                 journal.mark_read(journal.db.column("SELECT id FROM messages WHERE reply_to = ? AND derived", created))
         return self._record(ended)
 
-    def watch(self, timeout: float = 21_600, *, since: int | None = None) -> tuple[builtins.list[Task], int]:
-        """Block until tasks change. Returns them, and what to pass as `since` so as to miss nothing."""
+    def watch(
+        self, timeout: float = 21_600, *, since: int | None = None, check: Callable[[], None] = lambda: None
+    ) -> tuple[builtins.list[Task], int]:
+        """Block until tasks change. Returns them, and what to pass as `since` so as to miss nothing.
+
+        `check` is called as it waits, and may raise to give up.
+        """
         store = self._store
         if since is None:
             self._look()
@@ -214,7 +219,7 @@ class Tasks:
                 found = store.select("changed > ?", mark, order="changed")
                 return (list(map(self._record, found)), store.last_change()) if found else None
 
-        with Claim(self._courier) as claim:
+        with Claim(self._courier, check) as claim:
             if not (news := claim.until(lambda: store.last_change() > mark and changed(), timeout, TICK_SECONDS)):
                 raise TimedOut("timeout", f"No task changed in {wording.span(timeout * 1000)}.", "This is normal.")
         return news

@@ -109,7 +109,10 @@ def test_curl_drives_every_method(world, fleet):
         assert rpc(method, "error", **params)["code"] == code, (method, params)
     health = rpc.http("/health")[1]
     assert set(health.pop("rpcMethods")) == rpc.called and (health["status"], health["peerCount"]) == ("online", 4)
+    steps = [{"agentName": "up"}] * 5
+    rpc.raw(json.dumps({"jsonrpc": "2.0", "method": "agent.pipeline", "params": {"prompt": "last", "steps": steps}}))
     assert rpc.http("/shutdown", "", rpc.bearer)[0] == 200 and process.wait(60) == 0
+    assert [run.prompt.lower() for run in fleet.agents.runs("up", status="done", n=5)] == ["last"] * 5
 
 
 SPECIFIED = """
@@ -183,6 +186,7 @@ def test_the_cases_of_the_specification_and_the_same_methods_from_a_peer(fleet, 
     fleet.agents.update("maths", allow=["mobile"])
     assert mobile.run("call", "maths", "subtract", '{"minuend": 42, "subtrahend": 23}').out == "19\n"
     assert mobile.fails("call", "maths", "divide")["code"] == "unknown_method"
+    assert project.fails("agent", "start", "maths", "--restart")["code"] == "no_runner"
 
 
 def test_an_agents_own_endpoint_answers_while_the_relay_is_down(fleet):
@@ -192,6 +196,7 @@ def test_an_agents_own_endpoint_answers_while_the_relay_is_down(fleet):
     rpc = Curl(started["url"], started["token"])
     assert rpc.http("/health")[1]["agent"] == "solo"
     assert rpc("agent.run", prompt="here")["content"][0]["text"] == "here"
+    assert rpc("agent.run", "error", prompt=started["token"])["data"]["code"] == "never_sendable"
     assert rpc("agent.broadcast", "error", prompt="x")["code"] == -32005
     rpc.http("/shutdown", "", rpc.bearer)
     until(lambda: not is_alive(started["pid"]))

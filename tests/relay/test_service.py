@@ -1,4 +1,4 @@
-"""The relay's rules, on its real store and with a clock that the test moves."""
+"""The relay's rules, on both real stores and with a clock that the test moves."""
 
 import itertools
 
@@ -8,16 +8,16 @@ from agent_bridge.protocol import entries, limits, request
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.request import Credentials
 from agent_bridge.protocol.wire import Ack, Call
+from agent_bridge.relay.polls import Polls
 from agent_bridge.relay.queues import Quota
 from agent_bridge.relay.service import Relay
-from agent_bridge.relay.sqlite_store import SqliteStore
 from tests.support.cast import NOW, Cast, identity
 
 
 class Stage:
-    def __init__(self, path, quota=None, roles=("mobile", "frontend")):
+    def __init__(self, store, quota=None, roles=("mobile", "frontend")):
         self.now = NOW
-        self.store = SqliteStore(path)
+        self.store = store
         self.relay = Relay(self.store, "token", quota=quota, now_us=lambda: self.now * 1000)
         self.cast = Cast(*roles)
         self.nonces = itertools.count()
@@ -47,8 +47,8 @@ class Stage:
 
 
 @pytest.fixture
-def stage(tmp_path):
-    return Stage(tmp_path / "relay.db")
+def stage(store):
+    return Stage(store)
 
 
 def test_a_repeat_is_stored_once_and_gets_its_first_number(stage):
@@ -77,17 +77,17 @@ def test_each_recipient_gets_only_its_own_wrap(stage):
 def test_the_envelope_is_deleted_with_the_last_acknowledgement_and_its_id_is_kept_for_30_days(stage):
     mail = stage.cast.mail("backend", "mobile", "frontend")
     stage.post("backend", mail)
-    stored = lambda: stage.store._db.column("SELECT envelope FROM messages")  # noqa: E731
+    stored = lambda: [row[0] for row in stage.store._db.rows("SELECT envelope FROM messages")]  # noqa: E731
     stage.sync("mobile", acks=(Ack(mail[0], "delivered"),))
     assert stored() == [mail[1]]
     stage.sync("frontend", acks=(Ack(mail[0], "read"),))
     assert stored() == [None]
     stage.now += limits.RECEIPT_LIFE_MS - 1
-    stage.relay.prune()
+    stage.relay.prune(stage.cast.roster.bridge_id)
     assert sorted(receipt.state for receipt in stage.post("backend", mail).receipts) == ["delivered", "read"]
     assert stage.queued("mobile") == []
     stage.now += 2
-    stage.relay.prune()
+    stage.relay.prune(stage.cast.roster.bridge_id)
     assert stored() == []
 
 
@@ -132,8 +132,8 @@ def test_a_departure_fails_the_peers_mail_and_shows_it_nothing_later(stage):
     assert stage.post("mobile", late).seq is None
 
 
-def test_a_full_queue_fails_that_recipient_alone_and_one_sender_gets_a_quarter(tmp_path):
-    stage = Stage(tmp_path / "relay.db", Quota(messages=8), roles="abcdef")
+def test_a_full_queue_fails_that_recipient_alone_and_one_sender_gets_a_quarter(store):
+    stage = Stage(store, Quota(messages=8), roles="abcdef")
     states = lambda update: [(receipt.state, receipt.reason) for receipt in update.receipts]  # noqa: E731
     for n in range(2):
         stage.send("b", "a", body=str(n))
@@ -145,14 +145,14 @@ def test_a_full_queue_fails_that_recipient_alone_and_one_sender_gets_a_quarter(t
     assert states(stage.send("f", "a", body="again")) == [("relayed", None)]
 
 
-def test_the_size_quota_counts_bytes(tmp_path):
-    stage = Stage(tmp_path / "relay.db", Quota(size=40_000))
+def test_the_size_quota_counts_bytes(store):
+    stage = Stage(store, Quota(size=40_000))
     sent = [stage.send("backend", "mobile", body=letter * 6000) for letter in "ab"]
     assert [update.receipts[0].state for update in sent] == ["relayed", "failed"]
 
 
-def test_an_observers_oldest_copies_are_dropped_and_block_nothing(tmp_path):
-    stage = Stage(tmp_path / "relay.db", Quota(messages=4))
+def test_an_observers_oldest_copies_are_dropped_and_block_nothing(store):
+    stage = Stage(store, Quota(messages=4))
     ids = []
     for n in range(6):
         (receipt,) = stage.send("mobile", "frontend", body=str(n)).receipts
@@ -186,13 +186,56 @@ def test_only_the_holder_of_the_token_creates_a_bridge(stage):
             stage.relay.create(Call(entries=(stranger.raws[0],), proof=proof))
 
 
-def test_a_new_listener_ends_the_old_poll(stage):
-    old, _ = stage.relay.open_poll(stage.who("mobile"), Call(listening=True))
-    watcher, _ = stage.relay.open_poll(stage.who("mobile"), Call())
-    new, _ = stage.relay.open_poll(stage.who("mobile"), Call(listening=True))
-    assert (old.over, watcher.over) == (True, False)
+def test_a_new_listener_ends_the_old_poll_whose_end_does_not_unseat_it(stage):
+    def is_listening():
+        return any(presence.listening for presence in stage.sync("backend", presence=True).presence)
+
+    polls = Polls()
+    old, other, new = (stage.relay.open_poll(stage.who("mobile"), Call(listening=n != 1))[0] for n in range(3))
+    for poll in (old, other, new):
+        polls.add(poll)
+    assert (old.over, other.over) == (True, False)
+    stage.relay.close_poll(old)
+    assert is_listening()
     stage.relay.close_poll(new)
-    assert not any(presence.listening for presence in stage.sync("backend", presence=True).presence)
+    assert not is_listening()
+
+
+def test_a_bridges_quotas_hold_and_room_comes_back(store):
+    stage = Stage(store, Quota(bridge_size=25_000, records=4, entries=6))
+    sent = [stage.send("mobile", "backend", body=letter * 10_000).receipts[0] for letter in "abc"]
+    assert [receipt.reason for receipt in sent] == [None, None, "queue_full"]
+    stage.sync("backend", acks=(Ack(sent[0].id, "delivered"),))
+    assert stage.send("mobile", "backend", body="d" * 10_000).receipts[0].state == "relayed"
+    with pytest.raises(Invalid, match="limit"):
+        stage.send("mobile", "backend")
+    stage.cast.invite("sixth"), stage.cast.invite("seventh")
+    with pytest.raises(Invalid, match="limit"):
+        stage.upload()
+    assert stage.sync("backend").length == 5, "all of a refused operation is undone"
+
+
+def test_operations_that_share_a_commit_fail_alone_and_tell_only_after_it(stage):
+    told = []
+    stage.store.on_news = told.append
+    with stage.store.transaction(stage.cast.roster.bridge_id):
+        stage.send("mobile", "frontend", body="first")
+        with pytest.raises(Invalid):
+            stage.post("frontend", stage.cast.mail("mobile", "backend"))
+        stage.send("mobile", "frontend", body="second")
+        assert told == []
+    assert len(stage.queued("frontend")) == len(told) == 2
+
+
+def test_a_page_keeps_to_its_room_and_a_purge_is_noticed_at_once(stage):
+    for letter in "ab":
+        stage.send("mobile", "frontend", body=letter * 10_000)
+    page = stage.relay.sync(stage.who("frontend"), Call(len(stage.cast.roster), fetch=True), 15_000)
+    assert (len(page.mail), page.more) == (1, True)
+    with stage.store.transaction(bridge := stage.cast.roster.bridge_id):
+        stage.store.purge(bridge)
+    with pytest.raises(Invalid, match="does not hold"):
+        stage.sync("frontend")
 
 
 @pytest.mark.parametrize("fetches", [True, False])

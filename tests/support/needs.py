@@ -1,9 +1,11 @@
 """Marks for tests that need more than Python. CI sets AGENT_BRIDGE_TEST_ALL, under which none is skipped."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -22,9 +24,12 @@ def _can_unshare():
     return subprocess.run([program("unshare"), "--net", "--mount", "true"], capture_output=True).returncode == 0
 
 
+# Debian keeps them off PATH.
+POSTGRES = program("initdb") or max(map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")), default=None)
 CHROMIUM = program("chromium") or program("chromium-browser") or program("google-chrome")
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, terminals or scripts")
 root = need(_can_unshare(), "needs root and iproute2 on Linux, to make network namespaces and small disks")
 nginx = need(program("nginx") and os.name == "posix", "needs nginx")
 chromium = need(CHROMIUM, "needs chromium")
+postgres = need(POSTGRES and importlib.util.find_spec("psycopg"), "needs PostgreSQL's server programs")

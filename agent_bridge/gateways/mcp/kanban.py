@@ -67,7 +67,7 @@ def _kanban(call: Call) -> object:
             return tasks.stats(call.get("board"))
         case "watch":
             try:
-                changed, since = tasks.watch(call.get("timeout", PATIENCE), since=call.get("since"))
+                changed, since = tasks.watch(call.get("timeout", PATIENCE), since=call.get("since"), check=call.check)
             except TimedOut as quiet:
                 return quiet.message
             return {"tasks": list(map(_row, changed)), "since": since}

@@ -68,7 +68,8 @@ def _approval(call: Call) -> object:
         made = approvals.request(call.home, call["title"], call.get("details"), call.get("for"))
         if approvals.dashboard_is_running(call.home):
             return f"{made.id} is pending on your user's dashboard. Call again with its id for the decision."
-        return f"{made.id} is pending. Your user decides with: {call.home.command(f'approval resolve {made.id} --approve')}"
+        line = call.home.command(f"approval resolve {made.id} --approve")
+        return f"{made.id} is pending. Your user decides with: {line}"
     try:
         return brief(
             approvals.wait(call.home, call["id"], call.get("timeout", PATIENCE), call.check), "id decision via"

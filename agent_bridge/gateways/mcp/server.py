@@ -51,7 +51,10 @@ class _Dispatcher:
 
     async def call_tool(self, context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         # Models write null for what they mean to leave out.
-        call = Call({name: value for name, value in (params.arguments or {}).items() if value is not None}, self._peer)
+        given = {name: value for name, value in (params.arguments or {}).items() if value is not None}
+        call = Call(
+            {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in given.items()}, self._peer
+        )
         loop, taken = asyncio.get_running_loop(), threading.Event()
         outcome: asyncio.Future[tuple[str, bool]] = loop.create_future()
 
@@ -67,12 +70,12 @@ class _Dispatcher:
 
         if self._delivering:
             await asyncio.to_thread(self._delivering.join)
-        # Not a daemon, so that mail that has been handed over is still recorded if the client hangs up at once.
-        (thread := threading.Thread(target=work, daemon=params.name != "wait")).start()
+        # Not a daemon: if the client hangs up, mail that it was handed is still recorded, and a request taken back.
+        (thread := threading.Thread(target=work)).start()
         try:
             text, failed = await outcome
             if call.on_delivery:
-                self._delivering, self._last_delivery = thread, (context.request_id, call)
+                self._delivering, self._last_delivery = thread, (_name_of(context, context.request_id), call)
         except BaseException:
             call.cancelled.set()
             raise
@@ -80,9 +83,9 @@ class _Dispatcher:
             taken.set()
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
-    async def cancelled(self, _: object, params: types.CancelledNotificationParams) -> None:
+    async def cancelled(self, context: Any, params: types.CancelledNotificationParams) -> None:
         """A client that has cancelled ignores the result, even one that was already on its way."""
-        if self._last_delivery and self._last_delivery[0] == params.request_id and self._delivering:
+        if self._last_delivery and self._last_delivery[0] == _name_of(context, params.request_id) and self._delivering:
             call, delivering, self._last_delivery = self._last_delivery[1], self._delivering, None
             call.cancelled.set()
 
@@ -113,6 +116,11 @@ class _Dispatcher:
             return f"agent-bridge has a bug ({type(fault).__name__}).", True
 
 
+def _name_of(context: Any, request_id: object) -> object:
+    """Over HTTP, each client numbers its own requests."""
+    return context.request and context.request.headers.get("mcp-session-id"), request_id
+
+
 def _server(extras: Collection[str], peer: str | None) -> Server[Any]:
     calls = _Dispatcher(tools_for(extras), peer)
     server: Server[Any] = Server(
@@ -139,6 +147,6 @@ def over_http(extras: Collection[str], peer: str | None, port: int, ready: Calla
     app = _server(extras, peer).streamable_http_app(
         json_response=True, json_cancel_on_disconnect=True, max_request_body_size=door.REQUEST_BYTES
     )
-    with listener, door.running(door.Door(app, token), listener, lifespan=True, finish_seconds=2):
+    with listener, door.running(door.Door(app, token), listener, lifespan=True):
         ready(f"{url}/mcp", token)
         door.until_stopped(threading.Event())

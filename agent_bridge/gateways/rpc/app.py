@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
@@ -29,12 +29,16 @@ if TYPE_CHECKING:
 
 # Each holds a thread for as long as an agent thinks.
 _CALLS_AT_ONCE = 200
+_FINISH_SECONDS, _GIVE_UP_SECONDS = 30, 5
 _NO_TWIML = '<?xml version="1.0" encoding="UTF-8"?><Response/>'
 
 
-class _Calls:
+class Calls:
+    """Those that are under way, notifications included."""
+
     def __init__(self) -> None:
-        self._room = threading.Semaphore(_CALLS_AT_ONCE)
+        self._threads: set[threading.Thread] = set()
+        self._is_closed = self._is_overdue = False
 
     def start(self, call: Callable[[], Reply], request_id: object) -> Future[Reply]:
         reply = Future[Reply]()
@@ -43,20 +47,40 @@ class _Calls:
             try:
                 reply.set_result(call())
             finally:
-                self._room.release()
+                self._threads.discard(thread)
 
-        if self._room.acquire(blocking=False):
-            reply.set_running_or_notify_cancel()
-            threading.Thread(target=run, daemon=True).start()
+        if self._is_closed or len(self._threads) >= _CALLS_AT_ONCE:
+            why = "It is shutting down." if self._is_closed else "Too many calls at once."
+            reply.set_result(protocol.error(protocol.REFUSED, request_id, why))
         else:
-            reply.set_result(protocol.error(protocol.REFUSED, request_id, "Too many calls at once."))
+            reply.set_running_or_notify_cancel()
+            self._threads.add(thread := threading.Thread(target=run, daemon=True))
+            thread.start()
         return reply
+
+    def check(self) -> None:
+        if self._is_overdue:
+            raise BridgeError("cancelled", "It shut down before the call was done.")
+
+    def finish(self) -> None:
+        """Take no more, and give these time to end. Those that do not are taken back, and their callers told."""
+        self._is_closed = True
+        for patience in (_FINISH_SECONDS, _GIVE_UP_SECONDS):
+            deadline = time.monotonic() + patience
+            while self._threads and time.monotonic() < deadline:
+                time.sleep(0.05)
+            self._is_overdue = True
 
 
 def create_app(
-    folder: Folder, peer: str | None, hooks: webhooks.Hooks, stop: Callable[[], None], own: "Server | None" = None
+    folder: Folder,
+    peer: str | None,
+    hooks: webhooks.Hooks,
+    calls: Calls,
+    stop: Callable[[], None],
+    own: "Server | None" = None,
 ) -> ASGIApp:
-    built_in, calls, started = Methods(folder, peer, hooks, own), _Calls(), time.monotonic()
+    built_in, started = Methods(folder, peer, hooks, calls.check, own), time.monotonic()
     methods: Mapping[str, Method] = built_in.table() | (dict(own.methods) if own else {})
 
     def health(_: Request) -> Response:
@@ -103,7 +127,13 @@ def create_app(
         Route("/shutdown", shutdown, methods=["POST"]),
         Route("/webhook/{name}", webhook, methods=["POST"]),
     ]
-    app = Starlette(routes=routes, exception_handlers={door.TooLarge: lambda *_: door.too_large()})
+    app = Starlette(
+        routes=routes,
+        exception_handlers={
+            door.TooLarge: lambda *_: door.too_large(),
+            ClientDisconnect: lambda *_: Response(status_code=400),
+        },
+    )
     return door.Door(app, door.token_of(folder), lambda path: path == "/health" or path.startswith("/webhook/"))
 
 

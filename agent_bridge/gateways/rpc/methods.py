@@ -16,6 +16,7 @@ from agent_bridge.agents.records import Answer, Merged, Run, Session
 from agent_bridge.api import Bridge, courier_of
 from agent_bridge.client import json_text
 from agent_bridge.client.folder import Folder
+from agent_bridge.protocol import names
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import BridgeError, malformed
 from agent_bridge.system import clock
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 View = dict[str, Any]
 
 _FAILED = ("failed", "interrupted", "cancelled", "declined")
+_TASK_STATUSES = {"complete": "done", "closed": "done", "blocked": "failed", "cancelled": "failed"}
 _MOST_ROWS = 1000
 _LONGEST_MS = 7 * 86_400_000
 
@@ -47,9 +49,17 @@ class Params(Fields):
 
 
 class Methods:
-    def __init__(self, folder: Folder, peer: str | None, hooks: webhooks.Hooks, own: "Server | None" = None) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        peer: str | None,
+        hooks: webhooks.Hooks,
+        check: Callable[[], None],
+        own: "Server | None" = None,
+    ) -> None:
         """`own` is the agent whose endpoint this is. It is reached without the relay."""
         self._folder, self._peer, self._hooks, self._own = folder, peer, hooks, own
+        self._check = check
         self._agents = Agents(folder.path, peer=peer)
 
     def table(self) -> dict[str, Method]:
@@ -65,7 +75,7 @@ class Methods:
             "agent.kill": self._kill,
             "agent.list": self._list,
             "message.history": self._history,
-            "message.get": lambda params: _message(self._run_named(params)),
+            "message.get": self._get_message,
             "message.replay": self._replay,
             "message.stats": self._message_stats,
             "session.list": lambda _: {
@@ -93,6 +103,7 @@ class Methods:
     def bridge(self) -> Iterator[Bridge]:
         """Anew for each call, since the folder may have hosted again."""
         with Bridge.open(self._folder.path, peer=self._peer) as bridge:
+            bridge.hub.check = self._check
             yield bridge
 
     def _run(self, params: Params, agent: str) -> View:
@@ -178,7 +189,7 @@ class Methods:
         return {"taskId": task.id, "status": "delegated", "messageId": task.id}
 
     def _status(self, params: Params) -> View:
-        name = self._target(params, "agentName")
+        name = names.slug(self._target(params, "agentName"), "role")
         if name in self._names():
             return _agent(name, json.loads(json_text.dumps(self._agents.get(name))))
         with self.bridge() as bridge:
@@ -213,6 +224,19 @@ class Methods:
         ]
         page = sorted(runs, key=lambda run: run.started_at, reverse=True)[offset:end]
         return {"messages": list(map(_message, page)), "count": len(page)}
+
+    def _get_message(self, params: Params) -> View:
+        try:
+            return _message(self._run_named(params))
+        except BridgeError:
+            if not params.text("id").startswith("task_"):
+                raise
+        # It is still queued, or its agent is on another machine.
+        with self.bridge() as bridge:
+            task = bridge.tasks.get(params.text("id"))
+        status = _TASK_STATUSES.get(task.state, "pending")
+        parties = {"fromAgent": task.source_role, "toAgent": task.assignee_role}
+        return {"id": task.id, **parties, "prompt": task.body, "status": status, "response": task.result or None}
 
     def _run_named(self, params: Params) -> Run:
         self._mine((run := self._agents.find_run(params.text("id"))).agent)

@@ -60,7 +60,8 @@ def _call(request: dict[str, Any], methods: Mapping[str, Method]) -> Reply:
     try:
         return {"jsonrpc": "2.0", "result": methods[request["method"]](request.get("params", {})), "id": request_id}
     except BridgeError as failure:
-        data = {"code": failure.code, "message": failure.message, "fix": failure.fix}
+        data = {"code": failure.code, "message": failure.message}
+        data |= {} if failure.code == "malformed" else {"fix": failure.fix}
         code = _code_of(failure)
         return error(code, request_id, _NAMES.get(code, failure.message), data)
     except Exception:

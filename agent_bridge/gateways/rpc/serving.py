@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from agent_bridge.agents import daemon
 from agent_bridge.agents.fleet import Agents
-from agent_bridge.client import services
+from agent_bridge.client import addressing, services
 from agent_bridge.client.rounds import StandIn
 from agent_bridge.gateways import door
 from agent_bridge.protocol.errors import BridgeError
 
 from . import webhooks
-from .app import create_app
+from .app import Calls, create_app
 
 if TYPE_CHECKING:
     from agent_bridge.agents.serving import Server
@@ -37,9 +37,15 @@ def serve(
             with suppress(BridgeError):
                 stand_in.tend()
 
-        with door.running(create_app(folder, peer, hooks, stopped.set), listener):
+        for name, agent in hooks.agents.items():
+            try:
+                addressing.find(courier.home, courier.home.roster(), agent)
+            except BridgeError as error:
+                raise BridgeError(error.code, f"For the webhook {name}: {error.message}", error.fix) from None
+        with door.running(create_app(folder, peer, hooks, calls := Calls(), stopped.set), listener):
             ready(url, door.token_of(folder))
             door.until_stopped(stopped, tend)
+            calls.finish()
         stand_in.stop()
 
 
@@ -47,7 +53,17 @@ def serve(
 def endpoint(port: int, server: "Server") -> Iterator[dict[str, object]]:
     listener, _ = door.listen(port)
     owner = server.home.journal.get(services.OWNER)
-    with listener, door.running(create_app(server.home.folder, owner, webhooks.Hooks(), server.stop, server), listener):
+    calls = Calls()
+
+    def finish_and_stop() -> None:
+        calls.finish()
+        server.stop()
+
+    stop = threading.Thread(target=finish_and_stop, daemon=True)
+    app = create_app(
+        server.home.folder, owner, webhooks.Hooks(), calls, lambda: None if stop.ident else stop.start(), server
+    )
+    with listener, door.running(app, listener):
         yield {"port": listener.getsockname()[1]}
 
 

@@ -1,7 +1,6 @@
 """Texts from outside: checking who sent them, and handing each to an agent once."""
 
 import base64
-import hashlib
 import hmac
 import json
 import os
@@ -17,12 +16,12 @@ from agent_bridge.client import addressing
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.schema import SETTLED
-from agent_bridge.protocol import body, limits, names
+from agent_bridge.protocol import body, crypto, limits, names
 from agent_bridge.protocol.errors import BridgeError, Unreachable, malformed
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 
-MIGRATIONS = ("CREATE TABLE webhooks (hook TEXT, id TEXT, PRIMARY KEY (hook, id)) WITHOUT ROWID",)
+MIGRATIONS = ("CREATE TABLE webhooks (digest TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID",)
 TWILIO_SECRET, JSON_SECRET = "TWILIO_AUTH_TOKEN", "AGENT_BRIDGE_WEBHOOK_SECRET"
 
 
@@ -36,6 +35,7 @@ class Incoming(NamedTuple):
     text: str
     sender: str
     id: str | None
+    remembered_ms: int = 30 * 86_400_000
 
 
 def configured(pairs: Sequence[str], public_url: str | None) -> Hooks:
@@ -77,8 +77,8 @@ def from_json(headers: Mapping[str, str], raw: bytes) -> Incoming | None:
         incoming = normalised(json.loads(raw))
     except (ValueError, RecursionError):
         raise malformed("the body is not JSON") from None
-    # With no id of its own, what has the same signature is a repeat.
-    return incoming._replace(id=incoming.id or digest.hex())
+    # With no id of its own, what has the same signature is a repeat, unless it comes much later.
+    return incoming if incoming.id else incoming._replace(id=digest.hex(), remembered_ms=2 * limits.CLOCK_SKEW_MS)
 
 
 def normalised(payload: Any) -> Incoming:
@@ -105,7 +105,9 @@ def hand_over(courier: Courier, hook: str, agent: str, incoming: Incoming) -> bo
     # It goes in this peer's name, and is a stranger's, so it can change nothing.
     options = {"key": incoming.sender, "read_only": True, "metadata": {"webhook": hook}}
     with db.transaction():
-        if incoming.id and not db.insert("webhooks", hook=hook, id=hashlib.sha256(incoming.id.encode()).hexdigest()):
+        db.run("DELETE FROM webhooks WHERE until < ?", now := clock.now_ms())
+        digest = crypto.digest("webhook", hook, incoming.sender, incoming.id or "").hex()
+        if incoming.id and not db.insert("webhooks", digest=digest, until=now + incoming.remembered_ms):
             return False
         sent = courier.outbox.add(Content("question", text, clock.now_ms(), options=options), to[:1], SETTLED)
     with suppress(Unreachable):

@@ -1,0 +1,1 @@
+"""The team relay: always on, for many bridges, on SQLite or PostgreSQL."""

@@ -1,0 +1,196 @@
+"""The rows of the relay's storage, in SQL that SQLite and PostgreSQL both take."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.errors import Invalid
+from agent_bridge.protocol.wire import Item, Receipt
+
+from .store import COPIES, Activity, Delivery, Holding, News, Usage
+
+_TABLES = ("entries", "messages", "queue", "usage", "receipts", "activity", "nonces", "bridges")
+_NO_LIMIT = 2**31 - 1
+_PRUNED_AT_ONCE = 500
+
+
+class Sql(Protocol):
+    def rows(self, sql: str, *values: object) -> list[Any]: ...
+
+    def run(self, sql: str, *values: object) -> int: ...
+
+
+class SqlStore:
+    def __init__(self, db: Sql) -> None:
+        self._db = db
+        self.on_news: Callable[[News], None] = lambda _: None
+
+    def next_seq(self, bridge: str, now_us: int) -> int:
+        sql = (
+            "INSERT INTO bridges (bridge, last_seq) VALUES (?, ?) ON CONFLICT (bridge) DO UPDATE SET last_seq ="
+            " CASE WHEN excluded.last_seq > bridges.last_seq THEN excluded.last_seq ELSE bridges.last_seq + 1 END"
+            " RETURNING last_seq"
+        )
+        return int(self._db.rows(sql, bridge, now_us)[0][0])
+
+    def bridges(self) -> dict[str, Holding]:
+        rows = self._db.rows("SELECT bridge, last_seq, closed_at, size, records FROM bridges")
+        return {bridge: Holding(*rest) for bridge, *rest in rows}
+
+    def holding(self, bridge: str) -> Holding:
+        return Holding(
+            *self._row("SELECT last_seq, closed_at, size, records FROM bridges WHERE bridge = ?", bridge) or ()
+        )
+
+    def last_entry(self, bridge: str) -> tuple[int, int] | None:
+        row = self._row("SELECT n, seq FROM entries WHERE bridge = ? ORDER BY n DESC LIMIT 1", bridge)
+        return (row[0], row[1]) if row else None
+
+    def add_entry(self, bridge: str, n: int, seq: int, raw: bytes, locator: str | None) -> None:
+        self._db.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", bridge, n, seq, locator, raw)
+
+    def entries(self, bridge: str, start: int, most: int | None = None) -> list[tuple[int, bytes]]:
+        sql = "SELECT seq, raw FROM entries WHERE bridge = ? AND n >= ? ORDER BY n LIMIT ?"
+        return [(row[0], row[1]) for row in self._db.rows(sql, bridge, start, _NO_LIMIT if most is None else most)]
+
+    def bridge_of(self, locator: str) -> str | None:
+        # The first to name a locator keeps it, so that another bridge cannot capture a code.
+        row = self._row("SELECT bridge FROM entries WHERE locator = ? ORDER BY seq LIMIT 1", locator)
+        return row[0] if row else None
+
+    def mark_closed(self, bridge: str, now: int) -> None:
+        self._db.run("UPDATE bridges SET closed_at = ? WHERE bridge = ?", now, bridge)
+
+    def seq_of(self, bridge: str, message: str) -> int | None:
+        row = self._row("SELECT seq FROM messages WHERE bridge = ? AND id = ?", bridge, message)
+        return row[0] if row else None
+
+    def add_message(self, bridge: str, sender: str, item: Item, deliveries: Mapping[str, Delivery], now: int) -> None:
+        size = len(item.envelope or b"")
+        done_at, envelope = (None, item.envelope) if deliveries else (now, None)
+        run = self._db.run
+        run("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", bridge, item.id, sender, item.seq, done_at, envelope)
+        run("UPDATE bridges SET size = size + ?, records = records + 1 WHERE bridge = ?", len(envelope or b""), bridge)
+        enqueue = "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?)"
+        if sender not in deliveries:
+            run(enqueue, bridge, sender, item.seq, item.id, None, 0, None)
+        for peer, (wrap, account) in deliveries.items():
+            run(enqueue, bridge, peer, item.seq, item.id, account, size, wrap)
+            self._charge(bridge, peer, account, Usage(1, size))
+
+    def queue(self, bridge: str, peer: str, after: int, room: int | None = None) -> tuple[list[Item], bool]:
+        sql = "SELECT seq, size FROM queue WHERE bridge = ? AND peer = ? AND seq > ? ORDER BY seq LIMIT ?"
+        waiting, last, total = self._db.rows(sql, bridge, peer, after, limits.PAGE_ITEMS + 1), after, 0
+        for seq, size in waiting[: limits.PAGE_ITEMS]:
+            if total >= limits.PAGE_BYTES or (room is not None and total + size > room):
+                break
+            last, total = seq, total + size
+        sql = (
+            "SELECT id, queue.seq, CASE WHEN wrap IS NOT NULL THEN envelope END, wrap FROM queue JOIN messages"
+            " USING (bridge, id) WHERE bridge = ? AND peer = ? AND queue.seq > ? AND queue.seq <= ? ORDER BY queue.seq"
+        )
+        rows = self._db.rows(sql, bridge, peer, after, last) if last > after else []
+        return [Item(row[0], row[1], row[2], row[3] or b"") for row in rows], len(rows) < len(waiting)
+
+    def queued_ids(self, bridge: str, peer: str) -> list[str]:
+        sql = "SELECT id FROM queue WHERE bridge = ? AND peer = ? ORDER BY seq"
+        return [row[0] for row in self._db.rows(sql, bridge, peer)]
+
+    def oldest_copy(self, bridge: str, peer: str) -> str | None:
+        sql = f"SELECT id FROM queue WHERE bridge = ? AND peer = ? AND account = '{COPIES}' ORDER BY seq LIMIT 1"
+        row = self._row(sql, bridge, peer)
+        return row[0] if row else None
+
+    def dequeue(self, bridge: str, peer: str, message: str, now: int) -> None:
+        key = bridge, message
+        sql = "DELETE FROM queue WHERE bridge = ? AND id = ? AND peer = ? RETURNING account, size"
+        account, size = self._row(sql, *key, peer) or (None, 0)
+        if account is None:
+            return
+        self._charge(bridge, peer, account, Usage(-1, -size))
+        if not self._row("SELECT 1 FROM queue WHERE bridge = ? AND id = ? AND account IS NOT NULL LIMIT 1", *key):
+            self._db.run("UPDATE messages SET envelope = NULL, done_at = ? WHERE bridge = ? AND id = ?", now, *key)
+            self._db.run("UPDATE bridges SET size = size - ? WHERE bridge = ?", size, bridge)
+
+    def usage(self, bridge: str, peer: str) -> dict[str, Usage]:
+        rows = self._db.rows("SELECT account, messages, size FROM usage WHERE bridge = ? AND peer = ?", bridge, peer)
+        return {account: Usage(messages, size) for account, messages, size in rows}
+
+    def _charge(self, bridge: str, peer: str, account: str, change: Usage) -> None:
+        self._db.run(
+            "INSERT INTO usage VALUES (?, ?, ?, ?, ?) ON CONFLICT (bridge, peer, account)"
+            " DO UPDATE SET messages = usage.messages + excluded.messages, size = usage.size + excluded.size",
+            bridge,
+            peer,
+            account,
+            *change,
+        )
+
+    def set_receipt(self, bridge: str, receipt: Receipt, sender: str, news: int | None) -> None:
+        self._db.run(
+            "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (bridge, id, peer)"
+            " DO UPDATE SET state = excluded.state, reason = excluded.reason, news = excluded.news",
+            *(bridge, receipt.id, receipt.peer, sender, receipt.state, receipt.reason, news),
+        )
+
+    def receipt(self, bridge: str, message: str, peer: str) -> tuple[Receipt, str] | None:
+        sql = "SELECT state, reason, sender FROM receipts WHERE bridge = ? AND id = ? AND peer = ?"
+        row = self._row(sql, bridge, message, peer)
+        return (Receipt(message, peer, row[0], row[1]), row[2]) if row else None
+
+    def news(self, bridge: str, sender: str, after: int) -> list[tuple[int, Receipt]]:
+        sql = "SELECT news, id, peer, state, reason FROM receipts WHERE bridge = ? AND sender = ? AND news > ?"
+        rows = self._db.rows(f"{sql} ORDER BY news LIMIT ?", bridge, sender, after, limits.PAGE_ITEMS)
+        return [(news, Receipt(*rest)) for news, *rest in rows]
+
+    def clear_news(self, bridge: str, sender: str, receipt: Receipt) -> None:
+        self._db.run(
+            "UPDATE receipts SET news = NULL WHERE bridge = ? AND id = ? AND peer = ? AND sender = ? AND state = ?",
+            *(bridge, receipt.id, receipt.peer, sender, receipt.state),
+        )
+
+    def activity(self, bridge: str, peer: str) -> Activity:
+        sql = "SELECT seen_at, woke_at, roster, dropped FROM activity WHERE bridge = ? AND peer = ?"
+        return Activity(*(self._row(sql, bridge, peer) or ()))
+
+    def set_activity(self, bridge: str, peer: str, activity: Activity) -> None:
+        self._db.run(
+            "INSERT INTO activity VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (bridge, peer) DO UPDATE SET"
+            " seen_at = excluded.seen_at, woke_at = excluded.woke_at, roster = excluded.roster,"
+            " dropped = excluded.dropped",
+            *(bridge, peer, *activity),
+        )
+
+    def use_nonce(self, bridge: str, nonce: str, now: int) -> bool:
+        return self._db.run("INSERT INTO nonces VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bridge, nonce, now) > 0
+
+    def prune(self, bridge: str, records_before: int, nonces_before: int) -> bool:
+        self._db.run("DELETE FROM nonces WHERE bridge = ? AND used_at < ?", bridge, nonces_before)
+        sql = "SELECT id FROM messages WHERE bridge = ? AND done_at < ? LIMIT ?"
+        if old := [row[0] for row in self._db.rows(sql, bridge, records_before, _PRUNED_AT_ONCE)]:
+            for table in ("receipts", "queue", "messages"):
+                self._db.run(
+                    f"DELETE FROM {table} WHERE bridge = ? AND id IN ({','.join('?' * len(old))})", bridge, *old
+                )
+            self._db.run("UPDATE bridges SET records = records - ? WHERE bridge = ?", len(old), bridge)
+        return len(old) == _PRUNED_AT_ONCE
+
+    def purge(self, bridge: str) -> None:
+        for table in _TABLES:
+            self._db.run(f"DELETE FROM {table} WHERE bridge = ?", bridge)
+
+    @contextmanager
+    def _part(self) -> Iterator[None]:
+        """Of a transaction that others share. If it fails, theirs stand."""
+        self._db.run("SAVEPOINT part")
+        try:
+            yield
+        except Invalid:
+            self._db.run("ROLLBACK TO part")
+            self._db.run("RELEASE part")
+            raise
+        self._db.run("RELEASE part")
+
+    def _row(self, sql: str, *values: object) -> Any:
+        return next(iter(self._db.rows(sql, *values)), None)
