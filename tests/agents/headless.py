@@ -89,10 +89,7 @@ def codex(world):
     client = Codex(world.project("owner"))
     path, ask = converse(client, "codex")
     keeps_its_conversation(client.project, ask)
-    assert "memory_search" in json.dumps(client.model.turns[-1]["tools"]), [
-        (t.get("name"), t["type"], str(t.get("description"))[:600] * ("search" in t["type"]))
-        for t in client.model.turns[-1]["tools"]
-    ]
+    assert "memory_search" in json.dumps(client.model.turns[-1]["tools"])
     write = "exec_command", {"cmd": "touch x", "yield_time_ms": 30_000}
     ask("Write.", write, "Refused.")
     assert not (path / "workspace" / "x").exists()

@@ -19,6 +19,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from agent_bridge import SavedForLater, TimedOut, Unreachable
+from tests.support import needs
 from tests.support.postgres import Postgres
 from tests.support.projects import World, free_port, until
 from tests.support.team import TeamRelay, nginx
@@ -41,7 +42,7 @@ def ip(line, *prefix):
 def far_machine(world):
     world.started.append(keeper := subprocess.Popen(["unshare", "--net", "sleep", "infinity"]))
     until(lambda: Path(f"/proc/{keeper.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink())
-    there = ["nsenter", f"--net=/proc/{keeper.pid}/ns/net"]
+    there = [needs.program("nsenter"), f"--net=/proc/{keeper.pid}/ns/net"]
     ip(f"link add near type veth peer name far netns {keeper.pid}")
     for name, address, prefix in (("near", NEAR, ()), ("far", FAR, there)):
         for line in (f"address add {address}/24 dev {name}", f"link set {name} up", "link set lo up"):

@@ -224,7 +224,8 @@ def test_operations_that_share_a_commit_fail_alone_and_tell_only_after_it(stage)
             stage.post("frontend", stage.cast.mail("mobile", "backend"))
         stage.send("mobile", "frontend", body="second")
         assert told == []
-    assert len(stage.queued("frontend")) == len(told) == 2
+    assert len(told) == 2
+    assert len(stage.queued("frontend")) == 2
 
 
 def test_a_page_keeps_to_its_room_and_a_purge_is_noticed_at_once(stage):

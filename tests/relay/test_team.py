@@ -188,6 +188,7 @@ def test_fifty_uploads_and_slow_readers_leave_memory_bounded(world, database):
     relay = TeamRelay(world, database)
     (backend, mobile), (other, its_peer) = pair(world, relay), pair(world, relay, "2")
     sender, reader, process = backend.courier.home, mobile.courier.home, psutil.Process(relay.process.pid)
+    backend.json("status")
     roster, before, peak = sender.roster(), process.memory_info().rss, 0
     plain = Content("question", "", 0, files=(File("f", os.urandom(5 * 2**20)),)).encode()
 

@@ -20,13 +20,10 @@ WITH_TOKEN = {"AGENT_BRIDGE_RELAY_TOKEN": TOKEN}
 
 
 class TeamRelay:
-    def __init__(self, world, database, *flags, host="127.0.0.1", prefix=()):
+    def __init__(self, world, database, *flags, host="127.0.0.1", prefix=(), env=None):
         self.project, self.port = world.project(f"relay-{len(world.projects)}"), free_port()
-        self.project.prefix, self.address, self.log = (
-            list(prefix),
-            f"http://{host}:{self.port}",
-            self.project.path / "log",
-        )
+        self.project.prefix, self.project.env = list(prefix), env or {}
+        self.address, self.log = f"http://{host}:{self.port}", self.project.path / "log"
         self._line = ["relay", "serve", "--json", "--host", host, "--port", self.port, "--db", database, *flags]
         self.start()
 

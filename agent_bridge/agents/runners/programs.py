@@ -55,7 +55,8 @@ def codex(turn: Turn) -> Reply:
     }
     if server := _memory_server(turn):
         server |= {f"env.{name}": value for name, value in server.pop("env").items()}
-        server["default_tools_approval_mode"] = "approve"
+        # Unless it is required, Codex may ask the model before the server has listed its tools.
+        server |= {"default_tools_approval_mode": "approve", "required": True, "startup_timeout_sec": 60}
         options |= {f"mcp_servers.memory.{key}": value for key, value in server.items()}
     line = ["codex", "exec", *(["resume"] if turn.session else []), "--json", "--skip-git-repo-check"]
     line += [

@@ -1,0 +1,1 @@
+"""The relay beside the least that a durable mailbox can do."""

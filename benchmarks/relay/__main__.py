@@ -1,0 +1,186 @@
+"""The team relay, beside the floor in the same run. Run: uv run python -m benchmarks.relay [PART]... [--postgres]"""
+
+import argparse
+import asyncio
+import os
+import platform
+import resource
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from statistics import median, quantiles
+
+import psutil
+
+from agent_bridge.protocol import limits
+from benchmarks.commands import BASELINE, timed
+from tests.support.postgres import Postgres
+from tests.support.projects import World, free_port, until
+from tests.support.team import TeamRelay
+
+from . import load
+
+# The relay, with polls that end after seconds and not half an hour.
+_HURRIED = (
+    "import sys; del sys.argv[0]; from agent_bridge.protocol import limits; limits.POLL_SECONDS = 3;"
+    " import agent_bridge.__main__"
+)
+
+
+class Stage:
+    def __init__(self, world, cluster):
+        self.world, self._cluster, self.floor = world, cluster, free_port()
+        line = [sys.executable, Path(__file__).with_name("floor.py"), str(self.floor), world.root / "floor.db"]
+        world.started.append(subprocess.Popen(line))
+        until(self._floor_is_up)
+
+    def _floor_is_up(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.floor)):
+            return True
+
+    def relay(self, **options):
+        path = str(self.world.root / f"{os.urandom(4).hex()}.db")
+        return TeamRelay(self.world, self._cluster.new_database() if self._cluster else path, **options)
+
+    def pair(self, relay):
+        relay.host(host := self.world.project(os.urandom(4).hex()))
+        return host, self.world.join(host, "mobile", name=os.urandom(4).hex())
+
+
+def show(what, value, target, detail, *, at_least=False):
+    met = value >= target if at_least else value <= target
+    print(f"{what:40} {value:8.2f}   target {target:<5} {'met' if met else 'MISSED':6}  {detail}", flush=True)
+
+
+def api(stage):
+    sender, reader = (project.api() for project in stage.pair(stage.relay()))
+    ours, floor = [], []
+    with reader.listen() as listener, ThreadPoolExecutor(1) as pool:
+
+        def take():
+            batch, now = listener.take(timeout=10), time.perf_counter()
+            listener.confirm(batch)
+            return now
+
+        for _ in range(5):
+            floor += asyncio.run(load.floor_wakes(stage.floor, 100))
+            for _ in range(60):
+                woken = pool.submit(take)
+                time.sleep(0.03)
+                start = time.perf_counter()
+                sender.send("question", load.BODY)
+                ours.append(woken.result() - start)
+    ours, floor = 1000 * median(ours), 1000 * median(floor)
+    show("send to wake, p50 / the floor's", ours / floor, 10, f"{ours:.2f} ms, {floor:.2f} ms")
+
+
+def commands(stage):
+    (sender, reader), rounds = stage.pair(stage.relay()), []
+    for _ in range(21):
+        baseline, waiting = timed(BASELINE, stage.world.root), reader.listen("--settle", "0")
+        start = time.perf_counter()
+        sending = sender.start("send", "--type", "question", "--body", load.BODY)
+        waiting.stdout.read()
+        assert waiting.wait() == 0
+        rounds.append((baseline, time.perf_counter() - start))
+        sending.finish()
+    baseline, ours = map(median, zip(*rounds[1:], strict=True))
+    show("`send` to the end of `wait` / baseline", ours / baseline, 1.25, f"{ours:.3f} s, {baseline:.3f} s")
+
+
+def sends(stage):
+    relay, rounds = stage.relay(), []
+    crowd, crowds = load.Crowd(relay, 32), [load.Crowd(relay, 2) for _ in range(16)]
+    for _ in range(3):
+        floor = [[load.plain("POST", f"/box{n}", load.BODY)] * 250 for n in range(16)]
+        together = [[crowd.send(*crowd.roles[2 * n : 2 * n + 2]) for _ in range(250)] for n in range(16)]
+        apart = [[one.send(*one.roles) for _ in range(250)] for one in crowds]
+        loads = (stage.floor, floor), (relay.port, together), (relay.port, apart)
+        rounds.append([asyncio.run(load.per_second(*one)) for one in loads])
+    floor, *ours = map(median, zip(*rounds, strict=True))
+    for where, rate in zip(("one bridge", "16 bridges"), ours, strict=True):
+        show(f"sends a second / the floor's, {where}", rate / floor, 0.5, f"{rate:.0f}, {floor:.0f}", at_least=True)
+
+
+def listeners(stage):
+    """Two relays take turns for longer than a heartbeat, which all 5,000 get meanwhile."""
+    few, many = stage.relay(), stage.relay()
+    idle = [load.Crowd(many, size) for size in [200] * 24 + [190]]
+    crowds, seconds = [load.Crowd(relay, 11) for relay in (few, many)], ([], [])
+    with ExitStack() as stack:
+        for crowd in idle:
+            for role in crowd.roles:
+                stack.enter_context(crowd.listen(role))
+        ears = [[stack.enter_context(crowd.listen(role)) for role in crowd.roles[1:]] for crowd in crowds]
+        assert many.metric("polls") == 5000
+        mouths = [stack.enter_context(socket.create_connection(("127.0.0.1", crowd.port))) for crowd in crowds]
+        for n in range(1500):
+            for crowd, mouth, some, took in zip(crowds, mouths, ears, seconds, strict=True):
+                data = crowd.send(crowd.roles[0], crowd.roles[1 + n % 10])
+                time.sleep(0.005)
+                took.append(load.wake(mouth, data, some[n % 10]))
+        process = psutil.Process(many.process.pid)
+        megabytes, before = process.memory_info().rss / 1e6, sum(process.cpu_times()[:2])
+        time.sleep(limits.HEARTBEAT_SECONDS)
+        core = 100 * (sum(process.cpu_times()[:2]) - before) / limits.HEARTBEAT_SECONDS
+    show("5,000 listeners, MB", megabytes, 250, f"{core:.1f}% of a core when idle")
+    among_10, among_5000 = (1000 * quantiles(took, n=100)[98] for took in seconds)
+    show("p99 wake, 5,000 listeners / 10", among_5000 / among_10, 2, f"{among_5000:.2f} ms, {among_10:.2f} ms")
+
+
+def backlog(stage):
+    relay, seconds = stage.relay(), []
+    for count in (1000, 10_000):
+        sender, reader = (project.api() for project in stage.pair(relay))
+        for _ in range(count):
+            sender.send("question", load.BODY)
+        start = time.perf_counter()
+        with reader.listen() as listener:
+            while count:
+                listener.confirm(batch := listener.take(timeout=30))
+                count -= sum(message.origin == "peer" for message in batch)
+        seconds.append(time.perf_counter() - start)
+    show("draining 10,000 / 1,000", seconds[1] / seconds[0], 12, f"{seconds[1]:.2f} s, {seconds[0]:.2f} s")
+
+
+def idle(stage):
+    """Counts what a real `wait` asks for with each poll, and scales that to 30 days of polls at their real length."""
+    relay = stage.relay(prefix=[sys.executable, "-c", _HURRIED], env={"AGENT_BRIDGE_HEARTBEAT_SECONDS": "0.5"})
+    stage.pair(relay)[1].listen()
+
+    def polls():
+        return relay.metric('requests_total{operation="poll"')
+
+    until(polls)
+    before, first = relay.metric("requests_total"), polls()
+    until(lambda: polls() == first + 6, 60)
+    each = (relay.metric("requests_total") - before) / 6
+    show("an idle listener's requests a month", each * 30 * 86_400 / limits.POLL_SECONDS, 2000, f"{each:.2f} a poll")
+
+
+def main():
+    parts = {part.__name__: part for part in (api, commands, sends, listeners, backlog, idle)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--postgres", action="store_true", help="on a throwaway PostgreSQL, and not SQLite")
+    options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for name in options.parts or parts:
+        with ExitStack() as stack:
+            root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            cluster = stack.enter_context(closing(Postgres())) if options.postgres else None
+            world = stack.enter_context(closing(World(root)))
+            # The rounds are the endless back-and-forth that the loop guard stops. It still does its counting.
+            os.environ["AGENT_BRIDGE_WAKE_LIMIT"] = world.env["AGENT_BRIDGE_WAKE_LIMIT"] = "1000000"
+            parts[name](Stage(world, cluster))
+
+
+if __name__ == "__main__":
+    main()
