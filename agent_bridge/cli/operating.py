@@ -43,14 +43,18 @@ def serve(
     if not (token := os.environ.get("AGENT_BRIDGE_RELAY_TOKEN", "").strip()):
         fix = "Set it to a long random secret, such as the output of: openssl rand -hex 24"
         raise BridgeError("no_token", "AGENT_BRIDGE_RELAY_TOKEN is not set, so anyone could create bridges.", fix)
-    weak = ["The token is short, so whoever sees a host's proof of it can guess it."] * (len(token) < _STRONG_TOKEN)
+    warnings = ["The token is short, so whoever sees a host's proof of it can guess it."] * (len(token) < _STRONG_TOKEN)
     size = bridge_mib * limits.MIB
+    if size // 16 < limits.REQUEST_BYTES:
+        warnings.append(
+            "One sender gets a sixteenth of --bridge-mib for one peer, so below 112 the largest messages fail."
+        )
     # Or one absent peer, or an observer's copies, could use up the whole bridge's room.
     quota = Quota(size=min(_DEFAULT.size, size // 4), bridge_size=size, records=bridge_messages, bridges=max_bridges)
 
     def ready(bound: int) -> None:
         address = str(Address("http", host, bound))
-        output.show({"address": address, "pid": os.getpid(), "warnings": weak}, [f"Serving at {address}"], weak)
+        output.show({"address": address, "pid": os.getpid(), "warnings": warnings}, [f"Serving at {address}"], warnings)
 
     server.serve(server.Plan(storage.located(db), token, quota), host, port, workers, ready)
 

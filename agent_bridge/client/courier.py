@@ -190,7 +190,9 @@ class Courier:
     def ask(self, transport: Transport, operation: str, call: Call, timeout: float = SYNC_SECONDS) -> Update:
         """One signed request, of which the journal takes no notice."""
         body = call.encode()
-        return self._signed(operation, body, lambda headers: transport.call(operation, body, headers, timeout))
+        return self._signed(
+            transport, operation, body, lambda headers: transport.call(operation, body, headers, timeout)
+        )
 
     @contextmanager
     def poll(self, *, listening: bool, hangup: Hangup, watch: bool = False) -> Iterator[Iterator[Update]]:
@@ -207,7 +209,9 @@ class Courier:
                 yield update
 
         with ExitStack() as stack:
-            yield absorbed(self._signed("poll", body, lambda h: stack.enter_context(transport.stream(body, h, hangup))))
+            yield absorbed(
+                self._signed(transport, "poll", body, lambda h: stack.enter_context(transport.stream(body, h, hangup)))
+            )
 
     def _left_to_the_ring(self) -> bool:
         if not sandbox.blocks_network():
@@ -215,20 +219,33 @@ class Courier:
         self.presence.update((presence.peer, presence) for presence in ring_link.ask(self.home))
         return True
 
-    def _signed(self, operation: str, body: bytes, attempt: Callable[[dict[str, str]], T]) -> T:
+    def _signed(self, transport: Transport, operation: str, body: bytes, attempt: Callable[[dict[str, str]], T]) -> T:
         def headers(offset: int) -> dict[str, str]:
             bridge, nonce = self.home.roster().bridge_id, os.urandom(request.NONCE_BYTES)
             return request.sign(self.home.identity, bridge, operation, body, clock.now_ms() + offset, nonce)
 
         try:
-            return attempt(headers(self.journal.get("clock_offset") or 0))
+            return attempt(headers(offset := self.journal.get("clock_offset") or 0))
         except Refused as refusal:
-            if refusal.code != "clock" or refusal.relay_time is None:
+            if refusal.code == "clock" and refusal.relay_time is not None:
+                offset = refusal.relay_time - clock.now_ms()
+            elif not (refusal.code == "unknown_peer" and self._rejoin(transport)):
                 raise
-            offset = refusal.relay_time - clock.now_ms()
         result = attempt(headers(offset))
         self.journal.set("clock_offset", offset)
         return result
+
+    def _rejoin(self, transport: Transport) -> bool:
+        """A restored relay may lack this peer's `joined` entry, and no older peer need ever have seen it."""
+        journal, me = self.journal, self.home.roster().members.get(self.home.peer_id)
+        if me is None or self.home.ended:
+            return False
+        entry, proof = tuple(journal.entries(me.joined, 1)), bytes.fromhex(journal.get("admission") or "")
+        call = Call(me.joined + 1, entries=entry, locator=journal.get("locator"), proof=proof or None)
+        with suppress(Refused):
+            transport.call("join", call.encode(), {}, SYNC_SECONDS)
+            return True
+        return False
 
     def _with_reports(self, call: Call) -> Call:
         read = self.journal.db.column("SELECT id FROM messages WHERE report_due LIMIT ?", limits.PAGE_ITEMS)

@@ -19,7 +19,7 @@ HIDDEN_REFUSED = "hidden_refused"
 _LEAST_ADVANCED_FIRST = ("failed", "local", "relayed", "delivered", "read")
 _REASONS = {
     "gone": "it is no longer in the bridge",
-    "queue_full": "its queue at the relay is at its limit (50,000 messages or 1 GiB, a quarter from one sender)",
+    "queue_full": "its queue at the relay is at its limit (at most 50,000 messages or 1 GiB, a quarter per sender)",
     "unreadable": "the envelope would not open",
     "ended": "this peer is no longer in the bridge",
     "upload_breaks": "the connection breaks whenever a request is this large, though smaller ones get through",

@@ -95,6 +95,7 @@ def connect(folder: Folder, address: Address, code: Code, applicant: Applicant) 
                     raise
                 time.sleep(random.uniform(0, 0.02 * attempt))
                 continue
+            home.journal.set("admission", update.proof.hex() if update.proof else None)
             courier.intake.absorb(update, fetched=False)
             if home.joined_at:
                 # A hello that the host left waiting, and who is listening.

@@ -31,7 +31,7 @@ _HEADERS = {
 }
 _REFUSALS = {
     "unknown_bridge": "does not hold this bridge",
-    "unknown_peer": "does not know this peer; if it was restored from a backup, it will once the host is back",
+    "unknown_peer": "does not know this peer; if it was restored, pair again unless it does once the host is back",
     "rate_limited": "is turning away failed attempts, and this was one",
     "storage": "cannot use its storage",
     "quota": "says that this bridge, or the relay itself, is at a limit that its operator set",

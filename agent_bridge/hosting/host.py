@@ -50,7 +50,11 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
     # Before anything is created, so that a refusal leaves nothing behind.
     inferred = None if applicant.role or _current_host(folder) else roles.infer(folder.project)
     current = _current_host(folder)
-    if flags.relay is not None or (current and current.journal.get(TEAM_RELAY) and flags == Network()):
+    leaves = current if current and current.journal.get(TEAM_RELAY) else None
+    if leaves and flags.port is not None and flags._replace(port=None) == Network():
+        fix = "Drop --port, or add --local, --lan or --ngrok to move it to this machine."
+        raise BridgeError("usage", "This bridge is on a team's relay, so it has no port here.", fix)
+    if flags.relay is not None or (leaves and flags == Network()):
         return _on_team_relay(
             folder, applicant._replace(role=applicant.role or inferred), flags.relay, private, inferred is not None
         )
@@ -65,7 +69,7 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
             role = applicant.role or inferred or roles.infer(folder.project)
             home = pairing.found(folder, loopback, role, applicant.name, observer=not private)
         else:
-            warnings += _unchangeable(home, applicant, private)
+            warnings += _unchangeable(home, applicant, private) + (_fetch_before_moving(home) if leaves else [])
         membership.move(home, loopback)
         home.journal.set(TEAM_RELAY, None)
         courier = Courier(home)
@@ -94,6 +98,7 @@ def _on_team_relay(folder: Folder, applicant: Applicant, url: str | None, privat
             raise BridgeError("wrong_token", f"The relay at {address} did not accept the token.", ask) from None
         raise
     was_own = known and not known.journal.get(TEAM_RELAY)
+    warnings = [*_unchangeable(home, applicant, private), *(_fetch_before_moving(home) if moved else ())]
     membership.move(home, address)
     home.journal.set(TEAM_RELAY, 1)
     if was_own:
@@ -101,7 +106,26 @@ def _on_team_relay(folder: Folder, applicant: Applicant, url: str | None, privat
             supervisor.stop(control)
             _close_in_storage(control, home, forget=True)
     (courier := Courier(home)).sync()
-    return Hosting(courier, None, moved, inferred, _unchangeable(home, applicant, private) if known else [])
+    return Hosting(courier, None, moved, inferred, warnings)
+
+
+def _fetch_before_moving(home: Home) -> list[str]:
+    """The old relay may hold the only word of a peer that joined. Returns warnings."""
+    with closing(Courier(home)) as courier:
+        if not home.journal.get(TEAM_RELAY):
+            with supervisor.setting_up(control := Control(home.folder.path)):
+                if not control.is_running():
+                    _revive(control, courier, control.wanted()._replace(lan=False, ngrok=False, ngrok_path=None))
+            courier.sync()
+            return []
+        warnings = ["The old relay still answers peers, so they get no error until they resume. Tell each of them."]
+        return warnings if courier.try_sync() else ["The old relay is unreachable. Whoever joined lately pairs again."]
+
+
+def _revive(control: Control, courier: Courier, wanted: Wanted) -> None:
+    actual = supervisor.ensure(control, wanted._replace(stop=False, port=None))
+    membership.move(courier.home, Address("http", network.LOOPBACK, actual.port))
+    pairing.register(courier.home, courier.transport(), control.token())
 
 
 def addresses(control: Control) -> list[Address]:
@@ -149,10 +173,7 @@ def close(courier: Courier, *, force: bool) -> Departure:
     with supervisor.setting_up(control):
         if not (force or home.ended or control.is_running()):
             # After a reboot: the others can learn that the bridge is closed only from a relay.
-            wanted = control.wanted()._replace(stop=False, port=None)
-            actual = supervisor.ensure(control, wanted)
-            membership.move(home, Address("http", network.LOOPBACK, actual.port))
-            pairing.register(home, courier.transport(), control.token())
+            _revive(control, courier, control.wanted())
         departure = services.hear_of_close(home, membership.leave(courier, force=force))
         if force and _current_host(home.folder) is None:
             supervisor.stop(control)

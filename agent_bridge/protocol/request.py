@@ -57,5 +57,14 @@ def proves_creation(token: str, bridge: str, proof: bytes) -> bool:
     return crypto.mac_matches(_token_key(token), "create", bridge, proof)
 
 
+def admission_proof(token: str, entry: str) -> bytes:
+    """The relay's note to itself that it took this `joined` entry while the code was good. The peer keeps it."""
+    return crypto.mac(_token_key(token), "admitted", entry)
+
+
+def proves_admission(token: str, entry: str, proof: bytes) -> bool:
+    return crypto.mac_matches(_token_key(token), "admitted", entry, proof)
+
+
 def _token_key(token: str) -> bytes:
     return crypto.derive("relay-token", token.encode())

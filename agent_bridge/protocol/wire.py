@@ -135,6 +135,8 @@ class Update(NamedTuple):
     """The relay does not know the message that the call expects."""
     seq: int | None = None
     """Of the message that was sent. None if the caller has to catch up and send it again."""
+    proof: bytes | None = None
+    """In the reply to `join`. With it, a relay that was restored takes the same entry after the code has expired."""
 
     def encode(self) -> bytes:
         parts = _Parts()
@@ -153,6 +155,7 @@ class Update(NamedTuple):
             more=self.more,
             forgotten=self.forgotten,
             seq=self.seq,
+            proof=self.proof and base64(self.proof),
         )
 
     @classmethod
@@ -170,6 +173,7 @@ class Update(NamedTuple):
             more=fields.flag("more"),
             forgotten=fields.flag("forgotten"),
             seq=fields.optional_integer("seq"),
+            proof=fields.binary("proof", 32) if "proof" in fields else None,
         )
 
 

@@ -82,16 +82,17 @@ class App:
         store.on_news = from_any_thread if store.threads else self.polls.ring
         while True:
             with suppress(BridgeError):
-                held = await self.lanes.aside(store.bridges)
-                latest = {bridge: held[bridge].last_seq if bridge in held else None for bridge in self.polls.bridges()}
+                polled = self.polls.bridges()
+                held = await self.lanes.aside(partial(store.bridges, polled))
+                latest = {bridge: held[bridge].last_seq if bridge in held else None for bridge in polled}
                 for bridge, seq in latest.items():
                     # One process on SQLite misses only a purge.
                     if seq is None or (store.threads and seq != known.get(bridge)):
                         self.polls.ring(News(bridge, None, presence=True))
                 known = latest
                 if time.monotonic() >= next_prune:
+                    self._pruning = loop.create_task(self._prune(await self.lanes.aside(store.bridges)))
                     next_prune = time.monotonic() + _PRUNE_SECONDS
-                    self._pruning = loop.create_task(self._prune(held))
             await asyncio.sleep(_SWEEP_SECONDS)
 
     async def _prune(self, bridges: Iterable[str]) -> None:
@@ -111,7 +112,8 @@ class App:
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
             if operation in OPEN:
                 call = Call.decode(await _read(receive, _length(headers, limits.OPEN_REQUEST_BYTES)))
-                update = await self.lanes.run("", partial(getattr(self._relay, operation), call))
+                bridge = await self.lanes.aside(partial(self._relay.bridge_for, operation, call))
+                update = await self.lanes.run(bridge, partial(getattr(self._relay, operation), call))
                 return await answer(send, 200, update.encode(), wire.MEDIA_TYPE)
             who = Credentials.read(headers)
             if self._relay.knows(who):
@@ -188,8 +190,15 @@ class App:
             watcher.cancel()
             self.polls.remove(poll)
             self._meter.polls(-1)
+            await self._close(poll)
+
+    async def _close(self, poll: Poll) -> None:
+        """Until this has worked, the peer looks as if it were listening. Over an outage, the store sees to that."""
+        for pause in (0, 0.2, 1):
+            await asyncio.sleep(pause)
             with suppress(BridgeError):
-                await self.lanes.run(poll.bridge, partial(self._relay.close_poll, poll))
+                await self.lanes.run(poll.bridge, partial(self._relay.close_poll, poll), insist=True)
+                break
 
     async def _next_frame(self, poll: Poll, share: Share) -> list[bytes]:
         is_behind = poll.more

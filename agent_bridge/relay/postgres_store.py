@@ -12,7 +12,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from agent_bridge.protocol.errors import BridgeError, needs_upgrade
+from agent_bridge.protocol.errors import BridgeError, Invalid, needs_upgrade
 
 from .sql_store import SqlStore
 from .store import News
@@ -72,7 +72,8 @@ _DEFAULTS = {"connect_timeout": 3, "tcp_user_timeout": 5000, "keepalives_idle": 
 # A process that is cut off must not keep a bridge's lock. Every query has an index, and a plan that was made
 # while a queue was empty must not scan it once it is long.
 _SESSION = (
-    "SET search_path = agent_bridge; SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s';"
+    "SET default_transaction_isolation = 'read committed';"  # or a snapshot would be older than the bridge's lock
+    " SET search_path = agent_bridge; SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s';"
     " SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;"
     " SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
@@ -125,19 +126,13 @@ class _Connections(threading.local):
 class PostgresStore(SqlStore):
     threads = 8
 
-    def __init__(self, url: str) -> None:
-        try:
-            settings = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:
-            # Its message would repeat the URL, password and all.
-            raise BridgeError(
-                "usage", "--db is not a PostgreSQL URL.", "Give postgresql://USER@HOST/DATABASE."
-            ) from None
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        settings = _DEFAULTS | _settings(url)
         self._opened: list[psycopg.Connection[Any]] = []
         self._sql = _Connections(settings, self._opened)
         self._id, self._closed = os.urandom(8).hex(), threading.Event()
         super().__init__(self._sql)
-        self._migrate()
+        self._migrate(create)
 
     def close(self) -> None:
         self._closed.set()
@@ -164,6 +159,9 @@ class PostgresStore(SqlStore):
                 presence = int(any(one.presence for one in news))
                 sql.rows("SELECT pg_notify(?, ?)", _CHANNEL, f"{self._id} {news[0].bridge} {presence} {names}")
             sql.run("COMMIT")
+        except Invalid:
+            sql.run("ROLLBACK")
+            raise
         except BaseException:
             sql.drop()
             raise
@@ -231,11 +229,14 @@ class PostgresStore(SqlStore):
             if sender != self._id:
                 self.on_news(News(bridge, None if peers == ["*"] else peers, presence == "1"))
 
-    def _migrate(self) -> None:
+    def _migrate(self, create: bool) -> None:
         sql = self._sql
         with self.transaction(""):
             sql.run("SET LOCAL lock_timeout = 0")
             if not sql.rows("SELECT 1 FROM pg_namespace WHERE nspname = 'agent_bridge'"):
+                if not create:
+                    fix = "Give the --db that it is served with."
+                    raise BridgeError("no_database", "No relay has used that PostgreSQL database.", fix)
                 sql.run("CREATE SCHEMA agent_bridge")
             sql.run("CREATE TABLE IF NOT EXISTS migrations (n integer PRIMARY KEY)")
             if (done := len(sql.rows("SELECT n FROM migrations"))) > len(MIGRATIONS):
@@ -243,6 +244,17 @@ class PostgresStore(SqlStore):
             for n, migration in enumerate(MIGRATIONS[done:], done):
                 sql.run(migration)
                 sql.run("INSERT INTO migrations VALUES (?)", n)
+
+
+def _settings(url: str) -> dict[str, Any]:
+    """The driver's errors would repeat the URL, or a piece of the password that it took for a host or a port."""
+    with suppress(psycopg.Error):
+        settings = conninfo_to_dict(url)
+        place, port = f"{settings.get('host')}{settings.get('dbname')}", str(settings.get("port", ""))
+        if "@" not in place and not port.strip("0123456789,"):
+            return dict(settings)
+    fix = "Give postgresql://USER:PASSWORD@HOST/DATABASE, with %40 for @ and %2F for / in the password."
+    raise BridgeError("usage", "--db is not a PostgreSQL URL.", fix)
 
 
 @cache

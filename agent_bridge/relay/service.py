@@ -32,13 +32,15 @@ class Relay:
 
     # Operations that anyone may call. What they carry proves itself.
 
+    def bridge_for(self, operation: str, call: Call) -> str:
+        """Which bridge one of these is about. It takes no lock."""
+        return self._founded(call).bridge_id if operation == "create" else self._invited_to(call)[0]
+
     def create(self, call: Call) -> Update:
-        roster = Roster().extend(_only_entry(call))
-        if not request.proves_creation(self._token, roster.bridge_id, call.proof or b""):
-            raise Invalid("not_allowed", "This relay takes only its operator's bridges.")
+        roster = self._founded(call)
         with self._transaction(roster.bridge_id) as (known, queues):
             if not known:
-                if len(self._store.bridges()) >= self._quota.bridges:
+                if self._store.totals()[0] >= self._quota.bridges:
                     raise over_quota()
                 self._add_entries(known, queues, call.entries)
             return self._roster_page(roster, 0)
@@ -56,12 +58,14 @@ class Relay:
             raise malformed("`join` takes the `joined` entry for its locator")
         with self._transaction(bridge) as (roster, queues):
             if entry.hash not in roster.numbers:
-                roster.invites[locator].check(queues.now)
+                was_admitted = request.proves_admission(self._token, entry.hash, call.proof or b"")
+                roster.invites[locator].check(None if was_admitted else queues.now)
                 roster = self._add_entries(roster, queues, call.entries)
                 activity = self._store.activity(bridge, entry.author)
                 self._store.set_activity(bridge, entry.author, activity._replace(seen_at=queues.now))
             # No further, or a replay of this request would show the roster for ever.
-            return self._roster_page(roster, call.roster, entry.n + 1)
+            page = self._roster_page(roster, call.roster, entry.n + 1)
+            return page._replace(proof=request.admission_proof(self._token, entry.hash))
 
     # Operations for peers.
 
@@ -208,6 +212,12 @@ class Relay:
             yield self._roster(bridge, peer), queues
             if queues.to_wake or queues.presence_changed:
                 self._store.announce(News(bridge, queues.to_wake, queues.presence_changed))
+
+    def _founded(self, call: Call) -> Roster:
+        roster = Roster().extend(_only_entry(call))
+        if not request.proves_creation(self._token, roster.bridge_id, call.proof or b""):
+            raise Invalid("not_allowed", "This relay takes only its operator's bridges.")
+        return roster
 
     def _invited_to(self, call: Call) -> tuple[str, str]:
         bridge = self._store.bridge_of(call.locator) if call.locator else None

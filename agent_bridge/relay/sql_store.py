@@ -1,6 +1,6 @@
 """The rows of the relay's storage, in SQL that SQLite and PostgreSQL both take."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -10,9 +10,8 @@ from agent_bridge.protocol.wire import Item, Receipt
 
 from .store import COPIES, Activity, Delivery, Holding, News, Usage
 
-_TABLES = ("entries", "messages", "queue", "usage", "receipts", "activity", "nonces", "bridges")
 _NO_LIMIT = 2**31 - 1
-_PRUNED_AT_ONCE = 500
+_AT_ONCE = 500
 
 
 class Sql(Protocol):
@@ -34,9 +33,17 @@ class SqlStore:
         )
         return int(self._db.rows(sql, bridge, now_us)[0][0])
 
-    def bridges(self) -> dict[str, Holding]:
-        rows = self._db.rows("SELECT bridge, last_seq, closed_at, size, records FROM bridges")
+    def bridges(self, among: Sequence[str] | None = None) -> dict[str, Holding]:
+        sql = "SELECT bridge, last_seq, closed_at, size, records FROM bridges"
+        queries = [(f"{sql} WHERE bridge IN {places}", some) for places, some in _batches(among or ())]
+        rows = (
+            row for query, some in (((sql, ()),) if among is None else queries) for row in self._db.rows(query, *some)
+        )
         return {bridge: Holding(*rest) for bridge, *rest in rows}
+
+    def totals(self) -> tuple[int, int]:
+        count, size = self._row("SELECT count(*), sum(size) FROM bridges")
+        return count, int(size or 0)
 
     def holding(self, bridge: str) -> Holding:
         return Holding(
@@ -168,17 +175,25 @@ class SqlStore:
     def prune(self, bridge: str, records_before: int, nonces_before: int) -> bool:
         self._db.run("DELETE FROM nonces WHERE bridge = ? AND used_at < ?", bridge, nonces_before)
         sql = "SELECT id FROM messages WHERE bridge = ? AND done_at < ? LIMIT ?"
-        if old := [row[0] for row in self._db.rows(sql, bridge, records_before, _PRUNED_AT_ONCE)]:
-            for table in ("receipts", "queue", "messages"):
-                self._db.run(
-                    f"DELETE FROM {table} WHERE bridge = ? AND id IN ({','.join('?' * len(old))})", bridge, *old
-                )
+        if old := [row[0] for row in self._db.rows(sql, bridge, records_before, _AT_ONCE)]:
+            self._forget(bridge, old)
             self._db.run("UPDATE bridges SET records = records - ? WHERE bridge = ?", len(old), bridge)
-        return len(old) == _PRUNED_AT_ONCE
+        return len(old) == _AT_ONCE
 
     def purge(self, bridge: str) -> None:
-        for table in _TABLES:
+        # By id, since PostgreSQL has no index of those three tables by bridge alone.
+        sql = (
+            "SELECT id FROM messages WHERE bridge = ? AND done_at IS NOT NULL UNION"
+            " SELECT id FROM queue WHERE bridge = ? AND peer IN (SELECT peer FROM usage WHERE bridge = ?)"
+        )
+        self._forget(bridge, [row[0] for row in self._db.rows(sql, bridge, bridge, bridge)])
+        for table in ("entries", "usage", "activity", "nonces", "bridges"):
             self._db.run(f"DELETE FROM {table} WHERE bridge = ?", bridge)
+
+    def _forget(self, bridge: str, messages: Sequence[str]) -> None:
+        for places, some in _batches(messages):
+            for table in ("receipts", "queue", "messages"):
+                self._db.run(f"DELETE FROM {table} WHERE bridge = ? AND id IN {places}", bridge, *some)
 
     @contextmanager
     def _part(self) -> Iterator[None]:
@@ -194,3 +209,10 @@ class SqlStore:
 
     def _row(self, sql: str, *values: object) -> Any:
         return next(iter(self._db.rows(sql, *values)), None)
+
+
+def _batches(values: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
+    """Each with its placeholders, for IN."""
+    for start in range(0, len(values), _AT_ONCE):
+        some = values[start : start + _AT_ONCE]
+        yield f"({','.join('?' * len(some))})", some

@@ -76,6 +76,12 @@ class SqliteStore(SqlStore):
         self._news: list[News] | None = None
         with self._alone():
             self._file = Database(path, sole_user=True)
+            # Each part of a shared commit keeps the pages that it changes, which would go to a temporary file.
+            self._file.run("PRAGMA temp_store = MEMORY")
+            self._file.run("PRAGMA cache_size = -32768")
+            # Ids are random, so the same index pages are written again and again. Copy them back less often.
+            self._file.run("PRAGMA wal_autocheckpoint = 8000")
+            self._file.run("PRAGMA journal_size_limit = 40000000")
             self._file.migrate("relay", MIGRATIONS)
         super().__init__(self._file)
 

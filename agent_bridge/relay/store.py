@@ -1,6 +1,6 @@
 """What the relay asks of its storage. The rules are in `service`; a store only keeps rows."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -73,7 +73,10 @@ class Store(Protocol):
     def next_seq(self, bridge: str, now_us: int) -> int:
         """max(last + 1, the time), so that numbers are not used again after a restore."""
 
-    def bridges(self) -> dict[str, Holding]: ...
+    def bridges(self, among: Sequence[str] | None = None) -> dict[str, Holding]: ...
+
+    def totals(self) -> tuple[int, int]:
+        """How many bridges there are, and the size of their waiting mail."""
 
     def holding(self, bridge: str) -> Holding: ...
 

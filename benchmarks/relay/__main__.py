@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import multiprocessing
 import os
 import platform
 import resource
@@ -10,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from statistics import median, quantiles
@@ -58,25 +58,29 @@ def show(what, value, target, detail, *, at_least=False):
 
 
 def api(stage):
-    sender, reader = (project.api() for project in stage.pair(stage.relay()))
-    ours, floor = [], []
-    with reader.listen() as listener, ThreadPoolExecutor(1) as pool:
+    """The listener is another process, which reads the same clock."""
+    (host, peer), (pipe, its_end) = stage.pair(stage.relay()), multiprocessing.Pipe()
+    (reader := multiprocessing.get_context("spawn").Process(target=load.take_each, args=(peer.state, its_end))).start()
+    stage.world.closers.append(reader.kill)
+    until(peer.is_heard)
+    sender = host.api()
 
-        def take():
-            batch, now = listener.take(timeout=10), time.perf_counter()
-            listener.confirm(batch)
-            return now
-
+    def measure(what, **options):
+        ours, floor = [], []
         for _ in range(5):
             floor += asyncio.run(load.floor_wakes(stage.floor, 100))
-            for _ in range(60):
-                woken = pool.submit(take)
-                time.sleep(0.03)
+            for _ in range(100):
+                time.sleep(0.002)
                 start = time.perf_counter()
-                sender.send("question", load.BODY)
-                ours.append(woken.result() - start)
-    ours, floor = 1000 * median(ours), 1000 * median(floor)
-    show("send to wake, p50 / the floor's", ours / floor, 10, f"{ours:.2f} ms, {floor:.2f} ms")
+                sender.send("question", load.BODY, **options)
+                ours.append(pipe.recv() - start)
+        ours, floor = 1000 * median(ours), 1000 * median(floor)
+        show(f"{what} to wake, p50 / the floor's", ours / floor, 10, f"{ours:.2f} ms, {floor:.2f} ms")
+
+    measure("send")
+    asked = peer.api().send("question", "?").id
+    host.wait(), host.listen()
+    measure("reply", reply_to=asked)
 
 
 def commands(stage):

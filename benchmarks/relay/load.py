@@ -7,6 +7,7 @@ import time
 
 import httpx
 
+from agent_bridge import Bridge
 from agent_bridge.protocol import request
 from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.wire import Call
@@ -100,3 +101,11 @@ def wake(sender, data, listener):
     seconds = time.perf_counter() - start
     assert sender.recv(65536)[9:12] == b"200"
     return seconds
+
+
+def take_each(folder, pipe):
+    with Bridge.open(folder) as reader, reader.listen() as listener:
+        while True:
+            batch, now = listener.take(timeout=60), time.perf_counter()
+            listener.confirm(batch)
+            pipe.send(now)

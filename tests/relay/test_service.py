@@ -11,7 +11,7 @@ from agent_bridge.protocol.wire import Ack, Call
 from agent_bridge.relay.polls import Polls
 from agent_bridge.relay.queues import Quota
 from agent_bridge.relay.service import Relay
-from tests.support.cast import NOW, Cast, identity
+from tests.support.cast import NOW, Cast, code, identity
 
 
 class Stage:
@@ -237,6 +237,22 @@ def test_a_page_keeps_to_its_room_and_a_purge_is_noticed_at_once(stage):
         stage.store.purge(bridge)
     with pytest.raises(Invalid, match="does not hold"):
         stage.sync("frontend")
+    assert not any(stage.store._db.rows(f"SELECT 1 FROM {table}") for table in ("messages", "queue", "receipts"))
+
+
+def test_after_a_restore_only_a_peer_that_was_admitted_gets_in_past_its_codes_expiry(stage):
+    locator = stage.cast.invite("late").locator
+    stage.upload()
+    raw = entries.joined(stage.cast.roster, identity("late"), NOW, code("late"), "late", "late")
+    proof = stage.relay.join(call := Call(entries=(raw,), locator=locator)).proof
+    with stage.store.transaction(stage.cast.roster.bridge_id):
+        stage.store._db.run("DELETE FROM entries WHERE n = ?", len(stage.cast.roster))
+    stage.now += 86_400_000
+    another = entries.joined(stage.cast.roster, identity("other"), NOW, code("late"), "late", "late")
+    for refused in (call, call._replace(proof=bytes(32)), call._replace(entries=(another,), proof=proof)):
+        with pytest.raises(Invalid, match="expired"):
+            stage.relay.join(refused)
+    assert stage.relay.join(call._replace(proof=proof)).length == len(stage.cast.roster) + 1
 
 
 @pytest.mark.parametrize("fetches", [True, False])

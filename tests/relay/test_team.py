@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx
@@ -77,6 +77,20 @@ def test_a_bridge_moves_from_a_laptop_with_its_mail(world, backend, mobile):
     assert mobile.wait().bodies == ["waiting at the old relay"]
 
 
+@pytest.mark.parametrize("is_down", [False, True])
+def test_a_move_takes_along_a_peer_that_the_host_had_not_heard_of(world, backend, is_down):
+    (newcomer := world.join(backend, "newcomer")).send("before the move", "--to", "backend")
+    if is_down:
+        backend.kill_relay()
+    newcomer.run(*TeamRelay(world, str(world.root / "team.db")).host(backend)["resume"].split()[1:])
+    assert backend.wait().bodies == ["before the move"]
+    backend.fails("host", "--port", 0, expect=64)
+    world.join(backend, "late").send("before the move back", "--to", "backend")
+    assert "no error until they resume" in backend.host()["warnings"][0]
+    assert backend.wait().bodies == ["before the move back"]
+
+
+@needs.postgres
 def test_wrong_input_names_its_cause(world):
     relay, file = TeamRelay(world, str(world.root / "team.db")), str(world.root / "team.db")
     serve = ["relay", "serve", "--port", 0]
@@ -87,6 +101,8 @@ def test_wrong_input_names_its_cause(world):
         (["--db", "mysql://x"], "usage"),
         (["--host", "192.0.2.1"], "cannot_listen"),
         (["--db", "postgresql://me:hunter2@127.0.0.1:1/x"], "storage"),
+        (["--db", "postgresql://127.0.0.1:hunter2/x@127.0.0.1:1/x"], "usage"),
+        (["--db", "host=127.0.0.1 password=hunter2"], "usage"),
     ]:
         error = relay.project.fails(*serve, *flags, env=WITH_TOKEN, expect=64 if code == "usage" else 1)
         assert error["code"] == code and "hunter2" not in str(error)
@@ -135,12 +151,15 @@ def test_a_missed_notification_only_delays_and_a_stuck_bridge_holds_up_no_other(
         db.execute("SELECT pg_advisory_lock(%s)", [int(backend.courier.home.roster().bridge_id[:15], 16)])
         home = backend.courier.home
         with ExitStack() as stuck:
+            body = Call(locator=next(iter(home.roster().invites))).encode()
+            stuck.enter_context(deaf_connection(first.port, http_request(home.identity, "", "lookup", body)))
             for _ in range(40):
                 data = http_request(home.identity, home.roster().bridge_id, "sync", Call().encode())
                 stuck.enter_context(deaf_connection(first.port, data))
             until(lambda: db.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
             other.api().send("question", "unhindered")
             assert [message.text for message in its_peer.api().inbox()] == ["unhindered"]
+            assert world.join(other, "newcomer").peer_id
             assert db.execute("SELECT count(*) FROM pg_locks WHERE NOT granted").fetchone()[0] in (1, 2)
 
 
@@ -211,9 +230,11 @@ def test_fifty_uploads_and_slow_readers_leave_memory_bounded(world, database):
             data = http_request(reader.identity, roster.bridge_id, operation, Call(len(roster), fetch=True).encode())
             readers.enter_context(deaf_connection(relay.port, data))
         (other.path / "big").write_bytes(os.urandom(2**21))
-        other.send("beside them", "--file", "big")
-        assert its_peer.wait().bodies == ["beside them"]
-        peak = max(peak, process.memory_info().rss)
+        beside = pool.submit(lambda: other.send("beside them", "--file", "big") and its_peer.wait().bodies)
+        while not beside.done():
+            peak = max(peak, process.memory_info().rss)
+            threading.Event().wait(0.01)
+        assert beside.result() == ["beside them"]
     # Held all at once, either would be 250 MB.
     assert peak - before < 150e6
 
@@ -223,23 +244,32 @@ def test_after_a_restore_the_peers_mend_the_roster_and_send_again(world, databas
     cluster, name = None if is_file else request.getfixturevalue("cluster"), database.rpartition("/")[2]
     backend, mobile = pair(world, relay)
     backend.send("read before the restore")
+    invitation = backend.json("code")
     if is_file:
         with closing(sqlite3.connect(database)) as live, closing(sqlite3.connect(world.root / "backup")) as backup:
             live.backup(backup)
     else:
         dump = cluster.tool("pg_dump", "--format=custom", name).stdout
+
+    def restore():
+        relay.kill()
+        if is_file:
+            for suffix in ("-wal", "-shm"):
+                Path(database + suffix).unlink(missing_ok=True)
+            shutil.copy(world.root / "backup", database)
+        else:
+            cluster.tool("pg_restore", "--clean", "--single-transaction", "--dbname", name, input=dump)
+        relay.start()
+
     assert mobile.wait().bodies == ["read before the restore"]
+    (unseen := world.project("unseen")).connect(invitation, "unseen")
+    unseen.send("from one whom nobody has seen", "--to", "mobile")
+    restore()
+    unseen.run("status")
+    assert mobile.wait().bodies == ["from one whom nobody has seen"]
     late = world.join(backend, "late")
     backend.send("lost with the database", "--to", "mobile"), late.send("from the newcomer", "--to", "mobile")
-    relay.kill()
-    if is_file:
-        for suffix in ("-wal", "-shm"):
-            with suppress(FileNotFoundError):
-                Path(database + suffix).unlink()
-        shutil.copy(world.root / "backup", database)
-    else:
-        cluster.tool("pg_restore", "--clean", "--single-transaction", "--dbname", name, input=dump)
-    relay.start()
+    restore()
     assert not late.json("status")["reachable"], "the backup does not know it"
     backend.run("status"), late.run("status")
     assert mobile.wait().bodies == ["lost with the database", "from the newcomer"]

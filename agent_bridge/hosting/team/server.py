@@ -20,7 +20,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.relay.app import App
 from agent_bridge.relay.queues import Quota
 from agent_bridge.relay.service import Relay
-from agent_bridge.system import network, processes, serving
+from agent_bridge.system import files, network, processes, serving
 from agent_bridge.system.locks import Lock
 
 from . import storage, watching
@@ -46,14 +46,15 @@ def serve(plan: Plan, host: str, port: int, workers: int, ready: Callable[[int],
     _log_as_json()
     with ExitStack() as cleanup:
         listener = cleanup.enter_context(network.listen_at(host, port))
-        # Here, so that a fault is one plain error, and workers find the tables made.
-        storage.open_store(plan.place).close()
         if isinstance(plan.place, Path):
+            files.make_folder(plan.place.parent)
             if not (lock := Lock(plan.place.with_name(f"{plan.place.name}.lock"))).acquire(patience=1):
                 raise BridgeError(
                     "relay_running", f"Another relay is serving {plan.place}.", "Stop it, or give another --db."
                 )
             cleanup.callback(lock.release)
+        # Here, so that a fault is one plain error, and workers find the tables made.
+        storage.open_store(plan.place).close()
         announce = partial(ready, listener.getsockname()[1])
         if workers == 1:
             _work(plan, listener, announce)

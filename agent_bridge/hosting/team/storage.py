@@ -33,7 +33,7 @@ def located(given: str | None) -> str | Path:
     if re.match(r"postgres(ql)?://", named):
         extras.require("postgres")
         return named
-    if "://" in named.removeprefix("sqlite://"):
+    if "://" in named.removeprefix("sqlite://") or re.search(r"(^|\s)(host|dbname|user|password) *=", named):
         raise BridgeError("usage", "--db is no kind of database that the relay uses.", "Give a file, or postgresql://…")
     # Three slashes are followed by a relative path, and four by an absolute one.
     return Path(re.sub(r"^sqlite:///?", "", named)).expanduser().absolute()
@@ -43,7 +43,7 @@ def open_store(place: str | Path, *, create: bool = True) -> Store:
     if isinstance(place, str):
         from agent_bridge.relay.postgres_store import PostgresStore
 
-        return PostgresStore(place)
+        return PostgresStore(place, create=create)
     if not (create or place.exists()):
         raise BridgeError(
             "no_database", f"There is no relay database at {place}.", "Give the --db that it is served with."

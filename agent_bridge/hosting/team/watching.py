@@ -4,8 +4,11 @@ import asyncio
 import json
 import logging
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
+from typing import TypeVar
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -13,9 +16,11 @@ from starlette.types import Receive, Scope, Send
 
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.relay.app import App, Meter, answer
-from agent_bridge.relay.store import Holding, Store
+from agent_bridge.relay.store import Store
 
 log = logging.getLogger("agent_bridge.relay")
+
+T = TypeVar("T")
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _READY_SECONDS = 3
@@ -52,14 +57,14 @@ class Metrics(Meter):
     def polls(self, change: int) -> None:
         self._polls.inc(change)
 
-    def text(self, held: dict[str, Holding] | None) -> bytes:
+    def text(self, held: tuple[int, int] | None) -> bytes:
         """This process's and its fellow workers', and what the storage holds."""
         registry = self._own
         if SHARED_FOLDER in os.environ:
             MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
         figures = {"storage_up": int(held is not None)}
         if held is not None:
-            figures |= {"bridges": len(held), "queued_bytes": sum(one.size for one in held.values())}
+            figures |= {"bridges": held[0], "queued_bytes": held[1]}
         lines = (f"# TYPE agent_bridge_{name} gauge\nagent_bridge_{name} {value}\n" for name, value in figures.items())
         return generate_latest(registry) + "".join(lines).encode()
 
@@ -73,14 +78,15 @@ class Watched:
             case "/healthz":
                 await answer(send, 200, b'{"status":"alive"}')
             case "/readyz":
-                state = "draining" if self.is_draining else "no_storage" if await self._held() is None else "ready"
+                is_up = await self._look(partial(self._store.holding, "")) is not None
+                state = "draining" if self.is_draining else "ready" if is_up else "no_storage"
                 await answer(send, 200 if state == "ready" else 503, json.dumps({"status": state}).encode())
             case "/metrics":
-                await answer(send, 200, self._metrics.text(await self._held()), CONTENT_TYPE_LATEST)
+                await answer(send, 200, self._metrics.text(await self._look(self._store.totals)), CONTENT_TYPE_LATEST)
             case _:
                 await self._app(scope, receive, send)
 
-    async def _held(self) -> dict[str, Holding] | None:
+    async def _look(self, query: Callable[[], T]) -> T | None:
         with suppress(BridgeError, TimeoutError):
-            return await asyncio.wait_for(self._app.lanes.aside(self._store.bridges), _READY_SECONDS)
+            return await asyncio.wait_for(self._app.lanes.aside(query), _READY_SECONDS)
         return None
