@@ -1,6 +1,9 @@
+import pytest
+
 from tests.chaos import Chaos
 
 
+@pytest.mark.faults
 def test_kills_and_lost_replies_lose_nothing_and_repeat_nothing(world):
     counts = Chaos(world, messages=24, kills=9, seed=1).run()
     assert counts["messages reported"] >= 24 and counts["replies dropped"] > 0

@@ -33,7 +33,7 @@ _REFUSALS = {
     "unknown_bridge": "does not hold this bridge",
     "unknown_peer": "does not know this peer; if it was restored, pair again unless it does once the host is back",
     "rate_limited": "is turning away failed attempts, and this was one",
-    "storage": "cannot use its storage",
+    "storage": "cannot use its storage (a full disk, or a database that is down)",
     "quota": "says that this bridge, or the relay itself, is at a limit that its operator set",
     "busy": "has too many requests from this bridge waiting",
     "clock": "keeps refusing this machine's time",

@@ -158,7 +158,7 @@ def invite(courier: Courier, role: str | None, *, observer: bool) -> Invitation:
         code=code.display,
         connect=f"agent-bridge connect {found[0].argument} --code {code.display}"
         + (f" --role {named_role}" if named_role else ""),
-        local_only=found[0].host in (network.LOOPBACK, "localhost", "::1"),
+        local_only=found[0] == courier.home.address and found[0].host in (network.LOOPBACK, "localhost", "::1"),
         expires_at=clock.to_datetime(expires_at),
         warnings=tuple(warnings),
     )

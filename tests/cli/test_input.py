@@ -154,7 +154,7 @@ def test_a_relays_full_disk_gives_an_error_and_loses_nothing(world, small_disk):
     mobile.send("reported")
     small_disk.fill()
     error = mobile.fails("send", "--type", "question", "--body", "z" * 50_000, expect=3)
-    assert "cannot write to its disk" in error["message"] and "is saved" in error["message"]
+    assert "cannot use its storage" in error["message"] and "is saved" in error["message"]
     small_disk.free()
     assert mobile.json("status")["unsent"] == 0
     assert small_disk.wait().bodies == ["reported", "z" * 50_000]

@@ -202,6 +202,7 @@ def test_no_bridge_reads_or_fills_anothers_queues(world, database):
     assert [len(message.text) for message in mobile.api().inbox()] == [7, 30_000]
 
 
+@pytest.mark.faults
 @needs.posix
 def test_fifty_uploads_and_slow_readers_leave_memory_bounded(world, database):
     relay = TeamRelay(world, database)
