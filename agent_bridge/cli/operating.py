@@ -43,7 +43,7 @@ def serve(
     if not (token := os.environ.get("AGENT_BRIDGE_RELAY_TOKEN", "").strip()):
         fix = "Set it to a long random secret, such as the output of: openssl rand -hex 24"
         raise BridgeError("no_token", "AGENT_BRIDGE_RELAY_TOKEN is not set, so anyone could create bridges.", fix)
-    warnings = ["The token is short, so whoever sees a host's proof of it can guess it."] * (len(token) < _STRONG_TOKEN)
+    warnings = ["The token is short, so whoever sees a proof made from it can guess it."] * (len(token) < _STRONG_TOKEN)
     size = bridge_mib * limits.MIB
     if size // 16 < limits.REQUEST_BYTES:
         warnings.append(
