@@ -70,6 +70,8 @@ class Claude(Client):
         super().__init__(project)
         self.env |= {"ANTHROPIC_BASE_URL": self.model.url, "ANTHROPIC_API_KEY": _DUMMY_KEY}
         self.env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_TMPDIR": str(self.home)}
+        # Or on a busy machine, `claude -p` asks the model before an MCP server has listed its tools.
+        self.env["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "30000"
         state = {
             "hasCompletedOnboarding": True,
             "theme": "dark",
