@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agent_bridge.client import inputs
-from agent_bridge.client.guards import patterns
+from agent_bridge.client.guards import scanner
 
 from .profile import Profile
 
@@ -34,7 +34,7 @@ def load(profile: Profile, project: Path, key_name: str) -> dict[str, str]:
 def masked(text: str, environment: Mapping[str, str], key_name: str) -> str:
     secrets = (value.strip() for name, value in environment.items() if _SECRET_NAME.search(name) or name == key_name)
     for value in sorted((one for one in secrets if len(one) >= _SHORTEST_SECRET), key=len, reverse=True):
-        text = text.replace(value, patterns.MASK)
+        text = text.replace(value, scanner.MASK)
     return text
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from agent_bridge.client import inputs, wording
-from agent_bridge.client.guards import patterns
+from agent_bridge.client.guards import scanner
 from agent_bridge.client.settings import Table, read_toml
 from agent_bridge.protocol import body, names
 from agent_bridge.protocol.errors import BridgeError
@@ -120,9 +120,9 @@ class Profile:
         given = {key: _stored(key, value) for key, value in changes.items() if value is not None}
         for text in filter(None, (prompt, json.dumps(given, ensure_ascii=False, default=str))):
             body.check(text)
-            for span in patterns.find(text):
+            for finding in scanner.scan(text, "", (), scanner.OwnSecrets()).findings:
                 fix = "Put it in the environment or a .env file."
-                raise BridgeError("secret", f"A profile holds no secrets, and this has {span.kind}.", fix)
+                raise BridgeError("secret", f"A profile holds no secrets, and this has {finding.kind}.", fix)
         exists = self.file.exists()
         try:
             document = tomlkit.parse(inputs.text_from_file(self.file) if exists else _TEMPLATE)
@@ -133,7 +133,7 @@ class Profile:
             Table("the agent's settings", "bad_profile", "", tomlkit.parse(_TEMPLATE).unwrap() | document.unwrap())
         )
         for folder in (self.workspace, self.path / "skills"):
-            files.make_folder(folder)
+            files.make_folder(folder, parents=True)
         if prompt is not None or not exists:
             files.write(self.path / "prompt.md", (prompt or "").encode())
         files.write(self.file, tomlkit.dumps(document).encode())

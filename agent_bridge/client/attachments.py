@@ -35,6 +35,8 @@ def keep(parent: Path, message_id: str, suffix: str, data: bytes) -> Path:
             break
         if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
             return path
+    files.make_folder(parent)
+    files.make_folder(path.parent)
     files.write(path, data)
     return path
 

@@ -60,7 +60,7 @@ class Folder:
                 f"{self.path} holds other files, and a state folder hides all of its own from git.",
                 f"Name an empty or new folder, such as {self.path / FOLDER_NAME}.",
             )
-        files.make_folder(self.path)
+        files.make_folder(self.path, parents=True)
         with files.writing(self.path):
             self.path.chmod(0o700)
         if not (self.path / ".gitignore").exists():
@@ -75,7 +75,7 @@ class Folder:
     def add_peer(self, identity: Identity, **settings: str | int) -> "Home":
         """It counts as a peer only once its journal has a roster that names it."""
         self.create()
-        path = self.path / "peers" / identity.peer_id
+        path = files.make_folder(self.path / "peers" / identity.peer_id, parents=True)
         files.write_json(path / "keys.json", {"secret": base64(identity.secret)})
         if settings.get("service"):
             files.write(path / _SERVICE_MARK, str(settings["role"]).encode())
@@ -203,6 +203,10 @@ class Home:
     def relay_has_stopped(self) -> bool:
         """A closed bridge's relay waits only so long for peers to fetch their mail."""
         return self.ended == "closed" and clock.now_ms() - (self.journal.get("ended_at") or 0) > limits.DRAIN_MS
+
+    def require_folder(self) -> None:
+        """Raise unless the state folder is still the one that this object opened."""
+        self.journal.db.require_in_place()
 
     def require_membership(self) -> None:
         if not (ending := self.ended):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from agent_bridge.protocol import crypto, envelope, message, names
 from agent_bridge.protocol.encoding import dump
 from agent_bridge.protocol.envelope import Header
-from agent_bridge.protocol.errors import Invalid, forged
+from agent_bridge.protocol.errors import BridgeError, Invalid, forged
 from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Entry, Roster, fork
 from agent_bridge.protocol.version import __version__
@@ -37,6 +37,7 @@ class Intake:
 
     def absorb(self, update: Update, *, fetched: bool, sent: str | None = None) -> list[Ack]:
         """Returns what to acknowledge, which is safe once this has returned."""
+        self._home.require_folder()
         roster = self.verified_roster(update)
         # Decrypting and saving files is slow, so it is done before the journal is locked.
         mail = [(item, self._open(item, roster)) for item in update.mail]
@@ -106,24 +107,42 @@ class Intake:
             if header.id != item.id:
                 raise forged("an envelope under another's id")
             content = message.decode(envelope.unseal(item.envelope, header, item.wrap, self._home.identity))
+            # No agent is ever shown these messages, so nobody would know that their files were there.
+            is_unseen = content.hidden or roster.members[header.sender].kicked
+            files = [] if is_unseen else attachments.save(self._home.folder.path, item.id, content.files)
         except Invalid as error:
             return error
-        kicked = roster.members[header.sender].kicked
-        files = [] if kicked else attachments.save(self._home.folder.path, item.id, content.files)
-        return _Opened(header, content, files)
+        except BridgeError:
+            # A full disk is not this message's fault. It stays at the relay until there is room.
+            raise
+        except Exception as fault:
+            return _unusable(fault)
+        return _Opened(header, self._by_this_clock(content), files)
+
+    def _by_this_clock(self, content: Content) -> Content:
+        """Move a message's times forward if this machine's clock is ahead, so that it does not arrive expired."""
+        ahead = max(0, -self._journal.clock_offset())
+        expires_at = None if content.expires_at is None else clock.bounded(content.expires_at + ahead)
+        return content._replace(sent_at=clock.bounded(content.sent_at + ahead), expires_at=expires_at)
 
     def _is_own_probe(self, message_id: str) -> bool:
         sql = "SELECT 1 FROM messages WHERE id = ? AND direction = 'out' AND recipients = sender AND read_at IS NULL"
         return self._journal.db.row(sql, message_id) is not None
 
     def _store(self, item: Item, opened: _Opened | Invalid | None) -> Ack:
+        if isinstance(opened, _Opened):
+            try:
+                with self._journal.db.savepoint():
+                    self._add_mail(item, opened)
+            except BridgeError:
+                raise
+            except Exception as fault:
+                opened = _unusable(fault)
         if isinstance(opened, Invalid):
             digest = self._set_aside(item.envelope or b"", opened, seq=item.seq, item=item)
             text = f"{names.short(item.id)} was set aside unread. {opened}"
             self._journal.add_notice(f"set aside {digest}", "set_aside", text, wakes=True)
             return Ack(item.id, "delivered" if opened.code == "needs_upgrade" else "failed")
-        if opened:
-            self._add_mail(item, opened)
         sql = "SELECT 1 FROM messages WHERE id = ? AND state = 'read' AND NOT hidden"
         was_read = item.envelope is not None and self._journal.db.row(sql, item.id)
         return Ack(item.id, "read" if was_read else "delivered")
@@ -244,6 +263,11 @@ class Intake:
 
 
 _NOTICES = {"left": "peer_left", "kicked": "peer_kicked", "closed": "bridge_closed"}
+
+
+def _unusable(fault: Exception) -> Invalid:
+    """The relay would hand the same message over for ever, so a fault that it causes must not stop the rest."""
+    return Invalid("unusable", f"It could not be stored here ({type(fault).__name__}).", "Ask its sender what it said.")
 
 
 def _verb(entry: Entry) -> str:

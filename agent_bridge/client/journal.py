@@ -42,6 +42,10 @@ class Journal:
         if self.get(key) != value:
             self.db.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, value)
 
+    def clock_offset(self) -> int:
+        """How many milliseconds the relay's clock is ahead of this one. It is learnt once that passes 5 minutes."""
+        return int(self.get("clock_offset") or 0)
+
     def roster(self) -> Roster:
         with self.db.reading():
             stored = self.entries(max(0, len(self._roster) - 1))

@@ -35,7 +35,7 @@ def ask(home: Home) -> list[Presence]:
     """Have the ring fetch, flush and report. Raises what it met."""
     if not home.has_ring():
         raise sandboxed(home)
-    question = home.path / "asks" / f"{os.urandom(8).hex()}.ask"
+    question = files.make_folder(home.path / "asks") / f"{os.urandom(8).hex()}.ask"
     answer, deadline = question.with_suffix(".answer"), time.monotonic() + _ANSWER_SECONDS
     files.write(question, b"", durable=False)
     try:

@@ -11,7 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 from agent_bridge.system import files, locks
 
 # A running relay cannot see changes to these, so it has to be started anew.
-_TUNNEL_VARIABLES = ("NGROK_AUTHTOKEN", "http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "XDG_CONFIG_HOME")
+_TUNNEL_VARIABLES = (
+    *("NGROK_AUTHTOKEN", "PYNGROK_NGROK_PATH", "PATH", "XDG_CONFIG_HOME"),
+    *("http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"),
+)
 
 
 class Wanted(NamedTuple):
@@ -24,6 +27,7 @@ class Wanted(NamedTuple):
     port: int | None = None
     """None takes the last port, the default, or any."""
     ngrok_path: str | None = None
+    """Set if a tunnel is to be opened. The relay runs the ngrok that it finds itself, never this path."""
 
 
 class Actual(NamedTuple):

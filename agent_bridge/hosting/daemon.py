@@ -19,6 +19,7 @@ from agent_bridge.relay.sqlite_store import SqliteStore
 from agent_bridge.system import logs, network, processes, serving
 from agent_bridge.system.locks import Lock
 
+from . import ngrok
 from .control import Actual, Control, Wanted, environment_digest
 from .tunnel import Target, Tunnel
 
@@ -75,7 +76,9 @@ class Daemon:
             log.error("%s", problem.message)
             error = [problem.code, problem.message, problem.fix]
         if not error:
-            target = Target(wanted.ngrok_path, self._actual.port, wanted.domain) if wanted.ngrok_path else None
+            # The program is looked for anew: a path in the state folder may be anyone's.
+            program = ngrok.find() if wanted.ngrok_path else None
+            target = Target(str(program), self._actual.port, wanted.domain) if program else None
             if self._tunnel and (self._tunnel.target != target or not self._tunnel.url):
                 await self._stop_tunnel()
             if target and not self._tunnel:

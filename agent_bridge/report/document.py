@@ -28,6 +28,7 @@ def write(home: Home, thread: str | None) -> Path:
         messages = _messages(source, name)
         if any(message.origin == "peer" for message in messages) or (wanted is None and Store(source).count("1")):
             path = home.folder.path / "reports" / (f"report-{name}.md" if name else "report.md")
+            files.make_folder(path.parent)
             files.write(path, _Report(source, name, messages).markdown().encode())
             return path
     where = f" in #{wanted}" if wanted else ""

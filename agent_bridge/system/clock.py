@@ -3,6 +3,8 @@
 import time
 from datetime import UTC, datetime, timedelta
 
+from agent_bridge.protocol.limits import LATEST_MS
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -12,6 +14,11 @@ def now_ms() -> int:
 
 def now_us() -> int:
     return time.time_ns() // 1_000
+
+
+def bounded(ms: int) -> int:
+    """The nearest time that the wire format and a datetime can hold."""
+    return max(0, min(ms, LATEST_MS))
 
 
 def to_datetime(ms: int) -> datetime:

@@ -27,6 +27,7 @@ class Database:
         if not path.exists():
             # SQLite would create it readable by all. Its side files copy this mode.
             os.close(files.open_private(path))
+        self._opened = path.stat()
         try:
             self._db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
@@ -92,6 +93,20 @@ class Database:
                 if self._db.in_transaction:
                     self.run("ROLLBACK")
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Inside a transaction: if the block raises, only its own writes are undone."""
+        self.run("SAVEPOINT step")
+        try:
+            yield
+        except BaseException:
+            if self._db.in_transaction:
+                self.run("ROLLBACK TO step")
+            raise
+        finally:
+            if self._db.in_transaction:
+                self.run("RELEASE step")
+
     def reading(self) -> AbstractContextManager[object]:
         """Keeps this process's other threads off the connection."""
         return self._lock
@@ -120,7 +135,17 @@ class Database:
             return 0
         return self.value("SELECT version FROM schemas WHERE package = ?", package) or 0
 
+    def require_in_place(self) -> None:
+        """Raise if the file was moved, deleted or replaced. An open connection would go on using the old one."""
+        try:
+            is_in_place = os.path.samestat(self.path.stat(), self._opened)
+        except FileNotFoundError:
+            is_in_place = False
+        if not is_in_place:
+            raise files.folder_gone(self.path.parent)
+
     def _explained(self, error: sqlite3.Error) -> Exception:
+        self.require_in_place()
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_FULL:
                 return files.disk_full(self.path)

@@ -18,6 +18,14 @@ def disk_full(path: Path) -> BridgeError:
     return BridgeError("disk_full", f"The disk that holds {path} is full.", "Free some space and try again.")
 
 
+def folder_gone(path: Path) -> BridgeError:
+    return BridgeError(
+        "folder_gone",
+        f"{path} was moved or deleted while this was running.",
+        "If the project moved, run this again there. If `git clean` or the like deleted it, restore it or pair again.",
+    )
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turns the operating system's refusal into one that names the file and the fix."""
@@ -26,14 +34,18 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", None)):
             raise disk_full(path) from error
+        if error.errno == errno.ENOENT:
+            raise folder_gone(path.parent) from error
         raise BridgeError(
             "cannot_write", f"Cannot write {path}: {error.strerror}.", "Check its owner and permissions."
         ) from error
 
 
-def make_folder(path: Path) -> Path:
+def make_folder(path: Path, *, parents: bool = False) -> Path:
+    """Make one folder. Its parents are made only on request, so that a deleted state folder never comes back."""
     if not path.is_dir():
-        make_folder(path.parent)
+        if parents:
+            make_folder(path.parent, parents=True)
         with writing(path):
             path.mkdir(mode=0o700, exist_ok=True)
             _sync_folder(path.parent)
@@ -46,7 +58,7 @@ def open_private(path: Path, flags: int = os.O_RDWR) -> int:
 
 
 def write(path: Path, data: bytes, *, durable: bool = True) -> None:
-    make_folder(path.parent)
+    """Replace a file in one step. Its folder has to exist."""
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with writing(path):

@@ -47,7 +47,7 @@ def serve(plan: Plan, host: str, port: int, workers: int, ready: Callable[[int],
     with ExitStack() as cleanup:
         listener = cleanup.enter_context(network.listen_at(host, port))
         if isinstance(plan.place, Path):
-            files.make_folder(plan.place.parent)
+            files.make_folder(plan.place.parent, parents=True)
             if not (lock := Lock(plan.place.with_name(f"{plan.place.name}.lock"))).acquire(patience=1):
                 raise BridgeError(
                     "relay_running", f"Another relay is serving {plan.place}.", "Stop it, or give another --db."

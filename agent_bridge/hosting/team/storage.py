@@ -48,7 +48,7 @@ def open_store(place: str | Path, *, create: bool = True) -> Store:
         raise BridgeError(
             "no_database", f"There is no relay database at {place}.", "Give the --db that it is served with."
         )
-    files.make_folder(place.parent)
+    files.make_folder(place.parent, parents=True)
     return SqliteStore(place)
 
 

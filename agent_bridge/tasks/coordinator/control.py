@@ -120,4 +120,5 @@ def dispatch(courier: Courier) -> list[Task]:
 
 def _remember(folder: Folder, named: Path | None) -> None:
     if named:
+        folder.create()
         files.write_json(folder.path / "coordinator.json", {"rules": str(named.absolute())})
