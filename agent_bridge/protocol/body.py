@@ -2,18 +2,14 @@
 
 import json
 import re
-from itertools import accumulate
 from typing import Any, NoReturn
 
-from . import limits
+from . import limits, nesting
 from .encoding import is_unicode
 from .errors import Invalid
 
-# The closing quote is optional so that an open string is passed once, not once for each quote in it.
-_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
-_NOT_BRACKETS = re.compile(rf'{_STRING}|[^"\[\]{{}}]+', re.DOTALL)
-_STRING_OR_SPACE = re.compile(rf"({_STRING})|[ \t\r\n]+", re.DOTALL)
-_STRING_OR_CONSTANT = re.compile(rf"{_STRING}|(NaN|Infinity)", re.DOTALL)
+_STRING_OR_SPACE = re.compile(rf"({nesting.STRING})|[ \t\r\n]+", re.DOTALL)
+_STRING_OR_CONSTANT = re.compile(rf"{nesting.STRING}|(NaN|Infinity)", re.DOTALL)
 _TOO_DEEP = "it is nested too deeply"
 
 
@@ -32,7 +28,7 @@ def check(text: str) -> None:
     if len(text.encode()) > limits.BODY_BYTES:
         raise too_large()
     # A log with colour codes has any number of open brackets, and is not JSON.
-    if looks_like_json(text) and _depth(text) > limits.JSON_DEPTH and syntax_error(text) in (None, _TOO_DEEP):
+    if looks_like_json(text) and nesting.exceeds(text, limits.JSON_DEPTH) and syntax_error(text) in (None, _TOO_DEEP):
         raise too_deep()
 
 
@@ -49,7 +45,7 @@ def looks_like_json(text: str) -> bool:
 
 
 def is_json(text: str) -> bool:
-    return looks_like_json(text) and _depth(text) <= limits.JSON_DEPTH and syntax_error(text) is None
+    return looks_like_json(text) and not nesting.exceeds(text, limits.JSON_DEPTH) and syntax_error(text) is None
 
 
 def syntax_error(text: str) -> str | None:
@@ -59,18 +55,20 @@ def syntax_error(text: str) -> str | None:
         at = next(found.start() for found in _STRING_OR_CONSTANT.finditer(text) if found[1])
         raise json.JSONDecodeError(f"{constant} is not JSON", text, at)
 
+    is_too_deep = nesting.exceeds(text, limits.PARSER_DEPTH)
+    readable = nesting.prefix(text, limits.PARSER_DEPTH) if is_too_deep else text
     try:
-        json.loads(text, parse_int=len, parse_float=len, parse_constant=refuse)
+        json.loads(readable, parse_int=len, parse_float=len, parse_constant=refuse)
     except json.JSONDecodeError as error:
+        if is_too_deep and error.pos == len(readable):
+            return _TOO_DEEP
         return f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
-    except RecursionError:
-        return _TOO_DEEP
     return None
 
 
 def value(text: str) -> Any:
-    """The value of text that `is_json`."""
-    return json.loads(text, parse_int=_integer)
+    """Return the value of text that `is_json`, or of a message's stored fields, which may nest to any depth."""
+    return json.loads(nesting.prune(text, limits.PARSER_DEPTH), parse_int=_integer)
 
 
 def compact(text: str) -> str:
@@ -79,10 +77,8 @@ def compact(text: str) -> str:
 
 
 def _integer(digits: str) -> int | float:
-    # Python refuses to convert more than 4,300 digits.
-    return int(digits) if len(digits) < 4000 else float(digits)
-
-
-def _depth(text: str) -> int:
-    brackets = _NOT_BRACKETS.sub("", text)
-    return max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0)
+    # Python refuses to convert more than 4,300 digits, and can be set to refuse more than 640.
+    try:
+        return int(digits) if len(digits) < 4000 else float(digits)
+    except ValueError:
+        return float(digits)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from . import limits, nesting
 from .errors import malformed
 
 CROCKFORD = "0123456789abcdefghjkmnpqrstvwxyz"
@@ -17,6 +18,10 @@ MESSAGE_ID = re.compile(rf"msg_[{CROCKFORD}]{{20}}")
 # Every integer on the wire fits a double, so that a JavaScript client reads it exactly.
 _LARGEST_INTEGER = 2**53 - 1
 _MOST_PARTS = 4096
+# Python's default limit, held to whatever this process is set to, so that all peers refuse the same numbers.
+_MOST_DIGITS = 4300
+# No roster entry, message's fields or task event is larger, and reading in layers is slow.
+_MOST_LAYERED_BYTES = 256 * limits.KIB
 
 T = TypeVar("T")
 
@@ -57,6 +62,9 @@ def from_base64(text: str, size: int) -> bytes:
         raise malformed("bad base64") from None
     if len(data) != size:
         raise malformed(f"{len(data)} bytes where {size} belong")
+    # Even in strict mode, Python 3.11 takes padding after a whole group and 3.13 does not.
+    if len(text) != len(base64(data)):
+        raise malformed("bad base64")
     return data
 
 
@@ -74,22 +82,43 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+def _integer(digits: str) -> int:
+    """Convert a JSON integer. One too long for any field becomes a short one that is out of range too."""
+    if len(digits) <= 20:
+        return int(digits)
+    if len(digits.removeprefix("-")) > _MOST_DIGITS:
+        raise ValueError("too many digits")
+    return _LARGEST_INTEGER + 1
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_int=_integer)
 
 
 class Fields:
     """A JSON object from a stranger. A null counts as absent. Errors never quote the stranger's text."""
 
-    def __init__(self, value: object) -> None:
+    def __init__(self, value: object, *, is_too_deep: bool = False) -> None:
         if not isinstance(value, dict):
             raise malformed("not a JSON object")
         self._value: dict[str, object] = value
+        self.is_too_deep = is_too_deep
 
     @classmethod
     def parse(cls, data: bytes) -> "Fields":
+        """Read a JSON object. The result depends on the bytes alone, never on the Python that runs this.
+
+        What lies more than `limits.JSON_DEPTH` deep must still be JSON, but is read as absent, and `is_too_deep` is
+        then set. Refusing it would lock a peer out of a roster or a journal that already holds such a value.
+        """
         try:
-            return cls(_DECODER.decode(data.decode()))
-        except (ValueError, RecursionError):
+            text = data.decode()
+            if not nesting.exceeds(text, limits.JSON_DEPTH):
+                return cls(_DECODER.decode(text))
+            if len(data) > _MOST_LAYERED_BYTES:
+                raise malformed(f"JSON nested deeper than the limit of {limits.JSON_DEPTH}")
+            values = [_DECODER.decode(layer) for layer in nesting.layers(text, limits.JSON_DEPTH)]
+            return cls(values[-1], is_too_deep=True)
+        except ValueError:
             raise malformed("not JSON") from None
 
     def __contains__(self, key: str) -> bool:

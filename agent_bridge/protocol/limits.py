@@ -5,6 +5,8 @@ MIB = 1024 * KIB
 
 BODY_BYTES = MIB
 JSON_DEPTH = 64
+# The deepest JSON that is ever handed to the parser: half of Python's default recursion limit.
+PARSER_DEPTH = 512
 ATTACHMENT_BYTES = 5 * MIB
 ATTACHMENT_COUNT = 32
 FILE_NAME_CHARACTERS = 255

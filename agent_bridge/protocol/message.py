@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from . import limits, names
+from . import limits, names, nesting
 from .encoding import MESSAGE_ID, PEER_ID, Fields, dump, pack, unpack
 from .errors import Invalid, malformed, needs_upgrade
 from .version import __version__
@@ -93,7 +93,8 @@ def decode(plaintext: bytes) -> Content:
         hops=fields.optional_integer("hops") or 0,
         seen=fields.texts("seen", MESSAGE_ID) if "seen" in fields else None,
         version=version if version and names.VERSION.fullmatch(version) else None,
-        received_fields=meta,
+        # The fields are stored and parsed again, so a depth that only some Pythons can parse stops here.
+        received_fields=nesting.prune(meta.decode(), limits.PARSER_DEPTH).encode(),
     )
 
 

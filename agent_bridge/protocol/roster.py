@@ -95,6 +95,15 @@ class Entry:
         self.author = self.fields.text("by", PEER_ID)
 
     @property
+    def is_too_deep(self) -> bool:
+        """Whether it nests deeper than `limits.JSON_DEPTH`.
+
+        A relay must not admit such an entry, because peers of version 0.1.0 may be unable to read it. One that is
+        in a chain already is judged like any other, with its too-deep values absent.
+        """
+        return self.fields.is_too_deep
+
+    @property
     def locator(self) -> str:
         return self.fields.text("locator", HEX_128)
 
