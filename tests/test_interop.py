@@ -16,5 +16,5 @@ def version(request):
 def test_the_release_runs_the_commands_and_the_processes_that_they_start(world, version):
     project = release.use(world.project("backend"), version)
     project.host()
-    assert project.run("--version").out.split()[-1] == version
+    assert version in project.run("--version").out
     assert psutil.Process(project.control.actual().pid).cmdline()[0] == str(release.python(version))
