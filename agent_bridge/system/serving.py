@@ -1,17 +1,25 @@
 """The HTTP server that our background processes run."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from .http_limits import LimitedProtocol
+
+# uvicorn ticks ten times a second.
+TICKS_PER_SWEEP = 10
+
 
 class Server(uvicorn.Server):
+    """uvicorn, with the limits of `http_limits` on every connection."""
+
     def __init__(self, app: ASGIApp, *, lifespan: bool = False, finish_seconds: int = 2) -> None:
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=LimitedProtocol,
             ws="none",
             lifespan="on" if lifespan else "off",
             log_config=None,
@@ -22,6 +30,15 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=finish_seconds,
         )
         super().__init__(config)
+
+    async def on_tick(self, counter: int) -> bool:
+        # One sweep, since a timer for each connection would cost memory for every idle listener.
+        if counter % TICKS_PER_SWEEP == 0:
+            now = time.monotonic()
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, LimitedProtocol):
+                    connection.drop_if_late(now)
+        return await super().on_tick(counter)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
