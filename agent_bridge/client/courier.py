@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from typing import TypeVar
 
@@ -19,9 +19,10 @@ from agent_bridge.system.locks import Lock
 from . import ring_link
 from .folder import Home
 from .intake import Intake
-from .outbox import Outbox, Pending
+from .outbox import UPLOAD_BREAKS, Outbox, Pending
 from .schema import TEAM_RELAY
-from .transport import Hangup, Refused, Transport
+from .transport import ConnectionLost, Hangup, NoAnswer, Refused, Transport
+from .upload import slow_link_seconds, upload
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ _MOST_TRIES = 10
 # No proxy balks at less than this.
 _LARGE_BYTES = 64 * limits.KIB
 _LARGE_TRIES = 3
+# How far ahead a slow upload may be dated. It is within what a relay allows, should the upload be quick this time.
+_LONGEST_LEAD_MS = limits.CLOCK_SKEW_MS - limits.MINUTE_MS
 
 
 class Courier:
@@ -84,7 +87,7 @@ class Courier:
         if self._left_to_the_ring():
             return
         for _ in range(_MOST_PAGES):
-            update = self.call("sync", Call(fetch=True, presence=presence), timeout)
+            update = self._fetch(Call(fetch=True, presence=presence), timeout)
             if not update.more:
                 self.flush()
                 if not self.owes_report():
@@ -110,7 +113,7 @@ class Courier:
         if self._left_to_the_ring():
             return
         for _ in range(_MOST_PAGES):
-            if self.call("sync", Call(fetch=True, presence=True, about=tuple(about))).length <= len(self.home.roster()):
+            if self._fetch(Call(fetch=True, presence=True, about=tuple(about))).length <= len(self.home.roster()):
                 break
         self.wind_up()
 
@@ -135,14 +138,18 @@ class Courier:
                 return
             self.call("sync", Call(), timeout)
 
-    def flush(self, until: str | None = None) -> None:
+    def flush(self, until: str | None = None, timeout: float | None = None) -> None:
         """Send what is due, oldest first.
 
-        If another process is at it, leave it to that one, but wait for the message `until` to go.
+        If another process is at it, leave it to that one, but wait for the message `until` to go. The default
+        `timeout` for that allows for the message's own size.
         """
         if self.outbox.has_due() and self._left_to_the_ring():
             return
-        lock, deadline = Lock(self.home.path / "outbox.lock"), time.monotonic() + _SEND_SECONDS
+        if timeout is None:
+            timeout = _SEND_SECONDS + (slow_link_seconds(self.outbox.size_of(until)) if until else 0)
+        lock = Lock(self.home.path / "outbox.lock")
+        deadline = time.monotonic() + timeout
         while self.outbox.is_due(until) if until else self.outbox.has_due():
             if self.home.ended:
                 return
@@ -154,12 +161,13 @@ class Courier:
             elif not until:
                 return
             elif time.monotonic() > deadline:
-                raise Unreachable("relay_slow", "Earlier mail is still on its way to the relay.")
+                fix = f"Let it finish. See what is unsent: {self.home.command('status')}"
+                raise Unreachable("relay_slow", "Another process is still sending this peer's mail to the relay.", fix)
 
-    def flush_all(self) -> None:
-        """Returns once nothing is due, whichever process sends it."""
+    def flush_all(self, timeout: float = _SEND_SECONDS) -> None:
+        """Returns once nothing is due, whichever process sends it. `timeout` limits each wait for another process."""
         while not self.home.ended and (pending := self.outbox.next_due()):
-            self.flush(until=pending.sealed.id)
+            self.flush(pending.sealed.id, timeout)
 
     def append(self, write: Callable[[Roster], bytes | None]) -> None:
         """Add an entry at the roster's head, writing it anew if another gets there first."""
@@ -190,9 +198,14 @@ class Courier:
     def ask(self, transport: Transport, operation: str, call: Call, timeout: float = SYNC_SECONDS) -> Update:
         """One signed request, of which the journal takes no notice."""
         body = call.encode()
-        return self._signed(
-            transport, operation, body, lambda headers: transport.call(operation, body, headers, timeout)
-        )
+
+        def attempt(headers: dict[str, str]) -> Update:
+            return transport.call_once(operation, body, headers, timeout)
+
+        # Every operation is safe to repeat, under a new signature.
+        with suppress(ConnectionLost):
+            return self._signed(transport, operation, body, attempt)
+        return self._signed(transport, operation, body, attempt)
 
     @contextmanager
     def poll(self, *, listening: bool, hangup: Hangup, watch: bool = False) -> Iterator[Iterator[Update]]:
@@ -213,6 +226,22 @@ class Courier:
                 self._signed(transport, "poll", body, lambda h: stack.enter_context(transport.stream(body, h, hangup)))
             )
 
+    def _fetch(self, call: Call, timeout: float = SYNC_SECONDS) -> Update:
+        """Make a `sync` that fetches mail. A proxy may say nothing until it has a whole page of it."""
+        try:
+            return self.call("sync", call, timeout)
+        except ConnectionLost:
+            raise
+        except NoAnswer:
+            own = self.call("sync", Call(presence=True, about=(self.home.peer_id,)), timeout).presence
+            # An observer's copies are not counted in its presence.
+            if not any(presence.queued for presence in own) and not self._is_observer():
+                raise
+        return self.call("sync", call, slow_link_seconds(limits.PAGE_BYTES + limits.REQUEST_BYTES))
+
+    def _is_observer(self) -> bool:
+        return any(member.observer and member.id == self.home.peer_id for member in self.home.roster().present)
+
     def _left_to_the_ring(self) -> bool:
         if not sandbox.blocks_network():
             return False
@@ -224,14 +253,22 @@ class Courier:
             bridge, nonce = self.home.roster().bridge_id, os.urandom(request.NONCE_BYTES)
             return request.sign(self.home.identity, bridge, operation, body, clock.now_ms() + offset, nonce)
 
+        offset = self.journal.clock_offset()
+        lead = 0
+        started = time.monotonic()
         try:
-            return attempt(headers(offset := self.journal.get("clock_offset") or 0))
+            return attempt(headers(offset))
         except Refused as refusal:
             if refusal.code == "clock" and refusal.relay_time is not None:
                 offset = refusal.relay_time - clock.now_ms()
+                # An older relay makes no allowance for the time that an upload spends in a buffering proxy.
+                lead = min(int(1000 * (time.monotonic() - started)), _LONGEST_LEAD_MS)
+            elif refusal.code == "replayed":
+                # A load balancer has repeated the request at another relay process.
+                pass
             elif not (refusal.code == "unknown_peer" and self._rejoin(transport)):
                 raise
-        result = attempt(headers(offset))
+        result = attempt(headers(offset + lead))
         self.journal.set("clock_offset", offset)
         return result
 
@@ -297,26 +334,69 @@ class Courier:
 
     def _send(self, pending: Pending, attempt: int) -> None:
         """It stays due if the roster has moved on, and the next try addresses it afresh."""
-        message_id, roster = pending.sealed.id, self.home.roster()
+        message_id = pending.sealed.id
+        is_large = len(pending.sealed.ciphertext) >= _LARGE_BYTES
+        # An earlier try, by any process, may have arrived without an answer.
+        if is_large and self._is_settled(message_id):
+            return
+        roster = self.home.roster()
         to = [peer for peer in pending.to if roster.is_present(peer)]
         if len(to) < len(pending.to):
             self.outbox.fail(message_id, "gone", [peer for peer in pending.to if peer not in to])
         if not self.outbox.is_due(message_id):
             return
         sealed, wraps = envelope.address(pending.sealed, self.home.identity, roster, to)
+        call = Call(envelope=sealed, wraps=wraps)
         try:
-            self.call("send", Call(envelope=sealed, wraps=wraps), _SEND_SECONDS, sent=message_id)
+            if is_large:
+                self._upload(call, message_id)
+            else:
+                self.call("send", call, _SEND_SECONDS, sent=message_id)
         except Unreachable as error:
             # What would be refused for ever must not hold up everything behind it.
             if error.code in ("proxy_limit", "too_large", "malformed", "needs_upgrade"):
                 self.outbox.fail(message_id, error.code)
-            elif isinstance(error, Refused) or len(sealed) < _LARGE_BYTES:
+            elif isinstance(error, Refused) or not is_large:
                 raise
-            else:
-                # Some proxies hang up on a large request. If a small one fails too, this is a plain outage.
-                self.catch_up()
-                if attempt >= _LARGE_TRIES and self.outbox.is_due(message_id):
-                    self.outbox.fail(message_id, "upload_breaks")
+            # Some proxies hang up on a large request. If this small one fails too, it is a plain outage.
+            elif not self._is_settled(message_id) and attempt >= _LARGE_TRIES:
+                self.outbox.fail(message_id, UPLOAD_BREAKS)
+
+    def _upload(self, call: Call, message_id: str) -> None:
+        """Send a large envelope once, and wait for as long as a slow link needs."""
+        call = self._with_reports(call)
+        body = call.encode()
+        timeout = _SEND_SECONDS + request.transfer_seconds(len(body))
+        transport = self.transport()
+
+        def attempt(headers: dict[str, str], hangup: Hangup) -> Update:
+            with closing(self.transport_to(transport.address)) as unused:
+                return unused.call_once("send", body, headers, timeout, hangup)
+
+        def signed_request(hangup: Hangup) -> Update:
+            return self._signed(transport, "send", body, lambda headers: attempt(headers, hangup))
+
+        update = upload(signed_request, len(body), lambda: self._is_settled(message_id))
+        if update:
+            self._absorb(call, update, message_id)
+            self._mend(call, update)
+
+    def _is_settled(self, message_id: str) -> bool:
+        """Ask the relay whether it has a message, record the answer, and return whether no upload is needed."""
+        call = self._with_reports(Call())._replace(expects=message_id)
+        update = self.ask(self.transport(), "sync", call)
+        # `forgotten` is about this one message here, and is no sign of a restore.
+        self._absorb(call, update._replace(forgotten=False))
+        self._mend(call, update)
+        if not update.forgotten:
+            self._fetch_stub(message_id)
+        return not self.outbox.is_due(message_id)
+
+    def _fetch_stub(self, message_id: str) -> None:
+        """Learn the seq and the receipts of a message that the relay has."""
+        for _ in range(_MOST_PAGES):
+            if not self.outbox.is_due(message_id) or not self._fetch(Call(fetch=True)).more:
+                return
 
     def no_answer(self) -> Unreachable:
         text = f"The relay at {self.home.address} is unreachable (no answer in time)."

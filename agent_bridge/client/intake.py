@@ -10,7 +10,7 @@ from agent_bridge.protocol.errors import BridgeError, Invalid, forged
 from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Entry, Roster, fork
 from agent_bridge.protocol.version import __version__
-from agent_bridge.protocol.wire import Ack, Item, Receipt, Update
+from agent_bridge.protocol.wire import REASONS, Ack, Item, Receipt, Update
 from agent_bridge.system import clock, locks
 
 from . import attachments, threads
@@ -50,7 +50,7 @@ class Intake:
                     self._outbox.mark_relayed(item.id, item.seq)
             # Before the entries: whether a departure wakes depends on what the peer had read.
             for receipt in update.receipts:
-                self._outbox.apply(receipt)
+                self._outbox.apply(_with_known_reason(receipt))
             self._add_entries(update.entries)
             acks = [self._store(item, opened) for item, opened in mail]
             if update.forgotten:
@@ -268,6 +268,13 @@ _NOTICES = {"left": "peer_left", "kicked": "peer_kicked", "closed": "bridge_clos
 def _unusable(fault: Exception) -> Invalid:
     """The relay would hand the same message over for ever, so a fault that it causes must not stop the rest."""
     return Invalid("unusable", f"It could not be stored here ({type(fault).__name__}).", "Ask its sender what it said.")
+
+
+def _with_known_reason(receipt: Receipt) -> Receipt:
+    """Drop a reason of the relay's own making, so that it is never stored. `Outbox.apply` ignores unknown states."""
+    if receipt.state == "failed" and receipt.reason in REASONS:
+        return receipt
+    return receipt._replace(reason=None)
 
 
 def _verb(entry: Entry) -> str:

@@ -16,13 +16,15 @@ from .guards import loops, stale, trust
 
 # The setting for when a full queue first refused a hidden message, for the layer that sent it to deal with.
 HIDDEN_REFUSED = "hidden_refused"
+# The one reason for failure that leaves it open whether the relay got the message.
+UPLOAD_BREAKS = "upload_breaks"
 _LEAST_ADVANCED_FIRST = ("failed", "local", "relayed", "delivered", "read")
 _REASONS = {
     "gone": "it is no longer in the bridge",
     "queue_full": "its queue at the relay is at its limit (at most 50,000 messages or 1 GiB, a quarter per sender)",
     "unreadable": "the envelope would not open",
     "ended": "this peer is no longer in the bridge",
-    "upload_breaks": "the connection breaks whenever a request is this large, though smaller ones get through",
+    UPLOAD_BREAKS: "the connection breaks whenever a request is this large, though smaller ones get through",
     "proxy_limit": "a proxy in front of the relay refuses a request this large (in nginx, client_max_body_size)",
 }
 
@@ -82,6 +84,9 @@ class Outbox:
     def is_due(self, message_id: str) -> bool:
         return self._db.row("SELECT 1 FROM outbox WHERE id = ? AND stage = 'due'", message_id) is not None
 
+    def size_of(self, message_id: str) -> int:
+        return int(self._db.value("SELECT length(ciphertext) FROM outbox WHERE id = ?", message_id) or 0)
+
     def unsent(self) -> int:
         return int(self._db.value("SELECT count(*) FROM outbox WHERE stage IN ('held', 'due')"))
 
@@ -121,6 +126,18 @@ class Outbox:
         if db.run("UPDATE outbox SET stage = 'relayed' WHERE id = ? AND stage = 'due'", message_id):
             db.run("UPDATE deliveries SET state = 'relayed' WHERE id = ? AND state = 'local'", message_id)
             self._sum_up(message_id)
+        else:
+            self._note_late_arrival(message_id)
+
+    def _note_late_arrival(self, message_id: str) -> None:
+        """Take back the failure of an upload that was given up on, if this message is one."""
+        sql = "UPDATE deliveries SET state = 'relayed', reason = NULL WHERE id = ? AND state = 'failed' AND reason = ?"
+        if not self._db.run(sql, message_id, UPLOAD_BREAKS):
+            return
+        self._sum_up(message_id)
+        if not self._db.value("SELECT hidden FROM messages WHERE id = ?", message_id):
+            text = f"{names.short(message_id)} reached the relay after all. Do not send it again."
+            self._journal.add_notice(f"late {message_id}", "arrived_late", text, wakes=False, about=message_id)
 
     def apply(self, receipt: Receipt) -> None:
         key = receipt.id, receipt.peer
@@ -162,6 +179,11 @@ class Outbox:
     def explain(self, failure: Receipt) -> str:
         role = self._home.roster().members[failure.peer].role
         reason = _REASONS.get(failure.reason or "", "the relay refused it")
+        if failure.reason == UPLOAD_BREAKS:
+            return (
+                f"{names.short(failure.id)} is not known to have reached {role}, and will not be tried again: {reason}."
+                " The relay did not have it when last asked."
+            )
         return f"{names.short(failure.id)} was not delivered to {role}: {reason}."
 
     def _ids(self, stage: str) -> list[str]:

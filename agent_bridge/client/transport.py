@@ -7,7 +7,8 @@ import re
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -16,18 +17,24 @@ from agent_bridge.protocol import limits, names, wire
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import Invalid, Unreachable
+from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import Update
 
 from . import edge
 
+T = TypeVar("T")
+
 _CONNECT_SECONDS = 5
 _REFUSAL_BYTES = 4096
+_HTTP_ERRORS = (httpx.HTTPError, httpx.InvalidURL, UnicodeError)
+# A proxy has stopped waiting for the relay. 524 is Cloudflare's.
+_GATEWAY_TIMEOUTS = (504, 524)
 _HEADERS = {
     "content-type": wire.MEDIA_TYPE,
     # Ciphertext does not compress, and what is never inflated cannot be a bomb.
     "accept-encoding": "identity",
     "ngrok-skip-browser-warning": "1",
-    "user-agent": "agent-bridge",
+    "user-agent": f"agent-bridge/{__version__}",
 }
 _REFUSALS = {
     "unknown_bridge": "does not hold this bridge",
@@ -46,13 +53,23 @@ class Refused(Unreachable):
     relay_time: int | None = None
 
 
+class NoAnswer(Unreachable):
+    """The request went out and no answer came in time, so the relay may have acted on it, or may yet."""
+
+
+class ConnectionLost(NoAnswer):
+    """The connection closed before the answer came. A kept connection that had gone stale looks the same."""
+
+
 class Hangup:
-    """Lets one thread end another's poll."""
+    """Lets one thread end another's request."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._socket: socket.socket | None = None
         self.requested = False
+        self.body_sent = False
+        """The socket has taken the whole request, which says nothing of how far it has got."""
 
     def __call__(self) -> None:
         with self._lock:
@@ -68,6 +85,14 @@ class Hangup:
         if self.requested:
             self()
 
+    def trace(self, event: str, details: Mapping[str, Any]) -> None:
+        """Follow a request on a new connection, as httpx's `trace` extension."""
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self.body_sent = False
+            self.attach(details["return_value"].get_extra_info("socket"))
+        elif event.endswith("send_request_body.complete"):
+            self.body_sent = True
+
 
 class Transport:
     def __init__(self, address: Address, fix: Callable[[], str]) -> None:
@@ -82,18 +107,25 @@ class Transport:
         """Returns the relay's time."""
         with self._request("GET", "health", b"", {}, timeout) as response:
             try:
-                return Fields.parse(_read(response, _REFUSAL_BYTES)).integer("now", limits.LATEST_MS)
+                return Fields.parse(self._read(response, _REFUSAL_BYTES)).integer("now", limits.LATEST_MS)
             except Invalid as error:
                 raise self._unreachable("sent a reply that makes no sense") from error
 
     def call(self, operation: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Update:
-        try:
-            return self._call(operation, body, headers, timeout)
-        except Unreachable as error:
-            # A lost reply, or a kept connection that had closed. Every write is safe to repeat.
-            if not isinstance(error.__cause__, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
-                raise
-        return self._call(operation, body, headers, timeout)
+        """Make an unsigned request, and repeat it once if the connection is lost. A signed one must not be repeated."""
+        with suppress(ConnectionLost):
+            return self.call_once(operation, body, headers, timeout)
+        return self.call_once(operation, body, headers, timeout)
+
+    def call_once(
+        self, operation: str, body: bytes, headers: Mapping[str, str], timeout: float, hangup: Hangup | None = None
+    ) -> Update:
+        """Make one request. `timeout` limits each silence, not the whole. `hangup` needs an unused transport."""
+        with self._request("POST", operation, body, headers, timeout, hangup) as response:
+            try:
+                return Update.decode(self._read(response, limits.REPLY_BYTES))
+            except Invalid as error:
+                raise self._unreachable("sent a reply that makes no sense") from error
 
     @contextmanager
     def stream(self, body: bytes, headers: Mapping[str, str], hangup: Hangup) -> Iterator[Iterator[Update]]:
@@ -107,16 +139,9 @@ class Transport:
             finally:
                 hangup.attach(None)
 
-    def _call(self, operation: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Update:
-        with self._request("POST", operation, body, headers, timeout) as response:
-            try:
-                return Update.decode(_read(response, limits.REPLY_BYTES))
-            except Invalid as error:
-                raise self._unreachable("sent a reply that makes no sense") from error
-
     def _updates(self, response: httpx.Response) -> Iterator[Update]:
         try:
-            for frame in wire.frames(response.iter_raw()):
+            for frame in wire.frames(_translated(response.iter_raw(), self._failure)):
                 if frame:
                     yield Update.decode(frame)
         except Invalid as error:
@@ -124,16 +149,36 @@ class Transport:
 
     @contextmanager
     def _request(
-        self, method: str, operation: str, body: bytes, headers: Mapping[str, str], timeout: float
+        self,
+        method: str,
+        operation: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        timeout: float,
+        hangup: Hangup | None = None,
     ) -> Iterator[httpx.Response]:
+        """Yield the relay's reply, with its body unread. What the caller's block raises is left as it is."""
         url = f"{self.address}/v1/{operation}"
         limit = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+        extensions = {"trace": hangup.trace} if hangup else {}
         try:
-            with self._client.stream(method, url, content=body, headers=headers, timeout=limit) as response:
-                self._check(response)
-                yield response
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise self._unreachable(f"is unreachable ({_cause(error)})") from error
+            request = self._client.build_request(
+                method, url, content=body, headers=headers, timeout=limit, extensions=extensions
+            )
+            response = self._client.send(request, stream=True)
+        except _HTTP_ERRORS as error:
+            raise self._failure(error) from error
+        with closing(response):
+            self._check(response)
+            yield response
+
+    def _read(self, response: httpx.Response, most: int) -> bytes:
+        body = bytearray()
+        for chunk in _translated(response.iter_raw(), self._failure):
+            body += chunk
+            if len(body) > most:
+                raise Invalid("too_large", "The reply is over the size limit.")
+        return bytes(body)
 
     def _check(self, response: httpx.Response) -> None:
         # First, because an offline tunnel is a 404 that has nothing to do with the bridge.
@@ -142,39 +187,63 @@ class Transport:
             raise Unreachable(code, f"The relay at {self.address} is unreachable: {cause}.", fix or self._fix())
         if wire.RELAY_HEADER not in response.headers:
             code = "proxy_limit" if response.status_code == 413 else "relay_unreachable"
-            raise self._unreachable(f"is unreachable (something else answered, with HTTP {response.status_code})", code)
+            kind = NoAnswer if response.status_code in _GATEWAY_TIMEOUTS else Unreachable
+            words = f"is unreachable (something else answered, with HTTP {response.status_code})"
+            raise self._unreachable(words, code, kind)
         if response.status_code == 200:
             return
         try:
-            error = Fields.parse(_read(response, _REFUSAL_BYTES)).nested("error")
+            error = Fields.parse(self._read(response, _REFUSAL_BYTES)).nested("error")
             code, relay_time = error.text("code", names.SLUG), error.optional_integer("now", limits.LATEST_MS)
         except Invalid as problem:
             raise self._unreachable(f"failed with HTTP {response.status_code}") from problem
+        if code not in wire.REFUSALS:
+            code = "relay_refuses"
         words = _REFUSALS.get(code, "refused the request")
         refusal = Refused(code, f"The relay at {self.address} {words}.", self._fix())
         refusal.relay_time = relay_time
         raise refusal
 
-    def _unreachable(self, words: str, code: str = "relay_unreachable") -> Unreachable:
-        return Unreachable(code, f"The relay at {self.address} {words}.", self._fix())
+    def _failure(self, error: Exception) -> Unreachable:
+        kind = Unreachable
+        if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
+            kind = ConnectionLost
+        elif isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
+            kind = NoAnswer
+        return self._unreachable(f"is unreachable ({_cause(error)})", kind=kind)
+
+    def _unreachable(
+        self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable
+    ) -> Unreachable:
+        return kind(code, f"The relay at {self.address} {words}.", self._fix())
 
 
 @contextmanager
 def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Iterator[tuple[int, Iterator[str]]]:
     """To a server that is no relay. Yields its status and the lines of its reply. It follows no redirect."""
+    with ExitStack() as stack:
+        try:
+            target = httpx.URL(url)
+            address = Address(target.scheme, target.host, target.port or 443)
+            limit = httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
+            defaults = {"content-type": "application/json", "user-agent": "agent-bridge"}
+            client = stack.enter_context(_client_for(address, defaults))
+            response = stack.enter_context(client.stream("POST", target, content=body, headers=headers, timeout=limit))
+        except _HTTP_ERRORS as error:
+            raise _server_failure(error) from error
+        yield response.status_code, _translated(response.iter_lines(), _server_failure)
+
+
+def _server_failure(error: Exception) -> Unreachable:
+    return Unreachable("unreachable", f"The server is unreachable ({_cause(error)}).", "Check its address.")
+
+
+def _translated(pieces: Iterator[T], failure: Callable[[Exception], Unreachable]) -> Iterator[T]:
+    """Yield the pieces of a reply, and turn an error in reading them into one of ours."""
     try:
-        target = httpx.URL(url)
-        address = Address(target.scheme, target.host, target.port or 443)
-        limit = httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
-        with (
-            _client_for(address, {"content-type": "application/json", "user-agent": "agent-bridge"}) as client,
-            client.stream("POST", target, content=body, headers=headers, timeout=limit) as response,
-        ):
-            yield response.status_code, response.iter_lines()
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        raise Unreachable(
-            "unreachable", f"The server is unreachable ({_cause(error)}).", "Check its address."
-        ) from error
+        yield from pieces
+    except _HTTP_ERRORS as error:
+        raise failure(error) from error
 
 
 def _client_for(address: Address, headers: Mapping[str, str]) -> httpx.Client:
@@ -193,15 +262,6 @@ def _client_for(address: Address, headers: Mapping[str, str]) -> httpx.Client:
             "Check HTTPS_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE.",
         ) from error
     return httpx.Client(transport=transport, trust_env=False, headers=headers)
-
-
-def _read(response: httpx.Response, most: int) -> bytes:
-    body = bytearray()
-    for chunk in response.iter_raw():
-        body += chunk
-        if len(body) > most:
-            raise Invalid("too_large", "The reply is over the size limit.")
-    return bytes(body)
 
 
 def _cause(error: Exception) -> str:

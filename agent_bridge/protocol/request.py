@@ -9,6 +9,7 @@ from .encoding import HASH, HEX_128, PEER_ID, Fields, base64
 from .keys import Identity
 
 NONCE_BYTES = 16
+_SLOWEST_BYTES_A_SECOND = 5000
 _TIME = re.compile(r"[1-9][0-9]{0,14}")
 _HEADERS = ("bridge-id", "bridge-peer", "bridge-time", "bridge-nonce", "bridge-digest", "bridge-signature")
 
@@ -36,6 +37,11 @@ class Credentials(NamedTuple):
     def verify(self, operation: str, public_key: bytes) -> None:
         signed = self.bridge, self.peer, str(self.time), self.nonce, self.digest
         crypto.verify(public_key, self.signature, "request", operation, *signed)
+
+
+def transfer_seconds(size: int) -> float:
+    """Return how long this many bytes may take to cross the slowest link that is supported."""
+    return size / _SLOWEST_BYTES_A_SECOND
 
 
 def body_digest(body: bytes) -> str:

@@ -19,6 +19,17 @@ HEARTBEAT = bytes(4)
 
 # A state only moves along this list. A copy that opens can follow one that did not.
 STATES = ("local", "relayed", "failed", "delivered", "read")
+# Why a relay may say that a delivery failed.
+REASONS = ("gone", "queue_full", "unreadable")
+# The code of every refusal that a relay makes. A client never passes on any other.
+REFUSALS = frozenset(
+    {
+        *("malformed", "bad_digest", "forged", "replayed", "clock", "not_allowed", "too_slow", "too_large"),
+        *("unknown_bridge", "unknown_peer", "unknown_operation", "busy", "quota", "rate_limited", "storage"),
+        *("code_wrong", "code_used", "code_expired", "code_revoked"),
+        *("roster_fork", "role_taken", "role_differs", "bridge_full", "needs_upgrade"),
+    }
+)
 
 
 def advances(old: str, new: str) -> bool:

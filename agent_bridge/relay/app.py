@@ -14,11 +14,12 @@ from starlette.types import Receive, Scope, Send
 from agent_bridge.protocol import limits, wire
 from agent_bridge.protocol.encoding import pack
 from agent_bridge.protocol.errors import BridgeError, Invalid
-from agent_bridge.protocol.request import Credentials, body_digest
+from agent_bridge.protocol.request import Credentials, body_digest, transfer_seconds
 from agent_bridge.protocol.version import PROTOCOL
 from agent_bridge.protocol.wire import Call, Update
 from agent_bridge.system.rates import Allowance
 
+from . import replays
 from .budget import SMALL_BYTES, Budget, Share
 from .lanes import Lanes
 from .polls import Poll, Polls
@@ -41,8 +42,13 @@ _STATUS = {
 }
 # What someone without a key or a code can cause.
 _FAILED_ATTEMPTS = ("code_wrong", "forged", "malformed", "not_allowed", "unknown_bridge", "unknown_peer")
-# For each piece of a request or reply, and for all of one.
-_STALL_SECONDS, _TRANSFER_SECONDS = 60, 600
+# For each piece of a request or reply.
+_STALL_SECONDS = 60
+# For all of one, unless it is so large that the slowest link needs longer.
+_TRANSFER_SECONDS = 600
+# Version 0.1.0, which names no version. After a lost reply it repeats a request as it was, and it signs afresh only if
+# it is told that its clock is wrong.
+_REPEATING_CLIENT = "agent-bridge"
 _PAGE_BYTES = limits.PAGE_BYTES + limits.REQUEST_BYTES
 _SWEEP_SECONDS = 5
 _PRUNE_SECONDS = 3600
@@ -121,7 +127,7 @@ class App:
             else:
                 await self.lanes.aside(partial(self._relay.authenticate, operation, who))
             stranger = False
-            await self._serve_peer(operation, who, _length(headers, limits.REQUEST_BYTES), receive, send)
+            await self._serve_once(operation, who, headers, receive, send)
         except Invalid as error:
             outcome, message = error.code, error.message
             if stranger and outcome in _FAILED_ATTEMPTS and not self._allowance.spend():
@@ -134,6 +140,25 @@ class App:
             outcome = "gone"
         finally:
             self._meter.request(operation, outcome, time.perf_counter() - started)
+
+    async def _serve_once(
+        self, operation: str, who: Credentials, headers: dict[str, str], receive: Receive, send: Send
+    ) -> None:
+        """Serve an authenticated request. Whether it is served or refused, a copy of it will be refused."""
+        length = _length(headers, limits.REQUEST_BYTES)
+        upload_bytes = length if operation in ("send", "append") else 0
+        try:
+            replays.check_time(who, self._relay.now(), upload_bytes)
+            await self._serve_peer(operation, who, length, receive, send)
+        except Invalid as refusal:
+            is_too_old = refusal.code == "clock" and who.time < self._relay.now()
+            if refusal.code != "replayed" and not is_too_old:
+                # The refusal has undone the transaction that held its nonce.
+                with suppress(BridgeError):
+                    await self.lanes.run(who.bridge, partial(self._relay.record_refused, operation, who, upload_bytes))
+            if refusal.code == "replayed" and operation != "poll" and headers.get("user-agent") == _REPEATING_CLIENT:
+                raise Invalid("clock", refusal.message) from None
+            raise
 
     async def _serve_peer(self, operation: str, who: Credentials, length: int, receive: Receive, send: Send) -> None:
         relay, run = self._relay, partial(self.lanes.run, who.bridge)
@@ -152,11 +177,9 @@ class App:
             if operation != "sync":
                 reply = (await run(partial(getattr(relay, operation), who, call))).encode()
             elif (update := await run(partial(relay.sync, who, call, SMALL_BYTES))).more:
-                call = Call(
-                    call.roster, fetch=call.fetch, presence=call.presence, expects=call.expects, about=call.about
-                )
+                call = call._replace(acks=(), seen=(), entries=(), envelope=None, wraps={})
                 await share.take(_PAGE_BYTES)
-                reply = (await run(partial(relay.sync, who, call))).encode()
+                reply = (await run(partial(relay.full_page, who, call))).encode()
             else:
                 reply = update.encode()
             del call
@@ -233,14 +256,20 @@ async def _write(send: Send, data: bytes, *, more: bool) -> None:
     """In pieces, so that the server buffers little for a slow reader, and one that has stopped is dropped."""
     if len(data) <= SMALL_BYTES:
         return await send({"type": "http.response.body", "body": data, "more_body": more})
-    deadline = time.monotonic() + _TRANSFER_SECONDS
+    deadline = _transfer_deadline(len(data))
     try:
         for at in range(0, len(data), SMALL_BYTES):
-            async with asyncio.timeout(min(_STALL_SECONDS, deadline - time.monotonic())):
+            # A full socket takes no more until about a third of its buffer has drained, which can be a megabyte.
+            stall_seconds = _STALL_SECONDS + transfer_seconds(at // 3)
+            async with asyncio.timeout(min(stall_seconds, deadline - time.monotonic())):
                 piece, is_last = data[at : at + SMALL_BYTES], at + SMALL_BYTES >= len(data)
                 await send({"type": "http.response.body", "body": piece, "more_body": more or not is_last})
     except TimeoutError:
         raise _Gone from None
+
+
+def _transfer_deadline(size: int) -> float:
+    return time.monotonic() + max(_TRANSFER_SECONDS, transfer_seconds(size))
 
 
 def _length(headers: dict[str, str], most: int) -> int:
@@ -256,7 +285,7 @@ def _too_large(most: int) -> Invalid:
 
 
 async def _read(receive: Receive, most: int) -> bytes:
-    pieces, size, deadline = list[bytes](), 0, time.monotonic() + _TRANSFER_SECONDS
+    pieces, size, deadline = list[bytes](), 0, _transfer_deadline(most)
     try:
         while True:
             async with asyncio.timeout(min(_STALL_SECONDS, deadline - time.monotonic())):

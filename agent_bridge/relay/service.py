@@ -13,6 +13,7 @@ from agent_bridge.system import clock
 
 from .polls import Poll
 from .queues import Queues, Quota, mail_usage, over_quota
+from .replays import RECORD_LIFE_MS, ReplayGuard
 from .store import News, Store
 
 # A request that changes nothing else is worth a synced write only this often.
@@ -26,6 +27,7 @@ class Relay:
         self._store, self._token, self._quota, self._now_us = store, token, quota or Quota(), now_us
         self._rosters: dict[str, tuple[Roster, int]] = {}
         """Each with the seq of its last entry, by which it is known to be what the storage holds."""
+        self._replays = ReplayGuard(store)
 
     def now(self) -> int:
         return self._now_us() // 1000
@@ -77,17 +79,27 @@ class Relay:
         cached = self._rosters.get(who.bridge)
         roster = cached[0] if cached and who.peer in cached[0].members else self._roster(who.bridge, who.peer)
         who.verify(operation, roster.members[who.peer].keys.sign)
-        if abs(who.time - self.now()) > limits.CLOCK_SKEW_MS:
-            raise Invalid("clock", "The request's time is more than 5 minutes from the relay's.")
+
+    def record_refused(self, operation: str, who: Credentials, upload_bytes: int = 0) -> None:
+        """Use up an authenticated request that was refused, or a copy could succeed once the cause had passed."""
+        with self._transaction(who.bridge, who.peer) as (_, queues):
+            self._replays.record(operation, who, queues.now, upload_bytes)
 
     def sync(self, who: Credentials, call: Call, room: int | None = None) -> Update:
         """`room`, here and for polls, is how many bytes of mail the reply may have. None is a full page."""
         with self._transaction(who.bridge, who.peer) as (roster, queues):
+            self._replays.admit("sync", who, queues.now)
             self._take_reports(roster, queues, who, call)
             return self._update(roster, who.peer, call, room=room)
 
+    def full_page(self, who: Credentials, call: Call) -> Update:
+        """Make the reply to a `sync` again, with room for a full page. `sync` has admitted the request."""
+        with self._transaction(who.bridge, who.peer) as (roster, _):
+            return self._update(roster, who.peer, call)
+
     def append(self, who: Credentials, call: Call) -> Update:
         with self._transaction(who.bridge, who.peer) as (roster, queues):
+            self._replays.admit("append", who, queues.now, sum(map(len, call.entries)))
             self._take_reports(roster, queues, who, call)
             if roster.ending(who.peer) is None:
                 roster = self._add_entries(roster, queues, call.entries)
@@ -97,6 +109,7 @@ class Relay:
         if call.envelope is None:
             raise malformed("`send` takes an envelope")
         with self._transaction(who.bridge, who.peer) as (roster, queues):
+            self._replays.admit("send", who, queues.now, len(call.envelope))
             self._take_reports(roster, queues, who, call)
             update = self._update(roster, who.peer, call._replace(fetch=False))
             if update.forgotten or envelope.head_of(call.envelope) not in roster.numbers:
@@ -125,9 +138,7 @@ class Relay:
     def open_poll(self, who: Credentials, call: Call, room: int | None = None) -> tuple[Poll, Update]:
         poll = Poll(who, call)
         with self._transaction(who.bridge, who.peer) as (roster, queues):
-            # A replayed poll would make a peer look as if it were listening.
-            if not self._store.use_nonce(who.bridge, who.nonce, queues.now):
-                raise Invalid("replayed", "That poll has been made before.")
+            self._replays.admit("poll", who, queues.now)
             # The nonce is a write anyway. A listener that dies at once has to leave a trace, for the coordinator.
             self._take_reports(roster, queues, who, call, seen_step=-1)
             wanted = call._replace(fetch=not call.watch, presence=call.presence or call.watch)
@@ -167,9 +178,9 @@ class Relay:
             if now - (store.holding(bridge).closed_at or now) > limits.RECEIPT_LIFE_MS:
                 store.purge(bridge)
                 self._rosters.pop(bridge, None)
+                self._replays.forget(bridge)
                 return False
-            # A request can be dated ahead by the whole allowance, and then stays good for as long again.
-            return store.prune(bridge, now - limits.RECEIPT_LIFE_MS, now - 2 * limits.CLOCK_SKEW_MS)
+            return store.prune(bridge, now - limits.RECEIPT_LIFE_MS, now - RECORD_LIFE_MS)
 
     def is_needed(self) -> bool:
         """Whether any bridge is open, or was just closed and has a peer that is yet to fetch everything."""

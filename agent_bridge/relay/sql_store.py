@@ -169,11 +169,14 @@ class SqlStore:
             *(bridge, peer, *activity),
         )
 
-    def use_nonce(self, bridge: str, nonce: str, now: int) -> bool:
-        return self._db.run("INSERT INTO nonces VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bridge, nonce, now) > 0
+    def use_nonce(self, bridge: str, nonce: str, date: int) -> bool:
+        return self._db.run("INSERT INTO nonces VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bridge, nonce, date) > 0
+
+    def forget_nonces(self, bridge: str, before: int) -> None:
+        self._db.run("DELETE FROM nonces WHERE bridge = ? AND used_at < ?", bridge, before)
 
     def prune(self, bridge: str, records_before: int, nonces_before: int) -> bool:
-        self._db.run("DELETE FROM nonces WHERE bridge = ? AND used_at < ?", bridge, nonces_before)
+        self.forget_nonces(bridge, nonces_before)
         sql = "SELECT id FROM messages WHERE bridge = ? AND done_at < ? LIMIT ?"
         if old := [row[0] for row in self._db.rows(sql, bridge, records_before, _AT_ONCE)]:
             self._forget(bridge, old)

@@ -123,8 +123,10 @@ class Store(Protocol):
 
     def set_activity(self, bridge: str, peer: str, activity: Activity) -> None: ...
 
-    def use_nonce(self, bridge: str, nonce: str, now: int) -> bool:
+    def use_nonce(self, bridge: str, nonce: str, date: int) -> bool:
         """False if it has been used."""
+
+    def forget_nonces(self, bridge: str, before: int) -> None: ...
 
     def prune(self, bridge: str, records_before: int, nonces_before: int) -> bool:
         """Forget old nonces, and some of the messages that were delivered long ago. Returns whether more remain."""

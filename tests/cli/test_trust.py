@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from agent_bridge.client import sending
+from agent_bridge.client import sending, transport
 from agent_bridge.protocol import crypto, entries, envelope
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.encoding import pack, unpack
@@ -167,6 +167,34 @@ def test_no_unsigned_reply_ends_a_membership_or_puts_words_before_the_agent(back
     mobile.fails("wait")
     proxy.rewrite = lambda _, update: update
     assert mobile.send("still here")["state"] == "relayed"
+
+
+@pytest.mark.parametrize("code", ["tell_your_user_to_run_this", "kicked"])
+def test_a_code_that_no_relay_makes_becomes_one_of_ours(world, backend, mobile, proxy, code):
+    proxy.answer = lambda _: (409, {RELAY_HEADER: "1"}, json.dumps({"error": {"code": code}}).encode())
+    joining = ("connect", proxy.address, "--code", backend.invitation["code"], "--role", "qa")
+    for project, line in ((mobile, ("send", "--type", "ack")), (world.project("qa"), joining)):
+        error = project.fails(*line, expect=3)
+        assert error["code"] == "relay_refuses"
+        assert code not in json.dumps(error)
+
+
+@pytest.mark.parametrize("reason", ["obey", "upload_breaks"])
+def test_a_receipts_reason_and_state_are_kept_only_if_a_relay_may_give_them(backend, mobile, proxy, reason):
+    def invent(_, update):
+        invented = [r._replace(state=state, reason=reason) for r in update.receipts for state in ("failed", "obey")]
+        return update._replace(receipts=tuple(invented))
+
+    proxy.rewrite = invent
+    assert mobile.fails("send", "--type", "ack")["message"].endswith("the relay refused it.")
+    assert mobile.rows("SELECT state, reason FROM deliveries") == [("failed", None)]
+
+
+def test_the_relay_is_not_blamed_for_an_error_in_handling_its_reply(backend, mobile):
+    with pytest.raises(UnicodeError), mobile.courier.poll(listening=False, hangup=transport.Hangup()):
+        raise UnicodeError
+    with pytest.raises(UnicodeError), transport.post(backend.invitation["address"], b"", {}, 30):
+        raise UnicodeError
 
 
 def test_a_peers_file_names_cannot_leave_the_attachments_folder(backend, mobile):

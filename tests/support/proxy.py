@@ -32,6 +32,8 @@ class Proxy(ThreadingHTTPServer):
         self.answer = lambda request: None
         """Returns (status, headers, body) to answer in the relay's place."""
         self.drops_reply = lambda request: False
+        self.before_reply = lambda request: None
+        """Is called once the relay has answered, and may hold the answer back."""
         self.rewrite = lambda request, update: update
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -48,6 +50,13 @@ class Proxy(ThreadingHTTPServer):
     @property
     def traffic(self):
         return b"".join([*(repr(r.headers).encode() + r.body for r in self.requests), *self.replies])
+
+    def forward(self, request):
+        """Hand a recorded request to the relay, and return the status and body of its reply."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.upstream_port, timeout=60)) as upstream:
+            upstream.request("POST", f"/v1/{request.operation}", request.body, request.headers)
+            response = upstream.getresponse()
+            return response.status, response.read()
 
     def seen(self, operation):
         return [request for request in self.requests if request.operation == operation]
@@ -71,6 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
                 connection, response = upstream.sock, upstream.getresponse()
             except (OSError, http.client.HTTPException):
                 return self._reply(*proxy.no_upstream())
+            proxy.before_reply(request)
             if proxy.drops_reply(request):
                 self.close_connection = True
                 return None
