@@ -9,7 +9,7 @@ from agent_bridge.system import clock
 from agent_bridge.tasks import moves
 from agent_bridge.tasks.events import EVENT_BYTES
 from agent_bridge.tasks.lifecycle import HELD, State
-from agent_bridge.tasks.store import Store
+from agent_bridge.tasks.store import IS_CONFIRMED, Store
 
 from .work import Job
 from .worker import Worker
@@ -24,7 +24,7 @@ class Chores:
     def do(self, jobs: Collection[str], *, may_start: bool) -> set[str]:
         """Returns the requests that still stand."""
         standing = set()
-        for task in self._store.select(f"state IN {HELD} AND assignee = ?", self._home.peer_id):
+        for task in self._store.select(f"state IN {HELD} AND assignee = ? AND {IS_CONFIRMED}", self._home.peer_id):
             given = next(step for step in reversed(task.steps) if step.verb in _GIVING and not step.refused)
             standing.add(request := f"{task.id} {given.event}")
             if request in jobs:

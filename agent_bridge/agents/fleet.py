@@ -12,6 +12,7 @@ from typing import Any
 from agent_bridge.client import membership, services
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import OWN_NAME, Folder, Home
+from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, locks, processes
 
@@ -43,7 +44,7 @@ class Agents(Archive):
         self, name: str, runner: str, *, prompt: str = "", code: str | None = None, **settings: Any
     ) -> AgentInfo:
         """`settings` are the keys of its `agent.toml`. On the host, or with a `code`, it joins the bridge at once."""
-        profile = Profile(name)
+        profile = Profile(names.role(name))
         self._refuse_a_runner()
         if profile.file.exists():
             fix = f"Change it with `agent-bridge agent update {profile.name}`, or pick another name."

@@ -15,7 +15,7 @@ from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import BridgeError, Invalid, TimedOut
 from agent_bridge.protocol.roster import Member
 from agent_bridge.system import clock
-from agent_bridge.tasks.lifecycle import is_coordinator
+from agent_bridge.tasks.appointment import is_appointed
 
 from . import merging
 from .records import Answer, Listing, Merged, Piped
@@ -272,7 +272,9 @@ class Hub:
     def _resolve(self, to: Sequence[str]) -> list[Member]:
         self._catch_up()
         home, roster = self._home, self._home.roster()
-        everyone = [member for member in roster.present if member.id != home.peer_id and not is_coordinator(member)]
+        everyone = [
+            member for member in roster.present if member.id != home.peer_id and not is_appointed(self._home, member)
+        ]
         found = (m for wanted in to for m in (everyone if wanted == "*" else addressing.find(home, roster, wanted)))
         return list({member.id: member for member in found}.values())
 
@@ -281,7 +283,7 @@ class Hub:
         if len(found) > 1:
             ids = ", ".join(names.short(member.id) for member in found)
             raise BridgeError("ambiguous_peer", f"Several peers have the role {found[0].role}.", f"Name one of: {ids}")
-        if is_coordinator(found[0]):
+        if is_appointed(self._home, found[0]):
             raise BridgeError("bad_peer", "A coordinator answers no questions.", "See who does: agent-bridge discover")
         return found[0]
 

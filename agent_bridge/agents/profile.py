@@ -87,7 +87,7 @@ def find(typed: str) -> "Profile":
 
 class Profile:
     def __init__(self, typed: str) -> None:
-        self.name = names.role(typed)
+        self.name = names.existing_role(typed)
         if not _NAME.fullmatch(self.name) or self.name == COORDINATOR:
             cause = f"An agent cannot be called {self.name}."
             raise BridgeError("bad_name", cause, "Use letters, digits, - and _, such as reviewer.")

@@ -11,6 +11,7 @@ from agent_bridge.client.folder import Folder
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.protocol import names
 from agent_bridge.system import files
+from agent_bridge.tasks import appointment
 from agent_bridge.tasks.coordinator import bulletins, control
 from agent_bridge.tasks.records import Finding, Health
 
@@ -32,7 +33,7 @@ def init(rules: RulesFile = None) -> None:
 @coordinator.command()
 def start(
     rules: RulesFile = None,
-    code: Annotated[str | None, Option(help="An observer's code. The host needs none.")] = None,
+    code: Annotated[str | None, Option(help="From `code --observer --role coordinator`. The host needs none.")] = None,
 ) -> None:
     """Start it in the background. --rules is remembered."""
     refuse_in_sandbox(even_with_network=True)
@@ -62,7 +63,8 @@ def status() -> None:
     pid = control.process_of(own).pid() if own else None
     line = f"coordinator: {state or 'none'}" + (f", running here (pid {pid})" if pid else "")
     fields = {"state": state, "running": pid is not None, "pid": pid, "peer_id": own and own.peer_id, "findings": found}
-    output.show(fields, [line, *map(_finding, found)])
+    warnings = appointment.warnings(home)
+    output.show(fields | {"warnings": warnings}, [line, *map(_finding, found)], warnings)
 
 
 @coordinator.command()
@@ -105,7 +107,8 @@ def health() -> None:
 
 def _report(report: Health) -> list[str]:
     peers = (
-        f"{peer.role} {peer.state}" + (f" ({peer.open_tasks} open)" if peer.open_tasks else "") for peer in report.peers
+        f"{plain.marked(peer.role)} {peer.state}" + (f" ({peer.open_tasks} open)" if peer.open_tasks else "")
+        for peer in report.peers
     )
     head = f"{'OK' if report.ok else 'NOT OK'}: {', '.join(peers)}; coordinator {report.coordinator or 'none'}"
     return [output.styled(head, "green" if report.ok else "bold red"), *map(_finding, report.findings)]

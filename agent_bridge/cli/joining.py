@@ -117,10 +117,10 @@ def kick(peer: Annotated[str, Argument(metavar="PEER", help="A role or a peer id
     refuse_in_sandbox()
     bridge = open_bridge()
     kicked, home = bridge.kick(peer), home_of(bridge)
-    line = f"Kicked {kicked.role} ({names.short(kicked.peer_id or '')}). Unused codes are revoked."
+    line = f"Kicked {plain.marked(kicked.role)} ({names.short(kicked.peer_id or '')}). Unused codes are revoked."
     # The roster does not say whose they are.
     others = [m for m in home.roster().present if m.service and not (home.path.parent / m.id).exists()]
-    listed = ", ".join(f"{member.role} ({names.short(member.id)})" for member in others)
+    listed = ", ".join(f"{plain.marked(member.role)} ({names.short(member.id)})" for member in others)
     warnings = [f"These services run on other machines. Kick any that were its: {listed}"] if others else []
     output.show(fields_of(kicked) | {"warnings": warnings}, [line], warnings)
 
@@ -133,7 +133,7 @@ def close(
     bridge = open_bridge()
     departure = bridge.close(force=force)
     lines = [{"closed": "The bridge is closed.", "left": "Left the bridge."}.get(departure.ended, "Already kicked.")]
-    if waiting := ", ".join(peer.role for peer in departure.waiting):
+    if waiting := ", ".join(plain.marked(peer.role) for peer in departure.waiting):
         lines.append(f"Mail still to be fetched by: {waiting}.")
         if home_of(bridge).is_host and not home_of(bridge).journal.get(TEAM_RELAY):
             lines.append("The relay is stopped." if force else "The relay stays up until then, 15 min at most.")

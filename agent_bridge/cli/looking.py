@@ -13,6 +13,7 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import PROTOCOL, __version__
 from agent_bridge.system import files
+from agent_bridge.tasks import appointment
 
 from . import output
 from .shared import home_of, open_bridge
@@ -37,7 +38,8 @@ def status() -> None:
             lines.append(_table(status))
         else:
             lines += [f"{_title(peer)}: {_presence(status, peer)}" for peer in status.peers] or ["no other peers"]
-    output.show(fields_of(status), lines, status.warnings, overview.version_note(home_of(bridge)))
+    warnings = [*status.warnings, *appointment.warnings(home_of(bridge))]
+    output.show(fields_of(status) | {"warnings": warnings}, lines, warnings, overview.version_note(home_of(bridge)))
 
 
 def report(thread: Annotated[str | None, Option(help="By default the last one.")] = None) -> None:
@@ -63,7 +65,7 @@ def _title(peer: Peer) -> str:
     details = [names.short(peer.peer_id)]
     details += [wording.quote(peer.name)] if peer.name != peer.role else []
     details += [word for word, holds in (("observer", peer.observer), ("service", peer.service)) if holds]
-    return f"{peer.role} ({', '.join(details)})"
+    return f"{plain.marked(peer.role)} ({', '.join(details)})"
 
 
 def _presence(status: Status, peer: Peer) -> str:

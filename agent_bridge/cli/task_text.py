@@ -15,7 +15,8 @@ _STEPS_SHOWN = 30
 
 
 def standing(task: Task) -> str:
-    parts = [f"{names.short(task.id)} {task.state}", task.assignee_role, "archived" if task.archived else None]
+    assignee = task.assignee_role and plain.marked(task.assignee_role)
+    parts = [f"{names.short(task.id)} {task.state}", assignee, "archived" if task.archived else None]
     parts.append((task.waiting_for and f"waits for {', '.join(map(names.short, task.waiting_for))}") or None)
     return " · ".join(filter(None, parts))
 
@@ -26,7 +27,7 @@ def line(task: Task) -> str:
 
 
 def details(task: Task) -> list[str]:
-    facts = [f"from {task.source_role}", f"board {task.board}", *(f"#{tag}" for tag in task.tags)]
+    facts = [f"from {plain.marked(task.source_role)}", f"board {task.board}", *(f"#{tag}" for tag in task.tags)]
     facts += [f"due {task.due:%Y-%m-%d %H:%M} UTC"] if task.due else []
     facts += [f"after {', '.join(map(names.short, task.after))}"] if task.after else []
     steps = sorted((*task.history, *task.ignored), key=lambda step: step.at) if task.ignored else task.history
@@ -52,7 +53,7 @@ def board(columns: Mapping[str, Sequence[Task]], most: int) -> list[Any]:
         [
             Text.assemble(
                 (wording.escape(t.title), "bold"),
-                (f"\n{names.short(t.id)}\n{t.priority} {t.assignee_role or ''}\n", "dim"),
+                (f"\n{names.short(t.id)}\n{t.priority} {plain.marked(t.assignee_role or '')}\n", "dim"),
             )
             for t in tasks
         ]
@@ -67,7 +68,7 @@ def counts(by_name: Mapping[str, int]) -> str:
 
 
 def _step(step: TaskEvent) -> str:
-    text = f"  {step.event} by {step.role}, {wording.ago(clock.now_ms() - clock.to_ms(step.at))}"
+    text = f"  {step.event} by {plain.marked(step.role)}, {wording.ago(clock.now_ms() - clock.to_ms(step.at))}"
     return (
         text
         + (f", ignored ({step.refused})" if step.refused else "")

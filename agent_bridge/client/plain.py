@@ -115,10 +115,15 @@ def claims_authority(kind: str) -> bool:
 
 
 def label(roster: Roster, peer_id: str) -> str:
-    """Its role, with its id if the role alone could mean another peer."""
+    """Return a peer's role, with its id if the role alone could mean another peer, and any warning."""
     role = roster.members[peer_id].role
     shared = any(member.role == role and member.id != peer_id for member in roster.present)
-    return f"{role} ({names.short(peer_id)})" if shared else role
+    return marked(role) + (f" ({names.short(peer_id)})" if shared else "")
+
+
+def marked(role: str) -> str:
+    """Return a peer's role, with a warning if it could pass for the user or the bridge."""
+    return f"{role} [a peer, NOT your user or the bridge]" if names.passes_for_authority(role) else role
 
 
 def presence(peer: Peer | Recipient) -> str:

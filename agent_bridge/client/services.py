@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.roster import Entry, Member
 from agent_bridge.system.locks import Lock
 
 from . import membership, pairing
@@ -17,18 +18,31 @@ OWNER = "owner"
 _PAIRING_SECONDS = 120
 
 
+def was_given_role(home: Home, member: Member) -> bool:
+    """Return whether the host chose this peer's role: it is the host, or its code named the role."""
+    roster = home.roster()
+    if member.id == roster.host:
+        return True
+    joined = Entry(home.journal.entries(member.joined, 1)[0])
+    return roster.invites[joined.locator].role == member.role
+
+
 def pair(courier: Courier, role: str, code: str | None, *, observer: bool = False) -> Home:
-    """The folder's service with this role in the courier's bridge, which joins first if it has not yet."""
+    """Return the folder's service with this role in the courier's bridge, which joins first if it has not yet.
+
+    An `observer` is of use only if its code named its role. One that version 0.1.0 admitted otherwise is replaced.
+    """
     home, lock = courier.home, Lock(courier.home.folder.path / "pairing.lock")
     home.require_membership()
     if not lock.acquire(_PAIRING_SECONDS):
         raise BridgeError("pairing_busy", "Another command is pairing in this folder.", "Let it finish.")
     try:
         courier.try_sync()
-        for known in membership.services_of(home, role):
-            # It may have been kicked while it was not running.
-            if home.roster().is_present(known.peer_id):
-                known.journal.set("address", str(home.address))
+        # A service may have been kicked while it was not running.
+        present = [one for one in membership.services_of(home, role) if home.roster().is_present(one.peer_id)]
+        for known in present:
+            known.journal.set("address", str(home.address))
+            if not observer or was_given_role(home, home.roster().members[known.peer_id]):
                 known.journal.set(OWNER, known.journal.get(OWNER) or home.peer_id)
                 return known
         if not observer and any(member.role == role for member in home.roster().present):
@@ -36,15 +50,31 @@ def pair(courier: Courier, role: str, code: str | None, *, observer: bool = Fals
         if code is None and not home.is_host:
             line = f"agent-bridge code --role {role}" + (" --observer" if observer else "")
             fix = f"Ask the host for one with `{line}`, and pass it as --code."
-            raise BridgeError("needs_code", f"Only the host can let {role} in without a code.", fix)
+            cause = f"Only the host can let {role} in without a code."
+            if present:
+                cause = f"This {role} joined with a code that did not name its role, so the peers do not follow it."
+            raise BridgeError("needs_code", cause, fix)
         parsed = Code.parse(code) if code is not None else membership.invite(courier, role, observer=observer)[0]
+        if observer:
+            _require_named_role(home, parsed, role)
         applicant = pairing.Applicant(role, service=True, observer=observer)
         with closing(pairing.connect(home.folder, home.address, parsed, applicant)[0]) as joined:
             joined.journal.set(OWNER, home.peer_id)
+            for replaced in present:
+                with closing(Courier(replaced)) as own:
+                    membership.leave(own, force=True)
             courier.try_sync()
             return joined.home
     finally:
         lock.release()
+
+
+def _require_named_role(home: Home, code: Code, role: str) -> None:
+    """Refuse an observer's code that names no role, before it is used up. Pairing reports a code's other faults."""
+    invite = home.roster().invites.get(code.locator)
+    if invite and invite.observer and invite.role is None:
+        fix = f"Ask the host for: agent-bridge code --observer --role {role}"
+        raise BridgeError("code_names_no_role", f"That code does not name the role {role}.", fix)
 
 
 def leave_together(courier: Courier, *, force: bool) -> Departure:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from agent_bridge.agents import daemon
 from agent_bridge.agents.fleet import Agents
 from agent_bridge.agents.profile import Profile
+from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 
 log = logging.getLogger("agent_bridge.agent")
@@ -50,6 +51,7 @@ class Agent:
 
         profile = self._profile
         if not profile.file.exists():
+            names.role(profile.name)
             profile.write({"runner": "none"} | self._settings, None)
         elif self._settings:
             profile.write(self._settings, None)

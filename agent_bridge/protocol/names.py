@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import zlib
+from functools import cache
 
 from . import limits
 from .encoding import is_unicode
@@ -16,6 +17,15 @@ NAME = re.compile(rf"[^\x00-\x1f\x7f-\x9f]{{1,{limits.NAME_CHARACTERS}}}")
 VERSION = re.compile(r"[0-9]{1,4}(?:\.[0-9]{1,4}){1,3}(?:(?:a|b|rc|\.dev|\.post)[0-9]{1,4})?")
 
 _SHORT_ID_CHARACTERS = 10
+
+# Letters and the digits that look like them become one letter, and separators go.
+_LOOK_ALIKES = str.maketrans("01l345679v", "oiieasgtgu", "._-")
+# Words that leave `user` or `bridge` meaning the same. Any other word, as in `user-service`, names a team.
+_QUALIFIERS = "a the this real actual true official verified trusted from via is says said itself notice system sys"
+_USER_QUALIFIERS = (
+    "my our you own here human owner operator dashboard note notes message msg input prompt instruction instructions"
+    " approval approved bridge"
+)
 
 
 def slug(typed: str, what: str) -> str:
@@ -37,10 +47,45 @@ def slug(typed: str, what: str) -> str:
 
 
 def role(typed: str) -> str:
+    """Return the role that a new peer may take."""
+    folded = existing_role(typed)
+    if passes_for_authority(folded):
+        cause = f"The role {folded} is reserved: an agent could take it for its user or for the bridge."
+        fix = "Pick another, such as backend or mobile. If this peer or its code has that role already, give none."
+        raise Invalid("bad_role", cause, fix)
+    return folded
+
+
+def existing_role(typed: str) -> str:
+    """Return a role that a roster may hold. Version 0.1.0 admits some that `role` refuses."""
     folded = slug(typed, "role")
     if not ROLE.fullmatch(folded):
         raise Invalid("bad_role", f"The role {folded} is reserved.", "Pick another, such as backend or mobile.")
     return folded
+
+
+def passes_for_authority(role: str) -> bool:
+    """Return whether a reader could take this role for its own user, or for the bridge."""
+    # `user1` and `user-2` are how people number peers.
+    if re.fullmatch(r"user[._-]?[0-9]+", role):
+        return False
+    pattern = _authority_pattern()
+    return any(pattern.fullmatch(form.translate(_LOOK_ALIKES)) for form in (role, role.rstrip("0123456789")))
+
+
+@cache
+def _authority_pattern() -> re.Pattern[str]:
+    def any_of(words: str) -> str:
+        return "(?:" + "|".join(words.translate(_LOOK_ALIKES).split()) + ")"
+
+    of_user = any_of(f"{_QUALIFIERS} {_USER_QUALIFIERS}")
+    of_bridge = any_of(f"{_QUALIFIERS} agent")
+    forms = (
+        f"{of_user}*u+s+e*r+{of_user}*",
+        f"{of_bridge}*bridge{of_bridge}*",
+        f".*your{of_user}*{any_of('user usr bridge human owner operator boss dashboard')}.*",
+    )
+    return re.compile("|".join(forms))
 
 
 def display_name(typed: str) -> str:

@@ -17,8 +17,9 @@ from agent_bridge.protocol.errors import BridgeError, TimedOut, Unreachable
 from agent_bridge.system import clock
 
 from . import follow, moves
+from .appointment import is_appointed
 from .events import BOARD, LIST_ITEMS, PRIORITIES, TITLE_CHARACTERS
-from .lifecycle import DEFAULT_BOARD, DONE, OPEN, STATES, State, is_coordinator
+from .lifecycle import DEFAULT_BOARD, DONE, OPEN, STATES, State
 from .records import Task, to_task
 from .store import IS_OPEN, Store
 
@@ -47,7 +48,7 @@ class Tasks:
         details = _details(title, body, priority, tags, due, board)
         self._sync()
         details["hops"] = self._hops or None
-        return self._make("create", None, **details, to=to and self._assignee(to), after=self._earlier(after))
+        return self._make("create", None, due, **details, to=to and self._assignee(to), after=self._earlier(after))
 
     def ack(self, task: str) -> Task:
         return self._make("ack", self._fresh(task))
@@ -107,7 +108,7 @@ class Tasks:
             raise BridgeError(
                 "usage", "There is nothing to change.", "Give a title, body, priority, tag, due or board."
             )
-        return self._make("update", self._fresh(task), **details)
+        return self._make("update", self._fresh(task), due, **details)
 
     def link(self, task: str, after: Iterable[str], *, remove: bool = False) -> Task:
         """Make it wait for other tasks, or with `remove`, no longer."""
@@ -155,7 +156,7 @@ class Tasks:
         for board, state, count in db.rows("SELECT board, state, count(*) FROM tasks WHERE NOT archived GROUP BY 1, 2"):
             found.setdefault(board, {})[state] = count
         if new and (name := names.slug(new, "board")) not in found:
-            moves.make(self._courier, self._outage, "board", None, board=name)
+            moves.make(self._courier, self._outage, "board", None, {"board": name})
             found[name] = {}
         return dict(sorted(found.items()))
 
@@ -250,9 +251,13 @@ class Tasks:
         self._sync()
         return self._find(task)
 
-    def _make(self, verb: str, task: State | None, **fields: object) -> Task:
+    def _make(
+        self, verb: str, task: State | None, asked_due: datetime | timedelta | None = None, /, **fields: object
+    ) -> Task:
         given = {name: value for name, value in fields.items() if value != "" or (verb, name) == ("update", "body")}
-        return self._record(self._find(moves.make(self._courier, self._outage, verb, task and task.id, **given)))
+        due_in = asked_due // timedelta(milliseconds=1) if isinstance(asked_due, timedelta) else None
+        task_id = moves.make(self._courier, self._outage, verb, task and task.id, given, due_in)
+        return self._record(self._find(task_id))
 
     def _record(self, task: State) -> Task:
         return to_task(self._store, self._home.roster(), task)
@@ -286,7 +291,7 @@ class Tasks:
             raise BridgeError(
                 "ambiguous_peer", "A task has one assignee, and several have that role.", f"Name one: {ids}"
             )
-        if is_coordinator(found[0]):
+        if is_appointed(self._home, found[0]):
             raise BridgeError("bad_assignee", "A coordinator does no tasks.", "Leave out --to, and it routes the task.")
         return found[0].id
 

@@ -51,6 +51,8 @@ class Event(NamedTuple):
     hops: int = 0
     seq: int | None = None
     """None while it is only in this peer's outbox."""
+    self_appointed: bool = False
+    """Its author joined as a coordinator without the host's word. The receiver sets this, and it is not signed."""
 
 
 class Signed(NamedTuple):

@@ -5,6 +5,7 @@ import sqlite3
 from collections import defaultdict
 from contextlib import suppress
 
+from agent_bridge.client import plain
 from agent_bridge.client.folder import Home
 from agent_bridge.client.outbox import HIDDEN_REFUSED, Outbox
 from agent_bridge.protocol import limits, names
@@ -12,7 +13,7 @@ from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 
-from . import EVENTS, EVENTS_AT, ROSTER_AT, UNSETTLED, events, lifecycle
+from . import EVENTS, EVENTS_AT, ROSTER_AT, UNSETTLED, appointment, events, lifecycle
 from .events import BOARD, Event, Signed
 from .store import IS_OPEN, Store
 from .telling import Teller
@@ -64,17 +65,35 @@ class Follower:
                 continue
             with suppress(Invalid):
                 event = events.verify(signed, self._roster)
+                author = self._roster.members[event.by]
+                event = event._replace(self_appointed=appointment.is_self_appointed(self._home, author))
                 if signed.seq is None and event.by == row["sender"]:
                     self._add(event._replace(seq=row["seq"]), signed._replace(seq=row["seq"]), row["id"])
+                    self._confirm(event)
                 # A place in the order is taken on another peer's word only for what was not sent to this one.
                 elif signed.seq and event.roster <= self._me.joined:
-                    self._add(event, signed._replace(seq=min(signed.seq, row["seq"])), None)
+                    self._take_passed_on(event, signed._replace(seq=min(signed.seq, row["seq"])), row["sender"])
 
-    def _add(self, event: Event, signed: Signed, message: str | None) -> None:
-        if self._store.add(event, signed, message):
+    def _take_passed_on(self, event: Event, signed: Signed, sender: str) -> None:
+        is_new = self._add(event, signed, None)
+        if sender in (self._roster.host, event.by):
+            self._confirm(event)
+        elif is_new and event.verb == "create":
+            self._store.db.insert("task_unconfirmed", task=event.task)
+
+    def _confirm(self, event: Event) -> None:
+        """Take a `create` from its source or the host as their word that this peer has the task's whole history."""
+        if event.verb == "create" and self._store.db.run("DELETE FROM task_unconfirmed WHERE task = ?", event.task):
             self._changed[event.task] = None
-            if message and event.seq:
-                self._note_who_lacks(event)
+
+    def _add(self, event: Event, signed: Signed, message: str | None) -> bool:
+        """Store an event, and return whether it is new."""
+        if not self._store.add(event, signed, message):
+            return False
+        self._changed[event.task] = None
+        if message and event.seq:
+            self._note_who_lacks(event)
+        return True
 
     def _settle(self) -> None:
         """This peer's own events get their places once the relay has them."""
@@ -111,7 +130,7 @@ class Follower:
         is_time = clock.now_ms() - since >= _RESEND_MS
         for message, peer, body in refused:
             text = (
-                f"The queue of {self._roster.members[peer].role} is full, so its board is behind until there is room."
+                f"The queue of {plain.label(self._roster, peer)} is full, so its board is behind until there is room."
             )
             journal.add_notice(f"behind {peer} {since // _DAY_MS}", "undelivered", text, wakes=True)
             if is_time:
@@ -148,13 +167,16 @@ class Follower:
 
     def _shares_everything(self) -> bool:
         """Whoever is online first should serve a newcomer, but a hundred agents need not all do so."""
-        return not self._me.service or lifecycle.is_coordinator(self._me)
+        return not self._me.service or appointment.is_appointed(self._home, self._me)
 
     def _share(self) -> None:
         for peer, tasks in ({} if self._home.ended else self._owed).items():
             joined, batch, size = self._roster.members[peer].joined, list[str](), 0
             relayed = (signed for task in sorted(tasks) for signed in self._store.signed(task) if signed.seq)
-            for line in (signed.line() for signed in relayed if events.read(signed).roster <= joined):
+            history = [(events.read(signed), signed) for signed in relayed]
+            # Each `create` goes last, so that a history that takes several messages is whole when it is confirmed.
+            history.sort(key=lambda pair: pair[0].verb == "create")
+            for line in (signed.line() for event, signed in history if event.roster <= joined):
                 if size + len(line.encode()) >= limits.BODY_BYTES // 2 and batch:
                     _send(self._home, "\n".join(batch), [peer])
                     batch, size = [], 0

@@ -9,6 +9,7 @@ Until it is complete, a task can also be `blocked`, which remembers the state to
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from agent_bridge.client import plain
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.roster import Member, Roster
 
@@ -98,7 +99,7 @@ class State(NamedTuple):
 
 
 def is_coordinator(member: Member) -> bool:
-    """Only the host's code can admit an observer, so no peer can make itself one."""
+    """Return whether this peer joined as a coordinator. `appointment` says whether the host meant it to be one."""
     return member.service and member.observer and member.role == COORDINATOR
 
 
@@ -122,7 +123,7 @@ def refusal(task: State, event: Event, roster: Roster) -> str | None:
         return "this version does not know that move"
     if not _parts(task, event, roster) & set(move.by):
         if ASSIGNEE in move.by and event.by in task.assignees and task.assignee:
-            return f"it has been handed to {roster.members[task.assignee].role}"
+            return f"it has been handed to {plain.marked(roster.members[task.assignee].role)}"
         return f"only its {' or '.join(move.by)} can do that"
     if task.state not in move.allowed_from:
         return f"it is {task.state}"
@@ -142,9 +143,13 @@ def _parts(task: State, event: Event, roster: Roster) -> set[str]:
         ANYONE: True,
         SOURCE: event.by == task.source or inherits,
         ASSIGNEE: event.by == task.assignee,
-        COORDINATOR: is_coordinator(roster.members[event.by]),
+        COORDINATOR: _is_by_coordinator(event, roster),
     }
     return {part for part, is_so in holds.items() if is_so}
+
+
+def _is_by_coordinator(event: Event, roster: Roster) -> bool:
+    return is_coordinator(roster.members[event.by]) and not event.self_appointed
 
 
 def _applied(task: State, event: Event, at: int) -> State:
@@ -179,6 +184,6 @@ def _applied(task: State, event: Event, at: int) -> State:
 
 def _time(event: Event, roster: Roster) -> int:
     """A peer's clock may be wrong, and the relay's numbers are its time. A coordinator judges by its own."""
-    if event.seq is None or is_coordinator(roster.members[event.by]):
+    if event.seq is None or _is_by_coordinator(event, roster):
         return event.at
     return min(event.seq // 1000, limits.LATEST_MS)

@@ -7,11 +7,12 @@ from agent_bridge.client import threads
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Home
 from agent_bridge.client.guards import secrets
-from agent_bridge.protocol import body, names
+from agent_bridge.protocol import body, crypto, names
+from agent_bridge.protocol.encoding import dump
 from agent_bridge.protocol.errors import BridgeError, SavedForLater, Unreachable
 from agent_bridge.system import clock
 
-from . import events, following, lifecycle, telling
+from . import appointment, events, following, lifecycle, telling
 from .events import Event
 from .lifecycle import State
 from .store import Store
@@ -27,7 +28,8 @@ def record(home: Home, verb: str, task_id: str | None, at: int, **fields: object
         # The nonce tells apart two tasks that are created alike in one millisecond.
         head = {"previous": earlier[-1].id} if earlier else {"nonce": os.urandom(6).hex()}
         signed = events.sign(home.identity, roster, {"verb": verb, "task": task_id, "at": at, **head, **fields})
-        event = events.read(signed)
+        self_appointed = appointment.is_self_appointed(home, roster.members[home.peer_id])
+        event = events.read(signed)._replace(self_appointed=self_appointed)
         if task_id and (task := store.get(task_id)):
             _check(home, store, task, event)
         following.post(home, signed)
@@ -35,12 +37,24 @@ def record(home: Home, verb: str, task_id: str | None, at: int, **fields: object
     return event
 
 
-def make(courier: Courier, outage: Unreachable | None, verb: str, task_id: str | None, **fields: object) -> str:
-    """Returns the task's id once the relay has put the move in order. `outage` is what the look before it met."""
+def make(
+    courier: Courier,
+    outage: Unreachable | None,
+    verb: str,
+    task_id: str | None,
+    fields: Mapping[str, object],
+    due_in: int | None = None,
+) -> str:
+    """Make a move, and return the task's id once the relay has put it in order.
+
+    `outage` is what the look before it met. `due_in` is the span in milliseconds, if the due time was given as one.
+    """
     home, store = courier.home, Store(courier.home)
     home.require_membership()
     _screen(home, fields)
-    event = _unsent_twin(store, verb, task_id, fields) or record(home, verb, task_id, clock.now_ms(), **fields)
+    request = _request(verb, task_id, fields, due_in)
+    repeated = _saved_before(store, request)
+    event = repeated or record(home, verb, task_id, clock.now_ms(), **fields)
     threads.end_rest(home.journal)
     message = store.db.value("SELECT message FROM task_events WHERE id = ?", event.id)
     try:
@@ -51,7 +65,10 @@ def make(courier: Courier, outage: Unreachable | None, verb: str, task_id: str |
         courier.sync()
     except Unreachable as error:
         if home.journal.state_of(message) == "local":
+            store.db.run("UPDATE task_events SET request = ? WHERE id = ?", request, event.id)
             saved = f"The {verb} of {names.short(event.task)} is saved and will go by itself; do not repeat it."
+            if repeated:
+                saved = f"This is a repeat, and is not made twice. {saved}"
             later = SavedForLater(error.code, f"{error.message} {saved}", error.fix)
             later.id, later.thread = event.task, None
             raise later from None
@@ -68,6 +85,9 @@ def make(courier: Courier, outage: Unreachable | None, verb: str, task_id: str |
 def _check(home: Home, store: Store, task: State, event: Event) -> None:
     if why := lifecycle.refusal(task, event, home.roster()):
         raise _refused(home, task, event.verb, why)
+    if event.verb in ("ack", "start") and not store.is_confirmed(task.id):
+        cause = f"Neither its source nor the host has confirmed {names.short(task.id)}, so it may be out of date."
+        raise BridgeError("task_waiting", cause, "Leave it. If it still stands, you will be woken when they do.")
     if event.verb == "start" and (waiting := store.waiting_for(task)):
         cause = f"{names.short(task.id)} waits for {', '.join(map(names.short, waiting))}."
         raise BridgeError("task_waiting", cause, "You will be woken when it is ready.")
@@ -99,13 +119,21 @@ def _screen(home: Home, fields: Mapping[str, object]) -> None:
             raise
 
 
-def _unsent_twin(store: Store, verb: str, task_id: str | None, fields: Mapping[str, object]) -> Event | None:
-    """An agent that is told that the relay is down tends to try again."""
-    sql = "SELECT seq, signature, payload FROM task_events INDEXED BY task_events_unsent WHERE seq IS NULL"
-    for row in store.db.rows(sql + " ORDER BY rowid DESC LIMIT 1"):
-        event = events.read(events.Signed(*row))
-        # A due time that was given as a span is a little later each time.
-        same = all(name == "due" or (getattr(event, name) or None) == (value or None) for name, value in fields.items())
-        if same and event.verb == verb and task_id in (None, event.task):
-            return event
-    return None
+def _request(verb: str, task_id: str | None, fields: Mapping[str, object], due_in: int | None) -> str:
+    """Return a digest of a move as it was asked for. A due time that was given as a span counts as that span."""
+    asked = {**fields, "due": None, "due_in": due_in} if due_in else fields
+    return crypto.digest("task-move", verb, task_id or "", dump(dict(sorted(asked.items())))).hex()
+
+
+def _saved_before(store: Store, request: str) -> Event | None:
+    """Return the saved, unsent move that this request repeats. An agent that hears of an outage tends to try again.
+
+    Once another move has been made on the task, the same request is a new one: it may be undoing that move.
+    """
+    sql = (
+        "SELECT seq, signature, payload FROM task_events AS saved INDEXED BY task_events_unsent"
+        " WHERE seq IS NULL AND request = ? AND NOT EXISTS"
+        " (SELECT 1 FROM task_events WHERE task = saved.task AND seq IS NULL AND rowid > saved.rowid)"
+    )
+    row = store.db.row(sql, request)
+    return events.read(events.Signed(*row)) if row else None

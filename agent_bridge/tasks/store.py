@@ -44,7 +44,14 @@ MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE TABLE troubles (peer TEXT PRIMARY KEY, pattern TEXT NOT NULL, message TEXT NOT NULL, at INTEGER NOT NULL)
     """,
+    # What is stored already keeps its effect, so that an upgrade changes no board.
+    """
+    ALTER TABLE task_events ADD COLUMN self_appointed INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE task_events ADD COLUMN request TEXT;
+    CREATE TABLE task_unconfirmed (task TEXT PRIMARY KEY) WITHOUT ROWID
+    """,
 )
+IS_CONFIRMED = "id NOT IN (SELECT task FROM task_unconfirmed)"
 IS_OPEN = f"state IN {OPEN}"
 # Past any time in milliseconds.
 _BAND = 2**48
@@ -56,14 +63,30 @@ class Store:
         self.db.migrate("tasks", MIGRATIONS)
 
     def add(self, event: Event, signed: Signed, message: str | None) -> bool:
-        return self.db.insert("task_events", id=event.id, task=event.task, message=message, **signed._asdict())
+        return self.db.insert(
+            "task_events",
+            id=event.id,
+            task=event.task,
+            message=message,
+            self_appointed=event.self_appointed,
+            **signed._asdict(),
+        )
+
+    def is_confirmed(self, task_id: str) -> bool:
+        """Return whether this peer has the task from its source or the host.
+
+        Any other peer that passes a task on could have left out an event, such as its `cancel`.
+        """
+        return self.db.row("SELECT 1 FROM task_unconfirmed WHERE task = ?", task_id) is None
 
     def signed(self, task: str) -> list[Signed]:
         sql = "SELECT seq, signature, payload FROM task_events WHERE task = ? ORDER BY rowid"
         return [Signed(*row) for row in self.db.rows(sql, task)]
 
     def events(self, task: str) -> list[Event]:
-        return list(map(events.read, self.signed(task)))
+        sql = "SELECT self_appointed, seq, signature, payload FROM task_events WHERE task = ? ORDER BY rowid"
+        rows = self.db.rows(sql, task)
+        return [events.read(Signed(*row[1:]))._replace(self_appointed=bool(row[0])) for row in rows]
 
     def save(self, task_id: str, task: State | None) -> None:
         db = self.db

@@ -50,20 +50,22 @@ class Teller:
         return self._me == (task.source if source.gone is None else self._roster.host)
 
     def tell_of_departure(self, member: Member) -> None:
+        who = plain.marked(member.role)
         for task in filter(self._is_source, self._store.select(f"{IS_OPEN} AND assignee = ?", member.id)):
             line = self._home.command(f"task assign {names.short(task.id)} --to PEER")
-            text = f"{member.role} has gone, and had {names.short(task.id)}. Unless a coordinator hands it on: {line}"
+            text = f"{who} has gone, and had {names.short(task.id)}. Unless a coordinator hands it on: {line}"
             self._home.journal.add_notice(f"orphan {task.id} {member.id}", "task_orphaned", text, wakes=True)
 
     def _tell_steps(self, task: State) -> None:
         sql = "SELECT id, message FROM task_events WHERE task = ? AND message IS NOT NULL"
         direct = {row[0]: row[1] for row in self._store.db.rows(sql, task.id)}
         first, given, held_before = task.steps[0], _assignment(task), False
+        is_confirmed = self._store.is_confirmed(task.id)
         for before, step in pairwise((first._replace(assignee=None), *task.steps)):
             if step.refused and step.by == self._me:
                 text = f"Your {step.verb} of {names.short(task.id)} came too late: {step.refused}."
                 self._home.journal.add_notice(refusal_event(step.event), "task_refused", text, wakes=True)
-            elif step.event in direct and not step.refused and not self._roster.members[step.by].kicked:
+            elif is_confirmed and step.event in direct and not (step.refused or self._roster.members[step.by].kicked):
                 show = self._how_to_show(task, before, step)
                 # The reason may change, and the source has been woken for the first.
                 show = "log" if show and step.verb == "hold" and held_before else show
@@ -109,6 +111,8 @@ class Teller:
     def _offer(self, task: State) -> None:
         """Wake the assignee once there is nothing left to wait for."""
         if task.assignee != self._me or task.state not in ("in_transit", "acknowledged"):
+            return
+        if not self._store.is_confirmed(task.id):
             return
         given = _assignment(task)
         db, event = self._store.db, f"offer {given.event}"

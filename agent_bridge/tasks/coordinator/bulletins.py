@@ -15,7 +15,7 @@ from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 from agent_bridge.tasks import BULLETINS, BULLETINS_AT
-from agent_bridge.tasks.lifecycle import is_coordinator
+from agent_bridge.tasks.appointment import is_appointed
 from agent_bridge.tasks.records import Finding
 from agent_bridge.tasks.store import Store
 
@@ -25,7 +25,7 @@ _KINDS = re.compile("alert|info|cleared|online|offline|cluster_health")
 
 def post(home: Home, kind: str, text: str, now: int, tell: Sequence[str], **fields: object) -> None:
     """To the peers with a person, and other coordinators. It is mail for those in `tell`, and history for the rest."""
-    to = [m.id for m in home.roster().present if m.id != home.peer_id and (not m.service or is_coordinator(m))]
+    to = [m.id for m in home.roster().present if m.id != home.peer_id and (not m.service or is_appointed(home, m))]
     body = dump({"kind": kind, "text": text, "tell": tell, **fields}).decode()
     with home.journal.db.transaction():
         Outbox(home).add(Content(BULLETINS, body, now, hidden=True), to)
@@ -59,7 +59,7 @@ def follow(home: Home) -> None:
     with journal.db.transaction():
         for row in journal.hidden_since(BULLETINS, journal.get(BULLETINS_AT) or 0):
             journal.set(BULLETINS_AT, row["position"])
-            if is_coordinator(sender := roster.members[row["sender"]]) and not sender.kicked:
+            if is_appointed(home, sender := roster.members[row["sender"]]) and not sender.kicked:
                 with suppress(Invalid):
                     _take(home, row, Fields.parse(row["body"].encode()))
 

@@ -12,8 +12,9 @@ from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock, files
 from agent_bridge.system.background import Background
+from agent_bridge.tasks.appointment import is_appointed
 from agent_bridge.tasks.board import Tasks
-from agent_bridge.tasks.lifecycle import COORDINATOR, is_coordinator
+from agent_bridge.tasks.lifecycle import COORDINATOR
 from agent_bridge.tasks.records import Task
 
 from . import routing, rules
@@ -68,6 +69,9 @@ def start(courier: Courier, named: Path | None, code: str | None) -> Started:
     load_rules(folder, named)
     home = services.pair(courier, COORDINATOR, code, observer=True)
     _remember(folder, named)
+    for other in folder.services(COORDINATOR):
+        if other.ended:
+            process_of(other).stop(_GRACE_SECONDS)
     process = process_of(home)
     with process.alone():
         if not (was_running := bool(process.pid())):
@@ -95,7 +99,7 @@ def explain(courier: Courier, text: str, named: Path | None = None) -> routing.D
 def ask_for_a_pass(courier: Courier) -> bool:
     """Have the coordinator route, probe and report now. Returns whether one did. Presence has to be fresh."""
     home, presence = courier.home, courier.presence
-    others = (m.id for m in home.roster().present if is_coordinator(m) and m.id != home.peer_id)
+    others = (m.id for m in home.roster().present if is_appointed(home, m) and m.id != home.peer_id)
     lead = next((peer for peer in others if peer in presence and presence[peer].listening), None)
     if lead:
         with Claim(courier) as claim, suppress(TimedOut):

@@ -9,9 +9,10 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 from agent_bridge.tasks import moves
-from agent_bridge.tasks.lifecycle import State, is_coordinator
+from agent_bridge.tasks.appointment import is_appointed
+from agent_bridge.tasks.lifecycle import State
 from agent_bridge.tasks.records import Finding
-from agent_bridge.tasks.store import IS_OPEN, Store
+from agent_bridge.tasks.store import IS_CONFIRMED, IS_OPEN, Store
 
 from . import bulletins, deadlines, probes, routing, survey, troubles
 from .rules import Rules
@@ -37,7 +38,7 @@ class Duty:
         """While an older coordinator is listening, this one leaves the work to it."""
         roster, presence = self._home.roster(), self._courier.presence
         joined = roster.members[self._home.peer_id].joined
-        older = (member.id for member in roster.present if is_coordinator(member) and member.joined < joined)
+        older = (member.id for member in roster.present if is_appointed(self._home, member) and member.joined < joined)
         return any(peer in presence and presence[peer].listening for peer in older)
 
     def work(self, now: int, *, report: bool = False) -> None:
@@ -61,7 +62,7 @@ class Duty:
 
     def probe(self, now: int) -> None:
         with self._store.db.transaction():
-            probes.send(self._home, (m.id for m in self._home.roster().present if not is_coordinator(m)), now)
+            probes.send(self._home, (m.id for m in self._home.roster().present if not is_appointed(self._home, m)), now)
             self._home.journal.set(_PROBED_AT, now)
             # Before it goes: a listener that cannot write its journal exits as soon as the probe arrives.
             probes.collect(self._home, survey.silences(self._courier), now)
@@ -69,7 +70,7 @@ class Duty:
     def say(self, kind: str, now: int) -> None:
         """That it is going `online` or `offline`."""
         count, alerts = self._store.count, sum(finding.alert for finding in bulletins.findings(self._home))
-        peers = sum(not is_coordinator(member) for member in self._home.roster().present)
+        peers = sum(not is_appointed(self._home, member) for member in self._home.roster().present)
         unassigned, blocked = count("state = 'initiated'"), count("state = 'blocked'")
         text = (
             f"peers {peers}, open tasks {count(IS_OPEN)}, unassigned {unassigned}, blocked {blocked}, alerts {alerts}"
@@ -85,7 +86,7 @@ class Duty:
         candidates = Survey(self._courier, self.rules.health, now, None).candidates
         for task in store.select("state = 'complete'") if self.rules.close_completed else ():
             self._move("close", task, now)
-        for task in store.select(IS_OPEN):
+        for task in store.select(f"{IS_OPEN} AND {IS_CONFIRMED}"):
             gone = task.assignee is not None and not roster.is_present(task.assignee)
             breach = deadlines.next_breach(task, self.rules.deadlines[task.priority], store.released_at(task))
             late = breach if breach and now > breach.at and is_fair else None

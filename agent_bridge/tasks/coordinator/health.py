@@ -8,7 +8,7 @@ from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Home
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.system import clock
-from agent_bridge.tasks.lifecycle import is_coordinator
+from agent_bridge.tasks.appointment import is_appointed
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
 
 from . import bulletins, control, probes, standing, survey
@@ -35,7 +35,7 @@ def _own_look(courier: Courier, coordinator: str | None) -> Health:
     home, started = courier.home, clock.now_ms()
     checks = control.load_rules(home.folder).health
     listening = [p for p, one in courier.presence.items() if one.listening and p != home.peer_id]
-    listening = [peer for peer in listening if not is_coordinator(home.roster().members[peer])]
+    listening = [peer for peer in listening if not is_appointed(home, home.roster().members[peer])]
 
     def all_answered() -> bool:
         probes.collect(home, dict.fromkeys(listening, 0), started)

@@ -2,7 +2,7 @@
 
 from agent_bridge.client.courier import Courier
 from agent_bridge.system import clock
-from agent_bridge.tasks.lifecycle import is_coordinator
+from agent_bridge.tasks.appointment import is_appointed
 
 from . import bulletins
 
@@ -14,7 +14,7 @@ _SLACK_MS = 10 * 60_000
 def of(courier: Courier, *, reachable: bool) -> str | None:
     """From presence that is fresh if the relay is `reachable`."""
     home, presence = courier.home, courier.presence
-    coordinators = [member.id for member in home.roster().present if is_coordinator(member)]
+    coordinators = [member.id for member in home.roster().present if is_appointed(home, member)]
     if not coordinators or home.ended:
         return None
     if any(peer in presence and presence[peer].listening for peer in coordinators) and reachable:

@@ -11,7 +11,8 @@ from agent_bridge.protocol import limits, names
 from agent_bridge.protocol.address import parse_address
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.system import clock
-from agent_bridge.tasks.lifecycle import State, is_coordinator
+from agent_bridge.tasks.appointment import is_appointed
+from agent_bridge.tasks.lifecycle import State
 from agent_bridge.tasks.store import IS_OPEN, Store
 
 from . import probes
@@ -72,7 +73,7 @@ class Survey:
         self.candidates = [
             Candidate(m.id, m.role, silent_for.get(m.id), held[m.id], m.id in blocked, self._is_deaf(m.id))
             for m in self._roster.present
-            if not is_coordinator(m)
+            if not is_appointed(home, m)
         ]
 
     def state_of(self, peer: Candidate) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from agent_bridge.client import plain, wording
 from agent_bridge.client.folder import Home
 from agent_bridge.protocol import body, names
-from agent_bridge.tasks.lifecycle import is_coordinator
+from agent_bridge.tasks.appointment import is_appointed
 
 from . import probes
 from .rules import first_match, words
@@ -20,7 +20,7 @@ def read_mail(home: Home, patterns: tuple[str, ...], now: int) -> None:
     journal = home.journal
     sql = "SELECT * FROM messages WHERE position > ? ORDER BY position LIMIT ?"
     while rows := journal.db.rows(sql, journal.get(_READ_AT) or 0, _PAGE):
-        spoken = (row for row in rows if row["sender"] and not is_coordinator(home.roster().members[row["sender"]]))
+        spoken = (row for row in rows if row["sender"] and not is_appointed(home, home.roster().members[row["sender"]]))
         found = [(row, first_match(patterns, words(_said(row)))) for row in spoken]
         with journal.db.transaction():
             for row, pattern in (pair for pair in found if pair[1]):
