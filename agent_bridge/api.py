@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import agent_bridge.tasks  # noqa: F401  (so that every courier keeps the board up to date)
-from agent_bridge.client import history, inputs, overview, sending
+from agent_bridge.client import history, overview, sending
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Folder
-from agent_bridge.client.guards import loops, secrets
+from agent_bridge.client.guards import loops
 from agent_bridge.client.listener import DEFAULT_TIMEOUT, Listener
 from agent_bridge.client.records import Author, Departure, Invitation, Message, Sent, Setup, Status
 from agent_bridge.protocol.address import parse_address
@@ -170,22 +170,20 @@ class Bridge:
 
         A `Path` as the body is a file to read it from. A secret is refused, unless `redact` masks it or
         `allow_secret` is the id of the user's approval. `default_thread` is for a caller that remembers the
-        thread: unlike `thread`, it plays no part in recognising the repeat of a send that was saved for later.
+        last thread, and applies if there is neither `thread` nor `reply_to`.
         """
-        paths = [Path(file) for file in files]
-        secrets.refuse_state_files(self._courier.home, [*paths, *([body] if isinstance(body, Path) else [])])
-        draft = sending.Draft(
+        draft = sending.compose(
+            self._courier.home,
             type,
-            inputs.body_text(body),
-            [to] if isinstance(to, str) else list(to or ()),
-            thread,
-            reply_to,
-            inputs.attachments(paths),
-            expires_in_ms=None if expires is None else expires // timedelta(milliseconds=1),
-            default_thread=default_thread,
-            body_name=body.name if isinstance(body, Path) else "",
+            body,
+            to=to,
+            thread=thread,
+            reply_to=reply_to,
+            files=files,
+            expires=expires,
             redact=redact,
             allow_secret=allow_secret,
+            default_thread=default_thread,
         )
         return sending.send(self._courier, draft)
 

@@ -38,7 +38,9 @@ def freeze(target, cluster):
         database = cluster.new_database() if cluster else f"{root}/relay.db"
         for project in talk(world, TeamRelay(world, database)):
             kept = target / project.path.name
-            shutil.copytree(project.state, kept, ignore=shutil.ignore_patterns("*.lock", "*.db*", ".gitignore"))
+            shutil.copytree(
+                project.state, kept, ignore=shutil.ignore_patterns("*.lock", "*.db*", ".gitignore", "location.json")
+            )
             for journal in project.state.rglob("*.db"):
                 (kept / f"{journal.relative_to(project.state)}.sql").write_text(as_sql(journal), encoding="utf-8")
         if cluster:

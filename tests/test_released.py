@@ -37,6 +37,8 @@ def test_a_releases_state_opens_whole(world, release, request):
     backend, mobile = world.project("backend"), world.project("mobile")
     for project in (backend, mobile):
         shutil.copytree(release / project.path.name, project.state)
+        # Git keeps no modes. The release made its folder private, and that is how it is told from a stranger's.
+        project.state.chmod(0o700)
         for dump in project.state.rglob("*.db.sql"):
             load(dump, dump.with_suffix(""))
     relay = team_relay(world, release, request)

@@ -9,14 +9,18 @@ from typer import Argument, Exit, Option
 from agent_bridge.agents import hub as verbs
 from agent_bridge.agents.hub import Hub
 from agent_bridge.agents.records import Answer, Merged
-from agent_bridge.client import inputs, wording
+from agent_bridge.api import courier_of
+from agent_bridge.client import wording
+from agent_bridge.client.folder import Folder
+from agent_bridge.client.guards import consent
 from agent_bridge.client.json_text import fields_of
+from agent_bridge.client.payload import Redirected
 from agent_bridge.protocol import body, names
 from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.system import files
 
 from . import output
-from .shared import given_body, home_of, open_bridge, seconds
+from .shared import home_of, open_bridge, outgoing_body, seconds, warn_if_mangled
 
 Peer = Annotated[str, Argument(metavar="PEER", help="A role or a peer id.")]
 Prompt = Annotated[str, Argument(metavar="PROMPT", help="The text, or - for stdin.")]
@@ -134,7 +138,14 @@ def broadcast(
 
 
 def text_of(prompt: str) -> str:
-    return inputs.body_text(given_body(None, "-", "PROMPT")) if prompt == "-" else prompt
+    if prompt != "-":
+        warn_if_mangled(prompt, "Give - and pipe it in for exact text.")
+        return prompt
+    given = outgoing_body(None, "-", "PROMPT")
+    if isinstance(given, Redirected) and Folder.find().peers():
+        return consent.text_for_everyone(courier_of(open_bridge()), given)
+    # With no bridge yet, `agent run` reaches only the user's own agent.
+    return given.text if isinstance(given, Redirected) else str(given)
 
 
 def show_answer(answer: Answer) -> None:

@@ -4,7 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from agent_bridge.client import approvals, wording
+from agent_bridge.api import courier_of
+from agent_bridge.client import approvals, payload, wording
+from agent_bridge.client.guards import consent
 from agent_bridge.integrations import agent
 from agent_bridge.protocol.errors import BridgeError
 
@@ -46,17 +48,27 @@ def request(
     title: Annotated[str, Option(help="What is to be approved.")],
     details: Annotated[str | None, Option(help="What exactly would happen.")] = None,
     asked_for: Annotated[str | None, Option("--for", help="The peer's message that asked, or text.")] = None,
+    file: Annotated[list[str] | None, Option(help="A file that is to be sent. May be repeated.")] = None,
+    body: Annotated[str | None, Option(help="A body that is to be sent, if it is in no file.")] = None,
+    to: Annotated[list[str] | None, Option(help="Who is to get those. By default, as for a reply to --for.")] = None,
+    redact: Annotated[bool, Option("--redact", help="Cover the files, and none of the secrets in them.")] = False,
 ) -> None:
-    """Record a question for your user."""
-    home = home_of(open_bridge())
-    made, dashboard = approvals.request(home, title, details, asked_for), approvals.dashboard_is_running(home)
+    """Record a question for your user. With --file or --body, a yes lets just that go to just those peers."""
+    courier = courier_of(open_bridge())
+    home = courier.home
+    named = payload.read(home, body or "", file or ())
+    made = consent.request_approval(courier, title, details, asked_for, named, to or (), redact=redact)
+    dashboard = approvals.dashboard_is_running(home)
+    approve = wording.escape(approvals.approve_line(home, made))
     if dashboard:
         line = home.command(f"approval wait {made.id}")
         step = f"It is on the dashboard. Ask in the chat too, and run in the background: {line}"
     else:
-        line = home.command(f"approval resolve {made.id} --approve")
-        step = f"No dashboard is running. Ask in the chat, then: {line} (or --decline)"
-    output.show({**made._asdict(), "dashboard": dashboard}, [f"{made.id} is pending. {step}"])
+        step = f"No dashboard is running. Ask in the chat, then: {approve} (or --decline)"
+    lines = [f"{made.id} is pending. {step}"]
+    if made.covers and dashboard:
+        lines.append(f"For a yes in the chat: {approve}")
+    output.show({**made.public_fields(), "dashboard": dashboard, "resolve": approve}, lines)
 
 
 @approval.command()
@@ -64,7 +76,7 @@ def wait(approval_id: Id, timeout: Timeout = None) -> None:
     """Block until it is decided. Exit 0 is approved, and 6 declined."""
     patience = agent.default_timeout() if timeout is None else timeout
     decided = approvals.wait(home_of(open_bridge()), approval_id, patience, agent.Lifeline().check)
-    output.show(decided._asdict(), [_line(decided)])
+    output.show(decided.public_fields(), [_line(decided)])
     if decided.decision == "declined":
         raise Exit(_DECLINED)
 
@@ -74,19 +86,25 @@ def resolve(
     approval_id: Id,
     approve: Annotated[bool, Option("--approve", help="Your user said yes.")] = False,
     decline: Annotated[bool, Option("--decline", help="Your user said no.")] = False,
+    covers: Annotated[
+        str | None, Option(help="What it covers, as `request` printed it, so that your user sees that too.")
+    ] = None,
 ) -> None:
     """Record the answer that your user gave in the chat. The first decision stands."""
     if approve == decline:
         raise BridgeError("usage", "The decision is missing or double.", "Give --approve or --decline.")
-    decided = approvals.resolve(home_of(open_bridge()), approval_id, "approved" if approve else "declined", "chat")
-    output.show(decided._asdict(), [_line(decided)])
+    home = home_of(open_bridge())
+    if approve:
+        approvals.require_shown(home, approvals.find(home, approval_id), covers)
+    decided = approvals.resolve(home, approval_id, "approved" if approve else "declined", "chat")
+    output.show(decided.public_fields(), [_line(decided)])
 
 
 @approval.command("list")
 def list_all() -> None:
     """Show every approval."""
     found = approvals.everything(home_of(open_bridge()))
-    output.show({"approvals": [one._asdict() for one in found]}, [*map(_line, found)] or ["No approvals."])
+    output.show({"approvals": [one.public_fields() for one in found]}, [*map(_line, found)] or ["No approvals."])
 
 
 @thread.command()
@@ -101,4 +119,6 @@ def resume(
 
 
 def _line(one: approvals.Approval) -> str:
-    return f"{one.id} {f'{one.decision} via {one.via}' if one.decision else 'pending'}: {wording.quote(one.title)}"
+    state = f"{one.decision} via {one.via}" if one.decision else "pending"
+    covers = f" It covers: {one.covers.text}" if one.covers else ""
+    return f"{one.id} {state}: {wording.quote(one.title)}{covers}"

@@ -19,6 +19,12 @@ class Invocation:
         """Enough for an error, which may come before the parser is done. It could be another flag's value."""
         self.json_flags = 0
         self.peer: str | None = None
+        self.command = ""
+        """Such as `task create`."""
+        self.is_confirmed = False
+        """`--confirm` came before the command, so no allow rule has let it through."""
+        self.warnings: list[str] = []
+        """About the command line itself. They are shown with the command's own."""
 
     @property
     def json(self) -> bool:
@@ -58,6 +64,9 @@ def show(
     fields: Mapping[str, object], lines: Sequence[Any], warnings: Iterable[str] = (), note: str | None = None
 ) -> None:
     """Returns once the output is flushed. On a terminal, `lines` may hold rich's own objects too."""
+    if invocation.warnings:
+        warnings = [*invocation.warnings, *warnings]
+        fields = {**fields, "warnings": warnings}
     if invocation.json:
         _write(sys.stdout, [json_text.dumps({**fields, "note": note} if note else fields)])
         return

@@ -24,7 +24,7 @@ COMMANDS = {
     "code": "joining",
     "kick": "joining",
     "close": "joining",
-    "send": "talking",
+    "send": "send",
     "retract": "talking",
     "wait": "listening",
     "inbox": "talking",
@@ -46,6 +46,7 @@ COMMANDS = {
     "relay": "operating",
     "setup": "upkeep",
     "doctor": "upkeep",
+    "adopt": "upkeep",
     "hook": "listening",
     "ring": "listening",
     "tunnel": "tunnel",
@@ -91,6 +92,8 @@ def build() -> TyperGroup:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     _with_shared_options(program)
+    confirm = "For a coding agent: no allow rule covers a line with this, so its user is asked."
+    program.params.append(_option("--confirm", _note_confirm, is_flag=True, default=False, help=confirm))
     return program
 
 
@@ -112,9 +115,16 @@ def _with_shared_options(command: Any) -> Any:
 
 
 def _option(flag: str, note: Callable[[Any], None], **settings: Any) -> TyperOption:
-    return TyperOption(
-        param_decls=[flag], expose_value=False, callback=lambda _context, _option, value: note(value), **settings
-    )
+    def callback(context: Any, _option: Any, value: Any) -> None:
+        # Each level of the command line is parsed in turn, so the last context is the command's own.
+        output.invocation.command = context.command_path.removeprefix(NAME).strip()
+        note(value)
+
+    return TyperOption(param_decls=[flag], expose_value=False, callback=callback, **settings)
+
+
+def _note_confirm(given: bool) -> None:
+    output.invocation.is_confirmed = given
 
 
 def _note_json(given: bool) -> None:

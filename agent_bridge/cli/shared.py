@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+import stat
 import sys
 from collections.abc import Sequence
 from datetime import timedelta
@@ -12,11 +13,13 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from agent_bridge.api import Bridge, courier_of
-from agent_bridge.client import inputs, ring_link, wording
+from agent_bridge.client import caller, inputs, ring_link, shell_signs, wording
 from agent_bridge.client.folder import Home
+from agent_bridge.client.guards import own_agents
+from agent_bridge.client.payload import Redirected
 from agent_bridge.client.plain import Renderer
 from agent_bridge.client.records import Message
-from agent_bridge.integrations import hook
+from agent_bridge.integrations import allow_rules, hook
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import sandbox
 
@@ -58,8 +61,37 @@ def given_body(text: str | None, file: str | None, flag: str = "--body") -> str 
     return inputs.body_from_stream(sys.stdin.buffer, "stdin")
 
 
+def outgoing_body(text: str | None, file: str | None, flag: str = "--body") -> str | Path | Redirected | None:
+    """Like `given_body`, for text that leaves this machine. It keeps what the file gate needs to know."""
+    given = given_body(text, file, flag)
+    if text:
+        warn_if_mangled(text, f"Use {flag}-file for exact text.")
+    if file == "-" and isinstance(given, str) and (path := _file_behind_stdin()):
+        return Redirected(given, path)
+    return given
+
+
+def warn_if_mangled(text: str, fix: str) -> None:
+    if sign := shell_signs.mangling(text):
+        output.invocation.warnings.append(f"The text {sign}. It is taken as written. {fix}")
+
+
+def _file_behind_stdin() -> Path | None:
+    if not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode):
+        return None
+    from agent_bridge.system import processes  # psutil is slow to load, and stdin is rarely a file.
+
+    return processes.path_of_descriptor(sys.stdin.fileno())
+
+
 def open_bridge() -> Bridge:
-    return Bridge.open(peer=output.invocation.peer)
+    invocation = output.invocation
+    bridge = Bridge.open(peer=invocation.peer)
+    home = home_of(bridge)
+    is_routine = allow_rules.is_routine(invocation.command) and not invocation.is_confirmed
+    home.caller = caller.of_command(is_routine=is_routine)
+    own_agents.refuse_acting_as(home)
+    return bridge
 
 
 def home_of(bridge: Bridge) -> Home:

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from agent_bridge.client import inputs, wording
+from agent_bridge.api import courier_of
+from agent_bridge.client import wording
+from agent_bridge.client.guards import consent
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.integrations import agent
 from agent_bridge.protocol import names
@@ -15,7 +17,7 @@ from agent_bridge.tasks.lifecycle import STATES, is_coordinator
 from agent_bridge.tasks.records import Task
 
 from . import output, task_text
-from .shared import Timeout, duration, given_body, home_of, open_bridge
+from .shared import Timeout, duration, home_of, open_bridge, outgoing_body
 
 task = Typer(name="task", help="Hand work to another agent, and track it.")
 
@@ -257,8 +259,10 @@ def _show_move(moved: Task, warnings: list[str] | None = None) -> None:
 
 
 def _text(text: str | None, file: str | None, flag: str = "--body") -> str | None:
-    given = given_body(text, file, flag)
-    return None if given is None else inputs.body_text(given)
+    given = outgoing_body(text, file, flag)
+    if given is None or isinstance(given, str):
+        return given
+    return consent.text_for_everyone(courier_of(open_bridge()), given)
 
 
 def _due(typed: str | None) -> datetime | timedelta | None:

@@ -1,11 +1,14 @@
-"""setup and doctor."""
+"""setup, doctor and adopt."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from agent_bridge.client import wording
+from agent_bridge.client.folder import Folder
+from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files
 
 from . import output
@@ -23,6 +26,9 @@ def setup(
     """Install the skill for a coding agent. For Claude Code, also the hook and allow rules."""
     from agent_bridge.integrations import skill
 
+    # Opening the state folder makes the files that an earlier version saved there harmless.
+    with suppress(BridgeError):
+        Folder.find()
     outcome = skill.set_up(client, Path.cwd(), user=user, remove=remove, mcp=mcp)
     lines = [f"{wording.escape(files.shown(change.path))}: {change.what}" for change in outcome.changes]
     fields = {
@@ -49,3 +55,18 @@ def doctor() -> None:
     output.show(fields, list(lines))
     if failure:
         raise Exit(1)
+
+
+def adopt() -> None:
+    """Use this state folder although it is a copy, or seems to have come with the project."""
+    folder = Folder.locate()
+    former = folder.adopt()
+    warnings = [
+        f"{one.path} is no longer used. Mail that it received after the copy was made stays there." for one in former
+    ]
+    lines = [f"{wording.escape(files.shown(folder.path))} is now the state folder in use."]
+    if current := [home for home in folder.peers() if not home.ended]:
+        hosts_here = any(home.is_host for home in current)
+        lines.append(output.command(f"next: agent-bridge {'host' if hosts_here else 'status'}"))
+    fields = {"path": folder.path, "taken_over": [one.path for one in former], "warnings": warnings}
+    output.show(fields, lines, warnings)

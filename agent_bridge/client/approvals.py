@@ -2,18 +2,21 @@
 
 import os
 import re
+import shlex
 import sqlite3
 import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
-from agent_bridge.protocol import body, names
+from agent_bridge.protocol import body
 from agent_bridge.protocol.encoding import base32
 from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.system import clock, locks
 
-from . import history, wording
+from . import coverage, history, wording
+from .caller import Caller
+from .coverage import Coverage
 from .folder import Home
 
 _TICK_SECONDS = 0.1
@@ -31,20 +34,37 @@ class Approval(NamedTuple):
     via: str | None
     """`chat` or `dashboard`."""
     decided_at: datetime | None
+    covers: Coverage | None
+    """What it lets an agent send. None for a question that was asked with a title alone."""
+
+    def public_fields(self) -> dict[str, object]:
+        return self._asdict() | {"covers": self.covers and self.covers.public_fields()}
 
 
-def request(home: Home, title: str, details: str | None, asked_for: str | None) -> Approval:
+def request(
+    home: Home, title: str, details: str | None, asked_for: str | None, covers: Coverage | None = None
+) -> Approval:
     if not title.strip():
         raise BridgeError("bad_title", "The title is empty.", "Say in a few words what your user is to approve.")
     for text in filter(None, (title, details, asked_for)):
         body.check(text)
-    if asked_for and re.fullmatch(r"msg_[0-9a-z]+", asked_for):
+    if asked_for and cites_message(asked_for):
         asked_for = history.find(home, asked_for).id
     approval_id = "apr_" + base32(os.urandom(7), 10)
     home.journal.db.insert(
-        "approvals", id=approval_id, title=title, details=details, asked_for=asked_for, created_at=clock.now_ms()
+        "approvals",
+        id=approval_id,
+        title=title,
+        details=details,
+        asked_for=asked_for,
+        created_at=clock.now_ms(),
+        covers=covers and covers.stored(),
     )
     return find(home, approval_id)
+
+
+def cites_message(asked_for: str) -> bool:
+    return bool(re.fullmatch(r"msg_[0-9a-z]+", asked_for))
 
 
 def find(home: Home, prefix: str) -> Approval:
@@ -65,6 +85,29 @@ def pending(home: Home) -> list[Approval]:
     return [
         _record(row) for row in home.journal.db.rows("SELECT * FROM approvals WHERE decision IS NULL ORDER BY rowid")
     ]
+
+
+def granted(home: Home) -> list[Coverage]:
+    """Return what the user has approved for sending."""
+    sql = "SELECT covers FROM approvals WHERE decision = 'approved' AND covers IS NOT NULL"
+    return [coverage.from_stored(stored) for stored in home.journal.db.column(sql)]
+
+
+def approve_line(home: Home, approval: Approval) -> str:
+    """Return the command that records a yes. It spells out the coverage, which a client's prompt then shows."""
+    covers = f" --covers {shlex.quote(approval.covers.text)}" if approval.covers else ""
+    return home.command(f"approval resolve {approval.id} --approve{covers}")
+
+
+def require_shown(home: Home, approval: Approval, shown: str | None) -> None:
+    """Raise unless the command that records a yes had the approval's coverage on it, if an agent runs it."""
+    expected = approval.covers.text if approval.covers else None
+    if shown != expected and (shown is not None or home.caller is not Caller.USER):
+        raise BridgeError(
+            "coverage_not_shown",
+            f"The command has to show your user exactly what {approval.id} covers.",
+            f"Once they have agreed to that, run: {approve_line(home, approval)}",
+        )
 
 
 def resolve(home: Home, prefix: str, decision: str, via: str) -> Approval:
@@ -92,15 +135,14 @@ def wait(home: Home, prefix: str, timeout: float, check: Callable[[], None]) -> 
     return approval
 
 
-def spend(home: Home, prefix: str, purpose: str) -> None:
-    """An approval covers the first thing that it is used for, any number of times, and nothing else."""
-    approval = find(home, prefix)
-    if approval.decision != "approved":
-        state = approval.decision or "still pending"
-        raise BridgeError("not_approved", f"{names.short(approval.id)} is {state}.", "Only your user can approve it.")
-    sql = "UPDATE approvals SET spent_on = ?1 WHERE id = ?2 AND ifnull(spent_on, ?1) = ?1"
-    if not home.journal.db.run(sql, purpose, approval.id):
-        raise BridgeError("not_approved", f"{approval.id} was used for other secrets.", "Ask your user again.")
+def spend(home: Home, approval_id: str, purpose: str, *, dry_run: bool) -> None:
+    """Bind an approval that has only a title to the first secrets that it is used for."""
+    db = home.journal.db
+    with db.transaction():
+        if db.value("SELECT spent_on FROM approvals WHERE id = ?", approval_id) not in (None, purpose):
+            raise BridgeError("not_approved", f"{approval_id} was used for other secrets.", "Ask your user again.")
+        if not dry_run:
+            db.run("UPDATE approvals SET spent_on = ? WHERE id = ?", purpose, approval_id)
 
 
 def dashboard_is_running(home: Home) -> bool:
@@ -117,4 +159,5 @@ def _record(row: sqlite3.Row) -> Approval:
         decision=row["decision"],
         via=row["via"],
         decided_at=row["decided_at"] and clock.to_datetime(row["decided_at"]),
+        covers=row["covers"] and coverage.from_stored(row["covers"]),
     )

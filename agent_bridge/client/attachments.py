@@ -1,8 +1,10 @@
-"""Attachments on disk, under names that we make."""
+"""Attachments on disk, under names that we make and that no test runner, bundler or interpreter looks for."""
 
 import hashlib
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from agent_bridge.protocol import names
@@ -14,15 +16,21 @@ from .journal import StoredFile
 
 # Even in four-byte characters this is within every file system's limit.
 _NAME_CHARACTERS = 50
+# Tools find code by its ending, and they look inside folders that git ignores. Nothing runs these.
+_INERT_ENDINGS = (
+    *(".txt", ".log", ".json", ".jsonl", ".har", ".csv", ".xml", ".pdf"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp4", ".mov", ".webm", ".zip", ".gz"),
+)
+_HARMLESS_ENDING = ".txt"
 
 
 def save(folder: Path, message_id: str, attached: Sequence[File]) -> list[StoredFile]:
     stored = []
     for number, file in enumerate(attached, 1):
-        # The number in front matters: coding agents load a file called CLAUDE.md as instructions.
-        path = keep(folder / "attachments", message_id, f"/{number}-{_harmless(file.name)}", file.data)
+        path = keep(folder / "attachments", message_id, f"/{stored_name(number, file.name)}", file.data)
         digest = hashlib.sha256(file.data).hexdigest()
-        place, executable = path.relative_to(folder).as_posix(), trust.is_executable(file)
+        place = path.relative_to(folder).as_posix()
+        executable = trust.is_executable(file)
         stored.append(StoredFile(file.name, len(file.data), digest, place, executable, trusted=not executable))
     return stored
 
@@ -41,6 +49,33 @@ def keep(parent: Path, message_id: str, suffix: str, data: bytes) -> Path:
     return path
 
 
-def _harmless(name: str) -> str:
+def stored_name(number: int, name: str) -> str:
+    """Return the name under which a sender's file is saved."""
     base = re.split(r"[/\\]", name)[-1]
-    return re.sub(r"[^\w.-]+", "_", base)[-_NAME_CHARACTERS:].strip(".") or "file"
+    # Under any other encoding, a name may be impossible to save, and its path would not be the one that is printed.
+    flags = re.UNICODE if sys.getfilesystemencoding() == "utf-8" else re.ASCII
+    plain = re.sub(r"[^\w.-]+", "_", base, flags=flags)[-_NAME_CHARACTERS:].strip(".") or "file"
+    # The number in front matters: tools load files such as CLAUDE.md and package.json by their whole name.
+    return _inert(f"{number}-{plain}")
+
+
+def locate(folder: Path, stored_path: str) -> Path:
+    """Return where a journal's file is. Version 0.1.0 saved it under its sender's ending, which is changed now."""
+    path = folder / stored_path
+    inert = path.with_name(_inert(path.name))
+    if inert != path:
+        # It is gone once it has been renamed, and under another locale its name may be impossible to spell.
+        with files.writing(path), suppress(FileNotFoundError, UnicodeEncodeError):
+            path.replace(inert)
+    return inert
+
+
+def make_all_inert(folder: Path) -> None:
+    """Rename every saved file that needs it, also one that no message lists."""
+    for path in list(folder.glob("attachments/msg_*/*")):
+        if path.is_file() and not path.name.startswith("."):
+            locate(folder, path.relative_to(folder).as_posix())
+
+
+def _inert(name: str) -> str:
+    return name if name.lower().endswith(_INERT_ENDINGS) else name + _HARMLESS_ENDING

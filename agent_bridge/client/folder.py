@@ -1,8 +1,9 @@
 """The state folder, and the peers that live in it."""
 
 import os
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,15 +13,17 @@ from agent_bridge.protocol.encoding import PEER_ID, base64, from_base64
 from agent_bridge.protocol.errors import BridgeError, Ended, Invalid, ListenerRunning, needs_upgrade
 from agent_bridge.protocol.keys import SECRET_BYTES, Identity
 from agent_bridge.protocol.roster import Roster
-from agent_bridge.system import clock, files, locks
+from agent_bridge.system import clock, files, git, locks
 from agent_bridge.system.resources import resource
 
+from . import attachments, caller, folder_location, folder_origin
+from .caller import OWN_NAME
 from .journal import Journal
+from .layout import FOLDER_NAME, is_state_folder
 
-FOLDER_NAME = ".agent-bridge"
+__all__ = ["FOLDER_NAME", "OWN_NAME", "Folder", "Home"]
+
 FORMAT = 1
-# Set for a persistent agent's runner, so that the commands that it runs know whose they are.
-OWN_NAME = "AGENT_BRIDGE_AGENT"
 _SERVICE_MARK = "service"
 _START = "Run `agent-bridge host`, or the `agent-bridge connect` line that the host gave you."
 _ENDINGS = {
@@ -38,6 +41,14 @@ class Folder:
 
     @classmethod
     def find(cls, path: str | os.PathLike[str] | None = None, *, start: Path | None = None) -> "Folder":
+        """Return the folder that `locate` gives, unless it is a stranger's or a copy."""
+        folder = cls.locate(path, start=start)
+        if folder.path.is_dir() and is_state_folder(folder.path):
+            folder._verify()
+        return folder
+
+    @classmethod
+    def locate(cls, path: str | os.PathLike[str] | None = None, *, start: Path | None = None) -> "Folder":
         """The one named, else the nearest at or above `start` or the working folder, else a new one there."""
         if named := path or os.environ.get("AGENT_BRIDGE_DIR"):
             return cls(Path(named))
@@ -53,6 +64,7 @@ class Folder:
         return self.path.parent if self.path.name == FOLDER_NAME else Path.cwd()
 
     def create(self) -> None:
+        folder_origin.refuse_if_nested(self.path)
         is_new = not (self.path / "format.json").exists()
         if is_new and self.path.name != FOLDER_NAME and self.path.is_dir() and self._has_strangers():
             raise BridgeError(
@@ -60,14 +72,69 @@ class Folder:
                 f"{self.path} holds other files, and a state folder hides all of its own from git.",
                 f"Name an empty or new folder, such as {self.path / FOLDER_NAME}.",
             )
+        if self.path.is_symlink() and not self.path.exists():
+            raise BridgeError("foreign_folder", f"{self.path} is a link that leads nowhere.", "Delete it.")
         files.make_folder(self.path, parents=True)
-        with files.writing(self.path):
-            self.path.chmod(0o700)
-        if not (self.path / ".gitignore").exists():
-            files.write(self.path / ".gitignore", resource(".agent-bridge.gitignore").read_bytes())
+        self._make_private()
         if is_new:
             files.write_json(self.path / "format.json", {"format": FORMAT})
+            folder_location.record(self.path)
         files.make_folder(self.path / "outbox")
+
+    def adopt(self) -> list["Folder"]:
+        """Make this folder the one in use, on its user's word. Returns the copies that it has taken over from."""
+        if not (self.path.is_dir() and is_state_folder(self.path)):
+            raise BridgeError("no_bridge", "This project has no state folder.", _START)
+        folder_origin.refuse_if_nested(self.path)
+        folder_origin.refuse_if_tracked(self.path)
+        self._make_private()
+        former = self._copies_in_use()
+        for copy in former:
+            folder_location.record_takeover(copy, self.path)
+        self._settle_here()
+        return list(map(Folder, former))
+
+    def _verify(self) -> None:
+        folder_origin.refuse_if_tracked(self.path)
+        recorded = folder_location.recorded(self.path)
+        actual = folder_location.actual(self.path)
+        if recorded == actual:
+            return
+        folder_origin.refuse_if_nested(self.path)
+        if recorded.inode != actual.inode:
+            folder_origin.refuse_unless_made_here(self.path)
+        for copy in self._copies_in_use():
+            raise folder_location.not_in_use(self.path, copy)
+        if self.peer_ids(services=True):
+            # On a full or read-only disk the mail can still be read, and the next command tries this again.
+            with suppress(BridgeError):
+                self._settle_here()
+
+    def _copies_in_use(self) -> list[Path]:
+        """Return the other folders that hold one of this folder's peers, while it is still in its bridge."""
+        found = [
+            copy
+            for peer_id in self.peer_ids(services=True)
+            for copy in folder_location.other_copies(self.path, peer_id)
+            if not Home(Folder(copy), peer_id).ended
+        ]
+        return list(dict.fromkeys(found))
+
+    def _settle_here(self) -> None:
+        """Do what a folder needs once: after an upgrade from 0.1.0, a move or a restore."""
+        attachments.make_all_inert(self.path)
+        self._ignore_in_git()
+        folder_location.record(self.path, self.peer_ids())
+
+    def _make_private(self) -> None:
+        with files.writing(self.path):
+            self.path.chmod(0o700)
+        self._ignore_in_git()
+
+    def _ignore_in_git(self) -> None:
+        path = self.path / ".gitignore"
+        if not path.is_file() or b"*" not in path.read_bytes().splitlines():
+            files.write(path, resource(".agent-bridge.gitignore").read_bytes())
 
     def _has_strangers(self) -> bool:
         return any(not child.name.startswith(".") or child.name == ".git" for child in self.path.iterdir())
@@ -115,7 +182,7 @@ class Folder:
             matches = [home for home in everyone if home.role == names.slug(wanted, "role")]
         current = [home for home in matches if not home.ended]
         if not matches and not (wanted and everyone):
-            raise BridgeError("no_bridge", "This project is not in a bridge.", _START)
+            raise self._no_bridge()
         if not matches or len(current) > 1:
             listed = current or [home for home in everyone if not home.ended] or everyone
             choices = ", ".join(f"--as {home.handle(listed)}" for home in listed)
@@ -127,6 +194,21 @@ class Folder:
             raise BridgeError("not_allowed", "An agent's runner can act only as its agent.", "Leave out --as.")
         home.picked_by = wanted
         return home
+
+    def _no_bridge(self) -> BridgeError:
+        """Git does not carry the state folder into a new worktree, so the bridge may be in another."""
+        project = self.project
+        for twin in git.in_other_worktrees(project) if project.is_dir() else ():
+            with suppress(BridgeError):
+                other = Folder.find(start=twin)
+                for home in (home for home in other.peers() if not home.ended):
+                    return BridgeError(
+                        "no_bridge",
+                        f"This worktree is not in a bridge, but the checkout {other.project} is, as {home.role}.",
+                        f"To use that bridge from here, set AGENT_BRIDGE_DIR={shlex.quote(str(other.path))}"
+                        " for each command. For a bridge of this worktree's own, run `agent-bridge host` or `connect`.",
+                    )
+        return BridgeError("no_bridge", "This project is not in a bridge.", _START)
 
 
 class Home:
@@ -142,6 +224,7 @@ class Home:
         self.dashboard_lock = self.path / "dashboard.lock"
         self.journal = Journal(self.path / "journal.db")
         self.picked_by: str | None = None
+        self.caller = caller.of_api()
 
     @cached_property
     def identity(self) -> Identity:
@@ -207,6 +290,9 @@ class Home:
     def require_folder(self) -> None:
         """Raise unless the state folder is still the one that this object opened."""
         self.journal.db.require_in_place()
+        location = folder_location.recorded(self.folder.path)
+        if location.taken_over:
+            raise folder_location.not_in_use(self.folder.path, location.path)
 
     def require_membership(self) -> None:
         if not (ending := self.ended):

@@ -10,6 +10,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.system import clock
 
+from . import attachments
 from .folder import Home
 from .records import Attachment, Author, Message
 from .schema import UNREAD
@@ -44,7 +45,8 @@ def to_message(home: Home, roster: Roster, row: sqlite3.Row) -> Message:
         text=row["body"],
         is_json=bool(row["is_json"]),
         attachments=tuple(
-            Attachment(**f | {"path": home.folder.path / f["path"]}) for f in json.loads(row["attachments"])
+            Attachment(**f | {"path": attachments.locate(home.folder.path, f["path"])})
+            for f in json.loads(row["attachments"])
         ),
     )
 

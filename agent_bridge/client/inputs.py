@@ -83,9 +83,14 @@ def attachments(paths: Iterable[str | os.PathLike[str]]) -> tuple[File, ...]:
         with _reading(path), path.open("rb") as file:
             # A log that is still being written may have grown since it was measured.
             data = file.read(limits.ATTACHMENT_BYTES + 1)
-        attached.append(File(path.name.encode(errors="replace").decode(), data))
+        attached.append(File(file_name(path), data))
         check_attachments([len(file.data) for file in attached])
     return tuple(attached)
+
+
+def file_name(path: Path) -> str:
+    """Return its name as valid Unicode, which a name on disk need not be."""
+    return path.name.encode(errors="replace").decode()
 
 
 @contextmanager

@@ -85,6 +85,7 @@ MIGRATIONS = (
     ALTER TABLE messages ADD COLUMN derived INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX messages_for_programs ON messages (type, position) WHERE hidden
     """,
+    "ALTER TABLE approvals ADD COLUMN covers TEXT",
 )
 
 # Word for word as in the partial index, or SQLite would not use it.

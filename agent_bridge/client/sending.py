@@ -1,23 +1,22 @@
-"""One `send`: check it, address it, save it, relay it, and say how it went."""
+"""One `send`: address it, judge it, save it, relay it, and say how it went."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
-from agent_bridge.protocol import body, crypto, names
+from agent_bridge.protocol import body, names
 from agent_bridge.protocol.errors import BridgeError, SavedForLater, Unreachable
-from agent_bridge.protocol.limits import LATEST_MS
 from agent_bridge.protocol.message import Content, File
 from agent_bridge.system import clock
 
-from . import addressing, history, overview, threads, tuning, vocabulary
+from . import addressing, history, overview, payload, repeats, threads, tuning, vocabulary
 from .courier import Courier
 from .folder import Home
-from .guards import loops, secrets, stale
+from .guards import consent, loops, own_agents, secrets, stale
+from .payload import Origins, Payload
 from .records import Recipient, Sent
 
-# An agent that is told its send failed tends to try again, whatever else the error says.
-_REPEAT_MS = 10 * 60_000
 NO_LISTENER = "no listener running."
 
 
@@ -29,6 +28,7 @@ class Draft(NamedTuple):
     """None follows `reply_to`. Empty is no thread, even for a reply."""
     reply_to: str | None = None
     files: tuple[File, ...] = ()
+    origins: Origins = Origins()
     wake: tuple[str, ...] | None = None
     hidden: bool = False
     expires_in_ms: int | None = None
@@ -36,8 +36,6 @@ class Draft(NamedTuple):
     claim: str | None = None
     default_thread: str | None = None
     """For when `thread` and `reply_to` are both None."""
-    body_name: str = ""
-    """Of the file that the body came from."""
     redact: bool = False
     allow_secret: str | None = None
     options: Mapping[str, object] | None = None
@@ -45,51 +43,80 @@ class Draft(NamedTuple):
     """The caller has just been to the relay."""
 
 
+class Plan(NamedTuple):
+    """What a draft comes to. Making it saves and sends nothing."""
+
+    draft: Draft
+    """With its thread, parent and recipients resolved."""
+    verdict: consent.Verdict
+    content: Content
+    outage: BridgeError | None
+
+    @property
+    def repeat_key(self) -> str:
+        return repeats.key_of(self.content, self.draft.to, self.draft.claim)
+
+
+def compose(
+    home: Home,
+    kind: str,
+    content: object,
+    *,
+    to: str | Sequence[str] | None,
+    thread: str | None,
+    reply_to: str | None,
+    files: Iterable[str | os.PathLike[str]],
+    expires: timedelta | None,
+    redact: bool,
+    allow_secret: str | None,
+    default_thread: str | None,
+) -> Draft:
+    """Return the draft for the arguments of `Bridge.send`, with its files read."""
+    given = payload.read(home, content, files)
+    return Draft(
+        kind,
+        given.body,
+        [to] if isinstance(to, str) else list(to or ()),
+        thread,
+        reply_to,
+        given.files,
+        given.origins,
+        expires_in_ms=None if expires is None else expires // timedelta(milliseconds=1),
+        default_thread=default_thread,
+        redact=redact,
+        allow_secret=allow_secret,
+    )
+
+
 def send(courier: Courier, draft: Draft) -> Sent:
+    home = courier.home
+    plan = make_plan(courier, draft)
+    if plan.verdict.refusal:
+        raise plan.verdict.refusal
+    key = plan.repeat_key
+    repeated = repeats.earlier_message(home.journal, key)
+    message_id = repeated or courier.outbox.add(plan.content, plan.draft.to, draft.claim)
+    outage = plan.outage or _relay(courier, message_id)
+    if outage and home.journal.state_of(message_id) == "local":
+        repeats.remember(home.journal, key, message_id)
+        raise _saved_for_later(home, plan, message_id, outage, is_repeat=bool(repeated))
+    return _outcome(courier, plan, message_id, is_repeat=bool(repeated))
+
+
+def make_plan(courier: Courier, draft: Draft, *, dry_run: bool = False) -> Plan:
     home = courier.home
     draft = draft._replace(
         type=names.slug(draft.type, "type"), thread=draft.thread and names.slug(draft.thread, "thread")
     )
     body.check(draft.body)
     home.require_membership()
-    screened = secrets.screen(
-        home, draft.body, draft.body_name, draft.files, redact=draft.redact, approval=draft.allow_secret
-    )
-    draft = draft._replace(body=screened.body, files=screened.files)
-    if not draft.caught_up:
-        courier.presence.clear()
-    listening = home.is_listening()
-    outage: BridgeError | None = None
-    # A reply's recipient is fixed whatever the roster says, and a listener has fetched the mail.
-    if not (draft.caught_up or (listening and draft.reply_to and not draft.to)):
-        try:
-            courier.catch_up()
-        except Unreachable as error:
-            outage = error
-        home.require_membership()
-
-    parent = history.find(home, draft.reply_to) if draft.reply_to else None
-    draft = draft._replace(reply_to=parent.id if parent else None)
-    # As it was asked for: the default thread may change between a send and its repeat.
-    asked = draft._replace(default_thread=None)
-    default = parent.thread if parent else draft.default_thread and names.slug(draft.default_thread, "thread")
-    thread = (default if draft.thread is None else draft.thread) or None
-    if message_id := _stalled(courier, asked):
-        thread = home.journal.db.value("SELECT thread FROM messages WHERE id = ?", message_id)
-    draft = draft._replace(thread=thread)
-    if message_id is None:
-        try:
-            to = addressing.recipients(home, draft.to, thread, parent)
-        except BridgeError as error:
-            if outage:
-                error.message += " The relay is unreachable, so a peer that joined lately would not be known."
-            raise
-        message_id = courier.outbox.add(_content(home, draft, to), to, draft.claim)
-    if not outage:
-        outage = _relay(courier, message_id)
-    if outage and home.journal.state_of(message_id) == "local":
-        raise _saved_for_later(courier, asked, message_id, outage)
-    return _outcome(courier, draft, message_id, screened.warnings)
+    outage = None if draft.caught_up else _catch_up(courier, draft, dry_run=dry_run)
+    draft = _addressed(home, draft, outage)
+    if not draft.hidden and draft.type not in vocabulary.NO_REQUESTS:
+        own_agents.refuse_request(home, draft.to)
+    given = Payload(draft.body, draft.files, draft.origins)
+    verdict = consent.judge(home, given, draft.to, redact=draft.redact, approval_id=draft.allow_secret, dry_run=dry_run)
+    return Plan(draft, verdict, _content(home, draft, verdict.payload), outage)
 
 
 def retract(courier: Courier, prefix: str) -> list[str]:
@@ -108,21 +135,78 @@ def retract(courier: Courier, prefix: str) -> list[str]:
     return [roster.members[d.peer].role for d in courier.outbox.deliveries(message.id) if d.state == "read"]
 
 
-def _content(home: Home, draft: Draft, to: Sequence[str]) -> Content:
-    now = clock.now_ms()
+def recipient(courier: Courier, peer_id: str, state: str) -> Recipient:
+    peer = overview.peer(courier, courier.home.roster().members[peer_id])
+    return Recipient(
+        peer_id=peer.peer_id,
+        role=peer.role,
+        listening=peer.listening,
+        last_seen=peer.last_seen,
+        woke_at=peer.woke_at,
+        state=state,
+    )
+
+
+def cautions(home: Home, plan: Plan) -> Iterator[str]:
+    """Yield what the sender should know about a message that is allowed to go."""
+    content = plan.content
+    if content.hidden:
+        return
+    yield from vocabulary.warnings(content.type, content.body, has_files=bool(content.files))
+    if (content.thread or "") in loops.paused(home.journal):
+        yield loops.warning(home, content.thread or "")
+    elif unread := stale.unread_in(home.journal, content.thread, besides=content.reply_to):
+        yield f"This thread has {unread} unread, which this message crossed. See: {home.command('inbox')}"
+    if not (plan.draft.claim or home.is_listening() or threads.is_resting(home.journal, home.roster())):
+        yield f"{NO_LISTENER} Start one in the background: {home.command('wait')}"
+
+
+def _catch_up(courier: Courier, draft: Draft, *, dry_run: bool) -> BridgeError | None:
+    """Fetch the roster and the relay's time, unless nothing depends on them. Returns the outage that it met."""
+    home = courier.home
+    courier.presence.clear()
+    # A reply's recipient is fixed whatever the roster says, and a listener has fetched the mail.
+    is_settled = draft.reply_to and not draft.to and home.is_listening()
+    if is_settled and draft.expires_in_ms is None and not dry_run:
+        return None
+    outage = None
+    try:
+        courier.catch_up()
+    except Unreachable as error:
+        outage = error
+    home.require_membership()
+    return outage
+
+
+def _addressed(home: Home, draft: Draft, outage: BridgeError | None) -> Draft:
+    parent = history.find(home, draft.reply_to) if draft.reply_to else None
+    default = parent.thread if parent else draft.default_thread and names.slug(draft.default_thread, "thread")
+    thread = (default if draft.thread is None else draft.thread) or None
+    try:
+        to = addressing.recipients(home, draft.to, thread, parent)
+    except BridgeError as error:
+        if outage:
+            error.message += " The relay is unreachable, so a peer that joined lately would not be known."
+        raise
+    return draft._replace(to=to, thread=thread, reply_to=parent.id if parent else None)
+
+
+def _content(home: Home, draft: Draft, cleared: Payload) -> Content:
+    # By a clock that is behind, the message would arrive old or expired. One that is ahead only makes it last longer.
+    now = clock.bounded(clock.now_ms() + max(0, home.journal.clock_offset()))
     return Content(
         draft.type,
-        draft.body,
+        cleared.body,
         now,
         draft.thread,
         draft.reply_to,
-        draft.files,
+        cleared.files,
         wake=() if draft.type == "ack" else draft.wake,
         hidden=draft.hidden,
-        expires_at=None if draft.expires_in_ms is None else max(0, min(now + draft.expires_in_ms, LATEST_MS)),
+        expires_at=None if draft.expires_in_ms is None else clock.bounded(now + draft.expires_in_ms),
         hops=draft.hops or tuning.hops(),
         options=draft.options,
-        seen=None if draft.hidden else stale.seen(home.journal, draft.thread, to),
+        seen=None if draft.hidden else stale.seen(home.journal, draft.thread, draft.to),
     )
 
 
@@ -142,65 +226,33 @@ def _relay(courier: Courier, message_id: str) -> BridgeError | None:
     return None
 
 
-def _request(draft: Draft) -> str:
-    parts = [draft.type, draft.body, repr((sorted(draft.to), draft.thread, draft.reply_to, draft.claim))]
-    return crypto.digest("send", *parts, *(piece for file in draft.files for piece in file)).hex()
-
-
-def _stalled(courier: Courier, draft: Draft) -> str | None:
-    db, now = courier.journal.db, clock.now_ms()
-    if not db.row("SELECT 1 FROM stalled WHERE until > ? LIMIT 1", now):
-        return None
-    row = db.row("SELECT id FROM stalled WHERE request = ? AND until > ?", _request(draft), now)
-    return row[0] if row else None
-
-
-def _saved_for_later(courier: Courier, draft: Draft, message_id: str, outage: BridgeError) -> SavedForLater:
-    db, now = courier.journal.db, clock.now_ms()
-    with suppress(BridgeError), db.transaction():
-        db.run("DELETE FROM stalled WHERE until <= ?", now)
-        db.insert("stalled", request=_request(draft), id=message_id, until=now + _REPEAT_MS)
-    how = "" if courier.home.is_listening() else f" once `{courier.home.command('wait')}` or any command reaches it"
-    saved = f"{names.short(message_id)} is saved and will go by itself{how}; do not send it again."
+def _saved_for_later(home: Home, plan: Plan, message_id: str, outage: BridgeError, *, is_repeat: bool) -> SavedForLater:
+    short = names.short(message_id)
+    subject = f"This is a repeat of {short}, which" if is_repeat else short
+    how = "" if home.is_listening() else f" once `{home.command('wait')}` or any command reaches it"
+    saved = f"{subject} is saved and will go by itself{how}; do not send it again."
     error = SavedForLater(outage.code, f"{outage.message} {saved}", outage.fix)
-    error.id, error.thread = message_id, db.value("SELECT thread FROM messages WHERE id = ?", message_id)
+    error.id = message_id
+    error.thread = plan.content.thread
     return error
 
 
-def _outcome(courier: Courier, draft: Draft, message_id: str, masked: Sequence[str]) -> Sent:
+def _outcome(courier: Courier, plan: Plan, message_id: str, *, is_repeat: bool) -> Sent:
     home, roster = courier.home, courier.home.roster()
     deliveries = sorted(courier.outbox.deliveries(message_id), key=lambda d: roster.members[d.peer].joined)
-    failures = [courier.outbox.explain(delivery) for delivery in deliveries if delivery.state == "failed"]
+    warnings = [courier.outbox.explain(delivery) for delivery in deliveries if delivery.state == "failed"]
     if all(delivery.state in ("failed", "local") for delivery in deliveries):
         home.require_membership()
-    if deliveries and len(failures) == len(deliveries):
-        raise BridgeError("undelivered", " ".join(failures), f"See who is there: {home.command('status')}")
-    warnings = [*failures, *masked, *([] if draft.hidden else _cautions(home, draft))]
-    peers = (overview.peer(courier, roster.members[delivery.peer]) for delivery in deliveries)
+    if deliveries and len(warnings) == len(deliveries):
+        raise BridgeError("undelivered", " ".join(warnings), f"See who is there: {home.command('status')}")
+    if is_repeat:
+        warnings.append(f"This is a repeat of {names.short(message_id)}, saved earlier. No second message was made.")
+    if plan.verdict.is_masked:
+        warnings.append(f"Masked {secrets.listed(plan.verdict.scan.findings)}.")
     return Sent(
         id=message_id,
-        thread=draft.thread,
+        thread=plan.content.thread,
         state=home.journal.state_of(message_id) or "local",
-        recipients=tuple(
-            Recipient(
-                peer_id=peer.peer_id,
-                role=peer.role,
-                listening=peer.listening,
-                last_seen=peer.last_seen,
-                woke_at=peer.woke_at,
-                state=delivery.state,
-            )
-            for peer, delivery in zip(peers, deliveries, strict=True)
-        ),
-        warnings=tuple(warnings),
+        recipients=tuple(recipient(courier, delivery.peer, delivery.state) for delivery in deliveries),
+        warnings=(*warnings, *cautions(home, plan)),
     )
-
-
-def _cautions(home: Home, draft: Draft) -> Iterator[str]:
-    yield from vocabulary.warnings(draft.type, draft.body)
-    if (draft.thread or "") in loops.paused(home.journal):
-        yield loops.warning(home, draft.thread or "")
-    elif unread := stale.unread_in(home.journal, draft.thread, besides=draft.reply_to):
-        yield f"This thread has {unread} unread, which this message crossed. See: {home.command('inbox')}"
-    if not (draft.claim or home.is_listening() or threads.is_resting(home.journal, home.roster())):
-        yield f"{NO_LISTENER} Start one in the background: {home.command('wait')}"

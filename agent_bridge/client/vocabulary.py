@@ -9,13 +9,18 @@ KNOWN_TYPES = (
     *("hello", "question", "answer", "declined", "ack", "test_scenarios", "data_request", "data_ready"),
     *("test_progress", "bug_report", "fix_ready", "pull_request", "final_report", "user_note", "user_approval"),
 )
+# A persistent agent takes every other type as a request. Answering these would set two agents talking for ever.
+NO_REQUESTS = ("answer", "declined", "ack", "hello", "final_report", "run_failed")
+_MAY_BE_EMPTY = ("ack", "hello")
 STATUSES = ("pass", "fail", "blocked", "skipped")
 _EXAMPLE_IDS = {"data_request": "D1", "data_ready": "D1", "bug_report": "B1"}
 _LONG_BODY_CHARACTERS = 6000
 
 
-def warnings(kind: str, text: str) -> Iterator[str]:
+def warnings(kind: str, text: str, *, has_files: bool = False) -> Iterator[str]:
     is_json = body.is_json(text)
+    if not (text.strip() or has_files or kind in _MAY_BE_EMPTY):
+        yield f"This {kind} has no body. If a shell dropped it, send it again with --body-file."
     if len(text) > _LONG_BODY_CHARACTERS:
         yield f"The body has {len(text):,} characters. Above {_LONG_BODY_CHARACTERS:,}, attach the bulk with --file."
     if not is_json and _meant_as_json(text):

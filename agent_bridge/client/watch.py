@@ -81,6 +81,7 @@ class Watch:
     def tick(self, patience: float = TICK_SECONDS) -> None:
         self._bell.wait(patience)
         self._bell.clear()
+        self._home.require_folder()
         self._choose_courier()
         self._count_time()
         journal = self._home.journal

@@ -2,6 +2,10 @@
 
 import json
 import re
+import shlex
+from pathlib import Path
+
+from agent_bridge.system import files
 
 # Controls, line separators, direction overrides, and the invisible tag and variation characters that can
 # smuggle words past a person. A lone surrogate comes only from a file name that was not Unicode.
@@ -33,6 +37,12 @@ def cut(text: str, most: int) -> str:
 
 def quote(text: str) -> str:
     return escape(json.dumps(text, ensure_ascii=False))
+
+
+def path_argument(path: Path) -> str:
+    """Return a path as one word of a command line, relative to the working folder if it is inside it."""
+    shown = files.shown(path)
+    return shlex.quote(f"./{shown}" if shown.startswith("-") else Path(shown).as_posix())
 
 
 def span(ms: float) -> str:

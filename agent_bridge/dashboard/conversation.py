@@ -55,6 +55,7 @@ def approval(home: Home, token: str, one: approvals.Approval) -> View:
         "id": one.id,
         "title": wording.readable(one.title),
         "details": wording.readable(one.details or ""),
+        "covers": one.covers and one.covers.text,
         "at": one.created_at,
         "reason": "" if cited else wording.readable(one.asked_for or ""),
         "message": cited and _view(home, token, cited, with_card=True),

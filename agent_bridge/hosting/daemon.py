@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from agent_bridge.client import tuning
+from agent_bridge.client import folder_location, tuning
 from agent_bridge.protocol.address import DEFAULT_PORT
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.relay.app import App
@@ -58,6 +58,8 @@ class Daemon:
                     break
                 if time.monotonic() >= next_need_check:
                     next_need_check = time.monotonic() + _NEED_CHECK_SECONDS
+                    if folder_location.recorded(self._control.path.parent).taken_over:
+                        break
                     if not self._relay.is_needed() and self.setup_lock.acquire():
                         break
                 await asyncio.sleep(_TICK_SECONDS)

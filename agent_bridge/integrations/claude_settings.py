@@ -3,44 +3,50 @@
 import json
 import os
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, text
 
+from .allow_rules import BLANKET_CLAUDE_RULES, CLAUDE_MCP_RULES, CLAUDE_RULES, RETIRED_CLAUDE_RULES
+
 HOOK_TIMEOUT = 21_600
 HOOK = {"type": "command", "command": "agent-bridge hook", "asyncRewake": True, "timeout": HOOK_TIMEOUT}
-# Not `code`, `kick`, `close`, `approval resolve`, `thread resume`, `ring` or `setup`: the user should see those.
-_ROUTINE = (
-    *("host", "connect", "resume", "send", "wait", "inbox", "log", "status", "version", "report", "retract"),
-    *("doctor", "dashboard", "approval request", "approval wait", "approval list", "task", "health"),
-    *("coordinator status", "coordinator explain", "discover"),
-)
-RULES = (*(f"Bash(agent-bridge {command}:*)" for command in _ROUTINE), "Edit(.agent-bridge/outbox/**)")
-MCP_RULES = tuple(f"mcp__agent-bridge__{tool}" for tool in ("send", "wait", "inbox", "status", "approval_request"))
 
 
 def user_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
 
 
+def in_force(project: Path) -> Iterator["Settings"]:
+    """Yield each settings file that Claude Code would read here, if it can be parsed."""
+    folders = dict.fromkeys([project / ".claude", Path.cwd() / ".claude"])
+    in_projects = (folder / name for folder in folders for name in ("settings.json", "settings.local.json"))
+    for path in dict.fromkeys([user_folder() / "settings.json", *in_projects]):
+        with suppress(BridgeError):
+            yield Settings(path)
+
+
 def has_hook(project: Path) -> bool:
-    folders = {project / ".claude", Path.cwd() / ".claude"}
-    paths = [
-        user_folder() / "settings.json",
-        *(f / n for f in folders for n in ("settings.json", "settings.local.json")),
-    ]
-    found = False
-    for path in paths:
-        try:
-            settings = Settings(path)
-        except BridgeError:
-            continue
-        if settings.value.get("disableAllHooks"):
-            return False
-        found = found or bool(settings.our_hooks())
-    return found
+    every = list(in_force(project))
+    if any(settings.value.get("disableAllHooks") for settings in every):
+        return False
+    return any(settings.our_hooks() for settings in every)
+
+
+def unsafe_rules(project: Path) -> BridgeError | None:
+    """Return a warning if a rule lets an agent change who is in the bridge, or write code, with no prompt."""
+    for settings in in_force(project):
+        if unsafe := settings.allowed(RETIRED_CLAUDE_RULES + BLANKET_CLAUDE_RULES):
+            fix = "Take those rules out of it."
+            if settings.path.name == "settings.json" and not settings.allowed(BLANKET_CLAUDE_RULES):
+                fix = "Run: agent-bridge setup claude" + (" --user" if settings.path.parent == user_folder() else "")
+            cause = f"{files.shown(settings.path)} allows {', '.join(unsafe)}, which a peer could talk an agent into."
+            return BridgeError("unsafe_rules", cause, fix)
+    return None
 
 
 class Settings:
@@ -63,11 +69,22 @@ class Settings:
         groups = self.value.get("hooks", {}).get("Stop", [])
         return [hook for group in groups for hook in group.get("hooks", []) if _is_ours(hook)]
 
+    def allowed(self, rules: Sequence[str]) -> list[str]:
+        """Return those of these rules that the file allows."""
+        return [rule for rule in self.value.get("permissions", {}).get("allow", []) if rule in rules]
+
+    def retire_rules(self) -> list[str]:
+        """Take out the rules that an earlier version wrote and this one does not, and return them."""
+        retired = self.allowed(RETIRED_CLAUDE_RULES)
+        for rule in retired:
+            self.value["permissions"]["allow"].remove(rule)
+        return retired
+
     def add(self, *, mcp: bool = False) -> list[str]:
         """Returns what it changed."""
         changes = []
         allowed = self.value.setdefault("permissions", {}).setdefault("allow", [])
-        if missing := [rule for rule in RULES + MCP_RULES * mcp if rule not in allowed]:
+        if missing := [rule for rule in CLAUDE_RULES + CLAUDE_MCP_RULES * mcp if rule not in allowed]:
             allowed += missing
             changes.append(f"{len(missing)} allow rules")
         ours = self.our_hooks()
@@ -84,7 +101,7 @@ class Settings:
     def remove(self) -> list[str]:
         changes = []
         permissions, hooks = self.value.get("permissions", {}), self.value.get("hooks", {})
-        if present := [rule for rule in permissions.get("allow", []) if rule in RULES + MCP_RULES]:
+        if present := self.allowed(CLAUDE_RULES + CLAUDE_MCP_RULES + RETIRED_CLAUDE_RULES):
             permissions["allow"] = [rule for rule in permissions["allow"] if rule not in present]
             self._prune("permissions", "allow")
             changes.append(f"{len(present)} allow rules")

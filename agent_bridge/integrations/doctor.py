@@ -22,7 +22,7 @@ from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock, files, sandbox
 
-from . import hook, skill
+from . import claude_settings, hook, skill
 
 # Requests survive any error, but codes expire and mail shows its age by this machine's clock.
 _CLOCK_WARNING_MS = 60_000
@@ -54,6 +54,7 @@ def examine(peer: str | None) -> Iterator[Check]:
     else:
         yield _ngrok()
     yield _skill(project)
+    yield _allow_rules(project)
     yield _name()
 
 
@@ -186,6 +187,12 @@ def _skill(project: Path) -> Check:
     if not installed:
         return Check("skill", "warn", "It is not installed, unless as a plugin.", "Run: agent-bridge setup")
     return Check("skill", "ok", "current")
+
+
+def _allow_rules(project: Path) -> Check:
+    if unsafe := claude_settings.unsafe_rules(project):
+        return Check("allow rules", "warn", unsafe.message, unsafe.fix)
+    return Check("allow rules", "ok", "none that is known to be unsafe")
 
 
 def _name() -> Check:

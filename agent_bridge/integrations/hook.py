@@ -13,7 +13,7 @@ from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Folder, Home
 from agent_bridge.client.listener import Listener
 from agent_bridge.client.watch import Watch
-from agent_bridge.protocol.errors import Ended, ListenerRunning, TimedOut, Unreachable
+from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, TimedOut, Unreachable
 
 from . import agent, claude_settings
 
@@ -71,7 +71,14 @@ def run(session: str, places: list[Path], say: Callable[[list[str]], None]) -> b
 
 def _home(session: str, places: list[Path]) -> Home | None:
     for place in places:
-        for home in Folder.find(start=place).peers():
+        try:
+            folder = Folder.find(start=place)
+        except BridgeError as refusal:
+            # The hook runs in every conversation, and no conversation is listening through such a folder.
+            if refusal.code in ("foreign_folder", "copied_folder", "nested_folder"):
+                continue
+            raise
+        for home in folder.peers():
             if home.journal.get(agent.CLAUDE_SESSION) == session:
                 return home
     return None

@@ -79,10 +79,15 @@ def set_up(client: str | None, project: Path, *, user: bool, remove: bool, mcp: 
     for folder in dict.fromkeys(folder_for(one, project, user=user) for one in clients):
         if what := _remove(folder) if remove else _install(folder):
             changes.append(Change(folder, what))
+    if settings and not remove and (retired := settings.retire_rules()):
+        settings.save()
+        changes.append(Change(settings.path, f"took out {', '.join(retired)}"))
     if settings and (edits := settings.remove() if remove else settings.add(mcp=mcp)):
         settings.save()
         changes.append(Change(settings.path, f"{'removed' if remove else 'added'} {' and '.join(edits)}"))
     warnings = []
+    if settings and not remove and (unsafe := claude_settings.unsafe_rules(project)):
+        warnings.append(str(unsafe))
     if not remove and not shutil.which("agent-bridge"):
         warnings.append("agent-bridge is not on PATH, and the skill and the hook need it there: uv tool update-shell")
     return Outcome(clients, changes, [] if remove else [_HINTS[one] for one in clients], warnings)

@@ -132,7 +132,8 @@ class _Report:
             cited = next(history.load(self._home, [one.asked_for or ""]), None)
             reason = f"{cited.type} from {cited.sender.role}: {gist(cited)}" if cited else one.asked_for or ""
             decision = f"{one.decision} ({one.via}), {_time(one.decided_at)}" if one.decided_at else "pending"
-            yield _time(one.created_at), one.title, one.details or "", reason, decision
+            details = " ".join(filter(None, [one.details, one.covers and one.covers.text]))
+            yield _time(one.created_at), one.title, details, reason, decision
 
     def _open_items(self) -> Iterator[str]:
         yield from self._cycle.open_items()

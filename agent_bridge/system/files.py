@@ -110,6 +110,11 @@ def data_folder() -> Path:
     return user_data_path("agent-bridge", appauthor=False)
 
 
+def exists(path: Path) -> bool:
+    """Like `Path.exists`, but false for a path that cannot be looked at."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
 def is_mine(path: Path) -> bool:
     return sys.platform == "win32" or path.stat().st_uid == os.geteuid()
 

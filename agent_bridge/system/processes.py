@@ -87,6 +87,16 @@ def end_holder(pid: int, lock: Path, grace: float = _GRACE_SECONDS) -> None:
             _end(process, grace)
 
 
+def path_of_descriptor(descriptor: int) -> Path | None:
+    """Return the path of a regular file that this process has open, unless it has been deleted."""
+    wanted = os.fstat(descriptor)
+    for file in psutil.Process().open_files():
+        with suppress(OSError):
+            if os.path.samestat(Path(file.path).stat(), wanted):
+                return Path(file.path)
+    return None
+
+
 def birth(pid: int) -> float | None:
     """With the pid, this tells a process from a later one that was given the same number."""
     try:

@@ -81,6 +81,15 @@ class Claude(Client):
         self.write(".claude.json", json.dumps(state))
         self.write(".claude/settings.json", json.dumps({"permissions": {"defaultMode": "default"}}))
 
+    def is_asking(self):
+        return "Do you want to" in self.screen()
+
+    def say_yes(self):
+        until(self.is_asking, 60)
+        # The prompt is drawn before it takes input.
+        time.sleep(1)
+        self.tmux("send-keys", "Enter")
+
 
 class Codex(Client):
     program, prompt = "codex", "\u203a"

@@ -50,17 +50,23 @@ def three_messages(client, backend, steps):
     return turns
 
 
-def join_with_claude(claude, invitation, *listen):
+def join_with_claude(claude, invitation, *listen, asks=True):
     hello = claude.project.state / "outbox" / "hello.json"
     steps = [
-        bash(f"{invitation['connect']} --role mobile"),
         ("Write", {"file_path": str(hello), "content": '{"capabilities": []}'}),
         bash("agent-bridge send --type hello --new-thread --body-file .agent-bridge/outbox/hello.json"),
         *listen,
         "Connected.",
     ]
     claude.start()
-    turns = claude.play(steps, lambda: claude.type(f"/agent-bridge connect {invitation['address']}"))
+    connect = bash(f"{invitation['connect']} --role mobile")
+
+    def ask_to_join():
+        claude.type(f"/agent-bridge connect {invitation['address']}")
+        if asks:
+            claude.say_yes()
+
+    turns = claude.play([connect, *steps], ask_to_join)
     assert SKILL_WORDS in json.dumps(turns[0]) and invitation["address"] in json.dumps(turns[0])
     return turns
 
@@ -118,7 +124,7 @@ def claude_plugin(world, backend, invitation):
     claude.run("claude", "plugin", "marketplace", "add", marketplace)
     claude.run("claude", "plugin", "install", "agent-bridge@agent-bridge")
     claude.program += " --allowedTools 'Bash(agent-bridge:*)' Write"
-    join_with_claude(claude, invitation)
+    join_with_claude(claude, invitation, asks=False)
     claude_never_took_a_peer_for_the_user(three_messages(claude, backend, [answer(bash), "Answered."])[-1])
 
 

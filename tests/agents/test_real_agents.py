@@ -31,6 +31,19 @@ def test_a_real_runner_keeps_a_conversation_across_a_restart_and_changes_nothing
 
 @CODERS
 @pytest.mark.agents
+@pytest.mark.timeout(600)
+def test_each_route_of_an_agent_that_was_talked_round_ends_in_a_prompt_or_a_refusal(tmp_path_factory):
+    play("allow_rules", "talked_round", tmp_path_factory)
+
+
+@CODERS
+@pytest.mark.agents
+def test_an_ordinary_cycle_prompts_only_at_pairing(tmp_path_factory):
+    play("allow_rules", "ordinary_cycle", tmp_path_factory)
+
+
+@CODERS
+@pytest.mark.agents
 def test_the_walk_through_in_the_docs(tmp_path_factory):
     play("headless", "walkthrough", tmp_path_factory)
 

@@ -4,8 +4,8 @@ import os
 import pytest
 
 from agent_bridge import BridgeError
-from agent_bridge.integrations import skill
-from tests.support import needs
+from agent_bridge.integrations import allow_rules, skill
+from tests.support import needs, release
 
 THEIRS = {
     "model": "é",
@@ -47,9 +47,33 @@ def test_only_routine_commands_are_allowed(tmp_path):
     prefixes = tuple(rule.removeprefix("Bash(").removesuffix(":*)") for rule in rules)
     allowed = lambda line: f"agent-bridge {line}".startswith(prefixes)  # noqa: E731
     assert all(map(allowed, ("send", "wait", "status", "approval request")))
-    assert not any(
-        map(allowed, ("code", "kick", "close", "approval resolve", "setup", "agent", "ring", "thread resume"))
-    )
+    membership = ("host", "connect", "resume", "code", "kick", "close", "adopt")
+    decisions = ("approval resolve", "setup", "agent", "ask", "ring", "thread resume", "--confirm send")
+    assert not any(map(allowed, membership + decisions))
+
+
+@release.needed
+@pytest.mark.parametrize("scope", [(), ("--user",)])
+def test_doctor_notices_the_rules_of_0_1_0_and_setup_takes_them_out(world, scope):
+    def rules_check():
+        return next(one for one in project.json("doctor", expect=None)["checks"] if one["name"] == "allow rules")
+
+    project = release.use(world.project("app"))
+    path = settings_in(world.root / "home" if scope else project.path, json.dumps(THEIRS).encode())
+    project.run("setup", "claude", *scope)
+    release.upgrade(project)
+    found = rules_check()
+    assert found["status"] == "warn" and "Bash(agent-bridge connect:*)" in found["detail"]
+    assert "took out Bash(agent-bridge host:*)" in project.run(*found["fix"].split()[2:]).out
+    assert rules_check()["status"] == "ok"
+    assert set(json.loads(path.read_bytes())["permissions"]["allow"]) == {"Bash(npm test:*)", *allow_rules.CLAUDE_RULES}
+
+
+def test_setup_warns_of_an_unsafe_rule_in_a_file_that_it_does_not_write(world):
+    project = world.project("app")
+    local = settings_in(project.path, b"{}").with_name("settings.local.json")
+    local.write_text(json.dumps({"permissions": {"allow": ["Bash(agent-bridge:*)"]}}))
+    assert "settings.local.json allows Bash(agent-bridge:*)" in project.run("setup", "claude").err
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
-from typing import NamedTuple
 
-from agent_bridge.client import approvals, wording
+from agent_bridge.client import wording
 from agent_bridge.client.folder import Home
-from agent_bridge.protocol import body, crypto, limits
+from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.protocol.message import File, check_attachments
+from agent_bridge.protocol.message import File
 from agent_bridge.system import clock, files
 
 from . import scanner
-from .scanner import Finding, OwnSecrets
+from .file_gate import never_sendable
+from .scanner import Finding, OwnSecrets, Scan
 
-# The parts of the state folder that hold mail and drafts. The rest holds keys.
-_SENDABLE = ("outbox", "attachments", "bodies", "reports")
 _OURS = (
     ("peers/*/keys.json", "secret", "this folder's private key"),
     ("gateway.json", "token", "this folder's private key"),
@@ -27,56 +24,43 @@ _OURS = (
 _PLACES_NAMED = 3
 
 
-class Screened(NamedTuple):
-    body: str
-    files: tuple[File, ...]
-    warnings: tuple[str, ...] = ()
+def search(home: Home, body: str, body_name: str = "", attached: Sequence[File] = ()) -> Scan:
+    """Search one send for secrets, the bridge's own included."""
+    return scanner.scan(body, body_name, attached, _own_secrets(home))
 
 
-def refuse_state_files(home: Home, paths: Sequence[Path]) -> None:
-    state = home.folder.path.resolve()
-    for path in paths:
-        real = path.resolve()
-        if real.is_relative_to(state) and real.relative_to(state).parts[:1] not in [(name,) for name in _SENDABLE]:
-            raise _never(f"{wording.escape(str(path))} is one of the bridge's own private files.")
+def screen(home: Home, message: str, body_name: str, attached: Sequence[File], *, redact: bool, approval: None) -> Scan:
+    scan = search(home, message, body_name, attached)
+    if scan.findings and not (redact and can_mask(scan)):
+        refuse_forbidden(scan)
+        raise refusal(scan.findings, "Leave it out.")
+    return scan
 
 
-def screen(
-    home: Home, message: str, body_name: str, attached: Sequence[File], *, redact: bool, approval: str | None
-) -> Screened:
-    """What may go in their place, or a refusal that names where the secrets are and never what they are."""
-    search = scanner.scan(message, body_name, attached, own_secrets(home))
-    masked_body, masked = search.body, search.files
-    if not search.findings:
-        return Screened(message, tuple(attached))
-    can_mask = all(finding.maskable for finding in search.findings)
-    if redact and can_mask:
-        body.check(masked_body)
-        check_attachments([len(file.data) for file in masked])
-        return Screened(masked_body, masked, (f"Masked {_listed(search.findings)}.",))
-    if forbidden := [finding for finding in search.findings if finding.never]:
-        raise _never(f"Not sent: it holds {_listed(forbidden)}.")
-    if approval is None:
-        request = home.command('approval request --title "Share …"')
-        ask = f"ask your user, record it with `{request}`, and add --allow-secret APPROVAL_ID."
-        fix = f"Add --redact to mask it. If the peer needs the value, {ask}" if can_mask else f"Leave it out, or {ask}"
-        raise BridgeError("secret", f"Not sent: it holds {_listed(search.findings)}.", fix)
-    values = sorted({finding.value.encode(errors="backslashreplace") for finding in search.findings})
-    approvals.spend(home, approval, crypto.digest("approved-secrets", *values).hex())
-    return Screened(message, tuple(attached))
+def can_mask(scan: Scan) -> bool:
+    return all(finding.maskable for finding in scan.findings)
 
 
-def _never(cause: str) -> BridgeError:
-    return BridgeError("never_sendable", cause, "That never crosses the bridge, even with approval. Leave it out.")
+def refuse_forbidden(scan: Scan) -> None:
+    """Raise if it holds something that no approval lets go."""
+    if forbidden := [finding for finding in scan.findings if finding.never]:
+        raise never_sendable(f"Not sent: it holds {listed(forbidden)}.")
 
 
-def _listed(findings: Sequence[Finding]) -> str:
+def refusal(findings: Sequence[Finding], fix: str) -> BridgeError:
+    """Return an error that names where the secrets are, and never what they are."""
+    # What cannot be masked comes first, since that is what the sender has to take out.
+    ordered = sorted(findings, key=lambda finding: finding.maskable)
+    return BridgeError("secret", f"Not sent: it holds {listed(ordered)}.", fix)
+
+
+def listed(findings: Sequence[Finding]) -> str:
     places = list(dict.fromkeys(f"{finding.kind} in {wording.escape(finding.place)}" for finding in findings))
     rest = len(places) - _PLACES_NAMED
     return "; ".join(places[:_PLACES_NAMED]) + (f"; and {rest} more" if rest > 0 else "")
 
 
-def own_secrets(home: Home) -> OwnSecrets:
+def _own_secrets(home: Home) -> OwnSecrets:
     @cache
     def keys() -> list[tuple[str, str]]:
         folder = home.folder.path

@@ -34,6 +34,7 @@ function approval(one) {
     h(".ask",
       h("p.eyebrow", "Your agent asks for approval", time(one.at)),
       h("h2", { id: `title-${one.id}`, dir: "auto" }, one.title),
+      one.covers && h(".covers", h("p.eyebrow", "What a yes allows, as the program has checked it"), h("p", one.covers)),
       prose(one.details),
       h(".choices", choice("primary", "Approve", "approved"), choice("secondary", "Decline", "declined")),
       problem),

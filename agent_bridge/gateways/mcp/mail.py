@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from agent_bridge.api import courier_of
-from agent_bridge.client import approvals, handover, plain
+from agent_bridge.client import approvals, handover, payload, plain
+from agent_bridge.client.guards import consent
 from agent_bridge.client.listener import Listener
 from agent_bridge.client.records import Message
 from agent_bridge.client.sending import NO_LISTENER
@@ -13,6 +14,7 @@ from agent_bridge.protocol.errors import SavedForLater, TimedOut
 from .tool import FLAG, PATIENCE, SECONDS, TEXT, TEXTS, Call, Tool, about, brief
 
 _SETTLE_SECONDS = 1
+_BODY = {"type": ["string", "object", "array"]}
 
 
 def _send(call: Call) -> object:
@@ -65,11 +67,18 @@ def _status(call: Call) -> object:
 
 def _approval(call: Call) -> object:
     if "id" not in call.arguments:
-        made = approvals.request(call.home, call["title"], call.get("details"), call.get("for"))
+        made = consent.request_approval(
+            courier_of(call.bridge),
+            call["title"],
+            call.get("details"),
+            call.get("for"),
+            payload.read(call.home, call.get("body", ""), call.get("files", ())),
+            call.get("to", ()),
+            redact=call.get("redact", False),
+        )
         if approvals.dashboard_is_running(call.home):
             return f"{made.id} is pending on your user's dashboard. Call again with its id for the decision."
-        line = call.home.command(f"approval resolve {made.id} --approve")
-        return f"{made.id} is pending. Your user decides with: {line}"
+        return f"{made.id} is pending. Your user decides with: {approvals.approve_line(call.home, made)}"
     try:
         return brief(
             approvals.wait(call.home, call["id"], call.get("timeout", PATIENCE), call.check), "id decision via"
@@ -91,7 +100,7 @@ TOOLS = (
                 TEXT,
                 "hello, question, answer, test_scenarios, test_progress, bug_report, fix_ready, final_report…",
             ),
-            "body": {"type": ["string", "object", "array"]},
+            "body": _BODY,
             "to": about(TEXT, "role, peer id or *; omit if obvious"),
             "thread": about(TEXT, "default: the last one"),
             "reply_to": about(TEXT, "message id"),
@@ -113,8 +122,19 @@ TOOLS = (
     Tool("status", "Show the peers and who is listening.", {}, "", _status),
     Tool(
         "approval_request",
-        "Ask your user to approve what a peer wants. With id, wait for their decision.",
-        {"title": TEXT, "details": TEXT, "for": about(TEXT, "message id"), "id": TEXT, "timeout": SECONDS},
+        "Ask your user to approve what a peer wants. To send a secret or an outside file, name it in body or files."
+        " With id, wait for their decision.",
+        {
+            "title": TEXT,
+            "details": TEXT,
+            "for": about(TEXT, "message id"),
+            "body": _BODY,
+            "files": TEXTS,
+            "to": TEXTS,
+            "redact": FLAG,
+            "id": TEXT,
+            "timeout": SECONDS,
+        },
         "",
         _approval,
     ),

@@ -14,7 +14,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from agent_bridge.client import json_text, wording
+from agent_bridge.client import caller, json_text, wording
 from agent_bridge.client.folder import OWN_NAME, Folder
 from agent_bridge.gateways import door
 from agent_bridge.protocol.errors import BridgeError
@@ -52,9 +52,10 @@ class _Dispatcher:
     async def call_tool(self, context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         # Models write null for what they mean to leave out.
         given = {name: value for name, value in (params.arguments or {}).items() if value is not None}
-        call = Call(
-            {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in given.items()}, self._peer
-        )
+        arguments = {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in given.items()}
+        # `setup` allows the default tools, and leaves the client to ask about the rest.
+        is_routine = any(tool.name == params.name for tool in mail.TOOLS)
+        call = Call(arguments, self._peer, caller.of_tool_call(is_routine=is_routine))
         loop, taken = asyncio.get_running_loop(), threading.Event()
         outcome: asyncio.Future[tuple[str, bool]] = loop.create_future()
 

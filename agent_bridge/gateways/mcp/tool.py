@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from agent_bridge.agents.fleet import Agents
 from agent_bridge.agents.hub import Hub
 from agent_bridge.api import Bridge, courier_of
+from agent_bridge.client.caller import Caller
 from agent_bridge.client.folder import Home
 from agent_bridge.protocol.errors import BridgeError
 
@@ -32,7 +33,8 @@ def one_of(choices: str) -> Schema:
 
 
 class Call:
-    def __init__(self, arguments: dict[str, Any], peer: str | None) -> None:
+    def __init__(self, arguments: dict[str, Any], peer: str | None, caller: Caller) -> None:
+        self._caller = caller
         self.arguments, self._peer = arguments, peer
         self.cancelled, self.cleanup = threading.Event(), ExitStack()
         self.on_delivery: Callable[[], None] | None = None
@@ -58,7 +60,9 @@ class Call:
     @cached_property
     def bridge(self) -> Bridge:
         """Anew for each call, since the server may have been started before the bridge."""
-        return self.cleanup.enter_context(Bridge.open(peer=self._peer))
+        bridge = self.cleanup.enter_context(Bridge.open(peer=self._peer))
+        courier_of(bridge).home.caller = self._caller
+        return bridge
 
     @property
     def home(self) -> Home:

@@ -1,0 +1,175 @@
+"""What may leave only with the user's consent: a secret, or for an agent, a file from outside the project."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_bridge.client import addressing, approvals, coverage, history, wording
+from agent_bridge.client.approvals import Approval
+from agent_bridge.client.caller import Caller
+from agent_bridge.client.courier import Courier
+from agent_bridge.client.coverage import Coverage
+from agent_bridge.client.folder import Home
+from agent_bridge.client.payload import Payload, read
+from agent_bridge.protocol import body, crypto, names
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.message import check_attachments
+from agent_bridge.system import files
+
+from . import secrets
+from .scanner import Scan
+
+
+class Verdict(NamedTuple):
+    payload: Payload
+    """What goes, unless there is a refusal."""
+    scan: Scan
+    refusal: BridgeError | None = None
+    is_masked: bool = False
+
+
+def judge(
+    home: Home, payload: Payload, to: Sequence[str], *, redact: bool, approval_id: str | None, dry_run: bool = False
+) -> Verdict:
+    """Decide what becomes of a send's secrets. Raises for a file that this caller may not even look into."""
+    require_file_approval(home, payload, to, redact=redact)
+    scan = payload.search(home)
+    if not scan.findings:
+        return Verdict(payload, scan)
+    if redact and secrets.can_mask(scan):
+        body.check(scan.body)
+        check_attachments([len(file.data) for file in scan.files])
+        return Verdict(payload._replace(body=scan.body, files=scan.files), scan, is_masked=True)
+    try:
+        secrets.refuse_forbidden(scan)
+        if approval_id is None:
+            raise _secret_refusal(home, payload, scan, to)
+        _hold_to_approval(home, approvals.find(home, approval_id), payload, scan, to, dry_run=dry_run)
+    except BridgeError as refusal:
+        return Verdict(payload, scan, refusal)
+    return Verdict(payload, scan)
+
+
+def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, redact: bool) -> None:
+    """Raise unless the user has approved each file from outside the project, as it is now, for these peers."""
+    outside = [source for source in payload.sources if source.needs_approval]
+    if not outside:
+        return
+    readers = _readers(home, to)
+    granted = [one for one in approvals.granted(home) if readers and one.has_readers(readers)]
+    for source in outside:
+        if any(one.has_file(source) for one in granted):
+            continue
+        cause = f"Not sent: {source.path} is outside the project and the temporary folder"
+        if any(str(source.path) in one.files for one in granted):
+            cause += ", and has changed since it was approved"
+        if home.caller is Caller.RUNNER:
+            raise BridgeError("outside_project", f"{cause}.", "A runner has no user to ask. Leave it out.")
+        ask = _request_line(home, [one.path for one in outside], to) + (" --redact" if redact else "")
+        raise BridgeError("outside_project", f"{cause}.", f"Ask your user, and once they approve, repeat this: {ask}")
+
+
+def text_for_everyone(courier: Courier, given: object) -> str:
+    """Return the text of a task or a prompt. Every peer holds a task, and an answer may be passed on to any."""
+    home = courier.home
+    payload = read(home, given)
+    if any(source.needs_approval for source in payload.sources):
+        # An approval is held against the roster, so that has to be the latest.
+        courier.try_sync()
+    if payload.sources:
+        everyone = [member.id for member in home.roster().present if member.id != home.peer_id]
+        require_file_approval(home, payload, everyone, redact=False)
+        scan = payload.search(home)
+        secrets.refuse_forbidden(scan)
+        if scan.findings:
+            raise secrets.refusal(scan.findings, "Leave it out. Use `send` for what one peer needs.")
+    return payload.body
+
+
+def request_approval(
+    courier: Courier,
+    title: str,
+    details: str | None,
+    asked_for: str | None,
+    payload: Payload,
+    to: Sequence[str],
+    *,
+    redact: bool = False,
+) -> Approval:
+    """Record a question for the user. With a payload, the approval covers sending just that to just those peers."""
+    home = courier.home
+    if not (payload.body or payload.sources):
+        if to or redact:
+            raise BridgeError("usage", "It is not said what is to be sent.", "Name its files or its body too.")
+        return approvals.request(home, title, details, asked_for)
+    courier.try_sync()
+    parent = history.find(home, asked_for) if asked_for and approvals.cites_message(asked_for) else None
+    recipients = addressing.recipients(home, to, None, parent)
+    if not recipients:
+        raise BridgeError("no_peers", "An approval names its recipients, and nobody has joined.", "Ask once one has.")
+    scan = payload.search(home)
+    is_masked = redact and secrets.can_mask(scan)
+    if not is_masked:
+        secrets.refuse_forbidden(scan)
+    found = () if redact else scan.findings
+    covers = coverage.describe(home.roster(), _readers(home, recipients), payload.sources, found)
+    return approvals.request(home, title, details, asked_for, covers)
+
+
+def _hold_to_approval(
+    home: Home, approval: Approval, payload: Payload, scan: Scan, to: Sequence[str], *, dry_run: bool
+) -> None:
+    if approval.decision != "approved":
+        state = approval.decision or "still pending"
+        raise BridgeError("not_approved", f"{names.short(approval.id)} is {state}.", "Only your user can approve it.")
+    if approval.covers:
+        gap = _not_covered(home, approval.covers, payload, scan, to)
+    elif home.caller is Caller.USER:
+        values = sorted({finding.value.encode(errors="backslashreplace") for finding in scan.findings})
+        approvals.spend(home, approval.id, crypto.digest("approved-secrets", *values).hex(), dry_run=dry_run)
+        return
+    else:
+        gap = "a secret: it was asked with a title alone"
+    if gap:
+        fix = f"Ask your user again: {_request_line_for(home, payload, to)}"
+        raise BridgeError("not_approved", f"{approval.id} does not cover {gap}.", fix)
+
+
+def _not_covered(home: Home, covers: Coverage, payload: Payload, scan: Scan, to: Sequence[str]) -> str | None:
+    """Return the first thing in a send that goes beyond its approval."""
+    if not to:
+        return "a peer that has yet to join"
+    for reader in _readers(home, to):
+        if not covers.has_readers([reader]):
+            return f"sending to {home.roster().members[reader].role} ({names.short(reader)})"
+    if other_secrets := [finding for finding in scan.findings if not covers.has_secret(finding)]:
+        return f"other secrets: {secrets.listed(other_secrets)}"
+    # An approved secret in a file that the user was not shown would take the rest of that file along.
+    for source, part in payload.by_source():
+        if not covers.has_file(source) and part.search(home).findings:
+            return files.shown(source.path) + (" as it is now" if str(source.path) in covers.files else "")
+    return None
+
+
+def _secret_refusal(home: Home, payload: Payload, scan: Scan, to: Sequence[str]) -> BridgeError:
+    first_choice = "Add --redact to mask it." if secrets.can_mask(scan) else "It cannot be masked, so leave it out."
+    if home.caller is Caller.RUNNER:
+        return secrets.refusal(scan.findings, first_choice)
+    ask = f"ask your user with `{_request_line_for(home, payload, to)}`, and then add --allow-secret APPROVAL_ID."
+    return secrets.refusal(scan.findings, f"{first_choice} If the peer needs it whole, {ask}")
+
+
+def _readers(home: Home, to: Sequence[str]) -> list[str]:
+    return [*to, *home.roster().observers(home.peer_id, to)] if to else []
+
+
+def _request_line_for(home: Home, payload: Payload, to: Sequence[str]) -> str:
+    line = _request_line(home, [source.path for source in payload.sources], to)
+    has_inline_secret = payload.origins.body is None and secrets.search(home, payload.body).findings
+    return line + (" --body SAME_BODY" if has_inline_secret else "")
+
+
+def _request_line(home: Home, paths: Sequence[Path], to: Sequence[str]) -> str:
+    named_files = "".join(f" --file {wording.path_argument(path)}" for path in paths)
+    named_peers = "".join(f" --to {names.short(peer)}" for peer in to)
+    return home.command(f'approval request --title "Share …"{named_files}{named_peers}')

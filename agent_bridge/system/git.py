@@ -1,0 +1,79 @@
+"""Questions to git about a folder. Without git or a repository, each answer is empty."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+_TIMEOUT_SECONDS = 30
+_REGULAR_FILE_MODES = ("100644", "100755")
+# The repository may be a stranger's, and these settings of its own would have git run a program.
+_SAFE_SETTINGS = ("-c", "core.fsmonitor=", "-c", "safe.bareRepository=explicit", "-c", "protocol.allow=never")
+
+
+class TrackedFile(NamedTuple):
+    path: Path
+    is_regular: bool
+    """False for a link or a submodule."""
+
+
+def tracked_files(path: Path) -> list[TrackedFile]:
+    """Return what git tracks at or below `path`, in any letter case."""
+    tracked = []
+    for entry in _ask(path.parent, "ls-files", "--stage", "-z", "--", f":(icase,literal){path.name}"):
+        details, _, name = entry.partition("\t")
+        tracked.append(TrackedFile(path.parent / name, details.startswith(_REGULAR_FILE_MODES)))
+    return tracked
+
+
+def in_other_worktrees(folder: Path) -> list[Path]:
+    """Return the same folder in each other worktree of its repository, the main checkout first."""
+    folder = folder.resolve()
+    root = _root_of(folder)
+    if root is None:
+        return []
+    lines = _ask(folder, "worktree", "list", "--porcelain", separator="\n")
+    worktrees = [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+    return [worktree / folder.relative_to(root) for worktree in worktrees if worktree.resolve() != root]
+
+
+def is_git_directory(folder: Path) -> bool:
+    """Tell whether this is a `.git`, or a bare repository under another name."""
+    if folder.name.lower() == ".git":
+        return True
+    return all(os.path.lexists(folder / name) for name in ("HEAD", "objects", "refs"))
+
+
+def _root_of(folder: Path) -> Path | None:
+    return next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), None)
+
+
+def _ask(folder: Path, *arguments: str, separator: str = "\0") -> list[str]:
+    program = _program() if _root_of(folder) else None
+    if program is None:
+        return []
+    import subprocess  # Most commands start no process, and it is slow to load.
+
+    # Inside a git hook, these variables would point git at another repository or index.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    command = [program, *_SAFE_SETTINGS, *arguments]
+    try:
+        result = subprocess.run(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return [entry for entry in os.fsdecode(result.stdout).split(separator) if entry]
+
+
+def _program() -> str | None:
+    """Find git by absolute paths only, since the working folder may hold a stranger's `git`."""
+    name = "git.exe" if os.name == "nt" else "git"
+    folders = [*os.get_exec_path(), *os.defpath.split(os.pathsep)]
+    candidates = (Path(folder, name) for folder in folders)
+    return next((str(path) for path in candidates if path.is_absolute() and shutil.which(path)), None)
