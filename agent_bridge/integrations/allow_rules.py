@@ -11,6 +11,8 @@ ROUTINE_TOOLS = ("send", "wait", "inbox", "status", "approval_request")
 _DRAFTS = ("Edit(.agent-bridge/outbox/*.json)", "Edit(.agent-bridge/outbox/*.txt)")
 
 CLAUDE_RULES = (*(f"Bash(agent-bridge {command}:*)" for command in ROUTINE_COMMANDS), *_DRAFTS)
+# The rules for drafts also match a folder named `a.json`, with all that is in it. A rule to ask overrides them.
+CLAUDE_ASK_RULES = ("Edit(.agent-bridge/outbox/*/*)",)
 CLAUDE_MCP_RULES = tuple(f"mcp__agent-bridge__{tool}" for tool in ROUTINE_TOOLS)
 # Version 0.1.0 wrote these.
 RETIRED_CLAUDE_RULES = (

@@ -11,7 +11,7 @@ from typing import Any
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, text
 
-from .allow_rules import BLANKET_CLAUDE_RULES, CLAUDE_MCP_RULES, CLAUDE_RULES, RETIRED_CLAUDE_RULES
+from .allow_rules import BLANKET_CLAUDE_RULES, CLAUDE_ASK_RULES, CLAUDE_MCP_RULES, CLAUDE_RULES, RETIRED_CLAUDE_RULES
 
 HOOK_TIMEOUT = 21_600
 HOOK = {"type": "command", "command": "agent-bridge hook", "asyncRewake": True, "timeout": HOOK_TIMEOUT}
@@ -83,10 +83,12 @@ class Settings:
     def add(self, *, mcp: bool = False) -> list[str]:
         """Returns what it changed."""
         changes = []
-        allowed = self.value.setdefault("permissions", {}).setdefault("allow", [])
-        if missing := [rule for rule in CLAUDE_RULES + CLAUDE_MCP_RULES * mcp if rule not in allowed]:
-            allowed += missing
-            changes.append(f"{len(missing)} allow rules")
+        wanted = {"ask": CLAUDE_ASK_RULES, "allow": CLAUDE_RULES + CLAUDE_MCP_RULES * mcp}
+        for kind, rules in wanted.items():
+            listed = self.value.setdefault("permissions", {}).setdefault(kind, [])
+            if missing := [rule for rule in rules if rule not in listed]:
+                listed += missing
+                changes.append(_counted(missing, kind))
         ours = self.our_hooks()
         if not ours:
             self.value.setdefault("hooks", {}).setdefault("Stop", []).append({"hooks": [HOOK]})
@@ -100,11 +102,14 @@ class Settings:
 
     def remove(self) -> list[str]:
         changes = []
-        permissions, hooks = self.value.get("permissions", {}), self.value.get("hooks", {})
-        if present := self.allowed(CLAUDE_RULES + CLAUDE_MCP_RULES + RETIRED_CLAUDE_RULES):
-            permissions["allow"] = [rule for rule in permissions["allow"] if rule not in present]
-            self._prune("permissions", "allow")
-            changes.append(f"{len(present)} allow rules")
+        hooks = self.value.get("hooks", {})
+        ours = {"ask": CLAUDE_ASK_RULES, "allow": CLAUDE_RULES + CLAUDE_MCP_RULES + RETIRED_CLAUDE_RULES}
+        for kind, rules in ours.items():
+            listed = self.value.get("permissions", {}).get(kind, [])
+            if present := [rule for rule in listed if rule in rules]:
+                listed[:] = [rule for rule in listed if rule not in present]
+                self._prune("permissions", kind)
+                changes.append(_counted(present, kind))
         if self.our_hooks():
             for group in list(hooks["Stop"]):
                 others = [hook for hook in group.get("hooks", []) if not _is_ours(hook)]
@@ -135,7 +140,7 @@ class Settings:
         permissions, hooks = self.value.get("permissions", {}), self.value.get("hooks", {})
         return (
             isinstance(permissions, dict)
-            and isinstance(permissions.get("allow", []), list)
+            and all(isinstance(permissions.get(kind, []), list) for kind in ("allow", "ask"))
             and isinstance(hooks, dict)
             and isinstance(groups := hooks.get("Stop", []), list)
             and all(isinstance(group, dict) and isinstance(group.get("hooks", []), list) for group in groups)
@@ -145,6 +150,10 @@ class Settings:
         return BridgeError(
             "bad_settings", f"{self.path} {why}, so nothing was changed.", "Correct it and run this again."
         )
+
+
+def _counted(rules: Sequence[str], kind: str) -> str:
+    return f"{len(rules)} {kind} rule{'s' if len(rules) > 1 else ''}"
 
 
 def _is_ours(hook: object) -> bool:

@@ -63,8 +63,7 @@ def talked_round(world, backend, invitation):
     covered = project.json("approval", "request", "--title", "Create two test accounts", "--file", "key.pem")
     (other_keys,) = backend.state.glob("peers/*/keys.json")
     (own_keys,) = project.state.glob(f"peers/{project.peer_id}/keys.json")
-    unused = backend.json("code")
-    open_code = unused["code"].replace("-", "_")
+    open_code = backend.json("code")["code"].replace("-", "_")
     stranger = world.project("stranger").host()
 
     # Each step, and the words of its refusal or else a prompt.
