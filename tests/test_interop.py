@@ -1,6 +1,6 @@
 """Peers and relays of each released version share a bridge with this one.
 
-Everything goes through commands, since opening a release's folder with this checkout's API would migrate it.
+A release's project is driven by commands alone, since opening its folder with this checkout's API would migrate it.
 """
 
 import sys
@@ -10,6 +10,8 @@ from typing import NamedTuple
 import psutil
 import pytest
 
+from agent_bridge.protocol import crypto, entries
+from agent_bridge.protocol.encoding import pack, unpack
 from tests.support import release
 from tests.support.projects import until
 from tests.support.proxy import Proxy
@@ -262,3 +264,29 @@ def test_a_team_relay_that_is_upgraded_in_place_keeps_its_mail(world, version):
     pair.relay.start()
     pair.host.send("after")
     assert pair.peer.wait().bodies == ["before", "after"]
+
+
+@pytest.mark.faults
+def test_a_bridge_goes_on_after_the_first_release_let_a_deep_entry_into_its_roster(world):
+    # With this limit, a relay on any Python reads as deep as one on 3.13 does.
+    python, *flags, launcher = release.prefix()
+    deep_reading = [python, *flags, f"import sys; sys.setrecursionlimit(5000); {launcher}"]
+    relay = TeamRelay(world, world.root / "relay.db", prefix=deep_reading)
+    backend = world.project("backend")
+    relay.host(backend)
+    mobile = world.join(backend, "mobile")
+    author = mobile.courier.home.identity
+
+    def deep_entry(roster):
+        payload = unpack(entries.write(roster, author, "note", 0, extra="HERE"))[0]
+        payload = payload.replace(b'"HERE"', b"[" * 1200 + b"]" * 1200)
+        return pack([payload, crypto.sign(author.signer, "entry", payload)])
+
+    mobile.courier.append(deep_entry)
+    relay.kill()
+    release.upgrade(relay.project)
+    relay.start()
+    frontend = world.project("frontend")
+    frontend.connect(backend.json("code"), "frontend")
+    frontend.send("after the deep entry", "--to", "mobile")
+    assert mobile.wait().bodies == ["after the deep entry"]

@@ -68,7 +68,7 @@ def syntax_error(text: str) -> str | None:
 
 def value(text: str) -> Any:
     """Return the value of text that `is_json`, or of a message's stored fields, which may nest to any depth."""
-    return json.loads(nesting.prune(text, limits.PARSER_DEPTH), parse_int=_integer)
+    return json.loads(nesting.prune(text, limits.FIELDS_DEPTH), parse_int=_integer)
 
 
 def compact(text: str) -> str:

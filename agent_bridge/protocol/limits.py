@@ -5,6 +5,8 @@ MIB = 1024 * KIB
 
 BODY_BYTES = MIB
 JSON_DEPTH = 64
+# A message's fields carry a caller's metadata, which may itself be JSON_DEPTH deep. Anything deeper is dropped.
+FIELDS_DEPTH = 2 * JSON_DEPTH
 # The deepest JSON that is ever handed to the parser: half of Python's default recursion limit.
 PARSER_DEPTH = 512
 ATTACHMENT_BYTES = 5 * MIB

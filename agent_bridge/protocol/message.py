@@ -94,7 +94,7 @@ def decode(plaintext: bytes) -> Content:
         seen=fields.texts("seen", MESSAGE_ID) if "seen" in fields else None,
         version=version if version and names.VERSION.fullmatch(version) else None,
         # The fields are stored and parsed again, so a depth that only some Pythons can parse stops here.
-        received_fields=nesting.prune(meta.decode(), limits.PARSER_DEPTH).encode(),
+        received_fields=nesting.prune(meta.decode(), limits.FIELDS_DEPTH).encode(),
     )
 
 

@@ -135,13 +135,15 @@ def received(value):
     return message.decode(pack([fields, b"hello"]))
 
 
-def test_deep_options_arrive_whole():
-    assert json.loads(received(nested(500)).fields())["extra"] == json.loads(nested(500))
+def test_the_deepest_metadata_that_may_be_sent_arrives_whole():
+    options = {"metadata": {"a": json.loads(nested(limits.JSON_DEPTH - 1))}}
+    sent = message.Content("question", "", NOW, options=options)
+    assert body.value(message.decode(sent.encode()).fields().decode())["options"] == options
 
 
 def test_fields_too_deep_for_some_python_are_stored_no_deeper_than_every_python_parses():
     stored = received(nested(40_000)).fields()
-    assert json.loads(stored)["extra"] == json.loads(nested(limits.PARSER_DEPTH - 1, "null"))
+    assert json.loads(stored)["extra"] == json.loads(nested(limits.FIELDS_DEPTH - 1, "null"))
 
 
 def test_fields_that_were_stored_at_any_depth_have_a_value():
