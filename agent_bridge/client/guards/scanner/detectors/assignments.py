@@ -1,0 +1,310 @@
+"""A credential-like name with a value, in any syntax: configuration, source, logs, URLs, command lines and prose.
+
+The search goes from the name. What follows it gives the value, and the name's meaning says how much that value must
+look like a secret.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..findings import Span
+from ..views import View
+from . import names, values
+from .names import Meaning
+
+_KINDS = {
+    Meaning.SECRET: "a password or secret key",
+    Meaning.PASSWORD: "a password",
+    Meaning.TOKEN: "a token or API key",
+    Meaning.KEY: "a token or API key",
+    Meaning.URL_PARAMETER: "a credential in a URL",
+}
+_STEMS = tuple(names.STEMS.split(b"|"))
+_NAME_END = rb"(?:" + names.STEMS + rb")[\w-]{0,40}+(?:\.[a-z_][\w-]{0,40}+){0,3}+"
+_LONGEST_NAME = 64
+_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+_Q = rb"[\"'`]"
+_GAP = rb"\s{0,80}+"
+_BLANKS = rb"[ \t]{0,80}+"
+# What stands between a name and its value. The patterns read lower-case text, and the first that fits is taken.
+_SEPARATORS = (
+    # A pair of fields, as in a HAR file, a Kubernetes variable, an XML attribute or a Terraform variable.
+    rb"%(q)s?[,:]?%(gap)s(?:[={]%(gap)s){0,2}"
+    rb"(?:%(q)s?(?:type|sensitive|description|id|class)%(q)s?%(blanks)s[:=][^\n,{}>]{1,100}?,?\s%(gap)s){0,3}"
+    rb"%(q)s?(?:android:|parameter)?(?:value|content|default)%(q)s?%(blanks)s(?:=>|[:=])%(blanks)s"
+    rb"|%(q)s?%(blanks)s--(?:value|body|secret-string)[ =]",
+    # XML: an element, or the element after it.
+    rb"</(?:key|name)>%(gap)s<(?:string|value|data)>%(gap)s"
+    rb"|(?:%(q)s?(?: [\w:]{1,30}=\"[^\"<>]{0,200}\"){0,3})>%(gap)s(?:<value>|<!\[cdata\[)?",
+    # A field of a multipart form.
+    rb"\"\r?\n(?:content-[^\n]{1,80}\n){0,3}\r?\n",
+    # A declaration with a type.
+    rb"(?::%(blanks)s[&\w.<>\[\]?' ]{1,24}?|\[[0-9]{0,4}\]| string) {1,4}=%(blanks)s(?=[bru@]?%(q)s)",
+    # A default for a variable that may be unset.
+    rb"%(q)s?[\])]?%(blanks)s(?:\|\||\?\?|\?:|or)%(blanks)s(?=%(q)s)|:-",
+    # An assignment. Its value may be on the next line, in a block, or in a list.
+    rb"%(q)s?\]?(?:\*\*)?%(blanks)s(?:=>|->|[:?+]?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
+    rb"(?:[|>][+-]?\r?\n%(gap)s|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.-]{20,200}+\s)))?",
+    # An argument of a call.
+    rb"(?:%(q)s%(blanks)s,%(gap)s(?:default=)?|\(%(gap)s)(?=[bru@]?%(q)s)",
+)
+_SEPARATOR = b"|".join(_SEPARATORS) % {b"q": _Q, b"gap": _GAP, b"blanks": _BLANKS}
+# Only spaces, a table's rule or a few words, as in a sentence or a log line.
+_LOOSE_SEPARATOR = (
+    rb"[\"'`*\])]{0,3}(?:[ \t]{0,80}+(?:\||\xe2\x94\x82)[ \t]{1,80}+|[ \t]{1,80}+"
+    rb"(?P<words>(?:(?:is|was|to|for|of|in|with|from|now|set|as|the|this|user|value|been|has|=|-"
+    rb"|\([\w ]{1,30}\)|[a-z]{2,12}ed"
+    rb"|(?<=for )[\w@.+-]{1,40}|(?<=user )[\w@.+-]{1,40}|successfully):?\s{1,8}){1,6})?)"
+)
+# What may stand before the value itself: a list's bracket, a wrapper's name, a string's prefix or a scheme.
+_OPENING = (
+    rb"(?:\[\s{0,80}+(?=[\w\"'])"
+    rb"|(?:new )?(?![\w.]{0,40}(?:get|env|read|fetch|require|load|config|prop))[\w.:\[\]]{1,40}\((?=b?[\"']))?"
+    rb"(?:[bru@$]?(?P<quote>\"\"\"|'''|[\"'`]))?(?:(?:bearer|token) (?=\S))?"
+)
+_BARE_VALUE = rb"[^\s\"'`\0-\x1f\x7f-\xff]"
+_NEXT_FIELD = (
+    rb"[&;,](?:[A-Za-z_][a-z_.-]{2,30}(?:[A-Z][a-z]+){0,4}|[A-Z_]{3,30})(?:=|:\Z)"
+    rb"|;(?:User|Initial|Data|Integrated)\Z|</|\]\]>|\)[,;.]"
+)
+_TEST_ACCOUNT = (
+    rb"@(?:[\w-]{1,30}\.)?(?:example\b|test\b|mailinator|[\w-]{1,30}\.(?:test|example|invalid)\b)"
+    rb"|test[ _-]?(?:account|user|login)"
+    rb"|(?:user(?:name)?|login|email|account)\W{1,8}[\w.+-]{0,20}(?:test|qa|demo|e2e)|\b(?:qa|test|e2e)[\w.+-]{0,30}@"
+)
+_SERVICE = (
+    rb"\b(?:host(?:name)?|server|port|database|dbname|data source|driver|adapter|datasource|smtp|redis|ldap"
+    rb"|sslmode|encoding)"
+    rb"[\"']? {0,20}[:=]|jdbc:|\[(?:client|mysql\w{0,8}|database|pypi|testpypi)\]|<server>|loginmodule|ssid"
+)
+_MINIFIED = rb"[{\[(]{1,3}(?:[\w$.]{1,30}[:,)]|\Z)|!?[01][,;)}]|[a-z_$]{1,2}[,;)}=|&?]"
+_PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|\\[wds][+*{]|\A--[a-z]{2}"
+_CONTEXT_BYTES = 200
+
+
+class _Value(NamedTuple):
+    start: int
+    end: int
+    text: bytes
+    quote: bytes
+
+
+def find(view: View) -> Iterator[Span]:
+    lower = view.lower
+    if not any(stem in lower for stem in _STEMS):
+        return
+    done = 0
+    for found in re.finditer(_NAME_END, lower):
+        if found.start() < done:
+            continue
+        before = view.text[max(0, found.start() - _LONGEST_NAME) : found.start()]
+        name_start = found.start() - len(before) + len(before.rstrip(_NAME_BYTES))
+        meaning = _meaning(view, name_start, found.end())
+        for span in _secrets_after(view, name_start, found.end(), meaning) if meaning else ():
+            done = span.end
+            yield span
+    if b'"value"' in lower:
+        yield from _values_before_names(view)
+
+
+def _meaning(view: View, start: int, end: int) -> Meaning | None:
+    name = view.text[start:end]
+    if name.lower() in (b"key", b"token", b"password") and view.text[start - 1 : start] == b" ":
+        # The name has two words, as in `API key` or `next page token`.
+        qualifier = re.search(rb"[A-Za-z]+ \Z", view.text[max(0, start - 16) : start])
+        name = qualifier[0] + name if qualifier else name
+    meaning = names.meaning(name)
+    if meaning in (Meaning.KEY, Meaning.URL_PARAMETER):
+        is_parameter = view.text[start - 1 : start] in (b"?", b"&", b"#", b";") and view.text[end : end + 1] == b"="
+        if is_parameter:
+            return Meaning.URL_PARAMETER
+        return meaning if meaning is Meaning.KEY else None
+    return meaning
+
+
+def _secrets_after(view: View, name_start: int, name_end: int, meaning: Meaning) -> Iterator[Span]:
+    separator = re.compile(_SEPARATOR).match(view.lower, name_end)
+    is_loose = separator is None
+    separator = separator or re.compile(_LOOSE_SEPARATOR).match(view.lower, name_end)
+    if separator is None:
+        return
+    name = view.text[name_start:name_end]
+    in_url = view.text[name_start - 1 : name_start] in (b"?", b"&") and separator[0] == b"="
+    value = _value_at(view, separator.end(), in_url)
+    if value is None or view.text.startswith(b"...", value.end):
+        return
+    is_option = name.startswith(b"-") or name.lower() in (b"requirepass", b"masterauth", b"rootpw", b"bindpw")
+    if is_loose and not (is_option or (value.quote and not separator["words"] and meaning is Meaning.SECRET)):
+        is_secret = _is_secret_in_prose(view, name_start, meaning, value)
+    else:
+        is_secret = _is_secret(view, name, name_start, meaning, value)
+    # More values follow in a list, and where a plan shows the old value and the new.
+    is_list = view.text[separator.end() : separator.end() + 1] == b"["
+    following = rb"[\"']\s{0,80}(?:,|->)\s{0,80}(?=[\"'])" if is_list else rb'" -> (?=")'
+    while is_secret and value:
+        value = _whole(view, value, in_url)
+        yield Span(value.start, value.end, _KINDS[meaning])
+        comma = re.compile(following).match(view.text, value.end)
+        value = _value_at(view, comma.end(), in_url) if comma else None
+        is_secret = value is not None and _is_secret(view, name, name_start, meaning, value)
+
+
+def _value_at(view: View, at: int, in_url: bool) -> _Value | None:
+    """Read as much of a value as is needed to judge it."""
+    opening = re.compile(_OPENING).match(view.lower, at)
+    assert opening, "every part of the pattern is optional"
+    start = opening.end()
+    quote = (opening["quote"] or b"")[:1]
+    if quote:
+        end = _closing_quote(view, opening.start("quote"), start, start + values.JUDGED_BYTES)
+    else:
+        end = _bare_end(view, start, start + values.JUDGED_BYTES, in_url)
+    return _Value(start, end, view.text[start:end], quote) if end - start >= 4 else None
+
+
+def _whole(view: View, value: _Value, in_url: bool) -> _Value:
+    """Read the rest of a long value."""
+    if len(value.text) < values.JUDGED_BYTES - 8:
+        return value
+    rest = re.compile(rb"[\w+/=.~%:|!*$-]*+" if in_url or not value.quote else rb"[^\s\"'`]*+").match(
+        view.text, value.end
+    )
+    return value._replace(end=rest.end()) if rest else value
+
+
+def _closing_quote(view: View, opened: int, start: int, limit: int) -> int:
+    quote = view.text[opened : opened + 1]
+    # A double quote before a comma or bracket may end the JSON string that the whole assignment stands in.
+    for found in re.compile(quote + rb'|"(?=[,:}\]\s]|\Z)|[\r\n\0]').finditer(view.text, start, limit):
+        is_escaped = view.width(found.start()) > view.width(opened)
+        if not is_escaped:
+            return found.start()
+    return min(limit, len(view.text))
+
+
+def _bare_end(view: View, start: int, limit: int, in_url: bool) -> int:
+    found = re.compile(_BARE_VALUE + b"*+").match(view.text, start, limit)
+    text = found[0] if found else b""
+    next_field = re.search(rb"[&#<>]" if in_url else _NEXT_FIELD, text)
+    if next_field:
+        text = text[: next_field.start()]
+    return start + len(text.rstrip(b",;.:)]}>\\"))
+
+
+def _is_secret(view: View, name: bytes, name_start: int, meaning: Meaning, value: _Value) -> bool:
+    text = value.text
+    if value.quote and b" " in text:
+        return _is_passphrase(name, text)
+    if _is_source_code(value) or re.search(_PATTERN_OR_OPTION, text):
+        return False
+    if meaning is Meaning.URL_PARAMETER:
+        return values.is_generated(text, 16) and not (
+            values.is_uuid(text) and not name.lower().endswith((b"key", b"code"))
+        )
+    if meaning is Meaning.KEY:
+        return _is_unmistakable(text) and not _is_public_key(text)
+    if meaning is Meaning.TOKEN:
+        is_variable = name.isupper() and view.text[value.start - 1 : value.start] == b"=" and len(text) >= 10
+        return values.is_generated(text, 10) or (is_variable and values.is_chosen(text)) or _is_login(text)
+    if meaning is Meaning.PASSWORD:
+        if not values.is_generated(text, 10) and not _is_made_up(view, name, value):
+            return False
+        context = view.lower[max(0, name_start - _CONTEXT_BYTES) : value.end + _CONTEXT_BYTES]
+        is_for_a_service = name.startswith(b"-") or re.search(_SERVICE, context) is not None
+        if re.search(_TEST_ACCOUNT, context):
+            return is_for_a_service and values.is_generated(text, 14)
+        return is_for_a_service or (values.is_generated(text, 10) and values.oddness(text) >= 0.6) or len(text) >= 24
+    return values.is_generated(text, 8) or _is_made_up(view, name, value)
+
+
+def _is_source_code(value: _Value) -> bool:
+    text = value.text
+    if value.quote:
+        # The quote may be the end of a string, as in `"token=" + token + "&"`.
+        is_between_strings = re.fullmatch(rb"(?s)[+,).;:}\]].*[+(,=:{\[.]", text) is not None
+        return is_between_strings and not re.fullmatch(rb"[\w+/=]+", text)
+    is_minified = re.match(_MINIFIED, text) is not None and len(re.findall(rb"[,;(){}=]", text)) > 1
+    return is_minified or values.is_code(text)
+
+
+def _is_made_up(view: View, name: bytes, value: _Value) -> bool:
+    """Tell whether a value that is not generated can still only be a password."""
+    text = value.text
+    if not value.quote and re.fullmatch(
+        rb"_*[a-z]+(?:[0-9]{0,3}(?:_[a-z]+|[A-Z][a-z]+))+[0-9]?|[a-z]+[0-9]|[A-Z0-9]+(?:_[A-Z0-9]+)+", text
+    ):
+        is_identifier = view.text[value.start - 1 : value.start] != b"=" or not name.isupper()
+        if is_identifier:
+            return False
+    if values.is_chosen(text):
+        return True
+    is_variable = name.isupper() and view.text[value.start - 1 : value.start] == b"=" and not text.isupper()
+    is_phrase = re.fullmatch(rb"[A-Za-z]+(?:-[A-Za-z]+){3,}", text) is not None and not re.search(
+        _NAME_END, text.lower()
+    )
+    is_word = len(text) >= 8 and re.fullmatch(rb"[A-Za-z0-9-]+", text) is not None
+    return (is_phrase or (is_variable and is_word)) and not values.is_placeholder(text)
+
+
+def _is_passphrase(name: bytes, text: bytes) -> bool:
+    """Tell whether a quoted value with spaces is a secret, and not a label or a message."""
+    if values.is_placeholder(text):
+        return False
+    if len(text) >= 32 and text.count(b" ") < len(text) / 12 and values.oddness(text) >= 0.8:
+        return True
+    is_phrase = name.lower().endswith((b"passphrase", b"mnemonic")) or name.isupper()
+    words = rb"[a-z]{3,10}(?: [a-z]{3,10}){3,}"
+    return (
+        is_phrase and re.fullmatch(words, text) is not None and not re.search(rb"pass|secret|token|key|the |not ", text)
+    )
+
+
+def _is_login(text: bytes) -> bool:
+    found = re.fullmatch(rb"[\w.@-]{2,40}:([^:/]{8,})", text)
+    return found is not None and values.is_chosen(found[1])
+
+
+def _is_unmistakable(text: bytes) -> bool:
+    """Tell whether a value is long, generated, and not of a form that ids and hashes have."""
+    is_one_run = re.fullmatch(rb"(?:base64:)?[\w+/-]{22,}={0,2}", text) is not None
+    has_both_cases = not text.islower() and not text.isupper()
+    has_a_hash = re.search(rb"[0-9a-f]{20}", text) is not None
+    return (
+        is_one_run
+        and has_both_cases
+        and not has_a_hash
+        and values.is_generated(text, 22)
+        and values.oddness(text) >= 0.6
+    )
+
+
+def _is_public_key(text: bytes) -> bool:
+    return text.startswith((b"MII", b"MFk", b"MCow", b"MIGf", b"AAAA"))
+
+
+def _is_secret_in_prose(view: View, name_start: int, meaning: Meaning, value: _Value) -> bool:
+    text = value.text
+    if re.search(rb"[\s(){}\[\]<>,;]", text) or values.is_code(text) or re.match(rb"[A-Za-z_]{2,20}=[^=]", text):
+        return False
+    if meaning in (Meaning.KEY, Meaning.URL_PARAMETER):
+        return _is_unmistakable(text) and not _is_public_key(text)
+    if meaning is Meaning.TOKEN:
+        return values.is_generated(text, 16) and values.oddness(text) >= 0.55
+    context = view.lower[max(0, name_start - _CONTEXT_BYTES) : value.end + _CONTEXT_BYTES]
+    if meaning is Meaning.PASSWORD and re.search(_TEST_ACCOUNT, context):
+        return False
+    return values.is_generated(text, 10) and values.oddness(text) >= 0.6
+
+
+def _values_before_names(view: View) -> Iterator[Span]:
+    pair = rb'"value"\s{0,9}:\s{0,9}"([^"\s]{8,}+)"\s{0,80},\s{0,80}"(?:name|key)"\s{0,9}:\s{0,9}"([\w.-]{1,64})"'
+    for found in re.finditer(pair, view.text):
+        meaning = names.meaning(found[2])
+        value = _Value(found.start(1), found.end(1), found[1][: values.JUDGED_BYTES], b'"')
+        if (
+            meaning
+            and meaning is not Meaning.URL_PARAMETER
+            and _is_secret(view, found[2], found.start(), meaning, value)
+        ):
+            yield Span(value.start, value.end, _KINDS[meaning])

@@ -1,0 +1,178 @@
+"""Passwords that are known by their position, with no name beside them: in URLs, commands and files of logins."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..findings import Span
+from ..views import View
+from . import values
+
+_ARGUMENT = rb"(?:'(?P<single>[^'\"\n]{1,200})'|\"(?P<double>[^\"\s]{1,200})\"|(?P<bare>[^\s\"'`]{1,4096}+))"
+_SAME_COMMAND = rb"\b(?:[^\n|]|\\\r?\n){0,300}?[ \t]"
+_IN_COMMAND = "a password in a command"
+
+
+def _is_given(value: bytes) -> bool:
+    is_path_or_option = value.startswith((b"-", b"/", b"$(", b"\\"))
+    return not values.is_placeholder(value) and not is_path_or_option and re.search(rb"\w", value) is not None
+
+
+def _is_strong(value: bytes) -> bool:
+    return _is_given(value) and (values.is_chosen(value) or values.is_generated(value, 8))
+
+
+def _is_generated(value: bytes) -> bool:
+    return values.is_generated(value, 12)
+
+
+class _Form(NamedTuple):
+    words: tuple[bytes, ...]
+    """The lower-case text holds one of these."""
+    pattern: bytes
+    """It reads lower-case text. Its last group that matches is the secret."""
+    kind: str
+    is_secret: Callable[[bytes], bool] = _is_strong
+
+
+_FORMS = (
+    _Form(
+        (b"mysql", b"mariadb"),
+        rb"m(?:ysql|ariadb)(?:dump|admin|sh)?" + _SAME_COMMAND + b"-p" + _ARGUMENT,
+        _IN_COMMAND,
+        _is_given,
+    ),
+    _Form((b"vault login",), rb"vault login " + _ARGUMENT, _IN_COMMAND, _is_generated),
+    _Form((b"::add-mask::",), rb"::add-mask::" + _ARGUMENT, _IN_COMMAND),
+    _Form(
+        (b"forhttpheaderfield",),
+        rb'value\("([^"\s]{1,200})", forhttpheaderfield: "[\w-]{0,40}(?:key|token)"',
+        "a token or API key",
+        _is_generated,
+    ),
+    _Form((b"sshpass",), rb"sshpass -p ?" + _ARGUMENT, _IN_COMMAND, _is_given),
+    _Form((b" login ",), rb" login" + _SAME_COMMAND + b"-p[ =]" + _ARGUMENT, _IN_COMMAND),
+    _Form((b"mongo",), rb"mongo(?:sh|dump|restore|export|import)?" + _SAME_COMMAND + b"-p " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"sqlcmd",), rb"sqlcmd" + _SAME_COMMAND + b"-p ?" + _ARGUMENT, _IN_COMMAND),
+    _Form((b"mosquitto_",), rb"mosquitto_[ps]ub" + _SAME_COMMAND + rb"-p (?![0-9]+\b)" + _ARGUMENT, _IN_COMMAND),
+    _Form((b"redis-cli",), rb"redis-cli" + _SAME_COMMAND + b"-a " + _ARGUMENT, _IN_COMMAND, _is_given),
+    _Form((b"ldap",), rb"ldap(?:search|add|modify|delete|whoami)" + _SAME_COMMAND + b"-w " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"zip ",), rb"zip" + _SAME_COMMAND + b"-p " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"htpasswd ",), rb"htpasswd -[a-z]{0,4}b[a-z]{0,4} \S{1,200} \S{1,60} " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"nuget push",), rb"nuget push" + _SAME_COMMAND + b"-k " + _ARGUMENT, _IN_COMMAND),
+    _Form((b" pass:",), rb" pass:" + _ARGUMENT, _IN_COMMAND),
+    _Form(
+        (b"-stdin", b"--with-token", b"sudo -s"),
+        rb"echo (?:-n )?" + _ARGUMENT + rb" ?\|(?=[^\n]{0,200}(?:-stdin|--with-token|sudo -s))",
+        _IN_COMMAND,
+    ),
+    _Form((b"securestring",), rb"convertto-securestring (?:-string )?" + _ARGUMENT, _IN_COMMAND),
+    _Form(
+        (b"sqlplus ", b"jdbc:oracle"),
+        rb"(?:sqlplus (?:-\w )?|jdbc:oracle:\w{1,8}:)\w{1,40}/([^\s@\"']{1,100})@",
+        _IN_COMMAND,
+        _is_given,
+    ),
+    _Form((b"identified ",), rb"identified (?:with \w{1,40} )?by " + _ARGUMENT, "a password in SQL"),
+    _Form((b"password '",), rb"(?:user|role|login) [^\n;]{1,100}?password (?=')" + _ARGUMENT, "a password in SQL"),
+    _Form(
+        (b"machine ", b"default login"),
+        rb"(?:machine\s{1,9}\S{1,200}|default)\s{1,40}(?:login\s{1,9}\S{1,200}\s{1,40})?"
+        rb"password[ \t]{1,9}([^\s\"]{1,4096}+)(?=\s{0,40}(?:\n|\Z|\"|login|machine|account))",
+        "a password in a .netrc file",
+        _is_given,
+    ),
+    _Form(
+        (b":5432:", b":*:", b":6432:", b":5433:", b":5439:"),
+        rb":(?:[56]43[0-9]|\*):[\w*-]{1,64}:[\w*@.-]{1,64}:([^\s\"]{4,200}+)",
+        "a password in a .pgpass file",
+    ),
+    _Form((b"@tcp(",), rb":([^\s:\"']{1,100})@tcp\(", "a password in a connection string", _is_given),
+    _Form((b'"auth"',), rb'"auth" (?:"\w{1,40}" )?"([^"\s]{1,200})"', _IN_COMMAND),
+    _Form((b"auth plain ",), rb"auth plain ([\w+/]{12,}+=*)", _IN_COMMAND, _is_generated),
+    _Form(
+        (b"auth",),
+        rb"auth(?:entication)?(?:=|: ?)?[(\[][\"'][^\"'\n]{0,80}[\"'], ?[\"']([^\"'\s]{1,200})[\"']",
+        "a password",
+        _is_generated,
+    ),
+    _Form(
+        (b"credential",),
+        rb"credentials?\([\"'][^\"'\n]{0,80}[\"'], ?[\"']([^\"'\s]{1,200})[\"']",
+        "a password",
+        _is_generated,
+    ),
+    _Form((b"getconnection(",), rb"getconnection\([^\n,]{1,200}, ?[^\n,]{1,60}, ?\"([^\"\s]{1,200})\"", "a password"),
+    _Form(
+        (b"hmac",),
+        rb"hmac(?:\.new)?\((?:[\"']sha\w{1,4}[\"'], ?)?b?[\"']([^\"'\s]{1,200})[\"']",
+        "a password or secret key",
+        _is_generated,
+    ),
+    _Form(
+        (b"jwt.",),
+        rb"jwt\.(?:sign|verify|encode|decode)\([^\n]{1,200}?, ?[\"']([^\"'\s]{1,200})[\"']",
+        "a password or secret key",
+        _is_generated,
+    ),
+)
+# The password runs to the last `@` before the host, since people leave that character unescaped.
+_URL_LOGIN = rb"://([^\s:/?#\"'`<>@]{0,200}+(?:@[\w.-]{1,100}+(?=:[^\s/]{1,100}@))?)(?::([^\s\"'`]{1,1000}?))?@(?=[\w\[${%/.-])(?![^\s/\"'`,?]{0,100}@)"
+_USER_OPTION = rb" (?:-u ?|--(?:proxy-)?user[ =]|--auth[ =]|-a )[\"']?([^\s:\"'/]{0,100}+):([^\s\"'`]{0,4096}+)"
+
+
+def find(view: View) -> Iterator[Span]:
+    lower = view.lower
+    if b"://" in lower and b"@" in lower:
+        yield from _url_logins(view)
+    if b"curl" in lower or b"http " in lower:
+        yield from _user_options(view)
+    for form in _FORMS:
+        if any(word in lower for word in form.words):
+            for found in re.finditer(form.pattern, lower):
+                start, end = found.span(found.lastindex or 0)
+                if form.is_secret(view.text[start:end]):
+                    yield Span(start, end, form.kind)
+    if b"secret" in lower and b"kind" in lower:
+        yield from _kubernetes_secrets(view)
+
+
+def _url_logins(view: View) -> Iterator[Span]:
+    for found in re.finditer(_URL_LOGIN, view.text):
+        user = found[1]
+        password = found[2] or b""
+        is_port_and_path = re.match(rb"[0-9]{1,5}(?:[/?#,;)]|\Z)", password) and not password.isdigit()
+        if is_port_and_path or user.startswith(b"[") or b"://" in password:
+            continue
+        if password != user and not values.is_placeholder(password):
+            yield Span(*found.span(2), "a password in a URL")
+        elif values.is_generated(user, 20) and b"sentry" not in view.lower[found.end() : found.end() + 60]:
+            yield Span(*found.span(1), "a token in a URL")
+
+
+def _user_options(view: View) -> Iterator[Span]:
+    for found in re.finditer(_USER_OPTION, view.text):
+        command = view.lower[max(0, found.start() - 400) : found.start()]
+        if b"curl" not in command and b"http " not in command:
+            continue
+        is_test_account = re.search(rb"@example\.|\A(?:qa|test|demo)", found[1]) and not _is_generated(found[2])
+        if found[2] != found[1] and _is_given(found[2]) and not found[2].isdigit() and not is_test_account:
+            yield Span(*found.span(2), _IN_COMMAND)
+        elif values.is_generated(found[1], 16):
+            yield Span(*found.span(1), _IN_COMMAND)
+
+
+def _kubernetes_secrets(view: View) -> Iterator[Span]:
+    """Every value in a Secret's data is a secret, whatever its name."""
+    kind = re.compile(rb"kind\"?: ?\"?(\w{1,40})")
+    block = rb"ata:\r?\n(?:( {1,12}+)[^\n]*+\n?(?:\1[^\n]*+\n?)*+)|ata\": ?\{[^{}]*+"
+    for data in re.finditer(block, view.text):
+        if not view.text.endswith((b" d", b"\nd", b'"d', b"stringD"), 0, data.start()):
+            continue
+        before = view.text[max(0, data.start() - 1500) : data.start()].rpartition(b"\n---")[2]
+        after = view.text[data.end() : data.end() + 60].partition(b"---")[0]
+        if (kind.findall(after) or kind.findall(before))[-1:] != [b"Secret"]:
+            continue
+        for found in re.compile(rb": {1,9}[\"']?([^\s\"']{6,}+)").finditer(view.text, data.start() + 5, data.end()):
+            if not values.is_placeholder(found[1]):
+                yield Span(*found.span(1), "a value of a Kubernetes Secret")

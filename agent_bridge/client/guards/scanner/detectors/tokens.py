@@ -1,0 +1,59 @@
+"""Tokens that are known by a prefix.
+
+The public list in `token_list` wants each token at its exact length. These forms are looser, so that they also find a
+token that a log has cut short or that its issuer has made longer, and they add some that the list lacks.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ..findings import Span
+from ..views import View
+
+# What it is, the prefixes that it can have, and the rest of it. A group in the rest is the only part that is masked.
+_TOKENS = (
+    ("an AWS access key", "AKIA ASIA", rb"[0-9A-Z]{16}(?![0-9A-Za-z+/])"),
+    ("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", rb"\w{30,}+"),
+    ("a GitLab token", "glpat-", rb"[\w-]{20,}+(?:\.[\w-]++)*+"),
+    ("a Slack token", "xoxa- xoxb- xoxc- xoxe- xoxp- xoxr- xoxs- xapp-", rb"[0-9][\w-]{10,}+"),
+    ("a Slack webhook", "hooks.slack.com/services/", rb"[\w/]{20,}+"),
+    ("a Discord webhook", "discord.com/api/webhooks/ discordapp.com/api/webhooks/", rb"[0-9]{10,24}/([\w-]{30,}+)"),
+    ("a Telegram bot's token", "api.telegram.org/bot", rb"([0-9]{6,12}:[\w-]{30,}+)"),
+    ("a Stripe key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", rb"[0-9A-Za-z+/]{16,}+"),
+    ("a model provider's API key", "sk-", rb"(?:(?:ant|proj|or|svcacct|admin)-[\w-]{20,}+|[0-9A-Za-z]{32,}+)"),
+    ("a model provider's API key", "gsk_ xai- r8_", rb"[0-9A-Za-z]{36,}+"),
+    ("a Google credential", "AIza", rb"[\w-]{35,}+"),
+    ("a Google credential", "ya29. GOCSPX- 1//0", rb"[\w-][\w.-]{19,}+"),
+    ("a package registry's token", "npm_ hf_", rb"[0-9A-Za-z]{30,}+"),
+    ("a package registry's token", "pypi-AgE dckr_pat_", rb"[\w-]{24,}+"),
+    ("a SendGrid key", "SG.", rb"[\w-]{20,40}+\.[\w-]{20,}+"),
+    ("a Vault token", "hvs. hvb.", rb"[\w-]{24,}+"),
+    ("a service's token", "sgp_ sbp_ sb_secret_ sq0atp- sq0csp- tskey- figd_ ATATT3 dp.st. ntn_", rb"[\w.=-]{30,}+"),
+)
+# The pattern consumes whatever begins like one, so that it is not tried again from inside.
+_JWT = rb"eyJ[\w-]{8,}+(\.[\w-]*+\.[\w-]{8,}+(?:\.[\w-]++\.[\w-]++)?)?"
+_PLACEHOLDER = rb"(?i)x{8}|0{16}|your|placeholder|redacted|example[_-]|[_-](?:here|key|token)\b"
+
+
+def find(view: View) -> Iterator[Span]:
+    text = view.text
+    for kind, prefix, pattern in _BY_PREFIX:
+        if prefix in text:
+            for found in re.finditer(pattern, text):
+                if not re.search(_PLACEHOLDER, found[0]):
+                    yield Span(*found.span(found.lastindex or 0), kind)
+    if b"eyJ" in text:
+        yield from (Span(*found.span(), "a JSON Web Token") for found in re.finditer(_JWT, text) if found[1])
+
+
+def _at_word_start(prefix: bytes) -> bytes:
+    # With the prefix first, the search can skip to it.
+    literal = re.escape(prefix)
+    return literal + rb"(?<![0-9A-Za-z]" + literal + b")"
+
+
+_BY_PREFIX = [
+    (kind, prefix, _at_word_start(prefix) + rest)
+    for kind, prefixes, rest in _TOKENS
+    for prefix in prefixes.encode().split()
+]

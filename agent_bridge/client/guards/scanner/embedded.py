@@ -1,0 +1,57 @@
+"""Content that stands encoded inside a text: runs of base64, and UTF-16 strings in a binary file."""
+
+import binascii
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from .views import View
+
+# Lines of 60 or more characters are taken to continue, as in MIME and PEM.
+_BASE64 = rb"[\w+/-]{20,}+(?:(?<=[\w+/-]{60})\r?\n[\w+/-]++(?![^=\s\"'<]))*+={0,2}"
+_UTF_16 = rb"(?:[\t\n\r -~]\0){6,}+[ -~]?"
+_STANDARD = bytes.maketrans(b"-_", b"+/")
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+
+
+class Embedded(NamedTuple):
+    start: int
+    end: int
+    content: bytes
+    encode: Callable[[bytes], bytes]
+    """Returns changed content in the form that this had."""
+
+
+def base64_runs(view: View) -> Iterator[Embedded]:
+    """Yield whatever decodes as base64. Most of it is noise, such as a long name or a hash."""
+    for found in re.finditer(_BASE64, view.text):
+        letters = found[0].translate(_STANDARD, b"\r\n=")
+        if len(letters) % 4 != 1:
+            content = binascii.a2b_base64(letters + b"==")
+            yield Embedded(found.start(), found.end(), content, partial(_as_base64, found[0]))
+
+
+def utf_16_runs(data: bytes) -> Iterator[Embedded]:
+    for found in re.finditer(_UTF_16, data):
+        yield Embedded(found.start(), found.end(), found[0][::2], partial(_as_utf_16, len(found[0])))
+
+
+def is_text(content: bytes) -> bool:
+    start = content[:256]
+    if re.search(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]", start):
+        return False
+    # The slice may end inside a character.
+    return "\ufffd" not in start.decode(errors="replace")[:-1]
+
+
+def _as_base64(original: bytes, content: bytes) -> bytes:
+    encoded = binascii.b2a_base64(content, newline=False)
+    if b"-" in original or b"_" in original:
+        encoded = encoded.translate(_URL_SAFE)
+    was_padded = len(original.translate(None, b"\r\n")) % 4 == 0
+    return encoded if was_padded else encoded.rstrip(b"=")
+
+
+def _as_utf_16(length: int, content: bytes) -> bytes:
+    return content.decode("latin-1").encode("utf-16-le")[:length]

@@ -1,0 +1,305 @@
+"""A send as a tree of parts: texts, archives with their members, and what cannot be masked.
+
+Opening a part runs the detectors on it. Masking is a second step, because it needs the secrets of the whole send.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from agent_bridge.protocol import body, crypto
+from agent_bridge.system import text
+
+from . import archives, detectors, embedded, views
+from .detectors import env_files, key_stores, state_folders
+from .detectors.pairing_codes import PairingCodes
+from .embedded import Embedded
+from .findings import MASK, Finding, OwnSecrets, Span
+from .views import View
+
+if TYPE_CHECKING:
+    from .copies import Copies
+
+_MOST_NESTING = 8
+
+
+class Part(Protocol):
+    def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
+        """Return the part without its secrets or copies of others, and add what it held to `findings`."""
+
+
+class Opener:
+    """Opens the parts of one send. It owns their shared limits, and collects the values of their secrets."""
+
+    def __init__(self, own: OwnSecrets) -> None:
+        self.own = own
+        self.codes = PairingCodes(own)
+        self.values: set[bytes] = set()
+        self._budget = archives.Budget()
+
+    def file(self, name: str, data: bytes, depth: int = 0) -> Part:
+        if state_folders.is_database(data):
+            return Unmaskable(data, state_folders.DATABASE, never=True)
+        if key_stores.is_key_store(data):
+            return Unmaskable(data, key_stores.KIND)
+        try:
+            archive = archives.unpack(name, data, self._budget)
+        except archives.Unsearchable as error:
+            return Unmaskable(data, f"an archive that cannot be searched ({error})")
+        if archive is None:
+            return self._text_file(name, data, depth)
+        if depth >= _MOST_NESTING:
+            return Unmaskable(data, "an archive that cannot be searched (it is nested too deeply)")
+        return Archive(self, data, archive, depth + 1)
+
+    def name(self, name: str) -> Part:
+        return Text(self, "", name.encode(errors="surrogatepass"), depth=_MOST_NESTING - 1)
+
+    def embedded(self, content: bytes, depth: int, *, same_length: bool) -> Part | None:
+        """Open what a run of base64 decodes to. None means noise, or a binary file such as an image."""
+        if embedded.is_text(content):
+            return Text(self, "", content, depth, same_length=same_length)
+        if state_folders.is_database(content) or key_stores.is_key_store(content):
+            return self.file("", content, depth)
+        if (
+            archives.is_readable(content)
+            or content.startswith((b"\xff\xfe", b"\xfe\xff"))
+            or content[1:12:2] == bytes(6)
+        ):
+            part = self.file("", content, depth)
+            # A log often holds only the start of a compressed body.
+            is_cut_short = isinstance(part, Unmaskable) and archives.DAMAGED in part.kind
+            return None if is_cut_short else part
+        return None
+
+    def _text_file(self, name: str, data: bytes, depth: int) -> Part:
+        encoding, width = text.sniff(data)
+        if width > 1:
+            try:
+                content = data.decode(encoding).encode()
+            except UnicodeDecodeError:
+                pass
+            else:
+                # A binary file can begin like UTF-16. Its other bytes would then hide plain text.
+                if b"\0" not in content and not re.search(rb"[!-~]{16}", data):
+                    return WideText(data, encoding, content, Text(self, name, content, depth))
+        return Text(self, name, data, depth, same_length=b"\0" in data)
+
+
+class Unmaskable(NamedTuple):
+    """A file that is a finding as a whole."""
+
+    data: bytes
+    kind: str
+    never: bool = False
+
+    def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
+        digest = crypto.digest("archive", self.data).hex()
+        findings.append(Finding(place, self.kind, digest, self.never, maskable=False))
+        return self.data
+
+
+class WideText(NamedTuple):
+    """A file in UTF-16 or UTF-32."""
+
+    data: bytes
+    encoding: str
+    content: bytes
+    part: Part
+
+    def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
+        masked = self.part.masked(place, copies, findings)
+        return self.data if masked == self.content else masked.decode(errors="replace").encode(self.encoding)
+
+
+class Archive:
+    """An archive, which is rebuilt only if something in it changes."""
+
+    def __init__(self, opener: Opener, data: bytes, archive: archives.Unpacked, depth: int) -> None:
+        self._data = data
+        self._archive = archive
+        self._names = [opener.name(member.name) for member in archive.members]
+        self._contents = [self._open(opener, member, depth) for member in archive.members]
+        self._leftovers = [opener.file("", leftover, depth) for leftover in archive.leftovers]
+
+    @staticmethod
+    def _open(opener: Opener, member: archives.Member, depth: int) -> Part:
+        kind = state_folders.private_kind(member.name)
+        return Unmaskable(member.data, kind, never=True) if kind else opener.file(member.name, member.data, depth)
+
+    def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
+        members = []
+        for name_part, content in zip(self._names, self._contents, strict=True):
+            name = masked_name(name_part, f"a name in {place}", copies, findings)
+            inner_place = f"{place}/{name}" if name else place
+            members.append(archives.Member(name, content.masked(inner_place, copies, findings)))
+        leftovers = [part.masked(f"{place}, outside its members", copies, findings) for part in self._leftovers]
+        if members == self._archive.members and leftovers == self._archive.leftovers:
+            return self._data
+        return self._archive.pack(members)
+
+
+def masked_name(part: Part, place: str, copies: "Copies | None", findings: list[Finding]) -> str:
+    found: list[Finding] = []
+    masked = part.masked(place, copies, found)
+    findings.extend(finding._replace(place=place) for finding in found)
+    return decoded(masked)
+
+
+def decoded(masked: bytes) -> str:
+    try:
+        return masked.decode(errors="surrogatepass")
+    except UnicodeDecodeError:
+        # The mask ended inside a character.
+        return masked.decode(errors="replace")
+
+
+class _Secret(NamedTuple):
+    """A span of the bytes as they were sent, with what it reads as."""
+
+    start: int
+    end: int
+    kind: str
+    value: bytes
+    never: bool
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    replacement: bytes | None = None
+    """None stands for the mask."""
+
+
+class Text:
+    """Bytes that are searched as text. With `same_length`, as for a binary file, masking moves no other byte."""
+
+    def __init__(self, opener: Opener, name: str, data: bytes, depth: int = 0, *, same_length: bool = False) -> None:
+        self._data = data
+        self._same_length = same_length
+        self._views = views.readings(data)
+        self._secrets: list[_Secret] = []
+        self._inner: list[tuple[Embedded, Part]] = []
+        if env_files.is_env_file(name):
+            self._keep(opener, View(data), env_files.find(data))
+        for view in self._views:
+            self._keep(opener, view, state_folders.find(view, opener.own))
+            self._keep(opener, view, opener.codes.find(view))
+            self._keep(opener, view, detectors.find(view))
+        if depth < _MOST_NESTING:
+            self._open_embedded(opener, depth + 1)
+
+    def _keep(self, opener: Opener, view: View, spans: Iterable[Span]) -> None:
+        for span in spans:
+            secret = _locate(view, span)
+            self._secrets.append(secret)
+            if span.copies is None:
+                opener.values.update((secret.value, self._data[secret.start : secret.end]))
+            else:
+                opener.values.update(span.copies)
+
+    def _open_embedded(self, opener: Opener, depth: int) -> None:
+        view = self._views[0]
+        for run in embedded.base64_runs(view):
+            part = opener.embedded(run.content, depth, same_length=self._same_length)
+            if isinstance(part, Unmaskable) and part.kind == key_stores.KIND:
+                self._keep(opener, view, [Span(run.start, run.end, part.kind)])
+            elif part is not None:
+                start, end = view.source(run.start, run.end)
+                self._inner.append((run._replace(start=start, end=end), part))
+        for run in embedded.utf_16_runs(self._data) if b"\0" in self._data else ():
+            self._inner.append((run, Text(opener, "", run.content, depth, same_length=True)))
+
+    def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
+        first_finding = len(findings)
+        lines = _Lines(self._data)
+        edits = []
+        inner_findings = []
+        for run, part in self._inner:
+            found: list[Finding] = []
+            content = part.masked("", copies, found)
+            inner_findings += [(run, finding) for finding in found]
+            if content != run.content:
+                edits.append(_Edit(run.start, run.end, run.encode(content)))
+        secrets = [*self._secrets, *self._copies(copies, _Cover(edits))] if copies else self._secrets
+        end = 0
+        for secret in sorted(secrets, key=lambda secret: (secret.start, -secret.end, not secret.never)):
+            if secret.start >= end or secret.never:
+                value = secret.value.decode(errors="backslashreplace")
+                findings.append(Finding(f"{place}, line {lines.at(secret.start)}", secret.kind, value, secret.never))
+            end = max(end, secret.end)
+        masks = [_Edit(secret.start, secret.end) for secret in secrets]
+        cover = _Cover(masks)
+        for run, finding in inner_findings:
+            if finding.never or not cover.holds(run.start, run.end):
+                findings.append(finding._replace(place=f"{place}, line {lines.at(run.start)}"))
+        masked = self._edited([*masks, *edits])
+        if masked != self._data and _is_json(self._data) and not _is_json(masked):
+            findings[first_finding:] = [finding._replace(maskable=False) for finding in findings[first_finding:]]
+        return masked
+
+    def _copies(self, copies: "Copies", rewritten: "_Cover") -> Iterator[_Secret]:
+        # Undoing escapes can take a copy's first letter, as in `C:\new…`, so the bytes are searched as they are too.
+        as_sent = [] if self._views[0].text == self._data else [View(self._data)]
+        for view in [*self._views, *as_sent]:
+            plain, encoded = copies.find(view)
+            yield from (_locate(view, span) for span in plain)
+            for span in encoded:
+                secret = _locate(view, span)
+                # Base64 that could be decoded is masked inside, and stays base64.
+                if not rewritten.holds(secret.start, secret.start + 1):
+                    yield secret
+
+    def _edited(self, edits: list[_Edit]) -> bytes:
+        merged: list[_Edit] = []
+        for edit in sorted(edits, key=lambda edit: edit.start):
+            if merged and edit.start < merged[-1].end:
+                merged[-1] = _Edit(merged[-1].start, max(merged[-1].end, edit.end))
+            else:
+                merged.append(edit)
+        pieces = []
+        at = 0
+        for start, end, replacement in merged:
+            if self._same_length and (replacement is None or len(replacement) != end - start):
+                replacement = b"*" * (end - start)
+            pieces += [self._data[at:start], MASK.encode() if replacement is None else replacement]
+            at = end
+        return b"".join([*pieces, self._data[at:]])
+
+
+class _Cover:
+    """Tells whether a span lies inside one of many edits."""
+
+    def __init__(self, edits: Iterable[_Edit]) -> None:
+        self._starts: list[int] = []
+        self._furthest_ends = [0]
+        for edit in sorted(edits, key=lambda edit: edit.start):
+            self._starts.append(edit.start)
+            self._furthest_ends.append(max(self._furthest_ends[-1], edit.end))
+
+    def holds(self, start: int, end: int) -> bool:
+        return self._furthest_ends[bisect_right(self._starts, start)] >= end
+
+
+class _Lines:
+    """Gives line numbers by counting from the last place that was asked for."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._place = 0
+        self._line = 1
+
+    def at(self, place: int) -> int:
+        self._line += self._data.count(b"\n", self._place, place) - self._data.count(b"\n", place, self._place)
+        self._place = place
+        return self._line
+
+
+def _locate(view: View, span: Span) -> _Secret:
+    start, end = view.source(span.start, span.end)
+    return _Secret(start, end, span.kind, view.text[span.start : span.end], span.never)
+
+
+def _is_json(data: bytes) -> bool:
+    return body.is_json(data.decode("utf-8-sig", "replace"))
