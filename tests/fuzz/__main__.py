@@ -57,7 +57,8 @@ def fuzz(options, target, python):
         subprocess.run(line, cwd=_CHECKOUT, stdout=output, stderr=output, check=False)
     done = re.search(r"#(\d+)\s+DONE\s+cov: (\d+) ft: (\d+)", log.read_text(errors="replace"))
     figures = "{} executions, {} edges, {} features".format(*done.groups()) if done else f"stopped early, see {log}"
-    print(f"{target} under {version}: {figures}", flush=True)
+    # In one write, since two runs end at the same moment.
+    print(f"{target} under {version}: {figures}\n", end="", flush=True)
     return bool(done)
 
 

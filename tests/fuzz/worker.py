@@ -14,6 +14,8 @@ from pathlib import Path
 
 # Of processor time, so that a busy machine makes no finding. The largest input is about 70 KiB.
 SLOW_SECONDS = 1
+# The last makes it favour quick inputs, or those with long repeats would take nearly all of its time.
+_FLAGS = ["-max_len=6000", "-timeout=120", "-print_final_stats=1", "-entropic_scale_per_exec_time=1"]
 _TOKENS = [*'{}[]",:', "null", "true", "NaN", "Infinity", "1e999", "-0", "\\u0000", "\\ud800", '"needs":["x"],', "=="]
 
 
@@ -62,7 +64,7 @@ def fuzz(name, corpus, findings, seconds):
     dictionary = Path(f"{corpus}.dict")
     dictionary.write_text("".join('"' + "".join(f"\\x{ord(c):02x}" for c in token) + '"\n' for token in _TOKENS))
     flags = [f"-max_total_time={seconds}", f"-dict={dictionary}", f"-artifact_prefix={findings}/"]
-    atheris.Setup([name, corpus, *flags, "-max_len=6000", "-timeout=120", "-print_final_stats=1"], test_one)
+    atheris.Setup([name, corpus, *flags, *_FLAGS], test_one)
     atheris.Fuzz()
 
 

@@ -10,6 +10,7 @@ import zipfile
 from agent_bridge.client.guards import scanner
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import File
+from tests.client.scanner import samples
 from tests.fuzz import inputs
 from tests.support.cast import code, seeded
 
@@ -69,6 +70,9 @@ def seeds():
         for mode in (BODY, *FILES):
             yield inputs.case(mode, text.encode())
         yield inputs.case(BODY, text[:12].encode() + inputs.repeat(text[12:30].encode(), 10))
+    for template in samples.SECRETS:
+        text, _ = samples.fill(template)
+        yield inputs.case(BODY, text.encode())
     sample = TEXTS[0].encode()
     archives = [_zip(sample, method) for method in (zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)]
     archives += [_zip(sample), _tar(sample), _gzip(sample), bz2.compress(sample), lzma.compress(_tar(sample))]
