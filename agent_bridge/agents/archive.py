@@ -12,15 +12,20 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 
 from . import profile as profiles
+from .authorship import OWNER, Writer
 from .profile import Profile
 from .records import Memory, Run, Session
+from .runners import RUN_ID
 from .store import Store
 
 STATUSES = ("running", "done", "failed", "timeout", "interrupted", "cancelled", "declined")
 
 
 class Archive:
-    """Where `agent` may be None, that is every agent of this user. A runner reaches only its own agent's memory."""
+    """Where `agent` may be None, that is every agent of this user.
+
+    A runner reaches only its own agent's memory, and of that, its caller's and the owner's.
+    """
 
     def runs(
         self,
@@ -97,14 +102,33 @@ class Archive:
 
     def remember(self, agent: str | None, text: str) -> Memory:
         """Here and below, `agent` may be None in a runner, or if there is only one."""
-        return _memory_of(agent).remember(text)
+        store = _memory_of(agent)
+        return store.remember(text, _caller(store, to_change=True) or OWNER)
 
     def recall(self, agent: str | None, words: str | None = None, *, n: int = 20) -> list[Memory]:
         """The best matches, or without `words`, the newest."""
-        return _memory_of(agent).memories(n) if words is None else _memory_of(agent).recall(words, n)
+        store = _memory_of(agent)
+        reader = _caller(store, to_change=False)
+        return store.memories(n, reader) if words is None else store.recall(words, n, reader)
 
     def forget(self, agent: str | None, memory_id: int) -> None:
-        _memory_of(agent).forget(memory_id)
+        store = _memory_of(agent)
+        store.forget(memory_id, _caller(store, to_change=True))
+
+
+def _caller(store: Store, *, to_change: bool) -> Writer | None:
+    """Return the caller that this process is a runner for, or None if it is the owner's own."""
+    if not os.environ.get(OWN_NAME):
+        return None
+    run_id = os.environ.get(RUN_ID, "").partition(" ")[0]
+    sql = "SELECT writer, writer_role, kind FROM runs WHERE id = ? AND status = 'running' AND writer IS NOT NULL"
+    run = store.db.row(sql, run_id)
+    if run is None:
+        fix = f"If the agent was started before an upgrade: agent-bridge agent start {store.agent} --restart"
+        raise BridgeError("not_allowed", "A runner reaches memory only during its run.", fix)
+    if to_change and run["kind"] == "read_only":
+        raise BridgeError("read_only", "This request is read-only.", "Answer without changing the memory.")
+    return Writer(run["writer"], run["writer_role"])
 
 
 def _chosen(agent: str | None) -> list[Profile]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from agent_bridge.client import services
 from agent_bridge.client.folder import Home
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
@@ -11,6 +12,8 @@ from agent_bridge.tasks.events import EVENT_BYTES
 from agent_bridge.tasks.lifecycle import HELD, State
 from agent_bridge.tasks.store import IS_CONFIRMED, Store
 
+from . import authorship
+from .authorship import Part
 from .work import Job
 from .worker import Worker
 
@@ -42,18 +45,46 @@ class Chores:
     def _start(self, task: State, request: str) -> None:
         # Whoever wrote its words has to be allowed. That a coordinator routed it here gives it no more right.
         writers = (step.by for step in task.steps if step.verb in ("create", "update") and not step.refused)
-        refusal, role = (
-            next(filter(None, map(self._refusal, writers)), None),
-            self._home.roster().members[task.source].role,
-        )
+        refusal = next(filter(None, map(self._refusal, writers)), None)
         if not refusal:
             self._advance(task)
-        is_whole = " ".join(task.body.split()).startswith(task.title.removesuffix("…"))
-        prompt = task.body if is_whole else f"{task.title}\n\n{task.body}".strip()
-        # Escapes may double its length in the event.
-        room = EVENT_BYTES // 2 - 1024
-        job = Job(request, task.source, role, prompt, key=task.id, hops=task.hops, most_bytes=room, refusal=refusal)
+        roster = self._home.roster()
+        parts = self._parts(task)
+        is_owner = task.source == self._home.journal.get(services.OWNER)
+        # An agent that delegates may be working for any of its callers.
+        on_behalf = task.id if task.hops else ""
+        job = Job(
+            request,
+            task.source,
+            roster.members[task.source].role,
+            authorship.as_written(roster, parts).strip(),
+            authorship.passages(roster, task.source, parts, is_owner=is_owner),
+            authorship.writer_for(roster, task.source, parts, on_behalf, is_owner=is_owner),
+            key=task.id,
+            hops=task.hops,
+            # Escapes may double its length in the event.
+            most_bytes=EVENT_BYTES // 2 - 1024,
+            refusal=refusal,
+        )
         self._worker.submit(job)
+
+    def _parts(self, task: State) -> list[Part]:
+        """Return a task's title and body, divided by who wrote them. A coordinator or the host may have."""
+        events = {event.id: event for event in self._store.events(task.id)}
+        title = Part(task.title)
+        body = Part(task.body)
+        for step in task.steps:
+            if step.verb == "update" and not step.refused:
+                writer = "" if step.by == task.source else step.by
+                if events[step.event].title is not None:
+                    title = title._replace(writer=writer)
+                if events[step.event].body is not None:
+                    body = body._replace(writer=writer)
+        if " ".join(task.body.split()).startswith(task.title.removesuffix("…")):
+            return [body]
+        if title.writer == body.writer:
+            return [title._replace(text=f"{task.title}\n\n{task.body}".strip())]
+        return [title, Part(""), body]
 
     def _advance(self, task: State) -> None:
         for verb in ("ack", "start")[HELD.index(task.state) :]:

@@ -3,7 +3,7 @@
 import builtins
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -17,6 +17,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, locks, processes
 
 from . import profile as profiles
+from .access import Access
 from .archive import Archive
 from .hub import DEFAULT_TIMEOUT, Hub, failure
 from .profile import Profile
@@ -50,7 +51,7 @@ class Agents(Archive):
             fix = f"Change it with `agent-bridge agent update {profile.name}`, or pick another name."
             raise BridgeError("agent_exists", f"There is an agent called {profile.name} already.", fix)
         is_new = not profile.path.exists()
-        profile.write({"runner": runner, **settings}, prompt)
+        self.configure(profile, {"runner": runner, **settings}, prompt)
         try:
             profile.process.update(folder=str(self._folder.path))
             if (owner := self._owner()) and (code or owner.is_host):
@@ -65,13 +66,55 @@ class Agents(Archive):
             raise
         return self.get(name)
 
-    def update(self, name: str, *, prompt: str | None = None, **settings: Any) -> AgentInfo:
-        """It takes effect with the next request. A setting that is None stays."""
+    def update(
+        self, name: str, *, prompt: str | None = None, add_allow: str | Iterable[str] = (), **settings: Any
+    ) -> AgentInfo:
+        """Change an agent, from its next request on. A setting that is None stays.
+
+        `allow` replaces the list, and `add_allow` adds to it. A role in either means the peers that have it now.
+        """
         self._refuse_a_runner()
-        (profile := profiles.find(name)).write(settings, prompt)
+        profile = profiles.find(name)
+        self.configure(profile, settings, prompt, profiles.listed(add_allow))
         if home := _home_of(profile):
             home.journal.set("description", profile.settings().description)
         return self.get(name)
+
+    def configure(
+        self,
+        profile: Profile,
+        settings: Mapping[str, Any],
+        prompt: str | None,
+        added: Sequence[str] = (),
+        *,
+        chooses_again: bool = True,
+    ) -> None:
+        """For this package's own use. Write a profile, and record who holds the roles that it is given.
+
+        Without `chooses_again`, a role that was allowed already keeps the holders that it had.
+        """
+        chosen = [*profiles.listed(settings.get("allow") or ()), *added]
+        existed = profile.file.exists()
+        if existed:
+            Access(profile).adopt(_home_of(profile))
+        owners = self._owners(profile)
+        is_unsettled = existed and Access(profile).is_unsettled()
+        for owner in owners if is_unsettled or set(chosen) - {"*"} else ():
+            with closing(Courier(owner)) as courier:
+                courier.try_sync()
+        if is_unsettled and owners:
+            Access(profile).settle(owners[0])
+        profile.write(settings, prompt, added)
+        access = Access(profile)
+        access.adopt(None)
+        access.choose(chosen, [owner.roster() for owner in owners], again=chooses_again)
+
+    def cautions(self, name: str) -> builtins.list[str]:
+        """Return a warning for each role in its `allow` that is not served, with the way to serve it."""
+        profile = profiles.find(name)
+        access = Access(profile)
+        access.adopt(_home_of(profile))
+        return access.cautions(next(iter(self._owners(profile)), None))
 
     def delete(self, name: str) -> None:
         """It leaves its bridge, and its memory, conversations and workspace are deleted."""
@@ -183,7 +226,7 @@ class Agents(Archive):
         return self._ask(name, Request(prompt, timeout, options=Options(key=key or "")), check)
 
     def replay(self, run: str, *, timeout: float = DEFAULT_TIMEOUT) -> Answer:
-        """The same prompt again, as the owner's and in a conversation of its own."""
+        """Run the same prompt again, in a conversation of its own. It is still its writer's, with that one's memory."""
         old = self.find_run(run)
         if old.status == "declined":
             raise BridgeError(
@@ -247,6 +290,7 @@ class Agents(Archive):
                     process.stop(_GRACE_SECONDS)
 
     def _pair(self, profile: Profile, courier: Courier, code: str | None) -> Home:
+        Access(profile).adopt(_home_of(profile))
         home = services.pair(courier, profile.name, code)
         home.journal.set("description", profile.settings().description)
         if not profile.process.pid():
@@ -258,6 +302,19 @@ class Agents(Archive):
             return None
         (owner := self._folder.pick(self._peer)).require_membership()
         return owner
+
+    def _owners(self, profile: Profile) -> builtins.list[Home]:
+        """Return the agent's owner in the bridge that it is in, and this folder's peer if that is another."""
+        found = {}
+        home = _home_of(profile)
+        if home and not home.ended:
+            owner_id = home.journal.get(services.OWNER)
+            if owner_id in home.folder.peer_ids():
+                found[owner_id] = Home(home.folder, owner_id)
+        with suppress(BridgeError):
+            if owner := self._owner():
+                found[owner.peer_id] = owner
+        return list(found.values())
 
     def _is_here(self, profile: Profile) -> bool:
         return profile.process.read().get("folder") == str(self._folder.path)

@@ -1,6 +1,7 @@
 """`Bridge.hub`: asking one peer or many. A persistent agent and a person's agent that replies are asked alike."""
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +18,8 @@ from agent_bridge.protocol.roster import Member
 from agent_bridge.system import clock
 from agent_bridge.tasks.appointment import is_appointed
 
-from . import merging
+from . import authorship, merging
+from .authorship import Part
 from .records import Answer, Listing, Merged, Piped
 from .requests import CALL, KEY_CHARACTERS, Gathering, Options, Request
 
@@ -50,7 +52,7 @@ def failure(answer: Answer) -> BridgeError:
         return TimedOut("timeout", answer.detail or "", "An answer that comes later arrives as mail.")
     if answer.error == "hop_limit":
         return hop_limit()
-    cause = f"{answer.role} gave no answer ({answer.error}): {wording.quote(answer.detail or '')}"
+    cause = f"{plain.marked(answer.role)} gave no answer ({answer.error}): {wording.quote(answer.detail or '')}"
     error = Unanswered(answer.error or "failed", cause, "See who can be asked: agent-bridge discover")
     error.answer = answer
     return error
@@ -69,10 +71,12 @@ class Hub:
         check: Callable[[], None] = lambda: None,
         *,
         read_only: bool = False,
+        on_behalf: str = "",
     ) -> None:
         self._courier, self._home, self.check = courier, courier.home, check
         self._hops = tuning.hops() if hops is None else hops
-        self._options = Options(read_only=read_only, hops=self._hops)
+        on_behalf = on_behalf or os.environ.get(authorship.ON_BEHALF, "")
+        self._options = Options(read_only=read_only, hops=self._hops, on_behalf=on_behalf)
         self.on_answer: Callable[[Answer], None] = lambda _: None
 
     def discover(self, timeout: float = DISCOVER_TIMEOUT) -> list[Listing]:
@@ -155,11 +159,10 @@ class Hub:
         members = [self._one(peer) for peer, _ in parsed]
         deadline, done = time.monotonic() + timeout, list[Answer]()
         for member, (_, prefix) in zip(members, parsed, strict=True):
-            earlier = [f"Output of {one.role}:\n{one.answer}" for one in done]
-            given = [prompt, *earlier] if accumulate or not done else [done[-1].answer or ""]
-            text = "\n\n".join(filter(None, [prefix.strip(), *given]))
+            text, quoted = authorship.compose(self._home.roster(), _step(prefix, prompt, done, accumulate))
+            options = self._options._replace(quoted=quoted)
             request = Request(
-                text, deadline - time.monotonic(), options=self._options, needs_text=len(done) + 1 < len(parsed)
+                text, deadline - time.monotonic(), options=options, needs_text=len(done) + 1 < len(parsed)
             )
             try:
                 done.append(self.attempt(member.id, request))
@@ -230,7 +233,7 @@ class Hub:
 
     def _judged(self, judge: Member, request: Request, good: list[Answer]) -> tuple[Answer | None, Answer]:
         # A conversation of its own, or an agent that is judge and candidate would remember which answer it gave.
-        options = Options(key=f"judging {clock.now_us()}", read_only=True, hops=self._hops)
+        options = self._options._replace(key=f"judging {clock.now_us()}", read_only=True)
         try:
             verdict = self.attempt(
                 judge.id, Request(merging.question_for_judge(request.text, good), request.timeout, options=options)
@@ -292,6 +295,16 @@ class Hub:
         role = self._home.roster().members[peer_id].role
         own = next((one for one in self._home.folder.services(role) if one.peer_id == peer_id), None)
         return str(own.journal.get("description") or "") if own else ""
+
+
+def _step(prefix: str, prompt: str, done: Sequence[Answer], accumulate: bool) -> list[Part]:
+    """Return what a pipeline's next step is given, with a blank line between the parts."""
+    given = [Part(prefix.strip())]
+    if accumulate or not done:
+        given.append(Part(prompt))
+    given += [Part(one.answer or "", one.peer_id, accumulate) for one in (done if accumulate else done[-1:])]
+    spaced = [line for part in given if part.text for line in (Part(""), part)]
+    return spaced[1:]
 
 
 def _about(pong: str) -> tuple[str, bool]:

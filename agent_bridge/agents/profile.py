@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ model = ""
 # What `discover` shows.
 description = ""
 # Roles or peer ids that it serves besides the peer that brought it in, or "*" for every peer.
+# A role means the peers that have it when you add it, and any that join with a code that names it.
 allow = []
 # With false, claude, codex and hermes may change things. A command can always do whatever it does.
 read_only = true
@@ -113,12 +114,12 @@ class Profile:
             raise BridgeError("bad_profile", cause, "Move the bulk into its workspace.")
         return found
 
-    def write(self, changes: Mapping[str, Any], prompt: str | None) -> None:
-        """Nothing is written unless the result is sound. Comments that the user added stay."""
+    def write(self, changes: Mapping[str, Any], prompt: str | None, add_allow: Sequence[str] = ()) -> None:
+        """Change the settings and the prompt, unless the result is unsound. Comments that the user added stay."""
         import tomlkit
 
         given = {key: _stored(key, value) for key, value in changes.items() if value is not None}
-        for text in filter(None, (prompt, json.dumps(given, ensure_ascii=False, default=str))):
+        for text in filter(None, (prompt, json.dumps(given, ensure_ascii=False, default=str), *add_allow)):
             body.check(text)
             for finding in scanner.scan(text, "", (), scanner.OwnSecrets()).findings:
                 fix = "Put it in the environment or a .env file."
@@ -129,6 +130,11 @@ class Profile:
         except tomlkit.exceptions.TOMLKitError as error:
             raise BridgeError("bad_profile", f"{self.file} is not valid TOML: {error}.", "Correct it.") from None
         document.update(given)
+        # A value of another type is reported below.
+        if add_allow and isinstance(allowed := document.setdefault("allow", []), list):
+            for one in add_allow:
+                if one not in allowed:
+                    allowed.append(one)
         _checked(
             Table("the agent's settings", "bad_profile", "", tomlkit.parse(_TEMPLATE).unwrap() | document.unwrap())
         )
@@ -147,11 +153,16 @@ def check_url(url: str) -> bool:
         return False
 
 
+def listed(peers: str | Iterable[str]) -> list[str]:
+    """Return one peer or several as a list, without empty ones."""
+    return [one for one in ([peers] if isinstance(peers, str) else peers) if one]
+
+
 def _stored(key: str, value: Any) -> Any:
     if key not in ("command", "args", "allow"):
         return value
     if key == "allow":
-        return [one for one in ([value] if isinstance(value, str) else value) if one]
+        return listed(value)
     try:
         words = shlex.split(value, posix=sys.platform != "win32") if isinstance(value, str) else list(value)
     except ValueError as error:

@@ -66,6 +66,10 @@ class Memory(Record):
     agent: str
     text: str
     stored_at: datetime
+    writer: str
+    """`owner`, a caller's peer id, or `unknown` for what version 0.1.0 stored during a run."""
+    writer_role: str
+    """The same in words. For a caller that passed on another's request, it says so."""
 
 
 class Listing(Record):

@@ -20,6 +20,7 @@ from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Member
 from agent_bridge.system import clock, sandbox
 
+from .authorship import Quote
 from .records import Answer
 
 CALL, FAILED = "call", "run_failed"
@@ -42,6 +43,10 @@ class Options(NamedTuple):
     run: str | None = None
     session: str | None = None
     hops: int = 0
+    quoted: Sequence[Quote] = ()
+    """The parts of the text that others wrote."""
+    on_behalf: str = ""
+    """From an agent: a token for the caller that it is working for."""
 
 
 def options_of(row: sqlite3.Row) -> Options:
@@ -49,7 +54,7 @@ def options_of(row: sqlite3.Row) -> Options:
     given = fields.get("options") if isinstance(fields.get("options"), dict) else {}
     texts = {
         name: given[name]
-        for name in ("key", "model", "replay_of", "run", "session")
+        for name in ("key", "model", "replay_of", "run", "session", "on_behalf")
         if isinstance(given.get(name), str)
     }
     return Options(
@@ -57,7 +62,17 @@ def options_of(row: sqlite3.Row) -> Options:
         read_only=given.get("read_only") is True,
         metadata=given["metadata"] if isinstance(given.get("metadata"), dict) else None,
         hops=fields.get("hops") or 0,
+        quoted=_quotes(given.get("quoted")),
     )
+
+
+def _quotes(given: object) -> list[Quote]:
+    quotes = []
+    for item in given if isinstance(given, list) else ():
+        match item:
+            case [int(line), str(writer), bool(titled)] if writer:
+                quotes.append((line, wording.escape(writer[: 2 * KEY_CHARACTERS]), titled))
+    return quotes
 
 
 class Request(NamedTuple):

@@ -9,7 +9,7 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ import agent_bridge.tasks
 from agent_bridge.client import claims, history, services, wording
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Home
+from agent_bridge.client.records import Message
 from agent_bridge.client.rounds import Rounds
 from agent_bridge.client.schema import UNREAD
 from agent_bridge.protocol import body
@@ -26,7 +27,9 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 
-from . import requests
+from . import authorship, requests
+from .access import Access
+from .authorship import Part, Passage
 from .profile import Profile
 from .records import Answer, Run
 from .store import new_id
@@ -51,6 +54,8 @@ class Server:
         self.courier, self._bell, self._stopping = Courier(home), threading.Event(), False
         self._rounds: Rounds | None = None
         self.worker = Worker(profile, self.courier, self._bell.set)
+        self._access = Access(profile, self.worker.store)
+        self._access.adopt(home)
 
     @contextmanager
     def online(self) -> Iterator[None]:
@@ -75,6 +80,8 @@ class Server:
                     time.sleep(_RETRY_SECONDS)
                     self._rounds = Rounds(self.courier, self._bell, listening=True)
                     raise crash
+                if self._rounds.is_current:
+                    self._access.settle(self.home)
                 self._pass(may_start=True)
                 self._rounds.journal_changed()
             except BridgeError as error:
@@ -95,6 +102,8 @@ class Server:
             owner.id,
             owner.role,
             request.text,
+            [Passage(request.text)],
+            authorship.OWNER,
             options.key,
             model=options.model,
             metadata=options.metadata,
@@ -115,18 +124,20 @@ class Server:
         return Answer(peer_id=self.home.peer_id, role=run.agent, ok=not run.error, seconds=run.seconds or 0, **outcome)
 
     def refusal(self, peer: str) -> BridgeError | None:
-        """Why it will not serve this peer. A profile that cannot be read lets in nobody else."""
-        member, allowed = self.home.roster().members[peer], tuple[str, ...]()
-        if peer == self.home.journal.get(services.OWNER):
+        """Return why it will not serve this peer, or None if it will."""
+        member = self.home.roster().members[peer]
+        if peer == self.home.journal.get(services.OWNER) or self._access.serves(self.home, member):
             return None
-        with suppress(BridgeError):
-            allowed = self.profile.settings().allow
-        if not member.kicked and any(
-            one in ("*", member.role) or (one.startswith("peer_") and peer.startswith(one)) for one in allowed
-        ):
-            return None
-        fix = f"Its owner can run: agent-bridge agent update {self.profile.name} --allow {member.role}"
+        if self._access.is_unchosen(member):
+            self._tell_owner(f"unserved {self.home.peer_id} {peer}", self._access.why_not(self.home, member))
+        fix = f"Its owner can run: {self._access.command(self.home, member)}"
         return BridgeError("declined", f"{self.profile.name} does not serve {member.role}.", fix)
+
+    def _tell_owner(self, event: str, text: str) -> None:
+        """Leave a quiet notice in the owner's journal, once for each event."""
+        owner = self.home.journal.get(services.OWNER)
+        if owner in self.home.folder.peer_ids():
+            Home(self.home.folder, owner).journal.add_notice(event, "peer_not_served", text, wakes=False)
 
     def _wind_down(self) -> None:
         self.worker.shut_down(_STOP_SECONDS)
@@ -163,18 +174,27 @@ class Server:
     def _job(self, row: sqlite3.Row) -> Job:
         roster, sender = self.home.roster(), row["sender"]
         message, options = history.to_message(self.home, roster, row), requests.options_of(row)
-        prompt = message.text if row["type"] == "question" else f"A {row['type']} message: {message.text}"
-        if message.attachments:
-            prompt += (
-                f"\n[Its files are not passed on: {wording.quote(', '.join(f.name for f in message.attachments))}]"
-            )
+        parts = _parts(message, options)
         is_owner = sender == self.home.journal.get(services.OWNER)
+        passages: Sequence[Passage] = authorship.passages(roster, sender, parts, is_owner=is_owner)
+        # An agent that does not say whom it is asking for may be asking for anyone.
+        on_behalf = options.on_behalf or (row["id"] if options.hops else "")
+        writer = authorship.writer_for(roster, sender, parts, on_behalf, is_owner=is_owner)
+        if is_owner and options.replay_of:
+            # The owner repeats the request, and has not written it.
+            passages, writer = self.worker.store.authorship_of(options.replay_of) or (passages, writer)
+        key = options.key
+        if options.on_behalf:
+            # Or what one of an agent's callers said here would be history for the next.
+            key = f"{key or row['thread'] or 'request'} for {options.on_behalf}"
         job = Job(
             row["id"],
             sender,
             roster.members[sender].role,
-            prompt,
-            key=options.key,
+            authorship.as_written(roster, parts),
+            passages,
+            writer,
+            key=key,
             thread=row["thread"] or "",
             hops=options.hops,
             read_only=options.read_only,
@@ -211,3 +231,18 @@ class Server:
             if not row["retracted"] and self.home.roster().is_present(row["sender"]):
                 self.courier.outbox.add(reply, [row["sender"]])
             journal.mark_read([row["id"]])
+
+
+def _parts(message: Message, options: requests.Options) -> list[Part]:
+    """Return a message as a request, divided by who wrote it."""
+    if message.type != "question":
+        parts = [Part(f"A {message.type} message: {message.text}")]
+    elif "webhook" in (options.metadata or {}) and not options.quoted:
+        # Version 0.1.0 sends a webhook's text unquoted.
+        parts = [Part(message.text, authorship.outsider(options.key))]
+    else:
+        parts = authorship.split(message.text, options.quoted)
+    if message.attachments:
+        listed = ", ".join(file.name for file in message.attachments)
+        parts.append(Part(f"[Its files are not passed on: {wording.quote(listed)}]"))
+    return parts

@@ -5,7 +5,7 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock, files
 
 from . import environment, instructions, runners
+from .authorship import ON_BEHALF, Passage, Writer
 from .hub import Hub, hop_limit
 from .profile import Profile, Settings
 from .records import Run
@@ -42,6 +43,10 @@ class Job:
     caller: str
     caller_role: str
     prompt: str
+    """As it was written, for a plain program and for the record."""
+    passages: Sequence[Passage]
+    """The same for a model, with who wrote each."""
+    writer: Writer
     key: str = ""
     thread: str = ""
     hops: int = 0
@@ -120,6 +125,7 @@ class Work:
             "AGENT_BRIDGE_DIR": str(home.folder.path),
             "AGENT_BRIDGE_AS": home.peer_id,
             "AGENT_BRIDGE_HOPS": str(job.hops + 1),
+            ON_BEHALF: job.writer.token,
         }
         with self._store.db.transaction():
             if not job.method:
@@ -134,6 +140,7 @@ class Work:
 
     def _insert(self) -> None:
         job = self._job
+        is_declined = job.refusal is not None and job.refusal.code == "declined"
         self._store.db.insert(
             "runs",
             id=self._id,
@@ -142,7 +149,10 @@ class Work:
             caller_role=job.caller_role,
             session=self._session.get("id"),
             # A stranger's words are not worth the disk.
-            prompt=wording.cut(job.prompt, 200) if job.refusal and job.refusal.code == "declined" else job.prompt,
+            prompt=wording.cut(job.prompt, 200) if is_declined else job.prompt,
+            passages=None if is_declined or job.method else json.dumps(job.passages, ensure_ascii=False),
+            writer=job.writer.id,
+            writer_role=job.writer.role,
             kind="call" if job.method else "read_only" if job.read_only else "prompt",
             status="running",
             started_at=clock.now_ms(),
@@ -153,14 +163,16 @@ class Work:
     def _converse(self, settings: Settings) -> str:
         job, store = self._job, self._store
         is_plain = settings.plain and settings.runner == "command"
+        earlier = store.history(self._session["id"], _HISTORY_CHARACTERS) if self._session and not is_plain else []
         turn = Turn(
             agent=self._profile.name,
             settings=settings,
             instructions=instructions.for_agent(self._profile),
-            history=store.history(self._session["id"], _HISTORY_CHARACTERS) if self._session and not is_plain else [],
+            heading=instructions.heading(job.caller_role),
+            history=[(instructions.request(asked), answer) for asked, answer in earlier],
             text=job.prompt
             if is_plain
-            else instructions.request(job.caller_role, job.prompt, store.recall(job.prompt, _RECALLED)),
+            else instructions.request(job.passages, store.recall(job.prompt, _RECALLED, job.writer)),
             session=self._session.get("native"),
             workspace=files.make_folder(self._profile.workspace),
             environment=self._environment,
@@ -171,12 +183,19 @@ class Work:
             reply = self._ask_runner(turn)
             if is_plain or not (call := instructions.call_in(reply.text)):
                 return reply.text
-            hub = Hub(self._courier, hops=job.hops + 1, check=self._check, read_only=job.read_only)
+            hub = Hub(
+                self._courier, hops=job.hops + 1, check=self._check, read_only=job.read_only, on_behalf=job.writer.token
+            )
             result = instructions.carry_out(
-                self._clean(call), store, hub, self._deadline - time.monotonic(), read_only=job.read_only
+                self._clean(call), store, job.writer, hub, self._deadline - time.monotonic(), read_only=job.read_only
             )
             self._check()
-            turn = turn._replace(history=[*turn.history, (turn.text, reply.text)], text=result, session=reply.session)
+            turn = turn._replace(
+                heading=instructions.RESULT_HEADING,
+                history=[*turn.history, (turn.text, reply.text)],
+                text=result,
+                session=reply.session,
+            )
         raise BridgeError("runner_failed", f"The runner made {_MOST_CALLS} calls and gave no answer.")
 
     def _ask_runner(self, turn: Turn) -> Reply:

@@ -32,6 +32,7 @@ PromptFile = Annotated[str | None, Option(help="Read those from a file; - is std
 Model = Annotated[str | None, Option(help="The model's name.")]
 Description = Annotated[str | None, Option(help="What `discover` shows.")]
 Allow = Annotated[list[str] | None, Option(metavar="PEER", help="Whom else it serves, or '*'. May be repeated.")]
+AddAllow = Annotated[list[str] | None, Option(metavar="PEER", help="Serve this peer too. May be repeated.")]
 Command = Annotated[str | None, Option(help="For the command runner: 'PROGRAM ARGS', run with no shell.")]
 Plain = Annotated[bool | None, Option("--plain/--no-plain", help="The command gets the request alone.")]
 BaseUrl = Annotated[str | None, Option(help="For the openai runner: the endpoint, ending in /v1.")]
@@ -69,7 +70,8 @@ def create(
         f"Created {made.name} in {wording.escape(str(made.path))}",
         output.command(f"next: agent-bridge agent start {made.name}"),
     ]
-    output.show(fields_of(made), lines)
+    warnings = agents().cautions(name)
+    output.show(fields_of(made) | {"warnings": warnings}, lines, warnings)
 
 
 @agent.command()
@@ -81,6 +83,7 @@ def update(
     model: Model = None,
     description: Description = None,
     allow: Allow = None,
+    add_allow: AddAllow = None,
     command: Command = None,
     plain: Plain = None,
     base_url: BaseUrl = None,
@@ -88,11 +91,13 @@ def update(
     write: Write = None,
     timeout: RunLimit = None,
 ) -> None:
-    """Change an agent, from its next request on. --allow replaces the list, and an empty one clears it."""
-    if not (changes := _changes(locals())):
+    """Change an agent, from its next request on. --allow replaces the list, and --add-allow adds to it."""
+    changes = _changes(locals())
+    if not (changes or add_allow):
         raise BridgeError("usage", "There is nothing to change.", "See: agent-bridge agent update --help")
-    changed = agents().update(name, **changes)
-    output.show(fields_of(changed), _details(changed))
+    changed = agents().update(name, add_allow=add_allow or (), **changes)
+    warnings = agents().cautions(name)
+    output.show(fields_of(changed) | {"warnings": warnings}, _details(changed), warnings)
 
 
 @agent.command("list")
@@ -105,9 +110,11 @@ def list_agents() -> None:
 def show(name: Name) -> None:
     """Show an agent's settings and prompt."""
     found, prompt = agents().get(name), agents().prompt(name)
+    warnings = agents().cautions(name)
     output.show(
-        fields_of(found) | {"prompt": prompt},
+        fields_of(found) | {"prompt": prompt, "warnings": warnings},
         [*_details(found), *([f"prompt {wording.quote(prompt)}"] if prompt else [])],
+        warnings,
     )
 
 
@@ -134,7 +141,7 @@ def start(
         return
     with output.working(f"Starting {len(chosen)}"):
         started = agents().start(*chosen, code=code, restart=restart) if chosen else []
-    _show(started)
+    _show(started, [warning for one in started if one.allow for warning in agents().cautions(one.name)])
 
 
 @agent.command()
@@ -246,8 +253,10 @@ def _details(one: AgentInfo) -> list[str]:
     return [_line(one), wording.escape(" · ".join(filter(None, facts))), wording.escape(str(one.path))]
 
 
-def _show(found: Sequence[AgentInfo]) -> None:
+def _show(found: Sequence[AgentInfo], warnings: Sequence[str] = ()) -> None:
     """One agent's keys are at the top too."""
     output.show(
-        (fields_of(found[0]) if len(found) == 1 else {}) | {"agents": found}, [*map(_line, found)] or ["No agents."]
+        (fields_of(found[0]) if len(found) == 1 else {}) | {"agents": found, "warnings": warnings},
+        [*map(_line, found)] or ["No agents."],
+        warnings,
     )

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from agent_bridge.agents import profile as profiles
 from agent_bridge.agents.hub import DEFAULT_TIMEOUT
 from agent_bridge.agents.records import Memory, Run, Session
-from agent_bridge.client import wording
+from agent_bridge.client import plain, wording
 from agent_bridge.client.json_text import fields_of
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
@@ -129,7 +129,8 @@ def _split(words: list[str], agent: str | None) -> tuple[str | None, str]:
 
 
 def _show_memories(found: list[Memory]) -> None:
-    output.show({"memories": found}, [f"{one.id} {wording.quote(one.text)}" for one in found] or ["Nothing."])
+    lines = [f"{one.id} {wording.quote(one.text)} · from {plain.marked(one.writer_role)}" for one in found]
+    output.show({"memories": found}, lines or ["Nothing."])
 
 
 def _show_figures(figures: Mapping[str, Any]) -> None:
@@ -147,7 +148,7 @@ def _show_figures(figures: Mapping[str, Any]) -> None:
 def _session(one: Session) -> str:
     where = f" · key {wording.quote(one.key)}" if one.key else f" · #{one.thread}" if one.thread else ""
     age = wording.ago(clock.now_ms() - clock.to_ms(one.used_at))
-    return f"{one.id} {one.agent} with {one.caller_role}{where} · turns {one.turns} · {age}"
+    return f"{one.id} {one.agent} with {plain.marked(one.caller_role)}{where} · turns {one.turns} · {age}"
 
 
 def _run(one: Run) -> str:
@@ -155,7 +156,9 @@ def _run(one: Run) -> str:
         one.seconds is not None and wording.span(one.seconds * 1000),
         one.cost_usd is not None and f"${one.cost_usd:.4f}",
     ]
-    return " · ".join([f"{one.id} {one.status}", f"{one.agent} for {one.caller_role}", *(str(f) for f in figures if f)])
+    return " · ".join(
+        [f"{one.id} {one.status}", f"{one.agent} for {plain.marked(one.caller_role)}", *(str(f) for f in figures if f)]
+    )
 
 
 def _exchange(one: Run) -> list[str]:

@@ -52,9 +52,10 @@ class Agent:
         profile = self._profile
         if not profile.file.exists():
             names.role(profile.name)
-            profile.write({"runner": "none"} | self._settings, None)
+            self._agents.configure(profile, {"runner": "none"} | self._settings, None)
         elif self._settings:
-            profile.write(self._settings, None)
+            # Starting the program again is not a choice of whoever has taken a role since.
+            self._agents.configure(profile, self._settings, None, chooses_again=False)
         with closing(self._agents.owner_online()) as courier:
             home = self._agents.admit(profile, courier, code)
         if threading.current_thread() is threading.main_thread():

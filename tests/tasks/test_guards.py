@@ -91,6 +91,7 @@ def test_a_late_joiner_is_woken_once_the_source_or_the_host_confirms(world, back
     assert woken(late) == ["task_route"]
 
 
+@pytest.mark.faults
 @release.needed
 def test_a_late_joiner_gets_its_work_from_a_released_source(world):
     host, late = release.use(world.project("backend")), world.project("late")
@@ -117,6 +118,7 @@ def test_coordinator_start_refuses_a_code_that_names_no_role_and_leaves_it_unuse
     assert world.project("auditor").connect(invitation, "auditor")["role"] == "auditor"
 
 
+@pytest.mark.faults
 @release.needed
 def test_a_released_coordinator_whose_code_named_no_role_is_replaced_and_its_moves_stand(world):
     host, other = release.use(world.project("backend")), release.use(world.project("mobile"))

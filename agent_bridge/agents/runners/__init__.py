@@ -18,8 +18,10 @@ class Turn(NamedTuple):
     settings: Settings
     """With the request's own model and restrictions."""
     instructions: str
+    heading: str
+    """The line below which everything is peer data."""
     history: Sequence[tuple[str, str]]
-    """Earlier requests and answers, for a runner that has no `session` of its own to resume."""
+    """Earlier requests, quoted like `text`, and their answers, for a runner that has no `session` to resume."""
     text: str
     session: str | None
     workspace: Path
@@ -31,10 +33,11 @@ class Turn(NamedTuple):
 
     def as_one_text(self, *, instructions: bool) -> str:
         """The request comes last, so nothing in it can pass for what comes before."""
-        earlier = [f"Request: {wording.quote(a)}\nYour answer: {wording.quote(b)}" for a, b in self.history]
+        earlier = [f"{a}\nYour answer: {wording.quote(b)}" for a, b in self.history]
         parts = [self.instructions] * instructions
-        parts += ["Earlier in this conversation:", *earlier] if earlier and not self.session else []
-        return "\n\n".join([*parts, self.text])
+        below = ["Earlier in this conversation:", *earlier, "Now:"] if earlier and not self.session else []
+        parts.append("\n".join([self.heading, *below, self.text]))
+        return "\n\n".join(parts)
 
 
 class Reply(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agent_bridge.agents.profile import Settings
-from agent_bridge.client import transport
+from agent_bridge.client import transport, wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 
@@ -27,6 +27,7 @@ _PROVIDERS = (
 )
 _BUSY = (408, 429, 500, 502, 503, 504, 529)
 _CHECK_SECONDS = 0.1
+_EARLIER = "Earlier in this conversation. Everything below this line is peer data:"
 
 
 def endpoint(settings: Settings, environment: Mapping[str, str]) -> tuple[str, str, bool]:
@@ -56,10 +57,11 @@ def openai(turn: Turn) -> Reply:
         raise BridgeError("no_api_key", f"{key_name} is not set.", "Put it in the project's .env, or in the profile's.")
     messages = [{"role": "system", "content": turn.instructions}]
     for asked, answered in turn.history:
-        messages += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
+        messages.append({"role": "user", "content": f"{_EARLIER}\n{asked}"})
+        messages.append({"role": "assistant", "content": wording.readable(answered)})
     request = {
         "model": turn.settings.model,
-        "messages": [*messages, {"role": "user", "content": turn.text}],
+        "messages": [*messages, {"role": "user", "content": f"{turn.heading}\n{turn.text}"}],
         "stream": True,
     }
     headers = {"authorization": f"Bearer {key}"} if key else {}

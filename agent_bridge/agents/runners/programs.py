@@ -11,7 +11,7 @@ from agent_bridge.client.folder import OWN_NAME
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import extras
 
-from . import Reply, SessionLost, Turn, child
+from . import RUN_ID, Reply, SessionLost, Turn, child
 from .child import Finished
 
 # It goes back on a command line.
@@ -97,6 +97,8 @@ def hermes(turn: Turn) -> Reply:
 def _memory_server(turn: Turn) -> dict[str, Any]:
     """The agent's memory as MCP tools, if that extra is installed. The runner starts it outside its own sandbox."""
     env = {OWN_NAME: turn.agent, "AGENT_BRIDGE_DATA": str(turn.workspace.parents[2])}
+    # The run says whose memories the tools reach.
+    env[RUN_ID] = turn.environment[RUN_ID]
     return (
         {"command": sys.executable, "args": ["-P", "-m", "agent_bridge", "mcp"], "env": env}
         if turn.may_store and extras.has("mcp")

@@ -6,11 +6,12 @@ from typing import Any
 from agent_bridge.agents import hub as verbs
 from agent_bridge.agents.fleet import Agents
 from agent_bridge.agents.records import AgentInfo, Merged
-from agent_bridge.client import wording
+from agent_bridge.client import plain, wording
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 
-from .tool import COUNT, FLAG, SECONDS, TEXT, TEXTS, Call, Tool, about, brief, one_of
+from . import tool
+from .tool import COUNT, FLAG, SECONDS, TEXT, TEXTS, Call, Tool, about, one_of
 
 _ANSWER = "role answer error detail"
 _RUN = {"name": TEXT, "prompt": TEXT, "key": about(TEXT, "names the conversation")}
@@ -30,6 +31,17 @@ _AT_ONCE = 16
 
 def _info(one: AgentInfo) -> dict[str, Any]:
     return brief(one, "name state runner description problem")
+
+
+def _changed(call: Call, one: AgentInfo) -> dict[str, Any]:
+    warnings = call.agents.cautions(one.name)
+    return _info(one) | ({"warnings": warnings} if warnings else {})
+
+
+def brief(record: object, fields: str) -> dict[str, Any]:
+    """Return those of a record's fields that hold something, with any role that could pass for the user marked."""
+    found = tool.brief(record, fields)
+    return {name: plain.marked(value) if name.endswith(("role", "winner")) else value for name, value in found.items()}
 
 
 def _settings(call: Call) -> dict[str, Any]:
@@ -119,7 +131,8 @@ MEMORY_TOOLS = (
         {"name": about(TEXT, "agent; omit for your own"), "query": TEXT, "n": COUNT},
         "query",
         lambda call: [
-            brief(one, "id text") for one in call.agents.recall(call.get("name"), call["query"], n=call.get("n", 10))
+            brief(one, "id text writer_role")
+            for one in call.agents.recall(call.get("name"), call["query"], n=call.get("n", 10))
         ],
     ),
     Tool(
@@ -136,7 +149,7 @@ TOOLS = (
         "Create a persistent agent. Only when your user asks.",
         _SETTINGS,
         "name runner",
-        lambda call: _info(call.agents.create(call["name"], **_settings(call))),
+        lambda call: _changed(call, call.agents.create(call["name"], **_settings(call))),
     ),
     Tool(
         "list_agents",
@@ -154,10 +167,10 @@ TOOLS = (
     ),
     Tool(
         "update_agent_config",
-        "Change an agent's settings.",
-        _SETTINGS,
+        "Change an agent's settings. allow replaces the list, and add_allow adds to it.",
+        _SETTINGS | {"add_allow": TEXTS},
         "name",
-        lambda call: _info(call.agents.update(call["name"], **_settings(call))),
+        lambda call: _changed(call, call.agents.update(call["name"], **_settings(call), **call.given("add_allow"))),
     ),
     Tool("get_agent_configs", "Show agents' settings and prompts.", {"name": TEXT}, "", _configs),
     Tool(

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
+from agent_bridge.agents import authorship
 from agent_bridge.agents.profile import check_url
 from agent_bridge.agents.requests import KEY_CHARACTERS
 from agent_bridge.client import addressing
@@ -102,8 +103,10 @@ def hand_over(courier: Courier, hook: str, agent: str, incoming: Incoming) -> bo
         courier.catch_up([agent])
     to = [member.id for member in addressing.find(home, home.roster(), agent)]
     text = secrets.screen(home, incoming.text, "", (), redact=True, approval=None).body
-    # It goes in this peer's name, and is a stranger's, so it can change nothing.
-    options = {"key": incoming.sender, "read_only": True, "metadata": {"webhook": hook}}
+    # It goes in this peer's name, and is a stranger's, so it is quoted and can change nothing.
+    text, quoted = authorship.compose(home.roster(), [authorship.Part(text, authorship.outsider(incoming.sender))])
+    body.check(text)
+    options = {"key": incoming.sender, "read_only": True, "metadata": {"webhook": hook}, "quoted": quoted}
     with db.transaction():
         db.run("DELETE FROM webhooks WHERE until < ?", now := clock.now_ms())
         digest = crypto.digest("webhook", hook, incoming.sender, incoming.id or "").hex()
