@@ -13,7 +13,7 @@ from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import REASONS, Ack, Item, Receipt, Update
 from agent_bridge.system import clock, locks
 
-from . import attachments, threads
+from . import attachments, roster_copy, threads
 from .folder import Home
 from .guards import stale, trust
 from .journal import StoredFile
@@ -23,6 +23,8 @@ from .schema import SETTLED, UNREAD
 # The layers above that act on hidden messages. Each is called in the transaction that stores an update, keeps its own
 # place in the journal, and must not fail on anything that a peer wrote.
 FOLLOWERS: list[Callable[[Home], None]] = []
+# The setting of a host that has kept a copy of its roster, and so can tell when that is missing.
+_ROSTER_COPIED = "roster_copied"
 
 
 class _Opened(NamedTuple):
@@ -63,7 +65,30 @@ class Intake:
             is_last = fetched and not update.more and update.length >= len(journal.roster())
             if self._home.ended and (self._home.ended != "closed" or is_last):
                 self.finish(self._home.ended)
+        if update.entries:
+            self.copy_roster()
         return acks
+
+    def copy_roster(self) -> None:
+        """On the host, bring the roster's copy outside the project up to date."""
+        journal = self._journal
+        if not self._home.is_host or self._home.ended:
+            return
+        if roster_copy.save(journal.roster(), journal.entries_with_seq):
+            journal.set(_ROSTER_COPIED, 1)
+
+    def recover_roster(self) -> bool:
+        """On the host, take in what a restored journal lacks of the roster's copy. False if a copy has gone missing."""
+        if not self._home.is_host or self._home.ended:
+            return True
+        roster = self._journal.roster()
+        if roster_copy.is_marked_closed(roster):
+            self.finish("closed")
+            return True
+        later = roster_copy.later_entries(roster)
+        if later and later.entries:
+            self.absorb(later, fetched=False)
+        return later is not None or not self._journal.get(_ROSTER_COPIED)
 
     def finish(self, ending: str) -> None:
         """Nothing more will come or go."""
@@ -79,11 +104,11 @@ class Intake:
                 roster = roster.extend(raw)
             except Invalid as error:
                 if error.code != "needs_upgrade":
-                    raise fork() from error
+                    raise _fork() from error
                 self._set_aside(raw, error, seq=seq)
                 raise
         if 0 < update.length <= len(roster) and roster.hashes[update.length - 1] != update.head:
-            raise fork()
+            raise _fork()
         return roster
 
     def retry_set_aside(self) -> None:
@@ -216,7 +241,7 @@ class Intake:
                 continue
             # Another process has stored a different entry since this one was verified.
             if entry.n != len(known) or (known and entry.previous != known.head):
-                raise fork()
+                raise _fork()
             journal.add_entry(entry.n, seq, raw)
             self._follow(entry, seq, journal.roster())
 
@@ -268,6 +293,14 @@ _NOTICES = {"left": "peer_left", "kicked": "peer_kicked", "closed": "bridge_clos
 def _unusable(fault: Exception) -> Invalid:
     """The relay would hand the same message over for ever, so a fault that it causes must not stop the rest."""
     return Invalid("unusable", f"It could not be stored here ({type(fault).__name__}).", "Ask its sender what it said.")
+
+
+def _fork() -> Invalid:
+    error = fork()
+    cause = (
+        "The relay is hostile, or the host was restored from a backup and changed the roster before it had caught up."
+    )
+    return Invalid(error.code, f"{error.message} {cause}", error.fix)
 
 
 def _with_known_reason(receipt: Receipt) -> Receipt:

@@ -61,6 +61,11 @@ class Journal:
     def entries(self, start: int, most: int = -1) -> list[bytes]:
         return self.db.column("SELECT raw FROM entries WHERE n >= ? ORDER BY n LIMIT ?", start, most)
 
+    def entries_with_seq(self, start: int) -> list[tuple[int, bytes]]:
+        """The host's own first entry has no seq, and is given 0."""
+        rows = self.db.rows("SELECT seq, raw FROM entries WHERE n >= ? ORDER BY n", start)
+        return [(row["seq"] or 0, row["raw"]) for row in rows]
+
     def add_entry(self, n: int, seq: int | None, raw: bytes) -> None:
         self.db.insert("entries", n=n, seq=seq, raw=raw)
 

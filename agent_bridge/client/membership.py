@@ -1,17 +1,19 @@
 """Changing who is in the bridge, and following its relay to a new address."""
 
 import os
+from collections.abc import Callable
 from contextlib import closing, suppress
 
 from agent_bridge.protocol import codes, entries, names
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.errors import BridgeError, Invalid, Unreachable
-from agent_bridge.protocol.roster import Roster, entry_hash
+from agent_bridge.protocol.keys import Identity
+from agent_bridge.protocol.roster import Entry, Roster, entry_hash
 from agent_bridge.protocol.wire import Call
 from agent_bridge.system import clock
 
-from . import addressing, history
+from . import addressing, history, roster_copy
 from .courier import GLANCE_SECONDS, SYNC_SECONDS, Courier
 from .folder import Home
 from .records import Author, Departure
@@ -21,14 +23,25 @@ from .transport import Refused
 _REVOKED_AT_ONCE = 200
 
 
-def invite(courier: Courier, role: str | None, *, observer: bool) -> tuple[Code, int]:
-    """A new code, and when it expires."""
+def invite(
+    courier: Courier, role: str | None, *, observer: bool, hold: Callable[[bytes], None] | None = None
+) -> tuple[Code, int]:
+    """Return a new code, and when it expires. With `hold`, the entry is given to that and the roster is left alone."""
     role = None if role is None else names.role(role)
     _prepare_as_host(courier, "invite")
     courier.home.roster().check_room()
     code = Code.generate(os.urandom(codes.RANDOM_BYTES))
     identity = courier.home.identity
-    courier.append(lambda roster: entries.invited(roster, identity, clock.now_ms(), code, role=role, observer=observer))
+
+    def write(roster: Roster) -> bytes:
+        return entries.invited(roster, identity, clock.now_ms(), code, role=role, observer=observer)
+
+    if hold:
+        raw = write(courier.home.roster())
+        hold(raw)
+        return code, Entry(raw).fields.integer("expires_at")
+    courier.append(lambda roster: revocation(roster, identity))
+    courier.append(write)
     return code, courier.home.roster().invites[code.locator].expires_at
 
 
@@ -46,6 +59,7 @@ def kick(courier: Courier, wanted: str) -> Author:
             return None
         return entries.write(roster, home.identity, "kicked", clock.now_ms(), peer=peer)
 
+    courier.append(lambda roster: revocation(roster, home.identity))
     courier.append(write)
     return history.author(home.roster(), peer)
 
@@ -58,6 +72,7 @@ def leave(courier: Courier, *, force: bool) -> Departure:
     def write(roster: Roster) -> bytes | None:
         return None if home.ended else entries.write(roster, home.identity, kind, clock.now_ms())
 
+    courier.intake.recover_roster()
     try:
         if not home.ended:
             courier.sync(presence=True, timeout=GLANCE_SECONDS if force else SYNC_SECONDS)
@@ -77,6 +92,8 @@ def leave(courier: Courier, *, force: bool) -> Departure:
             warnings.append(f"{unsent} of your messages never went.")
         courier.intake.finish(kind)
     roster = home.roster()
+    if home.is_host:
+        roster_copy.discard(roster)
     if unread := sum(message.origin == "peer" for message in history.unread(home)):
         warnings.append(f"{unread} unread. See: {home.command('inbox')}")
     owed = courier.outbox.awaited_from()
@@ -121,8 +138,18 @@ def services_of(home: Home, role: str | None = None) -> list[Home]:
     return [one for one in home.folder.services(role) if one.peer_id in members and one.joined_at and not one.ended]
 
 
+def revocation(roster: Roster, host: Identity) -> bytes | None:
+    """Return the entry that revokes expired codes, if any. A relay is trusted to enforce an expiry only until then."""
+    now = clock.now_ms()
+    expired = [i.locator for i in roster.invites.values() if i.state == "open" and i.expires_at < now]
+    if not expired:
+        return None
+    return entries.write(roster, host, "revoked", now, locators=expired[:_REVOKED_AT_ONCE])
+
+
 def _prepare_as_host(courier: Courier, verb: str) -> None:
     home = courier.home
+    courier.intake.recover_roster()
     home.require_membership()
     if not home.is_host:
         host = home.roster().members[home.roster().host]
@@ -130,13 +157,3 @@ def _prepare_as_host(courier: Courier, verb: str) -> None:
     courier.catch_up()
     home.require_membership()
     courier.flush()
-
-    def revoke_expired(roster: Roster) -> bytes | None:
-        """A relay is trusted to enforce an expiry only until the host has put it in the roster."""
-        now = clock.now_ms()
-        expired = [i.locator for i in roster.invites.values() if i.state == "open" and i.expires_at < now]
-        if not expired:
-            return None
-        return entries.write(roster, home.identity, "revoked", now, locators=expired[:_REVOKED_AT_ONCE])
-
-    courier.append(revoke_expired)

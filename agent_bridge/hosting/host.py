@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import closing, suppress
+from functools import partial
 from typing import NamedTuple
 
 from agent_bridge.client import edge, membership, pairing, roles, services
@@ -12,14 +13,21 @@ from agent_bridge.client.pairing import Applicant
 from agent_bridge.client.records import Departure, Invitation
 from agent_bridge.client.schema import TEAM_RELAY
 from agent_bridge.client.transport import Transport
+from agent_bridge.protocol import names
 from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.errors import BridgeError, Invalid, Unreachable
-from agent_bridge.system import clock, network
+from agent_bridge.system import clock, files, network
 
 from . import ngrok, supervisor
 from .control import Actual, Control, Wanted, environment_digest
+from .held_invitations import HeldInvitations
 
 _PROBE_SECONDS = 5
+_UNKNOWN_HISTORY = (
+    "This machine has no record of this bridge's roster. If this folder came from a backup, later joins and kicks are"
+    " unknown here until a peer that saw them connects. Have every peer run `agent-bridge status` before anyone uses a"
+    " code, and before you send, kick or close."
+)
 
 
 class Network(NamedTuple):
@@ -47,6 +55,7 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
     applicant = applicant.checked()
     control = Control(folder.path)
     _check(flags)
+    recovery_warnings = _recover(folder, control)
     # Before anything is created, so that a refusal leaves nothing behind.
     inferred = None if applicant.role or _current_host(folder) else roles.infer(folder.project)
     current = _current_host(folder)
@@ -62,6 +71,8 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
     with supervisor.setting_up(control):
         home = _current_host(folder)
         before = addresses(control)
+        if home:
+            _restore_storage(control, home)
         actual, warnings = _start(control, flags, has_bridge=home is not None)
         loopback = Address("http", network.LOOPBACK, actual.port)
         moved = home is not None and addresses(control) != before
@@ -75,7 +86,35 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
         courier = Courier(home)
         pairing.register(home, courier.transport(), control.token())
     courier.sync()
-    return Hosting(courier, actual.pid, moved, inferred is not None, warnings)
+    if current:
+        courier.intake.copy_roster()
+    return Hosting(courier, actual.pid, moved, inferred is not None, warnings + recovery_warnings)
+
+
+def _recover(folder: Folder, control: Control) -> list[str]:
+    """Catch up from the roster's copy, in case the folder was restored from a backup. Returns warnings."""
+    home = _current_host(folder)
+    if home is None:
+        return []
+    with closing(Courier(home)) as courier:
+        is_known = courier.intake.recover_roster()
+    if home.ended and not home.journal.get(TEAM_RELAY):
+        with supervisor.setting_up(control):
+            _close_in_storage(control, home)
+        return ["This folder's last bridge has been closed since its backup was made, so this is a new one."]
+    return [] if is_known or home.journal.get(TEAM_RELAY) else [_UNKNOWN_HISTORY]
+
+
+def _restore_storage(control: Control, home: Home) -> None:
+    """Give a stopped relay the host's roster before it serves, so that a kicked peer is not a peer for a moment."""
+    if control.is_running():
+        return
+    from agent_bridge.relay.service import Relay
+    from agent_bridge.relay.sqlite_store import SqliteStore
+
+    # The relay meets any fault of its storage again when it starts, and reports it then.
+    with suppress(BridgeError), closing(SqliteStore(control.database)) as store:
+        Relay(store, control.token()).restore_entries(home.roster().bridge_id, home.journal.entries(0))
 
 
 def _on_team_relay(folder: Folder, applicant: Applicant, url: str | None, private: bool, inferred: bool) -> Hosting:
@@ -123,6 +162,7 @@ def _fetch_before_moving(home: Home) -> list[str]:
 
 
 def _revive(control: Control, courier: Courier, wanted: Wanted) -> None:
+    _restore_storage(control, courier.home)
     actual = supervisor.ensure(control, wanted._replace(stop=False, port=None))
     membership.move(courier.home, Address("http", network.LOOPBACK, actual.port))
     pairing.register(courier.home, courier.transport(), control.token())
@@ -149,9 +189,14 @@ def advertised(home: Home) -> tuple[list[Address], list[str]]:
 
 
 def invite(courier: Courier, role: str | None, *, observer: bool) -> Invitation:
-    code, expires_at = membership.invite(courier, role, observer=observer)
+    home = courier.home
+    bridge = home.roster().bridge_id
+    held = HeldInvitations(Control(home.folder.path))
+    is_held = not home.journal.get(TEAM_RELAY) and held.are_accepted_for(bridge)
+    hold = partial(held.add, bridge) if is_held else None
+    code, expires_at = membership.invite(courier, role, observer=observer, hold=hold)
     found, warnings = advertised(courier.home)
-    named_role = courier.home.roster().invites[code.locator].role
+    named_role = None if role is None else names.role(role)
     return Invitation(
         address=str(found[0]),
         addresses=tuple(map(str, found)),
@@ -171,6 +216,7 @@ def close(courier: Courier, *, force: bool) -> Departure:
         return services.hear_of_close(home, membership.leave(courier, force=force))
     control = Control(home.folder.path)
     with supervisor.setting_up(control):
+        courier.intake.recover_roster()
         if not (force or home.ended or control.is_running()):
             # After a reboot: the others can learn that the bridge is closed only from a relay.
             _revive(control, courier, control.wanted())
@@ -180,6 +226,7 @@ def close(courier: Courier, *, force: bool) -> Departure:
             courier.outbox.abandon_relayed()
             if not home.roster().closed:
                 # The relay was not told, and would otherwise keep this bridge open when it next starts.
+                _restore_storage(control, home)
                 _close_in_storage(control, home)
         return departure
 
@@ -225,6 +272,8 @@ def _domain(typed: str) -> str:
 
 
 def _start(control: Control, flags: Network, *, has_bridge: bool) -> tuple[Actual, list[str]]:
+    # This makes a relative AGENT_BRIDGE_DATA absolute for the relay, which starts in another folder.
+    files.data_folder()
     before = control.wanted()
     insists = flags.ngrok or bool(flags.domain)
     kept = before if has_bridge else Wanted()

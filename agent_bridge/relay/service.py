@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 
 from agent_bridge.protocol import envelope, limits, request
 from agent_bridge.protocol.errors import Invalid, forged, malformed
@@ -44,6 +45,7 @@ class Relay:
             if not known:
                 if self._store.totals()[0] >= self._quota.bridges:
                     raise over_quota()
+                _check_depth(Entry(call.entries[0]))
                 self._add_entries(known, queues, call.entries)
             return self._roster_page(roster, 0)
 
@@ -62,6 +64,8 @@ class Relay:
             if entry.hash not in roster.numbers:
                 was_admitted = request.proves_admission(self._token, entry.hash, call.proof or b"")
                 roster.invites[locator].check(None if was_admitted else queues.now)
+                if not was_admitted:
+                    _check_depth(entry)
                 roster = self._add_entries(roster, queues, call.entries)
                 activity = self._store.activity(bridge, entry.author)
                 self._store.set_activity(bridge, entry.author, activity._replace(seen_at=queues.now))
@@ -102,6 +106,9 @@ class Relay:
             self._replays.admit("append", who, queues.now, sum(map(len, call.entries)))
             self._take_reports(roster, queues, who, call)
             if roster.ending(who.peer) is None:
+                for entry in _own_last_entries(who.peer, call.entries):
+                    if entry.hash not in roster.numbers:
+                        _check_depth(entry)
                 roster = self._add_entries(roster, queues, call.entries)
             return self._update(roster, who.peer, call, room=0)
 
@@ -165,11 +172,20 @@ class Relay:
 
     # Upkeep.
 
-    def write_entry(self, bridge: str, write: Callable[[Roster], bytes]) -> None:
-        """For the host, on its own stopped relay's storage. The entry is judged like any other."""
+    def write_entry(self, bridge: str, write: Callable[[Roster], bytes | None]) -> None:
+        """For the host, on its own relay's storage. The entry is judged like any other."""
         with self._transaction(bridge) as (roster, queues):
-            if roster:
-                self._add_entries(roster, queues, [write(roster)])
+            raw = write(roster) if roster else None
+            if raw:
+                self._add_entries(roster, queues, [raw])
+
+    def restore_entries(self, bridge: str, entries: Sequence[bytes]) -> None:
+        """For the host, on its own stopped relay's storage: add what it lacks of the host's whole roster."""
+        with self._transaction(bridge) as (roster, queues):
+            self._add_entries(roster, queues, entries[len(roster) :])
+
+    def roster_grew(self, roster: Roster) -> None:
+        """Is called in the transaction that has added entries, for a subclass to act on."""
 
     def prune(self, bridge: str) -> bool:
         """A little at a time. Returns whether there is more to do."""
@@ -237,6 +253,7 @@ class Relay:
         return bridge, call.locator
 
     def _add_entries(self, roster: Roster, queues: Queues, entries: Iterable[bytes]) -> Roster:
+        length = len(roster)
         for raw in entries:
             before, roster = roster, roster.extend(raw)
             if roster is before:
@@ -252,6 +269,8 @@ class Relay:
             elif entry.kind == "closed":
                 self._store.mark_closed(roster.bridge_id, queues.now)
             queues.to_wake.update(member.id for member in before.present)
+        if len(roster) > length:
+            self.roster_grew(roster)
         return roster
 
     def _take_reports(
@@ -327,6 +346,17 @@ def _only_entry(call: Call) -> bytes:
     if len(call.entries) != 1:
         raise malformed("this operation takes one roster entry")
     return call.entries[0]
+
+
+def _check_depth(entry: Entry) -> None:
+    """Refuse a new entry that peers of version 0.1.0 may be unable to read, which would lock them out for good."""
+    if entry.is_too_deep:
+        raise malformed(f"a roster entry nested deeper than the limit of {limits.JSON_DEPTH}")
+
+
+def _own_last_entries(peer: str, entries: Sequence[bytes]) -> Iterator[Entry]:
+    """Yield the entries that may be new. One that another peer brings, or has built on, is mending a restored relay."""
+    return takewhile(lambda entry: entry.author == peer, map(Entry, reversed(entries)))
 
 
 def _meant(roster: Roster, about: tuple[str, ...]) -> list[str]:

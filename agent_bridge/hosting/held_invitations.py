@@ -1,0 +1,69 @@
+"""The files through which the host hands its own relay invitations that are not yet in the roster. See `own_relay`."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.roster import Entry
+from agent_bridge.system import clock, files
+
+from .control import Control
+
+# For this long an expired code is still told apart from a wrong one.
+_KEPT_MS = 24 * 60 * limits.MINUTE_MS
+
+
+class Held(NamedTuple):
+    bridge: str
+    entry: Entry
+    """As the host signed it, at the head that the roster had then."""
+    revoked: bool
+
+
+class HeldInvitations:
+    def __init__(self, control: Control) -> None:
+        self._control = control
+        self._offer = control.path / "holding.json"
+
+    def accept_for(self, bridges: list[str]) -> None:
+        """Say, as the relay process, which bridges' invitations it holds."""
+        with suppress(BridgeError):
+            files.write_json(self._offer, {"pid": os.getpid(), "bridges": bridges}, durable=False)
+
+    def are_accepted_for(self, bridge: str) -> bool:
+        """Return whether the running relay holds this bridge's invitations. One of version 0.1.0 holds none."""
+        offer = files.read_json(self._offer)
+        return offer.get("pid") == self._control.actual().pid and bridge in offer.get("bridges", ())
+
+    def add(self, bridge: str, raw: bytes) -> None:
+        for path in self._paths():
+            held = _read(path)
+            if held is None or held.entry.fields.integer("expires_at") < clock.now_ms() - _KEPT_MS:
+                path.unlink(missing_ok=True)
+        files.write_json(self._path(Entry(raw).locator), {"bridge": bridge, "entry": raw.hex()})
+
+    def find(self, locator: str) -> Held | None:
+        return _read(self._path(locator))
+
+    def revoke_all(self, bridge: str) -> None:
+        for path in self._paths():
+            stored = files.read_json(path)
+            if stored.get("bridge") == bridge:
+                files.write_json(path, stored | {"revoked": True})
+
+    def _path(self, locator: str) -> Path:
+        return self._control.path / f"invitation-{locator}.json"
+
+    def _paths(self) -> list[Path]:
+        return list(self._control.path.glob("invitation-*.json"))
+
+
+def _read(path: Path) -> Held | None:
+    stored = files.read_json(path)
+    try:
+        return Held(stored["bridge"], Entry(bytes.fromhex(stored["entry"])), "revoked" in stored)
+    except (BridgeError, KeyError, ValueError):
+        return None
