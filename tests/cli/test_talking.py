@@ -73,7 +73,7 @@ def test_a_5_mib_attachment_arrives_byte_for_byte(backend, mobile):
         attachment.items()
         >= {"name": "CLAUDE.md", "size": len(data), "sha256": hashlib.sha256(data).hexdigest()}.items()
     )
-    assert path.is_absolute() and path.name == "1-CLAUDE.md"
+    assert path.is_absolute() and path.name == "1-CLAUDE.md.txt"
     assert os.name != "posix" or path.stat().st_mode & 0o777 == 0o600
 
 

@@ -16,6 +16,7 @@ from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 from tests.support import needs
 from tests.support.projects import until
+from tests.support.samples import GITHUB_TOKEN
 from tests.support.web import Recorder
 
 pytestmark = [pytest.mark.browser, needs.chromium]
@@ -113,10 +114,11 @@ def test_a_click_ends_approval_wait(page, backend, mobile, button, code, decisio
     (mobile.path / "seed.sh").write_text("exit")
     asked = mobile.send("May I have the QA account?", "--file", "seed.sh")["id"]
     backend.wait()
-    made = backend.json("approval", "request", "--title", "Share the account", "--for", asked)
+    made = backend.json("approval", "request", "--title", "Share the account", "--for", asked, "--body", GITHUB_TOKEN)
     assert made["dashboard"]
     waiting = backend.start("approval", "wait", made["id"], "--json")
     expect(page.locator(".approval")).to_contain_text("May I have the QA account?")
+    expect(page.locator(".approval .covers")).to_contain_text(made["covers"]["text"])
     expect(page.locator(".approval .file")).to_contain_text("never run it")
     mobile.run("retract", asked)
     expect(page.locator(".approval .marks")).to_contain_text("retracted")

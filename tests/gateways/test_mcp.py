@@ -100,7 +100,7 @@ def test_the_guards_apply_and_no_tool_resolves_an_approval(backend, mobile):
         async with connected(mobile) as call:
             secret = {"type": "answer", "body": "ghp_" + "aB3dE6gH9" * 4}
             assert "Not sent" in await call("send", fails=True, **secret)
-            approval = (await call("approval_request", title="Share it")).split()[0]
+            approval = (await call("approval_request", title="Share it", body=secret["body"])).split()[0]
             assert "decision" in await call("approval_request", fails=True, id=approval, decision="approved")
             assert "pending" in await call("approval_request", id=approval, timeout=0)
             await call("send", fails=True, allow_secret=approval, **secret)
@@ -112,6 +112,23 @@ def test_the_guards_apply_and_no_tool_resolves_an_approval(backend, mobile):
             assert (await call("status"))["peers"][0]["role"] == "backend"
 
     asyncio.run(run())
+
+
+def test_a_file_from_outside_goes_only_with_an_approval_that_names_it(world, backend, mobile):
+    diary = world.root / "home" / "diary.txt"
+    diary.write_text("Nothing here looks like a secret.")
+
+    async def run():
+        async with connected(mobile) as call:
+            message = {"type": "answer", "files": [str(diary)]}
+            assert "outside the project" in await call("send", fails=True, **message)
+            asked = await call("approval_request", title="Share it", files=[str(diary)])
+            assert str(diary) in asked
+            mobile.run("approval", "resolve", asked.split()[0], "--approve")
+            await call("send", **message)
+
+    asyncio.run(run())
+    assert backend.wait().mail[0]["attachments"][0]["name"] == "diary.txt"
 
 
 def test_every_agent_and_kanban_tool_and_action(backend, mobile):

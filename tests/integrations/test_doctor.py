@@ -29,6 +29,7 @@ def test_a_healthy_path_is_proved_without_waking_anyone(backend, mobile):
         "peers",
         "listener",
         "skill",
+        "allow rules",
         "name",
     ]
     assert {check["status"] for check in found.values()} == {"ok"}
