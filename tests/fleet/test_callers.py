@@ -15,7 +15,7 @@ from agent_bridge.gateways.rpc import webhooks
 from agent_bridge.protocol.roster import Roster
 from tests.fleet.conftest import PRELUDE, Fleet
 from tests.fleet.test_agents import stream
-from tests.support import release
+from tests.support import needs, release
 from tests.support.projects import until
 from tests.support.web import Recorder
 
@@ -63,6 +63,7 @@ def test_a_newcomer_that_takes_an_allowed_role_is_declined_until_the_owner_follo
     assert serves(newcomer) and serves(mobile)
 
 
+@pytest.mark.faults
 def test_a_role_passes_from_one_that_leaves_only_to_a_peer_whose_code_names_it(world, fleet, mobile):
     fleet.add("helper", allow=["mobile"])
     mobile.run("close")
@@ -73,6 +74,7 @@ def test_a_role_passes_from_one_that_leaves_only_to_a_peer_whose_code_names_it(w
     assert (serves(successor), serves(invited)) == (False, True)
 
 
+@pytest.mark.faults
 def test_a_role_that_is_allowed_by_hand_means_those_who_had_it_then(world, fleet, mobile):
     allow_by_hand(fleet.add("held", start=False), "mobile")
     allow_by_hand(fleet.add("vacant", start=False), "qa")
@@ -82,6 +84,7 @@ def test_a_role_that_is_allowed_by_hand_means_those_who_had_it_then(world, fleet
     assert (serves(mobile, "held"), serves(newcomer, "vacant")) == (True, False)
 
 
+@pytest.mark.faults
 def test_the_owners_own_agent_is_served_though_its_code_named_no_role(backend, mobile):
     fleet = Fleet(mobile)
     for name, allowed in (("helper", ["second"]), ("second", [])):
@@ -90,6 +93,7 @@ def test_the_owners_own_agent_is_served_though_its_code_named_no_role(backend, m
     assert mobile.api("second").hub.ask("helper", "x").ok
 
 
+@pytest.mark.faults
 def test_an_agent_that_moves_to_another_bridge_does_not_serve_that_ones_holder_of_the_role(world, fleet, mobile):
     fleet.add("helper", start=False, allow=["mobile"])
     elsewhere = world.project("elsewhere")
@@ -141,6 +145,38 @@ def test_a_caller_reads_its_own_memories_and_the_owners_by_every_route(fleet, ke
     ]
 
 
+# Like a real client, it gives the server only the environment that its settings name.
+STAND_IN_CLAUDE = """
+import asyncio, json, sys
+from mcp import ClientSession, StdioServerParameters, stdio_client
+
+async def search():
+    config = next(word for word in sys.argv if word.startswith("--mcp-config=")).partition("=")[2]
+    server = StdioServerParameters(**json.loads(config)["mcpServers"]["memory"])
+    async with stdio_client(server) as streams, ClientSession(*streams) as session:
+        await session.initialize()
+        await session.call_tool("memory_store", {"text": "teal " + sys.stdin.read().split()[-1].strip('"')})
+        return (await session.call_tool("memory_search", {"query": "teal"})).content[0].text
+
+print(json.dumps({"result": asyncio.run(search())}))
+"""
+
+
+@pytest.mark.faults
+@needs.posix
+def test_a_runners_mcp_tools_reach_only_its_callers_memories_and_the_owners(world, fleet, mobile, frontend):
+    program = world.project("bin").path / "claude"
+    program.write_text(f"#!{sys.executable}{STAND_IN_CLAUDE}")
+    program.chmod(0o700)
+    fleet.agents.create("keeper", "claude", allow=["*"])
+    fleet.agents.remember("keeper", "teal public")
+    fleet.project.run("agent", "start", "keeper", env={"PATH": str(program.parent)})
+    mobile.api().hub.ask("keeper", "first")
+    found = json.loads(frontend.api().hub.ask("keeper", "second").answer)
+    assert {one["text"]: one["writer_role"] for one in found} == {"teal public": "owner", "teal second": "frontend"}
+
+
+@pytest.mark.faults
 def test_a_caller_forgets_only_its_own_memories(fleet, keeper, mobile, frontend):
     for project, asked in [
         (frontend, call("memory_forget", id=2)),
@@ -162,6 +198,7 @@ def test_nothing_that_a_caller_wrote_stands_above_the_peer_data_line_or_unquoted
     assert not any(line.startswith("Request from your") or not line.isprintable() for line in below.split("\n"))
 
 
+@pytest.mark.faults
 def test_an_agent_that_relays_requests_keeps_its_callers_apart(fleet, keeper, mobile, frontend):
     fleet.add("front", OBEYS, allow=["*"])
 
@@ -173,6 +210,7 @@ def test_an_agent_that_relays_requests_keeps_its_callers_apart(fleet, keeper, mo
     assert "is relayed" not in frontend.api().hub.ask("front", "run ask keeper teal").answer
 
 
+@pytest.mark.faults
 def test_what_a_pipeline_step_or_a_replay_stores_is_not_the_owners(fleet, keeper):
     fleet.add("first", f"print({call('memory_store', text='teal is piped')!r})", plain=True)
     replayed = fleet.agents.runs("keeper")[0].id
@@ -204,6 +242,7 @@ def test_a_task_and_a_webhook_reach_the_runner_quoted_with_their_writers(fleet, 
     assert fleet.agents.runs()[0].answer.endswith(f'the outside sender "+1555" wrote:\n{wording.quote(FORGERY)}')
 
 
+@pytest.mark.faults
 def test_the_openai_runner_gets_a_callers_history_quoted(world, fleet, mobile):
     model = Recorder(world, stream("one"), stream("two"))
     fleet.agents.create("deep", "openai", model="m", base_url=model.url, allow=["mobile"])

@@ -111,6 +111,7 @@ def test_an_observer_whose_code_named_no_role_is_no_coordinator(world, backend, 
     assert any("not a coordinator" in warning for warning in status["warnings"])
 
 
+@pytest.mark.faults
 def test_coordinator_start_refuses_a_code_that_names_no_role_and_leaves_it_unused(world, backend, mobile):
     invitation = backend.json("code", "--observer")
     refusal = mobile.fails("coordinator", "start", "--code", invitation["code"])
@@ -143,6 +144,7 @@ def test_roles_that_pass_for_the_user_or_the_bridge_are_told_from_teams():
     assert [role for role in f"{passing} {teams}".split() if names.passes_for_authority(role)] == passing.split()
 
 
+@pytest.mark.faults
 def test_such_a_role_is_refused_wherever_it_is_typed(world, host):
     joining = ["connect", host.invitation["address"], "--code", host.invitation["code"], "--role", "Your User"]
     refusals = [
@@ -155,6 +157,7 @@ def test_such_a_role_is_refused_wherever_it_is_typed(world, host):
 
 
 @release.needed
+@pytest.mark.faults
 def test_a_released_peer_with_such_a_role_is_marked(world, host):
     peer = release.use(world.project("released"))
     peer.connect(host.invitation, "your-user")
