@@ -23,6 +23,7 @@ def test_a_kick_and_a_join_stand_before_any_peer_has_connected(world, backend, m
     assert frontend.wait(expect=5).error["code"] == "kicked"
 
 
+@pytest.mark.faults
 def test_a_kick_after_a_restore_reaches_a_peer_that_was_ahead(world, backend, mobile, frontend):
     backup = kick_after_backup(world, backend, "frontend")
     mobile.api().status()
@@ -32,6 +33,7 @@ def test_a_kick_after_a_restore_reaches_a_peer_that_was_ahead(world, backend, mo
     assert roles(mobile) == ["backend"]
 
 
+@pytest.mark.faults
 def test_a_close_after_a_restore_reaches_a_peer_that_was_ahead(world, backend, mobile, frontend):
     backup = kick_after_backup(world, backend, "frontend")
     mobile.api().status()
@@ -40,6 +42,7 @@ def test_a_close_after_a_restore_reaches_a_peer_that_was_ahead(world, backend, m
     assert mobile.api().status().ended == "closed"
 
 
+@pytest.mark.faults
 def test_a_backup_does_not_open_a_closed_bridge_again_for_a_kicked_peer(backend, mobile):
     backup = back_up(backend)
     backend.host()

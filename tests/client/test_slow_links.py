@@ -53,6 +53,7 @@ def test_an_upload_whose_answer_never_comes_is_found_at_the_relay(backend, mobil
 
 
 @release.needed
+@pytest.mark.faults
 def test_a_released_relay_is_asked_before_an_upload_is_repeated(world):
     backend = release.use(world.project("backend"))
     invitation = backend.host()
@@ -100,6 +101,7 @@ def test_an_upload_that_is_given_up_on_is_not_called_undelivered_and_may_turn_up
     assert [message.state for message in mobile.api().log() if message.text == LARGE] == ["relayed"]
 
 
+@pytest.mark.faults
 def test_mail_behind_another_processs_upload_is_saved_and_follows_it(backend, mobile, proxy, gate, monkeypatch):
     proxy.answer = lambda request: is_large(request) and not gate.wait(60)
     with ThreadPoolExecutor() as pool:
@@ -122,6 +124,7 @@ def test_the_relay_allows_a_large_request_the_time_that_a_slow_link_needs(host):
     assert answers == ["clock", "malformed"]
 
 
+@pytest.mark.faults
 def test_mail_arrives_through_a_proxy_that_is_silent_until_it_has_the_whole_reply(backend, mobile, proxy, monkeypatch):
     monkeypatch.setattr(courier, "GLANCE_SECONDS", 1)
     backend.api().send("question", LARGE)
