@@ -116,7 +116,8 @@ def _serve(home: Home, process: Background) -> None:
     due += " AND (id IS NULL OR state IN (?, ?, ?, ?))"
     with process.held(), Claim(Courier(home)) as claim:
         process.ready()
-        while home.path.exists():
+        while True:
+            home.require_folder()
             for task_id, url, tries in db.rows(due, clock.now_ms(), *DONE, "cancelled", "blocked"):
                 task = store.get(task_id)
                 if task and not _post(home, task, url):

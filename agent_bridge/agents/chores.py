@@ -5,10 +5,11 @@ from contextlib import suppress
 
 from agent_bridge.client import services
 from agent_bridge.client.folder import Home
+from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 from agent_bridge.tasks import moves
-from agent_bridge.tasks.events import EVENT_BYTES
+from agent_bridge.tasks.events import EVENT_BYTES, gives_work
 from agent_bridge.tasks.lifecycle import HELD, State
 from agent_bridge.tasks.store import IS_CONFIRMED, Store
 
@@ -45,7 +46,7 @@ class Chores:
     def _start(self, task: State, request: str) -> None:
         # Whoever wrote its words has to be allowed. That a coordinator routed it here gives it no more right.
         writers = (step.by for step in task.steps if step.verb in ("create", "update") and not step.refused)
-        refusal = next(filter(None, map(self._refusal, writers)), None)
+        refusal = next(filter(None, map(self._refusal, writers)), None) or self._lack_of_consent(task)
         if not refusal:
             self._advance(task)
         roster = self._home.roster()
@@ -67,6 +68,17 @@ class Chores:
             refusal=refusal,
         )
         self._worker.submit(job)
+
+    def _lack_of_consent(self, task: State) -> BridgeError | None:
+        """Return a refusal if the owner's last word on the task came from its coding agent, with no prompt."""
+        owner = self._home.journal.get(services.OWNER)
+        stored = {event.id: event for event in self._store.events(task.id)}
+        owners_moves = [stored[step.event] for step in task.steps if step.by == owner and not step.refused]
+        giving = [event for event in owners_moves if gives_work(event.verb, event._asdict())]
+        if not (giving and giving[-1].unprompted):
+            return None
+        fix = f"If that user agrees: agent-bridge --confirm task unblock {names.short(task.id)}"
+        return BridgeError("declined", f"{self._home.role} works for its owner only with its user's consent.", fix)
 
     def _parts(self, task: State) -> list[Part]:
         """Return a task's title and body, divided by who wrote them. A coordinator or the host may have."""

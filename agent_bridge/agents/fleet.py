@@ -40,6 +40,7 @@ class Agents(Archive):
 
     def __init__(self, folder: str | os.PathLike[str] | None = None, *, peer: str | None = None) -> None:
         self._folder, self._peer = Folder.find(folder), peer
+        self._follow_move()
 
     def create(
         self, name: str, runner: str, *, prompt: str = "", code: str | None = None, **settings: Any
@@ -318,6 +319,18 @@ class Agents(Archive):
 
     def _is_here(self, profile: Profile) -> bool:
         return profile.process.read().get("folder") == str(self._folder.path)
+
+    def _follow_move(self) -> None:
+        """Point this project's agents at its state folder, if that has moved since they last ran."""
+        for role in self._folder.service_roles():
+            with suppress(BridgeError):
+                profile = profiles.find(role)
+                card = profile.process.read()
+                before = Path(str(card.get("folder")))
+                is_same_folder = files.exists(before) and before.samefile(self._folder.path)
+                if not is_same_folder and card.get("peer_id") in self._folder.peer_ids(services=True):
+                    profile.process.stop(_GRACE_SECONDS)
+                    profile.process.update(folder=str(self._folder.path))
 
     def _refuse_a_runner(self) -> None:
         if os.environ.get(OWN_NAME):

@@ -259,11 +259,7 @@ class Hub:
         for text in (prompt, json.dumps([key, more], ensure_ascii=False)):
             body.check(text)
             # Here, since not every request goes through `send`, and options never do.
-            try:
-                secrets.screen(self._home, text, "", (), redact=False, approval=None)
-            except BridgeError as error:
-                error.fix = "Leave it out."
-                raise
+            secrets.refuse_any(secrets.search(self._home, text), "Leave it out.")
         options = self._options._replace(key=key or "", **more)
         return Request(prompt, timeout, thread=thread and names.slug(thread, "thread"), options=options)
 

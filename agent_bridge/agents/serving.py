@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 import agent_bridge.tasks
-from agent_bridge.client import claims, history, services, wording
+from agent_bridge.client import claims, history, services, vocabulary, wording
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Home
 from agent_bridge.client.records import Message
@@ -44,8 +44,6 @@ Methods = Mapping[str, Callable[[Any], Any]]
 _IDLE_SECONDS = 30
 _RETRY_SECONDS = 5
 _STOP_SECONDS = 3
-# Answering these would set two agents talking for ever.
-_NO_REQUESTS = ("answer", "declined", "ack", "hello", "final_report", requests.FAILED)
 
 
 class Server:
@@ -70,8 +68,9 @@ class Server:
             yield
 
     def serve(self) -> None:
-        """Until it is stopped, its bridge ends or its profile is deleted."""
-        while not (self._stopping or self.home.ended) and self.profile.file.exists() and self.home.path.exists():
+        """Until it is stopped, its bridge ends, or its profile or state folder goes."""
+        while not (self._stopping or self.home.ended) and self.profile.file.exists():
+            self.home.require_folder()
             assert self._rounds
             self._bell.clear()
             try:
@@ -150,7 +149,7 @@ class Server:
     def _pass(self, *, may_start: bool) -> None:
         journal, jobs, wanted = self.home.journal, self.worker.jobs(), set[str]()
         live = " ".join(claims.live(self.home))
-        sql = f"SELECT id, origin = 'peer' AND NOT derived AND type NOT IN {_NO_REQUESTS} FROM messages"
+        sql = f"SELECT id, origin = 'peer' AND NOT derived AND type NOT IN {vocabulary.NO_REQUESTS} FROM messages"
         rows = journal.db.rows(f"{sql} WHERE {UNREAD} AND NOT {claims.CLAIMED} ORDER BY rank, position", live)
         if others := [message_id for message_id, is_request in rows if not is_request]:
             journal.mark_read(others)

@@ -235,7 +235,7 @@ class Work:
     def _clean(self, text: str) -> str:
         """Nobody is there to approve a secret, so every one is masked."""
         text = environment.masked(text.encode(errors="replace").decode(), self._environment, self._key_name)
-        return secrets.screen(self._courier.home, text, "", (), redact=True, approval=None).body
+        return secrets.masked(self._courier.home, text)
 
     def _end(self, answer: str | None, error: BridgeError | None) -> Run:
         db, now, detail = self._store.db, clock.now_ms(), None

@@ -10,7 +10,7 @@ from agent_bridge.agents import hub as verbs
 from agent_bridge.agents.hub import Hub
 from agent_bridge.agents.records import Answer, Merged
 from agent_bridge.api import courier_of
-from agent_bridge.client import wording
+from agent_bridge.client import plain, wording
 from agent_bridge.client.folder import Folder
 from agent_bridge.client.guards import consent
 from agent_bridge.client.json_text import fields_of
@@ -34,7 +34,8 @@ def discover(timeout: Seconds = verbs.DISCOVER_TIMEOUT) -> None:
     with _asking("Looking") as hub:
         found = hub.discover(timeout)
     lines = [
-        f"{one.role} {one.state}" + (f" {wording.quote(one.description)}" if one.description else "") for one in found
+        f"{plain.marked(one.role)} {one.state}" + (f" {wording.quote(one.description)}" if one.description else "")
+        for one in found
     ]
     output.show({"peers": found}, lines or ["No other peers."])
 
@@ -172,9 +173,9 @@ def _said(text: str) -> str:
 
 def _lines(answers: Sequence[Answer]) -> list[str]:
     return [
-        f"{one.role}: {_said(one.answer or '')}"
+        f"{plain.marked(one.role)}: {_said(one.answer or '')}"
         if one.ok
-        else output.styled(f"{one.role} failed ({one.error}): {wording.quote(one.detail or '')}", "red")
+        else output.styled(f"{plain.marked(one.role)} failed ({one.error}): {wording.quote(one.detail or '')}", "red")
         for one in answers
     ]
 
@@ -186,7 +187,7 @@ def _show_merged(merged: Merged) -> None:
         tally = ", ".join(f"{wording.quote(wording.cut(text, 60))} {count}" for text, count in merged.tally.items())
         lines = [_said(merged.merged or ""), f"{'TIE' if merged.tie else 'votes'}: {tally}", *_lines(failed)]
     elif merged.winner:
-        lines = [f"{merged.winner}: {_said(merged.merged or '')}", *_lines(failed)]
+        lines = [f"{plain.marked(merged.winner)}: {_said(merged.merged or '')}", *_lines(failed)]
     elif merged.verdict:
         unclear = BridgeError(
             "bad_verdict", "The judge named none of the answers.", "Pick one yourself, or another judge."

@@ -12,8 +12,9 @@ from agent_bridge.client.json_text import fields_of
 from agent_bridge.integrations import agent
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, TimedOut
+from agent_bridge.tasks.appointment import is_appointed
 from agent_bridge.tasks.board import Tasks
-from agent_bridge.tasks.lifecycle import STATES, is_coordinator
+from agent_bridge.tasks.lifecycle import STATES
 from agent_bridge.tasks.records import Task
 
 from . import output, task_text
@@ -58,7 +59,7 @@ def create(
         board=board or "main",
     )
     home, warnings = home_of(bridge), []
-    if not made.assignee and not any(map(is_coordinator, home.roster().present)):
+    if not made.assignee and not any(is_appointed(home, member) for member in home.roster().present):
         line = home.command(f"task assign {names.short(made.id)} --to PEER")
         warnings.append(f"There is no coordinator to route it. Assign it with: {line}")
     _show_move(made, [*warnings, *bridge.tasks.cautions(made)])

@@ -165,6 +165,10 @@ class Folder:
         """Oldest first."""
         return sorted((home for home in self.homes(services=services) if home.joined_at), key=lambda h: h.joined_at)
 
+    def service_roles(self) -> list[str]:
+        """Return the roles of the service peers, without opening their journals."""
+        return [mark.read_text(errors="replace") for mark in self.path.glob(f"peers/*/{_SERVICE_MARK}")]
+
     def services(self, role: str | None = None) -> Iterator["Home"]:
         """All that have keys here, or those with one role."""
         for mark in sorted(self.path.glob(f"peers/*/{_SERVICE_MARK}")):

@@ -46,6 +46,7 @@ def main(state_folder: str, peer_id: str, port: str) -> None:
             token = read_card(home).token
             # Deleting the card revokes the link. A peer that has ended keeps its page only while someone looks.
             while read_card(home).token == token:
+                home.require_folder()
                 if live.has_ended and live.unwatched_seconds() * 1000 > limits.DRAIN_MS:
                     return
                 time.sleep(_CHECK_SECONDS)

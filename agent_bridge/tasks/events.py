@@ -49,6 +49,8 @@ class Event(NamedTuple):
     round: int | None = None
     """Which assignment a coordinator means, so that two cannot act on the same one."""
     hops: int = 0
+    unprompted: bool = False
+    """A coding agent wrote it, and its user was not asked."""
     seq: int | None = None
     """None while it is only in this peer's outbox."""
     self_appointed: bool = False
@@ -129,8 +131,16 @@ def read(signed: Signed) -> Event:
         to=fields.optional_text("to", PEER_ID),
         round=fields.optional_integer("round"),
         hops=fields.optional_integer("hops") or 0,
+        unprompted=fields.flag("unprompted"),
         seq=signed.seq,
     )
+
+
+def gives_work(verb: str, fields: Mapping[str, object]) -> bool:
+    """Tell whether a move decides what an assignee is to do, or has it start again."""
+    if verb == "update":
+        return fields.get("title") is not None or fields.get("body") is not None
+    return verb in ("create", "assign", "unblock")
 
 
 def in_order(events: Iterable[Event]) -> list[Event]:

@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 
 from agent_bridge.client import threads
+from agent_bridge.client.caller import Caller
 from agent_bridge.client.courier import Courier
 from agent_bridge.client.folder import Home
-from agent_bridge.client.guards import secrets
+from agent_bridge.client.guards import own_agents, secrets
 from agent_bridge.protocol import body, crypto, names
 from agent_bridge.protocol.encoding import dump
 from agent_bridge.protocol.errors import BridgeError, SavedForLater, Unreachable
@@ -52,6 +53,10 @@ def make(
     home, store = courier.home, Store(courier.home)
     home.require_membership()
     _screen(home, fields)
+    if events.gives_work(verb, fields) and home.caller is Caller.UNPROMPTED_AGENT:
+        own_agents.refuse_request(home, _assignees_after(store, task_id, fields))
+        # A coordinator may yet route it to one of the user's agents, which then declines it.
+        fields = {**fields, "unprompted": True}
     request = _request(verb, task_id, fields, due_in)
     repeated = _saved_before(store, request)
     event = repeated or record(home, verb, task_id, clock.now_ms(), **fields)
@@ -109,14 +114,17 @@ def _refused(home: Home, task: State, verb: str, why: str) -> BridgeError:
     return BridgeError("task_refused", f"Cannot {verb} {short}: {why}.", fix)
 
 
+def _assignees_after(store: Store, task_id: str | None, fields: Mapping[str, object]) -> list[str]:
+    task = store.get(task_id) if task_id else None
+    assignee = fields.get("to") or (task and task.assignee)
+    return [str(assignee)] if assignee else []
+
+
 def _screen(home: Home, fields: Mapping[str, object]) -> None:
     for text in (value for value in fields.values() if isinstance(value, str)):
         body.check(text)
-        try:
-            secrets.screen(home, text, "", (), redact=False, approval=None)
-        except BridgeError as error:
-            error.fix = "Leave it out, since every peer holds a task. Use `send` for what one peer needs."
-            raise
+        fix = "Leave it out, since every peer holds a task. Use `send` for what one peer needs."
+        secrets.refuse_any(secrets.search(home, text), fix)
 
 
 def _request(verb: str, task_id: str | None, fields: Mapping[str, object], due_in: int | None) -> str:

@@ -79,10 +79,7 @@ def text_for_everyone(courier: Courier, given: object) -> str:
     if payload.sources:
         everyone = [member.id for member in home.roster().present if member.id != home.peer_id]
         require_file_approval(home, payload, everyone, redact=False)
-        scan = payload.search(home)
-        secrets.refuse_forbidden(scan)
-        if scan.findings:
-            raise secrets.refusal(scan.findings, "Leave it out. Use `send` for what one peer needs.")
+        secrets.refuse_any(payload.search(home), "Leave it out. Use `send` for what one peer needs.")
     return payload.body
 
 

@@ -29,12 +29,19 @@ def search(home: Home, body: str, body_name: str = "", attached: Sequence[File] 
     return scanner.scan(body, body_name, attached, _own_secrets(home))
 
 
-def screen(home: Home, message: str, body_name: str, attached: Sequence[File], *, redact: bool, approval: None) -> Scan:
-    scan = search(home, message, body_name, attached)
-    if scan.findings and not (redact and can_mask(scan)):
-        refuse_forbidden(scan)
-        raise refusal(scan.findings, "Leave it out.")
-    return scan
+def refuse_any(scan: Scan, fix: str) -> None:
+    """Raise if anything was found, for text that can be neither masked nor approved."""
+    refuse_forbidden(scan)
+    if scan.findings:
+        raise refusal(scan.findings, fix)
+
+
+def masked(home: Home, text: str) -> str:
+    """Return the text with every secret masked, for when nobody is there to approve one. Raises if that cannot be."""
+    scan = search(home, text)
+    if not can_mask(scan):
+        refuse_any(scan, "Leave it out.")
+    return scan.body
 
 
 def can_mask(scan: Scan) -> bool:

@@ -56,7 +56,7 @@ def _status(call: Call) -> object:
     status = call.bridge.status()
     peers = [
         {
-            "role": peer.role,
+            "role": plain.marked(peer.role),
             "id": names.short(peer.peer_id),
             "state": plain.presence(peer) if status.reachable else "unknown",
         }

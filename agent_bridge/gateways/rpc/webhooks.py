@@ -102,7 +102,7 @@ def hand_over(courier: Courier, hook: str, agent: str, incoming: Incoming) -> bo
     with suppress(Unreachable):
         courier.catch_up([agent])
     to = [member.id for member in addressing.find(home, home.roster(), agent)]
-    text = secrets.screen(home, incoming.text, "", (), redact=True, approval=None).body
+    text = secrets.masked(home, incoming.text)
     # It goes in this peer's name, and is a stranger's, so it is quoted and can change nothing.
     text, quoted = authorship.compose(home.roster(), [authorship.Part(text, authorship.outsider(incoming.sender))])
     body.check(text)

@@ -44,6 +44,7 @@ class _Loop:
         self._duty.say("online", clock.now_ms())
         try:
             while not self._home.ended and self._process.card.exists():
+                self._home.require_folder()
                 try:
                     self._serve()
                 except BridgeError as error:
@@ -63,6 +64,7 @@ class _Loop:
             cleanup.callback(lookout.stop)
             next_pass = 0.0
             while not self._home.ended and self._process.card.exists():
+                self._home.require_folder()
                 is_news = self._bell.wait(_TICK_SECONDS)
                 self._bell.clear()
                 for rounds in (mail, lookout):
