@@ -215,6 +215,27 @@ DD_API_KEY: «h»
     ".acme.io\tTRUE\t/\tTRUE\t1798201798\tsid\t«t»\n",
     "Key      Value\n---      -----\ntoken    «t»\n",
     'val apiKey =\n    "«t»"',
+    "Connecting with token «t»...",
+    "token[0]=«t»",
+    "X-Session-Id: «t»",
+    "Sec-WebSocket-Protocol: access_token, «t»",
+    "Driver={ODBC Driver 18};Server=db;Uid=app;Pwd={«p»};",
+    "<name>fs.s3a.secret.key</name><value>«b»</value>",
+    'smtp.login("ana@acme.io", "«p»")',
+    "headers = {'Authorization': 'Bearer ' + '«t»'}",
+    "INSERT INTO api_keys (user_id, api_key) VALUES (3, '«t»');",
+    "GET /reset-password/«t» 200",
+    "TELEGRAM=123456789:AA«t»«t»",
+    'echo "root:«c»" | chpasswd',
+    "Unseal Key 1: «b»",
+    "Password for the elastic user is: «t»",
+    "API_KEY_STRIPE=«t»",
+    "PASSWORD_DB=«c»",
+    "password:\n  «p»\n",
+    "secrets:\n  stripe: «t»\n  other: «t»\n",
+    '"tokens": {"access": "«t»", "refresh": "«t»"}',
+    'SECRET = (\n  "«t»"\n  "«t»"\n)',
+    "<td>API_KEY</td><td>«t»</td>",
     "{&quot;token&quot;:&quot;«t»&quot;}",
 ]
 
@@ -264,6 +285,12 @@ Cache restored from key: Linux-node-«h»
 "integrity": "sha512-«b»"
 "js-tokens": "^4.0.0", "jsonwebtoken": "9.0.2", "next-auth": "5.0.0-beta.25"
 ssh-ed25519 AAAAC3NzaC1lZDI1NTE5«t» ana@laptop
+token validated for user «t»; token refreshed request_id=«t»; auth: «u» logged in
+"token_hash": "«h»", "api_key_id": "«t»", "ClientToken": "«u»", "session_id": "cs_test_«t»"
+arn:aws:secretsmanager:eu-west-1:1:secret:db-«t» W/WindowManager: token=ActivityRecord{3f9a07c u0}
+Authorization: Bearer malformed_token_12345, then SECRET_KEY = "dev-only-secret-1"
+{"email": "ana@acme.io", "password": "Str0ng!Pass#2024"}
+return{lastToken:null,lambda:!1,dedent:0}},token:function(e){}
 PublicKeyToken=b77a5c561934e089
 {"password": "Password must be at least 8 characters", "max_tokens": 4096, "token": null}
 secretName: api-tls-2026, secretKeyRef: db-credentials, private_key: /etc/ssl/private/key1.pem

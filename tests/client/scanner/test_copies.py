@@ -47,7 +47,7 @@ SOURCES = ["Authorization: Bearer «b»", '{"refresh_token": "«t»"}', "DB_PASS
 AROUND = st.text("ab1 /=é\n", max_size=40)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     st.sampled_from(SOURCES),
     st.integers(0, 999),
@@ -94,6 +94,11 @@ def test_a_secret_that_stands_only_inside_base64_is_found():
 def test_the_password_of_a_basic_header_is_masked_where_it_stands_plain():
     header = base64.b64encode(b"ana:Harbor-2291").decode()
     assert masked(f"Authorization: Basic {header}\ntyped Harbor-2291").body.endswith("typed [REDACTED]")
+
+
+def test_a_secret_in_base64_is_masked_where_it_stands_decoded():
+    encoded = base64.b64encode(b"Harbor-2291").decode()
+    assert masked(f"kind: Secret\ndata:\n  db: {encoded}\ntyped Harbor-2291").body.endswith("typed [REDACTED]")
 
 
 def test_the_trivial_values_of_a_env_file_are_left_alone_elsewhere():

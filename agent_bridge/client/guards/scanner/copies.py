@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from . import views
+from .detectors import values
 from .findings import Span
 from .views import View
 
@@ -15,6 +16,7 @@ _SHORTEST = 5
 _SHORTEST_INSIDE_A_WORD = 8
 # A longer value is looked for in pieces, which bounds how far the search can read ahead in vain.
 _LONGEST = 256
+_SHORTEST_IN_BASE64 = 11
 _ENCODED_BYTES = 30
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
@@ -22,12 +24,12 @@ _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 class Copies:
     """Searches for any number of values in one pass."""
 
-    def __init__(self, values: Iterable[bytes]) -> None:
+    def __init__(self, secrets: Iterable[bytes]) -> None:
         import ahocorasick_rs
 
         plain: set[bytes] = set()
         encoded: set[bytes] = set()
-        for value in filter(_is_distinctive, values):
+        for value in filter(_is_distinctive, secrets):
             for spelling in _spellings(value):
                 plain.update(_pieces(spelling))
             encoded.update(_inside_base64(value))
@@ -65,9 +67,22 @@ def _spellings(value: bytes) -> set[bytes]:
     spellings = {value, value.replace(b" ", b"+")}
     if len(value) > 16:
         spellings.add(value.rstrip(b"="))
+    spellings.add(binascii.b2a_base64(value, newline=False) if len(value) < _SHORTEST_IN_BASE64 else value)
+    spellings.update(_decoded_passwords(value))
     if re.fullmatch(rb'[^\s"]*', value) and re.search(rb"[%\\&]", value):
         spellings.add(views.readings(value)[-1].text.strip(b"\n"))
     return set(filter(_is_distinctive, spellings))
+
+
+def _decoded_passwords(value: bytes) -> list[bytes]:
+    """Return what a value in base64 stands for, as in a Kubernetes Secret or a Docker login."""
+    if len(value) % 4 or not re.fullmatch(rb"[A-Za-z0-9+/]{6,400}={0,2}", value):
+        return []
+    decoded = binascii.a2b_base64(value).removesuffix(b"\n")
+    if not re.fullmatch(rb"[!-~]+", decoded):
+        return []
+    candidates = (decoded, decoded.partition(b":")[2])
+    return [one for one in candidates if values.is_generated(one, 8) or values.is_chosen(one)]
 
 
 def _pieces(value: bytes) -> Iterator[bytes]:
@@ -78,7 +93,7 @@ def _pieces(value: bytes) -> Iterator[bytes]:
 
 def _inside_base64(value: bytes) -> Iterator[bytes]:
     """Yield how the value begins in base64, at each of the three places that it can have in a group of bytes."""
-    for skipped in range(3) if len(value) >= 11 else ():
+    for skipped in range(3) if len(value) >= _SHORTEST_IN_BASE64 else ():
         start = value[skipped : skipped + _ENCODED_BYTES]
         encoded = binascii.b2a_base64(start[: len(start) // 3 * 3], newline=False)
         yield encoded

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from ..findings import Span
 from ..views import View
-from . import names, values
+from . import names, tokens, values
 from .names import Meaning
 
 _KINDS = {
     Meaning.SECRET: "a password or secret key",
     Meaning.PASSWORD: "a password",
     Meaning.TOKEN: "a token or API key",
+    Meaning.MENTION: "a token or API key",
     Meaning.KEY: "a token or API key",
     Meaning.URL_PARAMETER: "a credential in a URL",
 }
@@ -31,11 +32,12 @@ _BLANKS = rb"[ \t]{0,80}+"
 _SEPARATORS = (
     # A pair of fields, as in a HAR file, a Kubernetes variable, an XML attribute or a Terraform variable.
     rb"%(q)s?[,:]?%(gap)s(?:[={]%(gap)s){0,2}"
-    rb"(?:%(q)s?(?:type|sensitive|description|id|class)%(q)s?%(blanks)s[:=][^\n,{}>]{1,100}?,?\s%(gap)s){0,3}"
+    rb"(?:%(q)s?(?:type|sensitive|description|id|class|sync|enabled)%(q)s?%(blanks)s[:=][^\n,{}>]{1,100}?,?\s%(gap)s){0,3}"
     rb"%(q)s?(?:android:|parameter)?(?:value|content|default)%(q)s?%(blanks)s(?:=>|[:=])%(blanks)s"
     rb"|%(q)s?%(blanks)s--(?:value|body|secret-string)[ =]",
     # XML: an element, or the element after it.
     rb"</(?:key|name)>%(gap)s<(?:string|value|data)>%(gap)s"
+    rb"|</t[dh]>%(gap)s<td[^<>]{0,60}>"
     rb"|(?:%(q)s?(?: [\w:]{1,30}=\"[^\"<>]{0,200}\"){0,3})>%(gap)s(?:<value>|<!\[cdata\[)?",
     # A field of a multipart form.
     rb"\"\r?\n(?:content-[^\n]{1,80}\n){0,3}\r?\n",
@@ -44,8 +46,8 @@ _SEPARATORS = (
     # A default for a variable that may be unset.
     rb"%(q)s?[\])]?%(blanks)s(?:\|\||\?\?|\?:|or)%(blanks)s(?=%(q)s)|:-",
     # An assignment. Its value may be on the next line, in a block, or in a list.
-    rb"%(q)s?\]?(?:\*\*)?%(blanks)s(?:=>|->|[:?+]?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
-    rb"(?:[|>][+-]?\r?\n%(gap)s|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.-]{20,200}+\s)))?",
+    rb"%(q)s?(?:\[[0-9]{0,3})?\]?(?:\*\*)?%(blanks)s(?:=>|->|<-|[:?+]?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
+    rb"(?:[|>][+-]?\r?\n%(gap)s|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.~!*^-]{14,200}+(?:\s|\Z))))?",
     # An argument of a call.
     rb"(?:%(q)s%(blanks)s,%(gap)s(?:default=)?|\(%(gap)s)(?=[bru@]?%(q)s)",
 )
@@ -63,23 +65,21 @@ _OPENING = (
     rb"|(?:new )?(?![\w.]{0,40}(?:get|env|read|fetch|require|load|config|prop))[\w.:\[\]]{1,40}\((?=b?[\"']))?"
     rb"(?:[bru@$]?(?P<quote>\"\"\"|'''|[\"'`]))?(?:(?:bearer|token) (?=\S))?"
 )
-_BARE_VALUE = rb"[^\s\"'`\0-\x1f\x7f-\xff]"
+# Letters with accents belong to a value. Other marks outside ASCII, such as a table's rule, end it.
+_BARE_VALUE = rb"(?:[^\s\"'`\0-\x1f\x7f-\xff]++|[\xc3-\xd3][\x80-\xbf])"
 _NEXT_FIELD = (
     rb"[&;,](?:[A-Za-z_][a-z_.-]{2,30}(?:[A-Z][a-z]+){0,4}|[A-Z_]{3,30})(?:=|:\Z)"
     rb"|;(?:User|Initial|Data|Integrated)\Z|</|\]\]>|\)[,;.]"
-)
-_TEST_ACCOUNT = (
-    rb"@(?:[\w-]{1,30}\.)?(?:example\b|test\b|mailinator|[\w-]{1,30}\.(?:test|example|invalid)\b)"
-    rb"|test[ _-]?(?:account|user|login)"
-    rb"|(?:user(?:name)?|login|email|account)\W{1,8}[\w.+-]{0,20}(?:test|qa|demo|e2e)|\b(?:qa|test|e2e)[\w.+-]{0,30}@"
 )
 _SERVICE = (
     rb"\b(?:host(?:name)?|server|port|database|dbname|data source|driver|adapter|datasource|smtp|redis|ldap"
     rb"|sslmode|encoding)"
     rb"[\"']? {0,20}[:=]|jdbc:|\[(?:client|mysql\w{0,8}|database|pypi|testpypi)\]|<server>|loginmodule|ssid"
 )
-_MINIFIED = rb"[{\[(]{1,3}(?:[\w$.]{1,30}[:,)]|\Z)|!?[01][,;)}]|[a-z_$]{1,2}[,;)}=|&?]"
-_PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|\\[wds][+*{]|\A--[a-z]{2}"
+_MINIFIED = rb"(?:null|true|false|this)[,;)}]|[{\[(]{1,3}(?:[\w$.]{1,30}[:,)]|\Z)|!?[01][,;)}]|[a-z_$]{1,2}[,;)}=|&?]"
+_PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|a-zA-Z|\\[wds][+*{]|\A--[a-z]{2}"
+_PHRASE_NAMES = (b"passphrase", b"mnemonic")
+_PHRASE = rb"[a-z]{3,10}(?: [a-z]{3,10}){3,23}(?=[\r\n\"']|\Z)"
 _CONTEXT_BYTES = 200
 
 
@@ -132,16 +132,27 @@ def _secrets_after(view: View, name_start: int, name_end: int, meaning: Meaning)
     name = view.text[name_start:name_end]
     in_url = view.text[name_start - 1 : name_start] in (b"?", b"&") and separator[0] == b"="
     value = _value_at(view, separator.end(), in_url)
-    if value is None or view.text.startswith(b"...", value.end):
+    if value is None or tokens.is_cut_short(view.text, value.start, value.end):
+        return
+    phrase = re.compile(_PHRASE).match(view.text, value.start) if name.lower().endswith(_PHRASE_NAMES) else None
+    if phrase and not is_loose and _is_passphrase(name, phrase[0]):
+        yield Span(*phrase.span(), _KINDS[meaning])
         return
     is_option = name.startswith(b"-") or name.lower() in (b"requirepass", b"masterauth", b"rootpw", b"bindpw")
-    if is_loose and not (is_option or (value.quote and not separator["words"] and meaning is Meaning.SECRET)):
+    is_setter = name.lower().rpartition(b".")[2].startswith((b"set", b"with", b"pass"))
+    is_other_call = separator[0].startswith(b"(") and not is_setter
+    is_setting = is_loose and value.quote in (b'"', b"'") and not separator["words"] and meaning is Meaning.SECRET
+    if is_other_call or (is_loose and not is_option and not is_setting):
         is_secret = _is_secret_in_prose(view, name_start, meaning, value)
     else:
         is_secret = _is_secret(view, name, name_start, meaning, value)
     # More values follow in a list, and where a plan shows the old value and the new.
     is_list = view.text[separator.end() : separator.end() + 1] == b"["
-    following = rb"[\"']\s{0,80}(?:,|->)\s{0,80}(?=[\"'])" if is_list else rb'" -> (?=")'
+    following = (
+        rb"[\"']\s{0,80}(?:,|->)\s{0,80}(?=[\"'])"
+        if is_list
+        else rb'"(?: -> |\s{0,9}\+?\n\s{0,80})(?="[^"\s]{1,200}"(?!\s{0,9}[:=]))'
+    )
     while is_secret and value:
         value = _whole(view, value, in_url)
         yield Span(value.start, value.end, _KINDS[meaning])
@@ -196,14 +207,18 @@ def _is_secret(view: View, name: bytes, name_start: int, meaning: Meaning, value
     text = value.text
     if value.quote and b" " in text:
         return _is_passphrase(name, text)
-    if _is_source_code(value) or re.search(_PATTERN_OR_OPTION, text):
+    if _is_source_code(value) or re.search(_PATTERN_OR_OPTION, text) or _is_an_id(view, name, name_start, value):
+        return False
+    if meaning is not Meaning.SECRET and meaning is not Meaning.PASSWORD and re.search(rb"[(){}<>']", text):
         return False
     if meaning is Meaning.URL_PARAMETER:
         return values.is_generated(text, 16) and not (
             values.is_uuid(text) and not name.lower().endswith((b"key", b"code"))
         )
+    if meaning is Meaning.MENTION:
+        return values.is_unmistakable(text) or (len(text) >= 32 and values.is_hex(text) and not values.is_uuid(text))
     if meaning is Meaning.KEY:
-        return _is_unmistakable(text) and not _is_public_key(text)
+        return values.is_unmistakable(text)
     if meaning is Meaning.TOKEN:
         is_variable = name.isupper() and view.text[value.start - 1 : value.start] == b"=" and len(text) >= 10
         return values.is_generated(text, 10) or (is_variable and values.is_chosen(text)) or _is_login(text)
@@ -212,10 +227,29 @@ def _is_secret(view: View, name: bytes, name_start: int, meaning: Meaning, value
             return False
         context = view.lower[max(0, name_start - _CONTEXT_BYTES) : value.end + _CONTEXT_BYTES]
         is_for_a_service = name.startswith(b"-") or re.search(_SERVICE, context) is not None
-        if re.search(_TEST_ACCOUNT, context):
+        if values.names_test_account(context):
             return is_for_a_service and values.is_generated(text, 14)
-        return is_for_a_service or (values.is_generated(text, 10) and values.oddness(text) >= 0.6) or len(text) >= 24
+        return is_for_a_service or values.is_generated_password(text)
     return values.is_generated(text, 8) or _is_made_up(view, name, value)
+
+
+def _is_an_id(view: View, name: bytes, name_start: int, value: _Value) -> bool:
+    """Tell whether a value names or checks something, though it stands after a credential's word."""
+    text = value.text
+    lower_name = name.lower()
+    before = view.text[max(0, name_start - 2) : name_start]
+    if before.endswith(b":") and view.text[name_start + len(name) : value.start] == b":":
+        # A part of a longer name, such as an ARN.
+        return True
+    if values.is_uuid(text):
+        return lower_name.endswith((b"auth", b"authentication", b"clienttoken", b"requesttoken"))
+    if values.is_hex(text):
+        is_checksum_of_a_name = before == b"::" or re.fullmatch(rb"\w/", before) is not None
+        is_pod_checksum = len(text) == 40 and b"SPEC CHECKSUMS:" in view.text[max(0, name_start - 20_000) : name_start]
+        is_pgp_fingerprint = len(text) == 40 and text.isupper() and lower_name == b"key"
+        return is_checksum_of_a_name or is_pod_checksum or is_pgp_fingerprint
+    is_named_an_id = lower_name.endswith((b"_id", b"-id")) or name.endswith(b"Id")
+    return is_named_an_id and re.match(rb"[a-z]{2,8}[_/]", text) is not None
 
 
 def _is_source_code(value: _Value) -> bool:
@@ -225,7 +259,11 @@ def _is_source_code(value: _Value) -> bool:
         is_between_strings = re.fullmatch(rb"(?s)[+,).;:}\]].*[+(,=:{\[.]", text) is not None
         return is_between_strings and not re.fullmatch(rb"[\w+/=]+", text)
     is_minified = re.match(_MINIFIED, text) is not None and len(re.findall(rb"[,;(){}=]", text)) > 1
-    return is_minified or values.is_code(text)
+    return (
+        is_minified
+        or re.search(rb":![01][,}]|[:=]function\b|;(?:else|var|return)\b", text) is not None
+        or values.is_code(text)
+    )
 
 
 def _is_made_up(view: View, name: bytes, value: _Value) -> bool:
@@ -253,7 +291,7 @@ def _is_passphrase(name: bytes, text: bytes) -> bool:
         return False
     if len(text) >= 32 and text.count(b" ") < len(text) / 12 and values.oddness(text) >= 0.8:
         return True
-    is_phrase = name.lower().endswith((b"passphrase", b"mnemonic")) or name.isupper()
+    is_phrase = name.lower().endswith(_PHRASE_NAMES) or name.isupper()
     words = rb"[a-z]{3,10}(?: [a-z]{3,10}){3,}"
     return (
         is_phrase and re.fullmatch(words, text) is not None and not re.search(rb"pass|secret|token|key|the |not ", text)
@@ -265,36 +303,23 @@ def _is_login(text: bytes) -> bool:
     return found is not None and values.is_chosen(found[1])
 
 
-def _is_unmistakable(text: bytes) -> bool:
-    """Tell whether a value is long, generated, and not of a form that ids and hashes have."""
-    is_one_run = re.fullmatch(rb"(?:base64:)?[\w+/-]{22,}={0,2}", text) is not None
-    has_both_cases = not text.islower() and not text.isupper()
-    has_a_hash = re.search(rb"[0-9a-f]{20}", text) is not None
-    return (
-        is_one_run
-        and has_both_cases
-        and not has_a_hash
-        and values.is_generated(text, 22)
-        and values.oddness(text) >= 0.6
-    )
-
-
-def _is_public_key(text: bytes) -> bool:
-    return text.startswith((b"MII", b"MFk", b"MCow", b"MIGf", b"AAAA"))
-
-
 def _is_secret_in_prose(view: View, name_start: int, meaning: Meaning, value: _Value) -> bool:
     text = value.text
     if re.search(rb"[\s(){}\[\]<>,;]", text) or values.is_code(text) or re.match(rb"[A-Za-z_]{2,20}=[^=]", text):
         return False
-    if meaning in (Meaning.KEY, Meaning.URL_PARAMETER):
-        return _is_unmistakable(text) and not _is_public_key(text)
+    name = re.compile(rb"[\w.-]{0,64}").match(view.lower, name_start)
+    if name is None or name[0] in (b"auth", b"authentication", b"session") or text.startswith(b"--"):
+        return False
+    if view.lower.endswith((b" for ", b" user "), 0, value.start) or _is_an_id(view, name[0], name_start, value):
+        return False
+    if meaning in (Meaning.KEY, Meaning.MENTION, Meaning.URL_PARAMETER):
+        return values.is_unmistakable(text)
     if meaning is Meaning.TOKEN:
         return values.is_generated(text, 16) and values.oddness(text) >= 0.55
     context = view.lower[max(0, name_start - _CONTEXT_BYTES) : value.end + _CONTEXT_BYTES]
-    if meaning is Meaning.PASSWORD and re.search(_TEST_ACCOUNT, context):
+    if meaning is Meaning.PASSWORD and values.names_test_account(context):
         return False
-    return values.is_generated(text, 10) and values.oddness(text) >= 0.6
+    return values.is_generated_password(text)
 
 
 def _values_before_names(view: View) -> Iterator[Span]:

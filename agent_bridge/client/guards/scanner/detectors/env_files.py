@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..findings import MASK, Span
 from . import names, values
+from .names import Meaning
 
 # A line that ends with its `=` has a name only if that is in capitals. Otherwise it may be the end of some base64.
 _LINE = (
@@ -30,9 +31,9 @@ def _telling_parts(name: bytes, value: bytes) -> tuple[bytes, ...]:
     """Return what is worth masking elsewhere. A port, a host or `production` is not."""
     quoted = re.match(rb"\s*+([\"'])(.*?)\1", value)
     bare = quoted[2] if quoted else value.partition(b" #")[0].strip()
-    is_named_secret = (
-        names.meaning(name) is not None and not values.is_placeholder(bare) and not values.is_reference(bare)
-    )
+    meaning = names.meaning(name)
+    is_password = meaning in (Meaning.SECRET, Meaning.PASSWORD) and not values.is_placeholder(bare)
+    is_named_secret = (is_password and not values.is_reference(bare)) or (meaning and values.is_chosen(bare))
     if is_named_secret or (b" " not in bare and values.is_generated(bare, 10)):
         return (bare,)
     return tuple(word for word in re.findall(rb"[\w+=-]{16,}", value) if values.is_generated(word, 16))

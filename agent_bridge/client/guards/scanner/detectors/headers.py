@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 from ..findings import Span
 from ..views import View
-from . import values
+from . import tokens, values
 
 _AUTHORIZATION = "an Authorization header"
 # From a header's name to its value: on the wire, in a map, as a pair of fields, or as an argument.
 _TO_VALUE = (
     rb"(?:[\"'],?\s{0,80}+[\"']?value[\"']?\s{0,9}[:=]|[\"'`*\]]{0,3}[ \t]{0,40}+(?:=>|[:=,(])|[ \t\"])"
-    rb"\*{0,2}[ \t]{0,40}+(?P<list>\[\s{0,80}+)?(?:[b$]?[\"'`])?"
+    rb"\*{0,2}[ \t]{0,40}+(?:\r?\n[ \t]{1,40}+)?(?P<list>\[\s{0,80}+)?(?:[b$]?[\"'`])?"
 )
 _CREDENTIAL = rb"[\w.~+/=:|%!$*-]"
 _SCHEME = rb"(?:(?P<scheme>[a-z][\w-]{1,20})[ +]{1,9}(?:bearer )?(?:(?:token|key|apikey)=\"?)?)?"
-_SIGNED_PARAMETER = rb"\b(?:response|signature|mac|sig)=\"?([\w+/=%-]{16,}+)"
+_SIGNED_PARAMETER = rb"(?<![a-z])(?:response|signature|mac|sig)=\"?([\w+/=%-]{16,}+)"
 _COOKIE = rb"[ \t]{0,9}([^\s=;,\"'`]{1,100}+)=(\"\"(?=;)|\"[^\s\";,]{1,4096}+\"|\{[^\n{}]{0,400}+\}|[^\s;,\"'`]*+)"
 _COOKIE_FLAGS = rb"(?i:(?:, [0-9]{2}[ -][^;\n\"]{10,30})?(?:; ?(?:secure|httponly|partitioned)\b)*+)"
 _NOT_CREDENTIALS = (
@@ -58,6 +58,9 @@ def _authorizations(view: View) -> Iterator[Span]:
     header = b"authorization" + _TO_VALUE + _SCHEME + b"(" + _CREDENTIAL + b"++)"
     for found in re.finditer(header, view.lower):
         scheme = found["scheme"] or b""
+        if re.search(rb"::[a-z]{0,30}\Z", view.lower[max(0, found.start() - 32) : found.start()]) and not scheme:
+            # The name of a type, and not of a header.
+            continue
         if scheme in (b"digest", b"oauth", b"signature", b"hawk", b"sharedaccesssignature") or scheme.startswith(
             b"aws4"
         ):
@@ -72,7 +75,7 @@ def _authorizations(view: View) -> Iterator[Span]:
 def _credential(view: View, scheme: bytes, start: int, end: int) -> Iterator[Span]:
     value = view.text[start:end]
     password = _basic_password(value) if scheme == b"basic" else None
-    if view.text.startswith(b"...", end):
+    if tokens.is_cut_short(view.text, start, end):
         return
     if password:
         if not values.is_placeholder(password):
@@ -143,7 +146,8 @@ def _cookie(view: View, name: bytes, start: int, end: int, kind: str) -> Iterato
     value = view.text[start:end]
     name = name.lower()
     is_session = re.search(_SESSION_NAME, name) is not None
-    if not is_session and re.match(_NOT_CREDENTIALS, name):
+    holds_settings = value.startswith((b"%7B", b"%5B", b"consent"))
+    if not is_session and (holds_settings or re.match(_NOT_CREDENTIALS, name)):
         return
     if values.is_generated(value, 8 if is_session else 16) or (
         is_session and len(value) >= 10 and values.is_chosen(value)

@@ -50,6 +50,27 @@ _FORMS = (
         "a token or API key",
         _is_generated,
     ),
+    _Form((b"twine ",), rb"twine upload" + _SAME_COMMAND + b"-p " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"openssl enc",), rb"openssl enc" + _SAME_COMMAND + b"-k " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"smbclient",), rb"smbclient" + _SAME_COMMAND + rb"-u ?[\w\\/.]{1,60}%" + _ARGUMENT, _IN_COMMAND),
+    _Form((b"net use",), rb"net use" + _SAME_COMMAND + rb"/user:\S{1,80} " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"mc alias",), rb"mc alias set(?: \S{1,200}){3} " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"chpasswd",), rb"echo [\"']?\w{1,40}:([^\s\"']{1,200})[\"']? ?\| ?(?:sudo )?chpasswd", _IN_COMMAND),
+    _Form((b"snmp",), rb"community " + _ARGUMENT, _IN_COMMAND),
+    _Form((b"bundle_",), rb"bundle_\w{1,80}(?:: |=)[\"']?[\w.-]{1,60}:([^\s\"'/]{1,200})", "a password", _is_generated),
+    _Form((b"_connect(",), rb"_connect\((?:[^\n,]{1,100}, ?){2}[\"']([^\"'\s]{1,200})[\"']", "a password"),
+    _Form(
+        (b".login(",),
+        rb"\.login\((?![^\n,]{0,80}(?:@example|test|qa))[^\n,]{1,80}, ?[\"']([^\"'\s]{1,200})[\"']",
+        "a password",
+        values.is_generated_password,
+    ),
+    _Form(
+        (b"reset", b"magic", b"hook"),
+        rb"(?:reset[_/-]?password|password[_/-]?reset|magic[_-]?link|hooks?)(?:[/.][\w.-]{1,20}){0,3}/(?![a-z]{2,8}_)([\w-]{24,}+)",
+        "a token in a URL",
+        values.is_unmistakable,
+    ),
     _Form((b"sshpass",), rb"sshpass -p ?" + _ARGUMENT, _IN_COMMAND, _is_given),
     _Form((b" login ",), rb" login" + _SAME_COMMAND + b"-p[ =]" + _ARGUMENT, _IN_COMMAND),
     _Form((b"mongo",), rb"mongo(?:sh|dump|restore|export|import)?" + _SAME_COMMAND + b"-p " + _ARGUMENT, _IN_COMMAND),
@@ -73,7 +94,7 @@ _FORMS = (
         _IN_COMMAND,
         _is_given,
     ),
-    _Form((b"identified ",), rb"identified (?:with \w{1,40} )?by " + _ARGUMENT, "a password in SQL"),
+    _Form((b"identified ",), rb"identified (?:with \w{1,40} )?by (?=['\"])" + _ARGUMENT, "a password in SQL"),
     _Form((b"password '",), rb"(?:user|role|login) [^\n;]{1,100}?password (?=')" + _ARGUMENT, "a password in SQL"),
     _Form(
         (b"machine ", b"default login"),
@@ -84,7 +105,7 @@ _FORMS = (
     ),
     _Form(
         (b":5432:", b":*:", b":6432:", b":5433:", b":5439:"),
-        rb":(?:[56]43[0-9]|\*):[\w*-]{1,64}:[\w*@.-]{1,64}:([^\s\"]{4,200}+)",
+        rb":(?:[56]43[0-9]|\*):[\w*-]{1,64}:[\w*@.-]{1,64}:(?![*:])([^\s\"]{4,200}+)",
         "a password in a .pgpass file",
     ),
     _Form((b"@tcp(",), rb":([^\s:\"']{1,100})@tcp\(", "a password in a connection string", _is_given),
@@ -144,9 +165,11 @@ def _url_logins(view: View) -> Iterator[Span]:
         is_port_and_path = re.match(rb"[0-9]{1,5}(?:[/?#,;)]|\Z)", password) and not password.isdigit()
         if is_port_and_path or user.startswith(b"[") or b"://" in password:
             continue
-        if password != user and not values.is_placeholder(password):
+        host = view.lower[found.end() : found.end() + 60]
+        is_illustration = len(password) <= 3 and re.match(rb"(?:\w+\.)?example\.|\W", host) is not None
+        if password != user and not is_illustration and not values.is_placeholder(password):
             yield Span(*found.span(2), "a password in a URL")
-        elif values.is_generated(user, 20) and b"sentry" not in view.lower[found.end() : found.end() + 60]:
+        elif values.is_generated(user, 20) and b"sentry" not in host:
             yield Span(*found.span(1), "a token in a URL")
 
 
@@ -175,4 +198,6 @@ def _kubernetes_secrets(view: View) -> Iterator[Span]:
             continue
         for found in re.compile(rb": {1,9}[\"']?([^\s\"']{6,}+)").finditer(view.text, data.start() + 5, data.end()):
             if not values.is_placeholder(found[1]):
-                yield Span(*found.span(1), "a value of a Kubernetes Secret")
+                # A Secret also holds hosts and users' names, which must not be masked wherever they stand.
+                copies = None if _is_strong(found[1]) or found[1].endswith(b"=") else ()
+                yield Span(*found.span(1), "a value of a Kubernetes Secret", copies=copies)

@@ -12,6 +12,8 @@ class Meaning(Enum):
     """A password that may be a test account's."""
     TOKEN = auto()
     """A credential, if its value is generated."""
+    MENTION = auto()
+    """A credential's word stands earlier in the name, as in `API_KEY_STRIPE`."""
     KEY = auto()
     """More often an id than a credential."""
     URL_PARAMETER = auto()
@@ -20,7 +22,7 @@ class Meaning(Enum):
 
 STEMS = (
     rb"pass|pw|secret|token|key|auth|cred|jwt|bearer|sess|sig|sid|code|salt|psk|pat|seed|assertion|hmac|ticket"
-    rb"|mnemonic|sonar"
+    rb"|mnemonic|sonar|pepper|cookie|appid|dockerconfig"
 )
 """Every name that has a meaning holds one of these."""
 
@@ -53,28 +55,32 @@ _TOKEN_KEYS = _words(
     "webhook unseal recovery fernet role insert sas token"
 )
 _PUBLIC = _words(
+    "kms creation starting update purchase grant action "
     "public pub publishable idempotency idempotent cache foreign partition sort row object site websocket socket host "
     "page next prev continuation continue cursor pagination paging sync resume cancel cancellation change dedup "
     "deduplication lock trace request correlation project issue translation routing_ hash range anon verify gpg"
 )
+# A name that ends in one of these describes a credential, and is not one.
+_DESCRIPTIONS = _words(
+    "id ids uid uuid guid name hash hashed digest sha md checksum fingerprint thumbprint url uri endpoint type path "
+    "file ref version arn prefix hint etag nonce state challenge cursor jti kid identifier public pub user username "
+    "commit revision rev address owner cert certificate ca label alias oid hmac mac input output result example"
+)
+_TOKEN_NAMES = _words("secretid codeverifier clientassertion otpseed totpseed sonarlogin dsonarlogin")
 _NOT_PASSWORDS = _words("bypass compass surpass overpass oldpwd")
 
 
 @lru_cache(maxsize=4096)
 def meaning(name: bytes) -> Meaning | None:
-    words = [word.lower().decode() for word in re.findall(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    while len(words) > 1 and words[-1] in _SUFFIXES:
+    words = _split(name)
+    while len(words) > 1 and words[-1] in _SUFFIXES and words[-2:] != ["key", "string"]:
         words.pop()
     if not words:
         return None
     last = words[-1]
     before = words[-2] if len(words) > 1 else ""
     is_for_tests = b"e2e" in name.lower() or not _TEST_ACCOUNTS.isdisjoint(words)
-    if (
-        before + last
-        in ("secretid", "dsonarlogin", "codeverifier", "clientassertion", "otpseed", "sonarlogin", "totpseed")
-        or last == "mnemonic"
-    ):
+    if before + last in _TOKEN_NAMES or last == "mnemonic":
         return Meaning.TOKEN
     if last in _SERVICE_PASSWORDS or last.endswith(("password", "passwords", "passwd", "pwd", "pass")) or last == "pw":
         return None if is_for_tests or last in _NOT_PASSWORDS else _password_meaning(words)
@@ -86,7 +92,25 @@ def meaning(name: bytes) -> Meaning | None:
         return None if is_public or (qualifier == "key" and "public" in words) else Meaning.TOKEN
     if last.endswith(("key", "keys")):
         return _key_meaning(name, last.removesuffix("s").removesuffix("key") or before, is_for_tests)
-    return _other_meaning(name, before, last)
+    return _other_meaning(name, before, last) or _mention(words, is_for_tests)
+
+
+def is_description(name: bytes) -> bool:
+    words = _split(name)
+    return bool(words) and (words[-1] in _DESCRIPTIONS or not _PUBLIC.isdisjoint(words))
+
+
+def _split(name: bytes) -> list[str]:
+    return [word.lower().decode() for word in re.findall(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def _mention(words: list[str], is_for_tests: bool) -> Meaning | None:
+    if is_for_tests or not _DESCRIPTIONS.isdisjoint(words[-2:]) or not _PUBLIC.isdisjoint(words):
+        return None
+    if words[-2:-1] in (["password"], ["pass"]) and words[-1] in _SERVICES:
+        return Meaning.SECRET
+    is_mentioned = re.search(r"\b(?:token|secret|password|(?:api|access|private) ?key)\b", " ".join(words[-4:]))
+    return Meaning.MENTION if is_mentioned else None
 
 
 def _password_meaning(words: list[str]) -> Meaning:
@@ -119,12 +143,18 @@ def _other_meaning(name: bytes, before: str, last: str) -> Meaning | None:
         return Meaning.TOKEN
     if last.endswith("sessid") or last in ("jsessionid", "sessionid") or before + last in ("connectsid", "authcode"):
         return Meaning.TOKEN
-    if before + last in ("authorizationcode", "accesssignature") or (last == "salt" and name.isupper()):
+    if before + last in ("authorizationcode", "accesssignature") or (
+        last == "salt" and (name.isupper() or before in _SECRET_KEYS)
+    ):
         return Meaning.TOKEN
     if last == "pat" and before in ("github", "gh", "gitlab", "devops", "azure", "ado", "docker", "jira", "ext"):
         return Meaning.TOKEN
-    if last in ("session", "pat", "hmac"):
+    if last in ("pepper", "dockerconfigjson") or before + last in ("sessioncookie", "authcookie"):
+        return Meaning.TOKEN
+    if before + last == "keymaterial":
+        return Meaning.SECRET
+    if last in ("session", "pat", "hmac") or before + last == "sessionid":
         return Meaning.KEY
-    if last in ("sig", "signature", "code", "sid", "assertion", "ticket") or before + last == "sessionid":
+    if last in ("sig", "signature", "code", "sid", "assertion", "ticket", "appid"):
         return Meaning.URL_PARAMETER
     return None

@@ -19,6 +19,8 @@ _TOKENS = (
     ("a Slack webhook", "hooks.slack.com/services/", rb"[\w/]{20,}+"),
     ("a Discord webhook", "discord.com/api/webhooks/ discordapp.com/api/webhooks/", rb"[0-9]{10,24}/([\w-]{30,}+)"),
     ("a Telegram bot's token", "api.telegram.org/bot", rb"([0-9]{6,12}:[\w-]{30,}+)"),
+    ("a Teams webhook", "webhook.office.com/webhookb2/", rb"([\w@/-]{70,}+)"),
+    ("a key in a URL", "infura.io/v3/ alchemy.com/v2/", rb"([\w-]{30,}+)"),
     ("a Stripe key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", rb"[0-9A-Za-z+/]{16,}+"),
     ("a model provider's API key", "sk-", rb"(?:(?:ant|proj|or|svcacct|admin)-[\w-]{20,}+|[0-9A-Za-z]{32,}+)"),
     ("a model provider's API key", "gsk_ xai- r8_", rb"[0-9A-Za-z]{36,}+"),
@@ -32,6 +34,7 @@ _TOKENS = (
 )
 # The pattern consumes whatever begins like one, so that it is not tried again from inside.
 _JWT = rb"eyJ[\w-]{8,}+(\.[\w-]*+\.[\w-]{8,}+(?:\.[\w-]++\.[\w-]++)?)?"
+_TELEGRAM = rb"(?<![0-9])[0-9]{8,10}:AA[\w-]{32,}+"
 _PLACEHOLDER = rb"(?i)x{8}|0{16}|your|placeholder|redacted|example[_-]|[_-](?:here|key|token)\b"
 
 
@@ -40,10 +43,19 @@ def find(view: View) -> Iterator[Span]:
     for kind, prefix, pattern in _BY_PREFIX:
         if prefix in text:
             for found in re.finditer(pattern, text):
-                if not re.search(_PLACEHOLDER, found[0]):
+                is_example_id = found[0].endswith(b"EXAMPLE") and text.endswith((b"/", b"-"), 0, found.start())
+                if not is_example_id and not re.search(_PLACEHOLDER, found[0]):
                     yield Span(*found.span(found.lastindex or 0), kind)
+    if b":AA" in text:
+        yield from (Span(*found.span(), "a Telegram bot's token") for found in re.finditer(_TELEGRAM, text))
     if b"eyJ" in text:
         yield from (Span(*found.span(), "a JSON Web Token") for found in re.finditer(_JWT, text) if found[1])
+
+
+def is_cut_short(text: bytes, start: int, end: int) -> bool:
+    """Tell whether a value is only a token's harmless beginning, as a log or a manual shows it."""
+    is_beginning = end - start <= 16 or (text.startswith(b"eyJ", start) and text.count(b".", start, end) < 2)
+    return is_beginning and text.startswith((b"...", "…".encode()), end)
 
 
 def _at_word_start(prefix: bytes) -> bytes:

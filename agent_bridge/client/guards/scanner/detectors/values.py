@@ -23,6 +23,7 @@ _TEMPLATE = (
     rb"|\A\[[A-Za-z _-]+\]?\Z"
     rb"|\*{3}|\.{3}|\xe2\x80[\xa6\xa2]|[xX]{6}|\A0{8}[0-]*\Z|#{4}|\A%[sdvr]|(?i:redacted|\[filtered)"
     rb"|(?i:abcdefghijklmnop|\A(?:0?123456789|abc123|abcd1234)[0-9a-f]*\Z)|\AENC[(\[]"
+    rb"|\A\\?\$(?:(?:[A-Z][a-z]{2,}[0-9]*)+|[A-Z_]+\\?\$)\Z"
 )
 _PLACEHOLDER_WORD = (
     rb"your|example|sample|change.?(?:me|it|this)|placeholder|dummy|fake|mock|test|demo|invalid|expired|wrong|replace"
@@ -34,27 +35,46 @@ _DEFAULT_WORD = (
     rb"|null|none|nil|undefined|true|false|yes|no|on|off|string|required|optional|missing|empty|deleted|disabled|enabled"
     rb"|default|development|anonymous|x+|x-oauth-basic)(?:[_-]?(?:key|value|token))?"
 )
+_TEST_ACCOUNT = (
+    rb"@(?:[\w-]{1,30}\.)?(?:example\b|test\b|mailinator|[\w-]{1,30}\.(?:test|example|invalid)\b)"
+    rb"|test[ _-]?(?:account|user|login)"
+    rb"|(?:user(?:name)?|login|email|account)\W{1,8}[\w.+-]{0,20}(?:test|qa|demo|e2e)|\b(?:qa|test|e2e)[\w.+-]{0,30}@|\bqa\b"
+)
+_TYPE_OR_CONSTANT = rb"(?:[A-Z][a-z]+(?:V?[0-9])?){3,}[A-Z][a-z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+){2,}"
+_NAME = rb"[A-Za-z]{1,11}|_*[A-Z]{1,12}(?:_[A-Z]{1,12})+|[a-z]{1,8}(?:[._-][a-z]{1,8}){2,}"
+_FOR_DEVELOPMENT = (
+    rb"(?i)(?<![a-z])(?:dev(?:elopment)?|local|only|valid|malformed|revoked|stale|bogus|garbage|stub)(?![a-z])|minioadmin"
+    rb"|\Ax-[a-z]+-"
+)
+_LEET = bytes.maketrans(b"013457@$", b"oieastas")
+_PUBLIC_KEYS = (b"MII", b"MFk", b"MCow", b"MIGf", b"AAAA")
 _REFERENCE = (
     rb"[a-z][a-z0-9+]{1,15}://|(?:arn|urn|vault|env|file|classpath|ref|sha[0-9]*|md5|pbkdf2\w*):|sha[0-9]+-|\$(?:2[aby]|argon2\w*|[156y])\$"
     rb"|pbkdf2_|(?:ssh|ecdsa)-\w+|pk_(?:live|test)_|(?:~|\.{1,2}|[A-Za-z]:)[/\\]|/[a-z][a-z_.-]+/|projects/|[\w.+-]+@[\w-]+\.[a-z.]+\Z"
     rb"|[\w./-]+\.(?:json|pem|key|txt|ya?ml|p12|jks|crt|py|js|ts|html?|png|jpe?g|pub|env|xml|c|h|go|rs|java|md|gpg|so)(?::[0-9]+)*\Z"
     rb"|[0-9]{4}-[0-9]{2}-[0-9]{2}|[v^~<>=]*[0-9]+\.[0-9]+(?:[.-][\w.+-]{1,16})?\Z|0x[0-9a-fA-F]{1,16}[uUlL]*\Z"
+    rb"|0x[0-9a-fA-F]{40}\Z|-----BEGIN|[a-z0-9.-]+\.(?:com|io|org|net|dev)/"
 )
 
 
-@lru_cache(maxsize=4096)
 def oddness(value: bytes) -> float:
     """Return how much of a value is not words and numbers: near 0 for a name, and near 1 for generated text."""
-    value = value[:JUDGED_BYTES]
+    return _oddness(value[:JUDGED_BYTES])
+
+
+@lru_cache(maxsize=4096)
+def _oddness(value: bytes) -> float:
     if len(set(value)) < 5 or not value.isascii():
         return 0
     if len(value) >= 16 and is_hex(value) and not value.isdigit():
         return 1
     odd = 0.0
     total = 0
+    pieces = 0
     for found in re.finditer(_PIECE, value):
         piece = found[0].lower()
         total += len(piece)
+        pieces += 1
         if piece.isdigit():
             is_between_letters = value[found.start() - 1 : found.start()].isalpha() and found.end() < len(value)
             odd += min(len(piece), 4) if is_between_letters and value[found.end() :][:1].isalpha() else 0
@@ -63,7 +83,11 @@ def oddness(value: bytes) -> float:
         else:
             rare = sum(piece[at : at + 2] not in _COMMON_PAIRS for at in range(len(piece) - 1))
             odd += min(len(piece), 1.5 * rare)
-    return odd / total if total else 0
+    if not total:
+        return 0
+    # Words are longer than the pieces into which changes of case cut generated text.
+    choppiness = max(0, pieces / total - 0.25) if value.isalnum() or len(value) >= 14 else 0
+    return odd / total + choppiness
 
 
 def is_hex(value: bytes) -> bool:
@@ -79,10 +103,38 @@ def is_generated(value: bytes, shortest: int) -> bool:
     """Tell whether a value looks as if a program drew it at random."""
     if len(value) < shortest or is_template(value) or is_reference(value):
         return False
+    if re.fullmatch(_NAME, value) or _is_example(value):
+        return False
     if oddness(value) >= (0.42 if len(value) >= 20 else 0.5):
         return True
     # A readable prefix, as in `acme_production_…`, must not hide the rest.
     return any(oddness(run) >= 0.6 for run in re.findall(rb"[0-9A-Za-z]{16,}", value[:JUDGED_BYTES]))
+
+
+def _is_example(value: bytes) -> bool:
+    # People try a guard with the key pair of AWS's manual, so that one is treated as real.
+    return b"example" in value[:JUDGED_BYTES].lower() and not value.startswith(b"wJalr")
+
+
+def is_generated_password(value: bytes) -> bool:
+    """Tell whether a password is generated, and not words with digits for letters, such as `Tr0ub4dor&3`."""
+    if not is_generated(value, 10) or oddness(value) < 0.55:
+        return False
+    spelled = re.sub(rb"(?<=[A-Za-z])[013457@$]{1,2}(?=[a-z])", lambda found: found[0].translate(_LEET), value)
+    return oddness(spelled) >= 0.42 and not re.search(rb"(?i)pass|word|secret|test|secure|admin", spelled)
+
+
+def is_unmistakable(value: bytes) -> bool:
+    """Tell whether a value is long, generated, and not of a form that most ids, hashes and public keys have."""
+    is_one_run = re.fullmatch(rb"(?:base64:)?[\w+/-]{22,}={0,2}", value) is not None
+    has_both_cases = not value.islower() and not value.isupper()
+    if not is_one_run or not has_both_cases or value.startswith(_PUBLIC_KEYS) or re.search(rb"[0-9a-f]{20}", value):
+        return False
+    return is_generated(value, 22) and oddness(value) >= 0.6
+
+
+def names_test_account(lower_text: bytes) -> bool:
+    return re.search(_TEST_ACCOUNT, lower_text) is not None
 
 
 def is_template(value: bytes) -> bool:
@@ -108,7 +160,8 @@ def is_placeholder(value: bytes) -> bool:
     lower = value[:JUDGED_BYTES].lower()
     if re.fullmatch(_DEFAULT_WORD, lower):
         return True
-    return re.search(_PLACEHOLDER_WORD, lower) is not None and not is_generated(value, 16)
+    has_the_word = re.search(_PLACEHOLDER_WORD, lower) or re.search(_FOR_DEVELOPMENT, lower)
+    return has_the_word is not None and not is_generated(value, 16)
 
 
 def is_code(value: bytes) -> bool:
@@ -130,4 +183,7 @@ def is_chosen(value: bytes) -> bool:
     """Tell whether a value looks like a password that a person made up: letters, with digits or symbols."""
     if len(value) < 6 or is_placeholder(value) or is_reference(value) or re.search(rb"\s", value):
         return False
-    return bool(re.search(rb"[A-Za-z]", value) and re.search(rb"[0-9]|\w[!@#$%^&*]", value))
+    if re.fullmatch(_DEFAULT_WORD + rb"[_-]?(?:1|123|1234|12345|123456)!?", value.lower()):
+        return False
+    is_type_name = re.fullmatch(_TYPE_OR_CONSTANT, value) is not None
+    return not is_type_name and bool(re.search(rb"[A-Za-z]", value) and re.search(rb"[0-9]|\w[!@#$%^&*]", value))
