@@ -236,6 +236,8 @@ DD_API_KEY: «h»
     '"tokens": {"access": "«t»", "refresh": "«t»"}',
     'SECRET = (\n  "«t»"\n  "«t»"\n)',
     "<td>API_KEY</td><td>«t»</td>",
+    "id,name,api_key\n1,ana,«t»\n2,bo,«t»",
+    " id | api_token \n----+------\n  1 | «t»",
     "{&quot;token&quot;:&quot;«t»&quot;}",
 ]
 

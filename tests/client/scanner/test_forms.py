@@ -87,6 +87,10 @@ def test_json_that_masking_would_break_is_not_maskable():
     assert not finding.maskable
 
 
+def test_a_value_that_ends_in_a_backslash_leaves_json_valid():
+    assert json.loads(masked(json.dumps({"a": f'secret = "{V}\\', "b": 1})).body)["b"] == 1
+
+
 def test_a_quoted_password_is_masked_whole_though_it_has_a_quote():
     assert json.loads(masked(json.dumps({"db_password": f'{V[:9]}"{V[9:18]}'})).body) == {"db_password": "[REDACTED]"}
 

@@ -46,7 +46,8 @@ _SEPARATORS = (
     # A default for a variable that may be unset.
     rb"%(q)s?[\])]?%(blanks)s(?:\|\||\?\?|\?:|or)%(blanks)s(?=%(q)s)|:-",
     # An assignment. Its value may be on the next line, in a block, or in a list.
-    rb"%(q)s?(?:\[[0-9]{0,3})?\]?(?:\*\*)?%(blanks)s(?:=>|->|<-|[:?+]?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
+    rb"%(q)s?(?:\[[0-9]{0,3})?\]?(?:\*\*)?%(blanks)s"
+    rb"(?:=>|->|<-|[:?+]?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
     rb"(?:[|>][+-]?\r?\n%(gap)s|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.~!*^-]{14,200}+(?:\s|\Z))))?",
     # An argument of a call.
     rb"(?:%(q)s%(blanks)s,%(gap)s(?:default=)?|\(%(gap)s)(?=[bru@]?%(q)s)",
@@ -188,7 +189,9 @@ def _closing_quote(view: View, opened: int, start: int, limit: int) -> int:
     quote = view.text[opened : opened + 1]
     # A double quote before a comma or bracket may end the JSON string that the whole assignment stands in.
     for found in re.compile(quote + rb'|"(?=[,:}\]\s]|\Z)|[\r\n\0]').finditer(view.text, start, limit):
-        is_escaped = view.width(found.start()) > view.width(opened)
+        # An odd width is a real quote after an escaped backslash.
+        width = view.width(found.start())
+        is_escaped = width > view.width(opened) and width % 2 == 0
         if not is_escaped:
             return found.start()
     return min(limit, len(view.text))

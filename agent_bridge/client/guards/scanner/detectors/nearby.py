@@ -53,7 +53,8 @@ def _in_sentences(view: View) -> Iterator[Span]:
         # The words before `token` can make it a page's token, or another that is no credential.
         name = view.text[max(0, found.start() - 24) : found.start("between")]
         is_public = found[0].startswith(b"token") and names.meaning(name) is None
-        if not is_an_id and not is_public and values.is_unmistakable(value[0].partition(b".")[0]):
+        is_in_arn = found["between"] == b":" and view.text.endswith(b":", 0, found.start())
+        if not (is_an_id or is_public or is_in_arn) and values.is_unmistakable(value[0].partition(b".")[0]):
             yield Span(*value.span(), _KIND)
 
 
@@ -86,7 +87,7 @@ def _in_tables(view: View) -> Iterator[Span]:
 
 def _rows(text: bytes, at: int, delimiter: bytes, columns: int) -> Iterator[re.Match[bytes]]:
     for row in re.compile(rb"[^\n]{1,8000}+").finditer(text, at):
-        if row[0].count(delimiter) == columns - 1:
+        if row[0].count(delimiter) >= columns - 1:
             yield row
         elif row[0].strip(b"-+=| \r"):
             return
@@ -94,8 +95,9 @@ def _rows(text: bytes, at: int, delimiter: bytes, columns: int) -> Iterator[re.M
 
 def _cells(row: re.Match[bytes], delimiter: bytes, meanings: list[Meaning | None]) -> Iterator[Span]:
     at = row.start()
-    for cell, meaning in zip(row[0].split(delimiter), meanings, strict=True):
-        value = cell.strip(b" \r\"'`")
+    for cell, meaning in zip(row[0].split(delimiter), meanings, strict=False):
+        # A quote ends the value, since the whole table may stand in a JSON string.
+        value = cell.strip(b" \r\"'`").partition(b'"')[0]
         if meaning in (Meaning.SECRET, Meaning.TOKEN):
             is_secret = values.is_generated(value, 16)
         else:
