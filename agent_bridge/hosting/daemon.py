@@ -14,13 +14,13 @@ from agent_bridge.client import folder_location, tuning
 from agent_bridge.protocol.address import DEFAULT_PORT
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.relay.app import App
-from agent_bridge.relay.service import Relay
 from agent_bridge.relay.sqlite_store import SqliteStore
 from agent_bridge.system import logs, network, processes, serving
 from agent_bridge.system.locks import Lock
 
 from . import ngrok
 from .control import Actual, Control, Wanted, environment_digest
+from .own_relay import OwnRelay
 from .tunnel import Target, Tunnel
 
 log = logging.getLogger("agent_bridge.hosting")
@@ -33,7 +33,7 @@ class Daemon:
     def __init__(self, control: Control) -> None:
         self._control = control
         self._store = SqliteStore(control.database)
-        self._relay = Relay(self._store, control.token())
+        self._relay = OwnRelay(self._store, control)
         self._app = App(self._relay, self._store, tuning.heartbeat_seconds())
         self._serving: tuple[serving.Server, asyncio.Task[None]] | None = None
         self._tunnel: Tunnel | None = None

@@ -1,0 +1,77 @@
+"""What the host's own relay does beyond a team's, so that a restored folder does not fork the roster.
+
+It keeps the roster's copy up to date while the host runs no command. And a relay that finds a bridge in its storage at
+its start cannot know whether the peers have a longer roster. So the host's invitations to that bridge are *held*: they
+wait in files, and one enters the roster only when its code is used. Until then the roster stays a prefix of what any
+peer has, and peers mend it as they do any restored relay's. No entry is ever taken back.
+"""
+
+import json
+from functools import partial
+
+from agent_bridge.client import membership, roster_copy
+from agent_bridge.client.folder import Folder, Home
+from agent_bridge.protocol import crypto, entries
+from agent_bridge.protocol.request import Credentials
+from agent_bridge.protocol.roster import Entry, Roster, code_refusal
+from agent_bridge.protocol.wire import Call, Update
+from agent_bridge.relay.service import Relay
+from agent_bridge.relay.store import Store
+
+from .control import Control
+from .held_invitations import Held, HeldInvitations
+
+_INVITATION_FIELDS = ("locator", "key", "mac", "expires_at", "observer", "role")
+
+
+class OwnRelay(Relay):
+    """Only the event loop's thread may call it."""
+
+    def __init__(self, store: Store, control: Control) -> None:
+        super().__init__(store, control.token())
+        self._state_folder = control.path.parent
+        self._held = HeldInvitations(control)
+        self._held.accept_for(list(store.bridges()))
+
+    def roster_grew(self, roster: Roster) -> None:
+        roster_copy.save(roster, partial(self._store.entries, roster.bridge_id))
+
+    def bridge_for(self, operation: str, call: Call) -> str:
+        if operation == "lookup" and call.locator and self._store.bridge_of(call.locator) is None:
+            held = self._held.find(call.locator)
+            if held:
+                self._release(held)
+        return super().bridge_for(operation, call)
+
+    def append(self, who: Credentials, call: Call) -> Update:
+        roster = self._roster(who.bridge, who.peer)
+        offered = map(Entry, call.entries)
+        is_host = who.peer == roster.host
+        # A kick revokes every code, held ones too.
+        if is_host and any(entry.kind == "kicked" and entry.hash not in roster.numbers for entry in offered):
+            self._held.revoke_all(who.bridge)
+        return super().append(who, call)
+
+    def _release(self, held: Held) -> None:
+        """Write a held invitation at the roster's head."""
+        bridge = held.bridge
+        invitation = held.entry
+        roster = self._roster(bridge)
+        if invitation.kind != "invited" or invitation.previous not in roster.numbers:
+            raise code_refusal("code_wrong")
+        crypto.verify(roster.members[roster.host].keys.sign, invitation.signatures[0], "entry", invitation.payload)
+        if self.now() > invitation.fields.integer("expires_at"):
+            raise code_refusal("code_expired")
+        if roster.closed or held.revoked or self._has_kick_after(roster, invitation):
+            raise code_refusal("code_revoked")
+        host = Home(Folder(self._state_folder), roster.host).identity
+        signed = json.loads(invitation.payload)
+        fields = {name: signed.get(name) for name in _INVITATION_FIELDS}
+        self.write_entry(bridge, lambda latest: membership.revocation(latest, host))
+        self.write_entry(bridge, lambda latest: entries.write(latest, host, "invited", self.now(), **fields))
+
+    def _has_kick_after(self, roster: Roster, invitation: Entry) -> bool:
+        """Whether peers have brought back a kick that revoked an invitation which the backup still holds."""
+        later = (Entry(raw) for _, raw in self._store.entries(roster.bridge_id, invitation.n))
+        made_at = invitation.fields.integer("at")
+        return any(entry.kind == "kicked" and entry.fields.integer("at") >= made_at for entry in later)
