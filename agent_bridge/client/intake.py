@@ -13,7 +13,7 @@ from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import REASONS, Ack, Item, Receipt, Update
 from agent_bridge.system import clock, locks
 
-from . import attachments, roster_copy, threads
+from . import attachments, plain, roster_copy, threads
 from .folder import Home
 from .guards import stale, trust
 from .journal import StoredFile
@@ -254,7 +254,7 @@ class Intake:
         journal.note_peer(subject.id, version=subject.version if subject.joined == entry.n else None)
         if me not in roster.members:
             return
-        who = f"{subject.role} ({names.short(subject.id)})"
+        who = f"{plain.marked(subject.role)} ({names.short(subject.id)})"
         if subject.id == me and subject.joined == entry.n:
             journal.set("role", subject.role)
             journal.set("joined_at", clock.now_ms())

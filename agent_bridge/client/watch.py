@@ -57,7 +57,7 @@ class Watch:
         if self.rounds and self.rounds.connected:
             with suppress(BridgeError):
                 self._courier.report(_REPORT_SECONDS)
-                self._courier.flush_all()
+                self._courier.flush_all(_REPORT_SECONDS)
 
     def await_mail(self, timeout: float, settle: float) -> None:
         started, self._last_tick = time.monotonic(), time.time()

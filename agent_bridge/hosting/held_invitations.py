@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from agent_bridge.client.layout import HELD_INVITATION
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Entry
@@ -55,10 +56,10 @@ class HeldInvitations:
                 files.write_json(path, stored | {"revoked": True})
 
     def _path(self, locator: str) -> Path:
-        return self._control.path / f"invitation-{locator}.json"
+        return self._control.path / f"{HELD_INVITATION}{locator}.json"
 
     def _paths(self) -> list[Path]:
-        return list(self._control.path.glob("invitation-*.json"))
+        return list(self._control.path.glob(f"{HELD_INVITATION}*.json"))
 
 
 def _read(path: Path) -> Held | None:

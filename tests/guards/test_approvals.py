@@ -109,3 +109,10 @@ def test_the_folders_keys_a_code_and_the_dashboards_link_never_go(backend, mobil
         with pytest.raises(BridgeError, match="never crosses"):
             bridge.send("answer", allow_secret=approval, **options)
     assert mobile.api().inbox() == []
+
+
+def test_a_code_that_a_restarted_relay_holds_outside_the_roster_never_goes(backend, mobile):
+    backend.kill_relay()
+    code = backend.host()["code"]
+    for form in (code, " ".join(code)):
+        assert backend.fails(*SEND, "--body", form)["code"] == "never_sendable"

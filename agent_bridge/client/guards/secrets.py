@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from agent_bridge.client import wording
+from agent_bridge.client import layout, wording
 from agent_bridge.client.folder import Home
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
@@ -78,4 +78,5 @@ def _own_secrets(home: Home) -> OwnSecrets:
     # A relay judges a code's expiry by its own clock, which may be hours from this one.
     yesterday = clock.now_ms() - 24 * 60 * limits.MINUTE_MS
     usable = {one.locator for one in invites.values() if one.state == "open" and one.expires_at > yesterday}
-    return OwnSecrets(keys, invites, usable)
+    held = layout.held_locators(home.folder.path)
+    return OwnSecrets(keys, invites.keys() | held, usable | held)
