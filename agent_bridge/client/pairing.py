@@ -11,7 +11,7 @@ from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.errors import BridgeError, Invalid, Unreachable
 from agent_bridge.protocol.keys import SECRET_BYTES, Identity
-from agent_bridge.protocol.roster import CODE_REFUSALS, NEW_CODE, Roster, code_refusal
+from agent_bridge.protocol.roster import CODE_REFUSALS, NEW_CODE, Invite, Roster, code_refusal
 from agent_bridge.protocol.wire import Call, Update
 from agent_bridge.system import clock
 
@@ -30,7 +30,7 @@ class Applicant(NamedTuple):
     name: str | None = None
     service: bool = False
     observer: bool = False
-    """It is of no use unless its code admits an observer."""
+    """It is of no use unless its code admits an observer and names its role."""
 
     def checked(self) -> "Applicant":
         return self._replace(
@@ -73,9 +73,8 @@ def connect(folder: Folder, address: Address, code: Code, applicant: Applicant) 
             roster, raws = _look_up(transport, code)
             if courier := _earlier_join(earlier, roster, applicant, transport):
                 return courier, False
-            if applicant.observer and not roster.invites[code.locator].observer:
-                fix = f"It is still good. Ask the host for: agent-bridge code --observer --role {applicant.role}"
-                raise BridgeError("code_not_observer", "That code does not admit an observer.", fix)
+            if applicant.observer:
+                _require_appointment(roster.invites[code.locator], str(applicant.role))
             given = applicant.role or roster.invites[code.locator].role
             role = given or roles.infer(folder.project)
             identity = home.identity if home else Identity(os.urandom(SECRET_BYTES))
@@ -111,6 +110,15 @@ def leftovers(home: Home) -> tuple[str, ...]:
         for other in home.folder.peers()
         if not other.ended and other.role == home.role and other.roster().bridge_id != home.roster().bridge_id
     )
+
+
+def _require_appointment(invite: Invite, role: str) -> None:
+    """Refuse a code that would not make an observing service count as one, before it is used up."""
+    fix = f"It is still good. Ask the host for: agent-bridge code --observer --role {role}"
+    if not invite.observer:
+        raise BridgeError("code_not_observer", "That code does not admit an observer.", fix)
+    if invite.role is None:
+        raise BridgeError("code_names_no_role", f"That code does not name the role {role}.", fix)
 
 
 def _look_up(transport: Transport, code: Code) -> tuple[Roster, tuple[tuple[int, bytes], ...]]:

@@ -55,8 +55,6 @@ def pair(courier: Courier, role: str, code: str | None, *, observer: bool = Fals
                 cause = f"This {role} joined with a code that did not name its role, so the peers do not follow it."
             raise BridgeError("needs_code", cause, fix)
         parsed = Code.parse(code) if code is not None else membership.invite(courier, role, observer=observer)[0]
-        if observer:
-            _require_named_role(home, parsed, role)
         applicant = pairing.Applicant(role, service=True, observer=observer)
         with closing(pairing.connect(home.folder, home.address, parsed, applicant)[0]) as joined:
             joined.journal.set(OWNER, home.peer_id)
@@ -67,14 +65,6 @@ def pair(courier: Courier, role: str, code: str | None, *, observer: bool = Fals
             return joined.home
     finally:
         lock.release()
-
-
-def _require_named_role(home: Home, code: Code, role: str) -> None:
-    """Refuse an observer's code that names no role, before it is used up. Pairing reports a code's other faults."""
-    invite = home.roster().invites.get(code.locator)
-    if invite and invite.observer and invite.role is None:
-        fix = f"Ask the host for: agent-bridge code --observer --role {role}"
-        raise BridgeError("code_names_no_role", f"That code does not name the role {role}.", fix)
 
 
 def leave_together(courier: Courier, *, force: bool) -> Departure:
