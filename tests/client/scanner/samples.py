@@ -198,6 +198,10 @@ CREATE USER app WITH PASSWORD '«c»';
 ALTER USER 'app'@'%' IDENTIFIED BY '«c»';
 + client_secret = "«t»"
 ~ master_password = "«c»" -> "«c»"
+SECRET_KEY: str = Field(default="«t»")
+"github-oauth": {"github.com": "«h»"}
+"queryString":[{"name":"key","value":"«t»"},{"name":"sig","value":"«h»"}]
+jdbc:mysql://db/a?password=#«p»&ssl=true
 DD_API_KEY: «h»
 """.strip().splitlines(),
     "\x1b[36mAuthorization\x1b[0m: Basic «b»",

@@ -8,7 +8,6 @@ import bz2
 import io
 import lzma
 import struct
-import warnings
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -29,7 +28,7 @@ _UNICODE_PATH_FIELD = 0x7075
 
 def unpack(data: bytes, budget: Budget) -> Unpacked:
     try:
-        with warnings.catch_warnings(action="ignore"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
             infos = archive.infolist()
             directory_start = archive.start_dir
         for info in infos:
@@ -120,7 +119,7 @@ def _decompressor(method: int, stored: bytes) -> tuple[compressed.Decompressor, 
 def _pack(infos: Sequence[zipfile.ZipInfo], members: Sequence[Member]) -> bytes:
     output = io.BytesIO()
     taken = set()
-    with warnings.catch_warnings(action="ignore"), zipfile.ZipFile(output, "w") as archive:
+    with zipfile.ZipFile(output, "w") as archive:
         for number, (old, member) in enumerate(zip(infos, members, strict=True)):
             # A name's length is stored in 16 bits, and masking can make two names the same.
             name = member.name[:16_000].partition("\0")[0] or "_"

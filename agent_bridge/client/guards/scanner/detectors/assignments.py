@@ -38,11 +38,12 @@ _SEPARATORS = (
     # XML: an element, or the element after it.
     rb"</(?:key|name)>%(gap)s<(?:string|value|data)>%(gap)s"
     rb"|</t[dh]>%(gap)s<td[^<>]{0,60}>"
-    rb"|(?:%(q)s?(?: [\w:]{1,30}=\"[^\"<>]{0,200}\"){0,3})>%(gap)s(?:<value>|<!\[cdata\[)?",
+    rb"|(?:%(q)s?(?: [\w:]{1,30}=\"[^\"<>]{0,200}\"){0,3})>(?![\]@:])%(gap)s(?:<value>|<!\[cdata\[)?",
     # A field of a multipart form.
     rb"\"\r?\n(?:content-[^\n]{1,80}\n){0,3}\r?\n",
     # A declaration with a type.
-    rb"(?::%(blanks)s[&\w.<>\[\]?' ]{1,24}?|\[[0-9]{0,4}\]| string) {1,4}=%(blanks)s(?=[bru@]?%(q)s)",
+    rb"(?::%(blanks)s[&\w.<>\[\]?' ]{1,24}?|\[[0-9]{0,4}\]| string) {1,4}=%(blanks)s"
+    rb"(?:\w{1,20}\((?:default=)?)?(?<!env\()(?=[bru@]?%(q)s)",
     # A default for a variable that may be unset.
     rb"%(q)s?[\])]?%(blanks)s(?:\|\||\?\?|\?:|or)%(blanks)s(?=%(q)s)|:-",
     # An assignment. Its value may be on the next line, in a block, or in a list.
@@ -78,7 +79,7 @@ _SERVICE = (
     rb"[\"']? {0,20}[:=]|jdbc:|\[(?:client|mysql\w{0,8}|database|pypi|testpypi)\]|<server>|loginmodule|ssid"
 )
 _MINIFIED = rb"(?:null|true|false|this)[,;)}]|[{\[(]{1,3}(?:[\w$.]{1,30}[:,)]|\Z)|!?[01][,;)}]|[a-z_$]{1,2}[,;)}=|&?]"
-_PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|a-zA-Z|\\[wds][+*{]|\A--[a-z]{2}"
+_PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|a-zA-Z|A-Za-z|\\[wds][+*{]|\A--[a-z]{2}"
 _PHRASE_NAMES = (b"passphrase", b"mnemonic")
 _PHRASE = rb"[a-z]{3,10}(?: [a-z]{3,10}){3,23}(?=[\r\n\"']|\Z)"
 _CONTEXT_BYTES = 200
@@ -118,7 +119,11 @@ def _meaning(view: View, start: int, end: int) -> Meaning | None:
     meaning = names.meaning(name)
     if meaning in (Meaning.KEY, Meaning.URL_PARAMETER):
         is_parameter = view.text[start - 1 : start] in (b"?", b"&", b"#", b";") and view.text[end : end + 1] == b"="
-        if is_parameter:
+        is_listed_signature = (
+            name.lower().endswith((b"sig", b"signature"))
+            and b'"querystring"' in view.lower[max(0, start - 1000) : start]
+        )
+        if is_parameter or is_listed_signature:
             return Meaning.URL_PARAMETER
         return meaning if meaning is Meaning.KEY else None
     return meaning
@@ -200,7 +205,7 @@ def _closing_quote(view: View, opened: int, start: int, limit: int) -> int:
 def _bare_end(view: View, start: int, limit: int, in_url: bool) -> int:
     found = re.compile(_BARE_VALUE + b"*+").match(view.text, start, limit)
     text = found[0] if found else b""
-    next_field = re.search(rb"[&#<>]" if in_url else _NEXT_FIELD, text)
+    next_field = re.search(rb"[&<>]|#/" if in_url else _NEXT_FIELD, text)
     if next_field:
         text = text[: next_field.start()]
     return start + len(text.rstrip(b",;.:)]}>\\"))
@@ -251,6 +256,9 @@ def _is_an_id(view: View, name: bytes, name_start: int, value: _Value) -> bool:
         is_pod_checksum = len(text) == 40 and b"SPEC CHECKSUMS:" in view.text[max(0, name_start - 20_000) : name_start]
         is_pgp_fingerprint = len(text) == 40 and text.isupper() and lower_name == b"key"
         return is_checksum_of_a_name or is_pod_checksum or is_pgp_fingerprint
+    is_next_in_a_list = b"," in view.text[name_start + len(name) : value.start] and b"_" in name
+    if is_next_in_a_list and re.fullmatch(rb"[a-z]{3,}(?:_[a-z0-9]{1,15}){2,}", text):
+        return True
     is_named_an_id = lower_name.endswith((b"_id", b"-id")) or name.endswith(b"Id")
     return is_named_an_id and re.match(rb"[a-z]{2,8}[_/]", text) is not None
 
@@ -290,7 +298,7 @@ def _is_made_up(view: View, name: bytes, value: _Value) -> bool:
 
 def _is_passphrase(name: bytes, text: bytes) -> bool:
     """Tell whether a quoted value with spaces is a secret, and not a label or a message."""
-    if values.is_placeholder(text):
+    if values.is_placeholder(text) or values.is_reference(text):
         return False
     if len(text) >= 32 and text.count(b" ") < len(text) / 12 and values.oddness(text) >= 0.8:
         return True

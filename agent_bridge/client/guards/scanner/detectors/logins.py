@@ -163,7 +163,7 @@ def _url_logins(view: View) -> Iterator[Span]:
         user = found[1]
         password = found[2] or b""
         is_port_and_path = re.match(rb"[0-9]{1,5}(?:[/?#,;)]|\Z)", password) and not password.isdigit()
-        if is_port_and_path or user.startswith(b"[") or b"://" in password:
+        if is_port_and_path or user.startswith(b"[") or b"://" in password or password.startswith(b"pserver:"):
             continue
         host = view.lower[found.end() : found.end() + 60]
         is_illustration = len(password) <= 3 and re.match(rb"(?:\w+\.)?example\.|\W", host) is not None

@@ -52,7 +52,7 @@ _SECRET_KEYS = _words(
 _TOKEN_KEYS = _words(
     "api access auth app application account subscription client license licence service admin write deploy consumer "
     "functions function integration routing ingest ingestion server session stream sdk developer security storage "
-    "webhook unseal recovery fernet role insert sas token"
+    "webhook unseal recovery fernet role insert sas token instrumentation"
 )
 _PUBLIC = _words(
     "kms creation starting update purchase grant action "
@@ -153,6 +153,8 @@ def _other_meaning(name: bytes, before: str, last: str) -> Meaning | None:
         return Meaning.TOKEN
     if before + last == "keymaterial":
         return Meaning.SECRET
+    if before + last in ("accesscode", "recoverycode", "backupcode", "resetcode") or last == "signing":
+        return Meaning.MENTION
     if last in ("session", "pat", "hmac") or before + last == "sessionid":
         return Meaning.KEY
     if last in ("sig", "signature", "code", "sid", "assertion", "ticket", "appid"):

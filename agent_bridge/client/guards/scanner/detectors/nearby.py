@@ -12,7 +12,7 @@ from . import names, values
 from .names import Meaning
 
 _KIND = "a token or API key"
-_PLAIN_WORDS = (b"token", b"secret", b"passw", b"key", b"credential", b"bearer", b"fernet")
+_PLAIN_WORDS = (b"token", b"secret", b"passw", b"key", b"credential", b"bearer", b"fernet", b"-oauth")
 _WORD = (
     rb"(?:token|secret|passw(?:or)?d|credential|(?:api|access|unseal|private|signing|license)[ _-]?key|bearer"
     rb"|fernet|securitykey)(?![a-z]|[_-][a-z])"
@@ -26,7 +26,7 @@ _ANOTHER_FIELD = (
     rb"|sha[0-9]*|key|client|account|session|ref|thumbprint)\W{1,4}\Z|\. |://|public|[$]|h1:"
 )
 _GROUP = (
-    rb"(?:secrets|tokens|credentials|passwords|api[_-]?keys)[\"']?[ \t]{0,9}[:=][ \t]{0,9}"
+    rb"(?:secrets|-oauth|tokens|credentials|passwords|api[_-]?keys)[\"']?[ \t]{0,9}[:=][ \t]{0,9}"
     rb"(?:\{[^{}]{0,2000}+|\r?\n( {1,16}+)[^\n]{0,400}+(?:\n\1[^\n]{0,400}+){0,50}+)"
 )
 _GROUP_ENTRY = rb"(?:([\w.-]{1,40})[\"']? ?[:=]|\n {0,16}-) {0,9}[\"']?([\w+/=.-]{20,}+)(?![:(])"

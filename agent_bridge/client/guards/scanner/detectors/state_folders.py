@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from agent_bridge.client import layout
+
 from ..findings import OwnSecrets, Span
 from ..views import View
 
 DATABASE = "a database of this program"
 
-# The parts of a state folder that hold mail and drafts. The rest holds keys.
-_SENDABLE = ("outbox", "attachments", "bodies", "reports")
 # Every database of this program has this table. SQLite stores the statement as text, and a dump repeats it.
 _SCHEMAS_TABLE = rb"CREATE TABLE schemas \(package TEXT PRIMARY KEY, version INTEGER NOT NULL\)"
 _SQLITE_FILES = (b"SQLite format 3\0", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9", bytes(28))
@@ -31,7 +31,7 @@ def private_kind(member_name: str) -> str | None:
     for folder, child in pairwise(parts):
         if folder == ".git":
             return "a file of a git directory"
-        if folder == ".agent-bridge" and child not in _SENDABLE:
+        if folder == layout.FOLDER_NAME and child not in (*layout.PUBLIC_PARTS, layout.RULES_FILE):
             return "a private file of a state folder"
     return None
 

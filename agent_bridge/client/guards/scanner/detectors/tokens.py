@@ -35,6 +35,7 @@ _TOKENS = (
 # The pattern consumes whatever begins like one, so that it is not tried again from inside.
 _JWT = rb"eyJ[\w-]{8,}+(\.[\w-]*+\.[\w-]{8,}+(?:\.[\w-]++\.[\w-]++)?)?"
 _TELEGRAM = rb"(?<![0-9])[0-9]{8,10}:AA[\w-]{32,}+"
+_BEFORE_AN_ID = (b"/", b"-", b'Id": "', b'S3Key": "', b"Id=")
 _PLACEHOLDER = rb"(?i)x{8}|0{16}|your|placeholder|redacted|example[_-]|[_-](?:here|key|token)\b"
 
 
@@ -43,7 +44,8 @@ def find(view: View) -> Iterator[Span]:
     for kind, prefix, pattern in _BY_PREFIX:
         if prefix in text:
             for found in re.finditer(pattern, text):
-                is_example_id = found[0].endswith(b"EXAMPLE") and text.endswith((b"/", b"-"), 0, found.start())
+                # AWS's manuals use such ids for all kinds of things. One that stands alone is someone trying the guard.
+                is_example_id = found[0].endswith(b"EXAMPLE") and text.endswith(_BEFORE_AN_ID, 0, found.start())
                 if not is_example_id and not re.search(_PLACEHOLDER, found[0]):
                     yield Span(*found.span(found.lastindex or 0), kind)
     if b":AA" in text:

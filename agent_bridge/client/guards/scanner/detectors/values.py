@@ -19,7 +19,7 @@ _UUID = rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _TEMPLATE = (
     rb"\$\{|\$\(|\{\{|<%|%\(\w+\)|#\{|\{[\w.\[\]]*\}|\A<[\w .:/|@-]+>?\Z|<[\w -]+>|\A%\w+%?\Z"
     rb"|\A[@_]{1,2}[A-Z_]+[@_]{1,2}\Z"
-    rb"|\A\$(?:[A-Z_][A-Z0-9_]*|[a-z_][a-z_]*[0-9]?|[a-z]+(?:[A-Z][a-z]+)+|env:\w+|[0-9])(?:\Z|[./:\[-])"
+    rb"|\A\$(?:[A-Z_][A-Z0-9_]*|[a-z_]{2,}[0-9]?|[a-z]+(?:[A-Z][a-z]+)+|env:\w+|[0-9])(?:\Z|[./:\[-])"
     rb"|\A\[[A-Za-z _-]+\]?\Z"
     rb"|\*{3}|\.{3}|\xe2\x80[\xa6\xa2]|[xX]{6}|\A0{8}[0-]*\Z|#{4}|\A%[sdvr]|(?i:redacted|\[filtered)"
     rb"|(?i:abcdefghijklmnop|\A(?:0?123456789|abc123|abcd1234)[0-9a-f]*\Z)|\AENC[(\[]"
@@ -40,8 +40,13 @@ _TEST_ACCOUNT = (
     rb"|test[ _-]?(?:account|user|login)"
     rb"|(?:user(?:name)?|login|email|account)\W{1,8}[\w.+-]{0,20}(?:test|qa|demo|e2e)|\b(?:qa|test|e2e)[\w.+-]{0,30}@|\bqa\b"
 )
-_TYPE_OR_CONSTANT = rb"(?:[A-Z][a-z]+(?:V?[0-9])?){3,}[A-Z][a-z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+){2,}"
-_NAME = rb"[A-Za-z]{1,11}|_*[A-Z]{1,12}(?:_[A-Z]{1,12})+|[a-z]{1,8}(?:[._-][a-z]{1,8}){2,}"
+_TYPE_OR_CONSTANT = (
+    rb"[A-Z0-9]{2,8}(?:[A-Z][a-z]+){3,}|(?:[A-Z][a-z]+(?:V?[0-9])?){3,}[A-Z][a-z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+){2,}"
+)
+_NAME = (
+    rb"[A-Za-z]{1,11}|_*[A-Z]{1,12}(?:_[A-Z]{1,12})+|[a-z]{1,8}(?:[._-][a-z]{1,8}){2,}"
+    rb"|[A-Z0-9]{1,8}(?:[A-Z][a-z]{2,12}){3,8}"
+)
 _FOR_DEVELOPMENT = (
     rb"(?i)(?<![a-z])(?:dev(?:elopment)?|local|only|valid|malformed|revoked|stale|bogus|garbage|stub)(?![a-z])|minioadmin"
     rb"|\Ax-[a-z]+-"
