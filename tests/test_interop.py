@@ -235,7 +235,7 @@ def test_a_project_that_is_upgraded_in_place_goes_on(in_use, upgraded, restarts_
 @pytest.mark.faults
 def test_an_upgraded_host_invites_and_closes_through_the_old_relay_process(world, in_use):
     host = release.upgrade(in_use.host)
-    assert world.project("frontend").connect(host.host(), "frontend")["role"] == "frontend"
+    assert world.project("frontend").connect(host.json("code"), "frontend")["role"] == "frontend"
     host.run("close", "--force")
     assert until(lambda: not host.control.is_running())
 

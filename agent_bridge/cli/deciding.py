@@ -32,7 +32,7 @@ def dashboard(
     if stop and (open_ or port is not None):
         raise BridgeError("usage", "--stop goes with neither --open nor --port.", "Give it alone.")
     home = home_of(open_bridge())
-    if stop or not control.process_of(home).pid() or port:
+    if stop or port or not home.dashboard.pid() or home.dashboard.is_outdated():
         refuse_in_sandbox(even_with_network=True)
     if stop:
         stopped = control.stop(home)

@@ -35,6 +35,8 @@ def run(arguments: list[str]) -> int:
         context = getattr(problem, "ctx", None)
         where = context.command_path if context else program.NAME
         error = BridgeError("usage", problem.format_message(), f"See: {where} --help")
+        if "No such option" in error.message and "--confirm" in error.message:
+            error.fix = f"It goes before the command: {program.NAME} --confirm COMMAND …"
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED
     except BridgeError as refusal:

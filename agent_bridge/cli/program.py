@@ -98,7 +98,8 @@ def build() -> TyperGroup:
 
 
 def dispatch(arguments: list[str]) -> int:
-    spelled_out = ["version" if arguments[0] == "--version" else arguments[0], *arguments[1:]] if arguments else ["-h"]
+    first, *rest = arguments or ["help"]
+    spelled_out = [*rest, "--help"] if first == "help" else ["version" if first == "--version" else first, *rest]
     code = build().main(spelled_out, NAME, standalone_mode=False)
     return code if isinstance(code, int) else 0
 

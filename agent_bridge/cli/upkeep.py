@@ -24,19 +24,21 @@ def setup(
     mcp: Annotated[bool, Option("--mcp", help="Register the MCP server too.")] = False,
 ) -> None:
     """Install the skill for a coding agent. For Claude Code, also the hook and allow rules."""
-    from agent_bridge.integrations import skill
+    from agent_bridge.integrations import outdated, skill
 
     # Opening the state folder makes the files that an earlier version saved there harmless.
+    old_processes = None
     with suppress(BridgeError):
-        Folder.find()
+        old_processes = outdated.warning(Folder.find())
     outcome = skill.set_up(client, Path.cwd(), user=user, remove=remove, mcp=mcp)
+    warnings = outcome.warnings + ([str(old_processes)] if old_processes else [])
     lines = [f"{wording.escape(files.shown(change.path))}: {change.what}" for change in outcome.changes]
     fields = {
         "clients": outcome.clients,
         "changes": [c._asdict() for c in outcome.changes],
-        "warnings": outcome.warnings,
+        "warnings": warnings,
     }
-    output.show(fields, [*(lines or ["Nothing to change."]), *outcome.hints], outcome.warnings)
+    output.show(fields, [*(lines or ["Nothing to change."]), *outcome.hints], warnings)
 
 
 def doctor() -> None:

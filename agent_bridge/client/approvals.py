@@ -5,7 +5,7 @@ import re
 import shlex
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -87,10 +87,11 @@ def pending(home: Home) -> list[Approval]:
     ]
 
 
-def granted(home: Home) -> list[Coverage]:
-    """Return what the user has approved for sending."""
-    sql = "SELECT covers FROM approvals WHERE decision = 'approved' AND covers IS NOT NULL"
-    return [coverage.from_stored(stored) for stored in home.journal.db.column(sql)]
+def for_readers(home: Home, readers: Sequence[str]) -> list[tuple[Approval, Coverage]]:
+    """Return the requests to send something to at least these peers, whatever was decided, the newest first."""
+    rows = home.journal.db.rows("SELECT * FROM approvals WHERE covers IS NOT NULL ORDER BY rowid DESC")
+    asked = map(_record, rows if readers else ())
+    return [(one, one.covers) for one in asked if one.covers and one.covers.has_readers(readers)]
 
 
 def approve_line(home: Home, approval: Approval) -> str:

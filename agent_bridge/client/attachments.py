@@ -19,9 +19,11 @@ _NAME_CHARACTERS = 50
 # Tools find code by its ending, and they look inside folders that git ignores. Nothing runs these.
 _INERT_ENDINGS = (
     *(".txt", ".log", ".json", ".jsonl", ".har", ".csv", ".xml", ".pdf"),
-    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp4", ".mov", ".webm", ".zip", ".gz"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp4", ".mov", ".webm"),
+    *(".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz"),
 )
 _HARMLESS_ENDING = ".txt"
+_RENAMED_MARK = "attachments-renamed.json"
 
 
 def save(folder: Path, message_id: str, attached: Sequence[File]) -> list[StoredFile]:
@@ -72,9 +74,23 @@ def locate(folder: Path, stored_path: str) -> Path:
 
 def make_all_inert(folder: Path) -> None:
     """Rename every saved file that needs it, also one that no message lists."""
+    changed_at = _changed_at(folder)
     for path in list(folder.glob("attachments/msg_*/*")):
         if path.is_file() and not path.name.startswith("."):
             locate(folder, path.relative_to(folder).as_posix())
+    files.write_json(folder / _RENAMED_MARK, {"changed_at": changed_at}, durable=False)
+
+
+def keep_all_inert(folder: Path) -> None:
+    """In a folder that was upgraded, rename what a process of 0.1.0 that is still running has saved since."""
+    mark = files.read_json(folder / _RENAMED_MARK)
+    if mark and mark.get("changed_at") != _changed_at(folder):
+        make_all_inert(folder)
+
+
+def _changed_at(folder: Path) -> int:
+    parent = folder / "attachments"
+    return parent.stat().st_mtime_ns if parent.exists() else 0
 
 
 def _inert(name: str) -> str:

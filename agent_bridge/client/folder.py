@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agent_bridge.protocol import limits, names
 from agent_bridge.protocol.address import Address, parse_address
@@ -20,6 +21,9 @@ from . import attachments, caller, folder_location, folder_origin
 from .caller import OWN_NAME
 from .journal import Journal
 from .layout import FOLDER_NAME, is_state_folder
+
+if TYPE_CHECKING:
+    from agent_bridge.system.background import Background
 
 __all__ = ["FOLDER_NAME", "OWN_NAME", "Folder", "Home"]
 
@@ -99,6 +103,8 @@ class Folder:
         recorded = folder_location.recorded(self.path)
         actual = folder_location.actual(self.path)
         if recorded == actual:
+            with suppress(BridgeError):
+                attachments.keep_all_inert(self.path)
             return
         folder_origin.refuse_if_nested(self.path)
         if recorded.inode != actual.inode:
@@ -241,6 +247,12 @@ class Home:
             fix = f"Restore it from a backup, or move {self.path} away and pair again."
             raise BridgeError("keys_damaged", f"{path} is missing, damaged or unreadable.", fix)
         return identity
+
+    @property
+    def dashboard(self) -> "Background":
+        from agent_bridge.system.background import Background  # It loads logging, which `send` does not need.
+
+        return Background(self.path, "dashboard")
 
     @property
     def role(self) -> str:

@@ -27,7 +27,8 @@ def refuse_if_tracked(folder: Path) -> None:
                     f"Git tracks {files.shown(tracked.path)}, so whoever wrote this repository controls the state"
                     " folder. It is not used.",
                     f"Tell your user. To discard it: git rm -rf {shown}, and delete what is left."
-                    f" If they committed their own: git rm -r --cached {shown}, then agent-bridge adopt",
+                    f" If they committed their own: git rm -r --cached {shown}. Its keys and mail stay in git's"
+                    " history, so if that is shared, close this bridge and pair again.",
                 )
 
 

@@ -25,7 +25,7 @@ class Card(NamedTuple):
 
 
 def process_of(home: Home) -> Background:
-    return Background(home.path, "dashboard")
+    return home.dashboard
 
 
 def read_card(home: Home) -> Card:
@@ -37,11 +37,11 @@ def read_card(home: Home) -> Card:
 
 
 def start(home: Home, port: int | None) -> Card:
-    """One that runs is kept, unless it is on another port than the one asked for."""
+    """One that runs is kept, unless it is of another version, or on another port than the one asked for."""
     process = process_of(home)
     with process.alone():
         card = read_card(home)
-        if process.pid() and port in (None, 0, card.port):
+        if process.pid() and port in (None, 0, card.port) and not process.is_outdated():
             return card
         if port and port != card.port:
             # Before the old one goes, so that a taken port leaves it as it was.

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from agent_bridge.protocol.version import __version__
 from agent_bridge.system import files, locks
 
 # A running relay cannot see changes to these, so it has to be started anew.
@@ -42,6 +43,7 @@ class Actual(NamedTuple):
     tunnel_pid: int = 0
     tunnel_born: float = 0
     environment: str = ""
+    version: str = ""
 
 
 Record = TypeVar("Record", Wanted, Actual)
@@ -59,6 +61,10 @@ class Control:
 
     def is_running(self) -> bool:
         return locks.is_held(self.relay_lock)
+
+    def is_outdated(self) -> bool:
+        """Tell whether the relay runs, and on another version of this program."""
+        return self.is_running() and self.actual().version != __version__
 
     def wanted(self) -> Wanted:
         return _known(Wanted, files.read_json(self.wanted_file))

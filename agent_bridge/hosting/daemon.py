@@ -13,6 +13,7 @@ from pathlib import Path
 from agent_bridge.client import folder_location, tuning
 from agent_bridge.protocol.address import DEFAULT_PORT
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.version import __version__
 from agent_bridge.relay.app import App
 from agent_bridge.relay.sqlite_store import SqliteStore
 from agent_bridge.system import logs, network, processes, serving
@@ -38,7 +39,9 @@ class Daemon:
         self._serving: tuple[serving.Server, asyncio.Task[None]] | None = None
         self._tunnel: Tunnel | None = None
         self._published = control.actual()
-        self._actual = Actual(pid=os.getpid(), port=self._published.port, environment=environment_digest())
+        self._actual = Actual(
+            pid=os.getpid(), port=self._published.port, environment=environment_digest(), version=__version__
+        )
         self.setup_lock = Lock(control.setup_lock)
         self.stopping = False
 

@@ -71,6 +71,8 @@ def host(folder: Folder, applicant: Applicant, flags: Network, *, private: bool)
     with supervisor.setting_up(control):
         home = _current_host(folder)
         before = addresses(control)
+        if control.is_outdated():
+            supervisor.stop(control)
         if home:
             _restore_storage(control, home)
         actual, warnings = _start(control, flags, has_bridge=home is not None)
@@ -197,6 +199,12 @@ def invite(courier: Courier, role: str | None, *, observer: bool) -> Invitation:
     code, expires_at = membership.invite(courier, role, observer=observer, hold=hold)
     found, warnings = advertised(courier.home)
     named_role = None if role is None else names.role(role)
+    for holder in (
+        member for member in home.roster().present if member.role == named_role and member.id != home.peer_id
+    ):
+        short = names.short(holder.id)
+        kick = home.command(f"kick {short}")
+        warnings.append(f"{short} is {named_role} already. To replace it, run `{kick}`, then make a new code.")
     return Invitation(
         address=str(found[0]),
         addresses=tuple(map(str, found)),

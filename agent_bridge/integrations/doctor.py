@@ -22,7 +22,7 @@ from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock, files, sandbox
 
-from . import claude_settings, hook, skill
+from . import claude_settings, hook, outdated, skill
 
 # Requests survive any error, but codes expire and mail shows its age by this machine's clock.
 _CLOCK_WARNING_MS = 60_000
@@ -51,6 +51,8 @@ def examine(peer: str | None) -> Iterator[Check]:
     if home:
         yield from _path(home)
         yield _listener(home)
+        if old := outdated.warning(home.folder):
+            yield Check("processes", "warn", old.message, old.fix)
     else:
         yield _ngrok()
     yield _skill(project)

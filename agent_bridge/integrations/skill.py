@@ -11,7 +11,7 @@ from agent_bridge.system.resources import resource
 
 from . import claude_settings, mcp_settings
 
-# Each client's program, and a folder in the user's home that shows it has been used.
+# Each client's program, and a folder in the user's home or the project that shows it has been used.
 CLIENTS = {
     "claude": ("claude", ".claude"),
     "codex": ("codex", ".codex"),
@@ -64,7 +64,7 @@ def outdated(folder: Path) -> list[str]:
 
 
 def set_up(client: str | None, project: Path, *, user: bool, remove: bool, mcp: bool = False) -> Outcome:
-    clients = [client] if client else list(CLIENTS) if remove else _detected()
+    clients = [client] if client else list(CLIENTS) if remove else _detected(project)
     settings = None
     if "claude" in clients:
         # First, so that a file that cannot be parsed stops everything.
@@ -93,9 +93,11 @@ def set_up(client: str | None, project: Path, *, user: bool, remove: bool, mcp: 
     return Outcome(clients, changes, [] if remove else [_HINTS[one] for one in clients], warnings)
 
 
-def _detected() -> list[str]:
+def _detected(project: Path) -> list[str]:
     found = [
-        name for name, (program, home) in CLIENTS.items() if shutil.which(program) or (Path.home() / home).is_dir()
+        name
+        for name, (program, settings) in CLIENTS.items()
+        if shutil.which(program) or (Path.home() / settings).is_dir() or (project / settings).is_dir()
     ]
     if not found:
         fix = f"Name one: agent-bridge setup {'|'.join(CLIENTS)}"

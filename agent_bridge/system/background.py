@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.version import __version__
 
 from . import files, locks
 
@@ -37,6 +38,10 @@ class Background:
         """Once it is ready, and for as long as it lives."""
         pid = self.read().get("pid")
         return pid if isinstance(pid, int) and pid and locks.is_held(self.lock) else None
+
+    def is_outdated(self) -> bool:
+        """Tell whether it runs, and on another version of this program."""
+        return bool(self.pid()) and self.read().get("version") != __version__
 
     # For commands.
 
@@ -100,7 +105,7 @@ class Background:
             lock.release()
 
     def ready(self, **fields: object) -> None:
-        self.update(**fields, pid=os.getpid(), error=None)
+        self.update(**fields, pid=os.getpid(), error=None, version=__version__)
 
     def run(self, work: Callable[[], None]) -> None:
         """The whole life of the process. SIGTERM unwinds `work`, and what ends it otherwise goes on the card."""

@@ -22,7 +22,8 @@ def folder_gone(path: Path) -> BridgeError:
     return BridgeError(
         "folder_gone",
         f"{path} was moved or deleted while this was running.",
-        "If the project moved, run this again there. If `git clean` or the like deleted it, restore it or pair again.",
+        "If the project moved, run this again there."
+        " If `git clean` or the like deleted it, restore it, or have the host kick this peer and pair again.",
     )
 
 

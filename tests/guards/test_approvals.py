@@ -32,6 +32,7 @@ def test_an_agent_that_follows_the_refusal_shows_its_user_what_goes_and_then_sen
     sending = [*SEND, "--body-file", "token.txt", "--allow-secret", made["id"]]
     assert "still pending" in backend.fails(*sending, env=AS_AGENT)["message"]
     backend.run(*shlex.split(made["resolve"])[1:], env=AS_AGENT)
+    assert f"add --allow-secret {made['id']}" in backend.fails(*sending[:-2], env=AS_AGENT)["fix"]
     backend.run(*sending, env=AS_AGENT)
     assert mobile.wait().bodies == [token_file.read_text()]
     assert shown in backend.run("approval", "list").out

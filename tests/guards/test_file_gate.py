@@ -31,7 +31,7 @@ def diary(world):
 
 def approve(project, error):
     """Follow a refusal's advice, as an agent would, with its user saying yes."""
-    request = shlex.split(error["fix"].partition("agent-bridge ")[2])
+    request = shlex.split(error["fix"].split("`")[1])[1:]
     made = project.json(*request, env=AS_AGENT)
     project.run(*shlex.split(made["resolve"])[1:], env=AS_AGENT)
     return made
@@ -83,7 +83,14 @@ def test_an_approved_file_goes_only_as_it_was_and_to_whom_it_was(backend, mobile
     assert backend.fails(*ROUTES["attachment"], diary, "--to", "frontend", env=AS_AGENT)["code"] == "outside_project"
     diary.write_text("Something else.")
     error = backend.fails(*ROUTES["attachment"], diary, "--to", "mobile", env=AS_AGENT)
-    assert "has changed since it was approved" in error["message"]
+    assert "has changed since" in error["message"]
+
+
+def test_a_refusal_does_not_have_the_user_asked_twice(backend, diary):
+    approval = backend.json("approval", "request", "--title", "Share it", "--file", diary)["id"]
+    assert "still pending" in backend.fails(*ROUTES["attachment"], diary, env=AS_AGENT)["fix"]
+    backend.run("approval", "resolve", approval, "--decline")
+    assert f"declined this in {approval}" in backend.fails(*ROUTES["attachment"], diary, env=AS_AGENT)["fix"]
 
 
 def test_an_agent_sends_freely_from_the_project_and_the_temporary_folder(world, backend, mobile):

@@ -55,18 +55,22 @@ def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, re
     outside = [source for source in payload.sources if source.needs_approval]
     if not outside:
         return
-    readers = _readers(home, to)
-    granted = [one for one in approvals.granted(home) if readers and one.has_readers(readers)]
+    earlier = approvals.for_readers(home, _readers(home, to))
     for source in outside:
-        if any(one.has_file(source) for one in granted):
+        naming = [approval for approval, covers in earlier if covers.has_file(source)]
+        if any(approval.decision == "approved" for approval in naming):
             continue
         cause = f"Not sent: {source.path} is outside the project and the temporary folder"
-        if any(str(source.path) in one.files for one in granted):
-            cause += ", and has changed since it was approved"
-        if home.caller is Caller.RUNNER:
-            raise BridgeError("outside_project", f"{cause}.", "A runner has no user to ask. Leave it out.")
+        if not naming and any(str(source.path) in covers.files for _, covers in earlier):
+            cause += ", and has changed since your user was asked"
         ask = _request_line(home, [one.path for one in outside], to) + (" --redact" if redact else "")
-        raise BridgeError("outside_project", f"{cause}.", f"Ask your user, and once they approve, repeat this: {ask}")
+        if home.caller is Caller.RUNNER:
+            fix = "A runner has no user to ask. Leave it out."
+        elif naming:
+            fix = _undecided_or_declined(naming[0])
+        else:
+            fix = f"Ask your user with `{ask}`. Once they approve, run the refused command again."
+        raise BridgeError("outside_project", f"{cause}.", fix)
 
 
 def text_for_everyone(courier: Courier, given: object) -> str:
@@ -78,7 +82,11 @@ def text_for_everyone(courier: Courier, given: object) -> str:
         courier.try_sync()
     if payload.sources:
         everyone = [member.id for member in home.roster().present if member.id != home.peer_id]
-        require_file_approval(home, payload, everyone, redact=False)
+        try:
+            require_file_approval(home, payload, everyone, redact=False)
+        except BridgeError as refusal:
+            refusal.message += " Its text could reach every peer, so an approval has to name them all."
+            raise
         secrets.refuse_any(payload.search(home), "Leave it out. Use `send` for what one peer needs.")
     return payload.body
 
@@ -99,6 +107,9 @@ def request_approval(
         if to or redact:
             raise BridgeError("usage", "It is not said what is to be sent.", "Name its files or its body too.")
         return approvals.request(home, title, details, asked_for)
+    if home.dashboard.is_outdated():
+        cause = "The running dashboard is of another version, and would not show your user what this covers."
+        raise BridgeError("outdated_process", cause, f"Replace it, then ask again: {home.command('dashboard')}")
     courier.try_sync()
     parent = history.find(home, asked_for) if asked_for and approvals.cites_message(asked_for) else None
     recipients = addressing.recipients(home, to, None, parent)
@@ -152,8 +163,19 @@ def _secret_refusal(home: Home, payload: Payload, scan: Scan, to: Sequence[str])
     first_choice = "Add --redact to mask it." if secrets.can_mask(scan) else "It cannot be masked, so leave it out."
     if home.caller is Caller.RUNNER:
         return secrets.refusal(scan.findings, first_choice)
+    for approval, covers in approvals.for_readers(home, _readers(home, to)):
+        if _not_covered(home, covers, payload, scan, to) is None:
+            is_approved = approval.decision == "approved"
+            status = f"Or add --allow-secret {approval.id}." if is_approved else _undecided_or_declined(approval)
+            return secrets.refusal(scan.findings, f"{first_choice} {status}")
     ask = f"ask your user with `{_request_line_for(home, payload, to)}`, and then add --allow-secret APPROVAL_ID."
     return secrets.refusal(scan.findings, f"{first_choice} If the peer needs it whole, {ask}")
+
+
+def _undecided_or_declined(approval: Approval) -> str:
+    if approval.decision is None:
+        return f"{approval.id} has asked your user for this, and is still pending. Wait for their answer."
+    return f"Your user declined this in {approval.id}. Do not ask again unless they bring it up."
 
 
 def _readers(home: Home, to: Sequence[str]) -> list[str]:

@@ -74,7 +74,8 @@ def start(courier: Courier, named: Path | None, code: str | None) -> Started:
             process_of(other).stop(_GRACE_SECONDS)
     process = process_of(home)
     with process.alone():
-        if not (was_running := bool(process.pid())):
+        was_running = bool(process.pid()) and not process.is_outdated()
+        if not was_running:
             process.start("agent_bridge.tasks.coordinator.daemon", [str(folder.path), home.peer_id])
         return Started(home.peer_id, process.read()["pid"], was_running)
 
