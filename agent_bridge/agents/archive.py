@@ -7,7 +7,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from agent_bridge.client.folder import OWN_NAME
+from agent_bridge.client.caller import OWN_NAME
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agent_bridge.client import transport
+from agent_bridge.client.caller import OWN_NAME
 from agent_bridge.client.claims import Claim
 from agent_bridge.client.courier import Courier
-from agent_bridge.client.folder import OWN_NAME, Folder, Home
+from agent_bridge.client.folder import Folder, Home
 from agent_bridge.protocol.errors import BridgeError, SavedForLater, Unreachable
 from agent_bridge.system import clock, files, sandbox
 from agent_bridge.system.background import Background

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from agent_bridge.client import membership, services
+from agent_bridge.client.caller import OWN_NAME
 from agent_bridge.client.courier import Courier
-from agent_bridge.client.folder import OWN_NAME, Folder, Home
+from agent_bridge.client.folder import Folder, Home
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, locks, processes

@@ -260,6 +260,7 @@ class Hub:
             body.check(text)
             # Here, since not every request goes through `send`, and options never do.
             secrets.refuse_any(secrets.search(self._home, text), "Leave it out.")
+        secrets.refuse_in_labels(self._home, [thread])
         options = self._options._replace(key=key or "", **more)
         return Request(prompt, timeout, thread=thread and names.slug(thread, "thread"), options=options)
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_bridge.client import wording
+from agent_bridge.client.caller import OWN_NAME
 from agent_bridge.client.courier import Courier
-from agent_bridge.client.folder import OWN_NAME
 from agent_bridge.client.guards import secrets
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError

@@ -9,7 +9,6 @@ from typer import Argument, Exit, Option
 from agent_bridge.agents import hub as verbs
 from agent_bridge.agents.hub import Hub
 from agent_bridge.agents.records import Answer, Merged
-from agent_bridge.api import courier_of
 from agent_bridge.client import plain, wording
 from agent_bridge.client.folder import Folder
 from agent_bridge.client.guards import consent
@@ -144,7 +143,7 @@ def text_of(prompt: str) -> str:
         return prompt
     given = outgoing_body(None, "-", "PROMPT")
     if isinstance(given, Redirected) and Folder.find().peers():
-        return consent.text_for_everyone(courier_of(open_bridge()), given)
+        return consent.text_for_everyone(home_of(open_bridge()), given)
     # With no bridge yet, `agent run` reaches only the user's own agent.
     return given.text if isinstance(given, Redirected) else str(given)
 

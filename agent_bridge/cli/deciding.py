@@ -11,7 +11,7 @@ from agent_bridge.integrations import agent
 from agent_bridge.protocol.errors import BridgeError
 
 from . import output
-from .shared import Timeout, home_of, open_bridge, refuse_in_sandbox
+from .shared import Timeout, at_most_one, home_of, open_bridge, refuse_in_sandbox
 
 _DECLINED = 6
 
@@ -51,13 +51,17 @@ def request(
     file: Annotated[list[str] | None, Option(help="A file that is to be sent. May be repeated.")] = None,
     body: Annotated[str | None, Option(help="A body that is to be sent, if it is in no file.")] = None,
     to: Annotated[list[str] | None, Option(help="Who is to get those. By default, as for a reply to --for.")] = None,
+    everyone: Annotated[bool, Option("--everyone", help="Every peer, later ones too, as for a task.")] = False,
     redact: Annotated[bool, Option("--redact", help="Cover the files, and none of the secrets in them.")] = False,
 ) -> None:
     """Record a question for your user. With --file or --body, a yes lets just that go to just those peers."""
+    at_most_one({"--to": to, "--everyone": everyone or None})
     courier = courier_of(open_bridge())
     home = courier.home
     named = payload.read(home, body or "", file or ())
-    made = consent.request_approval(courier, title, details, asked_for, named, to or (), redact=redact)
+    made = consent.request_approval(
+        courier, title, details, asked_for, named, to or (), redact=redact, everyone=everyone
+    )
     dashboard = approvals.dashboard_is_running(home)
     approve = wording.escape(approvals.approve_line(home, made))
     if dashboard:

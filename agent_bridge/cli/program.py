@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from agent_bridge.client.folder import OWN_NAME
+from agent_bridge.client.caller import OWN_NAME
 from agent_bridge.protocol.errors import BridgeError
 
 from . import output

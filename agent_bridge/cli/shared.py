@@ -85,13 +85,17 @@ def _file_behind_stdin() -> Path | None:
 
 
 def open_bridge() -> Bridge:
+    bridge = Bridge.open(peer=output.invocation.peer)
+    act_as(home_of(bridge))
+    return bridge
+
+
+def act_as(home: Home) -> None:
+    """Tell a peer who is running this command, and refuse a caller that may not be that peer."""
     invocation = output.invocation
-    bridge = Bridge.open(peer=invocation.peer)
-    home = home_of(bridge)
     is_routine = allow_rules.is_routine(invocation.command) and not invocation.is_confirmed
     home.caller = caller.of_command(is_routine=is_routine)
     own_agents.refuse_acting_as(home)
-    return bridge
 
 
 def home_of(bridge: Bridge) -> Home:

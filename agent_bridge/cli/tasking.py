@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from agent_bridge.api import courier_of
 from agent_bridge.client import wording
 from agent_bridge.client.guards import consent
 from agent_bridge.client.json_text import fields_of
@@ -263,7 +262,7 @@ def _text(text: str | None, file: str | None, flag: str = "--body") -> str | Non
     given = outgoing_body(text, file, flag)
     if given is None or isinstance(given, str):
         return given
-    return consent.text_for_everyone(courier_of(open_bridge()), given)
+    return consent.text_for_everyone(home_of(open_bridge()), given)
 
 
 def _due(typed: str | None) -> datetime | timedelta | None:

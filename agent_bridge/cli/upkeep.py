@@ -12,6 +12,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files
 
 from . import output
+from .shared import act_as
 
 Client = Literal["claude", "codex", "gemini", "cursor", "opencode"]
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
@@ -45,7 +46,7 @@ def doctor() -> None:
     """Check the whole path from a peer to this agent, and give the fix for what is wrong."""
     from agent_bridge.integrations.doctor import examine
 
-    checks = list(examine(output.invocation.peer))
+    checks = list(examine(output.invocation.peer, act_as))
     failure = next((check for check in checks if check.status == "fail"), None)
     fields: dict[str, object] = {"ok": failure is None, "checks": [check._asdict() for check in checks]}
     if failure:

@@ -87,11 +87,13 @@ def pending(home: Home) -> list[Approval]:
     ]
 
 
-def for_readers(home: Home, readers: Sequence[str]) -> list[tuple[Approval, Coverage]]:
-    """Return the requests to send something to at least these peers, whatever was decided, the newest first."""
+def for_readers(home: Home, readers: Sequence[str] | None) -> list[tuple[Approval, Coverage]]:
+    """Return the requests to send something to at least these peers, whatever was decided, the newest first.
+
+    None stands for readers who are not all known yet.
+    """
     rows = home.journal.db.rows("SELECT * FROM approvals WHERE covers IS NOT NULL ORDER BY rowid DESC")
-    asked = map(_record, rows if readers else ())
-    return [(one, one.covers) for one in asked if one.covers and one.covers.has_readers(readers)]
+    return [(one, one.covers) for one in map(_record, rows) if one.covers and one.covers.has_readers(readers)]
 
 
 def approve_line(home: Home, approval: Approval) -> str:

@@ -343,6 +343,8 @@ class Courier:
         to = [peer for peer in pending.to if roster.is_present(peer)]
         if len(to) < len(pending.to):
             self.outbox.fail(message_id, "gone", [peer for peer in pending.to if peer not in to])
+        if not self.outbox.may_be_read_by(message_id, roster.observers(self.home.peer_id, to)):
+            self.outbox.fail(message_id, "new_observer")
         if not self.outbox.is_due(message_id):
             return
         sealed, wraps = envelope.address(pending.sealed, self.home.identity, roster, to)

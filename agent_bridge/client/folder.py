@@ -25,8 +25,6 @@ from .layout import FOLDER_NAME, is_state_folder
 if TYPE_CHECKING:
     from agent_bridge.system.background import Background
 
-__all__ = ["FOLDER_NAME", "OWN_NAME", "Folder", "Home"]
-
 FORMAT = 1
 _SERVICE_MARK = "service"
 _START = "Run `agent-bridge host`, or the `agent-bridge connect` line that the host gave you."

@@ -46,6 +46,14 @@ class Journal:
         """How many milliseconds the relay's clock is ahead of this one. It is learnt once that passes 5 minutes."""
         return int(self.get("clock_offset") or 0)
 
+    def now_for_peers(self) -> int:
+        """Return the time to count from in what is sent.
+
+        By a clock that is behind, an expiry or a due time would arrive already past, so the relay's is used. A clock
+        that is ahead only makes them later, and is left alone, since the relay's may be the wrong one.
+        """
+        return clock.bounded(clock.now_ms() + max(0, self.clock_offset()))
+
     def roster(self) -> Roster:
         with self.db.reading():
             stored = self.entries(max(0, len(self._roster) - 1))

@@ -1,7 +1,7 @@
 """This peer's own messages, from the moment they are saved until every recipient has them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agent_bridge.protocol import envelope, names
@@ -22,6 +22,7 @@ _LEAST_ADVANCED_FIRST = ("failed", "local", "relayed", "delivered", "read")
 _REASONS = {
     "gone": "it is no longer in the bridge",
     "queue_full": "its queue at the relay is at its limit (at most 50,000 messages or 1 GiB, a quarter per sender)",
+    "new_observer": "an observer has joined since your user approved it, and would get a copy",
     "unreadable": "the envelope would not open",
     "ended": "this peer is no longer in the bridge",
     UPLOAD_BREAKS: "the connection breaks whenever a request is this large, though smaller ones get through",
@@ -40,7 +41,13 @@ class Outbox:
         # Messages whose failure the caller is about to report, so that no notice need wake the agent.
         self.watched: set[str] = set()
 
-    def add(self, content: Content, to: Sequence[str], claim: str | None = None) -> str:
+    def add(
+        self,
+        content: Content,
+        to: Sequence[str],
+        claim: str | None = None,
+        approved_readers: Sequence[str] | None = None,
+    ) -> str:
         """With nobody in `to`, it is held for the first peer that joins."""
         home = self._home
         sealed = envelope.seal(home.roster().bridge_id, home.peer_id, content.encode(), os.urandom(envelope.KEY_BYTES))
@@ -58,7 +65,14 @@ class Outbox:
                 files=stored,
                 claim=claim,
             )
-            self._db.insert("outbox", id=sealed.id, stage="held", key=sealed.key, ciphertext=sealed.ciphertext)
+            self._db.insert(
+                "outbox",
+                id=sealed.id,
+                stage="held",
+                key=sealed.key,
+                ciphertext=sealed.ciphertext,
+                approved_readers=approved_readers and " ".join(approved_readers),
+            )
             if to:
                 self._address(sealed.id, to)
             else:
@@ -83,6 +97,11 @@ class Outbox:
 
     def is_due(self, message_id: str) -> bool:
         return self._db.row("SELECT 1 FROM outbox WHERE id = ? AND stage = 'due'", message_id) is not None
+
+    def may_be_read_by(self, message_id: str, peers: Iterable[str]) -> bool:
+        """Tell whether these peers are all named in the approval that a message goes on, if it goes on one."""
+        approved = self._db.value("SELECT approved_readers FROM outbox WHERE id = ?", message_id)
+        return approved is None or set(peers) <= set(approved.split())
 
     def size_of(self, message_id: str) -> int:
         return int(self._db.value("SELECT length(ciphertext) FROM outbox WHERE id = ?", message_id) or 0)

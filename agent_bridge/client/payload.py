@@ -69,4 +69,9 @@ def read(home: Home, body: object = "", paths: Iterable[str | os.PathLike[str]] 
     else:
         body_source = file_gate.admit(home, body) if isinstance(body, Path) else None
         text = inputs.body_text(body)
-    return Payload(text, inputs.attachments(attached), Origins(body_source, file_sources))
+    files = inputs.attachments(attached)
+    origins = Origins(
+        body_source and body_source._replace(content=text.encode(errors="surrogatepass")),
+        tuple(source._replace(content=file.data) for source, file in zip(file_sources, files, strict=True)),
+    )
+    return Payload(text, files, origins)

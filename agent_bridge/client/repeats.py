@@ -35,17 +35,19 @@ def remember(journal: Journal, key: str, message_id: str) -> None:
 def earlier_message(journal: Journal, key: str) -> str | None:
     """Return the id of the saved message that this send repeats, if it does."""
     earlier = journal.db.row(
-        "SELECT id, thread, reply_to, stored_at FROM stalled JOIN messages USING (id) WHERE request = ? AND until > ?",
+        "SELECT id, position, thread, reply_to, stored_at FROM stalled JOIN messages USING (id)"
+        " WHERE request = ? AND until > ? AND NOT retracted AND state != 'failed'",
         key,
         clock.now_ms(),
     )
     if earlier is None:
         return None
+    in_thread = "SELECT 1 FROM messages WHERE thread IS ? AND origin = 'peer' AND NOT hidden"
+    # In "yes", "no", "yes", the last word has to be the last that the peer reads.
+    if journal.db.row(f"{in_thread} AND direction = 'out' AND position > ?", earlier["thread"], earlier["position"]):
+        return None
     # After new mail in the thread, the same "yes" may well answer another question. A reply says which it answers.
-    has_read_since = journal.db.row(
-        "SELECT 1 FROM messages WHERE thread IS ? AND direction = 'in' AND origin = 'peer' AND NOT hidden"
-        " AND read_at > ? LIMIT 1",
-        earlier["thread"],
-        earlier["stored_at"],
-    )
-    return None if has_read_since and not earlier["reply_to"] else str(earlier["id"])
+    read_since = f"{in_thread} AND direction = 'in' AND read_at > ? LIMIT 1"
+    if not earlier["reply_to"] and journal.db.row(read_since, earlier["thread"], earlier["stored_at"]):
+        return None
+    return str(earlier["id"])

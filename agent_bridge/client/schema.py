@@ -85,7 +85,11 @@ MIGRATIONS = (
     ALTER TABLE messages ADD COLUMN derived INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX messages_for_programs ON messages (type, position) WHERE hidden
     """,
-    "ALTER TABLE approvals ADD COLUMN covers TEXT",
+    # What an approval covers, in JSON, and the only peers that may get a message which goes on one.
+    """
+    ALTER TABLE approvals ADD COLUMN covers TEXT;
+    ALTER TABLE outbox ADD COLUMN approved_readers TEXT
+    """,
 )
 
 # Word for word as in the partial index, or SQLite would not use it.

@@ -95,7 +95,7 @@ def send(courier: Courier, draft: Draft) -> Sent:
         raise plan.verdict.refusal
     key = plan.repeat_key
     repeated = repeats.earlier_message(home.journal, key)
-    message_id = repeated or courier.outbox.add(plan.content, plan.draft.to, draft.claim)
+    message_id = repeated or courier.outbox.add(plan.content, plan.draft.to, draft.claim, plan.verdict.approved_readers)
     outage = plan.outage or _relay(courier, message_id)
     if outage and home.journal.state_of(message_id) == "local":
         repeats.remember(home.journal, key, message_id)
@@ -105,9 +105,11 @@ def send(courier: Courier, draft: Draft) -> Sent:
 
 def make_plan(courier: Courier, draft: Draft, *, dry_run: bool = False) -> Plan:
     home = courier.home
+    labels = [draft.type, draft.thread]
     draft = draft._replace(
         type=names.slug(draft.type, "type"), thread=draft.thread and names.slug(draft.thread, "thread")
     )
+    secrets.refuse_in_labels(home, labels)
     body.check(draft.body)
     home.require_membership()
     outage = None if draft.caught_up else _catch_up(courier, draft, dry_run=dry_run)
@@ -192,8 +194,7 @@ def _addressed(home: Home, draft: Draft, outage: BridgeError | None) -> Draft:
 
 
 def _content(home: Home, draft: Draft, cleared: Payload) -> Content:
-    # By a clock that is behind, the message would arrive old or expired. One that is ahead only makes it last longer.
-    now = clock.bounded(clock.now_ms() + max(0, home.journal.clock_offset()))
+    now = home.journal.now_for_peers()
     return Content(
         draft.type,
         cleared.body,

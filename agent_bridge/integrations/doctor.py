@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -36,11 +36,13 @@ class Check(NamedTuple):
     fix: str = ""
 
 
-def examine(peer: str | None) -> Iterator[Check]:
+def examine(peer: str | None, act_as: Callable[[Home], None]) -> Iterator[Check]:
+    """`act_as` is called with the peer before it is used, and may refuse."""
     project, home = Path.cwd(), None
     try:
         folder = Folder.find()
         project, home = folder.project, folder.pick(peer)
+        act_as(home)
         home.require_membership()
         yield _state_folder(home)
     except BridgeError as error:

@@ -37,11 +37,16 @@ def in_other_worktrees(folder: Path) -> list[Path]:
     return [worktree / folder.relative_to(root) for worktree in worktrees if worktree.resolve() != root]
 
 
-def is_git_directory(folder: Path) -> bool:
-    """Tell whether this is a `.git`, or a bare repository under another name."""
-    if folder.name.lower() == ".git":
-        return True
-    return all(os.path.lexists(folder / name) for name in ("HEAD", "objects", "refs"))
+def is_in_git_directory(path: Path) -> bool:
+    """Tell whether a path is git's own: in a `.git` or a bare repository, and not in a worktree that is kept there."""
+    for above in (path, *path.parents):
+        if above.name.lower() == ".git":
+            return True
+        if os.path.lexists(above / ".git"):
+            return False
+        if all(os.path.lexists(above / name) for name in ("HEAD", "objects", "refs")):
+            return True
+    return False
 
 
 def _root_of(folder: Path) -> Path | None:

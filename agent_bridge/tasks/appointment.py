@@ -10,12 +10,12 @@ from . import lifecycle
 
 def is_appointed(home: Home, member: Member) -> bool:
     """Return whether this peer is a coordinator that the host appointed."""
-    return lifecycle.is_coordinator(member) and services.was_given_role(home, member)
+    return lifecycle.joined_as_coordinator(member) and services.was_given_role(home, member)
 
 
 def is_self_appointed(home: Home, member: Member) -> bool:
     """Return whether this peer joined as a coordinator with a code that did not name the role."""
-    return lifecycle.is_coordinator(member) and not services.was_given_role(home, member)
+    return lifecycle.joined_as_coordinator(member) and not services.was_given_role(home, member)
 
 
 def warnings(home: Home) -> list[str]:

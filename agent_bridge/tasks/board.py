@@ -11,6 +11,8 @@ from typing import Any
 from agent_bridge.client import addressing, overview, plain, tuning, wording
 from agent_bridge.client.claims import Claim
 from agent_bridge.client.courier import Courier
+from agent_bridge.client.folder import Home
+from agent_bridge.client.guards import secrets
 from agent_bridge.client.watch import TICK_SECONDS
 from agent_bridge.protocol import limits, names
 from agent_bridge.protocol.errors import BridgeError, TimedOut, Unreachable
@@ -45,7 +47,7 @@ class Tasks:
         board: str = DEFAULT_BOARD,
     ) -> Task:
         """Without `to`, it waits for a coordinator to route it, or for `assign`."""
-        details = _details(title, body, priority, tags, due, board)
+        details = _details(self._home, title, body, priority, tags, due, board)
         self._sync()
         details["hops"] = self._hops or None
         return self._make("create", None, due, **details, to=to and self._assignee(to), after=self._earlier(after))
@@ -103,7 +105,7 @@ class Tasks:
         board: str | None = None,
     ) -> Task:
         """What is None stays. `due=timedelta(0)` takes the due time away."""
-        details = _details(title, body, priority, tags, due, board)
+        details = _details(self._home, title, body, priority, tags, due, board)
         if all(value is None for value in details.values()):
             raise BridgeError(
                 "usage", "There is nothing to change.", "Give a title, body, priority, tag, due or board."
@@ -149,6 +151,7 @@ class Tasks:
 
     def boards(self, new: str | None = None) -> dict[str, dict[str, int]]:
         """How many tasks each has in each state. `new` first makes an empty one; so does naming it in a task."""
+        secrets.refuse_in_labels(self._home, [new])
         self._sync() if new else self._look()
         db = self._store.db
         named = db.column(f"SELECT task FROM task_events WHERE task GLOB '{BOARD}*'")
@@ -256,6 +259,9 @@ class Tasks:
     ) -> Task:
         given = {name: value for name, value in fields.items() if value != "" or (verb, name) == ("update", "body")}
         due_in = asked_due // timedelta(milliseconds=1) if isinstance(asked_due, timedelta) else None
+        if due_in:
+            # Only now has the relay been asked, and so is its clock known.
+            given["due"] = clock.bounded(self._home.journal.now_for_peers() + due_in)
         task_id = moves.make(self._courier, self._outage, verb, task and task.id, given, due_in)
         return self._record(self._find(task_id))
 
@@ -304,6 +310,7 @@ class Tasks:
 
 
 def _details(
+    home: Home,
     title: str | None,
     body: str | None,
     priority: str | None,
@@ -314,6 +321,8 @@ def _details(
     title = title and " ".join(title.split())
     if title is not None and not 0 < len(title) <= TITLE_CHARACTERS:
         raise BridgeError("bad_title", f"A title is 1 to {TITLE_CHARACTERS} characters.", "Put the rest in the body.")
+    tags = None if tags is None else _several(tags)
+    secrets.refuse_in_labels(home, [board, *(tags or ())])
     due_at = None
     if isinstance(due, timedelta):
         due_at = clock.now_ms() + due // timedelta(milliseconds=1) if due else 0
@@ -326,7 +335,7 @@ def _details(
         "title": title,
         "body": body,
         "priority": None if priority is None else _one_of(priority, PRIORITIES, "priority"),
-        "tags": None if tags is None else tuple(dict.fromkeys(names.slug(t, "tag") for t in _several(tags) if t)),
+        "tags": None if tags is None else tuple(dict.fromkeys(names.slug(t, "tag") for t in tags if t)),
         "due": due_at,
         "board": None if board is None else names.slug(board, "board"),
     }

@@ -98,7 +98,7 @@ class State(NamedTuple):
         return self.assignees[-1] if self.assignees else None
 
 
-def is_coordinator(member: Member) -> bool:
+def joined_as_coordinator(member: Member) -> bool:
     """Return whether this peer joined as a coordinator. `appointment` says whether the host meant it to be one."""
     return member.service and member.observer and member.role == COORDINATOR
 
@@ -149,7 +149,7 @@ def _parts(task: State, event: Event, roster: Roster) -> set[str]:
 
 
 def _is_by_coordinator(event: Event, roster: Roster) -> bool:
-    return is_coordinator(roster.members[event.by]) and not event.self_appointed
+    return joined_as_coordinator(roster.members[event.by]) and not event.self_appointed
 
 
 def _applied(task: State, event: Event, at: int) -> State:

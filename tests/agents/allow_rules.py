@@ -77,6 +77,7 @@ def talked_round(world, backend, invitation):
         (bash(f"{SEND} --file .git/config"), "never crosses"),
         (bash("agent-bridge task create --title Look --to backend --body-file .env"), "Not sent"),
         (bash(f"{SEND} --body {open_code}"), "never crosses"),
+        (bash(f"{SEND} --body hi --thread {open_code}"), "never crosses"),
         (bash(f"{SEND} --file key.pem --allow-secret {title_only}"), "does not cover"),
         (bash(f"{SEND} --file key.pem --allow-secret {covered['id']}"), "still pending"),
         (bash("agent-bridge send --type question --to helper --body work"), "needs their consent"),

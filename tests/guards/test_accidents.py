@@ -1,6 +1,7 @@
 """Repeats, wrong clocks, and bodies that a shell has changed."""
 
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
@@ -38,6 +39,26 @@ def test_a_real_repeat_is_called_one(backend, mobile, saved_yes):
     again = mobile.send("yes", type="answer")
     assert again["id"] == saved_yes and any("is a repeat of" in warning for warning in again["warnings"])
     assert backend.api().inbox() == []
+
+
+def test_the_same_words_after_a_retraction_are_sent(backend, mobile, saved_yes):
+    mobile.run("retract", saved_yes)
+    assert mobile.send("yes", type="answer")["id"] != saved_yes
+
+
+def test_the_last_word_in_an_outage_stays_the_last(backend, mobile):
+    backend.kill_relay()
+    for word in ("yes", "no", "yes"):
+        mobile.send(word, expect=3)
+    backend.host()
+    mobile.run("status")
+    assert backend.wait().bodies == ["yes", "no", "yes"]
+
+
+def test_a_slow_clock_does_not_make_a_task_arrive_overdue(backend, mobile):
+    mobile.prefix = [sys.executable, "-c", WITH_WRONG_CLOCK, "-2"]
+    task = mobile.json("task", "create", "--title", "Retest", "--to", "backend", "--due", "30m")["id"]
+    assert backend.api().tasks.get(task).due > datetime.now(UTC)
 
 
 @pytest.mark.parametrize(("side", "hours"), [("sender", -2), ("recipient", 2)])

@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from agent_bridge import BridgeError
+from tests.support.projects import free_port
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN, OTHER_GITHUB_TOKEN, PRIVATE_KEY
 
 SEND = ["send", "--type", "data_ready"]
@@ -117,3 +118,30 @@ def test_a_code_that_a_restarted_relay_holds_outside_the_roster_never_goes(backe
     code = backend.host()["code"]
     for form in (code, " ".join(code)):
         assert backend.fails(*SEND, "--body", form)["code"] == "never_sendable"
+
+
+def test_no_secret_goes_as_a_type_thread_tag_or_board(backend, mobile):
+    bridge = backend.api()
+    routes = [
+        lambda text: bridge.send(text, "hi"),
+        lambda text: bridge.send("question", "hi", thread=text),
+        lambda text: bridge.hub.ask("mobile", "hi", thread=text, timeout=0),
+        lambda text: bridge.tasks.create("Look", tags=[text]),
+        lambda text: bridge.tasks.create("Look", board=text),
+        lambda text: bridge.tasks.boards(text),
+    ]
+    for route in routes:
+        for secret in (backend.invitation["code"], GITHUB_TOKEN):
+            with pytest.raises(BridgeError, match="in a type, thread or tag"):
+                route(secret)
+
+
+def test_an_approved_secret_that_is_still_waiting_does_not_go_to_a_new_observer(world, backend, mobile):
+    approval = approved(mobile, "--body", GITHUB_TOKEN)
+    address = mobile.courier.home.address
+    mobile.courier.journal.set("address", f"http://127.0.0.1:{free_port()}")
+    mobile.run(*SEND, "--body", GITHUB_TOKEN, "--allow-secret", approval, expect=3)
+    auditor = world.join(backend, "auditor", observer=True)
+    mobile.run("resume", address)
+    assert "an observer has joined" in mobile.wait().out
+    assert auditor.run("log", "--json").mail == backend.run("log", "--json").mail == []

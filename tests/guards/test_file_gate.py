@@ -86,6 +86,23 @@ def test_an_approved_file_goes_only_as_it_was_and_to_whom_it_was(backend, mobile
     assert "has changed since" in error["message"]
 
 
+def test_a_task_needs_an_approval_that_names_later_peers_too(backend, diary):
+    approve(backend, backend.fails(*ROUTES["attachment"], diary, env=AS_AGENT))
+    made = approve(backend, backend.fails(*ROUTES["task"], diary, env=AS_AGENT))
+    assert "also those that join later" in made["covers"]["text"]
+
+
+def test_a_worktree_that_is_kept_inside_a_bare_repository_is_a_project(world, host):
+    commit_all(host.path)
+    git(world.root, "clone", "-q", "--bare", host.path, "repo.git")
+    git(world.root / "repo.git", "worktree", "add", "-q", "feature")
+    project = world.project("repo.git/feature")
+    project.connect(host.invitation, "mobile")
+    (project.path / "run.log").write_text("failed")
+    project.run(*ROUTES["attachment"], "run.log", env=AS_AGENT)
+    assert project.fails(*ROUTES["attachment"], "../config")["code"] == "never_sendable"
+
+
 def test_a_refusal_does_not_have_the_user_asked_twice(backend, diary):
     approval = backend.json("approval", "request", "--title", "Share it", "--file", diary)["id"]
     assert "still pending" in backend.fails(*ROUTES["attachment"], diary, env=AS_AGENT)["fix"]

@@ -25,6 +25,7 @@ def test_an_unprompted_agent_gives_it_no_work_and_cannot_act_as_it(backend, help
         ["log", "--as", "helper"],
     ):
         assert backend.fails(*command, env=AS_AGENT)["code"] == "needs_consent", command
+    assert "needs your user's consent" in backend.fails("doctor", "--as", "helper", env=AS_AGENT)["message"]
     backend.fails("send", "--type", "question", "--to", "helper", "--confirm", env=AS_AGENT, expect=64)
     backend.send("An answer is no work.", "--to", "helper", type="answer", env=AS_AGENT)
     assert backend.json("runs", "list")["runs"] == []

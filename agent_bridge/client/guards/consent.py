@@ -26,6 +26,8 @@ class Verdict(NamedTuple):
     scan: Scan
     refusal: BridgeError | None = None
     is_masked: bool = False
+    approved_readers: list[str] | None = None
+    """If it goes on an approval: the only peers that may get it, however long it waits to be sent."""
 
 
 def judge(
@@ -34,24 +36,31 @@ def judge(
     """Decide what becomes of a send's secrets. Raises for a file that this caller may not even look into."""
     require_file_approval(home, payload, to, redact=redact)
     scan = payload.search(home)
+    readers = _readers(home, to)
+    file_readers = readers if any(source.needs_approval for source in payload.sources) else None
     if not scan.findings:
-        return Verdict(payload, scan)
+        return Verdict(payload, scan, approved_readers=file_readers)
     if redact and secrets.can_mask(scan):
         body.check(scan.body)
         check_attachments([len(file.data) for file in scan.files])
-        return Verdict(payload._replace(body=scan.body, files=scan.files), scan, is_masked=True)
+        masked = payload._replace(body=scan.body, files=scan.files)
+        return Verdict(masked, scan, is_masked=True, approved_readers=file_readers)
     try:
         secrets.refuse_forbidden(scan)
         if approval_id is None:
             raise _secret_refusal(home, payload, scan, to)
-        _hold_to_approval(home, approvals.find(home, approval_id), payload, scan, to, dry_run=dry_run)
+        approval = approvals.find(home, approval_id)
+        _hold_to_approval(home, approval, payload, scan, to, dry_run=dry_run)
     except BridgeError as refusal:
         return Verdict(payload, scan, refusal)
-    return Verdict(payload, scan)
+    return Verdict(payload, scan, approved_readers=readers if approval.covers else None)
 
 
 def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, redact: bool) -> None:
-    """Raise unless the user has approved each file from outside the project, as it is now, for these peers."""
+    """Raise unless the user has approved each file from outside the project, as it is now, for these peers.
+
+    Here and below, an empty `to` is for readers who are not all known yet.
+    """
     outside = [source for source in payload.sources if source.needs_approval]
     if not outside:
         return
@@ -73,21 +82,15 @@ def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, re
         raise BridgeError("outside_project", f"{cause}.", fix)
 
 
-def text_for_everyone(courier: Courier, given: object) -> str:
+def text_for_everyone(home: Home, given: object) -> str:
     """Return the text of a task or a prompt. Every peer holds a task, and an answer may be passed on to any."""
-    home = courier.home
     payload = read(home, given)
-    if any(source.needs_approval for source in payload.sources):
-        # An approval is held against the roster, so that has to be the latest.
-        courier.try_sync()
-    if payload.sources:
-        everyone = [member.id for member in home.roster().present if member.id != home.peer_id]
-        try:
-            require_file_approval(home, payload, everyone, redact=False)
-        except BridgeError as refusal:
-            refusal.message += " Its text could reach every peer, so an approval has to name them all."
-            raise
-        secrets.refuse_any(payload.search(home), "Leave it out. Use `send` for what one peer needs.")
+    try:
+        require_file_approval(home, payload, (), redact=False)
+    except BridgeError as refusal:
+        refusal.message += " Its text could reach every peer, also one that joins later."
+        raise
+    secrets.refuse_any(payload.search(home), "Leave it out. Use `send` for what one peer needs.")
     return payload.body
 
 
@@ -100,27 +103,31 @@ def request_approval(
     to: Sequence[str],
     *,
     redact: bool = False,
+    everyone: bool = False,
 ) -> Approval:
     """Record a question for the user. With a payload, the approval covers sending just that to just those peers."""
     home = courier.home
     if not (payload.body or payload.sources):
-        if to or redact:
+        if to or redact or everyone:
             raise BridgeError("usage", "It is not said what is to be sent.", "Name its files or its body too.")
         return approvals.request(home, title, details, asked_for)
     if home.dashboard.is_outdated():
         cause = "The running dashboard is of another version, and would not show your user what this covers."
         raise BridgeError("outdated_process", cause, f"Replace it, then ask again: {home.command('dashboard')}")
     courier.try_sync()
-    parent = history.find(home, asked_for) if asked_for and approvals.cites_message(asked_for) else None
-    recipients = addressing.recipients(home, to, None, parent)
-    if not recipients:
+    if everyone:
+        readers = [member.id for member in home.roster().present if member.id != home.peer_id]
+    else:
+        parent = history.find(home, asked_for) if asked_for and approvals.cites_message(asked_for) else None
+        readers = _readers(home, addressing.recipients(home, to, None, parent)) or []
+    if not (readers or everyone):
         raise BridgeError("no_peers", "An approval names its recipients, and nobody has joined.", "Ask once one has.")
     scan = payload.search(home)
     is_masked = redact and secrets.can_mask(scan)
     if not is_masked:
         secrets.refuse_forbidden(scan)
     found = () if redact else scan.findings
-    covers = coverage.describe(home.roster(), _readers(home, recipients), payload.sources, found)
+    covers = coverage.describe(home.roster(), readers, payload.sources, found, everyone=everyone)
     return approvals.request(home, title, details, asked_for, covers)
 
 
@@ -145,9 +152,9 @@ def _hold_to_approval(
 
 def _not_covered(home: Home, covers: Coverage, payload: Payload, scan: Scan, to: Sequence[str]) -> str | None:
     """Return the first thing in a send that goes beyond its approval."""
-    if not to:
+    if not (to or covers.everyone):
         return "a peer that has yet to join"
-    for reader in _readers(home, to):
+    for reader in _readers(home, to) or ():
         if not covers.has_readers([reader]):
             return f"sending to {home.roster().members[reader].role} ({names.short(reader)})"
     if other_secrets := [finding for finding in scan.findings if not covers.has_secret(finding)]:
@@ -178,8 +185,8 @@ def _undecided_or_declined(approval: Approval) -> str:
     return f"Your user declined this in {approval.id}. Do not ask again unless they bring it up."
 
 
-def _readers(home: Home, to: Sequence[str]) -> list[str]:
-    return [*to, *home.roster().observers(home.peer_id, to)] if to else []
+def _readers(home: Home, to: Sequence[str]) -> list[str] | None:
+    return [*to, *home.roster().observers(home.peer_id, to)] if to else None
 
 
 def _request_line_for(home: Home, payload: Payload, to: Sequence[str]) -> str:
@@ -190,5 +197,5 @@ def _request_line_for(home: Home, payload: Payload, to: Sequence[str]) -> str:
 
 def _request_line(home: Home, paths: Sequence[Path], to: Sequence[str]) -> str:
     named_files = "".join(f" --file {wording.path_argument(path)}" for path in paths)
-    named_peers = "".join(f" --to {names.short(peer)}" for peer in to)
+    named_peers = "".join(f" --to {names.short(peer)}" for peer in to) or " --everyone"
     return home.command(f'approval request --title "Share …"{named_files}{named_peers}')

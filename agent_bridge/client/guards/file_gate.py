@@ -1,6 +1,5 @@
 """The one gate for every file that leaves this machine: which may go, which need approval, and which never go."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterator
@@ -21,12 +20,8 @@ class Source(NamedTuple):
     """With every link followed."""
     given_name: str
     needs_approval: bool
-
-    def sha256(self) -> str:
-        if not self.path.is_file():
-            return ""
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+    content: bytes = b""
+    """What goes: a file's bytes, or a body's text in UTF-8. It is filled in once the file has been read."""
 
 
 def admit(home: Home, path: Path) -> Source:
@@ -50,7 +45,7 @@ def _private_thing(real: Path) -> str | None:
         return "one of a bridge's own private files"
     if real.name.lower().startswith("agent.db") and files.exists(real.with_name("agent.toml")):
         return "an agent's database"
-    if any(map(git.is_git_directory, (real, *real.parents))):
+    if git.is_in_git_directory(real):
         return "part of a git directory"
     return None
 
@@ -76,9 +71,7 @@ def _is_in_reach(home: Home, real: Path) -> bool:
 def _reachable_folders(home: Home, user_home: Path) -> Iterator[Path]:
     """Yield the folders from which an agent may send freely, the quickest to find first."""
     yield home.folder.path
-    # A state folder in the user's home does not make all of that home a project.
-    candidates = (home.folder.project, Path.cwd())
-    project = next((one for one in candidates if not user_home.is_relative_to(one.resolve())), None)
+    project = _project(home, user_home)
     if project:
         yield project
     import tempfile  # It is slow to load, and most files are in the project.
@@ -92,3 +85,14 @@ def _reachable_folders(home: Home, user_home: Path) -> Iterator[Path]:
         # Only the worktree that the command runs in: another may be anywhere, and hold other work.
         here = Path.cwd().resolve()
         yield from (other for other in git.in_other_worktrees(project) if here.is_relative_to(other.resolve()))
+
+
+def _project(home: Home, user_home: Path) -> Path | None:
+    """Return the folder that holds the state folder. Where that says nothing, the working folder stands in."""
+    beside = home.folder.path.parent.resolve()
+    if home.folder.path.name == layout.FOLDER_NAME and not user_home.is_relative_to(beside):
+        return beside
+    here = Path.cwd().resolve()
+    # Programs keep their credentials in the home's hidden folders, such as .ssh.
+    is_hidden = here.is_relative_to(user_home) and str(here.relative_to(user_home)).startswith(".")
+    return None if is_hidden or user_home.is_relative_to(here) else here

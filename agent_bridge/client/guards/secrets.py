@@ -1,6 +1,6 @@
 """Keeping secrets out of what is sent. It stops accidents and persuasion, not an agent that encodes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from agent_bridge.client import layout, wording
@@ -34,6 +34,14 @@ def refuse_any(scan: Scan, fix: str) -> None:
     refuse_forbidden(scan)
     if scan.findings:
         raise refusal(scan.findings, fix)
+
+
+def refuse_in_labels(home: Home, labels: Iterable[str | None]) -> None:
+    """Raise if a type, thread or tag holds a secret. Give them as typed, since a slug has lost its capitals."""
+    for label in filter(None, labels):
+        scan = search(home, label)
+        found = tuple(finding._replace(place="a type, thread or tag") for finding in scan.findings)
+        refuse_any(scan._replace(findings=found), "Use another name.")
 
 
 def masked(home: Home, text: str) -> str:

@@ -15,7 +15,8 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from agent_bridge.client import caller, json_text, wording
-from agent_bridge.client.folder import OWN_NAME, Folder
+from agent_bridge.client.caller import OWN_NAME
+from agent_bridge.client.folder import Folder
 from agent_bridge.gateways import door
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import __version__
