@@ -13,7 +13,7 @@ from itertools import accumulate
 
 _MOST_LAYERS = 6
 _ESCAPE = (
-    rb"(\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[\"'\\/nrtbf])"
+    rb"(\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[\"'\\/nrtbf=:])"
     rb"|\x1b\[[0-9;]{0,30}m"
     rb"|&(?:quot|amp|lt|gt|apos|#[0-9]{1,5}|#[xX][0-9a-fA-F]{1,4});)"
 )
@@ -57,7 +57,8 @@ class _Replaced(View):
         return self._parent.source(self._in_parent(start)[0], self._in_parent(end - 1)[1])
 
     def _in_parent(self, at: int) -> tuple[int, int]:
-        piece = bisect_right(self._starts, at) - 1
+        # A line break that a view adds after the last word leads to the end of the text, which is in the last piece.
+        piece = bisect_right(self._starts, at, hi=len(self._starts) - 1) - 1
         if piece % 2:
             return self._parent_starts[piece], self._parent_starts[piece + 1]
         start = self._parent_starts[piece] + at - self._starts[piece]

@@ -32,13 +32,24 @@ _BLANKS = rb"[ \t]{0,80}+"
 _SEPARATORS = (
     # A pair of fields, as in a HAR file, a Kubernetes variable, an XML attribute or a Terraform variable.
     rb"%(q)s?[,:]?%(gap)s(?:[={]%(gap)s){0,2}"
-    rb"(?:%(q)s?(?:type|sensitive|description|id|class|sync|enabled)%(q)s?%(blanks)s[:=][^\n,{}>]{1,100}?,?\s%(gap)s){0,3}"
-    rb"%(q)s?(?:android:|parameter)?(?:value|content|default)%(q)s?%(blanks)s(?:=>|[:=])%(blanks)s"
-    rb"|%(q)s?%(blanks)s--(?:value|body|secret-string)[ =]",
+    rb"(?:%(q)s?(?:type|sensitive|description|id|class|sync|enabled|disabled|strict|secret)%(q)s?"
+    rb"%(blanks)s[:=][^\n,{}>]{1,100}?[,\s]%(gap)s){0,3}"
+    rb"%(q)s?(?:(?:android:|parameter|default|string|current)?(?:value|content|default)|(?<=\")s(?=\"))"
+    rb"%(q)s?%(blanks)s(?:=>|[:=])%(blanks)s(?:\{%(gap)s\"stringvalue\": ?)?"
+    rb"|%(q)s?%(blanks)s(?:--(?:type|key-id|description) \S{1,80} |--overwrite ){0,3}"
+    rb"--(?:value|body|secret-string)[ =]",
     # XML: an element, or the element after it.
     rb"</(?:key|name)>%(gap)s<(?:string|value|data)>%(gap)s"
-    rb"|</t[dh]>%(gap)s<td[^<>]{0,60}>"
+    rb"|['\"\]: ]{0,4}+(?:</\w{1,8}>%(gap)s){1,3}<(?:td|dd)[^<>]{0,60}>%(gap)s(?:<\w{1,8}(?: [^<>]{0,60})?>){0,2}"
     rb"|(?:%(q)s?(?: [\w:]{1,30}=\"[^\"<>]{0,200}\"){0,3})>(?![\]@:])%(gap)s(?:<value>|<!\[cdata\[)?",
+    # A browser test that fills in a field.
+    rb"[\"'/\])i]{1,5}%(gap)s\.(?:fill|type|type_?text|send_?keys|set_?value|presssequentially)\((?=%(q)s)",
+    # The next item in a list of arguments.
+    rb"%(q)s?\r?\n {0,40}+- (?=%(q)s?[^\s:]{8,200}+(?:\s|\Z))",
+    # A dump that gives the value's type or length first, as PHP and the Windows registry do.
+    rb"\"\]=>%(gap)sstring\([0-9]{1,5}\) |\";s:[0-9]{1,5}:| {1,40}reg_(?:expand_)?sz {1,40}",
+    # An arrow, or a full-width colon.
+    rb"%(blanks)s(?:\xe2\x86\x92|\xef\xbc\x9a)%(blanks)s",
     # A field of a multipart form.
     rb"\"\r?\n(?:content-[^\n]{1,80}\n){0,3}\r?\n",
     # A declaration with a type.
@@ -48,7 +59,7 @@ _SEPARATORS = (
     rb"%(q)s?[\])]?%(blanks)s(?:\|\||\?\?|\?:|or)%(blanks)s(?=%(q)s)|:-",
     # An assignment. Its value may be on the next line, in a block, or in a list.
     rb"%(q)s?(?:\[[0-9]{0,3})?\]?(?:\*\*)?%(blanks)s"
-    rb"(?:=>|->|<-|[:?+]?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
+    rb"(?:=>|->|<-|(?:[:?+]|\|\||\?\?)?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
     rb"(?:[|>][+-]?\r?\n%(gap)s|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.~!*^-]{14,200}+(?:\s|\Z))))?",
     # An argument of a call.
     rb"(?:%(q)s%(blanks)s,%(gap)s(?:default=)?|\(%(gap)s)(?=[bru@]?%(q)s)",
@@ -77,9 +88,16 @@ _SERVICE = (
     rb"\b(?:host(?:name)?|server|port|database|dbname|data source|driver|adapter|datasource|smtp|redis|ldap"
     rb"|sslmode|encoding)"
     rb"[\"']? {0,20}[:=]|jdbc:|\[(?:client|mysql\w{0,8}|database|pypi|testpypi)\]|<server>|loginmodule|ssid"
+    # A section or a call that is named after a service, or an account that no person has.
+    rb"|(?:^|[\s\[\"'])(?:db|database|postgres(?:ql)?|mysql|mariadb|mongo(?:db)?|redis|rabbitmq|smtp|ldap|s?ftp|mqtt|proxy"
+    rb"|elasticsearch|registry|production)(?:\]|[\"']?:\s{1,40}+[{\w])|(?:create_?(?:connection|pool|transport)|\.connect)\("
+    rb"|user(?:name)?[\"']? ?[:=] ?[\"']?"
+    rb"(?:root|sa|postgres|deploy|app|ci|backup|(?:svc|service|app|db)[_-]\w+|\w{1,20}[_-](?:prod|app|svc|rw|ro|bot))(?![\w@.+-])"
+    rb"|basic_?auth|db\.(?:createuser|auth)\(|\bcifs\b"
 )
 _MINIFIED = rb"(?:null|true|false|this)[,;)}]|[{\[(]{1,3}(?:[\w$.]{1,30}[:,)]|\Z)|!?[01][,;)}]|[a-z_$]{1,2}[,;)}=|&?]"
-_PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|a-zA-Z|A-Za-z|\\[wds][+*{]|\A--[a-z]{2}"
+_STATEMENTS = rb":![01][,}]|\bfunction[ (]|[;{})](?:else|var|return|throw)\b|;(?:if\(|this\.)"
+_PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|a-zA-Z|A-Za-z|\\[wds][+*{]|\(\?[!=]|\A--[a-z]{2}"
 _PHRASE_NAMES = (b"passphrase", b"mnemonic")
 _PHRASE = rb"[a-z]{3,10}(?: [a-z]{3,10}){3,23}(?=[\r\n\"']|\Z)"
 _CONTEXT_BYTES = 200
@@ -144,10 +162,14 @@ def _secrets_after(view: View, name_start: int, name_end: int, meaning: Meaning)
     if phrase and not is_loose and _is_passphrase(name, phrase[0]):
         yield Span(*phrase.span(), _KINDS[meaning])
         return
+    if re.fullmatch(rb"[\"']?\r?\n *- ", separator[0]) and not name.startswith(b"--"):
+        return
     is_option = name.startswith(b"-") or name.lower() in (b"requirepass", b"masterauth", b"rootpw", b"bindpw")
     is_setter = name.lower().rpartition(b".")[2].startswith((b"set", b"with", b"pass"))
     is_other_call = separator[0].startswith(b"(") and not is_setter
-    is_setting = is_loose and value.quote in (b'"', b"'") and not separator["words"] and meaning is Meaning.SECRET
+    ends_the_line = re.compile(rb";?[ \t]{0,9}(?:[\r\n\"]|\Z)").match(view.text, value.end) is not None
+    is_set_apart = value.quote in (b'"', b"'") or (name.isupper() and b"_" in name and ends_the_line)
+    is_setting = is_loose and is_set_apart and not separator["words"] and meaning is Meaning.SECRET
     if is_other_call or (is_loose and not is_option and not is_setting):
         is_secret = _is_secret_in_prose(view, name_start, meaning, value)
     else:
@@ -214,7 +236,7 @@ def _bare_end(view: View, start: int, limit: int, in_url: bool) -> int:
 def _is_secret(view: View, name: bytes, name_start: int, meaning: Meaning, value: _Value) -> bool:
     text = value.text
     if value.quote and b" " in text:
-        return _is_passphrase(name, text)
+        return _is_passphrase(name, text) and not _is_source_code(value)
     if _is_source_code(value) or re.search(_PATTERN_OR_OPTION, text) or _is_an_id(view, name, name_start, value):
         return False
     if meaning is not Meaning.SECRET and meaning is not Meaning.PASSWORD and re.search(rb"[(){}<>']", text):
@@ -226,7 +248,11 @@ def _is_secret(view: View, name: bytes, name_start: int, meaning: Meaning, value
     if meaning is Meaning.MENTION:
         return values.is_unmistakable(text) or (len(text) >= 32 and values.is_hex(text) and not values.is_uuid(text))
     if meaning is Meaning.KEY:
-        return values.is_unmistakable(text)
+        # In a log or a record, a hexadecimal key is an id. Source code and headers seldom spell out one.
+        is_literal = view.text.endswith((b' = "', b" = '", b" = b'", b' = b"', b' := "', b"from('"), 0, value.start)
+        is_header = re.fullmatch(rb"(?:x|[A-Z]\w*)(?:-\w+)+-[Kk]ey", name) is not None
+        is_hex_key = (is_literal or is_header) and len(text) in (32, 40, 48, 64) and values.is_hex(text)
+        return values.is_unmistakable(text) or (is_hex_key and values.is_generated(text, 32))
     if meaning is Meaning.TOKEN:
         is_variable = name.isupper() and view.text[value.start - 1 : value.start] == b"=" and len(text) >= 10
         return values.is_generated(text, 10) or (is_variable and values.is_chosen(text)) or _is_login(text)
@@ -256,7 +282,7 @@ def _is_an_id(view: View, name: bytes, name_start: int, value: _Value) -> bool:
         is_pod_checksum = len(text) == 40 and b"SPEC CHECKSUMS:" in view.text[max(0, name_start - 20_000) : name_start]
         is_pgp_fingerprint = len(text) == 40 and text.isupper() and lower_name == b"key"
         return is_checksum_of_a_name or is_pod_checksum or is_pgp_fingerprint
-    is_next_in_a_list = b"," in view.text[name_start + len(name) : value.start] and b"_" in name
+    is_next_in_a_list = b"_" in name and re.search(rb",| or ", view.text[name_start + len(name) : value.start])
     if is_next_in_a_list and re.fullmatch(rb"[a-z]{3,}(?:_[a-z0-9]{1,15}){2,}", text):
         return True
     is_named_an_id = lower_name.endswith((b"_id", b"-id")) or name.endswith(b"Id")
@@ -268,25 +294,24 @@ def _is_source_code(value: _Value) -> bool:
     if value.quote:
         # The quote may be the end of a string, as in `"token=" + token + "&"`.
         is_between_strings = re.fullmatch(rb"(?s)[+,).;:}\]].*[+(,=:{\[.]", text) is not None
-        return is_between_strings and not re.fullmatch(rb"[\w+/=]+", text)
+        return (is_between_strings and not re.fullmatch(rb"[\w+/=]+", text)) or bool(re.search(_STATEMENTS, text))
     is_minified = re.match(_MINIFIED, text) is not None and len(re.findall(rb"[,;(){}=]", text)) > 1
-    return (
-        is_minified
-        or re.search(rb":![01][,}]|[:=]function\b|;(?:else|var|return)\b", text) is not None
-        or values.is_code(text)
-    )
+    return is_minified or re.search(_STATEMENTS, text) is not None or values.is_code(text)
 
 
 def _is_made_up(view: View, name: bytes, value: _Value) -> bool:
     """Tell whether a value that is not generated can still only be a password."""
     text = value.text
     if not value.quote and re.fullmatch(
-        rb"_*[a-z]+(?:[0-9]{0,3}(?:_[a-z]+|[A-Z][a-z]+))+[0-9]?|[a-z]+[0-9]|[A-Z0-9]+(?:_[A-Z0-9]+)+", text
+        rb"_*[a-z]+(?:[0-9]{0,3}(?:_[a-z]+|[A-Z][a-z]+))+(?:[0-9]|16|32|64|256)?|[a-z]+[0-9]|[A-Z0-9]+(?:_[A-Z0-9]+)+",
+        text,
     ):
         is_identifier = view.text[value.start - 1 : value.start] != b"=" or not name.isupper()
         if is_identifier:
             return False
-    if values.is_chosen(text):
+    # Google's passwords for a single app are sixteen letters, some of which fall into syllables.
+    is_app_password = re.fullmatch(rb"[a-z]{16}", text) is not None and values.oddness(text) >= 0.3
+    if is_app_password or values.is_chosen(text):
         return True
     is_variable = name.isupper() and view.text[value.start - 1 : value.start] == b"=" and not text.isupper()
     is_phrase = re.fullmatch(rb"[A-Za-z]+(?:-[A-Za-z]+){3,}", text) is not None and not re.search(
@@ -311,12 +336,16 @@ def _is_passphrase(name: bytes, text: bytes) -> bool:
 
 def _is_login(text: bytes) -> bool:
     found = re.fullmatch(rb"[\w.@-]{2,40}:([^:/]{8,})", text)
-    return found is not None and values.is_chosen(found[1])
+    return found is not None and values.is_chosen(found[1]) and not values.is_reference(text)
 
 
 def _is_secret_in_prose(view: View, name_start: int, meaning: Meaning, value: _Value) -> bool:
     text = value.text
-    if re.search(rb"[\s(){}\[\]<>,;]", text) or values.is_code(text) or re.match(rb"[A-Za-z_]{2,20}=[^=]", text):
+    is_password = meaning in (Meaning.SECRET, Meaning.PASSWORD)
+    may_hold_brackets = is_password and len(text) >= 14 and values.oddness(text) >= 0.9 and not _is_source_code(value)
+    if re.search(rb"\s" if may_hold_brackets else rb"[\s(){}\[\]<>,;]", text):
+        return False
+    if values.is_code(text) or re.match(rb"[A-Za-z_]{2,20}=[^=]", text):
         return False
     name = re.compile(rb"[\w.-]{0,64}").match(view.lower, name_start)
     if name is None or name[0] in (b"auth", b"authentication", b"session") or text.startswith(b"--"):

@@ -12,7 +12,7 @@ _AUTHORIZATION = "an Authorization header"
 # From a header's name to its value: on the wire, in a map, as a pair of fields, or as an argument.
 _TO_VALUE = (
     rb"(?:[\"'],?\s{0,80}+[\"']?value[\"']?\s{0,9}[:=]|[\"'`*\]]{0,3}[ \t]{0,40}+(?:=>|[:=,(])|[ \t\"])"
-    rb"\*{0,2}[ \t]{0,40}+(?:\r?\n[ \t]{1,40}+)?(?P<list>\[\s{0,80}+)?(?:[b$]?[\"'`])?"
+    rb"\*{0,2}[ \t]{0,40}+(?:\r?\n[ \t]{1,40}+)?(?P<list>[\[(]\s{0,80}+)?(?:[b$]?[\"'`])?"
 )
 _CREDENTIAL = rb"[\w.~+/=:|%!$*-]"
 _SCHEME = rb"(?:(?P<scheme>[a-z][\w-]{1,20})[ +]{1,9}(?:bearer )?(?:(?:token|key|apikey)=\"?)?)?"
@@ -24,6 +24,15 @@ _NOT_CREDENTIALS = (
     rb"|optanon|.*consent|.*(?:theme|locale|lang|timezone|variant|bucket|experiment|visitor|anonymous|device_?id|cart)"
 )
 _SESSION_NAME = rb"sess|sid\b|auth|token|jwt|remember|login|identity"
+# A cookie without its header is known by the attributes after it, or by the object that prints it.
+_ATTRIBUTE = rb"; ?(?:path=/|httponly|samesite=|max-age=)"
+_BEFORE_ATTRIBUTE = (
+    rb"(?<![\w.-])([\w.-]{1,100}+)=([^\s;,\"'`]{8,1000}+)(?=;[^\n]{0,100}?(?:path=/|httponly|samesite=))"
+)
+_OBJECT = (
+    rb"cookie\b[^\n]{0,40}?\bname ?[:=] ?[\"']?([\w.-]{1,100}+)[\"']?,?\s{1,20}value ?[:=] ?[\"']?([^\s\"',;})]++)"
+)
+_CONSTRUCTOR = rb"cookie\([\"']([\w.-]{1,100}+)[\"'], ?[\"']([^\s\"']++)"
 _JAR_LINE = rb"\t(?:TRUE|FALSE)\t[0-9]{1,20}\t([^\t\n]{1,100})\t([^\s\"]++)"
 
 
@@ -43,6 +52,14 @@ def find(view: View) -> Iterator[Span]:
     if b"cookie" in lower or b" -b " in lower:
         yield from _cookie_headers(view)
         yield from _cookie_collections(view)
+        for found in re.finditer(_OBJECT, lower):
+            yield from _cookie(view, found[1], *found.span(2), "a cookie")
+        for found in re.finditer(_CONSTRUCTOR, lower):
+            yield from _cookie(view, found[1], *found.span(2), "a cookie")
+    if b"=" in lower and b";" in lower and re.search(_ATTRIBUTE, lower):
+        for found in re.finditer(_BEFORE_ATTRIBUTE, lower):
+            if re.search(_SESSION_NAME, found[1]):
+                yield from _cookie(view, found[1], *found.span(2), "a cookie")
     if b"E\t" in view.text:
         for found in re.finditer(_JAR_LINE, view.text):
             yield from _cookie(view, found[1], *found.span(2), "a cookie")
@@ -113,7 +130,7 @@ def _cookie_headers(view: View) -> Iterator[Span]:
                 break
             value = pair[2].rstrip(b")]>")
             start = pair.start(2) + value.startswith(b'"')
-            if not value.startswith(b"{"):
+            if not value.startswith((b"{", b"=")):
                 yield from _cookie(view, pair[1], start, start + len(value.strip(b'"')), "a Cookie header")
             at = pair.end()
             separator = re.compile(following).match(view.text, at)

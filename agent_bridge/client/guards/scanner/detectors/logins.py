@@ -26,6 +26,24 @@ def _is_generated(value: bytes) -> bool:
     return values.is_generated(value, 12)
 
 
+def _is_drawn_password(value: bytes) -> bool:
+    """Tell whether a value is generated, and is no id, path or mapping, as the same position holds elsewhere."""
+    if re.fullmatch(rb"[a-z]{4}(?:-[a-z]{4}){3}", value):
+        # One of Apple's passwords for a single app.
+        return values.oddness(value) >= 0.5
+    has_both_cases = not value.islower() and not value.isupper()
+    is_one_word = re.search(rb"[/:.,=(){}\[\]\\]", value) is None
+    return has_both_cases and is_one_word and values.is_generated_password(value) and values.oddness(value) >= 0.6
+
+
+def _is_drawn_key(value: bytes) -> bool:
+    return _is_drawn_password(value) or values.is_unmistakable(value) or (len(value) >= 32 and _is_hash_like(value))
+
+
+def _is_hash_like(value: bytes) -> bool:
+    return values.is_hex(value) and not values.is_uuid(value) and _is_generated(value)
+
+
 class _Form(NamedTuple):
     words: tuple[bytes, ...]
     """The lower-case text holds one of these."""
@@ -42,7 +60,63 @@ _FORMS = (
         _IN_COMMAND,
         _is_given,
     ),
-    _Form((b"vault login",), rb"vault login " + _ARGUMENT, _IN_COMMAND, _is_generated),
+    _Form(
+        (b"vault ", b"snyk ", b"ngrok ", b"wandb "),
+        rb"(?:vault (?:login|operator unseal)|snyk auth|ngrok authtoken|wandb login) " + _ARGUMENT,
+        _IN_COMMAND,
+        _is_generated,
+    ),
+    # The short options that most programs use for a password or a token.
+    _Form((b" -p ", b" /p", b" -w "), rb" (?:-[pw] |/p[ :])" + _ARGUMENT, _IN_COMMAND, _is_drawn_password),
+    _Form((b"7z", b"rar "), rb"(?:7za?|rar)(?= )" + _SAME_COMMAND + b"-p" + _ARGUMENT, _IN_COMMAND),
+    _Form((b"ssh-keygen",), rb"ssh-keygen" + _SAME_COMMAND + b"-[np] " + _ARGUMENT, _IN_COMMAND),
+    # A key that is given to a cipher or a signer.
+    _Form(
+        (b"crypt(", b"keyfor(", b"cipheriv(", b"aes.new(", b"client.new"),
+        rb"(?:(?:(?:en|de)crypt|cipheriv)\([^\n,()]{1,60}+, ?|keyfor\(|aes\.new\(|client\.new[ (])"
+        rb"b?[\"']([^\"'\s]{16,200}+)",
+        "a password or secret key",
+        _is_drawn_key,
+    ),
+    _Form((b" -t ", b" -k "), rb" -[tk] " + _ARGUMENT, _IN_COMMAND, values.is_unmistakable),
+    _Form(
+        (b"codecov", b"coveralls", b"codacy", b"doctl", b"vercel", b"fly"),
+        rb"(?:codecov|coveralls|codacy|doctl|vercel|flyctl)" + _SAME_COMMAND + b"-t[ =]" + _ARGUMENT,
+        _IN_COMMAND,
+        _is_generated,
+    ),
+    _Form(
+        (b"rabbitmqctl ", b"wpa_passphrase "),
+        rb"(?:rabbitmqctl (?:add_user|change_password|authenticate_user)|wpa_passphrase) \S{1,80} " + _ARGUMENT,
+        _IN_COMMAND,
+    ),
+    _Form(
+        (b"334 ugfzc3dvcmq6",), rb"334 ugfzc3dvcmq6\W{1,9}(?:[a-z ]{1,20}: ?)?([\w+/]{8,}+=*)", "a password", _is_given
+    ),
+    # A later argument of a call that logs in.
+    _Form(
+        (b"',", b'",', b", '", b', "'),
+        rb"(?:connect(?:ion)?|auth(?:enticate)?|credentials?(?:\.\w{1,12})?|_bind|pdo|mysqli|sequelize|client"
+        rb"|algoliasearch)(?:->__construct)?\((?:[^\n,()]{1,100}+, ?){1,3}?"
+        rb"[\"']([^\"'\s]{10,200}+)[\"'](?=[,)])(?!, ?[\"'][^\"'\s]{10})",
+        "a password",
+        _is_drawn_key,
+    ),
+    _Form(
+        (b"cookieparser(", b">auth(", b".auth("),
+        rb"(?:cookieparser|auth)\([\"']([^\"'\s]{10,200}+)[\"']\)",
+        "a password or secret key",
+        _is_drawn_key,
+    ),
+    # Postman and Azure list a key under the name `value`.
+    _Form(
+        (b'"apikey"', b'"keyname"'),
+        rb'(?:"key": ?"value"|"keyname": ?"key[12]",\s{0,40}"permissions": ?"\w{1,8}"),'
+        rb'\s{0,80}"value": ?"([^"\s]{1,200})"',
+        "a token or API key",
+        _is_generated,
+    ),
+    _Form((b"random_password",), rb'"result": ?"([^"\s]{1,200})"', "a password", _is_drawn_password),
     _Form((b"::add-mask::",), rb"::add-mask::" + _ARGUMENT, _IN_COMMAND),
     _Form(
         (b"forhttpheaderfield",),
@@ -66,10 +140,20 @@ _FORMS = (
         values.is_generated_password,
     ),
     _Form(
-        (b"reset", b"magic", b"hook"),
-        rb"(?:reset[_/-]?password|password[_/-]?reset|magic[_-]?link|hooks?)(?:[/.][\w.-]{1,20}){0,3}/(?![a-z]{2,8}_)([\w-]{24,}+)",
+        (b"reset", b"magic", b"hook", b"/confirm", b"/invit", b"/verify", b"/activat"),
+        rb"(?:reset[_/-]?password|password[_/-]?reset|magic[_-]?link|hooks?|/confirm|/invit(?:e|ation)s?|/verify(?:-email)?|/activate)"
+        rb"(?:[/.][\w.-]{1,20}){0,3}/(?![a-z]{2,8}_)([\w-]{24,}+)",
         "a token in a URL",
         values.is_unmistakable,
+    ),
+    _Form((b"lftp ",), rb"lftp" + _SAME_COMMAND + rb"-u [\w.@-]{1,60}," + _ARGUMENT, _IN_COMMAND),
+    _Form((b"setuser ",), rb"acl setuser" + _SAME_COMMAND + b">" + _ARGUMENT, _IN_COMMAND),
+    # A login before a host and a port, with no scheme.
+    _Form(
+        (b"@",),
+        rb"(?<=\w)[:/]([^\s:/@\"']{10,100}+)@[\w.-]{1,100}+:[0-9]{2,5}\b",
+        "a password in a connection string",
+        _is_drawn_password,
     ),
     _Form((b"sshpass",), rb"sshpass -p ?" + _ARGUMENT, _IN_COMMAND, _is_given),
     _Form((b" login ",), rb" login" + _SAME_COMMAND + b"-p[ =]" + _ARGUMENT, _IN_COMMAND),
@@ -105,7 +189,7 @@ _FORMS = (
     ),
     _Form(
         (b":5432:", b":*:", b":6432:", b":5433:", b":5439:"),
-        rb":(?:[56]43[0-9]|\*):[\w*-]{1,64}:[\w*@.-]{1,64}:(?![*:])([^\s\"]{4,200}+)",
+        rb":(?:[56]43[0-9]|\*):[\w*-]{1,64}:[\w*@.-]{1,64}:(?![*:])([!#-~]{4,200}+)(?![^\s\"])",
         "a password in a .pgpass file",
     ),
     _Form((b"@tcp(",), rb":([^\s:\"']{1,100})@tcp\(", "a password in a connection string", _is_given),
@@ -139,6 +223,7 @@ _FORMS = (
 )
 # The password runs to the last `@` before the host, since people leave that character unescaped.
 _URL_LOGIN = rb"://([^\s:/?#\"'`<>@]{0,200}+(?:@[\w.-]{1,100}+(?=:[^\s/]{1,100}@))?)(?::([^\s\"'`]{1,1000}?))?@(?=[\w\[${%/.-])(?![^\s/\"'`,?]{0,100}@)"
+_EXAMPLE_HOST = rb"(?:(?:my|some|your)?[_-]?(?:host(?:name)?|server|domain)[0-9]?|example\.(?:com|org|net))(?![\w.-])"
 _USER_OPTION = rb" (?:-u ?|--(?:proxy-)?user[ =]|--auth[ =]|-a )[\"']?([^\s:\"'/]{0,100}+):([^\s\"'`]{0,4096}+)"
 
 
@@ -166,11 +251,41 @@ def _url_logins(view: View) -> Iterator[Span]:
         if is_port_and_path or user.startswith(b"[") or b"://" in password or password.startswith(b"pserver:"):
             continue
         host = view.lower[found.end() : found.end() + 60]
+        if len(user) == len(password) == 1:
+            continue
         is_illustration = len(password) <= 3 and re.match(rb"(?:\w+\.)?example\.|\W", host) is not None
-        if password != user and not is_illustration and not values.is_placeholder(password):
+        if (
+            password != user
+            and not is_illustration
+            and not _is_example_login(user, password, host)
+            and not values.is_placeholder(password)
+        ):
             yield Span(*found.span(2), "a password in a URL")
-        elif values.is_generated(user, 20) and b"sentry" not in host:
+        elif (
+            values.is_generated(user, 20)
+            and b"sentry" not in host
+            and not view.lower.endswith(b"ssh", 0, found.start())
+        ):
             yield Span(*found.span(1), "a token in a URL")
+
+
+def _is_example_login(user: bytes, password: bytes, host: bytes) -> bool:
+    if user.lower() == b"scott" and password.lower().startswith(b"tiger"):
+        # The sample account of Oracle's manuals, which other databases' manuals took over.
+        return True
+    names_its_place = (
+        re.fullmatch(rb"[A-Z_]{1,30}_(?:KEY|PASS|PASSWORD|SECRET|TOKEN)|PASS\w{0,4}", password) is not None
+    )
+    is_word = re.fullmatch(rb"[a-z]{1,10}", password) is not None
+    is_nobody = user.lower() in (b"user", b"username", b"me", b"foo", b"login", b"myuser", b"name")
+    is_nowhere = re.match(_EXAMPLE_HOST, host) is not None
+    is_local_default = host.startswith(b"localhost") and user in (b"postgres", b"root")
+    is_stock = values.is_stock_password(password) and (is_nobody or is_local_default)
+    is_local_word = host.startswith((b"localhost", b"127.0.0.1")) and re.fullmatch(
+        rb"[a-z]{2,8}(?:pass(?:word)?|key)", password
+    )
+    is_filler = re.fullmatch(rb"(?:abc|def|xyz|123|456|789){1,4}", password) is not None
+    return names_its_place or ((is_word or is_filler) and is_nowhere) or is_stock or bool(is_local_word)
 
 
 def _user_options(view: View) -> Iterator[Span]:

@@ -22,7 +22,7 @@ class Meaning(Enum):
 
 STEMS = (
     rb"pass|pw|secret|token|key|auth|cred|jwt|bearer|sess|sig|sid|code|salt|psk|pat|seed|assertion|hmac|ticket"
-    rb"|mnemonic|sonar|pepper|cookie|appid|dockerconfig"
+    rb"|mnemonic|sonar|pepper|cookie|appid|dockerconfig|encrypt|refresh|saml|honeycomb"
 )
 """Every name that has a meaning holds one of these."""
 
@@ -43,7 +43,7 @@ _SERVICES = _words(
     "ssl tls cert certificate signing proxy ftp sftp ssh registry docker nexus artifactory maven sonatype ossrh master "
     "oracle mssql sql jdbc hibernate connection vpn wifi wpa grafana gf keycloak minio influxdb cassandra clickhouse "
     "neo snowflake replication repl gpg pfx vault service svc become sudo ansible host server admin twine pypi npm "
-    "git rds prod production spring api client encryption backup restic match"
+    "auth relay relayhost git rds prod production spring api client encryption backup restic match"
 )
 _SERVICE_PASSWORDS = _words("pgpassword requirepass masterauth storepass keypass sshpass bindpw rootpw passphrase psk")
 _SECRET_KEYS = _words(
@@ -55,7 +55,7 @@ _TOKEN_KEYS = _words(
     "webhook unseal recovery fernet role insert sas token instrumentation"
 )
 _PUBLIC = _words(
-    "kms creation starting update purchase grant action "
+    "surrogate kms creation starting update purchase grant action "
     "public pub publishable idempotency idempotent cache foreign partition sort row object site websocket socket host "
     "page next prev continuation continue cursor pagination paging sync resume cancel cancellation change dedup "
     "deduplication lock trace request correlation project issue translation routing_ hash range anon verify gpg"
@@ -66,7 +66,9 @@ _DESCRIPTIONS = _words(
     "file ref version arn prefix hint etag nonce state challenge cursor jti kid identifier public pub user username "
     "commit revision rev address owner cert certificate ca label alias oid hmac mac input output result example"
 )
-_TOKEN_NAMES = _words("secretid codeverifier clientassertion otpseed totpseed sonarlogin dsonarlogin")
+_TOKEN_NAMES = _words(
+    "samlresponse honeycombteam secretid codeverifier clientassertion otpseed totpseed sonarlogin dsonarlogin"
+)
 _NOT_PASSWORDS = _words("bypass compass surpass overpass oldpwd")
 
 
@@ -151,12 +153,18 @@ def _other_meaning(name: bytes, before: str, last: str) -> Meaning | None:
         return Meaning.TOKEN
     if last in ("pepper", "dockerconfigjson") or before + last in ("sessioncookie", "authcookie"):
         return Meaning.TOKEN
+    if name == b"-setcookie" or before + last in ("erlangcookie", "releasecookie"):
+        return Meaning.TOKEN
+    if last == "passcode":
+        return Meaning.PASSWORD
     if before + last == "keymaterial":
         return Meaning.SECRET
     if before + last in ("accesscode", "recoverycode", "backupcode", "resetcode") or last == "signing":
         return Meaning.MENTION
-    if last in ("session", "pat", "hmac") or before + last == "sessionid":
+    if last in ("session", "pat", "hmac", "encrypt", "refresh") or before + last == "sessionid":
         return Meaning.KEY
+    if before + last == "accountsid":
+        return None
     if last in ("sig", "signature", "code", "sid", "assertion", "ticket", "appid"):
         return Meaning.URL_PARAMETER
     return None

@@ -1,6 +1,7 @@
 """A generated value that belongs to a credential's name without standing right after it.
 
-That is a value later in the same sentence, one inside a group such as `secrets:`, or one in a table's column.
+That is a value later in the same sentence or on a line below, one inside a group such as `secrets:`, one in a table's
+column, or a password with symbols near any word about logging in.
 """
 
 import re
@@ -23,15 +24,35 @@ _VALUE = rb"[\w+/-]++={0,2}(?:\.[\w-]{8,}+)*+"
 # Another field's name, or a word that announces an id, ends the reach of the credential's name.
 _ANOTHER_FIELD = (
     rb"[a-z]{2}(?:[\"'] ?:|=)|(?:id|user|request|trace|order|job|for|by|hash|fingerprint|cursor|etag|nonce|state"
-    rb"|sha[0-9]*|key|client|account|session|ref|thumbprint)\W{1,4}\Z|\. |://|public|[$]|h1:"
+    rb"|sha[0-9]*|key|client|account|session|ref|thumbprint)\W{1,4}\Z|\. |://|public|[$]|h1:|\(\[\Z"
 )
 _GROUP = (
     rb"(?:secrets|-oauth|tokens|credentials|passwords|api[_-]?keys)[\"']?[ \t]{0,9}[:=][ \t]{0,9}"
     rb"(?:\{[^{}]{0,2000}+|\r?\n( {1,16}+)[^\n]{0,400}+(?:\n\1[^\n]{0,400}+){0,50}+)"
 )
+_LISTED_CODES = rb"(?:recovery|backup) codes?:?((?:\s{1,20}+[\w-]{8,100}+){1,20})"
+_COPY_BLOCK = rb"copy [\w.\"]{1,100} \(([^\n()]{1,600})\) from stdin;\r?\n"
 _GROUP_ENTRY = rb"(?:([\w.-]{1,40})[\"']? ?[:=]|\n {0,16}-) {0,9}[\"']?([\w+/=.-]{20,}+)(?![:(])"
 _HEADER_CELL = rb"(?:token|secret|password|key)\"? {0,60}+(?:[,|\t;]|\r?\n)"
 _LONGEST_HEADER = 600
+_PASSWORD = rb"[\w!#%*@^&$~+?-]{12,64}+"
+_PASSWORD_ALONE = rb"(?<=[\"'`])%s(?=[\"'`])|(?<![^\s:=>\[])%s(?=[;,.]?(?:[\s\"<\]]|\Z))" % (_PASSWORD, _PASSWORD)
+_SYMBOL_IN_WORD = rb"[!#%*@^&](?<=\w.)[\w!#%*@^&$~+?-]"
+_LOGIN_WORDS = (
+    rb"pass|pwd|secret|login|logon|credential|auth|admin|user|root|connect|sql|smtp|ldap|redis|ftp|pgbouncer|keychain"
+)
+_LOGIN_BYTES = 120
+# A sentence or a name that announces a value, which then has a line to itself.
+_ANNOUNCED = (
+    rb"(?:passw(?:or)?d|secret(?:_key)?|token|api[ _]key)(?:[ '\"][^\n]{0,70}:|:|(?<=_key))"
+    rb"[ \t]{0,9}(?:\r?\n[ \t`]{0,20}+){1,3}"
+    rb"[\"']?([\w+/=-]{16,200}+)[\"'`]{0,3}(?=\r?\n|\"|\Z)"
+    # What a shell or a debugger prints for a command that names a credential.
+    rb"|(?:[$%>]|pdb\)) (?=[^\n]{0,160}?(?:passw|secret|token|[_.-]key))[^\n]{1,200}+\n"
+    rb"(?:=> )?[\"']?([\w+/=.!#%*@^&~-]{14,400}+)"
+    rb"[\"']?(?=\r?\n|\"|\Z)"
+    rb"|password for '[^'\n]{1,100}': (\S{16,200}+)"
+)
 
 
 def find(view: View) -> Iterator[Span]:
@@ -40,6 +61,35 @@ def find(view: View) -> Iterator[Span]:
         yield from _in_sentences(view)
         yield from _in_groups(view)
         yield from _in_tables(view)
+        yield from _announced(view)
+    if b" from stdin;" in lower:
+        yield from _in_dumps(view)
+    if b"recovery code" in lower or b"backup code" in lower:
+        yield from _listed_codes(view)
+    if re.search(_SYMBOL_IN_WORD, lower):
+        yield from _passwords_near_logins(view)
+
+
+def _passwords_near_logins(view: View) -> Iterator[Span]:
+    for found in re.finditer(_PASSWORD_ALONE, view.text):
+        if found[0].isalnum() or not values.is_unmistakable_password(found[0]):
+            continue
+        context = view.lower[max(0, found.start() - _LOGIN_BYTES) : found.end() + _LOGIN_BYTES]
+        wider = view.lower[max(0, found.start() - 2 * _LOGIN_BYTES) : found.end() + 2 * _LOGIN_BYTES]
+        is_for_tests = values.names_test_account(wider) or re.search(rb"(?:e2e|test|qa|demo)\w{0,12}pass", context)
+        if re.search(_LOGIN_WORDS, context) and not is_for_tests and b"\0" not in context:
+            yield Span(*found.span(), "a password")
+
+
+def _announced(view: View) -> Iterator[Span]:
+    for found in re.finditer(_ANNOUNCED, view.lower):
+        start, end = found.span(found.lastindex or 0)
+        value = view.text[start:end]
+        sentence = view.lower[max(0, found.start() - 24) : start]
+        is_an_id = re.search(rb"\b(?:ids?|hash|sha\w*|fingerprint|digest|commit|public|page|next)\b", sentence)
+        is_an_id = is_an_id or re.search(rb"\b(?:git|docker|sha\w*sum|md5sum|uuidgen)\b", sentence)
+        if not is_an_id and values.is_generated(value, 14) and values.oddness(value) >= 0.6:
+            yield Span(start, end, _KIND)
 
 
 def _in_sentences(view: View) -> Iterator[Span]:
@@ -56,6 +106,24 @@ def _in_sentences(view: View) -> Iterator[Span]:
         is_in_arn = found["between"] == b":" and view.text.endswith(b":", 0, found.start())
         if not (is_an_id or is_public or is_in_arn) and values.is_unmistakable(value[0].partition(b".")[0]):
             yield Span(*value.span(), _KIND)
+
+
+def _listed_codes(view: View) -> Iterator[Span]:
+    for codes in re.finditer(_LISTED_CODES, view.lower):
+        for code in re.compile(rb"\S+").finditer(view.text, *codes.span(1)):
+            if values.is_generated(code[0], 8):
+                yield Span(*code.span(), "a recovery code")
+
+
+def _in_dumps(view: View) -> Iterator[Span]:
+    """Yield the secrets in the rows of a PostgreSQL dump."""
+    done = 0
+    for header in re.finditer(_COPY_BLOCK, view.lower):
+        meanings = [names.meaning(title) for title in header[1].split(b",")]
+        if header.start() >= done and len(meanings) > 1 and any(meanings):
+            for row in _rows(view.text, header.end(), b"\t", len(meanings)):
+                done = row.end()
+                yield from _cells(row, b"\t", meanings)
 
 
 def _in_groups(view: View) -> Iterator[Span]:

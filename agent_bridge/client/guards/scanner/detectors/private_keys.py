@@ -15,6 +15,8 @@ _LINE = rb"[A-Za-z0-9+/]{16,}+={0,2}"
 _SHORT_LAST_LINE = rb"(?<![\w+/])[A-Za-z0-9+/]{2,15}={0,2}(?=[\r\n])"
 # Between two lines of a key there may be a log's prefix, or the quotes of a program's strings.
 _LONGEST_GAP = 240
+# An RSA key begins with its public modulus, and a manual shows no more than that.
+_PUBLIC_START = 64
 _JWK_FIELD = rb"[\"'](?:d|p|q|dp|dq|qi|k)[\"']\s{0,9}:\s{0,9}[\"']([\w-]{20,}+)"
 
 
@@ -30,9 +32,13 @@ def find(view: View) -> Iterator[Span]:
 
 
 def _key(text: bytes, begin: re.Match[bytes], limit: int) -> Iterator[Span]:
+    if re.compile(rb"\s{0,9}\.{3}").match(text, begin.end()):
+        return
     end = re.compile(_END).search(text, begin.end(), limit)
     lines = _lines(text, begin.end(), end.start() if end else limit)
     if not any(values.is_generated(line[0], 16) for line in lines[:8]):
+        return
+    if lines[0][0].startswith(b"MII") and sum(len(line[0]) for line in lines) <= _PUBLIC_START:
         return
     if end and end.start() - lines[-1].end() > _LONGEST_GAP:
         end = None

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from ..findings import Span
 from ..views import View
+from . import values
 
 # What it is, the prefixes that it can have, and the rest of it. A group in the rest is the only part that is masked.
 _TOKENS = (
@@ -28,6 +29,10 @@ _TOKENS = (
     ("a Google credential", "ya29. GOCSPX- 1//0", rb"[\w-][\w.-]{19,}+"),
     ("a package registry's token", "npm_ hf_", rb"[0-9A-Za-z]{30,}+"),
     ("a package registry's token", "pypi-AgE dckr_pat_", rb"[\w-]{24,}+"),
+    ("a Firebase server key", "AAAA", rb"[\w-]{7}:APA91b[\w-]{100,}+"),
+    ("a Mailgun key", "key-", rb"(?<![_-]key-)[0-9a-f]{32}(?![\w.-])"),
+    ("a Kubernetes token", "bearer.authorization.k8s.io.", rb"([\w-]{20,}+)"),
+    ("a Zapier webhook", "hooks.zapier.com/hooks/catch/", rb"[0-9]{4,12}/(\w{6,}+)"),
     ("a SendGrid key", "SG.", rb"[\w-]{20,40}+\.[\w-]{20,}+"),
     ("a Vault token", "hvs. hvb.", rb"[\w-]{24,}+"),
     ("a service's token", "sgp_ sbp_ sb_secret_ sq0atp- sq0csp- tskey- figd_ ATATT3 dp.st. ntn_", rb"[\w.=-]{30,}+"),
@@ -35,6 +40,9 @@ _TOKENS = (
 # The pattern consumes whatever begins like one, so that it is not tried again from inside.
 _JWT = rb"eyJ[\w-]{8,}+(\.[\w-]*+\.[\w-]{8,}+(?:\.[\w-]++\.[\w-]++)?)?"
 _TELEGRAM = rb"(?<![0-9])[0-9]{8,10}:AA[\w-]{32,}+"
+# Many issuers say in a token's prefix what it is. Those before these prefixes mark public keys and ids.
+_MARKS = (b"_live_", b"_prod_", b"_secret_", b"_sk_", b"_pat_", b"_api_")
+_MARKED = rb"(?<![\w/+.-])(?!(?:pk|pub|public|cs|pi|seti|client|ppk)_)[a-z]{2,12}(?:%s)([0-9A-Za-z]{24,}+)(?![\w-])"
 _BEFORE_AN_ID = (b"/", b"-", b'Id": "', b'S3Key": "', b"Id=")
 _PLACEHOLDER = rb"(?i)x{8}|0{16}|your|placeholder|redacted|example[_-]|[_-](?:here|key|token)\b"
 
@@ -48,6 +56,10 @@ def find(view: View) -> Iterator[Span]:
                 is_example_id = found[0].endswith(b"EXAMPLE") and text.endswith(_BEFORE_AN_ID, 0, found.start())
                 if not is_example_id and not re.search(_PLACEHOLDER, found[0]):
                     yield Span(*found.span(found.lastindex or 0), kind)
+    if any(mark in text for mark in _MARKS):
+        for found in re.finditer(_MARKED % b"|".join(_MARKS), text):
+            if values.is_unmistakable(found[1]):
+                yield Span(*found.span(), "a service's token")
     if b":AA" in text:
         yield from (Span(*found.span(), "a Telegram bot's token") for found in re.finditer(_TELEGRAM, text))
     if b"eyJ" in text:
@@ -57,7 +69,8 @@ def find(view: View) -> Iterator[Span]:
 def is_cut_short(text: bytes, start: int, end: int) -> bool:
     """Tell whether a value is only a token's harmless beginning, as a log or a manual shows it."""
     is_beginning = end - start <= 16 or (text.startswith(b"eyJ", start) and text.count(b".", start, end) < 2)
-    return is_beginning and text.startswith((b"...", "…".encode()), end)
+    is_header_alone = end - start <= 100 and text.startswith(b"eyJhbGci", start) and b"." not in text[start:end]
+    return is_header_alone or (is_beginning and text.startswith((b"...", "…".encode()), end))
 
 
 def _at_word_start(prefix: bytes) -> bytes:
