@@ -1,6 +1,5 @@
 """Keeping the board up with the journal: take in new events, fold their tasks again, and pass on what others lack."""
 
-import json
 import sqlite3
 from collections import defaultdict
 from contextlib import suppress
@@ -9,6 +8,7 @@ from agent_bridge.client import plain
 from agent_bridge.client.folder import Home
 from agent_bridge.client.outbox import HIDDEN_REFUSED, Outbox
 from agent_bridge.protocol import limits, names
+from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
@@ -58,7 +58,7 @@ class Follower:
 
     def _take(self, row: sqlite3.Row) -> None:
         # A kick hides ordinary mail too, and that must not turn it into events.
-        if not json.loads(row["fields"]).get("hidden"):
+        if not Fields.parse(row["fields"]).flag("hidden"):
             return
         for signed in events.lines(row["body"]):
             if signed.seq and row["direction"] != "in":
