@@ -23,6 +23,7 @@ SECRETS = {
         "<dt>Client secret</dt>\n<dd><code>«t»</code></dd>",
     ],
     "another separator": [
+        "HikariConfig - db.password..............«c»",
         "export SENTRY_AUTH_TOKEN\\=«h»",
         "ENV['SECRET_TOKEN'] ||= '«h»'",
         "Signing secret → «h»",
@@ -47,7 +48,13 @@ SECRETS = {
         "ssh-keygen -N '«p»' -f id",
         "influx write -b metrics -t «b»",
     ],
+    "a command as a list of arguments": [
+        'execve("/usr/bin/curl", ["curl", "-u", "ci:«p»", "https://a.io"])',
+        '{"args": ["redis-cli", "-h", "cache", "-a", "«t»"]}',
+        "Command '['mysqldump', '-u', 'root', '-p«c»', 'shop']' failed",
+    ],
     "a typed or nested field": [
+        '{"name": "AUTH_ENCRYPTION_KEY", "slotSetting": false, "value": "«h»"}',
         '{"key":"db.password","value":{"stringValue":"«p»"}}',
         '{"key":"x-api-key","type":"string","value":"«h»"}',
         '{"password": {"S": "«p»"}}',
@@ -70,6 +77,8 @@ SECRETS = {
         "Recovery codes:\n«t»\n«t»",
     ],
     "a made-up password of a service": [
+        "CREATE LOGIN app WITH PASSWORD = N'«c»';",
+        "ldap_default_authtok = «c»",
         "db:\n  user: app\n  password: «c»",
         "[redis]\npassword = «c»",
         "username=svc_backup\npassword=«c»\ndomain=CORP",
@@ -125,11 +134,13 @@ HARMLESS = {
         "http://proxyuser:proxypass@localhost:80",
     ],
     "an elided value": [
+        "subject_token: 'eyJhbGciOiJIUzI1NiIsInR5cCI6Ikp...'",
         "&assertion=eyJhbGciOiJFUzI1NiJ9.\n",
         "-----BEGIN RSA PRIVATE" + ' KEY-----\n...\nconst x = "«t»"',
         "-----BEGIN RSA PRIVATE" + " KEY-----\nMIIE«t»\n.\n-----END RSA PRIVATE KEY-----",
     ],
     "code": [
+        '"names":["kid","assertPrivateKey","_options$modifyAssert","generateCodeVerifier","b64toB64UrlEncoded","x"]',
         'throw Error("Bad token: "+z(a.a));var e=z(a.a);if(!d)throw Error("No axis")',
         "private_key: Ed25519PrivateKey",
         "password_encryption = 'scram-sha-256'",
@@ -137,6 +148,8 @@ HARMLESS = {
         "auth.date = now.strftime('%Y%m%dT%H%M%SZ')",
     ],
     "a public value": [
+        "Token refresh failed:\n«h»",
+        '{"user":{"blurhash":"L6PZfSi_#AyE_3t7t7R**0o#DgR4"}}',
         "https://codecov.io/gh/a/b/graph/badge.svg?token=7srBUpszOa",
         "/complete?AccountSid=AC«h»",
         "x-request-id: -p«t»",

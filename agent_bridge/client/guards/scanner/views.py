@@ -19,6 +19,7 @@ _ESCAPE = (
 )
 _PERCENT_ESCAPE = rb"(%[0-9a-fA-F]{2})"
 _WORD_WITH_PERCENT = rb'(?<![^\s"])([^\s"%]*+%[^\s"]*+)'
+_BETWEEN_ITEMS = rb"([\"'](?:,\s{0,40}+| a[0-9]{1,2}=)[\"'])"
 _LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"b": b"\b", b"f": b"\f"}
 _ENTITIES = {b"&quot;": b'"', b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&apos;": b"'"}
 
@@ -73,6 +74,11 @@ def readings(data: bytes) -> list[View]:
     # Percent escapes get a view of their own, because `%26` in a value is not the `&` that ends it.
     words = _Replaced(plain, [b"", *re.split(_WORD_WITH_PERCENT, plain.text)], lambda between: b"\n")
     return [plain, _undo(_undo(words, _PERCENT_ESCAPE), _ESCAPE)]
+
+
+def as_command_line(text: bytes) -> View:
+    """Return the text with a space between the items of each list, so that `["mysql", "-p…"]` reads as a command."""
+    return _Replaced(View(text), re.split(_BETWEEN_ITEMS, text), lambda between: b" ")
 
 
 def _undo(view: View, escape: bytes) -> View:

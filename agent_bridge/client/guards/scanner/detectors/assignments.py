@@ -32,7 +32,8 @@ _BLANKS = rb"[ \t]{0,80}+"
 _SEPARATORS = (
     # A pair of fields, as in a HAR file, a Kubernetes variable, an XML attribute or a Terraform variable.
     rb"%(q)s?[,:]?%(gap)s(?:[={]%(gap)s){0,2}"
-    rb"(?:%(q)s?(?:type|sensitive|description|id|class|sync|enabled|disabled|strict|secret)%(q)s?"
+    rb"(?:%(q)s?(?:type|sensitive|description|id|class|sync|enabled|disabled|strict|secret"
+    rb"|\w{1,30}(?=%(q)s?: ?(?:true|false)))%(q)s?"
     rb"%(blanks)s[:=][^\n,{}>]{1,100}?[,\s]%(gap)s){0,3}"
     rb"%(q)s?(?:(?:android:|parameter|default|string|current)?(?:value|content|default)|(?<=\")s(?=\"))"
     rb"%(q)s?%(blanks)s(?:=>|[:=])%(blanks)s(?:\{%(gap)s\"stringvalue\": ?)?"
@@ -48,8 +49,8 @@ _SEPARATORS = (
     rb"%(q)s?\r?\n {0,40}+- (?=%(q)s?[^\s:]{8,200}+(?:\s|\Z))",
     # A dump that gives the value's type or length first, as PHP and the Windows registry do.
     rb"\"\]=>%(gap)sstring\([0-9]{1,5}\) |\";s:[0-9]{1,5}:| {1,40}reg_(?:expand_)?sz {1,40}",
-    # An arrow, or a full-width colon.
-    rb"%(blanks)s(?:\xe2\x86\x92|\xef\xbc\x9a)%(blanks)s",
+    # An arrow, a full-width colon, or a row of dots.
+    rb"%(blanks)s(?:\.{5,80}+|\xe2\x86\x92|\xef\xbc\x9a)%(blanks)s",
     # A field of a multipart form.
     rb"\"\r?\n(?:content-[^\n]{1,80}\n){0,3}\r?\n",
     # A declaration with a type.
@@ -76,7 +77,7 @@ _LOOSE_SEPARATOR = (
 _OPENING = (
     rb"(?:\[\s{0,80}+(?=[\w\"'])"
     rb"|(?:new )?(?![\w.]{0,40}(?:get|env|read|fetch|require|load|config|prop))[\w.:\[\]]{1,40}\((?=b?[\"']))?"
-    rb"(?:[bru@$]?(?P<quote>\"\"\"|'''|[\"'`]))?(?:(?:bearer|token) (?=\S))?"
+    rb"(?:[bnru@$]?(?P<quote>\"\"\"|'''|[\"'`]))?(?:(?:bearer|token) (?=\S))?"
 )
 # Letters with accents belong to a value. Other marks outside ASCII, such as a table's rule, end it.
 _BARE_VALUE = rb"(?:[^\s\"'`\0-\x1f\x7f-\xff]++|[\xc3-\xd3][\x80-\xbf])"
@@ -90,10 +91,11 @@ _SERVICE = (
     rb"[\"']? {0,20}[:=]|jdbc:|\[(?:client|mysql\w{0,8}|database|pypi|testpypi)\]|<server>|loginmodule|ssid"
     # A section or a call that is named after a service, or an account that no person has.
     rb"|(?:^|[\s\[\"'])(?:db|database|postgres(?:ql)?|mysql|mariadb|mongo(?:db)?|redis|rabbitmq|smtp|ldap|s?ftp|mqtt|proxy"
-    rb"|elasticsearch|registry|production)(?:\]|[\"']?:\s{1,40}+[{\w])|(?:create_?(?:connection|pool|transport)|\.connect)\("
+    rb"|elasticsearch|registry|production)(?:\]|[\"']?:(?:\r?\n| ?\{))"
+    rb"|(?:create_?(?:connection|pool|transport)|\.connect)\("
     rb"|user(?:name)?[\"']? ?[:=] ?[\"']?"
     rb"(?:root|sa|postgres|deploy|app|ci|backup|(?:svc|service|app|db)[_-]\w+|\w{1,20}[_-](?:prod|app|svc|rw|ro|bot))(?![\w@.+-])"
-    rb"|basic_?auth|db\.(?:createuser|auth)\(|\bcifs\b"
+    rb"|snowflake|redshift|warehouse:|basic_?auth|db\.(?:createuser|auth)\(|\bcifs\b"
 )
 _MINIFIED = rb"(?:null|true|false|this)[,;)}]|[{\[(]{1,3}(?:[\w$.]{1,30}[:,)]|\Z)|!?[01][,;)}]|[a-z_$]{1,2}[,;)}=|&?]"
 _STATEMENTS = rb":![01][,}]|\bfunction[ (]|[;{})](?:else|var|return|throw)\b|;(?:if\(|this\.)"
@@ -130,7 +132,7 @@ def find(view: View) -> Iterator[Span]:
 
 def _meaning(view: View, start: int, end: int) -> Meaning | None:
     name = view.text[start:end]
-    if name.lower() in (b"key", b"token", b"password") and view.text[start - 1 : start] == b" ":
+    if name.lower() in (b"key", b"token", b"password", b"seed") and view.text[start - 1 : start] == b" ":
         # The name has two words, as in `API key` or `next page token`.
         qualifier = re.search(rb"[A-Za-z]+ \Z", view.text[max(0, start - 16) : start])
         name = qualifier[0] + name if qualifier else name
@@ -282,11 +284,20 @@ def _is_an_id(view: View, name: bytes, name_start: int, value: _Value) -> bool:
         is_pod_checksum = len(text) == 40 and b"SPEC CHECKSUMS:" in view.text[max(0, name_start - 20_000) : name_start]
         is_pgp_fingerprint = len(text) == 40 and text.isupper() and lower_name == b"key"
         return is_checksum_of_a_name or is_pod_checksum or is_pgp_fingerprint
+    if _is_in_list_of_names(view, name, name_start, value):
+        return True
     is_next_in_a_list = b"_" in name and re.search(rb",| or ", view.text[name_start + len(name) : value.start])
     if is_next_in_a_list and re.fullmatch(rb"[a-z]{3,}(?:_[a-z0-9]{1,15}){2,}", text):
         return True
     is_named_an_id = lower_name.endswith((b"_id", b"-id")) or name.endswith(b"Id")
     return is_named_an_id and re.match(rb"[a-z]{2,8}[_/]", text) is not None
+
+
+def _is_in_list_of_names(view: View, name: bytes, name_start: int, value: _Value) -> bool:
+    """Tell whether a name and its value are only neighbours in a list of identifiers, as a source map has."""
+    is_in_list = view.text.endswith(b'","', 0, name_start) and view.text.startswith(b'","', value.end)
+    are_identifiers = re.fullmatch(rb'[\w$]+","[\w$]+', view.text[name_start : value.end]) is not None
+    return is_in_list and are_identifiers and not name.isupper() and values.oddness(value.text) < 0.7
 
 
 def _is_source_code(value: _Value) -> bool:

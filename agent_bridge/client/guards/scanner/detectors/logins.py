@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..findings import Span
-from ..views import View
+from ..views import View, as_command_line
 from . import values
 
 _ARGUMENT = rb"(?:'(?P<single>[^'\"\n]{1,200})'|\"(?P<double>[^\"\s]{1,200})\"|(?P<bare>[^\s\"'`]{1,4096}+))"
@@ -78,7 +78,7 @@ _FORMS = (
         "a password or secret key",
         _is_drawn_key,
     ),
-    _Form((b" -t ", b" -k "), rb" -[tk] " + _ARGUMENT, _IN_COMMAND, values.is_unmistakable),
+    _Form((b" -t ", b" -k "), rb"(?<! run)(?<!exec) -[tk] " + _ARGUMENT, _IN_COMMAND, values.is_unmistakable),
     _Form(
         (b"codecov", b"coveralls", b"codacy", b"doctl", b"vercel", b"fly"),
         rb"(?:codecov|coveralls|codacy|doctl|vercel|flyctl)" + _SAME_COMMAND + b"-t[ =]" + _ARGUMENT,
@@ -96,15 +96,16 @@ _FORMS = (
     # A later argument of a call that logs in.
     _Form(
         (b"',", b'",', b", '", b', "'),
-        rb"(?:connect(?:ion)?|auth(?:enticate)?|credentials?(?:\.\w{1,12})?|_bind|pdo|mysqli|sequelize|client"
+        rb"(?:connect(?:ion)?|auth(?:enticate)?|credentials?(?:\.\w{1,12})?|_bind|pdo|mysqli|sequelize"
+        rb"|client(?=\([\"']\w{20})"
         rb"|algoliasearch)(?:->__construct)?\((?:[^\n,()]{1,100}+, ?){1,3}?"
         rb"[\"']([^\"'\s]{10,200}+)[\"'](?=[,)])(?!, ?[\"'][^\"'\s]{10})",
         "a password",
         _is_drawn_key,
     ),
     _Form(
-        (b"cookieparser(", b">auth(", b".auth("),
-        rb"(?:cookieparser|auth)\([\"']([^\"'\s]{10,200}+)[\"']\)",
+        (b"cookieparser(", b">auth(", b".auth(", b".login("),
+        rb"(?:cookieparser|auth|login)\([\"']([^\"'\s]{10,200}+)[\"']\)",
         "a password or secret key",
         _is_drawn_key,
     ),
@@ -140,13 +141,14 @@ _FORMS = (
         values.is_generated_password,
     ),
     _Form(
-        (b"reset", b"magic", b"hook", b"/confirm", b"/invit", b"/verify", b"/activat"),
-        rb"(?:reset[_/-]?password|password[_/-]?reset|magic[_-]?link|hooks?|/confirm|/invit(?:e|ation)s?|/verify(?:-email)?|/activate)"
+        (b"reset", b"magic", b"hook", b"/confirm", b"/verify", b"/activat"),
+        rb"(?:reset[_/-]?password|password[_/-]?reset|magic[_-]?link|hooks?|/confirm|/verify(?:-email)?|/activate)"
         rb"(?:[/.][\w.-]{1,20}){0,3}/(?![a-z]{2,8}_)([\w-]{24,}+)",
         "a token in a URL",
         values.is_unmistakable,
     ),
     _Form((b"lftp ",), rb"lftp" + _SAME_COMMAND + rb"-u [\w.@-]{1,60}," + _ARGUMENT, _IN_COMMAND),
+    _Form((b"8=fix",), rb"[|\x01]554=([^|\x01\s\"]{1,200})", "a password"),
     _Form((b"setuser ",), rb"acl setuser" + _SAME_COMMAND + b">" + _ARGUMENT, _IN_COMMAND),
     # A login before a host and a port, with no scheme.
     _Form(
@@ -179,7 +181,11 @@ _FORMS = (
         _is_given,
     ),
     _Form((b"identified ",), rb"identified (?:with \w{1,40} )?by (?=['\"])" + _ARGUMENT, "a password in SQL"),
-    _Form((b"password '",), rb"(?:user|role|login) [^\n;]{1,100}?password (?=')" + _ARGUMENT, "a password in SQL"),
+    _Form(
+        (b"password '", b"with password = "),
+        rb"(?:user|role|login) [^\n;]{1,100}?(?:password |with password = n?)(?=')" + _ARGUMENT,
+        "a password in SQL",
+    ),
     _Form(
         (b"machine ", b"default login"),
         rb"(?:machine\s{1,9}\S{1,200}|default)\s{1,40}(?:login\s{1,9}\S{1,200}\s{1,40})?"
@@ -231,6 +237,18 @@ def find(view: View) -> Iterator[Span]:
     lower = view.lower
     if b"://" in lower and b"@" in lower:
         yield from _url_logins(view)
+    yield from _by_position(view)
+    if (b'"-' in lower or b"'-" in lower) and re.search(rb"[\"']-[a-z]", lower):
+        command = as_command_line(view.text)
+        for span in _by_position(command):
+            if span.kind == _IN_COMMAND and b" " not in command.text[span.start : span.end]:
+                yield Span(*command.source(span.start, span.end), span.kind)
+    if b"secret" in lower and b"kind" in lower:
+        yield from _kubernetes_secrets(view)
+
+
+def _by_position(view: View) -> Iterator[Span]:
+    lower = view.lower
     if b"curl" in lower or b"http " in lower:
         yield from _user_options(view)
     for form in _FORMS:
@@ -239,8 +257,6 @@ def find(view: View) -> Iterator[Span]:
                 start, end = found.span(found.lastindex or 0)
                 if form.is_secret(view.text[start:end]):
                     yield Span(start, end, form.kind)
-    if b"secret" in lower and b"kind" in lower:
-        yield from _kubernetes_secrets(view)
 
 
 def _url_logins(view: View) -> Iterator[Span]:

@@ -43,9 +43,12 @@ _SERVICES = _words(
     "ssl tls cert certificate signing proxy ftp sftp ssh registry docker nexus artifactory maven sonatype ossrh master "
     "oracle mssql sql jdbc hibernate connection vpn wifi wpa grafana gf keycloak minio influxdb cassandra clickhouse "
     "neo snowflake replication repl gpg pfx vault service svc become sudo ansible host server admin twine pypi npm "
-    "auth relay relayhost git rds prod production spring api client encryption backup restic match"
+    "specific administrator auth relay relayhost git rds prod "
+    "production spring api client encryption backup restic match"
 )
-_SERVICE_PASSWORDS = _words("pgpassword requirepass masterauth storepass keypass sshpass bindpw rootpw passphrase psk")
+_SERVICE_PASSWORDS = _words(
+    "authtok pgpassword requirepass masterauth storepass keypass sshpass bindpw rootpw passphrase psk"
+)
 _SECRET_KEYS = _words(
     "secret validation decryption signing encryption master private priv hmac jwt crypto cipher aes shared preshared"
 )
@@ -67,7 +70,7 @@ _DESCRIPTIONS = _words(
     "commit revision rev address owner cert certificate ca label alias oid hmac mac input output result example"
 )
 _TOKEN_NAMES = _words(
-    "samlresponse honeycombteam secretid codeverifier clientassertion otpseed totpseed sonarlogin dsonarlogin"
+    "authident samlresponse honeycombteam secretid codeverifier clientassertion otpseed totpseed sonarlogin dsonarlogin"
 )
 _NOT_PASSWORDS = _words("bypass compass surpass overpass oldpwd")
 

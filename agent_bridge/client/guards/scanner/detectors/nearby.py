@@ -39,7 +39,7 @@ _PASSWORD = rb"[\w!#%*@^&$~+?-]{12,64}+"
 _PASSWORD_ALONE = rb"(?<=[\"'`])%s(?=[\"'`])|(?<![^\s:=>\[])%s(?=[;,.]?(?:[\s\"<\]]|\Z))" % (_PASSWORD, _PASSWORD)
 _SYMBOL_IN_WORD = rb"[!#%*@^&](?<=\w.)[\w!#%*@^&$~+?-]"
 _LOGIN_WORDS = (
-    rb"pass|pwd|secret|login|logon|credential|auth|admin|user|root|connect|sql|smtp|ldap|redis|ftp|pgbouncer|keychain"
+    rb"pass|pwd|secret|login|logon|cred|auth|admin|user|root|connect|sql|smtp|ldap|redis|ftp|pgbouncer|keychain"
 )
 _LOGIN_BYTES = 120
 # A sentence or a name that announces a value, which then has a line to itself.
@@ -77,7 +77,8 @@ def _passwords_near_logins(view: View) -> Iterator[Span]:
         context = view.lower[max(0, found.start() - _LOGIN_BYTES) : found.end() + _LOGIN_BYTES]
         wider = view.lower[max(0, found.start() - 2 * _LOGIN_BYTES) : found.end() + 2 * _LOGIN_BYTES]
         is_for_tests = values.names_test_account(wider) or re.search(rb"(?:e2e|test|qa|demo)\w{0,12}pass", context)
-        if re.search(_LOGIN_WORDS, context) and not is_for_tests and b"\0" not in context:
+        is_a_hash = b"hash" in view.lower[max(0, found.start() - 12) : found.start()]
+        if re.search(_LOGIN_WORDS, context) and not is_for_tests and not is_a_hash and b"\0" not in context:
             yield Span(*found.span(), "a password")
 
 
@@ -86,9 +87,16 @@ def _announced(view: View) -> Iterator[Span]:
         start, end = found.span(found.lastindex or 0)
         value = view.text[start:end]
         sentence = view.lower[max(0, found.start() - 24) : start]
-        is_an_id = re.search(rb"\b(?:ids?|hash|sha\w*|fingerprint|digest|commit|public|page|next)\b", sentence)
+        is_an_id = re.search(
+            rb"\b(?:ids?|hash|sha\w*|fingerprint|digest|commit|public|page|next|md5|failed|user)\b", sentence
+        )
         is_an_id = is_an_id or re.search(rb"\b(?:git|docker|sha\w*sum|md5sum|uuidgen)\b", sentence)
-        if not is_an_id and values.is_generated(value, 14) and values.oddness(value) >= 0.6:
+        if (
+            not is_an_id
+            and not values.is_uuid(value)
+            and values.is_generated(value, 14)
+            and values.oddness(value) >= 0.6
+        ):
             yield Span(start, end, _KIND)
 
 

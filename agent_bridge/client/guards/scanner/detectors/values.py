@@ -211,7 +211,8 @@ def is_placeholder(value: bytes) -> bool:
 
 def is_code(value: bytes) -> bool:
     """Tell whether a value without quotes is an expression, such as a call or an attribute."""
-    if re.match(rb"\({1,3}[0-9]{1,3}[+*-][a-z_]{3}", value):
+    # Arithmetic, or a temporary name that a compiler made, such as `_options$secret`.
+    if re.match(rb"\({1,3}[0-9]{1,3}[+*-][a-z_]{3}|\(?_[a-z]{2,}[A-Za-z]*\$[a-z]{2}", value):
         return True
     found = re.match(rb"[&*!@$(\[{-]{0,3}([A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_$#]\w*+)*+)([(\[<]?)", value)
     if found is None:
