@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ..findings import Span
 from ..views import View
-from . import names, values
+from . import names, tokens, values
 from .names import Meaning
 
 _KIND = "a token or API key"
@@ -107,6 +107,8 @@ def _in_sentences(view: View) -> Iterator[Span]:
         if value is None:
             continue
         done = value.end()
+        if tokens.is_cut_short(view.text, *value.span()):
+            continue
         is_an_id = re.match(rb"[a-z]{2,8}_[0-9A-Za-z]+\Z", value[0]) or re.search(_ANOTHER_FIELD, found["between"])
         # The words before `token` can make it a page's token, or another that is no credential.
         name = view.text[max(0, found.start() - 24) : found.start("between")]

@@ -68,8 +68,6 @@ def find(view: View) -> Iterator[Span]:
 
 def is_cut_short(text: bytes, start: int, end: int) -> bool:
     """Tell whether a value is only a token's harmless beginning, as a log or a manual shows it."""
-    if text.endswith(b"...", start, end):
-        end -= 3
     is_beginning = end - start <= 16 or (text.startswith(b"eyJ", start) and text.count(b".", start, end) < 2)
     is_header_alone = end - start <= 100 and text.startswith(b"eyJhbGci", start) and b"." not in text[start:end]
     return is_header_alone or (is_beginning and text.startswith((b"...", "…".encode()), end))
