@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from .views import View
 
-# Lines of 60 or more characters are taken to continue, as in MIME and PEM.
-_BASE64 = rb"[\w+/-]{20,}+(?:(?<=[\w+/-]{60})\r?\n[\w+/-]++(?![^=\s\"'<]))*+={0,2}"
+# A run continues on a line that holds nothing else, if it has the width at which Ruby, PEM or MIME wrap.
+_FULL_LINE = b"|".join(rb"(?<=(?<![\w+/-])[\w+/-]{%d})" % width for width in (60, 64, 72, 76))
+_BASE64 = rb"[\w+/-]{20,}+(?:(?:%s)\r?\n[\w+/-]++(?![^=\r\n\"'<]))*+={0,2}" % _FULL_LINE
 _UTF_16 = rb"(?:[\t\n\r -~]\0){6,}+[ -~]?"
 _STANDARD = bytes.maketrans(b"-_", b"+/")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
@@ -26,10 +27,26 @@ class Embedded(NamedTuple):
 def base64_runs(view: View) -> Iterator[Embedded]:
     """Yield whatever decodes as base64. Most of it is noise, such as a long name or a hash."""
     for found in re.finditer(_BASE64, view.text):
-        letters = found[0].translate(_STANDARD, b"\r\n=")
-        if len(letters) % 4 != 1:
-            content = binascii.a2b_base64(letters + b"==")
-            yield Embedded(found.start(), found.end(), content, partial(_as_base64, found[0]))
+        run = _decoded(view, found.start(), found.end())
+        run = run or without_last_line(view, Embedded(found.start(), found.end(), b"", bytes))
+        if run:
+            yield run
+
+
+def without_last_line(view: View, run: Embedded) -> Embedded | None:
+    """Return a wrapped run without its last line, which may be a word that only happens to follow it."""
+    line_break = view.text.rfind(b"\n", run.start, run.end)
+    if line_break < 0:
+        return None
+    return _decoded(view, run.start, line_break - view.text.endswith(b"\r", 0, line_break))
+
+
+def _decoded(view: View, start: int, end: int) -> Embedded | None:
+    written = view.text[start:end]
+    letters = written.translate(_STANDARD, b"\r\n=")
+    if len(letters) % 4 == 1:
+        return None
+    return Embedded(start, end, binascii.a2b_base64(letters + b"=="), partial(_as_base64, written))
 
 
 def utf_16_runs(data: bytes) -> Iterator[Embedded]:

@@ -47,6 +47,11 @@ class Opener:
             archive = archives.unpack(name, data, self._budget)
         except archives.Unsearchable as error:
             return Unmaskable(data, f"an archive that cannot be searched ({error})")
+        if data.startswith(b"bplist00"):
+            from . import property_lists
+
+            # This only collects the secrets. They are masked in the file itself, as copies.
+            Text(self, "", property_lists.as_settings(data), _MOST_NESTING)
         if archive is None:
             return self._text_file(name, data, depth)
         if depth >= _MOST_NESTING:
@@ -203,6 +208,9 @@ class Text:
         view = self._views[0]
         for run in embedded.base64_runs(view):
             part = opener.embedded(run.content, depth, same_length=self._same_length)
+            if part is None and (shorter := embedded.without_last_line(view, run)):
+                run = shorter
+                part = opener.embedded(run.content, depth, same_length=self._same_length)
             if isinstance(part, Unmaskable) and part.kind == key_stores.KIND:
                 self._keep(opener, view, [Span(run.start, run.end, part.kind)])
             elif part is not None:

@@ -8,10 +8,18 @@ from collections.abc import Iterator
 
 from ..findings import Span
 from ..views import View
-from . import assignments, examples, headers, logins, nearby, private_keys, token_list, tokens
+from . import assignments, examples, extents, headers, logins, nearby, private_keys, token_list, tokens
 
 
 def find(view: View) -> Iterator[Span]:
     """Yield the secrets that are known by their form. Of two equal spans, the first names the kind."""
     for detector in (private_keys, tokens, headers, token_list, logins, assignments, nearby):
-        yield from (span for span in detector.find(view) if not examples.is_example(view, span))
+        # Following each of many secrets through the same long stretch would take quadratic time.
+        followed = range(0)
+        for span in detector.find(view):
+            if examples.is_example(view, span):
+                continue
+            yield span
+            for more in extents.remainder(view, span) if span.end not in followed else ():
+                followed = range(span.end, more.end)
+                yield more

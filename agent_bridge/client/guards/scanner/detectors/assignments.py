@@ -103,6 +103,7 @@ _PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|a-zA-Z|A-Za-z|\\[wds][+*
 _PHRASE_NAMES = (b"passphrase", b"mnemonic")
 _PHRASE = rb"[a-z]{3,10}(?: [a-z]{3,10}){3,23}(?=[\r\n\"']|\Z)"
 _CONTEXT_BYTES = 200
+_RECORD_BYTES = 1000
 
 
 class _Value(NamedTuple):
@@ -265,7 +266,9 @@ def _is_secret(view: View, name: bytes, name_start: int, meaning: Meaning, value
         is_for_a_service = name.startswith(b"-") or re.search(_SERVICE, context) is not None
         if values.names_test_account(context):
             return is_for_a_service and values.is_generated(text, 14)
-        return is_for_a_service or values.is_generated_password(text)
+        # A login that a browser recorded may be anyone's. One that is written down to be shared is a test account's.
+        is_recorded = b'"postdata"' in view.lower[max(0, name_start - _RECORD_BYTES) : name_start]
+        return is_for_a_service or is_recorded or values.is_generated_password(text)
     return values.is_generated(text, 8) or _is_made_up(view, name, value)
 
 

@@ -1,0 +1,87 @@
+"""No part of a secret is left behind, and nothing beside it is taken along."""
+
+import base64
+import json
+import plistlib
+import random
+import string
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from .helpers import masked, scan
+
+# A secret in two halves, `A` and `B`, with what has to stay after it.
+SPLIT_FORMS = [
+    "api_token: >-\n  «A»\n  «B»\nkept: yes",
+    "auth:\n  private_key: |\n    «A»\n\n    «B»\n  kept: yes",
+    "client_secret: «A»\n  «B»\nkept: yes",
+    'client_secret: "«A»\n  «B»"\nkept: yes',
+    "api.secret = «A»\\\n    «B»\nkept = yes",
+    "API_TOKEN=«A»\\\n«B» kept",
+    "db_password = «A» «B»\nkept = yes",
+    "postgres://app:«A»@«B»/x9@db/kept",
+    "postgres://admin:p@«A»/w#«B»@kept",
+    "curl -u admin:«A»\\ «B» https://kept",
+    "curl -u 'admin:«A» «B»' https://kept",
+    "mysql -p«A»\\!«B» kept",
+    "export DB_PASSWORD='«A»'\\''«B»' kept",
+    "export DB_PASSWORD='«A»'\"'\"'«B»' kept",
+    "CREATE USER app IDENTIFIED BY '«A»''«B»'; -- kept",
+]
+
+
+def half(generator):
+    alphabets = (string.ascii_uppercase, string.ascii_lowercase, string.digits) * 7
+    return "".join(generator.choice(alphabet) for alphabet in alphabets)
+
+
+@pytest.mark.parametrize("form", SPLIT_FORMS)
+@settings(max_examples=8)
+@given(st.integers(0, 10**6), st.booleans())
+def test_no_piece_of_a_secret_survives(form, seed, in_json):
+    generator = random.Random(seed)
+    halves = [half(generator), half(generator)]
+    text = form.replace("«A»", halves[0]).replace("«B»", halves[1])
+    result = masked(json.dumps({"log": text}) if in_json else text).body
+    assert [piece for one in halves for at in range(14) if (piece := one[at : at + 8]) in result] == []
+    assert "kept" in result
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://ci:«A»@registry/@scope/package",
+        "postgres://app:«A»@db.internal/app?notify=ops@example.com",
+        "api_token: «A» # rotated in 2031\nbuild: 4711abc",
+        "api_token: «A»\n  replicas: 3",
+        "curl -H 'X-Api-Key: «A»' \\\n--compressed",
+    ],
+)
+def test_what_follows_a_secret_stays(text):
+    assert masked(text.replace("«A»", half(random.Random(1)))).body == text.replace("«A»", "[REDACTED]")
+
+
+@pytest.mark.parametrize("next_line", ["Done with it", "wrapped", "Done"])
+@pytest.mark.parametrize("width", [71, 76])
+def test_a_line_after_base64_neither_hides_its_secret_nor_is_lost(next_line, width):
+    content = json.dumps({"refresh_token": half(random.Random(1))}).ljust(width * 3 // 4).encode()
+    encoded = base64.b64encode(content).decode().rstrip("=")
+    first, second = masked(f"payload {encoded}\n{next_line}").body.split("\n")
+    assert b"[REDACTED]" in base64.b64decode(first.split()[1] + "==") and second == next_line
+
+
+def test_a_binary_property_list_is_masked_and_still_opens():
+    token = half(random.Random(1)) + half(random.Random(2))
+    data = plistlib.dumps({"launches": 4, "session": {"authToken": token, "theme": "dark"}}, fmt=plistlib.FMT_BINARY)
+    (file,) = masked("", ("defaults.plist", data)).files
+    assert plistlib.loads(file.data) == {"launches": 4, "session": {"authToken": "*" * 42, "theme": "dark"}}
+
+
+@pytest.mark.parametrize(("email", "stays"), [("maria.k@gmail.com", False), ("qa+login@example.com", True)])
+def test_a_recorded_login_is_masked_unless_it_is_a_test_accounts(email, stays):
+    logins = [json.dumps({"email": email, "password": "Summer2031!"}), f"email={email}&password=Summer2031%21"]
+    for login in logins:
+        har = json.dumps({"request": {"postData": {"mimeType": "text/plain", "text": login}}})
+        assert ("Summer2031" in scan("", ("a.har", har.encode())).files[0].data.decode()) == stays
