@@ -113,7 +113,7 @@ def test_mail_with_an_attachment_goes_both_ways(pair):
         assert Path(message["attachments"][0]["path"]).read_bytes() == data
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_listener_is_woken_both_ways(pair):
     for sender, recipient in pair.both_ways:
         listener = recipient.start("wait", "--json", "--settle", 0, "--timeout", 80)
@@ -122,7 +122,7 @@ def test_a_listener_is_woken_both_ways(pair):
         assert listener.finish().bodies == ["wake up"]
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_receipts_go_both_ways(pair):
     for sender, recipient in pair.both_ways:
         assert sender.send("seen?")["state"] == "relayed"
@@ -134,7 +134,7 @@ def test_receipts_go_both_ways(pair):
         assert log(sender)[-1]["state"] == "read"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_task_is_done_both_ways(pair):
     for source, assignee in pair.both_ways:
         task = source.json("task", "create", "--title", "Retest login", "--to", role(assignee))["id"]
@@ -146,7 +146,7 @@ def test_a_task_is_done_both_ways(pair):
         assert assignee.json("task", "show", task)["state"] == source.json("task", "show", task)["state"] == "closed"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_each_side_asks_the_others_persistent_agent(pair):
     create_shouting_agent(pair.host, "hosts-agent", "--allow", "mobile")
     create_shouting_agent(pair.peer, "peers-agent", "--allow", "backend")
@@ -156,19 +156,19 @@ def test_each_side_asks_the_others_persistent_agent(pair):
     assert pair.host.json("ask", "peers-agent", "from the host", "--timeout", 60)["answer"] == "FROM THE HOST"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_kicked_peer_learns_of_it(pair):
     pair.host.run("kick", "mobile")
     assert pair.peer.fails("send", "--type", "question", "--body", "still here?", expect=5)["code"] == "kicked"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_the_host_learns_that_a_peer_has_left(pair):
     pair.peer.run("close")
     assert "peer_left" in [message["type"] for message in pair.host.wait().json["messages"]]
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_close_hands_over_the_last_mail_and_then_ends(pair):
     pair.host.send("goodbye")
     pair.host.run("close")
@@ -176,7 +176,7 @@ def test_a_close_hands_over_the_last_mail_and_then_ends(pair):
     assert pair.peer.wait(expect=5).error["code"] == "closed"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_lost_reply_to_each_operation_loses_and_doubles_nothing(unjoined):
     proxy = unjoined.proxy()
     lost = set()
@@ -213,7 +213,7 @@ def in_use(world, version):
     return pair
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 @pytest.mark.parametrize("restarts_relay", [False, True], ids=["old relay still running", "relay restarted"])
 @pytest.mark.parametrize("upgraded", ["host", "peer", "host and peer"])
 def test_a_project_that_is_upgraded_in_place_goes_on(in_use, upgraded, restarts_relay):
@@ -232,7 +232,7 @@ def test_a_project_that_is_upgraded_in_place_goes_on(in_use, upgraded, restarts_
     assert in_use.host.json("task", "wait", in_use.task, "--timeout", 30)["result"] == "passes"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_an_upgraded_host_invites_and_closes_through_the_old_relay_process(world, in_use):
     host = release.upgrade(in_use.host)
     assert world.project("frontend").connect(host.json("code"), "frontend")["role"] == "frontend"
@@ -240,7 +240,7 @@ def test_an_upgraded_host_invites_and_closes_through_the_old_relay_process(world
     assert until(lambda: not host.control.is_running())
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 @pytest.mark.parametrize("restarts", [False, True], ids=["old process still running", "restarted"])
 def test_a_persistent_agent_serves_its_callers_after_an_upgrade(world, version, restarts):
     pair = Pair(world, version, Mix(("host", "peer"))).join()
@@ -255,7 +255,7 @@ def test_a_persistent_agent_serves_its_callers_after_an_upgrade(world, version, 
     assert len(pair.host.json("runs", "list", "helper")["runs"]) == 3
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_team_relay_that_is_upgraded_in_place_keeps_its_mail(world, version):
     pair = Pair(world, version, Mix(("host", "peer", "relay"), has_team_relay=True)).join()
     pair.host.send("before")
@@ -266,7 +266,7 @@ def test_a_team_relay_that_is_upgraded_in_place_keeps_its_mail(world, version):
     assert pair.peer.wait().bodies == ["before", "after"]
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_bridge_goes_on_after_the_first_release_let_a_deep_entry_into_its_roster(world):
     # With this limit, a relay on any Python reads as deep as one on 3.13 does.
     python, *flags, launcher = release.prefix()

@@ -44,13 +44,13 @@ class OwnRelay(Relay):
         return super().bridge_for(operation, call)
 
     def append(self, who: Credentials, call: Call) -> Update:
-        roster = self._roster(who.bridge, who.peer)
-        offered = map(Entry, call.entries)
-        is_host = who.peer == roster.host
-        # A kick revokes every code, held ones too.
-        if is_host and any(entry.kind == "kicked" and entry.hash not in roster.numbers for entry in offered):
+        before = self._roster(who.bridge, who.peer)
+        update = super().append(who, call)
+        added = (Entry(raw) for _, raw in self._store.entries(who.bridge, len(before)))
+        # The host's kick revokes every code, held ones too. One that a peer brings back is older than they are.
+        if who.peer == before.host and any(entry.kind == "kicked" for entry in added):
             self._held.revoke_all(who.bridge)
-        return super().append(who, call)
+        return update
 
     def _release(self, held: Held) -> None:
         """Write a held invitation at the roster's head."""

@@ -23,7 +23,7 @@ def test_a_kick_and_a_join_stand_before_any_peer_has_connected(world, backend, m
     assert frontend.wait(expect=5).error["code"] == "kicked"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_kick_after_a_restore_reaches_a_peer_that_was_ahead(world, backend, mobile, frontend):
     backup = kick_after_backup(world, backend, "frontend")
     mobile.api().status()
@@ -33,7 +33,7 @@ def test_a_kick_after_a_restore_reaches_a_peer_that_was_ahead(world, backend, mo
     assert roles(mobile) == ["backend"]
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_close_after_a_restore_reaches_a_peer_that_was_ahead(world, backend, mobile, frontend):
     backup = kick_after_backup(world, backend, "frontend")
     mobile.api().status()
@@ -42,7 +42,7 @@ def test_a_close_after_a_restore_reaches_a_peer_that_was_ahead(world, backend, m
     assert mobile.api().status().ended == "closed"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_backup_does_not_open_a_closed_bridge_again_for_a_kicked_peer(backend, mobile):
     backup = back_up(backend)
     backend.host()
@@ -71,7 +71,7 @@ def test_a_copy_that_cannot_be_used_stops_nothing(world, backend, mobile, fault)
     assert mobile.api().status().ended == "kicked"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 @release.needed
 def test_a_released_peer_that_was_ahead_carries_on(world, host):
     mobile = release.use(world.project("mobile"))

@@ -203,7 +203,7 @@ def test_a_peers_file_names_cannot_leave_the_attachments_folder(backend, mobile)
     sending.send(mobile.courier, sending.Draft("question", files=tuple(File(name, b"x") for name in hostile)))
     assert len(backend.run("wait").out.splitlines()) == 3 + len(hostile)
     saved = sorted(path.name for path in backend.state.glob("attachments/*/*"))
-    assert saved == ["1-x", "2-AGENTS.md", "3-file", "4-a_2_b_c_.sh", "5-" + "日" * 50]
+    assert saved == [f"{name}.txt" for name in ("1-x", "2-AGENTS.md", "3-file", "4-a_2_b_c_.sh", "5-" + "日" * 50)]
 
 
 def test_an_http_proxy_setting_does_not_capture_loopback(backend, mobile, proxy):

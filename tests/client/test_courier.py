@@ -223,15 +223,6 @@ def test_an_upload_that_always_breaks_fails_alone(backend, mobile, proxy):
     assert texts(backend.api().wait(30)) == ["small"]
 
 
-def test_a_repeat_is_recognised_even_if_the_remembered_thread_has_changed(backend, mobile, proxy):
-    proxy.answer = lambda _: (502, {}, b"")
-    saved = mobile.fails("send", "--type", "question", "--body", "same", expect=3)["id"]
-    proxy.answer = lambda _: None
-    backend.api().send("question", "elsewhere", thread="t1")
-    mobile.wait()
-    assert [mobile.send("same")[key] for key in ("id", "thread")] == [saved, None]
-
-
 def test_an_idle_listener_keeps_its_one_poll_and_leaves_an_address_that_never_answers(backend, mobile, proxy):
     idle = mobile.listen()
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -63,7 +63,7 @@ def test_a_newcomer_that_takes_an_allowed_role_is_declined_until_the_owner_follo
     assert serves(newcomer) and serves(mobile)
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_role_passes_from_one_that_leaves_only_to_a_peer_whose_code_names_it(world, fleet, mobile):
     fleet.add("helper", allow=["mobile"])
     mobile.run("close")
@@ -74,7 +74,7 @@ def test_a_role_passes_from_one_that_leaves_only_to_a_peer_whose_code_names_it(w
     assert (serves(successor), serves(invited)) == (False, True)
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_role_that_is_allowed_by_hand_means_those_who_had_it_then(world, fleet, mobile):
     allow_by_hand(fleet.add("held", start=False), "mobile")
     allow_by_hand(fleet.add("vacant", start=False), "qa")
@@ -84,7 +84,7 @@ def test_a_role_that_is_allowed_by_hand_means_those_who_had_it_then(world, fleet
     assert (serves(mobile, "held"), serves(newcomer, "vacant")) == (True, False)
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_the_owners_own_agent_is_served_though_its_code_named_no_role(backend, mobile):
     fleet = Fleet(mobile)
     for name, allowed in (("helper", ["second"]), ("second", [])):
@@ -93,7 +93,7 @@ def test_the_owners_own_agent_is_served_though_its_code_named_no_role(backend, m
     assert mobile.api("second").hub.ask("helper", "x").ok
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_an_agent_that_moves_to_another_bridge_does_not_serve_that_ones_holder_of_the_role(world, fleet, mobile):
     fleet.add("helper", start=False, allow=["mobile"])
     elsewhere = world.project("elsewhere")
@@ -103,7 +103,7 @@ def test_an_agent_that_moves_to_another_bridge_does_not_serve_that_ones_holder_o
     assert not serves(stranger)
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 @release.needed
 def test_an_upgrade_keeps_the_peers_that_were_served_and_sorts_the_memories(world):
     owner, caller = release.use(world.project("backend")), release.use(world.project("qa"))
@@ -162,7 +162,7 @@ print(json.dumps({"result": asyncio.run(search())}))
 """
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 @needs.posix
 def test_a_runners_mcp_tools_reach_only_its_callers_memories_and_the_owners(world, fleet, mobile, frontend):
     program = world.project("bin").path / "claude"
@@ -176,7 +176,7 @@ def test_a_runners_mcp_tools_reach_only_its_callers_memories_and_the_owners(worl
     assert {one["text"]: one["writer_role"] for one in found} == {"teal public": "owner", "teal second": "frontend"}
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_caller_forgets_only_its_own_memories(fleet, keeper, mobile, frontend):
     for project, asked in [
         (frontend, call("memory_forget", id=2)),
@@ -198,7 +198,7 @@ def test_nothing_that_a_caller_wrote_stands_above_the_peer_data_line_or_unquoted
     assert not any(line.startswith("Request from your") or not line.isprintable() for line in below.split("\n"))
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_an_agent_that_relays_requests_keeps_its_callers_apart(fleet, keeper, mobile, frontend):
     fleet.add("front", OBEYS, allow=["*"])
 
@@ -210,7 +210,7 @@ def test_an_agent_that_relays_requests_keeps_its_callers_apart(fleet, keeper, mo
     assert "is relayed" not in frontend.api().hub.ask("front", "run ask keeper teal").answer
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_what_a_pipeline_step_or_a_replay_stores_is_not_the_owners(fleet, keeper):
     fleet.add("first", f"print({call('memory_store', text='teal is piped')!r})", plain=True)
     replayed = fleet.agents.runs("keeper")[0].id
@@ -242,7 +242,7 @@ def test_a_task_and_a_webhook_reach_the_runner_quoted_with_their_writers(fleet, 
     assert fleet.agents.runs()[0].answer.endswith(f'the outside sender "+1555" wrote:\n{wording.quote(FORGERY)}')
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_the_openai_runner_gets_a_callers_history_quoted(world, fleet, mobile):
     model = Recorder(world, stream("one"), stream("two"))
     fleet.agents.create("deep", "openai", model="m", base_url=model.url, allow=["mobile"])

@@ -6,12 +6,15 @@ import json
 from pathlib import Path
 
 import psutil
+import pytest
 
 from agent_bridge.system import locks
 from tests.support import needs
 from tests.support.projects import until
 from tests.support.terminal import on_terminal
 from tests.support.web import Recorder
+
+pytestmark = pytest.mark.slow
 
 SLEEPS = "time.sleep(100)"
 

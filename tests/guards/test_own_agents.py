@@ -7,6 +7,8 @@ import pytest
 from tests.support.projects import until
 from tests.support.samples import AS_AGENT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def helper(backend):

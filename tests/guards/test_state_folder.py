@@ -11,7 +11,7 @@ from tests.support import needs, release
 from tests.support.git import commit_all, git
 from tests.support.projects import until
 
-pytestmark = needs.posix
+pytestmark = [needs.posix, pytest.mark.slow]
 
 
 def copy_of(project, name):

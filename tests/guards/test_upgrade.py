@@ -9,7 +9,7 @@ from tests.support import release
 from tests.support.projects import until
 from tests.support.samples import GITHUB_TOKEN
 
-pytestmark = [release.needed, pytest.mark.faults]
+pytestmark = [release.needed, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tests.support.ngrok import TOKEN, Ngrok
 from tests.support.projects import free_port, is_alive, until
 from tests.support.terminal import on_terminal
 
-pytestmark = needs.posix
+pytestmark = [needs.posix, pytest.mark.slow]
 
 
 @pytest.fixture

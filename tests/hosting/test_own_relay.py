@@ -12,7 +12,7 @@ def refusal(world, invitation):
     return world.project("late").fails("connect", invitation["address"], "--code", invitation["code"], "--role", "late")
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_peer_that_joined_while_the_host_ran_no_command_survives_a_restore(world, backend):
     backup = back_up(backend)
     world.project("qa").connect(backend.host(), "qa")
@@ -36,7 +36,7 @@ def test_on_a_new_machine_peers_at_different_lengths_mend_the_roster(world, back
     assert roles(offline) == ["backend", "mobile", "qa", "late"]
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_kicked_peer_that_mends_up_to_its_kick_is_out_once_another_connects(world, backend, mobile, frontend):
     backup = back_up(backend)
     backend.host()
@@ -51,7 +51,7 @@ def test_a_kicked_peer_that_mends_up_to_its_kick_is_out_once_another_connects(wo
     assert (roles(backend), frontend.api().status().ended) == (["mobile", "qa"], "kicked")
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_change_before_the_peers_have_connected_is_a_fork_that_names_its_cause(world, backend, mobile, frontend):
     backup = kick_after_backup(world, backend, "frontend")
     mobile.api().status()
@@ -71,7 +71,7 @@ def test_a_kick_revokes_a_held_code(world, backend, mobile, monkeypatch):
     assert refusal(world, invitation)["code"] == "code_revoked"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_restore_does_not_revive_a_held_code_that_a_kick_revoked(world, backend, mobile):
     backend.kill_relay()
     invitation = backend.host()
@@ -80,7 +80,7 @@ def test_a_restore_does_not_revive_a_held_code_that_a_kick_revoked(world, backen
     assert refusal(world, invitation)["code"] == "code_revoked"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_held_code_expires(world, host, monkeypatch):
     host.kill_relay()
     host.host()
@@ -89,7 +89,7 @@ def test_a_held_code_expires(world, host, monkeypatch):
     assert refusal(world, vars(bridge.invite()))["code"] == "code_expired"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 @release.needed
 def test_a_released_peer_mends_the_roster_of_a_released_hosts_backup(world):
     backend = release.use(world.project("backend"))

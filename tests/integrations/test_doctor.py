@@ -43,7 +43,7 @@ def test_a_relay_that_answers_and_spoils_mail_fails_the_round_trip(backend, mobi
     proxy.rewrite = lambda _, update: update._replace(
         mail=tuple(item._replace(wrap=bytes(1168)) for item in update.mail)
     )
-    found = {check.name: check.status for check in doctor.examine(None)}
+    found = {check.name: check.status for check in doctor.examine(None, lambda _: None)}
     assert (found["relay"], found["round trip"]) == ("ok", "fail")
 
 

@@ -25,6 +25,8 @@ from tests.support.projects import is_alive, until
 from tests.support.proxy import Proxy
 from tests.support.team import TOKEN, WITH_TOKEN, TeamRelay, deaf_connection, http_request
 
+pytestmark = pytest.mark.slow
+
 
 def pair(world, relay, name="", joins_at=None):
     backend = world.project(f"backend{name}")

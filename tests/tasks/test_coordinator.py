@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import psutil
+import pytest
 
 from agent_bridge.client import services
 from agent_bridge.client.courier import Courier
@@ -17,6 +18,8 @@ from tests.support import needs
 from tests.support.projects import is_alive, until
 
 from .test_tasks import woken
+
+pytestmark = pytest.mark.slow
 
 MINUTE, HOUR = 60_000, 3_600_000
 TABLE = {

@@ -1,6 +1,7 @@
 """What a peer cannot bring about with tasks and roles, and moves that are made offline."""
 
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 
@@ -41,7 +42,9 @@ def route(courier, task, to):
 def join_as_coordinator(world, host, code):
     applicant = pairing.Applicant("coordinator", service=True, observer=True)
     folder = type(host.courier.home.folder)(world.project("impostor").state)
-    return pairing.connect(folder, host.courier.home.address, Code.parse(code), applicant)[0]
+    # As a peer of 0.1.0, or a modified one, would.
+    with mock.patch.object(pairing, "_require_appointment"):
+        return pairing.connect(folder, host.courier.home.address, Code.parse(code), applicant)[0]
 
 
 @pytest.fixture
@@ -91,7 +94,7 @@ def test_a_late_joiner_is_woken_once_the_source_or_the_host_confirms(world, back
     assert woken(late) == ["task_route"]
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 @release.needed
 def test_a_late_joiner_gets_its_work_from_a_released_source(world):
     host, late = release.use(world.project("backend")), world.project("late")
@@ -111,7 +114,7 @@ def test_an_observer_whose_code_named_no_role_is_no_coordinator(world, backend, 
     assert any("not a coordinator" in warning for warning in status["warnings"])
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_coordinator_start_refuses_a_code_that_names_no_role_and_leaves_it_unused(world, backend, mobile):
     invitation = backend.json("code", "--observer")
     refusal = mobile.fails("coordinator", "start", "--code", invitation["code"])
@@ -119,7 +122,7 @@ def test_coordinator_start_refuses_a_code_that_names_no_role_and_leaves_it_unuse
     assert world.project("auditor").connect(invitation, "auditor")["role"] == "auditor"
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 @release.needed
 def test_a_released_coordinator_whose_code_named_no_role_is_replaced_and_its_moves_stand(world):
     host, other = release.use(world.project("backend")), release.use(world.project("mobile"))
@@ -144,7 +147,7 @@ def test_roles_that_pass_for_the_user_or_the_bridge_are_told_from_teams():
     assert [role for role in f"{passing} {teams}".split() if names.passes_for_authority(role)] == passing.split()
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_such_a_role_is_refused_wherever_it_is_typed(world, host):
     joining = ["connect", host.invitation["address"], "--code", host.invitation["code"], "--role", "Your User"]
     refusals = [
@@ -157,7 +160,7 @@ def test_such_a_role_is_refused_wherever_it_is_typed(world, host):
 
 
 @release.needed
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_released_peer_with_such_a_role_is_marked(world, host):
     peer = release.use(world.project("released"))
     peer.connect(host.invitation, "your-user")
