@@ -42,10 +42,10 @@ def is_in_git_directory(path: Path) -> bool:
     for above in (path, *path.parents):
         if above.name.lower() == ".git":
             return True
-        if os.path.lexists(above / ".git"):
-            return False
         if all(os.path.lexists(above / name) for name in ("HEAD", "objects", "refs")):
             return True
+        if os.path.lexists(above / ".git"):
+            return False
     return False
 
 

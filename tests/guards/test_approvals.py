@@ -136,12 +136,13 @@ def test_no_secret_goes_as_a_type_thread_tag_or_board(backend, mobile):
                 route(secret)
 
 
-def test_an_approved_secret_that_is_still_waiting_does_not_go_to_a_new_observer(world, backend, mobile):
-    approval = approved(mobile, "--body", GITHUB_TOKEN)
+@pytest.mark.parametrize("everyone", [[], ["--everyone"]])
+def test_a_waiting_secret_goes_to_a_new_observer_only_if_approved_for_everyone(world, backend, mobile, everyone):
+    approval = approved(mobile, "--body", GITHUB_TOKEN, *everyone)
     address = mobile.courier.home.address
     mobile.courier.journal.set("address", f"http://127.0.0.1:{free_port()}")
     mobile.run(*SEND, "--body", GITHUB_TOKEN, "--allow-secret", approval, expect=3)
     auditor = world.join(backend, "auditor", observer=True)
     mobile.run("resume", address)
-    assert "an observer has joined" in mobile.wait().out
-    assert auditor.run("log", "--json").mail == backend.run("log", "--json").mail == []
+    assert ("an observer has joined" in mobile.run("inbox").out) != bool(everyone)
+    assert auditor.run("log", "--json").bodies == [GITHUB_TOKEN] * len(everyone)

@@ -103,6 +103,13 @@ def test_a_worktree_that_is_kept_inside_a_bare_repository_is_a_project(world, ho
     assert project.fails(*ROUTES["attachment"], "../config")["code"] == "never_sendable"
 
 
+def test_the_users_latest_word_on_a_file_stands(backend, diary):
+    for decision in ("--approve", "--decline"):
+        approval = backend.json("approval", "request", "--title", "Share it", "--file", diary)["id"]
+        backend.run("approval", "resolve", approval, decision)
+    assert "declined" in backend.fails(*ROUTES["attachment"], diary, env=AS_AGENT)["fix"]
+
+
 def test_a_refusal_does_not_have_the_user_asked_twice(backend, diary):
     approval = backend.json("approval", "request", "--title", "Share it", "--file", diary)["id"]
     assert "still pending" in backend.fails(*ROUTES["attachment"], diary, env=AS_AGENT)["fix"]
@@ -128,6 +135,7 @@ def test_a_persons_shell_and_the_python_api_send_from_anywhere(backend, mobile, 
 def test_no_state_folders_private_part_agents_database_or_git_directory_ever_goes(world, backend, mobile):
     commit_all(backend.path)
     git(world.root, "init", "-q", "--bare", "mirror")
+    (world.root / "mirror" / ".git").write_text("gitdir: .")
     renamed = world.root / "state"
     mobile.state.rename(renamed)
     profile = world.root / "data" / "agents" / "helper"

@@ -34,52 +34,58 @@ def judge(
     home: Home, payload: Payload, to: Sequence[str], *, redact: bool, approval_id: str | None, dry_run: bool = False
 ) -> Verdict:
     """Decide what becomes of a send's secrets. Raises for a file that this caller may not even look into."""
-    require_file_approval(home, payload, to, redact=redact)
+    relied_on = require_file_approval(home, payload, to, redact=redact)
     scan = payload.search(home)
-    readers = _readers(home, to)
-    file_readers = readers if any(source.needs_approval for source in payload.sources) else None
-    if not scan.findings:
-        return Verdict(payload, scan, approved_readers=file_readers)
-    if redact and secrets.can_mask(scan):
+    verdict = Verdict(payload, scan)
+    if scan.findings and redact and secrets.can_mask(scan):
         body.check(scan.body)
         check_attachments([len(file.data) for file in scan.files])
-        masked = payload._replace(body=scan.body, files=scan.files)
-        return Verdict(masked, scan, is_masked=True, approved_readers=file_readers)
-    try:
-        secrets.refuse_forbidden(scan)
-        if approval_id is None:
-            raise _secret_refusal(home, payload, scan, to)
-        approval = approvals.find(home, approval_id)
-        _hold_to_approval(home, approval, payload, scan, to, dry_run=dry_run)
-    except BridgeError as refusal:
-        return Verdict(payload, scan, refusal)
-    return Verdict(payload, scan, approved_readers=readers if approval.covers else None)
+        verdict = Verdict(payload._replace(body=scan.body, files=scan.files), scan, is_masked=True)
+    elif scan.findings:
+        try:
+            secrets.refuse_forbidden(scan)
+            if approval_id is None:
+                raise _secret_refusal(home, payload, scan, to)
+            approval = approvals.find(home, approval_id)
+            _hold_to_approval(home, approval, payload, scan, to, dry_run=dry_run)
+        except BridgeError as refusal:
+            return verdict._replace(refusal=refusal)
+        relied_on += [approval.covers] if approval.covers else []
+    names_its_readers = any(not covers.everyone for covers in relied_on)
+    return verdict._replace(approved_readers=_readers(home, to) if names_its_readers else None)
 
 
-def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, redact: bool) -> None:
-    """Raise unless the user has approved each file from outside the project, as it is now, for these peers.
+def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, redact: bool) -> list[Coverage]:
+    """Return the approvals that let each file from outside the project go, as it is now, to these peers, or raise.
 
     Here and below, an empty `to` is for readers who are not all known yet.
     """
     outside = [source for source in payload.sources if source.needs_approval]
-    if not outside:
-        return
-    earlier = approvals.for_readers(home, _readers(home, to))
+    earlier = approvals.for_readers(home, _readers(home, to)) if outside else []
+    relied_on = []
     for source in outside:
-        naming = [approval for approval, covers in earlier if covers.has_file(source)]
-        if any(approval.decision == "approved" for approval in naming):
+        # A no to a file with its secrets says nothing about the masked file.
+        naming = [
+            (approval, covers)
+            for approval, covers in earlier
+            if covers.has_file(source) and not (redact and covers.secrets and approval.decision == "declined")
+        ]
+        latest = next((pair for pair in naming if pair[0].decision), None)
+        if latest and latest[0].decision == "approved":
+            relied_on.append(latest[1])
             continue
         cause = f"Not sent: {source.path} is outside the project and the temporary folder"
-        if not naming and any(str(source.path) in covers.files for _, covers in earlier):
+        if any(str(source.path) in covers.files and not covers.has_file(source) for _, covers in earlier[:1]):
             cause += ", and has changed since your user was asked"
         ask = _request_line(home, [one.path for one in outside], to) + (" --redact" if redact else "")
         if home.caller is Caller.RUNNER:
             fix = "A runner has no user to ask. Leave it out."
         elif naming:
-            fix = _undecided_or_declined(naming[0])
+            fix = _undecided_or_declined(naming[0][0])
         else:
             fix = f"Ask your user with `{ask}`. Once they approve, run the refused command again."
         raise BridgeError("outside_project", f"{cause}.", fix)
+    return relied_on
 
 
 def text_for_everyone(home: Home, given: object) -> str:

@@ -5,10 +5,13 @@ import json
 import plistlib
 import random
 import string
+import textwrap
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from tests.support.samples import GITHUB_TOKEN
 
 from .helpers import masked, scan
 
@@ -16,10 +19,15 @@ from .helpers import masked, scan
 SPLIT_FORMS = [
     "api_token: >-\n  «A»\n  «B»\nkept: yes",
     "auth:\n  private_key: |\n    «A»\n\n    «B»\n  kept: yes",
+    '"client_secret":   |  # prod\n  «A»\n  «B»\nkept: yes',
+    "- password: |\n    «A»\n    «B»\n  kept: yes",
+    "client_secret:\n  «A»\n  «B»\nkept: yes",
     "client_secret: «A»\n  «B»\nkept: yes",
+    "redis://:«A»@x,«B»@kept",
     'client_secret: "«A»\n  «B»"\nkept: yes',
     "api.secret = «A»\\\n    «B»\nkept = yes",
     "API_TOKEN=«A»\\\n«B» kept",
+    '{"password": "«A»é«B»", "kept": 1}',
     "db_password = «A» «B»\nkept = yes",
     "postgres://app:«A»@«B»/x9@db/kept",
     "postgres://admin:p@«A»/w#«B»@kept",
@@ -52,10 +60,13 @@ def test_no_piece_of_a_secret_survives(form, seed, in_json):
 @pytest.mark.parametrize(
     "text",
     [
-        "https://ci:«A»@registry/@scope/package",
+        "https://ci:«A»@registry/npm/@scope/package",
         "postgres://app:«A»@db.internal/app?notify=ops@example.com",
         "api_token: «A» # rotated in 2031\nbuild: 4711abc",
         "api_token: «A»\n  replicas: 3",
+        "http://app:«A»@localhost/users/bob@corp.com",
+        "token: «A» status 401 req42x",
+        "run: |\n  TOKEN=«A»\n  npm test",
         "curl -H 'X-Api-Key: «A»' \\\n--compressed",
     ],
 )
@@ -72,11 +83,22 @@ def test_a_line_after_base64_neither_hides_its_secret_nor_is_lost(next_line, wid
     assert b"[REDACTED]" in base64.b64decode(first.split()[1] + "==") and second == next_line
 
 
+@pytest.mark.parametrize("width", [60, 64, 70, 76, 80])
+@pytest.mark.parametrize("after", ["", " ", " | base64 -d"])
+def test_a_secret_in_wrapped_base64_is_masked_to_its_end(width, after):
+    encoded = base64.b64encode(f"{'filler ' * 7}{GITHUB_TOKEN}".encode()).decode()
+    result = masked("\n".join(textwrap.wrap(encoded, width)) + after).body
+    assert base64.b64decode(result.removesuffix(after)) == b"filler " * 7 + b"[REDACTED]"
+
+
 def test_a_binary_property_list_is_masked_and_still_opens():
+    def settings_with(token, github):
+        return {"launches": 4, "session": {"authToken": token, "apiKey": token.encode()}, "seen": [github, "dark"]}
+
     token = half(random.Random(1)) + half(random.Random(2))
-    data = plistlib.dumps({"launches": 4, "session": {"authToken": token, "theme": "dark"}}, fmt=plistlib.FMT_BINARY)
+    data = plistlib.dumps(settings_with(token, GITHUB_TOKEN), fmt=plistlib.FMT_BINARY)
     (file,) = masked("", ("defaults.plist", data)).files
-    assert plistlib.loads(file.data) == {"launches": 4, "session": {"authToken": "*" * 42, "theme": "dark"}}
+    assert plistlib.loads(file.data) == settings_with("[REDACTED]", "[REDACTED]")
 
 
 @pytest.mark.parametrize(("email", "stays"), [("maria.k@gmail.com", False), ("qa+login@example.com", True)])

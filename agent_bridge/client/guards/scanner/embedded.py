@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from .views import View
 
-# A run continues on a line that holds nothing else, if it has the width at which Ruby, PEM or MIME wrap.
-_FULL_LINE = b"|".join(rb"(?<=(?<![\w+/-])[\w+/-]{%d})" % width for width in (60, 64, 72, 76))
-_BASE64 = rb"[\w+/-]{20,}+(?:(?:%s)\r?\n[\w+/-]++(?![^=\r\n\"'<]))*+={0,2}" % _FULL_LINE
+# Lines of 60 or more characters are taken to continue, as in MIME and PEM.
+_BASE64 = rb"[\w+/-]{20,}+(?:(?<=[\w+/-]{60})\r?\n[\w+/-]++(?![^=\s\"'<]))*+={0,2}"
 _UTF_16 = rb"(?:[\t\n\r -~]\0){6,}+[ -~]?"
 _STANDARD = bytes.maketrans(b"-_", b"+/")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
@@ -28,7 +27,10 @@ def base64_runs(view: View) -> Iterator[Embedded]:
     """Yield whatever decodes as base64. Most of it is noise, such as a long name or a hash."""
     for found in re.finditer(_BASE64, view.text):
         run = _decoded(view, found.start(), found.end())
-        run = run or without_last_line(view, Embedded(found.start(), found.end(), b"", bytes))
+        shorter = without_last_line(view, Embedded(found.start(), found.end(), b"", bytes))
+        # A word on the next line decodes to noise, which shows after text. The line before may end in a character.
+        if shorter and (run is None or (_is_all_text(shorter.content[:-3]) and not _is_all_text(run.content))):
+            run = shorter
         if run:
             yield run
 
@@ -55,11 +57,14 @@ def utf_16_runs(data: bytes) -> Iterator[Embedded]:
 
 
 def is_text(content: bytes) -> bool:
-    start = content[:256]
-    if re.search(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]", start):
+    return _is_all_text(content[:256])
+
+
+def _is_all_text(content: bytes) -> bool:
+    if re.search(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]", content):
         return False
-    # The slice may end inside a character.
-    return "\ufffd" not in start.decode(errors="replace")[:-1]
+    # It may be a slice that ends inside a character.
+    return "\ufffd" not in content.decode(errors="replace")[:-1]
 
 
 def _as_base64(original: bytes, content: bytes) -> bytes:

@@ -47,11 +47,11 @@ class Opener:
             archive = archives.unpack(name, data, self._budget)
         except archives.Unsearchable as error:
             return Unmaskable(data, f"an archive that cannot be searched ({error})")
-        if data.startswith(b"bplist00"):
+        if data.startswith(b"bplist00") and depth < _MOST_NESTING:
             from . import property_lists
 
-            # This only collects the secrets. They are masked in the file itself, as copies.
-            Text(self, "", property_lists.as_settings(data), _MOST_NESTING)
+            if property_list := property_lists.open_list(self, data, depth + 1):
+                return property_list
         if archive is None:
             return self._text_file(name, data, depth)
         if depth >= _MOST_NESTING:

@@ -61,7 +61,8 @@ _SEPARATORS = (
     # An assignment. Its value may be on the next line, in a block, or in a list.
     rb"%(q)s?(?:\[[0-9]{0,3})?\]?(?:\*\*)?%(blanks)s"
     rb"(?:=>|->|<-|(?:[:?+]|\|\||\?\?)?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
-    rb"(?:[|>][+-]?\r?\n%(gap)s|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.~!*^-]{14,200}+(?:\s|\Z))))?",
+    rb"(?:[|>][+0-9-]{0,2}(?: {1,40}#[^\n]{0,200})?\r?\n%(gap)s"
+    rb"|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.~!*^-]{14,200}+(?:\s|\Z))))?",
     # An argument of a call.
     rb"(?:%(q)s%(blanks)s,%(gap)s(?:default=)?|\(%(gap)s)(?=[bru@]?%(q)s)",
 )
@@ -103,7 +104,7 @@ _PATTERN_OR_OPTION = rb"\(\?[:P]|\[\^|\[(?:a-z|A-Z|0-9)|a-zA-Z|A-Za-z|\\[wds][+*
 _PHRASE_NAMES = (b"passphrase", b"mnemonic")
 _PHRASE = rb"[a-z]{3,10}(?: [a-z]{3,10}){3,23}(?=[\r\n\"']|\Z)"
 _CONTEXT_BYTES = 200
-_RECORD_BYTES = 1000
+_RECORD_BYTES = 20_000
 
 
 class _Value(NamedTuple):
@@ -267,7 +268,7 @@ def _is_secret(view: View, name: bytes, name_start: int, meaning: Meaning, value
         if values.names_test_account(context):
             return is_for_a_service and values.is_generated(text, 14)
         # A login that a browser recorded may be anyone's. One that is written down to be shared is a test account's.
-        is_recorded = b'"postdata"' in view.lower[max(0, name_start - _RECORD_BYTES) : name_start]
+        is_recorded = view.lower.rfind(b'"postdata"', max(0, name_start - _RECORD_BYTES), name_start) >= 0
         return is_for_a_service or is_recorded or values.is_generated_password(text)
     return values.is_generated(text, 8) or _is_made_up(view, name, value)
 

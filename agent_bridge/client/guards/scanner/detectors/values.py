@@ -79,7 +79,8 @@ def oddness(value: bytes) -> float:
 
 @lru_cache(maxsize=4096)
 def _oddness(value: bytes) -> float:
-    if len(set(value)) < 5 or not value.isascii():
+    # A password may have a letter with an accent. Text with many is in another language, whose words are unknown.
+    if len(set(value)) < 5 or 8 * sum(byte > 127 for byte in value) > len(value):
         return 0
     if len(value) >= 16 and is_hex(value) and not value.isdigit():
         return 1
