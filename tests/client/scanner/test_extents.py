@@ -107,3 +107,9 @@ def test_a_recorded_login_is_masked_unless_it_is_a_test_accounts(email, stays):
     for login in logins:
         har = json.dumps({"request": {"postData": {"mimeType": "text/plain", "text": login}}})
         assert ("Summer2031" in scan("", ("a.har", har.encode())).files[0].data.decode()) == stays
+
+
+@pytest.mark.parametrize("cell", ['"Lee, Ana"', '"two\nlines"', '"plain"'])
+def test_a_quoted_cell_does_not_hide_a_column_of_tokens(cell):
+    table = f"name,api_token\n{cell},{half(random.Random(1))}\n"
+    assert masked(table).body == f"name,api_token\n{cell},[REDACTED]\n"

@@ -34,6 +34,7 @@ _LISTED_CODES = rb"(?:recovery|backup) codes?:?((?:\s{1,20}+[\w-]{8,100}+){1,20}
 _COPY_BLOCK = rb"copy [\w.\"]{1,100} \(([^\n()]{1,600})\) from stdin;\r?\n"
 _GROUP_ENTRY = rb"(?:([\w.-]{1,40})[\"']? ?[:=]|\n {0,16}-) {0,9}[\"']?([\w+/=.-]{20,}+)(?![:(])"
 _HEADER_CELL = rb"(?:token|secret|password|key)\"? {0,60}+(?:[,|\t;]|\r?\n)"
+_QUOTED_CELL = rb'(?<![^\n,;|\t])"[^"]{1,1000}+"(?![^\r\n,;|\t])'
 _LONGEST_HEADER = 600
 _PASSWORD = rb"[\w!#%*@^&$~+?-]{12,64}+"
 _PASSWORD_ALONE = rb"(?<=[\"'`])%s(?=[\"'`])|(?<![^\s:=>\[])%s(?=[;,.]?(?:[\s\"<\]]|\Z))" % (_PASSWORD, _PASSWORD)
@@ -164,7 +165,7 @@ def _in_tables(view: View) -> Iterator[Span]:
 
 
 def _rows(text: bytes, at: int, delimiter: bytes, columns: int) -> Iterator[re.Match[bytes]]:
-    for row in re.compile(rb"[^\n]{1,8000}+").finditer(text, at):
+    for row in re.compile(rb"(?:%s|[^\n]){1,8000}+" % _QUOTED_CELL).finditer(text, at):
         if row[0].count(delimiter) >= columns - 1:
             yield row
         elif row[0].strip(b"-+=| \r"):
@@ -173,7 +174,9 @@ def _rows(text: bytes, at: int, delimiter: bytes, columns: int) -> Iterator[re.M
 
 def _cells(row: re.Match[bytes], delimiter: bytes, meanings: list[Meaning | None]) -> Iterator[Span]:
     at = row.start()
-    for cell, meaning in zip(row[0].split(delimiter), meanings, strict=False):
+    # A delimiter inside quotes ends no cell. A space takes its place, so that positions stay as they are.
+    plain = re.sub(_QUOTED_CELL, lambda quoted: quoted[0].replace(delimiter, b" "), row[0])
+    for cell, meaning in zip(plain.split(delimiter), meanings, strict=False):
         # A quote ends the value, since the whole table may stand in a JSON string.
         value = cell.strip(b" \r\"'`").partition(b'"')[0]
         if meaning in (Meaning.SECRET, Meaning.TOKEN):
