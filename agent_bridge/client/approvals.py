@@ -88,12 +88,19 @@ def pending(home: Home) -> list[Approval]:
 
 
 def for_readers(home: Home, readers: Sequence[str] | None) -> list[tuple[Approval, Coverage]]:
-    """Return the requests to send something to at least these peers, whatever was decided, the newest first.
+    """Return the requests that bear on sending to these peers, the user's latest word first.
 
-    None stands for readers who are not all known yet.
+    A yes must name them all, and a no counts if it names any. None stands for readers who are not all known yet.
     """
-    rows = home.journal.db.rows("SELECT * FROM approvals WHERE covers IS NOT NULL ORDER BY rowid DESC")
-    return [(one, one.covers) for one in map(_record, rows) if one.covers and one.covers.has_readers(readers)]
+    sql = "SELECT * FROM approvals WHERE covers IS NOT NULL ORDER BY coalesce(decided_at, created_at) DESC, rowid DESC"
+    bearing = []
+    for approval in map(_record, home.journal.db.rows(sql)):
+        covers = approval.covers
+        assert covers
+        is_declined_for_one = approval.decision == "declined" and covers.has_any_reader(readers)
+        if is_declined_for_one or covers.has_readers(readers):
+            bearing.append((approval, covers))
+    return bearing
 
 
 def approve_line(home: Home, approval: Approval) -> str:

@@ -39,6 +39,9 @@ class Coverage(NamedTuple):
         """None stands for readers who are not all known yet."""
         return self.everyone or (readers is not None and set(readers) <= set(self.recipients))
 
+    def has_any_reader(self, readers: Iterable[str] | None) -> bool:
+        return self.everyone or readers is None or not set(readers).isdisjoint(self.recipients)
+
     def public_fields(self) -> dict[str, object]:
         """Return the JSON form. It leaves out the digests, against which a short secret could be guessed."""
         return {

@@ -81,6 +81,16 @@ def test_an_approval_covers_no_other_secret_file_or_recipient(backend, mobile, f
     assert mobile.run("inbox", "--json").mail == []
 
 
+def test_a_later_no_for_one_reader_outweighs_an_earlier_yes(backend, mobile, frontend):
+    yes = approved(backend, "--body", GITHUB_TOKEN, "--everyone")
+    no = backend.json("approval", "request", "--title", "Share", "--body", GITHUB_TOKEN, "--to", "mobile")["id"]
+    backend.run("approval", "resolve", no, "--decline")
+    sending = [*SEND, "--body", GITHUB_TOKEN, "--to"]
+    assert no in backend.fails(*sending, "*", "--allow-secret", yes)["message"]
+    assert f"declined this in {no}" in backend.fails(*sending, "*")["fix"]
+    backend.run(*sending, "frontend", "--allow-secret", yes)
+
+
 def test_an_observer_counts_as_a_recipient(world, backend, mobile, frontend):
     made = mobile.json("approval", "request", "--title", "Share", "--body", GITHUB_TOKEN, "--to", "frontend")
     assert made["covers"]["recipients"] == [frontend.peer_id, backend.peer_id]

@@ -7,7 +7,7 @@ import pytest
 from agent_bridge import BridgeError
 from tests.support import needs
 from tests.support.git import commit_all, git
-from tests.support.samples import AS_AGENT
+from tests.support.samples import AS_AGENT, GITHUB_TOKEN
 
 ROUTES = {
     "attachment": ["send", "--type", "answer", "--file"],
@@ -108,6 +108,20 @@ def test_the_users_latest_word_on_a_file_stands(backend, diary):
         approval = backend.json("approval", "request", "--title", "Share it", "--file", diary)["id"]
         backend.run("approval", "resolve", approval, decision)
     assert "declined" in backend.fails(*ROUTES["attachment"], diary, env=AS_AGENT)["fix"]
+
+
+def test_the_latest_decision_stands_whichever_was_asked_first(backend, diary):
+    first, second = (backend.json("approval", "request", "--title", "Share it", "--file", diary)["id"] for _ in "12")
+    backend.run("approval", "resolve", second, "--approve")
+    backend.run("approval", "resolve", first, "--decline")
+    assert f"declined this in {first}" in backend.fails(*ROUTES["attachment"], diary, env=AS_AGENT)["fix"]
+
+
+def test_redact_does_not_lift_a_no_to_a_file_that_has_nothing_to_mask(backend, diary):
+    for decision, more in (("--approve", []), ("--decline", ["--body", GITHUB_TOKEN])):
+        approval = backend.json("approval", "request", "--title", "Share it", "--file", diary, *more)["id"]
+        backend.run("approval", "resolve", approval, decision)
+    assert "declined" in backend.fails(*ROUTES["attachment"], diary, "--redact", env=AS_AGENT)["fix"]
 
 
 def test_a_refusal_does_not_have_the_user_asked_twice(backend, diary):

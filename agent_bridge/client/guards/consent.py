@@ -17,6 +17,7 @@ from agent_bridge.protocol.message import check_attachments
 from agent_bridge.system import files
 
 from . import secrets
+from .file_gate import Source
 from .scanner import Scan
 
 
@@ -64,12 +65,10 @@ def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, re
     earlier = approvals.for_readers(home, _readers(home, to)) if outside else []
     relied_on = []
     for source in outside:
-        # A no to a file with its secrets says nothing about the masked file.
-        naming = [
-            (approval, covers)
-            for approval, covers in earlier
-            if covers.has_file(source) and not (redact and covers.secrets and approval.decision == "declined")
-        ]
+        naming = [(approval, covers) for approval, covers in earlier if covers.has_file(source)]
+        if redact and _holds_secret(home, payload, source):
+            # A no to a file with its secrets says nothing about the masked file.
+            naming = [pair for pair in naming if not (pair[0].decision == "declined" and pair[1].secrets)]
         latest = next((pair for pair in naming if pair[0].decision), None)
         if latest and latest[0].decision == "approved":
             relied_on.append(latest[1])
@@ -86,6 +85,10 @@ def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, re
             fix = f"Ask your user with `{ask}`. Once they approve, run the refused command again."
         raise BridgeError("outside_project", f"{cause}.", fix)
     return relied_on
+
+
+def _holds_secret(home: Home, payload: Payload, source: Source) -> bool:
+    return any(part.search(home).findings for origin, part in payload.by_source() if origin == source)
 
 
 def text_for_everyone(home: Home, given: object) -> str:
@@ -143,6 +146,9 @@ def _hold_to_approval(
     if approval.decision != "approved":
         state = approval.decision or "still pending"
         raise BridgeError("not_approved", f"{names.short(approval.id)} is {state}.", "Only your user can approve it.")
+    if declined := _later_no(home, approval, scan, to):
+        cause = f"Your user has since declined sending this secret, in {declined.id}."
+        raise BridgeError("not_approved", cause, "Do not ask again unless they bring it up.")
     if approval.covers:
         gap = _not_covered(home, approval.covers, payload, scan, to)
     elif home.caller is Caller.USER:
@@ -154,6 +160,16 @@ def _hold_to_approval(
     if gap:
         fix = f"Ask your user again: {_request_line_for(home, payload, to)}"
         raise BridgeError("not_approved", f"{approval.id} does not cover {gap}.", fix)
+
+
+def _later_no(home: Home, approval: Approval, scan: Scan, to: Sequence[str]) -> Approval | None:
+    """Return a request for one of these secrets that the user declined after they gave `approval`."""
+    assert approval.decided_at
+    for other, covers in approvals.for_readers(home, _readers(home, to)):
+        is_later = other.decided_at is not None and other.decided_at >= approval.decided_at
+        if is_later and other.decision == "declined" and any(map(covers.has_secret, scan.findings)):
+            return other
+    return None
 
 
 def _not_covered(home: Home, covers: Coverage, payload: Payload, scan: Scan, to: Sequence[str]) -> str | None:
@@ -178,6 +194,8 @@ def _secret_refusal(home: Home, payload: Payload, scan: Scan, to: Sequence[str])
         return secrets.refusal(scan.findings, first_choice)
     for approval, covers in approvals.for_readers(home, _readers(home, to)):
         if _not_covered(home, covers, payload, scan, to) is None:
+            if approval.decision == "approved":
+                approval = _later_no(home, approval, scan, to) or approval
             is_approved = approval.decision == "approved"
             status = f"Or add --allow-secret {approval.id}." if is_approved else _undecided_or_declined(approval)
             return secrets.refusal(scan.findings, f"{first_choice} {status}")
