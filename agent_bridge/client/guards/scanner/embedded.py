@@ -8,8 +8,14 @@ from typing import NamedTuple
 
 from .views import View
 
-# Lines of 60 or more characters are taken to continue, as in MIME and PEM.
-_BASE64 = rb"[\w+/-]{20,}+(?:(?<=[\w+/-]{60})\r?\n[\w+/-]++(?![^=\s\"'<]))*+={0,2}"
+_SHORTEST_RUN = 20
+_NARROWEST_LINE = 32
+# A line of this width is taken to continue, as in MIME and PEM. A narrower one may as well be an id in a list.
+_WIDE_LINE = 60
+_LONGEST_WORD = 7
+# What can follow the last line: padding, a blank, or punctuation that closes a quotation or a sentence.
+_RUN_END = rb"(?=[=\s\"'`<>,;)\]}]|[.!?](?!\w)|\Z)"
+_BASE64 = rb"[\w+/-]{%d,}+(?:(?<=[\w+/-]{%d})\r?\n[\w+/-]++%s)*+={0,2}" % (_SHORTEST_RUN, _NARROWEST_LINE, _RUN_END)
 _UTF_16 = rb"(?:[\t\n\r -~]\0){6,}+[ -~]?"
 _STANDARD = bytes.maketrans(b"-_", b"+/")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
@@ -26,12 +32,55 @@ class Embedded(NamedTuple):
 def base64_runs(view: View) -> Iterator[Embedded]:
     """Yield whatever decodes as base64. Most of it is noise, such as a long name or a hash."""
     for found in re.finditer(_BASE64, view.text):
-        run = _decoded(view, found.start(), found.end())
-        shorter = without_last_line(view, Embedded(found.start(), found.end(), b"", bytes))
-        # A word on the next line decodes to noise, which shows after text. The line before may end in a character.
-        if shorter and (run is None or (_is_all_text(shorter.content[:-3]) and not _is_all_text(run.content))):
-            run = shorter
-        if run:
+        for start, end in _blocks(view.text, found.start(), found.end()):
+            run = _decoded(view, start, end)
+            shorter = without_last_line(view, Embedded(start, end, b"", bytes))
+            if shorter and (run is None or _ends_in_a_word(view, run, shorter)):
+                yield shorter
+                yield from _single_lines(view, shorter.end, end)
+            elif run:
+                yield run
+
+
+def _blocks(text: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Split neighbouring lines into those that are wrapped alike, where only the last may be shorter."""
+    width = 0
+    previous_width = 0
+    block_end = start
+    for line in re.compile(rb"([\w+/-]++)=*+").finditer(text, start, end):
+        is_wrapped = width >= _WIDE_LINE or (width % 4 == 0 and len(line[0]) <= width)
+        if width and (width < previous_width or not is_wrapped):
+            if block_end - start >= _SHORTEST_RUN:
+                yield start, block_end
+            start = line.start()
+            width = 0
+        previous_width = width
+        width = len(line[1])
+        block_end = line.end()
+    if block_end - start >= _SHORTEST_RUN:
+        yield start, block_end
+
+
+def _ends_in_a_word(view: View, run: Embedded, shorter: Embedded) -> bool:
+    """Tell whether a run's last line only happens to follow it."""
+    # A word decodes to noise, which shows after text. The line before may end in a character.
+    if _is_all_text(shorter.content[:-3]) and not _is_all_text(run.content):
+        return True
+    # An encoder leaves the spare bits of its last letter zero, and a word such as `OK` seldom does.
+    last_line = view.text[shorter.end : run.end].strip()
+    last_letter = binascii.b2a_base64(run.content, newline=False).rstrip(b"=")[-1:]
+    return len(last_line) <= _LONGEST_WORD and last_line.isalnum() and not last_line.endswith(last_letter)
+
+
+def narrow_lines(view: View, run: Embedded) -> Iterator[Embedded]:
+    """Yield each line of a narrowly wrapped run by itself, since the run may be a list of separate values."""
+    if view.text.find(b"\n", run.start, min(run.end, run.start + _WIDE_LINE)) >= 0:
+        yield from _single_lines(view, run.start, run.end)
+
+
+def _single_lines(view: View, start: int, end: int) -> Iterator[Embedded]:
+    for line in re.compile(rb"[\w+/-]{%d,}+=*+" % _SHORTEST_RUN).finditer(view.text, start, end):
+        if run := _decoded(view, line.start(), line.end()):
             yield run
 
 

@@ -6,6 +6,7 @@ Opening a part runs the detectors on it. Masking is a second step, because it ne
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from agent_bridge.protocol import body, crypto
@@ -206,18 +207,28 @@ class Text:
 
     def _open_embedded(self, opener: Opener, depth: int) -> None:
         view = self._views[0]
-        for run in embedded.base64_runs(view):
-            part = opener.embedded(run.content, depth, same_length=self._same_length)
-            if part is None and (shorter := embedded.without_last_line(view, run)):
-                run = shorter
-                part = opener.embedded(run.content, depth, same_length=self._same_length)
+        for run, part in self._base64_parts(opener, depth):
             if isinstance(part, Unmaskable) and part.kind == key_stores.KIND:
                 self._keep(opener, view, [Span(run.start, run.end, part.kind)])
-            elif part is not None:
+            else:
                 start, end = view.source(run.start, run.end)
                 self._inner.append((run._replace(start=start, end=end), part))
         for run in embedded.utf_16_runs(self._data) if b"\0" in self._data else ():
             self._inner.append((run, Text(opener, "", run.content, depth, same_length=True)))
+
+    def _base64_parts(self, opener: Opener, depth: int) -> Iterator[tuple[Embedded, Part]]:
+        """Open each run of base64. A wrapped one that is noise is tried without its last line, then line by line."""
+        view = self._views[0]
+        opened = partial(opener.embedded, depth=depth, same_length=self._same_length)
+        for run in embedded.base64_runs(view):
+            if part := opened(run.content):
+                yield run, part
+            elif (shorter := embedded.without_last_line(view, run)) and (part := opened(shorter.content)):
+                yield shorter, part
+            else:
+                for line in embedded.narrow_lines(view, run):
+                    if part := opened(line.content):
+                        yield line, part
 
     def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
         first_finding = len(findings)
