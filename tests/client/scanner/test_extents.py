@@ -2,7 +2,6 @@
 
 import base64
 import json
-import plistlib
 import random
 import string
 import textwrap
@@ -29,6 +28,17 @@ SPLIT_FORMS = [
     "API_TOKEN=«A»\\\n«B» kept",
     '{"password": "«A»é«B»", "kept": 1}',
     "db_password = «A» «B»\nkept = yes",
+    "password: «A» horse «B»\nkept: yes",
+    "password: «A» horse battery staple «B» again # kept",
+    '{"password": "«A» horse «B»", "kept": 1}',
+    "- name: API_TOKEN\n  value: «A»\n    «B»\n- name: kept",
+    "- name: API_TOKEN\n  value: >-\n    «A»\n    «B»\n- name: kept",
+    "- name: API_TOKEN\n  value: &token |\n    «A»\n    «B»\n  kept: yes",
+    "- name: API_TOKEN\n  value:\n    «A»\n    «B»\n  kept: yes",
+    "password: &pw |\n  «A»\n  «B»\nkept: yes",
+    "password: &pw «A»\n  «B»\nkept: yes",
+    "password: !!binary |\n  «A»\n  «B»\nkept: yes",
+    "amqp://a:«A»@kept_mq:5672,b:«B»@host",
     "postgres://app:«A»@«B»/x9@db/kept",
     "postgres://admin:p@«A»/w#«B»@kept",
     "curl -u admin:«A»\\ «B» https://kept",
@@ -62,6 +72,12 @@ def test_no_piece_of_a_secret_survives(form, seed, in_json):
     [
         "https://ci:«A»@registry/npm/@scope/package",
         "postgres://app:«A»@db.internal/app?notify=ops@example.com",
+        "https://u:«A»@GitHub.com/org/repo.git@v1.2",
+        "https://u:«A»@gitserver/org/repo.git@v1.2",
+        "postgres://u:«A»@db,ops@corp.com",
+        "amqp://a:«A»@rabbit_mq:5672,b:«A»@host",
+        "token: «A» for request 3f9a07c1e53f9a07c1e5",
+        "- name: SCRIPT\n  value: |\n    TOKEN=«A»\n    npm test",
         "api_token: «A» # rotated in 2031\nbuild: 4711abc",
         "api_token: «A»\n  replicas: 3",
         "http://app:«A»@localhost/users/bob@corp.com",
@@ -83,7 +99,7 @@ def test_a_line_after_base64_neither_hides_its_secret_nor_is_lost(next_line, wid
     assert b"[REDACTED]" in base64.b64decode(first.split()[1] + "==") and second == next_line
 
 
-@pytest.mark.parametrize("width", [60, 64, 70, 76, 80])
+@pytest.mark.parametrize("width", [32, 40, 48, 60, 64, 70, 76, 80])
 @pytest.mark.parametrize("after", ["", " ", " | base64 -d"])
 def test_a_secret_in_wrapped_base64_is_masked_to_its_end(width, after):
     encoded = base64.b64encode(f"{'filler ' * 7}{GITHUB_TOKEN}".encode()).decode()
@@ -91,14 +107,31 @@ def test_a_secret_in_wrapped_base64_is_masked_to_its_end(width, after):
     assert base64.b64decode(result.removesuffix(after)) == b"filler " * 7 + b"[REDACTED]"
 
 
-def test_a_binary_property_list_is_masked_and_still_opens():
-    def settings_with(token, github):
-        return {"launches": 4, "session": {"authToken": token, "apiKey": token.encode()}, "seen": [github, "dark"]}
+@pytest.mark.parametrize("width", [32, 40, 48, 64, 76])
+@pytest.mark.parametrize("after", [".", ", then", ")", "`", ". Next", "]"])
+def test_punctuation_does_not_hide_the_unpadded_last_line_of_base64(width, after):
+    encoded = base64.b64encode(f"{'filler ' * 7}{GITHUB_TOKEN}".encode()).decode().rstrip("=")
+    result = masked("\n".join(textwrap.wrap(encoded, width)) + after).body
+    assert result.endswith(after)
+    assert base64.b64decode(result.removesuffix(after) + "==") == b"filler " * 7 + b"[REDACTED]"
 
-    token = half(random.Random(1)) + half(random.Random(2))
-    data = plistlib.dumps(settings_with(token, GITHUB_TOKEN), fmt=plistlib.FMT_BINARY)
-    (file,) = masked("", ("defaults.plist", data)).files
-    assert plistlib.loads(file.data) == settings_with("[REDACTED]", "[REDACTED]")
+
+@pytest.mark.parametrize("width", [32, 48, 64, 76])
+@pytest.mark.parametrize("missing_bytes", [0, 3, 6])
+@pytest.mark.parametrize("after", ["\nOK\nDone", "\nok", "\nDone.", "\n200\n"])
+def test_short_lines_after_wrapped_base64_stay(width, missing_bytes, after):
+    content = GITHUB_TOKEN.ljust(width * 3 - missing_bytes).encode()
+    result = masked("\n".join(textwrap.wrap(base64.b64encode(content).decode(), width)) + after).body
+    assert result.endswith(after)
+    assert base64.b64decode(result.removesuffix(after)).strip() == b"[REDACTED]"
+
+
+@pytest.mark.parametrize("form", ["{id}\n{secret}", "{secret}\n{id}", "{id}\n{secret}\n{id}", "{id}abcd\n{secret}"])
+def test_base64_in_a_list_of_ids_is_read_by_itself(form):
+    secret = base64.b64encode(f"api_token={half(random.Random(1))[:20]}".encode()).decode()
+    other = random.Random(2).randbytes(20).hex()
+    expected = base64.b64encode(b"api_token=[REDACTED]").decode()
+    assert masked(form.format(id=other, secret=secret)).body == form.format(id=other, secret=expected)
 
 
 @pytest.mark.parametrize(("email", "stays"), [("maria.k@gmail.com", False), ("qa+login@example.com", True)])

@@ -28,6 +28,15 @@ _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.
 _Q = rb"[\"'`]"
 _GAP = rb"\s{0,80}+"
 _BLANKS = rb"[ \t]{0,80}+"
+# YAML's anchor or tag. An anchor is spelled like a word, unlike a password that begins with `&`, and is not Rust's.
+_YAML_PROPERTIES = (
+    rb"(?:(?<=: )(?:(?:&(?!mut |dyn |impl )[a-z_-]{1,40}+[0-9]{0,3}|!!str|!!binary)(?: {1,9}+|(?=[\r\n]))){1,2})?"
+)
+# The way to a value that begins on the next line: in a block, in a list, or by itself.
+_TO_NEXT_LINE = (
+    rb"(?:[|>][+0-9-]{0,2}(?: {1,40}#[^\n]{0,200})?\r?\n%(gap)s"
+    rb"|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.~!*^-]{14,200}+(?:\s|\Z))))?"
+) % {b"q": _Q, b"gap": _GAP}
 # What stands between a name and its value. The patterns read lower-case text, and the first that fits is taken.
 _SEPARATORS = (
     # A pair of fields, as in a HAR file, a Kubernetes variable, an XML attribute or a Terraform variable.
@@ -36,7 +45,7 @@ _SEPARATORS = (
     rb"|\w{1,30}(?=%(q)s?: ?(?:true|false)))%(q)s?"
     rb"%(blanks)s[:=][^\n,{}>]{1,100}?[,\s]%(gap)s){0,3}"
     rb"%(q)s?(?:(?:android:|parameter|default|string|current)?(?:value|content|default)|(?<=\")s(?=\"))"
-    rb"%(q)s?%(blanks)s(?:=>|[:=])%(blanks)s(?:\{%(gap)s\"stringvalue\": ?)?"
+    rb"%(q)s?%(blanks)s(?:=>|[:=])%(blanks)s(?:\{%(gap)s\"stringvalue\": ?|%(lead)s)"
     rb"|%(q)s?%(blanks)s(?:--(?:type|key-id|description) \S{1,80} |--overwrite ){0,3}"
     rb"--(?:value|body|secret-string)[ =]",
     # XML: an element, or the element after it.
@@ -61,12 +70,16 @@ _SEPARATORS = (
     # An assignment. Its value may be on the next line, in a block, or in a list.
     rb"%(q)s?(?:\[[0-9]{0,3})?\]?(?:\*\*)?%(blanks)s"
     rb"(?:=>|->|<-|(?:[:?+]|\|\||\?\?)?=(?!=)|:(?!:)|={2,3}(?=%(blanks)s%(q)s))(?:\*\*(?= ))?%(blanks)s"
-    rb"(?:[|>][+0-9-]{0,2}(?: {1,40}#[^\n]{0,200})?\r?\n%(gap)s"
-    rb"|[(\\]?\r?\n%(gap)s(?:- |(?=%(q)s|[\w+/=.~!*^-]{14,200}+(?:\s|\Z))))?",
+    rb"%(lead)s",
     # An argument of a call.
     rb"(?:%(q)s%(blanks)s,%(gap)s(?:default=)?|\(%(gap)s)(?=[bru@]?%(q)s)",
 )
-_SEPARATOR = b"|".join(_SEPARATORS) % {b"q": _Q, b"gap": _GAP, b"blanks": _BLANKS}
+_SEPARATOR = b"|".join(_SEPARATORS) % {
+    b"q": _Q,
+    b"gap": _GAP,
+    b"blanks": _BLANKS,
+    b"lead": _YAML_PROPERTIES + _TO_NEXT_LINE,
+}
 # Only spaces, a table's rule or a few words, as in a sentence or a log line.
 _LOOSE_SEPARATOR = (
     rb"[\"'`*\])]{0,3}(?:[ \t]{0,80}+(?:\||\xe2\x94\x82)[ \t]{1,80}+|[ \t]{1,80}+"
@@ -240,7 +253,8 @@ def _bare_end(view: View, start: int, limit: int, in_url: bool) -> int:
 def _is_secret(view: View, name: bytes, name_start: int, meaning: Meaning, value: _Value) -> bool:
     text = value.text
     if value.quote and b" " in text:
-        return _is_passphrase(name, text) and not _is_source_code(value)
+        is_spaced_secret = _is_passphrase(name, text) or _is_password_with_spaces(meaning, text)
+        return is_spaced_secret and not _is_source_code(value)
     if _is_source_code(value) or re.search(_PATTERN_OR_OPTION, text) or _is_an_id(view, name, name_start, value):
         return False
     if meaning is not Meaning.SECRET and meaning is not Meaning.PASSWORD and re.search(rb"[(){}<>']", text):
@@ -347,6 +361,24 @@ def _is_passphrase(name: bytes, text: bytes) -> bool:
     return (
         is_phrase and re.fullmatch(words, text) is not None and not re.search(rb"pass|secret|token|key|the |not ", text)
     )
+
+
+def _is_password_with_spaces(meaning: Meaning, text: bytes) -> bool:
+    """Tell whether a few quoted words are a password: one that is generated, or made up for a service."""
+    words = text.split()
+    if meaning not in (Meaning.SECRET, Meaning.PASSWORD) or len(words) > 6 or not text.isascii():
+        return False
+    if text != text.strip() or values.is_template(text) or re.search(_PATTERN_OR_OPTION, text):
+        return False
+    if any(values.is_generated_password(word) and not values.is_code(word) for word in words):
+        return True
+    # A label's digits stand apart, as in `At least 8 characters`.
+    mixed = [word for word in words if re.search(rb"[A-Za-z][0-9]|[0-9][!#$&*@]", word)]
+    joined = b"".join(words)
+    if not mixed or not values.is_chosen(joined):
+        return False
+    is_made_up = any(values.is_chosen(word) or not re.search(rb"[A-Za-z]", word) for word in mixed)
+    return (len(mixed) > 1 and values.is_generated_password(joined)) or (meaning is Meaning.SECRET and is_made_up)
 
 
 def _is_login(text: bytes) -> bool:

@@ -229,6 +229,8 @@ _FORMS = (
 )
 # The password runs to the last `@` before the host, since people leave that character unescaped.
 _URL_LOGIN = rb"://([^\s:/?#\"'`<>@]{0,200}+(?:@[\w.-]{1,100}+(?=:[^\s/]{1,100}@))?)(?::([^\s\"'`]{1,1000}?))?@(?=[\w\[${%/.-])(?![^\s/\"'`,?]{0,100}@)"
+# In a list of servers, each may have its own login, with no scheme before it.
+_NEXT_LOGIN = rb"(?:[\w.-]{1,100}+(?::[0-9]{1,5})?[,;]){1,8}([\w.-]{1,60}+):((?:(?!://)[^\s@\"'`]){1,200}+)@(?=\w)"
 _EXAMPLE_HOST = rb"(?:(?:my|some|your)?[_-]?(?:host(?:name)?|server|domain)[0-9]?|example\.(?:com|org|net))(?![\w.-])"
 _USER_OPTION = rb" (?:-u ?|--(?:proxy-)?user[ =]|--auth[ =]|-a )[\"']?([^\s:\"'/]{0,100}+):([^\s\"'`]{0,4096}+)"
 
@@ -259,8 +261,16 @@ def _by_position(view: View) -> Iterator[Span]:
                     yield Span(start, end, form.kind)
 
 
+def _logins_in_urls(text: bytes) -> Iterator[re.Match[bytes]]:
+    for first in re.finditer(_URL_LOGIN, text):
+        found: re.Match[bytes] | None = first
+        while found:
+            yield found
+            found = re.compile(_NEXT_LOGIN).match(text, found.end())
+
+
 def _url_logins(view: View) -> Iterator[Span]:
-    for found in re.finditer(_URL_LOGIN, view.text):
+    for found in _logins_in_urls(view.text):
         user = found[1]
         password = found[2] or b""
         is_port_and_path = re.match(rb"[0-9]{1,5}(?:[/?#,;)]|\Z)", password) and not password.isdigit()
