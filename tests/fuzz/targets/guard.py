@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import plistlib
 import tarfile
 import zipfile
 
@@ -54,6 +55,12 @@ def _gzip(data):
     return gzip.compress(data, mtime=0)
 
 
+def _property_list(data):
+    text = data.decode(errors="replace")
+    content = {"password": text, "note": text, text: [data, 1, {"authToken": TOKEN}]}
+    return plistlib.dumps(content, fmt=plistlib.FMT_BINARY, sort_keys=False)
+
+
 BODY = 0
 FILES = {
     1: ("app.log", bytes),
@@ -62,6 +69,7 @@ FILES = {
     4: ("trace.zip", _zip),
     5: ("logs.tar", _tar),
     6: ("logs.tar.gz", _gzip),
+    7: ("defaults.plist", _property_list),
 }
 
 
@@ -76,7 +84,7 @@ def seeds():
     sample = TEXTS[0].encode()
     archives = [_zip(sample, method) for method in (zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)]
     archives += [_zip(sample), _tar(sample), _gzip(sample), bz2.compress(sample), lzma.compress(_tar(sample))]
-    for data in [*archives, TEXTS[3].encode("utf-16")]:
+    for data in [*archives, _property_list(f"ghp_{TOKEN}".encode()), TEXTS[3].encode("utf-16")]:
         yield inputs.case(1, data)
         yield inputs.case(6, data)
 
