@@ -1,4 +1,4 @@
-"""The secret guard: on a body, on a file, and on a file that is packed into an archive after it was mutated."""
+"""The secret guard: on a body, on a file, and on a file that is packed into an archive or a property list after mutation."""
 
 import bz2
 import gzip
@@ -56,6 +56,8 @@ def _gzip(data):
 
 
 def _property_list(data):
+    # The list holds the payload four times, so a whole one would be slow through its size alone.
+    data = data[:8192]
     text = data.decode(errors="replace")
     content = {"password": text, "note": text, text: [data, 1, {"authToken": TOKEN}]}
     return plistlib.dumps(content, fmt=plistlib.FMT_BINARY, sort_keys=False)
