@@ -1,4 +1,4 @@
-"""The secret guard: on a body, on a file, and on a file that is packed into an archive or a property list after mutation."""
+"""The secret guard: on a body, on a file, and on a mutated file packed into an archive or a property list."""
 
 import bz2
 import gzip
