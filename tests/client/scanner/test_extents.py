@@ -5,6 +5,7 @@ import json
 import random
 import string
 import textwrap
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -36,6 +37,11 @@ SPLIT_FORMS = [
     "- name: API_TOKEN\n  value: &token |\n    «A»\n    «B»\n  kept: yes",
     "- name: API_TOKEN\n  value:\n    «A»\n    «B»\n  kept: yes",
     "password: &pw |\n  «A»\n  «B»\nkept: yes",
+    "password: &k8s_pw |\n  «A»\n  «B»\nkept: yes",
+    "password: «A» horse\n  «B»\nkept: yes",
+    "- Name: API_TOKEN\n  Value: «A»\n    «B»\n- Name: kept",
+    "- ParameterKey: DBPassword\n  ParameterValue: «A»\n    «B»\n- ParameterKey: kept",
+    "- name: API_TOKEN # kept\n  value: >-\n    «A»\n    «B»",
     "password: &pw «A»\n  «B»\nkept: yes",
     "password: !!binary |\n  «A»\n  «B»\nkept: yes",
     "amqp://a:«A»@kept_mq:5672,b:«B»@host",
@@ -76,6 +82,7 @@ def test_no_piece_of_a_secret_survives(form, seed, in_json):
         "https://u:«A»@gitserver/org/repo.git@v1.2",
         "postgres://u:«A»@db,ops@corp.com",
         "amqp://a:«A»@rabbit_mq:5672,b:«A»@host",
+        "amqp://a:«A»@mq1:5672,amqp://b:«A»@mq2:5672",
         "token: «A» for request 3f9a07c1e53f9a07c1e5",
         "- name: SCRIPT\n  value: |\n    TOKEN=«A»\n    npm test",
         "api_token: «A» # rotated in 2031\nbuild: 4711abc",
@@ -88,6 +95,13 @@ def test_no_piece_of_a_secret_survives(form, seed, in_json):
 )
 def test_what_follows_a_secret_stays(text):
     assert masked(text.replace("«A»", half(random.Random(1)))).body == text.replace("«A»", "[REDACTED]")
+
+
+def test_a_long_list_of_urls_is_not_read_again_from_each_one():
+    urls = ",".join(f"amqp://app:«A»@mq{number}:5672" for number in range(1000))
+    started = time.process_time()
+    assert scan(urls.replace("«A»", half(random.Random(1)))).body == urls.replace("«A»", "[REDACTED]")
+    assert time.process_time() - started < 10
 
 
 @pytest.mark.parametrize("next_line", ["Done with it", "wrapped", "Done"])

@@ -30,7 +30,9 @@ _GAP = rb"\s{0,80}+"
 _BLANKS = rb"[ \t]{0,80}+"
 # YAML's anchor or tag. An anchor is spelled like a word, unlike a password that begins with `&`, and is not Rust's.
 _YAML_PROPERTIES = (
-    rb"(?:(?<=: )(?:(?:&(?!mut |dyn |impl )[a-z_-]{1,40}+[0-9]{0,3}|!!str|!!binary)(?: {1,9}+|(?=[\r\n]))){1,2})?"
+    rb"(?:(?<=: )(?:(?:&(?!mut |dyn |impl )[a-z_-]{1,40}+[0-9]{0,3}|!!str|!!binary"
+    # Before a block it may be spelled in any way, as in `&k8s_pw |`.
+    rb"|&[\w-]{1,43}+(?= {1,9}+[|>][+0-9-]{0,2}(?: {1,40}#[^\n]{0,200})?\r?\n ))(?: {1,9}+|(?=[\r\n]))){1,2})?"
 )
 # The way to a value that begins on the next line: in a block, in a list, or by itself.
 _TO_NEXT_LINE = (
@@ -40,7 +42,7 @@ _TO_NEXT_LINE = (
 # What stands between a name and its value. The patterns read lower-case text, and the first that fits is taken.
 _SEPARATORS = (
     # A pair of fields, as in a HAR file, a Kubernetes variable, an XML attribute or a Terraform variable.
-    rb"%(q)s?[,:]?%(gap)s(?:[={]%(gap)s){0,2}"
+    rb"%(q)s?[,:]?(?: {1,40}+#[^\n]{0,200}+(?=\n {1,80}+value:))?%(gap)s(?:[={]%(gap)s){0,2}"
     rb"(?:%(q)s?(?:type|sensitive|description|id|class|sync|enabled|disabled|strict|secret"
     rb"|\w{1,30}(?=%(q)s?: ?(?:true|false)))%(q)s?"
     rb"%(blanks)s[:=][^\n,{}>]{1,100}?[,\s]%(gap)s){0,3}"

@@ -34,7 +34,7 @@ _SETTING_START = (
     rb"(?:(?:&[\w-]{1,43}|!!\w{1,6})(?: ++|(?=[\r\n]))){0,2}"
     rb"(?:(?P<block>[|>][+0-9-]{0,2})? *+(?:#[^\n]*+)?\r?\n[ \t]++)?[\"']?\Z"
 )
-_NAME_FIELD = rb"\b(?:name|key)[\"']? *+[:=] *+[\"']?([\w.-]{1,64})"
+_NAME_FIELD = rb"(?i)\b(?:parameter)?(?:name|key)[\"']? *+[:=] *+[\"']?([\w.-]{1,64})"
 # The words up to the end of a line or its comment. One with `=`, `:` or `(` inside begins another field.
 _LAST_WORDS = rb"(?: {1,4}+(?!#)[^\s\"'=:(]{1,100}+={0,2}){1,12}(?=[ \t]*+(?:[\r\n\"]|\Z)|[ \t]++#)"
 
@@ -70,7 +70,7 @@ def _end_of(pattern: bytes, text: bytes, at: int) -> int:
 
 def _meaning(setting: re.Match[bytes]) -> names.Meaning | None:
     """Return what a setting's name says. A `value` field has its name in a field above, as in Kubernetes."""
-    if setting["key"].lower() not in (b"value", b"default"):
+    if setting["key"].lower() not in (b"value", b"parametervalue", b"default"):
         return names.meaning(setting["key"])
     names_above = re.findall(_NAME_FIELD, setting.string[: setting.start()])
     return names.meaning(names_above[-1]) if names_above else None
@@ -107,8 +107,14 @@ def _block_lines(view: View, span: Span, indent: int) -> Iterator[Span]:
 
 def _wrapped_lines(text: bytes, span: Span, indent: int) -> Iterator[Span]:
     """Yield each more deeply indented line that holds one word, which looks like more of the value."""
-    line = re.compile(rb"\\?[ \t]*+(?:\r?\n)++[ \t]{%d,}+([\w+/=.~-]++)(?=[\"']?[ \t]*+(?:[\r\n]|\Z))" % (indent + 1))
+    line = re.compile(
+        rb"((?: [a-z]{1,20}+){0,12}+)\\?[ \t]*+(?:\r?\n)++[ \t]{%d,}+([\w+/=.~-]++)(?=[\"']?[ \t]*+(?:[\r\n]|\Z))"
+        % (indent + 1)
+    )
     at = span.end
-    while (found := line.match(text, at)) and (values.is_chosen(found[1]) or values.oddness(found[1]) >= 0.5):
-        yield span._replace(start=found.start(1), end=found.end(1))
+    while (found := line.match(text, at)) and (values.is_chosen(found[2]) or values.oddness(found[2]) >= 0.5):
+        if found[1]:
+            # Plain words before the line break are inside the value. Their copies elsewhere are no secret.
+            yield span._replace(start=found.start(1) + 1, end=found.end(1), copies=())
+        yield span._replace(start=found.start(2), end=found.end(2))
         at = found.end()

@@ -230,7 +230,9 @@ _FORMS = (
 # The password runs to the last `@` before the host, since people leave that character unescaped.
 _URL_LOGIN = rb"://([^\s:/?#\"'`<>@]{0,200}+(?:@[\w.-]{1,100}+(?=:[^\s/]{1,100}@))?)(?::([^\s\"'`]{1,1000}?))?@(?=[\w\[${%/.-])(?![^\s/\"'`,?]{0,100}@)"
 # In a list of servers, each may have its own login, with no scheme before it.
-_NEXT_LOGIN = rb"(?:[\w.-]{1,100}+(?::[0-9]{1,5})?[,;]){1,8}([\w.-]{1,60}+):((?:(?!://)[^\s@\"'`]){1,200}+)@(?=\w)"
+_NEXT_LOGIN = (
+    rb"(?:[\w.-]{1,100}+(?::[0-9]{1,5})?[,;]){1,8}([\w.-]{1,60}+):(?!//)((?:(?!://)[^\s@\"'`]){1,200}+)@(?=\w)"
+)
 _EXAMPLE_HOST = rb"(?:(?:my|some|your)?[_-]?(?:host(?:name)?|server|domain)[0-9]?|example\.(?:com|org|net))(?![\w.-])"
 _USER_OPTION = rb" (?:-u ?|--(?:proxy-)?user[ =]|--auth[ =]|-a )[\"']?([^\s:\"'/]{0,100}+):([^\s\"'`]{0,4096}+)"
 
