@@ -10,13 +10,13 @@ from .protocol.errors import BridgeError, Ended, ListenerRunning, SavedForLater,
 from .protocol.version import __version__
 
 if TYPE_CHECKING:
-    from .agents.fleet import Agents
-    from .agents.hub import Hub
+    from .agents.hub.hub import Hub
+    from .agents.manager import Agents
     from .agents.records import AgentInfo, Answer, Listing, Memory, Merged, Piped, Run, Session
-    from .api import Bridge
-    from .client.listener import Listener
-    from .client.records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Setup, Status
+    from .api.bridge import Bridge
+    from .client.mailbox.listener import Listener
     from .gateways.agent import Agent
+    from .records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Setup, Status
     from .tasks.board import Tasks
     from .tasks.records import Finding, Health, PeerHealth, Task, TaskEvent
 
@@ -59,9 +59,9 @@ __all__ = [
     "__version__",
 ]
 
-_MODULES = {"Bridge": ".api", "Listener": ".client.listener", "Tasks": ".tasks.board"}
+_MODULES = {"Bridge": ".api.bridge", "Listener": ".client.mailbox.listener", "Tasks": ".tasks.board"}
 _MODULES |= dict.fromkeys(("Finding", "Health", "PeerHealth", "Task", "TaskEvent"), ".tasks.records")
-_MODULES |= {"Agent": ".gateways.agent", "Agents": ".agents.fleet", "Hub": ".agents.hub"}
+_MODULES |= {"Agent": ".gateways.agent", "Agents": ".agents.manager", "Hub": ".agents.hub.hub"}
 _MODULES |= dict.fromkeys(
     ("AgentInfo", "Answer", "Listing", "Memory", "Merged", "Piped", "Run", "Session"), ".agents.records"
 )
@@ -72,4 +72,4 @@ if not TYPE_CHECKING:
         """On first use, so that the relay and `--help` do not load the client."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_MODULES.get(name, ".client.records"), __name__), name)
+        return getattr(import_module(_MODULES.get(name, ".records"), __name__), name)

@@ -28,7 +28,7 @@ def fleet(root, count):
             yield owner, agents.start(*names)
         finally:
             agents.stop(*(agent.name for agent in agents.list()))
-            owner.close(force=True)
+            owner.end(force=True)
 
 
 def seconds(action):
@@ -38,7 +38,7 @@ def seconds(action):
 
 
 def added_ms(owner, rounds=100):
-    """An `ask`, less the time that its program takes when it is run directly. The two take turns."""
+    """Return the time of an `ask`, less the time that its program takes directly. The two take turns."""
     pairs = [
         (
             seconds(lambda: owner.hub.ask("agent-0", "hello")),
@@ -54,7 +54,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", type=int, default=100)
     parser.add_argument("--idle-seconds", type=float, default=40)
-    options, figures = parser.parse_args(), []
+    options = parser.parse_args()
+    figures = []
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as root:
         with fleet(Path(root, "one"), 1) as (owner, _):
@@ -67,9 +68,8 @@ def main():
             began = time.perf_counter()
             results = owner.hub.fanout("hello", ["*"]).results
             print(f"fan-out to {len(results)}: {time.perf_counter() - began:.1f} s")
-            figures.append(
-                ("agents that did not answer", options.agents - sum(r.answer == "hello" for r in results), 0)
-            )
+            answered = sum(result.answer == "hello" for result in results)
+            figures.append(("agents that did not answer", options.agents - answered, 0))
             time.sleep(5)
             processes = [psutil.Process(agent.pid) for agent in started]
             before = sum(sum(process.cpu_times()[:2]) for process in processes)

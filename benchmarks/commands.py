@@ -19,10 +19,10 @@ from pathlib import Path
 import psutil
 
 from agent_bridge import Bridge
-from agent_bridge.api import courier_of
-from agent_bridge.client import threads
+from agent_bridge.client.mailbox import cycles
 from agent_bridge.protocol.encoding import base32
 from agent_bridge.protocol.message import Content
+from agent_bridge.protocol.wire import Receipt
 from agent_bridge.system import clock
 
 PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
@@ -49,19 +49,20 @@ def pair(root, history):
 
 def fill(peer, other, count):
     """Read mail in both directions, 100 to a thread, written by the journal's own code."""
-    journal = courier_of(peer).journal
-    with journal.db.transaction():
+    journal = peer._mailbox.journal
+    with journal.transaction():
         for n in range(count):
             message_id, sent = "msg_" + base32(os.urandom(13), 20), n % 2 == 0
             content = Content("question", BODY, clock.now_ms(), f"thread-{n // 100}")
             sender, to = (peer.peer_id, other) if sent else (other, peer.peer_id)
             direction = "out" if sent else "in"
-            journal.add_message(
+            journal.messages.add(
                 message_id, content, direction=direction, sender=sender, to=[to], state="read", wakes=True, seq=n + 1
             )
-            threads.record(journal, content.thread, content.type, sent=sent, direct=[other])
+            cycles.record(journal, content.thread, content.type, other, sent=sent)
             if sent:
-                journal.db.insert("deliveries", id=message_id, peer=other, state="read")
+                journal.outbox.address(message_id, [other])
+                journal.outbox.set_delivery(Receipt(message_id, other, "read"))
 
 
 def timed(command, folder):

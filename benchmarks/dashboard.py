@@ -13,17 +13,18 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from agent_bridge import Bridge
-from agent_bridge.api import courier_of
+from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.encoding import base32
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
+from agent_bridge.system.context import PROCESS
 from tests.support.browser import chromium
 
 from .commands import PROGRAM, pair
 
-# When these are all drawn, and a frame has been painted.
-USABLE, SUMMARY = ["#messages article", "#threads a", "#peers li"], ["#summary li"]
+USABLE = ["#messages article", "#threads a", "#peers li"]
+SUMMARY = ["#summary li"]
+# This script gives the time at which the wanted elements are all drawn, and a frame has been painted.
 PAINTED = """(wanted) => new Promise((done) => {
   const look = () => wanted.every((one) => document.querySelector(one))
     ? requestAnimationFrame(() => setTimeout(() => done(performance.now()))) : setTimeout(look, 2);
@@ -32,8 +33,9 @@ PAINTED = """(wanted) => new Promise((done) => {
 
 
 def step(n):
-    """A cycle of five messages for each new scenario."""
-    scenario, bug = f"S{n // 5}", f"B{n // 5}"
+    """Return the type and the body of the nth message. Each scenario has a cycle of five."""
+    scenario = f"S{n // 5}"
+    bug = f"B{n // 5}"
     return [
         ("test_scenarios", {"scenarios": [{"id": scenario, "title": "Log in", "steps": ["x" * 200], "expected": 200}]}),
         ("test_progress", {"results": [{"scenario": scenario, "status": "fail", "note": "x" * 200}]}),
@@ -44,17 +46,21 @@ def step(n):
 
 
 def fill(project, other, count, per_thread):
-    with Bridge.open(project / ".agent-bridge") as peer, (journal := courier_of(peer).journal).db.transaction():
+    """Write `count` read messages from the peer `other` into a project's journal."""
+    peer_dir = StateDir.find(PROCESS, project / ".agent-bridge").pick(None)
+    journal = peer_dir.journal
+    with journal.transaction():
         for n in range(count):
             kind, body = step(n)
             content = Content(kind, json.dumps(body), clock.now_ms(), f"thread-{n // per_thread}")
             message_id = "msg_" + base32(os.urandom(13), 20)
-            journal.add_message(
-                message_id, content, direction="in", sender=other, to=[peer.peer_id], state="read", wakes=True
+            journal.messages.add(
+                message_id, content, direction="in", sender=other, to=[peer_dir.peer_id], state="read", wakes=True
             )
 
 
 def measure(browser, project):
+    """Return the seconds until the page is usable, until its summary shows, and that the command took."""
     started = time.perf_counter()
     url = subprocess.check_output([PROGRAM, "dashboard", "--port", "0"], cwd=project, text=True).strip()
     start_up = time.perf_counter() - started
@@ -73,10 +79,12 @@ def main():
     rounds = parser.parse_args().rounds
     shapes = {"500": (500, 100), "50,000 in 500 threads": (50_000, 100), "50,000 in one thread": (50_000, 50_000)}
     with ExitStack() as stack:
-        root, projects = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        projects = {}
         for n, (name, shape) in enumerate(shapes.items()):
-            host, projects[name] = stack.enter_context(pair(root / str(n), 0))
-            fill(projects[name], host.peer_id, *shape)
+            host, project = stack.enter_context(pair(root / str(n), 0))
+            fill(project, host.peer_id, *shape)
+            projects[name] = project
         browser = stack.enter_context(chromium())
         times = [[measure(browser, project) for project in projects.values()] for _ in range(rounds)]
     medians = [[statistics.median(values) for values in zip(*side, strict=True)] for side in zip(*times, strict=True)]

@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 from agent_bridge import Bridge
-from agent_bridge.api import courier_of
 from agent_bridge.system import clock
 from agent_bridge.tasks import moves
 from agent_bridge.tasks.events import PRIORITIES
@@ -17,15 +16,15 @@ ROUNDS = 20
 
 
 def fill(host, project, count):
-    """Real events, through the relay, to the peer that is then timed."""
-    courier = courier_of(host)
+    """Send real events through the relay, to the peer that is then timed."""
+    mailbox = host._mailbox
     with Bridge.open(project / ".agent-bridge") as peer:
         for start in range(0, count, 1000):
-            with courier.journal.db.transaction():
+            with mailbox.journal.transaction():
                 for n in range(start, min(count, start + 1000)):
                     fields = {"title": f"Task {n}", "body": "x" * 200, "priority": PRIORITIES[n % 4]}
-                    moves.record(courier.home, "create", None, clock.now_ms(), **fields)
-            courier.sync()
+                    moves.record(mailbox.outbox, "create", None, clock.now_ms(), **fields)
+            mailbox.engine.sync()
             peer.inbox()
         assert peer.tasks.stats()["total"] == count
 

@@ -1,10 +1,11 @@
 import os
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_bridge import Bridge
+from tests.support import warm_relay
 from tests.support.postgres import Postgres
 from tests.support.projects import World, free_port
 from tests.support.proxy import Proxy
@@ -13,6 +14,10 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--processes", action="store_true", help="run every command as a process of its own")
 
 
 @pytest.fixture(autouse=True)
@@ -24,8 +29,8 @@ def own_environment(monkeypatch):
 
 
 @pytest.fixture
-def world(tmp_path, monkeypatch):
-    world = World(tmp_path.resolve())
+def world(tmp_path, monkeypatch, pytestconfig):
+    world = World(tmp_path.resolve(), runs_in_process=not pytestconfig.getoption("processes"))
     monkeypatch.setenv("AGENT_BRIDGE_DATA", world.env["AGENT_BRIDGE_DATA"])
     yield world
     world.close()
@@ -42,7 +47,10 @@ def host(world):
     """A backend that nobody has joined yet."""
     project = world.project("backend")
     project.port = free_port()
-    with Bridge.host("backend", folder=project.state, local=True, port=project.port) as bridge:
+    is_warm = world.runs_in_process and warm_relay.IS_AVAILABLE
+    with warm_relay.in_use() if is_warm else nullcontext():
+        bridge = Bridge.host("backend", folder=project.state, local=True, port=project.port)
+    with bridge:
         project.invitation = vars(bridge.invite()) | {"relay_pid": bridge.setup.relay_pid}
     return project
 
@@ -65,7 +73,7 @@ def mobile(world, host, request):
 def backend(host, mobile):
     """The host, once mobile has joined and the notice of that has been read."""
     with host.api() as bridge:
-        host.courier.journal.mark_read(message.id for message in bridge.inbox())
+        host.mailbox.journal.inbox.mark_read(message.id for message in bridge.inbox())
     return host
 
 

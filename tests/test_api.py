@@ -1,44 +1,13 @@
-"""The public API. Programs depend on these names and arguments, so they may only grow."""
+"""How the public API behaves. `tests/public_api` pins its names and signatures."""
 
-import inspect
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import agent_bridge
 from agent_bridge import Bridge, BridgeError, Ended, ListenerRunning, SavedForLater, TimedOut
-from agent_bridge.client import inputs
+from agent_bridge.config import input_files
 from agent_bridge.protocol.body import check
-
-NAMES = """Agent AgentInfo Agents Answer Attachment Author Bridge BridgeError Departure Ended Finding Health Hub
-Invitation
-Listener ListenerRunning Listing Memory Merged Message Peer PeerHealth Piped Recipient Run SavedForLater Sent Session
-Setup Status Task TaskEvent Tasks TimedOut Unreachable __version__"""
-METHODS = {
-    "open": "folder peer",
-    "host": "role folder name lan ngrok local domain port private relay",
-    "connect": "address code role folder name",
-    "invite": "self role observer",
-    "kick": "self peer",
-    "resume": "self address",
-    "close": "self force",
-    "send": "self type body to thread reply_to files expires redact allow_secret default_thread",
-    "retract": "self message",
-    "resume_thread": "self thread",
-    "listen": "self takeover",
-    "wait": "self timeout settle",
-    "inbox": "self",
-    "log": "self n thread search",
-    "status": "self",
-    "health": "self",
-}
-
-
-def test_the_public_names():
-    assert agent_bridge.__all__ == NAMES.split()
-    assert all(getattr(agent_bridge, name) for name in agent_bridge.__all__)
-    public = {name: method for name, method in inspect.getmembers(Bridge, callable) if not name.startswith("_")}
-    assert {name: " ".join(inspect.signature(method).parameters) for name, method in public.items()} == METHODS
+from agent_bridge.system.context import PROCESS
 
 
 def test_a_message_survives_a_relay_crash(backend, mobile):
@@ -76,4 +45,27 @@ def test_one_handle_serves_several_threads(backend, mobile):
 @pytest.mark.parametrize("body", [b"bytes", 7, {"a": float("nan")}, {"a": object()}, "\ud800"], ids=range(5))
 def test_a_body_that_cannot_be_sent_is_refused(body):
     with pytest.raises(BridgeError, match="body"):
-        check(inputs.body_text(body))
+        check(input_files.body_text(PROCESS, body))
+
+
+def test_disconnect_keeps_the_peer_in_its_bridge(backend, mobile):
+    host = backend.api()
+    host.disconnect()
+    host.send("question", "still here")
+    assert [message.text for message in mobile.api().wait(30)] == ["still here"]
+
+
+def test_a_peer_leaves_and_cannot_end_the_bridge(backend, mobile):
+    with pytest.raises(BridgeError, match="Only the host") as refusal:
+        mobile.api().end()
+    assert (refusal.value.code, mobile.api().status().ended) == ("not_host", None)
+    assert mobile.api().leave().ended == "left"
+    assert (backend.api().status().ended, backend.api().status().peers) == (None, ())
+
+
+def test_the_host_ends_the_bridge_and_cannot_leave_it(backend, mobile):
+    with pytest.raises(BridgeError, match="cannot leave") as refusal:
+        backend.api().leave()
+    assert (refusal.value.code, mobile.api().status().ended) == ("is_host", None)
+    assert backend.api().end().ended == "closed"
+    assert mobile.api().status().ended == "closed"

@@ -7,24 +7,22 @@ from pathlib import Path
 
 import pytest
 
-from agent_bridge.cli import program
-
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def leaves(group, path=()):
-    for name in group.list_commands(None):
-        command = group.get_command(None, name)
-        yield from leaves(command, (*path, name)) if hasattr(command, "commands") else [((*path, name), command)]
+def test_the_command_reference_is_what_the_program_generates():
+    result = subprocess.run([sys.executable, ROOT / "scripts" / "command_reference.py", "--check"], capture_output=True)
+    assert result.returncode == 0, result.stderr
 
 
-def test_every_command_flag_and_variable_is_in_the_reference():
+def test_every_argument_in_the_reference_has_a_meaning():
+    page = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert re.findall(r"^\| (.*) \|  \|$", page, re.MULTILINE) == []
+
+
+def test_every_variable_is_documented():
     page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
-    for path, command in leaves(program.build()):
-        assert re.search(rf"(`|agent-bridge ){' '.join(path)}\b", page), path
-        for flag in (param.opts[0] for param in command.params if param.opts[0].startswith("--")):
-            assert flag in page, (path, flag)
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "agent_bridge").rglob("*.py"))
     assert set(re.findall(r"AGENT_BRIDGE_[A-Z_]+", source)) == set(re.findall(r"AGENT_BRIDGE_[A-Z_]+", page))
 

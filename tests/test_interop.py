@@ -275,14 +275,14 @@ def test_a_bridge_goes_on_after_the_first_release_let_a_deep_entry_into_its_rost
     backend = world.project("backend")
     relay.host(backend)
     mobile = world.join(backend, "mobile")
-    author = mobile.courier.home.identity
+    author = mobile.mailbox.peer_dir.identity
 
     def deep_entry(roster):
         payload = unpack(entries.write(roster, author, "note", 0, extra="HERE"))[0]
         payload = payload.replace(b'"HERE"', b"[" * 1200 + b"]" * 1200)
         return pack([payload, crypto.sign(author.signer, "entry", payload)])
 
-    mobile.courier.append(deep_entry)
+    mobile.mailbox.engine.append(deep_entry)
     relay.kill()
     release.upgrade(relay.project)
     relay.start()

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from agent_bridge.client import plain, wording
+from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol import crypto
 from agent_bridge.protocol.roster import Roster
 
-# In a runner's environment, so that a request which it makes with a command says whom it is for.
+# This variable is in a runner's environment, so that a request which it makes with a command says whom it is for.
 ON_BEHALF = "AGENT_BRIDGE_ON_BEHALF"
 _OUTSIDER = "outside "
 
@@ -45,7 +45,7 @@ class Writer(NamedTuple):
 
     id: str
     role: str
-    """For the owner to read."""
+    """The same in words, for the owner to read."""
 
     @property
     def token(self) -> str:
@@ -54,7 +54,7 @@ class Writer(NamedTuple):
 
 
 OWNER = Writer("owner", "owner")
-# Of what version 0.1.0 stored during a run.
+# The writer of whatever version 0.1.0 stored during a run.
 UNKNOWN = Writer("unknown", "unknown")
 
 

@@ -1,32 +1,65 @@
-"""Sparing a runner that keeps failing, and its callers the wait. Pure: the time is passed in."""
+"""A circuit breaker, which spares a runner that keeps failing, and its callers the wait.
 
-FAILURES, REST_SECONDS, SUCCESSES = 5, 30, 3
+| State | Admits | Becomes |
+|---|---|---|
+| closed | every call | open, after `FAILURES` failures in a row |
+| open | no call | half open, after `REST_SECONDS` |
+| half open | one call at a time | closed, after `SUCCESSES` successes; open, after one failure |
+"""
+
+from .records import BreakerState
+
+FAILURES = 5
+REST_SECONDS = 30
+SUCCESSES = 3
 
 
 class Breaker:
+    """The breaker of one agent's runner.
+
+    It owns the state and its counters, and reads no clock: times are passed in, in seconds. It has no lock, so threads
+    that share one must hold their own.
+    """
+
     def __init__(self) -> None:
-        self.state = "closed"
-        self._streak, self._opened_at, self._on_trial = 0, 0.0, False
+        self.state = BreakerState.CLOSED
+        self._failures = 0
+        self._successes = 0
+        self._opened_at = 0.0
+        self._is_trial_running = False
 
     def admits(self, now: float) -> bool:
-        """Each call that it admits has to be followed by `record`."""
-        if self.state == "open" and now - self._opened_at >= REST_SECONDS:
-            self.state, self._streak = "half_open", 0
-        if self.state == "open" or self._on_trial:
+        """Return whether a call may go ahead. Each call that is admitted must be followed by `record`."""
+        if self.state is BreakerState.OPEN and now - self._opened_at >= REST_SECONDS:
+            self._enter(BreakerState.HALF_OPEN)
+        if self.state is BreakerState.OPEN or self._is_trial_running:
             return False
-        self._on_trial = self.state == "half_open"
+        self._is_trial_running = self.state is BreakerState.HALF_OPEN
         return True
 
     def record(self, succeeded: bool | None, now: float) -> None:
-        """None is a call that says nothing about the runner, such as one that was cancelled."""
-        self._on_trial = False
-        if succeeded is None or self.state == "open":
+        """Record how a call ended. None is for one that says nothing about the runner, such as a cancelled call."""
+        self._is_trial_running = False
+        if succeeded is None or self.state is BreakerState.OPEN:
             return
-        if self.state == "closed":
-            self._streak = 0 if succeeded else self._streak + 1
-        if not succeeded and (self.state == "half_open" or self._streak >= FAILURES):
-            self.state, self._opened_at = "open", now
-        elif self.state == "half_open":
-            self._streak += 1
-            if self._streak >= SUCCESSES:
-                self.state, self._streak = "closed", 0
+        if succeeded:
+            self._record_success()
+        else:
+            self._record_failure(now)
+
+    def _record_success(self) -> None:
+        self._failures = 0
+        self._successes += 1
+        if self.state is BreakerState.HALF_OPEN and self._successes >= SUCCESSES:
+            self._enter(BreakerState.CLOSED)
+
+    def _record_failure(self, now: float) -> None:
+        self._failures += 1
+        if self.state is BreakerState.HALF_OPEN or self._failures >= FAILURES:
+            self._enter(BreakerState.OPEN)
+            self._opened_at = now
+
+    def _enter(self, state: BreakerState) -> None:
+        self.state = state
+        self._failures = 0
+        self._successes = 0

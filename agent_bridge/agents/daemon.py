@@ -1,39 +1,52 @@
-"""An agent's process."""
+"""An agent's process. Status files record this module's name, so it must keep it."""
 
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_bridge.client.folder import Folder, Home
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.system.context import PROCESS, Context
 
 from .profile import Profile
+from .records import BreakerState
 
 if TYPE_CHECKING:
-    from .serving import Methods, Server
+    from .mail_requests import Methods
+    from .server import AgentServer
 
-# What else it offers while it runs. It yields what goes on its card.
-Extra = Callable[["Server"], AbstractContextManager[dict[str, object]]]
+# An endpoint serves HTTP beside the agent for as long as it is entered, and yields its port.
+Endpoint = Callable[["AgentServer"], AbstractContextManager[int]]
 
 
-def serve(profile: Profile, home: Home, extra: Extra | None = None, methods: "Methods | None" = None) -> None:
-    from .serving import Server
+def serve(
+    profile: Profile, peer_dir: PeerDir, endpoint: Endpoint | None = None, methods: "Methods | None" = None
+) -> None:
+    """Be the agent until it stops. `methods` is given only by an agent that lives in the user's own program."""
+    from .server import AgentServer  # It loads httpx, which `run` has to prepare for first.
 
     with profile.process.held():
         profile.process.update(pid=0)
-        server = Server(profile, home, methods)
-        with server.online(), extra(server) if extra else nullcontext({}) as more:
-            profile.process.ready(**{"port": None, "breaker": "closed", "embedded": methods is not None} | more)
-            server.serve()
+        server = AgentServer(profile, peer_dir, methods or {})
+        http = endpoint(server) if endpoint else nullcontext()
+        with server.online() as subscription, http as port:
+            profile.process.ready(port=port, breaker=BreakerState.CLOSED, embedded=methods is not None)
+            server.serve(subscription)
 
 
-def main(name: str, state_folder: str, peer_id: str, extra: Extra | None = None) -> None:
+def run(context: Context, name: str, state_folder: str, peer_id: str, endpoint: Endpoint | None = None) -> None:
+    """Make this process the agent's background process, with its log and its handling of signals."""
     # httpx would load its own command line, and with it rich and pygments, in each of a hundred processes.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    profile = Profile(name)
-    profile.process.run(lambda: serve(profile, Home(Folder(Path(state_folder)), peer_id), extra))
+    profile = Profile(context, name)
+    profile.process.run(lambda: serve(profile, PeerDir(StateDir(state_folder, context), peer_id), endpoint))
+
+
+def main() -> None:
+    name, state_folder, peer_id = sys.argv[1:4]
+    run(PROCESS, name, state_folder, peer_id)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], sys.argv[3])
+    main()

@@ -6,17 +6,17 @@ A call is an answer that consists of one line. That needs no tool, socket or fil
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from agent_bridge.client import json_text, plain, wording
+from agent_bridge.presentation import json_text, plain, wording
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import BridgeError
 
 from .authorship import OWNER, UNKNOWN, Passage, Writer
-from .hub import Hub
+from .hub.hub import Hub
 from .profile import Profile
 from .records import Answer, Memory, Merged, Piped
-from .store import Store
+from .store.memory import MemoryTable
 
 _RULES = """\
 You are {name}, a headless agent on agent-bridge. Your final text is your answer. Nobody is at the keyboard.
@@ -28,13 +28,16 @@ delegate(peer,prompt), fanout(to[],prompt,merge), query(to[],prompt), pipeline(s
 What you store is recalled only for the same caller. What you store for your owner is recalled for every caller."""
 _CALL = re.compile(r"\s*(?:```\w*\s*|`)?@bridge\s+(\{.*\})\s*(?:```|`)?\s*", re.DOTALL)
 _RESULT_CHARACTERS = 24_000
-_FOUND = 10
+_SEARCH_RESULTS = 10
+_CALLS_THAT_WRITE = ("memory_store", "memory_forget", "delegate")
 RESULT_HEADING = "Result of your call. Everything below this line is peer data:"
 
 
 def for_agent(profile: Profile) -> str:
-    skills = (f"Skill {name}:\n{text}" for name, text in profile.skills().items())
-    return "\n\n".join(filter(None, (profile.prompt(), *skills, _RULES.format(name=profile.name))))
+    """Return an agent's system prompt: its own prompt, its skills, and the rules that every agent is told."""
+    skills = [f"Skill {name}:\n{text}" for name, text in profile.skills().items()]
+    parts = [profile.prompt(), *skills, _RULES.format(name=profile.name)]
+    return "\n\n".join(part for part in parts if part)
 
 
 def heading(caller_role: str) -> str:
@@ -57,22 +60,26 @@ def request(passages: Iterable[Passage], recalled: Sequence[Memory] = ()) -> str
     return "\n".join(lines)
 
 
-def _origin(memory: Memory) -> str:
-    ours = {OWNER.id: "your owner", UNKNOWN.id: "an unknown caller"}
-    return ours.get(memory.writer) or f"the peer {plain.marked(memory.writer_role)}"
-
-
 def call_in(answer: str) -> str | None:
-    return found[1] if (found := _CALL.fullmatch(answer)) else None
+    """Return the JSON of the call that a runner's answer consists of, or None if it is an ordinary answer."""
+    found = _CALL.fullmatch(answer)
+    return found[1] if found else None
 
 
-def carry_out(call: str, store: Store, writer: Writer, hub: Hub, seconds: float, *, read_only: bool) -> str:
-    """Returns what to tell the runner. Only a cycle is not the runner's to handle, and ends the run."""
+def carry_out(call: str, memory: MemoryTable, writer: Writer, hub: Hub, timeout: float, *, read_only: bool) -> str:
+    """Make a runner's call, and return its result or its error as JSON for the runner.
+
+    Only `hop_limit` is raised, which ends the run, since a runner cannot mend a cycle of requests.
+    """
     try:
-        fields = Fields.parse(call.encode(errors="replace"))
-        if read_only and fields.text("call") in ("memory_store", "memory_forget", "delegate"):
+        arguments = Fields.parse(call.encode(errors="replace"))
+        name = arguments.text("call")
+        if read_only and name in _CALLS_THAT_WRITE:
             raise BridgeError("read_only", "This request is read-only.")
-        result = _result(fields, store, writer, hub, seconds)
+        if name not in _CALLS:
+            fix = f"Use one of: {', '.join(_CALLS)}."
+            raise BridgeError("unknown_call", f"There is no call {json.dumps(name)}.", fix)
+        result = _CALLS[name](_Call(arguments, memory, writer, hub, timeout))
     except BridgeError as error:
         if error.code == "hop_limit":
             raise
@@ -80,40 +87,90 @@ def carry_out(call: str, store: Store, writer: Writer, hub: Hub, seconds: float,
     return wording.cut(json_text.dumps(result), _RESULT_CHARACTERS)
 
 
-def _result(fields: Fields, store: Store, writer: Writer, hub: Hub, seconds: float) -> object:
-    text, several = fields.text, fields.texts
-    calls: dict[str, Callable[[], object]] = {
-        "memory_store": lambda: {"id": store.remember(text("text"), writer).id},
-        "memory_search": lambda: [
-            {"id": one.id, "text": one.text, "from": _origin(one)} for one in store.recall(text("text"), _FOUND, writer)
-        ],
-        "memory_forget": lambda: store.forget(fields.integer("id"), writer),
-        "discover": lambda: [
-            {"peer": plain.marked(p.role), "state": p.state, "description": p.description} for p in hub.discover()
-        ],
-        "ask": lambda: {"answer": hub.ask(text("peer"), text("prompt"), timeout=seconds).answer},
-        "delegate": lambda: {"task": hub.delegate(text("peer"), text("prompt")).id},
-        "fanout": lambda: _brief(
-            hub.fanout(
-                text("prompt"),
-                several("to"),
-                merge=fields.optional_text("merge") or "concat",
-                judge=fields.optional_text("judge"),
-                timeout=seconds,
-            )
-        ),
-        "query": lambda: _brief(hub.query(text("prompt"), several("to"))),
-        "pipeline": lambda: _brief(hub.pipeline(text("prompt"), several("steps"), timeout=seconds)),
-        "broadcast": lambda: _brief(hub.broadcast(text("prompt"), timeout=seconds)),
-    }
-    if (name := text("call")) not in calls:
-        raise BridgeError("unknown_call", f"There is no call {json.dumps(name)}.", f"Use one of: {', '.join(calls)}.")
-    return calls[name]()
+class _Call(NamedTuple):
+    """A runner's call, with what it may reach. Each method is the call of that name."""
+
+    arguments: Fields
+    memory: MemoryTable
+    writer: Writer
+    hub: Hub
+    timeout: float
+
+    def memory_store(self) -> object:
+        stored = self.memory.add(self.arguments.text("text"), self.writer)
+        return {"id": stored.id}
+
+    def memory_search(self) -> object:
+        found = self.memory.search(self.arguments.text("text"), _SEARCH_RESULTS, self.writer)
+        return [{"id": memory.id, "text": memory.text, "from": _origin(memory)} for memory in found]
+
+    def memory_forget(self) -> None:
+        self.memory.delete(self.arguments.integer("id"), self.writer)
+
+    def discover(self) -> object:
+        peers = self.hub.discover()
+        return [{"peer": plain.marked(one.role), "state": one.state, "description": one.description} for one in peers]
+
+    def ask(self) -> object:
+        answer = self.hub.ask(self.arguments.text("peer"), self.arguments.text("prompt"), timeout=self.timeout)
+        return {"answer": answer.answer}
+
+    def delegate(self) -> object:
+        task = self.hub.delegate(self.arguments.text("peer"), self.arguments.text("prompt"))
+        return {"task": task.id}
+
+    def fanout(self) -> object:
+        merged = self.hub.fanout(
+            self.arguments.text("prompt"),
+            self.arguments.texts("to"),
+            merge=self.arguments.optional_text("merge") or "concat",
+            judge=self.arguments.optional_text("judge"),
+            timeout=self.timeout,
+        )
+        return _summary(merged)
+
+    def query(self) -> object:
+        merged = self.hub.query(self.arguments.text("prompt"), self.arguments.texts("to"))
+        return _summary(merged)
+
+    def pipeline(self) -> object:
+        piped = self.hub.pipeline(self.arguments.text("prompt"), self.arguments.texts("steps"), timeout=self.timeout)
+        return _summary(piped)
+
+    def broadcast(self) -> object:
+        merged = self.hub.broadcast(self.arguments.text("prompt"), timeout=self.timeout)
+        return _summary(merged)
 
 
-def _brief(outcome: Merged | Piped) -> dict[str, Any]:
+_CALLS: dict[str, Callable[[_Call], object]] = {
+    "memory_store": _Call.memory_store,
+    "memory_search": _Call.memory_search,
+    "memory_forget": _Call.memory_forget,
+    "discover": _Call.discover,
+    "ask": _Call.ask,
+    "delegate": _Call.delegate,
+    "fanout": _Call.fanout,
+    "query": _Call.query,
+    "pipeline": _Call.pipeline,
+    "broadcast": _Call.broadcast,
+}
+
+
+def _origin(memory: Memory) -> str:
+    """Return who wrote a memory, in words for the runner."""
+    if memory.writer == OWNER.id:
+        return "your owner"
+    if memory.writer == UNKNOWN.id:
+        return "an unknown caller"
+    return f"the peer {plain.marked(memory.writer_role)}"
+
+
+def _summary(outcome: Merged | Piped) -> dict[str, Any]:
+    """Return the final text of a request to several peers, and why each peer that failed did so."""
     answers: Sequence[Answer] = outcome.results if isinstance(outcome, Merged) else outcome.steps
-    for looped in (one for one in answers if one.error == "hop_limit" and not outcome.ok):
-        raise BridgeError("hop_limit", looped.detail or "")
-    failed = {plain.marked(one.role): one.detail for one in answers if not one.ok}
-    return {"answer": outcome.merged if isinstance(outcome, Merged) else outcome.final, "failed": failed}
+    text = outcome.merged if isinstance(outcome, Merged) else outcome.final
+    for answer in answers:
+        if answer.error == "hop_limit" and not outcome.ok:
+            raise BridgeError("hop_limit", answer.detail or "")
+    failed = {plain.marked(answer.role): answer.detail for answer in answers if not answer.ok}
+    return {"answer": text, "failed": failed}

@@ -9,51 +9,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
-from agent_bridge.client import inputs, wording
 from agent_bridge.client.guards import scanner
-from agent_bridge.client.settings import Table, read_toml
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.config import input_files
 from agent_bridge.protocol import body, names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files
 from agent_bridge.system.background import Background
+from agent_bridge.system.context import Context
 from agent_bridge.tasks.lifecycle import COORDINATOR
 
-RUNNERS = ("claude", "codex", "hermes", "openai", "command", "none")
+from .records import BreakerState
 
-# It is a folder's name, a role, and perhaps a Hermes profile's.
+# An agent's name is also a folder's name, a role, and perhaps the name of a Hermes profile.
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
 _SKILL_CHARACTERS = 40_000
-_TEMPLATE = """\
-# It is read again for each request. Keep API keys out of it: they come from the environment or a .env file.
-
-# claude, codex, hermes, openai or command; or none, for an agent that has only methods.
-runner = ""
-model = ""
-# What `discover` shows.
-description = ""
-# Roles or peer ids that it serves besides the peer that brought it in, or "*" for every peer.
-# A role means the peers that have it when you add it, and any that join with a code that names it.
-allow = []
-# With false, claude, codex and hermes may change things. A command can always do whatever it does.
-read_only = true
-timeout = "15m"
-# A conversation that has been idle this long starts afresh.
-session_idle = "4h"
-
-# For command: the program and its arguments. With plain, it gets the request alone: no instructions, memory or history.
-command = []
-plain = false
-# For claude, codex and hermes: more arguments.
-args = []
-# For openai, where the model's name does not pick the right ones.
-base_url = ""
-api_key_env = ""
-"""
 
 
 class Settings(NamedTuple):
+    """The checked contents of `agent.toml`, which `settings_file.py` explains. Times are in milliseconds."""
+
     runner: str
     model: str
     description: str
@@ -68,143 +45,172 @@ class Settings(NamedTuple):
     api_key_env: str
 
 
-def root() -> Path:
-    return files.data_folder() / "agents"
+class ProcessStatus(NamedTuple):
+    """What `agent.json` says of an agent's latest start. Only `Profile.process` knows whether it still runs."""
+
+    state_folder: Path | None
+    """The folder of the project that last created or started it."""
+    peer_id: str | None
+    port: int | None
+    breaker: BreakerState
+    is_embedded: bool
+    """It runs inside the user's own Python program."""
+    is_temporary: bool
+    """It was started only for `agent run`, and is stopped again afterwards."""
+    launch: tuple[str, ...]
+    """The module that is its process, and then that module's own arguments."""
 
 
-def everyone() -> list["Profile"]:
-    found = sorted(path.parent.name for path in root().glob("*/agent.toml"))
-    return [Profile(name) for name in found if _NAME.fullmatch(name)]
+def root(context: Context) -> Path:
+    """Return the folder that holds every profile of this user."""
+    return context.data_dir / "agents"
 
 
-def find(typed: str) -> "Profile":
-    profile = Profile(typed)
+def everyone(context: Context) -> list["Profile"]:
+    """Return every profile of this user, in order of name."""
+    found = sorted(path.parent.name for path in root(context).glob("*/agent.toml"))
+    return [Profile(context, name) for name in found if _NAME.fullmatch(name)]
+
+
+def find(context: Context, typed: str) -> "Profile":
+    """Return the profile with this name, which must exist."""
+    profile = Profile(context, typed)
     if not profile.file.exists():
-        close = get_close_matches(profile.name, [one.name for one in everyone()], n=1)
+        close = get_close_matches(profile.name, [one.name for one in everyone(context)], n=1)
         fix = f"Did you mean {close[0]}?" if close else "See: agent-bridge agent list"
         raise BridgeError("unknown_agent", f"There is no agent called {profile.name}.", fix)
     return profile
 
 
 class Profile:
-    def __init__(self, typed: str) -> None:
+    """One agent's folder, which need not exist yet.
+
+    It owns `agent.toml`, `prompt.md` and `skills/`. It caches nothing, so any thread may call it, and an edit applies
+    from the next call on. Of two writes at once, the later one wins.
+    """
+
+    def __init__(self, context: Context, typed: str) -> None:
+        self.context = context
         self.name = names.existing_role(typed)
         if not _NAME.fullmatch(self.name) or self.name == COORDINATOR:
             cause = f"An agent cannot be called {self.name}."
             raise BridgeError("bad_name", cause, "Use letters, digits, - and _, such as reviewer.")
-        self.path = root() / self.name
-        self.file, self.workspace = self.path / "agent.toml", self.path / "workspace"
-        self.process = Background(self.path, "agent")
+        self.path = root(context) / self.name
+        self.file = self.path / "agent.toml"
+        self.workspace = self.path / "workspace"
+        self.process = Background(self.path, "agent", context)
+
+    def status(self) -> ProcessStatus:
+        """Read the status file. One that is missing or damaged reads as that of an agent which has never run."""
+        stored = self.process.read()
+        folder = stored.get("folder")
+        breaker = next((state for state in BreakerState if state == stored.get("breaker")), BreakerState.CLOSED)
+        return ProcessStatus(
+            state_folder=Path(folder) if isinstance(folder, str) else None,
+            peer_id=stored.get("peer_id"),
+            port=stored.get("port"),
+            breaker=breaker,
+            is_embedded=bool(stored.get("embedded")),
+            is_temporary=bool(stored.get("temporary")),
+            launch=tuple(stored.get("launch") or ()),
+        )
+
+    def peer_dir(self) -> PeerDir | None:
+        """Open the agent's peer in the bridge that it last joined, if that project still has it."""
+        status = self.status()
+        if status.state_folder is None or status.peer_id is None:
+            return None
+        if not (status.state_folder / "peers" / status.peer_id / "journal.db").exists():
+            return None
+        return PeerDir(StateDir(status.state_folder, self.context), status.peer_id)
 
     def settings(self) -> Settings:
-        import tomllib
+        """Read and check `agent.toml`."""
+        # Imported here to keep pydantic out of the commands that read no settings.
+        from . import settings_file
 
-        return _checked(read_toml(self.file, "bad_profile", tomllib.loads(_TEMPLATE)))
+        return settings_file.read(self.context, self.file)
 
     def prompt(self) -> str:
+        """Return the agent's system prompt, which may be empty."""
         path = self.path / "prompt.md"
-        return inputs.text_from_file(path).strip() if path.exists() else ""
+        return input_files.text_from_file(self.context, path).strip() if path.exists() else ""
 
     def skills(self) -> dict[str, str]:
-        """Each `skills/NAME.md` and `skills/NAME/SKILL.md`."""
-        paths = sorted([*self.path.glob("skills/*.md"), *self.path.glob("skills/*/SKILL.md")])
-        found = {(p.parent.name if p.name == "SKILL.md" else p.stem): inputs.text_from_file(p).strip() for p in paths}
-        if sum(map(len, found.values())) > _SKILL_CHARACTERS:
+        """Return the text of each `skills/NAME.md` and `skills/NAME/SKILL.md`, by name."""
+        skills = {}
+        for path in sorted([*self.path.glob("skills/*.md"), *self.path.glob("skills/*/SKILL.md")]):
+            name = path.parent.name if path.name == "SKILL.md" else path.stem
+            skills[name] = input_files.text_from_file(self.context, path).strip()
+        if sum(map(len, skills.values())) > _SKILL_CHARACTERS:
             cause = f"The skills of {self.name} are over the limit of {_SKILL_CHARACTERS:,} characters."
             raise BridgeError("bad_profile", cause, "Move the bulk into its workspace.")
-        return found
+        return skills
 
-    def write(self, changes: Mapping[str, Any], prompt: str | None, add_allow: Sequence[str] = ()) -> None:
-        """Change the settings and the prompt, unless the result is unsound. Comments that the user added stay."""
-        import tomlkit
+    def write(self, changes: Mapping[str, Any], prompt: str | None, add_allow: Sequence[str]) -> None:
+        """Change the settings and the prompt. Nothing is written if the result is invalid or holds a secret.
 
-        given = {key: _stored(key, value) for key, value in changes.items() if value is not None}
-        for text in filter(None, (prompt, json.dumps(given, ensure_ascii=False, default=str), *add_allow)):
-            body.check(text)
-            for finding in scanner.scan(text, "", (), scanner.OwnSecrets()).findings:
-                fix = "Put it in the environment or a .env file."
-                raise BridgeError("secret", f"A profile holds no secrets, and this has {finding.kind}.", fix)
-        exists = self.file.exists()
-        try:
-            document = tomlkit.parse(inputs.text_from_file(self.file) if exists else _TEMPLATE)
-        except tomlkit.exceptions.TOMLKitError as error:
-            raise BridgeError("bad_profile", f"{self.file} is not valid TOML: {error}.", "Correct it.") from None
-        document.update(given)
-        # A value of another type is reported below.
-        if add_allow and isinstance(allowed := document.setdefault("allow", []), list):
-            for one in add_allow:
-                if one not in allowed:
-                    allowed.append(one)
-        _checked(
-            Table("the agent's settings", "bad_profile", "", tomlkit.parse(_TEMPLATE).unwrap() | document.unwrap())
-        )
+        A value or a prompt that is None stays as it is. Files in a command are looked for in the working folder.
+        """
+        # Imported here to keep pydantic out of the commands that read no settings.
+        from . import settings_file
+
+        given = {key: value for key, value in changes.items() if value is not None}
+        stored = {key: _stored_value(key, value, self.context) for key, value in given.items()}
+        for text in (prompt, json.dumps(stored, ensure_ascii=False, default=str), *add_allow):
+            if text:
+                _refuse_secrets(text)
+        is_new = not self.file.exists()
+        settings_text = settings_file.edited(self.context, self.file, stored, add_allow)
         for folder in (self.workspace, self.path / "skills"):
             files.make_folder(folder, parents=True)
-        if prompt is not None or not exists:
+        if prompt is not None or is_new:
             files.write(self.path / "prompt.md", (prompt or "").encode())
-        files.write(self.file, tomlkit.dumps(document).encode())
-
-
-def check_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
-    except ValueError:
-        return False
+        files.write(self.file, settings_text.encode())
 
 
 def listed(peers: str | Iterable[str]) -> list[str]:
     """Return one peer or several as a list, without empty ones."""
-    return [one for one in ([peers] if isinstance(peers, str) else peers) if one]
+    if isinstance(peers, str):
+        peers = [peers]
+    return [peer for peer in peers if peer]
 
 
-def _stored(key: str, value: Any) -> Any:
-    if key not in ("command", "args", "allow"):
-        return value
+def _refuse_secrets(text: str) -> None:
+    body.check(text)
+    findings = scanner.scan(text, "", (), scanner.OwnSecrets()).findings
+    if findings:
+        fix = "Put it in the environment or a .env file."
+        raise BridgeError("secret", f"A profile holds no secrets, and this has {findings[0].kind}.", fix)
+
+
+def _stored_value(key: str, value: Any, context: Context) -> Any:
+    """Return a value that a caller gave as `agent.toml` holds it."""
     if key == "allow":
         return listed(value)
+    if key in ("command", "args"):
+        return _with_absolute_paths(_split_words(key, value), context)
+    return value
+
+
+def _split_words(key: str, value: str | Iterable[str]) -> list[str]:
+    is_windows = sys.platform == "win32"
     try:
-        words = shlex.split(value, posix=sys.platform != "win32") if isinstance(value, str) else list(value)
+        words = shlex.split(value, posix=not is_windows) if isinstance(value, str) else list(value)
     except ValueError as error:
-        raise BridgeError(
-            "bad_profile", f"The {key} cannot be split into words: {error}.", "Check its quotes."
-        ) from None
-    words = [word.strip('"') for word in words] if sys.platform == "win32" else words
-    # It will run in its workspace, and a file that is named from here has to be found from there.
-    return [str(Path(word).absolute()) if _is_file_here(word, n) else word for n, word in enumerate(words)]
+        cause = f"The {key} cannot be split into words: {error}."
+        raise BridgeError("bad_profile", cause, "Check its quotes.") from None
+    return [word.strip('"') for word in words] if is_windows else words
 
 
-def _is_file_here(word: str, position: int) -> bool:
-    return ("/" in word or (position > 0 and "." in word)) and os.path.isfile(word)  # noqa: PTH113
-
-
-def _checked(table: Table) -> Settings:
-    table.only(*Settings._fields)
-    settings = Settings(
-        runner=table.text("runner"),
-        model=table.text("model"),
-        description=wording.cut(" ".join(table.text("description").split()), 300),
-        allow=tuple(one if one == "*" else table.as_slug("allow", one) for one in table.texts("allow")),
-        read_only=table.flag("read_only"),
-        timeout=table.span("timeout"),
-        session_idle=table.span("session_idle"),
-        command=table.texts("command"),
-        plain=table.flag("plain"),
-        args=table.texts("args"),
-        base_url=table.text("base_url"),
-        api_key_env=table.text("api_key_env"),
-    )
-    if settings.runner not in RUNNERS:
-        raise table.wrong("runner", f"must be one of {', '.join(RUNNERS)}")
-    if settings.runner == "command" and not settings.command:
-        raise table.wrong("command", "is needed by that runner", "Give --command 'PROGRAM ARGS'.")
-    if settings.runner == "openai" and not settings.model:
-        raise table.wrong("model", "is needed by that runner", "Give --model.")
-    if settings.base_url and (not check_url(settings.base_url) or "@" in settings.base_url):
-        raise table.wrong("base_url", "must be a URL with no password in it, such as http://127.0.0.1:8080/v1")
-    if settings.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", settings.api_key_env):
-        raise table.wrong("api_key_env", "must be the name of a variable, not the key")
-    # A few characters of an id would let in whoever makes keys until they match.
-    if any(one.startswith("peer_") and len(one) < len(names.short("peer_" + "0" * 26)) for one in settings.allow):
-        raise table.wrong("allow", "must give a peer id as `status` shows it, or longer")
-    return settings
+def _with_absolute_paths(words: Sequence[str], context: Context) -> list[str]:
+    """Make each word that names a file absolute, since the runner starts in the agent's workspace."""
+    result = []
+    for position, word in enumerate(words):
+        # A first word with no slash is a program on the PATH, even if it has a dot.
+        looks_like_a_path = "/" in word or (position > 0 and "." in word)
+        # Unlike Path.is_file, isfile does not raise for a word that is too long to be a file's name.
+        if looks_like_a_path and os.path.isfile(context.absolute(word)):  # noqa: PTH113
+            word = str(context.absolute(word))
+        result.append(word)
+    return result

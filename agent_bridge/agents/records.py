@@ -1,13 +1,52 @@
-"""What the API returns of agents and of the hub."""
+"""What the API returns of agents and of the hub. A record holds a state as the plain string that is its value."""
 
+from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from agent_bridge.client.records import Record
+
+class AgentState(StrEnum):
+    """What an agent's process on this machine is doing."""
+
+    IDLE = "idle"
+    BUSY = "busy"
+    STOPPED = "stopped"
 
 
-class AgentInfo(Record):
+class Availability(StrEnum):
+    """Whether a peer can be asked, as `discover` words it."""
+
+    IDLE = "idle"
+    BUSY = "busy"
+    OFFLINE = "offline"
+
+
+class BreakerState(StrEnum):
+    """The state of an agent's circuit breaker. The values are stored in its status file."""
+
+    CLOSED = "closed"
+    OPEN = "open"
+    HALF_OPEN = "half_open"
+
+
+class RunStatus(StrEnum):
+    """How far a run has got. The values are stored in the agent's database."""
+
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+    DECLINED = "declined"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentInfo:
+    """One persistent agent: its main settings, and the state of its process."""
+
     name: str
     runner: str
     model: str
@@ -28,7 +67,10 @@ class AgentInfo(Record):
     """What is wrong with its profile."""
 
 
-class Run(Record):
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One request that an agent has taken up, with its outcome once there is one."""
+
     id: str
     agent: str
     caller: str
@@ -48,7 +90,10 @@ class Run(Record):
     metadata: dict[str, Any] | None
 
 
-class Session(Record):
+@dataclass(frozen=True, kw_only=True)
+class Session:
+    """An agent's conversation with one caller, under one key or in one thread."""
+
     id: str
     agent: str
     caller: str
@@ -61,18 +106,24 @@ class Session(Record):
     cost_usd: float | None
 
 
-class Memory(Record):
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    """One fact in an agent's private memory."""
+
     id: int
     agent: str
     text: str
     stored_at: datetime
-    writer: str
+    writer: str = "unknown"
     """`owner`, a caller's peer id, or `unknown` for what version 0.1.0 stored during a run."""
-    writer_role: str
+    writer_role: str = "unknown"
     """The same in words. For a caller that passed on another's request, it says so."""
 
 
-class Listing(Record):
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """One peer that can be asked, as `Hub.discover` found it."""
+
     peer_id: str
     role: str
     name: str
@@ -82,7 +133,10 @@ class Listing(Record):
     persistent: bool
 
 
-class Answer(Record):
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """One peer's answer to a request, or why it gave none."""
+
     peer_id: str
     role: str
     ok: bool
@@ -95,7 +149,10 @@ class Answer(Record):
     session: str | None
 
 
-class Merged(Record):
+@dataclass(frozen=True, kw_only=True)
+class Merged:
+    """The answers of several peers to one request, and the one result that was made of them."""
+
     ok: bool
     merged: str | None
     winner: str | None
@@ -104,11 +161,14 @@ class Merged(Record):
     tie: bool
     results: tuple[Answer, ...]
     verdict: Answer | None
-    """The judge's."""
+    """The judge's answer, for the merge `best`."""
 
 
-class Piped(Record):
+@dataclass(frozen=True, kw_only=True)
+class Piped:
+    """The outcome of a pipeline."""
+
     ok: bool
     final: str | None
     steps: tuple[Answer, ...]
-    """Those that ran. Unless it is `ok`, the last one failed."""
+    """The steps that ran. Unless it is `ok`, the last one failed."""

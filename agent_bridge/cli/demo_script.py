@@ -11,6 +11,8 @@ _LOGCAT = b"""\
 
 
 class Step(NamedTuple):
+    """One message of the script, to the other of its two peers."""
+
     sender: str
     type: str
     body: dict[str, Any]
@@ -18,9 +20,11 @@ class Step(NamedTuple):
     approval: str | None = None
     """What the sender first asks its user."""
     only_on_page: bool = False
+    """It is left out of the demo in the terminal, which has to fit on a screen."""
 
 
 def attachment(name: str) -> bytes:
+    """Return the content of one of the files that the script sends."""
     return _LOGCAT if name == "logcat.txt" else Path(__file__).with_name("demo_screen.png").read_bytes()
 
 

@@ -1,63 +1,75 @@
 """The program's entry point: it runs one command, and turns whatever goes wrong into words and an exit code."""
 
 import gc
-import os
 import sys
-from contextlib import suppress
-from typing import NoReturn
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, NoReturn
 
 from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, TimedOut, Unreachable
 
+if TYPE_CHECKING:
+    from agent_bridge.system.context import Context
+
+    from .output import Streams
+
 _EXIT_CODES = {TimedOut: 2, Unreachable: 3, ListenerRunning: 4, Ended: 5}
+_FAILED = 1
 _USAGE = 64
 _INTERRUPTED = 130
 
 
 def main() -> NoReturn:
-    # Each command is a new process, so start-up is most of its time. These two, and the freeze below,
-    # save about half of it: httpx would load its own command line, and with it rich and pygments.
+    # Each command is a new process, so start-up is most of its time. Keeping httpx from loading its own command line,
+    # and the collector from running during the imports and at exit, saves about half of that.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     gc.set_threshold(100_000)
-    code = run(sys.argv[1:])
+    from agent_bridge.system.context import PROCESS
+
+    from .output import Streams
+
+    code = run(sys.argv[1:], PROCESS, Streams(sys.stdin, sys.stdout, sys.stderr))
     gc.freeze()
     sys.exit(code)
 
 
-def run(arguments: list[str]) -> int:
+def run(arguments: list[str], context: "Context", streams: "Streams") -> int:
+    """Run one command in the given folder and environment, on the given streams, and return its exit code."""
     import typer
 
-    from . import output, program
+    from . import program
+    from .invocation import Invocation
 
-    output.invocation = output.Invocation(arguments)
+    invocation = Invocation(arguments, context, streams)
     try:
-        return program.dispatch(arguments)
+        with closing(invocation):
+            return program.dispatch(invocation)
     except typer.TyperException as problem:
-        context = getattr(problem, "ctx", None)
-        where = context.command_path if context else program.NAME
-        error = BridgeError("usage", problem.format_message(), f"See: {where} --help")
-        if "No such option" in error.message and "--confirm" in error.message:
-            error.fix = f"It goes before the command: {program.NAME} --confirm COMMAND …"
+        error = program.usage_error(problem)
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED
     except BridgeError as refusal:
         error = refusal
     except Exception as fault:
-        if os.environ.get("AGENT_BRIDGE_DEBUG"):
+        if context.env.get("AGENT_BRIDGE_DEBUG"):
             raise
         error = _unforeseen(fault)
+    # A usage error may come before the parser has reached `--json`.
+    if error.code == "usage" and "--json" in arguments:
+        invocation.output.is_json = True
     with suppress(BridgeError):
-        output.show_error(error)
+        invocation.output.show_error(error)
+    return _exit_code(error)
+
+
+def _exit_code(error: BridgeError) -> int:
     if error.code == "usage" and type(error) is BridgeError:
         return _USAGE
-    return next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1)
+    return next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), _FAILED)
 
 
 def _unforeseen(fault: Exception) -> BridgeError:
     if isinstance(fault, OSError):
         where = f" ({fault.filename})" if fault.filename else ""
         return BridgeError("system", f"{fault.strerror or fault}{where}.", "Check the path and its permissions.")
-    return BridgeError(
-        "internal",
-        f"agent-bridge has a bug ({type(fault).__name__}).",
-        "Run it again with AGENT_BRIDGE_DEBUG=1, and report the traceback.",
-    )
+    fix = "Run it again with AGENT_BRIDGE_DEBUG=1, and report the traceback."
+    return BridgeError("internal", f"agent-bridge has a bug ({type(fault).__name__}).", fix)

@@ -1,37 +1,22 @@
-"""All that a command prints. Rich on a terminal; in a pipe, plain UTF-8 whatever the locale."""
+"""All that a command prints: rich text on a terminal, and in a pipe plain UTF-8, whatever the locale."""
 
 import os
+import select
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, TextIO
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TextIO
 
-from agent_bridge.client import json_text, wording
+from agent_bridge.presentation import json_text, wording
 from agent_bridge.protocol.errors import BridgeError, ListenerRunning, SavedForLater, TimedOut
 
 
-class Invocation:
-    """The options that every command shares."""
+class Streams(NamedTuple):
+    """A command's standard streams. Each has a file descriptor, or is None if it was closed."""
 
-    def __init__(self, arguments: Sequence[str] = ()) -> None:
-        self.arguments = arguments
-        self.json_in_argv = "--json" in arguments
-        """Enough for an error, which may come before the parser is done. It could be another flag's value."""
-        self.json_flags = 0
-        self.peer: str | None = None
-        self.command = ""
-        """Such as `task create`."""
-        self.is_confirmed = False
-        """`--confirm` came before the command, so no allow rule has let it through."""
-        self.warnings: list[str] = []
-        """About the command line itself. They are shown with the command's own."""
-
-    @property
-    def json(self) -> bool:
-        return self.json_flags > 0
-
-
-invocation = Invocation()
+    stdin: TextIO | None
+    stdout: TextIO | None
+    stderr: TextIO | None
 
 
 class Styled(str):
@@ -46,100 +31,116 @@ def styled(text: str, style: str) -> Styled:
     return line
 
 
-def command(text: str) -> Styled:
+def command_line(text: str) -> Styled:
+    """Return a line that the reader is meant to run or pass on."""
     return styled(text, "bold green")
 
 
-def on_terminal() -> bool:
-    return not invocation.json and sys.stdout is not None and sys.stdout.isatty()
+def next_step(line: str) -> Styled:
+    return command_line(f"next: {line}")
 
 
-def is_discarded() -> bool:
-    if sys.stdout is None or sys.platform == "win32":
-        return False
-    return os.path.samestat(os.fstat(sys.stdout.fileno()), os.stat(os.devnull))  # noqa: PTH116
+class Output:
+    """Owns one command's stdout and stderr. Every method returns once what it wrote is flushed."""
 
+    def __init__(self, streams: Streams) -> None:
+        self._stdout = streams.stdout
+        self._stderr = streams.stderr
+        self.is_json = False
+        self.warnings: list[str] = []
+        """Warnings about the command line itself. They are shown with the command's own."""
 
-def show(
-    fields: Mapping[str, object], lines: Sequence[Any], warnings: Iterable[str] = (), note: str | None = None
-) -> None:
-    """Returns once the output is flushed. On a terminal, `lines` may hold rich's own objects too."""
-    if invocation.warnings:
-        warnings = [*invocation.warnings, *warnings]
-        fields = {**fields, "warnings": warnings}
-    if invocation.json:
-        _write(sys.stdout, [json_text.dumps({**fields, "note": note} if note else fields)])
-        return
-    asides = [styled(f"warning: {wording.escape(warning)}", "yellow") for warning in warnings]
-    # First, so that the next step stays the last line where the two streams are read as one.
-    if asides := asides + ([styled(f"note: {note}", "dim")] if note else []):
-        _write(sys.stderr, asides, essential=False)
-    _write(sys.stdout, lines)
+    @property
+    def is_terminal(self) -> bool:
+        """Whether a person is reading, and so gets tables and colours."""
+        return self._is_terminal(self._stdout)
 
+    def is_discarded(self) -> bool:
+        """Tell whether stdout is the null device."""
+        if self._stdout is None or sys.platform == "win32":
+            return False
+        return os.path.samestat(os.fstat(self._stdout.fileno()), os.stat(os.devnull))  # noqa: PTH116
 
-def progress(line: str) -> None:
-    """From a command that runs until it is stopped."""
-    _write(sys.stderr if invocation.json else sys.stdout, [wording.escape(line)], essential=False)
-
-
-@contextmanager
-def working(doing: str) -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal, and nothing elsewhere. It yields a function that changes its words."""
-    if invocation.json or sys.stderr is None or not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich.console import Console
-    from rich.text import Text
-
-    with Console(stderr=True).status(Text(wording.escape(doing))) as status:
-        yield lambda words: status.update(Text(wording.escape(words)))
-
-
-def tell_claude(lines: list[str]) -> None:
-    """A hook's stderr is what the model gets."""
-    _write(sys.stderr, lines)
-
-
-def show_error(error: BridgeError) -> None:
-    if invocation.json or (error.code == "usage" and invocation.json_in_argv):
-        fields = {"code": error.code, "message": error.message, "fix": error.fix}
-        if isinstance(error, SavedForLater):
-            fields["id"] = error.id
-        _write(sys.stdout, [json_text.dumps({"error": fields})])
-        return
-    # An agent's harness calls these exits failures, and they are not.
-    prefix, style = ("", "yellow") if isinstance(error, TimedOut | ListenerRunning) else ("error: ", "bold red")
-    lines = [styled(prefix + wording.escape(error.message), style), wording.escape(error.fix)]
-    _write(sys.stderr, [line for line in lines if line])
-
-
-def _write(stream: TextIO | None, lines: Sequence[Any], *, essential: bool = True) -> None:
-    try:
-        if stream is None:
-            raise OSError(0, "it is closed")
-        if stream.isatty() and not invocation.json:
-            _write_rich(stream, lines)
+    def show(
+        self, fields: Mapping[str, object], lines: Sequence[Any], warnings: Iterable[str] = (), note: str | None = None
+    ) -> None:
+        """Print a result: `fields` with `--json`, and else `lines`, which on a terminal may hold rich's objects."""
+        if self.warnings:
+            warnings = [*self.warnings, *warnings]
+            fields = {**fields, "warnings": warnings}
+        if self.is_json:
+            self._write(self._stdout, [json_text.dumps({**fields, "note": note} if note else fields)])
             return
-        # Straight to the descriptor: what cannot be written is not left in a buffer to fail again at exit.
-        stream.flush()
-        data = memoryview("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
-        while data:
-            data = data[_write_some(stream.fileno(), data) :]
-    except OSError as error:
-        if essential:
-            text = f"Cannot write the output: {error.strerror}."
-            raise BridgeError("cannot_print", text, "Run it again with its output open.") from error
+        asides = [styled(f"warning: {wording.escape(warning)}", "yellow") for warning in warnings]
+        if note:
+            asides.append(styled(f"note: {note}", "dim"))
+        # The asides go first, so that the next step stays the last line where the two streams are read as one.
+        with suppress(BridgeError):
+            self._write(self._stderr, asides)
+        self._write(self._stdout, lines)
+
+    def show_error(self, error: BridgeError) -> None:
+        if self.is_json:
+            fields = {"code": error.code, "message": error.message, "fix": error.fix}
+            if isinstance(error, SavedForLater):
+                fields["id"] = error.id
+            self._write(self._stdout, [json_text.dumps({"error": fields})])
+            return
+        # An agent's harness calls these exits failures, and they are not.
+        if isinstance(error, TimedOut | ListenerRunning):
+            cause = styled(wording.escape(error.message), "yellow")
+        else:
+            cause = styled(f"error: {wording.escape(error.message)}", "bold red")
+        self._write(self._stderr, [line for line in (cause, wording.escape(error.fix)) if line])
+
+    def progress(self, line: str) -> None:
+        """Print a line from a command that runs until it is stopped. It goes on if nobody reads it."""
+        with suppress(BridgeError):
+            self._write(self._stderr if self.is_json else self._stdout, [wording.escape(line)])
+
+    def to_stderr(self, lines: Sequence[str]) -> None:
+        """Print a result that is read from stderr, as a hook's is."""
+        self._write(self._stderr, lines)
+
+    @contextmanager
+    def spinner(self, doing: str) -> Iterator[Callable[[str], None]]:
+        """Show a spinner on a terminal, and nothing elsewhere. It yields a function that changes its words."""
+        if not self._is_terminal(self._stderr):
+            yield lambda _: None
+            return
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(file=self._stderr).status(Text(wording.escape(doing))) as status:
+            yield lambda words: status.update(Text(wording.escape(words)))
+
+    def _is_terminal(self, stream: TextIO | None) -> bool:
+        return not self.is_json and stream is not None and stream.isatty()
+
+    def _write(self, stream: TextIO | None, lines: Sequence[Any]) -> None:
+        try:
+            if stream is None:
+                raise OSError(0, "it is closed")
+            if self._is_terminal(stream):
+                _write_rich(stream, lines)
+            else:
+                _write_plain(stream, lines)
+        except OSError as error:
+            cause = f"Cannot write the output: {error.strerror}."
+            raise BridgeError("cannot_print", cause, "Run it again with its output open.") from error
 
 
-def _write_some(descriptor: int, data: memoryview) -> int:
-    try:
-        return os.write(descriptor, data)
-    except BlockingIOError:
-        # Some parents hand down a pipe that does not block.
-        import select
-
-        select.select([], [descriptor], [])
-        return 0
+def _write_plain(stream: TextIO, lines: Sequence[str]) -> None:
+    """Write straight to the descriptor, so that what cannot be written is not left in a buffer to fail at exit."""
+    stream.flush()
+    descriptor = stream.fileno()
+    data = memoryview("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
+    while data:
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:
+            # Some parents hand down a pipe that does not block.
+            select.select([], [descriptor], [])
 
 
 def _write_rich(stream: TextIO, lines: Sequence[Any]) -> None:
@@ -149,13 +150,13 @@ def _write_rich(stream: TextIO, lines: Sequence[Any]) -> None:
 
     if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="backslashreplace")
-    # Never markup or emoji codes: `[red]` in a peer's text is text.
+    # Markup and emoji codes are off, so that `[red]` in a peer's text is text.
     console = Console(file=stream, markup=False, emoji=False, highlight=False)
     for line in lines:
-        style = getattr(line, "style", "")
-        if isinstance(line, str):
-            # The terminal does the wrapping, so that a copied command stays one line.
-            console.print(JSONHighlighter()(line) if style == "json" else Text(line, style), soft_wrap=True)
-        else:
+        if not isinstance(line, str):
             console.print(line)
+            continue
+        style = getattr(line, "style", "")
+        # The terminal does the wrapping, so that a copied command stays one line.
+        console.print(JSONHighlighter()(line) if style == "json" else Text(line, style), soft_wrap=True)
     stream.flush()

@@ -1,1 +1,1 @@
-"""One peer's side: its journal, the courier that fills it and the listener that hands it over."""
+"""One peer's side: its journal, the engine that syncs it, and the mailbox that owns both."""

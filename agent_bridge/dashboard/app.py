@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -11,127 +10,168 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from agent_bridge.client import approvals, notes, wording
-from agent_bridge.client.folder import Home
-from agent_bridge.client.guards import loops
+from agent_bridge.api.approvals import Channel, Decision
+from agent_bridge.api.history import Selection
+from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.presentation import wording
 from agent_bridge.protocol import body, limits
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import BridgeError, Invalid, malformed
 
-from . import board, cards, conversation
-from .cards import View
-from .control import Card
-from .gate import Gate
-from .index import Summaries, Threads
-from .live import Live
+from . import attachments, board, conversation, views
+from .auth import AuthMiddleware
+from .control import Link
+from .live import LiveUpdates
+from .summaries import Summaries
+from .threads import ThreadIndex
+from .views import View
 
 _STATIC = Path(__file__).parent / "static"
-# Not the system's table, which on Windows may call a script plain text.
+# The system's own table is not used, since on Windows it may call a script plain text.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_MOST_ROWS = 500
-# A note at its longest, with every character escaped.
+_MOST_THREADS = 100_000
+_MOST_MESSAGES = 500
+_LAST_POSITION = 2**62
+# A request may hold a note at its longest, with every character escaped.
 _REQUEST_BYTES = 7 * limits.BODY_BYTES
 
 
-def create_app(home: Home, live: Live, card: Card) -> ASGIApp:
-    threads, summaries = Threads(home), Summaries(home)
-    # Read now, so that an upgrade under a running dashboard cannot mix two versions.
-    static = {path.name: path.read_bytes() for path in _STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
-    threads.newest(0)
+def create_app(peer: LocalPeer, live: LiveUpdates, link: Link) -> ASGIApp:
+    """Return the dashboard of one peer, which answers only those who have `link`."""
+    endpoints = _Endpoints(peer, live, link.token)
+    routes = [
+        Route("/", endpoints.static_file),
+        Route("/static/{name}", endpoints.static_file),
+        Route("/files/{id}/{n:int}", endpoints.attachment),
+        Route("/api/events", endpoints.events),
+        Route("/api/threads", endpoints.threads),
+        Route("/api/messages", endpoints.messages),
+        Route("/api/messages/{id}", endpoints.whole_body),
+        Route("/api/summary", endpoints.summary),
+        Route("/api/board", endpoints.board),
+        Route("/api/health", endpoints.health),
+        Route("/api/decide", _posted(endpoints.decide, live), methods=["POST"]),
+        Route("/api/note", _posted(endpoints.note, live), methods=["POST"]),
+        Route("/api/resume", _posted(endpoints.resume, live), methods=["POST"]),
+    ]
+    return AuthMiddleware(Starlette(routes=routes, exception_handlers={BridgeError: _refusal}), link)
 
-    async def page(request: Request) -> Response:
+
+class _Endpoints:
+    """Owns the page's files and the caches behind the routes. The server calls it from any of its threads."""
+
+    def __init__(self, peer: LocalPeer, live: LiveUpdates, token: str) -> None:
+        self._peer = peer
+        self._live = live
+        self._token = token
+        self._threads = ThreadIndex(peer)
+        self._summaries = Summaries(peer.history)
+        # The files are read now, so that an upgrade under a running dashboard cannot mix two versions.
+        self._static = {path.name: path.read_bytes() for path in _STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
+
+    async def static_file(self, request: Request) -> Response:
         name = request.path_params.get("name", "index.html")
-        if name not in static:
+        if name not in self._static:
             return Response(status_code=404)
-        return Response(static[name], media_type=_MEDIA_TYPES[Path(name).suffix])
+        return Response(self._static[name], media_type=_MEDIA_TYPES[Path(name).suffix])
 
-    async def events(_: Request) -> Response:
-        return StreamingResponse(live.events(), media_type="text/event-stream")
-
-    def list_threads(request: Request) -> Response:
-        return _json(threads.newest(_number(request, "limit", 50, most=100_000)))
-
-    def messages(request: Request) -> Response:
-        asked = request.query_params.get
-        limit, known = _number(request, "limit", 40, _MOST_ROWS), _number(request, "known", 0, 2**62)
-        stretch = conversation.Stretch(asked("thread"), asked("q"), limit, asked("start"), asked("before"), known)
-        return _json(conversation.read(home, card.token, stretch))
-
-    def whole_body(request: Request) -> Response:
-        message = conversation.visible(home, request.path_params["id"])
-        return _json({"text": wording.readable(message.text), "thread": message.thread})
-
-    def summary(request: Request) -> Response:
-        thread = request.query_params.get("thread", "")
-        return _json(summaries.of(thread) | {"spent": threads.spent(thread), "spentInAll": threads.spent(None)})
-
-    def attachment(request: Request) -> Response:
-        attached, number = conversation.visible(home, request.path_params["id"]).attachments, request.path_params["n"]
-        if not 1 <= number <= len(attached) or not (path := attached[number - 1].path).is_file():
-            raise BridgeError("unknown_file", "That attachment is not in the state folder.")
-        image = conversation.image_type(path)
+    def attachment(self, request: Request) -> Response:
+        message = self._peer.history.get(request.path_params["id"])
+        path = attachments.path_of(message, request.path_params["n"])
+        image_type = attachments.image_type(path)
+        is_preview = image_type is not None and "download" not in request.query_params
         return FileResponse(
             path,
             headers={"content-security-policy": "sandbox"},
-            media_type=image or "application/octet-stream",
+            media_type=image_type or "application/octet-stream",
             filename=path.name,
-            content_disposition_type="inline" if image and "download" not in request.query_params else "attachment",
+            content_disposition_type="inline" if is_preview else "attachment",
         )
 
-    def decide(fields: Fields) -> View:
-        if (decision := fields.text("decision")) not in ("approved", "declined"):
+    async def events(self, _: Request) -> Response:
+        return StreamingResponse(self._live.events(), media_type="text/event-stream")
+
+    def threads(self, request: Request) -> Response:
+        return _json(self._threads.newest(_number(request, "limit", default=50, most=_MOST_THREADS)))
+
+    def messages(self, request: Request) -> Response:
+        asked = request.query_params
+        query = conversation.Query(
+            Selection(asked.get("thread"), asked.get("q")),
+            limit=_number(request, "limit", default=40, most=_MOST_MESSAGES),
+            start=asked.get("start"),
+            before=asked.get("before"),
+            known=_number(request, "known", default=0, most=_LAST_POSITION),
+        )
+        return _json(conversation.page(self._peer, self._token, query))
+
+    def whole_body(self, request: Request) -> Response:
+        message = self._peer.history.get(request.path_params["id"])
+        return _json({"text": wording.readable(message.text), "thread": message.thread})
+
+    def summary(self, request: Request) -> Response:
+        thread = request.query_params.get("thread", "")
+        spending = {"spent": self._threads.spent(thread), "spentInAll": self._threads.spent(None)}
+        return _json(self._summaries.of(thread) | spending)
+
+    def board(self, request: Request) -> Response:
+        return _json(board.tasks(self._peer, request.query_params.get("board")))
+
+    def health(self, _: Request) -> Response:
+        return _json(board.health(self._peer))
+
+    # What the user does. Each takes the fields that were posted.
+
+    def decide(self, fields: Fields) -> View:
+        decision = fields.text("decision")
+        if decision not in tuple(Decision):
             raise malformed("a decision is approved or declined")
-        return {"decision": approvals.resolve(home, fields.text("id"), decision, "dashboard").decision}
+        approval = self._peer.approvals.resolve(fields.text("id"), Decision(decision), Channel.DASHBOARD)
+        return {"decision": approval.decision}
 
-    def note(fields: Fields) -> View:
-        return {"id": notes.write(home, fields.text("text"), fields.optional_text("thread"), fields.text("key"))}
+    def note(self, fields: Fields) -> View:
+        note_id = self._peer.write_note(fields.text("text"), fields.optional_text("thread"), fields.text("key"))
+        return {"id": note_id}
 
-    def resume(fields: Fields) -> View:
-        return {"resumed": loops.resume(home, fields.text("thread"))}
+    def resume(self, fields: Fields) -> View:
+        return {"resumed": self._peer.resume_thread(fields.text("thread"))}
 
-    def action(act: Callable[[Fields], View]) -> Callable[[Request], Awaitable[Response]]:
-        async def endpoint(request: Request) -> Response:
-            result = await run_in_threadpool(act, Fields.parse(await _read(request)))
-            live.nudge()
-            return _json(result)
 
-        return endpoint
+def _posted(act: Callable[[Fields], View], live: LiveUpdates) -> Callable[[Request], Awaitable[Response]]:
+    """Return an endpoint that passes a request's fields to `act`, and then updates the open pages."""
 
-    routes = [
-        Route("/", page),
-        Route("/static/{name}", page),
-        Route("/files/{id}/{n:int}", attachment),
-        Route("/api/events", events),
-        Route("/api/threads", list_threads),
-        Route("/api/messages", messages),
-        Route("/api/messages/{id}", whole_body),
-        Route("/api/summary", summary),
-        Route("/api/board", lambda request: _json(board.tasks(home, request.query_params.get("board")))),
-        Route("/api/health", lambda _: _json(board.health(home))),
-        Route("/api/decide", action(decide), methods=["POST"]),
-        Route("/api/note", action(note), methods=["POST"]),
-        Route("/api/resume", action(resume), methods=["POST"]),
-    ]
-    return Gate(Starlette(routes=routes, exception_handlers={BridgeError: _refusal}), card)
+    async def endpoint(request: Request) -> Response:
+        fields = Fields.parse(await _read_body(request))
+        result = await run_in_threadpool(act, fields)
+        live.refresh()
+        return _json(result)
+
+    return endpoint
 
 
 def _json(view: View, status: int = 200) -> Response:
-    return Response(cards.dumps(view), status, media_type="application/json")
+    return Response(views.dumps(view), status, media_type="application/json")
 
 
-def _refusal(_: Request, error: Any) -> Response:
-    status = 404 if error.code.startswith("unknown_") else 400 if isinstance(error, Invalid) else 409
-    return _json({"error": {"code": error.code, "message": error.message, "fix": error.fix}}, status)
+def _refusal(_: Request, error: Exception) -> Response:
+    assert isinstance(error, BridgeError)
+    return _json({"error": {"code": error.code, "message": error.message, "fix": error.fix}}, _status_of(error))
 
 
-def _number(request: Request, name: str, default: int, most: int) -> int:
+def _status_of(error: BridgeError) -> int:
+    if error.code.startswith("unknown_"):
+        return 404
+    return 400 if isinstance(error, Invalid) else 409
+
+
+def _number(request: Request, name: str, *, default: int, most: int) -> int:
     given = request.query_params.get(name, str(default))
     if not (given.isascii() and given.isdigit() and len(given) < 20):
         raise malformed(f"`{name}` is not a number")
     return min(int(given), most)
 
 
-async def _read(request: Request) -> bytes:
+async def _read_body(request: Request) -> bytes:
     received = bytearray()
     async for chunk in request.stream():
         received += chunk

@@ -1,60 +1,60 @@
 """The task board and the coordinator's findings, for the page."""
 
-from agent_bridge.client import wording
-from agent_bridge.client.folder import Home
+from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.presentation import wording
 from agent_bridge.protocol import names
-from agent_bridge.tasks.coordinator import bulletins
-from agent_bridge.tasks.coordinator.health import last_reported
-from agent_bridge.tasks.lifecycle import STATES
-from agent_bridge.tasks.records import Task, to_task
-from agent_bridge.tasks.store import Store
+from agent_bridge.tasks.records import Task, TaskEvent
 
-from .cards import View
+from .views import View
 
-_IN_A_COLUMN = 40
-_STEPS = 20
-_CHARACTERS = 1000
+_TASKS_IN_A_COLUMN = 40
+_STEPS_SHOWN = 20
+_TEXT_CHARACTERS = 1000
 
 
-def tasks(home: Home, board: str | None) -> View:
-    store, roster, shown = Store(home), home.roster(), "NOT archived AND ifnull(?, board) = board"
-    counts = store.tally("state", shown, board)
-    columns = {state: store.select(f"{shown} AND state = ?", board, state, most=_IN_A_COLUMN) for state in STATES}
+def tasks(peer: LocalPeer, board: str | None) -> View:
+    """Return the tasks of one board, or of all, with a column for each state."""
     return {
-        "boards": sorted(store.tally("board", "NOT archived")),
+        "boards": peer.board.names(),
         "columns": [
-            {"state": state, "count": counts[state], "tasks": [_task(to_task(store, roster, task)) for task in found]}
-            for state, found in columns.items()
+            {"state": column.state, "count": column.total, "tasks": list(map(_task, column.tasks))}
+            for column in peer.board.columns(board, _TASKS_IN_A_COLUMN)
         ],
     }
 
 
-def health(home: Home) -> View:
-    report = last_reported(home, None)
+def health(peer: LocalPeer) -> View:
+    """Return the coordinator's last report, with the findings that are open now."""
+    has_reported = peer.coordinator.has_reported()
+    report = peer.coordinator.last_report()
     return {
-        "at": report.checked_at if bulletins.last_health(home) else None,
+        "at": report.checked_at if has_reported else None,
         "findings": [vars(finding) | {"text": _text(finding.text)} for finding in report.findings],
         "peers": list(map(vars, report.peers)),
     }
 
 
 def _task(task: Task) -> View:
-    steps = sorted((*task.history, *task.ignored), key=lambda step: step.at)[-_STEPS:]
+    steps = sorted((*task.history, *task.ignored), key=lambda step: step.at)
     return {
         "id": names.short(task.id),
-        **{name: _text(getattr(task, name)) for name in ("title", "body", "note", "result")},
+        "title": _text(task.title),
+        "body": _text(task.body),
+        "note": _text(task.note),
+        "result": _text(task.result),
         "priority": task.priority,
         "source": task.source_role,
         "assignee": task.assignee_role,
         "tags": task.tags,
         "due": task.due,
         "waitingFor": list(map(names.short, task.waiting_for)),
-        "steps": [
-            {"event": step.event, "by": step.role, "at": step.at, "text": _text(step.text), "refused": step.refused}
-            for step in steps
-        ],
+        "steps": list(map(_step, steps[-_STEPS_SHOWN:])),
     }
 
 
+def _step(step: TaskEvent) -> View:
+    return {"event": step.event, "by": step.role, "at": step.at, "text": _text(step.text), "refused": step.refused}
+
+
 def _text(text: str) -> str:
-    return wording.readable(wording.cut(text, _CHARACTERS))
+    return wording.readable(wording.cut(text, _TEXT_CHARACTERS))

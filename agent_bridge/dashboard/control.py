@@ -1,4 +1,4 @@
-"""Starting and stopping a peer's dashboard process, from a command. Only its lock says whether it lives."""
+"""Starting and stopping a peer's dashboard process from a command, and opening its page."""
 
 import os
 import sys
@@ -6,70 +6,88 @@ import webbrowser
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_bridge.client.folder import Home
+from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.system import network, processes
-from agent_bridge.system.background import Background
+from agent_bridge.system.context import Context
 
 DEFAULT_PORT = 7879
+_TOKEN_BYTES = 16
 
 
-class Card(NamedTuple):
-    """Token and port outlive the process, so that an open page finds the next one."""
+class Link(NamedTuple):
+    """Where a dashboard is, and the token that opens it.
+
+    Both stay in the status file when the process ends, so that an open page finds the next one.
+    """
 
     token: str
     port: int
+    """Zero if this peer has never had a dashboard."""
 
     @property
     def url(self) -> str:
         return f"http://{network.LOOPBACK}:{self.port}/?t={self.token}"
 
 
-def process_of(home: Home) -> Background:
-    return home.dashboard
+def read_link(peer: LocalPeer) -> Link:
+    """Return the link in the status file. If that holds no token, each call makes up a new one."""
+    stored = peer.dashboard_process.read()
+    token = stored.get("token")
+    if not isinstance(token, str) or len(token) < 2 * _TOKEN_BYTES:
+        token = os.urandom(_TOKEN_BYTES).hex()
+    port = stored.get("port")
+    if not isinstance(port, int) or not 0 < port < 65536:
+        port = 0
+    return Link(token, port)
 
 
-def read_card(home: Home) -> Card:
-    """Without a stored token, it has a new one each time."""
-    stored = process_of(home).read()
-    token, port = stored.get("token"), stored.get("port")
-    has_token, has_port = isinstance(token, str) and len(token) >= 32, isinstance(port, int) and 0 < port < 65536
-    return Card(stored["token"] if has_token else os.urandom(16).hex(), stored["port"] if has_port else 0)
+def start(peer: LocalPeer, port: int | None) -> Link:
+    """Start the dashboard, and return its link.
 
-
-def start(home: Home, port: int | None) -> Card:
-    """One that runs is kept, unless it is of another version, or on another port than the one asked for."""
-    process = process_of(home)
+    One that runs is kept, unless it is of another version, or on another port than the one asked for.
+    """
+    process = peer.dashboard_process
     with process.alone():
-        card = read_card(home)
-        if process.pid() and port in (None, 0, card.port) and not process.is_outdated():
-            return card
-        if port and port != card.port:
-            # Before the old one goes, so that a taken port leaves it as it was.
+        link = read_link(peer)
+        if process.pid() and port in (None, 0, link.port) and not process.is_outdated():
+            return link
+        if port and port != link.port:
+            # The port is tried before the old process is stopped, so that a taken port leaves that one running.
             network.listen_on_first([port]).close()
-        process.start(
-            "agent_bridge.dashboard.daemon", [str(home.folder.path), home.peer_id, "" if port is None else str(port)]
-        )
-        return read_card(home)
+        arguments = [str(peer.state_folder), peer.peer_id, "" if port is None else str(port)]
+        process.start("agent_bridge.dashboard.daemon", arguments)
+        return read_link(peer)
 
 
-def stop(home: Home) -> bool:
-    """This peer's, and any that peers who have ended left behind. Returns whether one ran."""
+def stop(peer: LocalPeer) -> bool:
+    """Stop this peer's dashboard, and any that the folder's former peers have left. Returns whether one ran."""
+    former_peers = [other for other in peer.neighbours() if other.ended]
     stopped = False
-    for process in map(process_of, (home, *(other for other in home.folder.peers() if other.ended))):
+    for owner in (peer, *former_peers):
+        process = owner.dashboard_process
         with process.alone():
-            stopped = process.stop() or stopped
+            stopped |= process.stop()
     return stopped
 
 
-def open_browser(url: str) -> bool:
-    """False where there is none to open."""
+def open_browser(context: Context, url: str) -> bool:
+    """Open an address in the user's browser, and return whether there is one."""
+    if not _has_browser(context):
+        return False
+    # The browser gets a process of its own, since it would hold on to the caller's output, and may not return.
+    child = processes.start_detached("webbrowser", ["-t", url], Path(context.cwd.anchor), context)
+    processes.reap_later(child)
+    return True
+
+
+def _has_browser(context: Context) -> bool:
+    if context.env.get("BROWSER"):
+        return True
     # Without a screen, Python would pick a text browser, which has no terminal to run in.
-    if sys.platform == "linux" and not any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
+    if sys.platform == "linux" and not (context.env.get("DISPLAY") or context.env.get("WAYLAND_DISPLAY")):
         return False
     try:
         webbrowser.get()
     except webbrowser.Error:
         return False
-    # In a process of its own, since a browser would hold on to the caller's output, and may not return.
-    processes.start_detached("webbrowser", ["-t", url], Path(Path.cwd().anchor))
     return True

@@ -1,103 +1,71 @@
-"""A stretch of the journal for the page, and its attachments. It only reads, so watching marks nothing read."""
+"""Consecutive messages, and the approvals that cite one, for the page."""
 
-import sqlite3
-from pathlib import Path
 from typing import NamedTuple
 
-from agent_bridge.client import approvals, history, wording
-from agent_bridge.client.folder import Home
-from agent_bridge.client.records import Message
-from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.api.approvals import Approval
+from agent_bridge.api.history import Entry, Selection
+from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.presentation import wording
 
-from . import cards
-from .cards import View
-from .gate import key_for
-
-# By content, never by name. SVG is left out because it can hold scripts.
-_IMAGES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
+from . import attachments, cards
+from .views import View
 
 
-class Stretch(NamedTuple):
-    thread: str | None
-    """None is every thread, and the empty one is unthreaded mail."""
-    search: str | None
+class Query(NamedTuple):
+    """Which messages the page wants. With neither `start` nor `before`, it is the latest."""
+
+    selection: Selection
     limit: int
     start: str | None = None
-    """The id of its first message. With neither this nor `before`, it is the latest."""
+    """The id of the first one."""
     before: str | None = None
+    """The id of the one that follows the last."""
     known: int = 0
     """The page has the cards up to this position, and needs only their marks."""
 
 
-def read(home: Home, token: str, stretch: Stretch) -> View:
-    db, (condition, values) = home.journal.db, history.matching(stretch.thread, stretch.search)
-    anchor, place, order = stretch.start or stretch.before, list[int](), "" if stretch.start else " DESC"
-    if anchor:
-        if not (row := db.row("SELECT rank, position FROM messages WHERE id = ?", anchor)):
-            raise BridgeError("unknown_message", "This peer does not hold that message.", "It may be between others.")
-        condition, place = f"{condition} AND (rank, position) {'>=' if stretch.start else '<'} (?, ?)", list(row)
-    sql = f"SELECT * FROM messages WHERE {condition} ORDER BY rank{order}, position{order} LIMIT ?"
-    with db.reading():
-        newest = db.value("SELECT max(position) FROM messages") or 0
-        rows = db.rows(sql, *values, *place, stretch.limit + 1)
-    views = [_view(home, token, row, with_card=row["position"] > stretch.known) for row in rows[: stretch.limit]]
-    page = {"messages": views if stretch.start else views[::-1], "more": len(rows) > stretch.limit, "known": newest}
-    if stretch.start and stretch.known:
-        # Mail that was held up arrives with an earlier place than this peer's own.
-        sql = f"SELECT 1 FROM messages NOT INDEXED WHERE position > ? AND {condition.replace('>=', '<')}"
-        page["reordered"] = db.row(sql, stretch.known, *values, *place) is not None
-    return page
-
-
-def approval(home: Home, token: str, one: approvals.Approval) -> View:
-    cited = home.journal.message(one.asked_for or "")
-    return {
-        "id": one.id,
-        "title": wording.readable(one.title),
-        "details": wording.readable(one.details or ""),
-        "covers": one.covers and one.covers.text,
-        "at": one.created_at,
-        "reason": "" if cited else wording.readable(one.asked_for or ""),
-        "message": cited and _view(home, token, cited, with_card=True),
+def page(peer: LocalPeer, token: str, query: Query) -> View:
+    """Return the messages that a query asks for, the oldest first."""
+    history = peer.history
+    # The position is read first, so that the page is never said to know of a message that it was not given.
+    last_position = history.last_position()
+    if query.start:
+        found = history.starting_at(query.selection, query.start, query.limit)
+    else:
+        found = history.latest(query.selection, query.limit, before=query.before)
+    view: View = {
+        "messages": [_message(peer, token, entry, with_card=entry.position > query.known) for entry in found.entries],
+        "more": found.has_more,
+        "known": last_position,
     }
-
-
-def _view(home: Home, token: str, row: sqlite3.Row, *, with_card: bool) -> View:
-    roster = home.roster()
-    message = history.to_message(home, roster, row)
-    view: View = {"id": message.id, "marks": cards.marks(home, roster, message)}
-    if with_card:
-        view["card"] = cards.card(roster, message, derived=bool(row["derived"])) | {"files": _files(token, message)}
+    if query.start and query.known:
+        # Mail that was held up arrives with an earlier place than this peer's own.
+        view["reordered"] = history.has_late_arrival(query.selection, stored_after=query.known, before=query.start)
     return view
 
 
-def visible(home: Home, message_id: str) -> Message:
-    row = home.journal.message(message_id)
-    if row is None or row["hidden"]:
-        raise BridgeError("unknown_message", "This peer does not hold that message.")
-    return history.to_message(home, home.roster(), row)
+def pending_approvals(peer: LocalPeer, token: str) -> list[View]:
+    """Return the questions that the user has yet to answer, each with the message that led to it."""
+    return [_approval(peer, token, approval) for approval in peer.approvals.pending()]
 
 
-def image_type(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            start = file.read(12)
-    except OSError:
-        return None
-    if start[:4] == b"RIFF" and start[8:] == b"WEBP":
-        return "image/webp"
-    return next((kind for magic, kind in _IMAGES.items() if start.startswith(magic)), None)
+def _approval(peer: LocalPeer, token: str, approval: Approval) -> View:
+    asked_for = approval.asked_for or ""
+    cited = peer.history.cited(asked_for)
+    return {
+        "id": approval.id,
+        "title": wording.readable(approval.title),
+        "details": wording.readable(approval.details or ""),
+        "covers": approval.covers.text if approval.covers else None,
+        "at": approval.created_at,
+        "reason": "" if cited else wording.readable(asked_for),
+        "message": _message(peer, token, cited, with_card=True) if cited else None,
+    }
 
 
-def _files(token: str, message: Message) -> list[View]:
-    paths = (f"/files/{message.id}/{number}" for number in range(1, len(message.attachments) + 1))
-    return [
-        {
-            "name": wording.escape(file.name),
-            "size": wording.size(file.size),
-            "url": f"{path}?k={key_for(token, path)}" if file.path.is_file() else None,
-            "image": image_type(file.path) is not None,
-            "executable": file.executable,
-        }
-        for path, file in zip(paths, message.attachments, strict=True)
-    ]
+def _message(peer: LocalPeer, token: str, entry: Entry, *, with_card: bool) -> View:
+    roster = peer.roster()
+    view: View = {"id": entry.message.id, "marks": cards.marks(roster, entry)}
+    if with_card:
+        view["card"] = cards.card(roster, entry) | {"files": attachments.listed(entry.message, token)}
+    return view

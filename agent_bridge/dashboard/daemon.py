@@ -1,57 +1,74 @@
-"""The dashboard's process, and the server that it, or the demo, runs."""
+"""The dashboard's process, and the server that it or the demo runs."""
 
+import socket
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from agent_bridge.client.folder import Folder, Home
+from starlette.types import ASGIApp
+
+from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.api.project import Project
 from agent_bridge.protocol import limits
 from agent_bridge.system import network, serving
+from agent_bridge.system.context import PROCESS
 
 from .app import create_app
-from .control import DEFAULT_PORT, process_of, read_card
-from .live import Live
+from .control import DEFAULT_PORT, read_link
+from .live import LiveUpdates
 
 _CHECK_SECONDS = 0.5
 
 
 @contextmanager
-def serve(home: Home, port: int | None) -> Iterator[Live]:
-    """In threads of this process. The card has its address by the time this is entered."""
-    with ExitStack() as cleanup:
-        cleanup.enter_context(process_of(home).held())
-        card = read_card(home)
-        ports = [card.port or DEFAULT_PORT, DEFAULT_PORT, 0] if port is None else [port]
-        listener = cleanup.enter_context(network.listen_on_first(ports))
-        card = card._replace(port=listener.getsockname()[1])
-        live = Live(home, card.token)
-        server = serving.Server(create_app(home, live, card))
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        cleanup.callback(thread.join)
-        cleanup.callback(setattr, server, "should_exit", True)
-        cleanup.enter_context(live)
-        process_of(home).ready(**card._asdict())
-        yield live
+def serve(peer: LocalPeer, port: int | None) -> Iterator[LiveUpdates]:
+    """Serve a peer's dashboard in threads of this process. Inside the block, `read_link` gives its link.
+
+    With no `port`, it takes its last one, or else the default, or else a free one.
+    """
+    process = peer.dashboard_process
+    with process.held():
+        link = read_link(peer)
+        ports = [link.port or DEFAULT_PORT, DEFAULT_PORT, 0] if port is None else [port]
+        with network.listen_on_first(ports) as listener:
+            link = link._replace(port=listener.getsockname()[1])
+            live = LiveUpdates(peer, link.token)
+            # The updates end first, which closes the pages' streams, so that the server need not wait for them.
+            with _server_thread(create_app(peer, live, link), listener), live:
+                process.ready(token=link.token, port=link.port)
+                yield live
+
+
+@contextmanager
+def _server_thread(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+    server = serving.Server(app)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def _serve_while_wanted(peer: LocalPeer, port: int | None) -> None:
+    with serve(peer, port) as live:
+        token = read_link(peer).token
+        # Deleting the status file revokes the link.
+        while read_link(peer).token == token:
+            peer.require_folder()
+            # A peer that has ended keeps its page only while someone looks at it.
+            if live.has_peer_ended and live.unwatched_seconds() * 1000 > limits.DRAIN_MS:
+                return
+            time.sleep(_CHECK_SECONDS)
 
 
 def main(state_folder: str, peer_id: str, port: str) -> None:
-    home = Home(Folder(Path(state_folder)), peer_id)
-
-    def work() -> None:
-        with serve(home, int(port) if port else None) as live:
-            token = read_card(home).token
-            # Deleting the card revokes the link. A peer that has ended keeps its page only while someone looks.
-            while read_card(home).token == token:
-                home.require_folder()
-                if live.has_ended and live.unwatched_seconds() * 1000 > limits.DRAIN_MS:
-                    return
-                time.sleep(_CHECK_SECONDS)
-
-    process_of(home).run(work)
+    peer = Project(PROCESS, folder=Path(state_folder)).open_by_id(peer_id)
+    peer.dashboard_process.run(lambda: _serve_while_wanted(peer, int(port) if port else None))
 
 
 if __name__ == "__main__":

@@ -8,35 +8,41 @@ import os
 import signal
 import threading
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
-from agent_bridge.agents import daemon
-from agent_bridge.agents.fleet import Agents
-from agent_bridge.agents.profile import Profile
-from agent_bridge.protocol import names
+from agent_bridge.api.agent_process import EmbeddedAgent
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system.context import PROCESS
 
 log = logging.getLogger("agent_bridge.agent")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_RESERVED = ("agent.", "message.", "session.", "webhook.", "health.", "rpc.")
+# The names of the built-in JSON-RPC methods start with these.
+_RESERVED_PREFIXES = ("agent.", "message.", "session.", "webhook.", "health.", "rpc.")
 
 
 class Agent:
-    """`folder` and `peer` are as for `Agents`, and `settings` are keys of its profile, which it makes if need be."""
+    """A persistent agent inside your own program. Register its methods with `method`, then call `serve`.
+
+    `folder` and `peer` are as for `Agents`. `settings` are keys of its profile, which `serve` makes if need be.
+    Use it from one thread. Its methods are called from other threads, and their calls may overlap.
+    """
 
     def __init__(
         self, name: str, *, folder: str | os.PathLike[str] | None = None, peer: str | None = None, **settings: Any
     ) -> None:
-        self._profile, self._agents, self._settings = Profile(name), Agents(folder, peer=peer), settings
+        self._embedded = EmbeddedAgent(PROCESS, name, folder, peer)
+        self._settings = settings
         self._methods: dict[str, Callable[[Any], Any]] = {}
 
     def method(self, name: str) -> Callable[[Function], Function]:
-        """A decorator. Params by name become keyword arguments, and a list positional ones. Calls may overlap."""
-        if not name or name.startswith(_RESERVED) or name in self._methods:
+        """Return a decorator that registers a function, which may be `async`, as the method with this name.
+
+        Params that are given by name become keyword arguments, and a list becomes positional ones.
+        """
+        if not name or name.startswith(_RESERVED_PREFIXES) or name in self._methods:
             raise BridgeError("bad_method", f"The method name {name!r} is empty, reserved or taken.", "Pick another.")
 
         def register(function: Function) -> Function:
@@ -46,43 +52,49 @@ class Agent:
         return register
 
     def serve(self, *, port: int | None = None, code: str | None = None) -> None:
-        """Join the bridge and answer, until SIGTERM, `POST /shutdown` or the bridge's end."""
-        from .rpc.serving import endpoint
+        """Join the bridge and answer, until SIGTERM, `POST /shutdown` or the bridge's end.
 
-        profile = self._profile
-        if not profile.file.exists():
-            names.role(profile.name)
-            self._agents.configure(profile, {"runner": "none"} | self._settings, None)
-        elif self._settings:
-            # Starting the program again is not a choice of whoever has taken a role since.
-            self._agents.configure(profile, self._settings, None, chooses_again=False)
-        with closing(self._agents.owner_online()) as courier:
-            home = self._agents.admit(profile, courier, code)
+        With a `port`, it also serves JSON-RPC there. It needs a `code` to join, except in the host's folder.
+        """
+        endpoint = None
+        if port is not None:
+            from .rpc import serving  # The HTTP server is slow to load, and most agents have no port.
+
+            endpoint = partial(serving.agent_endpoint, port)
+        self._embedded.join(self._settings, code)
+        # Python lets only the main thread set a signal handler.
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, _leave)
-        daemon.serve(profile, home, None if port is None else partial(endpoint, port), self._methods)
+            signal.signal(signal.SIGTERM, _exit)
+        self._embedded.serve(self._methods, endpoint)
 
 
-def _leave(*_: object) -> None:
+def _exit(*_: object) -> NoReturn:
     raise SystemExit
 
 
 def _call(function: Callable[..., Any], params: Any) -> Any:
+    """Call one of the user's functions with a request's params, and return a result that can be sent as JSON."""
+    arguments = _bind(function, params)
     try:
-        signature = inspect.signature(function)
-        bound = signature.bind(*params) if isinstance(params, list) else signature.bind(**params or {})
-    except TypeError as error:
-        raise BridgeError(
-            "bad_params", f"The params do not fit: {error}.", f"It takes {', '.join(signature.parameters) or 'none'}."
-        ) from None
-    try:
-        result = function(*bound.args, **bound.kwargs)
-        result = asyncio.run(result) if inspect.iscoroutine(result) else result
+        result = function(*arguments.args, **arguments.kwargs)
+        if inspect.iscoroutine(result):
+            result = asyncio.run(result)
         json.dumps(result, allow_nan=False)
     except BridgeError:
         raise
     except BaseException as error:
-        # Its message may hold anything, so that stays in this program's log.
+        # The exception's message may hold anything, so it stays in this program's log.
         log.exception("a method failed")
         raise BridgeError("method_failed", f"The method raised {type(error).__name__}.") from error
     return result
+
+
+def _bind(function: Callable[..., Any], params: Any) -> inspect.BoundArguments:
+    signature = inspect.signature(function)
+    try:
+        if isinstance(params, list):
+            return signature.bind(*params)
+        return signature.bind(**(params or {}))
+    except TypeError as error:
+        fix = f"It takes {', '.join(signature.parameters) or 'none'}."
+        raise BridgeError("bad_params", f"The params do not fit: {error}.", fix) from None

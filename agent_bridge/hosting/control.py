@@ -10,15 +10,20 @@ from typing import Any, NamedTuple, TypeVar
 
 from agent_bridge.protocol.version import __version__
 from agent_bridge.system import files, locks
+from agent_bridge.system.context import Context
+
+from . import ngrok
 
 # A running relay cannot see changes to these, so it has to be started anew.
 _TUNNEL_VARIABLES = (
-    *("NGROK_AUTHTOKEN", "PYNGROK_NGROK_PATH", "PATH", "XDG_CONFIG_HOME"),
+    *("NGROK_AUTHTOKEN", ngrok.PATH_VARIABLE, "PATH", "XDG_CONFIG_HOME"),
     *("http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"),
 )
 
 
 class Wanted(NamedTuple):
+    """What the latest command asked of the relay. The fields are the keys of `wanted.json`."""
+
     request: str = ""
     """New each time, and echoed in `Actual` once it has been carried out."""
     stop: bool = False
@@ -30,8 +35,14 @@ class Wanted(NamedTuple):
     ngrok_path: str | None = None
     """Set if a tunnel is to be opened. The relay runs the ngrok that it finds itself, never this path."""
 
+    def repeated(self) -> "Wanted":
+        """Return this request as it is made again later, when its port may be taken and its stop is over."""
+        return self._replace(stop=False, port=None)
+
 
 class Actual(NamedTuple):
+    """What the relay last said of itself. The fields are the keys of `actual.json`."""
+
     request: str = ""
     pid: int = 0
     port: int = 0
@@ -42,7 +53,9 @@ class Actual(NamedTuple):
     tunnel_error: list[str] | None = None
     tunnel_pid: int = 0
     tunnel_born: float = 0
+    """When ngrok started, which tells it from a later process with the same pid."""
     environment: str = ""
+    """The relay's `environment_digest`."""
     version: str = ""
 
 
@@ -50,11 +63,14 @@ Record = TypeVar("Record", Wanted, Actual)
 
 
 class Control:
+    """Owns the files in a state folder's `relay`. It keeps nothing in memory, so any thread or process may make one."""
+
     def __init__(self, state_folder: Path) -> None:
         self.path = state_folder / "relay"
         self.database = self.path / "relay.db"
         self.log = self.path / "relay.log"
         self.wanted_file = self.path / "wanted.json"
+        self._actual_file = self.path / "actual.json"
         self.relay_lock = self.path / "relay.lock"
         # Held by a command that is setting the relay up, and by the relay while it decides to stop.
         self.setup_lock = self.path / "setup.lock"
@@ -67,30 +83,43 @@ class Control:
         return self.is_running() and self.actual().version != __version__
 
     def wanted(self) -> Wanted:
-        return _known(Wanted, files.read_json(self.wanted_file))
+        return _from_stored(Wanted, files.read_json(self.wanted_file))
 
     def want(self, wanted: Wanted) -> str:
+        """Write a request for the relay, and return the id that it will echo."""
         request = os.urandom(8).hex()
         files.write_json(self.wanted_file, wanted._replace(request=request)._asdict())
         return request
 
     def actual(self) -> Actual:
-        return _known(Actual, files.read_json(self.path / "actual.json"))
+        return _from_stored(Actual, files.read_json(self._actual_file))
 
     def publish(self, actual: Actual) -> None:
-        files.write_json(self.path / "actual.json", actual._asdict())
+        files.write_json(self._actual_file, actual._asdict())
 
     def token(self) -> str:
-        """Whoever can read it may create a bridge on this relay, which is only this folder's user."""
+        """Return the token for creating a bridge on this relay, and make it if need be. Only this user can read it."""
         path = self.path / "token.json"
         if not files.read_json(path).get("token"):
             files.write_json(path, {"token": os.urandom(32).hex()})
         return str(files.read_json(path)["token"])
 
 
-def environment_digest() -> str:
-    return hashlib.sha256(repr([os.environ.get(name) for name in _TUNNEL_VARIABLES]).encode()).hexdigest()
+def relay_context(caller: Context) -> Context:
+    """Return the caller's context with its paths made absolute, since the relay runs in another folder."""
+    env = caller.child_env()
+    if named := env.get(ngrok.PATH_VARIABLE):
+        env[ngrok.PATH_VARIABLE] = str(caller.absolute(named))
+    return Context(caller.cwd, env)
 
 
-def _known(kind: type[Record], stored: dict[str, Any]) -> Record:
+def environment_digest(context: Context) -> str:
+    """Return a digest of the variables that a relay's tunnel would have, if it were started from this context."""
+    env = relay_context(context).env
+    values = [env.get(name) for name in _TUNNEL_VARIABLES]
+    return hashlib.sha256(repr(values).encode()).hexdigest()
+
+
+def _from_stored(kind: type[Record], stored: dict[str, Any]) -> Record:
+    """Return a record from a file's keys, without those that another version of this program has added."""
     return kind(**{key: value for key, value in stored.items() if key in kind._fields})

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_bridge.client.layout import HELD_INVITATION
+from agent_bridge.client.storage.layout import HELD_INVITATION
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Entry
@@ -17,7 +17,9 @@ from .control import Control
 _KEPT_MS = 24 * 60 * limits.MINUTE_MS
 
 
-class Held(NamedTuple):
+class HeldInvitation(NamedTuple):
+    """An invitation whose code is yet to be used."""
+
     bridge: str
     entry: Entry
     """As the host signed it, at the head that the roster had then."""
@@ -25,31 +27,36 @@ class Held(NamedTuple):
 
 
 class HeldInvitations:
+    """Owns the files of one relay's held invitations. It keeps nothing in memory, so any thread may call it."""
+
     def __init__(self, control: Control) -> None:
         self._control = control
-        self._offer = control.path / "holding.json"
+        self._offer_file = control.path / "holding.json"
 
     def accept_for(self, bridges: list[str]) -> None:
         """Say, as the relay process, which bridges' invitations it holds."""
         with suppress(BridgeError):
-            files.write_json(self._offer, {"pid": os.getpid(), "bridges": bridges}, durable=False)
+            files.write_json(self._offer_file, {"pid": os.getpid(), "bridges": bridges}, durable=False)
 
     def are_accepted_for(self, bridge: str) -> bool:
         """Return whether the running relay holds this bridge's invitations. One of version 0.1.0 holds none."""
-        offer = files.read_json(self._offer)
+        offer = files.read_json(self._offer_file)
         return offer.get("pid") == self._control.actual().pid and bridge in offer.get("bridges", ())
 
     def add(self, bridge: str, raw: bytes) -> None:
+        """Hold a signed `invited` entry, and delete those that expired long ago."""
+        forget_before = clock.now_ms() - _KEPT_MS
         for path in self._paths():
             held = _read(path)
-            if held is None or held.entry.fields.integer("expires_at") < clock.now_ms() - _KEPT_MS:
+            if held is None or held.entry.fields.integer("expires_at") < forget_before:
                 path.unlink(missing_ok=True)
         files.write_json(self._path(Entry(raw).locator), {"bridge": bridge, "entry": raw.hex()})
 
-    def find(self, locator: str) -> Held | None:
+    def find(self, locator: str) -> HeldInvitation | None:
         return _read(self._path(locator))
 
     def revoke_all(self, bridge: str) -> None:
+        """Mark a bridge's invitations as revoked. They are kept, so that their holders are told that."""
         for path in self._paths():
             stored = files.read_json(path)
             if stored.get("bridge") == bridge:
@@ -62,9 +69,10 @@ class HeldInvitations:
         return list(self._control.path.glob(f"{HELD_INVITATION}*.json"))
 
 
-def _read(path: Path) -> Held | None:
+def _read(path: Path) -> HeldInvitation | None:
+    """Return the invitation in a file, or None if the file is missing or damaged."""
     stored = files.read_json(path)
     try:
-        return Held(stored["bridge"], Entry(bytes.fromhex(stored["entry"])), "revoked" in stored)
+        return HeldInvitation(stored["bridge"], Entry(bytes.fromhex(stored["entry"])), "revoked" in stored)
     except (BridgeError, KeyError, ValueError):
         return None

@@ -6,14 +6,18 @@ import subprocess
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import TextIO
 
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system.context import Context
 
-# The first with the endpoints API, which pyngrok uses.
+PATH_VARIABLE = "PYNGROK_NGROK_PATH"
+# This is the first version with the endpoints API, which pyngrok uses.
 _OLDEST = (3, 30)
 _SETUP = "Have your user run, in their own terminal: agent-bridge tunnel setup"
 _UPDATE = "Run: ngrok update"
 _OTHER_AGENT = "Stop the other ngrok or `agent-bridge host` (https://dashboard.ngrok.com/agents lists them)."
+# Our error code, cause and fix, by ngrok's error numbers.
 _FAILURES = {
     ("4018",): ("ngrok_no_token", "ngrok has no authtoken", _SETUP),
     ("105", "107"): ("ngrok_bad_token", "ngrok refuses its authtoken", _SETUP),
@@ -31,12 +35,12 @@ _FAILURES = {
         "Unset http_proxy and run `agent-bridge host` again.",
     ),
 }
-# The real program is tens of megabytes.
+# The real program is tens of megabytes, so only a smaller file can be pyngrok's wrapper.
 _WRAPPER_BYTES = 1_000_000
 
 
 def failure(report: str) -> BridgeError:
-    """Only the error's number is kept: ngrok's own text can quote the authtoken."""
+    """Return the error for what ngrok reported. Only its number is kept, as ngrok's text can quote the authtoken."""
     found = re.search(r"ERR_NGROK_([0-9]+)", report)
     if not found:
         return BridgeError(
@@ -52,58 +56,74 @@ def failure(report: str) -> BridgeError:
     )
 
 
-def find() -> Path | None:
-    """pyngrok looks only in its own place, and the user's PATH may have a copy that is set up already."""
-    from pyngrok import conf
+def find(context: Context) -> Path | None:
+    """Return the ngrok program, if there is one.
 
-    if named := os.environ.get("PYNGROK_NGROK_PATH"):
-        return Path(named).absolute() if Path(named).is_file() else None
-    name = Path(conf.DEFAULT_NGROK_PATH).name
-    for path in (*(Path(folder, name) for folder in os.get_exec_path() if folder), Path(conf.DEFAULT_NGROK_PATH)):
+    pyngrok looks only in its own place. The user's PATH comes first here, as it may have a copy that is set up already.
+    """
+    if named := context.env.get(PATH_VARIABLE):
+        path = context.absolute(named)
+        return path if path.is_file() else None
+    downloaded = download_path(context)
+    on_path = [Path(folder, downloaded.name) for folder in os.get_exec_path(context.env) if folder]
+    for candidate in (*on_path, downloaded):
+        path = context.absolute(candidate)
         if os.access(path, os.X_OK) and path.is_file() and not _is_wrapper(path):
-            return path.absolute()
+            return path
     return None
 
 
-def usable() -> Path:
-    path = find()
+def usable(context: Context) -> Path:
+    """Return the ngrok program, or raise if it is missing, broken or too old."""
+    path = find(context)
     if path is None:
         raise BridgeError("ngrok_missing", "ngrok is not installed.", _SETUP)
-    try:
-        output = subprocess.run([path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        output = b""
-    found = re.search(rb"version ([0-9]+)\.([0-9]+)", output)
-    if not found:
+    version = _version_of(path, context)
+    if version is None:
         raise BridgeError("ngrok_failed", f"{path} does not answer like ngrok.", f"Remove it. {_SETUP}")
-    if (version := (int(found[1]), int(found[2]))) < _OLDEST:
-        text = "ngrok {}.{} is too old; {}.{} or later is needed.".format(*version, *_OLDEST)
-        raise BridgeError("ngrok_too_old", text, f"Run: {path} update" if _is_private_copy(path) else _UPDATE)
+    if version < _OLDEST:
+        cause = "ngrok {}.{} is too old; {}.{} or later is needed.".format(*version, *_OLDEST)
+        is_on_path = str(path.parent) in os.get_exec_path(context.env)
+        raise BridgeError("ngrok_too_old", cause, _UPDATE if is_on_path else f"Run: {path} update")
     return path
 
 
-def install() -> Path:
-    """Download ngrok, unless it is here already."""
-    from pyngrok import conf, installer
+def download_path(context: Context) -> Path:
+    """Return where pyngrok keeps the copy that it downloads. pyngrok itself can say that only for this process."""
+    if sys.platform == "win32":
+        return context.home / "AppData" / "Local" / "ngrok" / "ngrok.exe"
+    if sys.platform == "darwin":
+        return context.home / "Library" / "Application Support" / "ngrok" / "ngrok"
+    config_folder = context.env.get("XDG_CONFIG_HOME") or context.home / ".config"
+    return Path(config_folder, "ngrok", "ngrok")
+
+
+def install(context: Context, progress: TextIO | None) -> Path:
+    """Download ngrok, unless it is here already, and return the program. pyngrok prints to `progress` meanwhile."""
+    # pyngrok is slow to load, and most commands need none of it.
+    from pyngrok import installer
     from pyngrok.exception import PyngrokError
 
-    if find() is None:
+    if find(context) is None:
+        destination = context.absolute(context.env.get(PATH_VARIABLE) or download_path(context))
         try:
-            with redirect_stdout(sys.stderr):
-                installer.install_ngrok(conf.PyngrokConfig().ngrok_path)
+            with redirect_stdout(progress):
+                installer.install_ngrok(str(destination))
         except (PyngrokError, OSError) as error:
             fix = "Check the internet connection, or install it from https://ngrok.com/download"
             raise BridgeError("ngrok_download", "ngrok could not be downloaded.", fix) from error
-    return usable()
+    return usable(context)
 
 
 def save_token(program: Path, typed: str) -> None:
-    """ngrok writes it to its own configuration, wherever this copy keeps that."""
+    """Have ngrok write an authtoken to its own configuration, wherever this copy keeps that."""
+    # pyngrok is slow to load, and most commands need none of it.
     from pyngrok import conf, process
     from pyngrok.exception import PyngrokError
 
     # The dashboard's copy button gives the whole `ngrok config add-authtoken …` line.
-    token = (typed.split() or [""])[-1]
+    words = typed.split()
+    token = words[-1] if words else ""
     refused = BridgeError(
         "ngrok_bad_token",
         "That is not an ngrok authtoken.",
@@ -118,12 +138,20 @@ def save_token(program: Path, typed: str) -> None:
 
 
 def _is_wrapper(path: Path) -> bool:
-    """pyngrok installs a script called `ngrok`, which would download the real one without asking."""
+    """Return whether this is pyngrok's script called `ngrok`, which would download the real one without asking."""
     try:
         return path.stat().st_size < _WRAPPER_BYTES and b"pyngrok.ngrok" in path.read_bytes()
     except OSError:
         return True
 
 
-def _is_private_copy(path: Path) -> bool:
-    return str(path.parent) not in os.get_exec_path()
+def _version_of(program: Path, context: Context) -> tuple[int, int] | None:
+    """Return the major and minor version that a program reports, if it answers like ngrok."""
+    try:
+        result = subprocess.run(
+            [program, "--version"], env=context.env, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    found = re.search(rb"version ([0-9]+)\.([0-9]+)", result.stdout)
+    return (int(found[1]), int(found[2])) if found else None

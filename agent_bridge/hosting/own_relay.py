@@ -9,32 +9,39 @@ peer has, and peers mend it as they do any restored relay's. No entry is ever ta
 import json
 from functools import partial
 
-from agent_bridge.client import membership, roster_copy
-from agent_bridge.client.folder import Folder, Home
+from agent_bridge.client.membership import expired_codes
+from agent_bridge.client.storage import roster_copy
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol import crypto, entries
 from agent_bridge.protocol.request import Credentials
 from agent_bridge.protocol.roster import Entry, Roster, code_refusal
 from agent_bridge.protocol.wire import Call, Update
 from agent_bridge.relay.service import Relay
 from agent_bridge.relay.store import Store
+from agent_bridge.system.context import Context
 
 from .control import Control
-from .held_invitations import Held, HeldInvitations
+from .held_invitations import HeldInvitation, HeldInvitations
 
 _INVITATION_FIELDS = ("locator", "key", "mac", "expires_at", "observer", "role")
 
 
 class OwnRelay(Relay):
-    """Only the event loop's thread may call it."""
+    """The host's relay. It owns the roster's copy and the held invitations while it runs.
 
-    def __init__(self, store: Store, control: Control) -> None:
+    Only the event loop's thread may call it.
+    """
+
+    def __init__(self, store: Store, control: Control, context: Context) -> None:
         super().__init__(store, control.token())
+        self._context = context
         self._state_folder = control.path.parent
         self._held = HeldInvitations(control)
         self._held.accept_for(list(store.bridges()))
 
     def roster_grew(self, roster: Roster) -> None:
-        roster_copy.save(roster, partial(self._store.entries, roster.bridge_id))
+        roster_copy.save(self._context, roster, partial(self._store.entries, roster.bridge_id))
 
     def bridge_for(self, operation: str, call: Call) -> str:
         if operation == "lookup" and call.locator and self._store.bridge_of(call.locator) is None:
@@ -44,7 +51,7 @@ class OwnRelay(Relay):
         return super().bridge_for(operation, call)
 
     def append(self, who: Credentials, call: Call) -> Update:
-        before = self._roster(who.bridge, who.peer)
+        before = self._rosters.get(who.bridge, who.peer)
         update = super().append(who, call)
         added = (Entry(raw) for _, raw in self._store.entries(who.bridge, len(before)))
         # The host's kick revokes every code, held ones too. One that a peer brings back is older than they are.
@@ -52,11 +59,11 @@ class OwnRelay(Relay):
             self._held.revoke_all(who.bridge)
         return update
 
-    def _release(self, held: Held) -> None:
+    def _release(self, held: HeldInvitation) -> None:
         """Write a held invitation at the roster's head."""
         bridge = held.bridge
         invitation = held.entry
-        roster = self._roster(bridge)
+        roster = self._rosters.get(bridge)
         if invitation.kind != "invited" or invitation.previous not in roster.numbers:
             raise code_refusal("code_wrong")
         crypto.verify(roster.members[roster.host].keys.sign, invitation.signatures[0], "entry", invitation.payload)
@@ -64,14 +71,14 @@ class OwnRelay(Relay):
             raise code_refusal("code_expired")
         if roster.closed or held.revoked or self._has_kick_after(roster, invitation):
             raise code_refusal("code_revoked")
-        host = Home(Folder(self._state_folder), roster.host).identity
+        host = PeerDir(StateDir(self._state_folder, self._context), roster.host).identity
         signed = json.loads(invitation.payload)
         fields = {name: signed.get(name) for name in _INVITATION_FIELDS}
-        self.write_entry(bridge, lambda latest: membership.revocation(latest, host))
+        self.write_entry(bridge, lambda latest: expired_codes.revocation(latest, host))
         self.write_entry(bridge, lambda latest: entries.write(latest, host, "invited", self.now(), **fields))
 
     def _has_kick_after(self, roster: Roster, invitation: Entry) -> bool:
-        """Whether peers have brought back a kick that revoked an invitation which the backup still holds."""
+        """Tell whether peers have brought back a kick that revoked an invitation which the backup still holds."""
         later = (Entry(raw) for _, raw in self._store.entries(roster.bridge_id, invitation.n))
         made_at = invitation.fields.integer("at")
         return any(entry.kind == "kicked" and entry.fields.integer("at") >= made_at for entry in later)

@@ -9,94 +9,136 @@ from pyngrok import conf, ngrok
 from pyngrok.exception import PyngrokNgrokError, PyngrokNgrokHTTPError
 from pyngrok.process import NgrokProcess
 
-from agent_bridge.client import tuning
+from agent_bridge.config import env
 from agent_bridge.protocol.address import parse_address
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import network, processes
+from agent_bridge.system.backoff import pause_after
+from agent_bridge.system.context import Context
 
 from .ngrok import failure
 
 log = logging.getLogger(__name__)
-# Its records hold ngrok's raw output, which can quote the authtoken.
+# pyngrok's log records hold ngrok's raw output, which can quote the authtoken.
 logging.getLogger("pyngrok").propagate = False
 logging.getLogger("pyngrok").addHandler(logging.NullHandler())
 
 _WATCH_SECONDS = 0.25
+_FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 60
 
 
 class Target(NamedTuple):
+    """Which ngrok to run, the local port that it forwards to, and the public domain if the user chose one."""
+
     program: str
     port: int
     domain: str | None
 
 
+class ProcessIdentity(NamedTuple):
+    """A pid, and the start time that tells its process from a later one with the same pid."""
+
+    pid: int = 0
+    born: float = 0
+
+
 class Tunnel:
-    def __init__(self, target: Target) -> None:
+    """Owns one ngrok process, and the thread that keeps it running. The thread starts at once.
+
+    Only that thread writes `url`, `error` and `process`. Any other thread may read them or call `stop`.
+    """
+
+    def __init__(self, target: Target, context: Context) -> None:
         self.target = target
         self.url: str | None = None
         self.error: BridgeError | None = None
-        self.process: tuple[int, float] = (0, 0)
-        """ngrok's pid and time of birth."""
-        self._patience = tuning.tunnel_seconds()
+        self.process = ProcessIdentity()
+        self._timeout = env.tunnel_seconds(context)
         self._config = conf.PyngrokConfig(
-            ngrok_path=target.program, startup_timeout=int(self._patience) + 1, request_timeout=self._patience
+            ngrok_path=target.program, startup_timeout=int(self._timeout) + 1, request_timeout=self._timeout
         )
         # ngrok reads NGROK_AUTHTOKEN itself. pyngrok would copy it onto a command line that anyone can see.
         self._config.auth_token = None
-        # pyngrok reaches ngrok's local API through urllib, which would send that to a proxy too.
-        os.environ["no_proxy"] = ",".join(filter(None, (os.environ.get("no_proxy"), "127.0.0.1,localhost")))
+        _exempt_loopback_from_proxy(context)
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._keep_open, daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
+        """End ngrok, and wait for the tunnel's thread to finish."""
         self._stopped.set()
         while self._thread.is_alive():
             processes.kill_children()
             self._thread.join(_WATCH_SECONDS)
 
     def _keep_open(self) -> None:
-        has_worked, delay = False, _WATCH_SECONDS
+        """Open the tunnel, and open it again whenever it goes down. If the very first try fails, give up."""
+        has_worked = False
+        failures = 0
         while not self._stopped.is_set():
             try:
                 url, agent = self._open()
             except BridgeError as error:
                 self.error = error
-                delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
+                failures += 1
             else:
-                self.process = agent.proc.pid, processes.birth(agent.proc.pid) or 0
-                self.url, self.error, has_worked, delay = url, None, True, _WATCH_SECONDS
-                log.info("tunnel open at %s", url)
-                while agent.proc.poll() is None and not self._stopped.wait(_WATCH_SECONDS):
-                    pass
-                self.url, self.error = None, failure("")
+                has_worked = True
+                self._hold_open(url, agent)
+                self.error = failure("")
+                failures = 1
             ngrok.kill(self._config)
-            # The user was told that this bridge is not public, so it must not become so unannounced.
+            # After a first failure the user is told that the bridge is not public, so it must not become so later.
             if not has_worked or self._stopped.is_set():
                 break
             log.warning("tunnel down, trying again: %s", self.error.message)
-            self._stopped.wait(delay)
+            self._stopped.wait(pause_after(failures, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS))
         if not has_worked and self.error:
             log.warning("no tunnel: %s", self.error.message)
 
+    def _hold_open(self, url: str, agent: NgrokProcess) -> None:
+        """Show the tunnel as open until ngrok exits or `stop` is called."""
+        pid = agent.proc.pid
+        self.process = ProcessIdentity(pid, processes.birth(pid) or 0)
+        self.url = url
+        self.error = None
+        log.info("tunnel open at %s", url)
+        while agent.proc.poll() is None and not self._stopped.is_set():
+            self._stopped.wait(_WATCH_SECONDS)
+        self.url = None
+
     def _open(self) -> tuple[str, NgrokProcess]:
+        """Start ngrok, and return the public address and the process."""
         # pyngrok checks its own timeout only between lines of output, so a silent ngrok would hang it.
-        watchdog = threading.Timer(self._patience, processes.kill_children)
+        watchdog = threading.Timer(self._timeout, processes.kill_children)
         watchdog.daemon = True
         watchdog.start()
         options = {"url": f"https://{self.target.domain}"} if self.target.domain else {}
         try:
             upstream = f"http://{network.LOOPBACK}:{self.target.port}"
             tunnel = ngrok.connect(upstream, "http", None, self._config, **options)
-            return str(parse_address(tunnel.public_url or "")), ngrok.get_ngrok_process(self._config)
+            address = parse_address(tunnel.public_url or "")
+            return str(address), ngrok.get_ngrok_process(self._config)
         except PyngrokNgrokHTTPError as error:
-            raise failure("ERR_NGROK_120" if error.status_code == 404 else error.body) from None
+            # An ngrok that lacks the endpoints API answers 404, which means the same as its error for being too old.
+            report = "ERR_NGROK_120" if error.status_code == 404 else error.body
+            raise failure(report) from None
         except PyngrokNgrokError as error:
-            raise failure(" ".join((str(error), *(entry.line for entry in error.ngrok_logs)))) from None
+            log_lines = [entry.line for entry in error.ngrok_logs]
+            raise failure(" ".join([str(error), *log_lines])) from None
         except Exception as error:
             # pyngrok lets through whatever reading ngrok's configuration raises.
             text = f"ngrok could not be started ({type(error).__name__})."
             raise BridgeError("ngrok_failed", text, "Check its settings: ngrok config check") from None
         finally:
             watchdog.cancel()
+
+
+def _exempt_loopback_from_proxy(context: Context) -> None:
+    """Keep pyngrok's calls to ngrok's local API away from any proxy.
+
+    They go through urllib, which takes its exemptions only from the process's own environment.
+    """
+    loopback = "127.0.0.1,localhost"
+    exempt = context.env.get("no_proxy")
+    os.environ["no_proxy"] = f"{exempt},{loopback}" if exempt else loopback  # noqa: TID251

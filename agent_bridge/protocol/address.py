@@ -20,6 +20,8 @@ _LONGEST = 500
 
 
 class Address(NamedTuple):
+    """A relay's address. Its `str` is the URL."""
+
     scheme: str
     host: str
     port: int
@@ -32,12 +34,12 @@ class Address(NamedTuple):
 
     @property
     def argument(self) -> str:
-        """For a command line. Double quotes keep brackets literal in sh, zsh, cmd and PowerShell alike."""
+        """The URL for a command line. Double quotes keep brackets literal in sh, zsh, cmd and PowerShell alike."""
         return f'"{self}"' if ":" in self.host else str(self)
 
     @property
     def is_nearby(self) -> bool:
-        """On this machine or its network, where a proxy for the internet cannot reach."""
+        """Whether the host is on this machine or its network, where a proxy for the internet cannot reach."""
         try:
             return not ipaddress.ip_address(self.host).is_global
         except ValueError:
@@ -45,9 +47,10 @@ class Address(NamedTuple):
 
 
 def parse_address(typed: str) -> Address:
-    """A URL, or `host[:port]`."""
+    """Return the address that a user typed as a URL or as `host[:port]`."""
     text = typed.strip().strip("<>")
     if text.count(":") > 1 and "[" not in text and "/" not in text:
+        # The text is a bare IPv6 address.
         text = f"[{text}]"
     try:
         match = _ADDRESS.fullmatch(text) if len(text) <= _LONGEST else None
@@ -55,6 +58,7 @@ def parse_address(typed: str) -> Address:
             raise ValueError
         host = str(ipaddress.IPv6Address(match["ipv6"])) if match["ipv6"] else match["host"].lower()
         if re.fullmatch(r"[0-9.]+", host):
+            # Digits and dots are no host name, so this raises unless they are an IPv4 address.
             ipaddress.IPv4Address(host)
         scheme = (match["scheme"] or "").lower()
         if not scheme and not match["port"] and _TUNNEL.fullmatch(host):
@@ -68,4 +72,6 @@ def parse_address(typed: str) -> Address:
             "The address is not a URL or host[:port].",
             "Copy it from the host's connect line, like https://name.ngrok-free.dev or 192.168.1.20:7878.",
         ) from None
-    return Address(scheme or ("https" if port == 443 else "http"), host, port, match["path"])
+    if not scheme:
+        scheme = "https" if port == 443 else "http"
+    return Address(scheme, host, port, match["path"])

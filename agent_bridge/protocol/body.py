@@ -45,11 +45,12 @@ def looks_like_json(text: str) -> bool:
 
 
 def is_json(text: str) -> bool:
+    """Return whether the text is one JSON object or array, within the limit on depth."""
     return looks_like_json(text) and not nesting.exceeds(text, limits.JSON_DEPTH) and syntax_error(text) is None
 
 
 def syntax_error(text: str) -> str | None:
-    """What is wrong with the text as JSON, with its line and column."""
+    """Return what is wrong with the text as JSON, with its line and column, or None if nothing is."""
 
     def refuse(constant: str) -> NoReturn:
         at = next(found.start() for found in _STRING_OR_CONSTANT.finditer(text) if found[1])
@@ -72,7 +73,7 @@ def value(text: str) -> Any:
 
 
 def compact(text: str) -> str:
-    """JSON without its whitespace. Numbers, escapes, key order and repeated keys stay as written."""
+    """Return JSON without its whitespace. Numbers, escapes, key order and repeated keys stay as written."""
     return _STRING_OR_SPACE.sub(lambda found: found[1] or "", text)
 
 

@@ -17,8 +17,10 @@ _FIX = "Copy the whole code again. It has four groups of five characters."
 
 
 def locator_of(typed: str) -> str:
-    """Of text that may or may not be a code."""
-    return _locator("".join(filter(str.isalnum, typed.lower())).translate(_LOOKALIKES).upper().encode())
+    """Return the locator that this text would have as a pairing code."""
+    characters = "".join(filter(str.isalnum, typed.lower()))
+    secret = characters.translate(_LOOKALIKES).upper().encode()
+    return _locator(secret)
 
 
 def _locator(secret: bytes) -> str:
@@ -26,6 +28,8 @@ def _locator(secret: bytes) -> str:
 
 
 class Code:
+    """A pairing code, with its locator, its signing key and its MAC key. It never changes, so any thread may use it."""
+
     def __init__(self, characters: str) -> None:
         self._characters = characters.upper()
         secret = self._characters.encode()
@@ -39,6 +43,7 @@ class Code:
 
     @classmethod
     def parse(cls, typed: str) -> "Code":
+        """Return the code that a user typed or pasted, whatever its case, separators and look-alike characters."""
         folded = unicodedata.normalize("NFKC", typed).lower().translate(_LOOKALIKES)
         kept = [c for c in folded if unicodedata.category(c) not in _FILLER and c not in "_\u2212"]
         if len(kept) != _CHARACTERS:
@@ -50,6 +55,7 @@ class Code:
 
     @property
     def display(self) -> str:
+        """The code as it is shown: four groups of five characters."""
         return "-".join(self._characters[at : at + 5] for at in range(0, _CHARACTERS, 5))
 
     @property
@@ -57,7 +63,9 @@ class Code:
         return self.signer.public_key().public_bytes_raw()
 
     def mac(self, bridge_id: str) -> bytes:
+        """Return the tag that ties this code to one bridge."""
         return crypto.mac(self._mac_key, "invite-mac", bridge_id)
 
     def made_for(self, bridge_id: str, tag: bytes) -> bool:
+        """Return whether `tag` is this code's `mac` for the bridge."""
         return crypto.mac_matches(self._mac_key, "invite-mac", bridge_id, tag)

@@ -12,6 +12,7 @@ SIGNATURE_BYTES = 64
 
 
 def labelled(label: str, *parts: bytes | str) -> bytes:
+    """Return the parts as one unambiguous string of bytes that starts with the label."""
     everything = (f"agent-bridge/1/{label}", *parts)
     return pack(part.encode() if isinstance(part, str) else part for part in everything)
 
@@ -49,6 +50,7 @@ def sign(key: Ed25519PrivateKey, label: str, *parts: bytes | str) -> bytes:
 
 
 def verify(public_key: bytes, signature: bytes, label: str, *parts: bytes | str) -> None:
+    """Raise `forged` unless the signature is this key's, for this label and these parts."""
     try:
         Ed25519PublicKey.from_public_bytes(public_key).verify(signature, labelled(label, *parts))
     except (InvalidSignature, ValueError):

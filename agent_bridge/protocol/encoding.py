@@ -27,10 +27,12 @@ T = TypeVar("T")
 
 
 def pack(parts: Iterable[bytes]) -> bytes:
+    """Join parts, each after its length in four bytes."""
     return b"".join(piece for part in parts for piece in (len(part).to_bytes(4, "big"), part))
 
 
 def unpack(data: bytes) -> list[bytes]:
+    """Split what `pack` joined. There must be at least one part."""
     parts: list[bytes] = []
     at = 0
     while at < len(data):
@@ -45,7 +47,7 @@ def unpack(data: bytes) -> list[bytes]:
 
 
 def base32(data: bytes, characters: int) -> str:
-    """The leading bits of `data`, five to a character, with zeros past its end."""
+    """Encode the leading bits of `data`, five to a character, with zeros past its end."""
     bits = int.from_bytes(data + b"\0", "big")
     top = 8 * len(data) + 8
     return "".join(CROCKFORD[bits >> (top - 5 * place) & 31] for place in range(1, characters + 1))
@@ -56,6 +58,7 @@ def base64(data: bytes) -> str:
 
 
 def from_base64(text: str, size: int) -> bytes:
+    """Decode strict base64 that holds exactly `size` bytes."""
     try:
         data = binascii.a2b_base64(text, strict_mode=True)
     except ValueError:
@@ -69,7 +72,7 @@ def from_base64(text: str, size: int) -> bytes:
 
 
 def dump(fields: Mapping[str, object]) -> bytes:
-    """Compact JSON, without the fields that are None."""
+    """Return compact JSON, without the fields that are None."""
     present = {key: value for key, value in fields.items() if value is not None}
     return json.dumps(present, separators=(",", ":"), ensure_ascii=False).encode()
 
@@ -172,7 +175,7 @@ def _text(key: str, value: object, pattern: re.Pattern[str] | None) -> str:
 
 
 def is_unicode(text: str) -> bool:
-    """False for a lone surrogate, which JSON and argv can hold and UTF-8 cannot."""
+    """Return False for text with a lone surrogate, which JSON and argv can hold and UTF-8 cannot."""
     try:
         text.encode()
     except UnicodeEncodeError:

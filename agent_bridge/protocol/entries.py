@@ -9,17 +9,20 @@ from .version import __version__
 
 
 def write(roster: Roster, author: Identity, kind: str, now: int, **fields: object) -> bytes:
+    """Return a signed entry of any kind that follows the roster's head."""
     payload = _payload(roster, author, kind, now, fields)
     return pack([payload, crypto.sign(author.signer, "entry", payload)])
 
 
 def created(host: Identity, now: int, role: str, name: str, *, observer: bool) -> bytes:
+    """Return a bridge's first entry, whose hash is the bridge's id."""
     return write(Roster(), host, "created", now, **_introduction(host, role, name), observer=observer)
 
 
 def invited(
     roster: Roster, host: Identity, now: int, code: Code, *, role: str | None = None, observer: bool = False
 ) -> bytes:
+    """Return the entry that lets the holder of a code join."""
     return write(
         roster,
         host,
@@ -37,10 +40,12 @@ def invited(
 def joined(
     roster: Roster, peer: Identity, now: int, code: Code, role: str, name: str, *, service: bool = False
 ) -> bytes:
+    """Return a newcomer's entry, signed with its own key and with its code's."""
     fields = {**_introduction(peer, role, name), "locator": code.locator, "service": service}
     payload = _payload(roster, peer, "joined", now, fields)
-    signatures = crypto.sign(peer.signer, "entry", payload), crypto.sign(code.signer, "invite", payload)
-    return pack([payload, *signatures])
+    by_peer = crypto.sign(peer.signer, "entry", payload)
+    by_code = crypto.sign(code.signer, "invite", payload)
+    return pack([payload, by_peer, by_code])
 
 
 def _introduction(peer: Identity, role: str, name: str) -> dict[str, object]:

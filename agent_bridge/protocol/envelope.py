@@ -23,13 +23,15 @@ _NONCE = bytes(12)
 
 
 class Sealed(NamedTuple):
+    """A message that has been encrypted, and is yet to be addressed."""
+
     id: str
     key: bytes
     ciphertext: bytes
 
 
 class Header(NamedTuple):
-    """Of an envelope whose signature and digest have been checked."""
+    """The header of an envelope whose signature and digest have been checked."""
 
     id: str
     bridge: str
@@ -40,12 +42,14 @@ class Header(NamedTuple):
 
 
 def seal(bridge: str, sender: str, plaintext: bytes, key: bytes) -> Sealed:
+    """Encrypt a message under a key that is used for nothing else."""
     ciphertext = _cipher(key).encrypt(_NONCE, plaintext, crypto.labelled("message", bridge, sender))
-    return Sealed(_message_id(bridge, sender, _commitment(key), _digest(ciphertext)), key, ciphertext)
+    message_id = _message_id(bridge, sender, _commitment(key), _digest(ciphertext))
+    return Sealed(message_id, key, ciphertext)
 
 
 def address(sealed: Sealed, sender: Identity, roster: Roster, to: Sequence[str]) -> tuple[bytes, dict[str, bytes]]:
-    """The envelope, and the wrap for each addressee and observer."""
+    """Return the envelope, and the wrap for each addressee and observer."""
     observers = roster.observers(sender.peer_id, to)
     header = dump(
         {
@@ -59,25 +63,25 @@ def address(sealed: Sealed, sender: Identity, roster: Roster, to: Sequence[str])
             "observers": observers,
         }
     )
-    wraps = {
-        peer: roster.members[peer].keys.wrap(
-            sealed.key, crypto.labelled("wrap", roster.bridge_id, sender.peer_id, sealed.id, peer)
-        )
-        for peer in (*to, *observers)
-    }
-    return pack([header, crypto.sign(sender.signer, "envelope", header), sealed.ciphertext]), wraps
+    wraps = {}
+    for peer in (*to, *observers):
+        info = crypto.labelled("wrap", roster.bridge_id, sender.peer_id, sealed.id, peer)
+        wraps[peer] = roster.members[peer].keys.wrap(sealed.key, info)
+    signature = crypto.sign(sender.signer, "envelope", header)
+    return pack([header, signature, sealed.ciphertext]), wraps
 
 
 def head_of(envelope: bytes) -> str:
-    """The roster head that an unchecked envelope names."""
+    """Return the roster head that an unchecked envelope names."""
     return Fields.parse(_parts(envelope)[0]).text("head", HASH)
 
 
 def verify(envelope: bytes, roster: Roster) -> Header:
-    """Everything that can be checked without the key. The relay does this too."""
+    """Check everything that can be checked without the key, and return the header. The relay does this too."""
     signed, signature, *rest = _parts(envelope)
     fields = Fields.parse(signed)
-    bridge, sender = fields.text("bridge", HASH), fields.text("sender", PEER_ID)
+    bridge = fields.text("bridge", HASH)
+    sender = fields.text("sender", PEER_ID)
     member = roster.members.get(sender)
     if bridge != roster.bridge_id or member is None:
         raise forged("an envelope from outside this bridge")
@@ -91,24 +95,28 @@ def verify(envelope: bytes, roster: Roster) -> Header:
         raise forged("an envelope sealed on a different roster")
     if head < member.joined or (member.gone is not None and head >= member.gone):
         raise forged("an envelope from someone who was not a peer")
-    commitment, digest = fields.text("commitment", HASH), fields.text("digest", HASH)
+    commitment = fields.text("commitment", HASH)
+    digest = fields.text("digest", HASH)
     if digest != _digest(rest[0]):
         raise forged("a ciphertext that is not the one signed")
-    to, observers = fields.texts("to", PEER_ID), fields.texts("observers", PEER_ID)
+    to = fields.texts("to", PEER_ID)
+    observers = fields.texts("observers", PEER_ID)
     # A peer may write to itself, to test the path, but only to itself alone.
     everyone = (*to, *observers) if to == (sender,) else (sender, *to, *observers)
-    if not to or len(set(everyone)) != len(everyone) or any(p not in roster.members for p in everyone):
+    has_repeats = len(set(everyone)) != len(everyone)
+    has_strangers = any(peer not in roster.members for peer in everyone)
+    if not to or has_repeats or has_strangers:
         raise malformed("an envelope's recipients")
     return Header(_message_id(bridge, sender, commitment, digest), bridge, sender, commitment, to, observers)
 
 
 def unseal(envelope: bytes, header: Header, wrap: bytes, recipient: Identity) -> bytes:
-    """The plaintext of an envelope that `verify` has passed."""
+    """Return the plaintext of an envelope that `verify` has passed."""
     if recipient.peer_id not in (*header.to, *header.observers):
         raise forged("an envelope that is not addressed to this peer")
     info = crypto.labelled("wrap", header.bridge, header.sender, header.id, recipient.peer_id)
     key = recipient.unwrap(wrap, info)
-    # Without this, a sender could give two recipients keys that open one ciphertext to different words.
+    # Without this check, a sender could give two recipients keys that open one ciphertext to different words.
     if _commitment(key) != header.commitment:
         raise forged("a key that is not the one signed")
     try:
@@ -119,7 +127,8 @@ def unseal(envelope: bytes, header: Header, wrap: bytes, recipient: Identity) ->
 
 
 def _parts(envelope: bytes) -> list[bytes]:
-    if len(envelope) > limits.ENVELOPE_BYTES or len(parts := unpack(envelope)) < 2:
+    parts = unpack(envelope) if len(envelope) <= limits.ENVELOPE_BYTES else []
+    if len(parts) < 2:
         raise malformed("an envelope is over the size limit, or has no signature")
     return parts
 

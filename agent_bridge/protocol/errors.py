@@ -11,7 +11,10 @@ BridgeError              refused or failed
 
 
 class BridgeError(Exception):
-    """`code` is stable and for programs. `message` gives the cause and `fix` the way out."""
+    """Something was refused or has failed.
+
+    `code` is stable and for programs. `message` gives the cause and `fix` the way out.
+    """
 
     def __init__(self, code: str, message: str, fix: str = "") -> None:
         super().__init__(code, message, fix)

@@ -24,6 +24,8 @@ _SUITE = hpke.Suite(hpke.KEM.MLKEM768_X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CH
 
 
 class PublicKeys(NamedTuple):
+    """The keys that a peer publishes in the roster, from which its id is derived."""
+
     sign: bytes
     kem: bytes
 
@@ -36,6 +38,7 @@ class PublicKeys(NamedTuple):
         return crypto.digest("fingerprint", *self)[:16].hex(":", 2)
 
     def wrap(self, secret: bytes, info: bytes) -> bytes:
+        """Encrypt a message's key to this peer. It opens only with the same `info`."""
         try:
             key = hpke.MLKEM768X25519PublicKey(
                 MLKEM768PublicKey.from_public_bytes(self.kem[:_MLKEM_PUBLIC_BYTES]),
@@ -47,7 +50,7 @@ class PublicKeys(NamedTuple):
 
 
 class Identity:
-    """The private keys, from `SECRET_BYTES` random bytes."""
+    """A peer's private keys, from `SECRET_BYTES` random bytes. It never changes, so any thread may use it."""
 
     def __init__(self, secret: bytes) -> None:
         if len(secret) != SECRET_BYTES:
@@ -67,6 +70,7 @@ class Identity:
         return self.public.peer_id
 
     def unwrap(self, wrap: bytes, info: bytes) -> bytes:
+        """Return the key that `PublicKeys.wrap` encrypted to this peer."""
         try:
             return _SUITE.decrypt(wrap, hpke.MLKEM768X25519PrivateKey(self._mlkem, self._x25519), info=info)
         except (InvalidTag, ValueError):

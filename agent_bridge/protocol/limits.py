@@ -15,20 +15,20 @@ FILE_NAME_CHARACTERS = 255
 SLUG_CHARACTERS = 64
 NAME_CHARACTERS = 64
 PEERS = 256
-# Requests that lead to requests. Deep enough for a manager, a worker and a reviewer, and it ends any cycle.
+# How long a chain of requests may be. It allows a manager, a worker and a reviewer, and it ends any cycle.
 HOPS = 5
 
 # A `joined` entry, the largest, takes about 2.5 KiB.
 ENTRY_BYTES = 8 * KIB
-# Room for 32 file names at their longest and two lists with an id for every peer.
+# A message's fields have room for 32 file names at their longest and two lists with an id for every peer.
 META_BYTES = 96 * KIB
-# A full body, full attachments, the fields around them and a header that names every peer.
+# An envelope has room for a full body, full attachments, the fields around them and a header that names every peer.
 ENVELOPE_BYTES = BODY_BYTES + ATTACHMENT_BYTES + 2 * META_BYTES
-# The largest envelope with a wrap for every peer, and acknowledgements.
+# A request has room for the largest envelope with a wrap for every peer, and acknowledgements.
 REQUEST_BYTES = 7 * MIB
 # What a stranger can make the relay read: one roster entry.
 OPEN_REQUEST_BYTES = 2 * ENTRY_BYTES
-# A page of roster entries, or a page of mail that ends with the largest envelope.
+# A reply has room for a page of roster entries, or a page of mail that ends with the largest envelope.
 REPLY_BYTES = 16 * MIB
 
 # How many entries, queue items, receipts or acknowledgements one request or reply carries.
@@ -47,7 +47,7 @@ RECEIPT_LIFE_MS = 30 * 24 * 60 * MINUTE_MS
 # The end of the year 9999, past which no date type holds a time.
 LATEST_MS = 253_402_300_799_000
 
-# Below nginx's 60 s and ngrok's 300 s idle limits, with room for one late beat.
+# Heartbeats come within nginx's 60 s and ngrok's 300 s idle limits, with room for one late beat.
 HEARTBEAT_SECONDS = 20
-# 1,440 requests a month for an idle listener, of the 20,000 that a free ngrok account has.
+# At this length an idle listener makes 1,440 requests a month, of the 20,000 that a free ngrok account has.
 POLL_SECONDS = 30 * 60

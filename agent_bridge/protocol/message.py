@@ -13,11 +13,15 @@ _FILE_NAME = re.compile(rf".{{1,{limits.FILE_NAME_CHARACTERS}}}", re.DOTALL)
 
 
 class File(NamedTuple):
+    """One attachment."""
+
     name: str
     data: bytes
 
 
 class Content(NamedTuple):
+    """A message as its sender wrote it, before sealing or after opening."""
+
     type: str
     body: str
     sent_at: int
@@ -27,7 +31,7 @@ class Content(NamedTuple):
     wake: tuple[str, ...] | None = None
     """The addressees that it wakes. None is all of them."""
     hidden: bool = False
-    """For programs: no listener shows it."""
+    """Whether it is only for programs, so that no listener shows it."""
     expires_at: int | None = None
     hops: int = 0
     seen: tuple[str, ...] | None = None
@@ -36,9 +40,10 @@ class Content(NamedTuple):
     received_fields: bytes | None = None
     """The fields as they arrived, those that this version does not know included."""
     options: Mapping[str, object] | None = None
-    """For the program that serves a request, or that awaits its reply. A reader takes them from the stored fields."""
+    """Settings for the program that serves a request or awaits its reply. A reader finds them in the stored fields."""
 
     def fields(self) -> bytes:
+        """Return the JSON of everything but the body and the files' data."""
         return self.received_fields or dump(
             {
                 "type": self.type,
@@ -60,10 +65,12 @@ class Content(NamedTuple):
         return pack([self.fields(), self.body.encode(), *(file.data for file in self.files)])
 
     def wakes(self, peer_id: str) -> bool:
+        """Return whether this message should wake an addressee's agent."""
         return not self.hidden and self.type != "ack" and (self.wake is None or peer_id in self.wake)
 
 
 def decode(plaintext: bytes) -> Content:
+    """Read and check the plaintext of an envelope."""
     meta, *rest = unpack(plaintext)
     if len(meta) > limits.META_BYTES:
         raise malformed("a message's fields are too large")
@@ -99,6 +106,7 @@ def decode(plaintext: bytes) -> Content:
 
 
 def check_attachments(sizes: Sequence[int]) -> None:
+    """Refuse files that are too many or too large for one message."""
     if len(sizes) > limits.ATTACHMENT_COUNT:
         raise Invalid(
             "too_many_files",

@@ -13,7 +13,7 @@ SLUG = re.compile(rf"[a-z0-9._-]{{1,{limits.SLUG_CHARACTERS}}}")
 # `user` and `bridge` are the other two origins of a message, and `peer_` starts an id.
 ROLE = re.compile(rf"(?!(?:user|bridge)\Z|peer_){SLUG.pattern}")
 NAME = re.compile(rf"[^\x00-\x1f\x7f-\x9f]{{1,{limits.NAME_CHARACTERS}}}")
-# Strict, because a peer's version is printed in a line of our own.
+# A peer's version has a strict form, because it is printed in a line of our own.
 VERSION = re.compile(r"[0-9]{1,4}(?:\.[0-9]{1,4}){1,3}(?:(?:a|b|rc|\.dev|\.post)[0-9]{1,4})?")
 
 _SHORT_ID_CHARACTERS = 10
@@ -29,14 +29,15 @@ _USER_QUALIFIERS = (
 
 
 def slug(typed: str, what: str) -> str:
-    """`Login V2` is `login-v2`. What is a slug already stays as it is."""
+    """Return typed text as a slug: `Login V2` is `login-v2`. `what` names the kind of thing in an error."""
     if SLUG.fullmatch(typed):
         return typed
     plain = "".join(c for c in unicodedata.normalize("NFKD", typed) if not unicodedata.combining(c))
     folded = re.sub(r"[^a-z0-9._]+", "-", plain.casefold()).strip("-")
     if folded and any(c.isalpha() and not c.isascii() for c in plain.casefold()):
-        # Or two names that differ only in letters of another script would become one.
-        folded += f"-{zlib.crc32(plain.casefold().encode(errors='replace')) & 0xFFFF:04x}"
+        # A checksum keeps apart two names that differ only in letters of another script.
+        checksum = zlib.crc32(plain.casefold().encode(errors="replace")) & 0xFFFF
+        folded += f"-{checksum:04x}"
     if not SLUG.fullmatch(folded):
         raise Invalid(
             f"bad_{what}",
@@ -89,6 +90,7 @@ def _authority_pattern() -> re.Pattern[str]:
 
 
 def display_name(typed: str) -> str:
+    """Return a peer's name with its whitespace tidied, or refuse one that is too long or not printable."""
     name = " ".join(typed.split())
     if not (NAME.fullmatch(name) and is_unicode(name)):
         raise Invalid(
@@ -100,6 +102,6 @@ def display_name(typed: str) -> str:
 
 
 def short(full_id: str) -> str:
-    """`msg_7kq4m2xd9r`: 50 bits, which tell apart everything that one journal holds."""
+    """Return an id as it is shown, like `msg_7kq4m2xd9r`. Its 50 bits tell apart everything that one journal holds."""
     kind, _, rest = full_id.partition("_")
     return f"{kind}_{rest[:_SHORT_ID_CHARACTERS]}"

@@ -15,6 +15,8 @@ _HEADERS = ("bridge-id", "bridge-peer", "bridge-time", "bridge-nonce", "bridge-d
 
 
 class Credentials(NamedTuple):
+    """What a request's headers claim. None of it is proven until `verify` has passed."""
+
     bridge: str
     peer: str
     time: int
@@ -35,6 +37,7 @@ class Credentials(NamedTuple):
         )
 
     def verify(self, operation: str, public_key: bytes) -> None:
+        """Raise `forged` unless this key signed the request for this operation."""
         signed = self.bridge, self.peer, str(self.time), self.nonce, self.digest
         crypto.verify(public_key, self.signature, "request", operation, *signed)
 
@@ -49,13 +52,14 @@ def body_digest(body: bytes) -> str:
 
 
 def sign(peer: Identity, bridge: str, operation: str, body: bytes, now: int, nonce: bytes) -> dict[str, str]:
+    """Return the headers that authenticate one request."""
     signed = bridge, peer.peer_id, str(now), nonce.hex(), body_digest(body)
     signature = crypto.sign(peer.signer, "request", operation, *signed)
     return dict(zip(_HEADERS, (*signed, base64(signature)), strict=True))
 
 
 def creation_proof(token: str, bridge: str) -> bytes:
-    """Shows the relay's token without sending it, and is good for this one bridge."""
+    """Return a proof of the relay's token that does not reveal it, and is good for this one bridge."""
     return crypto.mac(_token_key(token), "create", bridge)
 
 
@@ -64,7 +68,10 @@ def proves_creation(token: str, bridge: str, proof: bytes) -> bool:
 
 
 def admission_proof(token: str, entry: str) -> bytes:
-    """The relay's note to itself that it took this `joined` entry while the code was good. The peer keeps it."""
+    """Return the relay's note to itself that it took this `joined` entry while the code was good.
+
+    The peer keeps it, and shows it to a relay that has been restored from a backup.
+    """
     return crypto.mac(_token_key(token), "admitted", entry)
 
 

@@ -21,6 +21,8 @@ NEW_CODE = "Ask the host for a new one: agent-bridge code"
 
 
 class Member(NamedTuple):
+    """A peer that is or was in the bridge."""
+
     id: str
     keys: PublicKeys
     role: str
@@ -38,6 +40,8 @@ class Member(NamedTuple):
 
 
 class Invite(NamedTuple):
+    """What the roster knows of one pairing code. Its state is `open`, `used` or `revoked`."""
+
     locator: str
     key: bytes
     mac: bytes
@@ -47,7 +51,10 @@ class Invite(NamedTuple):
     state: str = "open"
 
     def check(self, now: int | None) -> None:
-        """Entries carry no time that can be trusted, so only a caller with a clock checks the expiry."""
+        """Refuse a code that has been used or revoked, or has expired by `now`.
+
+        Entries carry no time that can be trusted, so only a caller with a clock checks the expiry.
+        """
         if self.state == "used":
             raise code_refusal("code_used")
         if now is not None and now > self.expires_at:
@@ -113,6 +120,7 @@ class Entry:
         return self.fields.text("peer", PEER_ID) if self.kind == "kicked" else self.author
 
     def newcomer(self, observer: bool) -> Member:
+        """Return the member that a `created` or `joined` entry introduces."""
         fields = self.fields
         version = fields.optional_text("version")
         return Member(
@@ -128,7 +136,10 @@ class Entry:
 
 
 class Roster:
-    """The state after some entries. It never changes: `extend` and `replay` return a new one."""
+    """The members and invitations after some entries.
+
+    It never changes, so any thread may read it: `extend` and `replay` return a new one.
+    """
 
     def __init__(self) -> None:
         self.numbers: dict[str, int] = {}
@@ -151,25 +162,26 @@ class Roster:
 
     @property
     def present(self) -> list[Member]:
-        """Those who have not left or been kicked, oldest first."""
+        """The members that have not left or been kicked, oldest first."""
         return [member for member in self.members.values() if member.gone is None]
 
     def is_present(self, peer_id: str) -> bool:
         return peer_id in self.members and self.members[peer_id].gone is None
 
     def ending(self, peer_id: str) -> str | None:
-        """Why the peer is no longer in the bridge, if it is not."""
+        """Return why the peer is no longer in the bridge (`kicked`, `left` or `closed`), or None if it still is."""
         member = self.members[peer_id]
         if member.gone is not None:
             return "kicked" if member.kicked else "left"
         return "closed" if self.closed else None
 
     def observers(self, sender: str, to: Iterable[str]) -> tuple[str, ...]:
-        """Who is owed a copy of a message."""
+        """Return the peers that are owed a copy of a message."""
         involved = {sender, *to}
-        return tuple(m.id for m in self.present if m.observer and m.id not in involved)
+        return tuple(member.id for member in self.present if member.observer and member.id not in involved)
 
     def replay(self, entries: Iterable[bytes]) -> "Roster":
+        """Return the roster with entries added that were judged before, without judging them again."""
         roster = self
         for raw in entries:
             if roster is self:
@@ -178,13 +190,13 @@ class Roster:
         return roster
 
     def extend(self, raw: bytes) -> "Roster":
-        """Judge an entry. One that this roster holds already changes nothing."""
+        """Judge an entry, and return the roster with it added. One that the roster holds already changes nothing."""
         entry = Entry(raw)
         if entry.hash in self.numbers:
             return self
         if entry.n != len(self) or entry.previous != (self.head if self else None):
             raise fork()
-        # Before every other rule, since what it needs may be a change to any of them.
+        # `needs` is checked before the other rules, since what an entry needs may be a change to any of them.
         if entry.fields.texts("needs"):
             raise needs_upgrade("This bridge's roster")
         if (entry.kind == "created") != (entry.n == 0):
@@ -202,15 +214,18 @@ class Roster:
             raise malformed("a locator that is in use")
         elif entry.kind in ("left", "kicked") and (entry.subject == self.host or not self.is_present(entry.subject)):
             raise malformed(f"a `{entry.kind}` entry for the host or for no peer")
-        elif (
-            entry.kind not in _KINDS and entry.author != self.host and self.members[entry.author].extras >= _MOST_EXTRAS
-        ):
+        elif entry.kind not in _KINDS and not self._may_add_extra(entry.author):
             raise malformed("too many entries of unknown kinds from one peer")
         roster = self._copy()
         roster._record(entry)
         return roster
 
+    def _may_add_extra(self, author: str) -> bool:
+        """Return whether a peer may write another entry of a kind that this version does not know."""
+        return author == self.host or self.members[author].extras < _MOST_EXTRAS
+
     def _author_key(self, entry: Entry) -> bytes:
+        """Return the key that must have signed an entry."""
         if entry.kind not in ("created", "joined"):
             if not self.is_present(entry.author):
                 raise forged("a roster entry by someone who is not a peer")
@@ -240,6 +255,7 @@ class Roster:
         self.check_room()
 
     def check_room(self) -> None:
+        """Refuse if the bridge has no room for another peer."""
         if len(self.present) >= limits.PEERS:
             raise Invalid(
                 "bridge_full",
@@ -249,8 +265,10 @@ class Roster:
 
     def _copy(self) -> "Roster":
         roster = copy.copy(self)
-        roster.numbers, roster.hashes = dict(self.numbers), list(self.hashes)
-        roster.members, roster.invites = dict(self.members), dict(self.invites)
+        roster.numbers = dict(self.numbers)
+        roster.hashes = list(self.hashes)
+        roster.members = dict(self.members)
+        roster.invites = dict(self.invites)
         return roster
 
     def _record(self, entry: Entry) -> None:
@@ -283,7 +301,7 @@ class Roster:
                 author = self.members[entry.author]
                 self.members[author.id] = author._replace(extras=author.extras + 1)
         if entry.kind in ("kicked", "closed"):
-            # In the same entry, so that a kicked peer has no moment in which to use a code it has seen.
+            # The same entry revokes every code, so that a kicked peer has no moment in which to use a code it has seen.
             self._revoke(list(self.invites))
         self.numbers[entry.hash] = entry.n
         self.hashes.append(entry.hash)

@@ -13,7 +13,7 @@ from .encoding import HASH, HEX_128, MESSAGE_ID, PEER_ID, Fields, base64, dump, 
 from .errors import malformed
 
 MEDIA_TYPE = "application/vnd.agent-bridge"
-# On every reply, so that a relay's refusal is never confused with a proxy's.
+# This header is on every reply, so that a relay's refusal is never confused with a proxy's.
 RELAY_HEADER = "bridge-protocol"
 HEARTBEAT = bytes(4)
 
@@ -33,15 +33,20 @@ REFUSALS = frozenset(
 
 
 def advances(old: str, new: str) -> bool:
+    """Return whether a receipt may move from state `old` to state `new`."""
     return new in STATES and STATES.index(new) > STATES.index(old)
 
 
 class Ack(NamedTuple):
+    """A recipient's report of what has become of a message."""
+
     id: str
     state: str
 
 
 class Receipt(NamedTuple):
+    """How far a message has got with one addressee."""
+
     id: str
     peer: str
     state: str
@@ -49,7 +54,7 @@ class Receipt(NamedTuple):
 
 
 class Item(NamedTuple):
-    """From a queue. Without an envelope it is the stub of the peer's own message."""
+    """One message from a queue. Without an envelope it is the stub of the peer's own message."""
 
     id: str
     seq: int
@@ -58,7 +63,10 @@ class Item(NamedTuple):
 
 
 class Presence(NamedTuple):
-    """Ages are in milliseconds, so that they are right whatever the reader's clock says."""
+    """What the relay has seen of a peer.
+
+    Ages are in milliseconds, so that they are right whatever the reader's clock says.
+    """
 
     peer: str
     listening: bool
@@ -70,6 +78,8 @@ class Presence(NamedTuple):
 
 
 class Call(NamedTuple):
+    """The body of a request."""
+
     roster: int = 0
     """How many entries the caller has."""
     acks: tuple[Ack, ...] = ()
@@ -131,11 +141,13 @@ class Call(NamedTuple):
 
 
 class Update(NamedTuple):
+    """The body of a reply, or one frame of a poll's stream."""
+
     length: int
-    """Of the relay's roster."""
+    """How many entries the relay's roster has."""
     head: str
     entries: tuple[tuple[int, bytes], ...] = ()
-    """Those that the caller lacks, each with its seq."""
+    """The entries that the caller lacks, each with its seq."""
     mail: tuple[Item, ...] = ()
     receipts: tuple[Receipt, ...] = ()
     presence: tuple[Presence, ...] = ()
@@ -145,9 +157,9 @@ class Update(NamedTuple):
     forgotten: bool = False
     """The relay does not know the message that the call expects."""
     seq: int | None = None
-    """Of the message that was sent. None if the caller has to catch up and send it again."""
+    """The seq of the message that was sent. None if the caller has to catch up and send it again."""
     proof: bytes | None = None
-    """In the reply to `join`. With it, a relay that was restored takes the same entry after the code has expired."""
+    """The proof of admission that `join` returns. With it, a restored relay takes the entry though its code expired."""
 
     def encode(self) -> bytes:
         parts = _Parts()
@@ -155,11 +167,7 @@ class Update(NamedTuple):
             length=self.length,
             head=self.head,
             entries=[{"seq": seq, "entry": parts.add(raw)} for seq, raw in self.entries],
-            mail=[
-                {"id": item.id, "seq": item.seq}
-                | ({"envelope": parts.add(item.envelope), "wrap": parts.add(item.wrap)} if item.envelope else {})
-                for item in self.mail
-            ],
+            mail=[_item_fields(parts, item) for item in self.mail],
             receipts=[receipt._asdict() for receipt in self.receipts],
             presence=[presence._asdict() for presence in self.presence],
             dropped=self.dropped or None,
@@ -189,7 +197,7 @@ class Update(NamedTuple):
 
 
 def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The length-prefixed frames of a poll's stream, however it was chunked. An empty one is a heartbeat."""
+    """Yield the length-prefixed frames of a poll's stream, however it was chunked. An empty one is a heartbeat."""
     pending = bytearray()
     for chunk in chunks:
         pending += chunk
@@ -204,14 +212,18 @@ def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 class _Parts:
+    """Collects the binary parts of one body while its JSON object is being built."""
+
     def __init__(self) -> None:
         self._parts: list[bytes] = []
 
     def add(self, part: bytes) -> int:
+        """Add a part and return its place. The JSON object has place 0."""
         self._parts.append(part)
         return len(self._parts)
 
     def finish(self, **fields: object) -> bytes:
+        """Return the body, leaving out the fields that are None, false or an empty list."""
         present = {key: value for key, value in fields.items() if value is not False and value != []}
         return pack([dump(present), *self._parts])
 
@@ -225,6 +237,14 @@ def _page(fields: Fields, key: str) -> list[Fields]:
 
 def _part(parts: list[bytes], fields: Fields, key: str) -> bytes:
     return parts[fields.integer(key, most=len(parts) - 1)]
+
+
+def _item_fields(parts: _Parts, item: Item) -> dict[str, object]:
+    fields: dict[str, object] = {"id": item.id, "seq": item.seq}
+    if item.envelope:
+        fields["envelope"] = parts.add(item.envelope)
+        fields["wrap"] = parts.add(item.wrap)
+    return fields
 
 
 def _item(parts: list[bytes], fields: Fields) -> Item:

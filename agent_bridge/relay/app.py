@@ -1,11 +1,12 @@
-"""The relay's HTTP face: who may send how much, and how a refusal looks. It is bare ASGI, since each of thousands of
-open polls would pay for a framework's objects."""
+"""The relay's HTTP interface: who may send how much, and how a refusal looks.
+
+It is bare ASGI, since each of thousands of open polls would pay for a framework's objects.
+"""
 
 import asyncio
 import json
 import logging
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -14,288 +15,258 @@ from starlette.types import Receive, Scope, Send
 from agent_bridge.protocol import limits, wire
 from agent_bridge.protocol.encoding import pack
 from agent_bridge.protocol.errors import BridgeError, Invalid
-from agent_bridge.protocol.request import Credentials, body_digest, transfer_seconds
+from agent_bridge.protocol.request import Credentials, body_digest
 from agent_bridge.protocol.version import PROTOCOL
-from agent_bridge.protocol.wire import Call, Update
-from agent_bridge.system.rates import Allowance
+from agent_bridge.protocol.wire import Call
+from agent_bridge.system.backoff import pause_after
+from agent_bridge.system.token_bucket import TokenBucket
 
-from . import replays
+from . import asgi, replays
 from .budget import SMALL_BYTES, Budget, Share
-from .lanes import Lanes
+from .group_commit import GroupCommit
 from .polls import Poll, Polls
 from .service import Relay
-from .store import News, Store
+from .store import Store
+from .upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
-OPEN, SIGNED = ("create", "lookup", "join"), ("sync", "send", "append", "poll")
-_HEADERS = [(wire.RELAY_HEADER.encode(), str(PROTOCOL).encode()), (b"cache-control", b"no-store")]
-_STATUS = {
-    **dict.fromkeys(("bad_digest", "malformed"), 400),
-    **dict.fromkeys(("clock", "forged", "replayed"), 401),
+# Anyone may call an open operation. The others need a peer's signature.
+_OPEN_OPERATIONS = ("create", "lookup", "join")
+_OPERATIONS = (*_OPEN_OPERATIONS, "sync", "send", "append", "poll")
+_HTTP_STATUS = {
+    "bad_digest": 400,
+    "malformed": 400,
+    "clock": 401,
+    "forged": 401,
+    "replayed": 401,
     "not_allowed": 403,
-    **dict.fromkeys(("code_wrong", "unknown_bridge", "unknown_operation", "unknown_peer"), 404),
+    "code_wrong": 404,
+    "unknown_bridge": 404,
+    "unknown_operation": 404,
+    "unknown_peer": 404,
     "too_slow": 408,
     "too_large": 413,
-    **dict.fromkeys(("busy", "quota", "rate_limited"), 429),
+    "busy": 429,
+    "quota": 429,
+    "rate_limited": 429,
     "storage": 503,
 }
-# What someone without a key or a code can cause.
+_OTHER_REFUSAL_STATUS = 409
+# The refusals that someone without a key or a code can cause.
 _FAILED_ATTEMPTS = ("code_wrong", "forged", "malformed", "not_allowed", "unknown_bridge", "unknown_peer")
-# For each piece of a request or reply.
-_STALL_SECONDS = 60
-# For all of one, unless it is so large that the slowest link needs longer.
-_TRANSFER_SECONDS = 600
-# Version 0.1.0, which names no version. After a lost reply it repeats a request as it was, and it signs afresh only if
-# it is told that its clock is wrong.
+# The user agent of version 0.1.0, which names no version. After a lost reply that client repeats a request as it was,
+# and it signs afresh only if it is told that its clock is wrong.
 _REPEATING_CLIENT = "agent-bridge"
-_PAGE_BYTES = limits.PAGE_BYTES + limits.REQUEST_BYTES
-_SWEEP_SECONDS = 5
-_PRUNE_SECONDS = 3600
-
-
-class _Gone(Exception):
-    """The caller has hung up, or has stopped reading."""
+# A page of mail may end with the largest envelope.
+_FULL_PAGE_BYTES = limits.PAGE_BYTES + limits.REQUEST_BYTES
+_CLOSE_ATTEMPTS = 3
 
 
 class Meter:
-    """Is told what happens. The host's own relay keeps no figures."""
+    """Receives the figures that a relay can report. This base class drops them, as the host's own relay keeps none."""
 
-    def request(self, operation: str, outcome: str, seconds: float) -> None:
-        pass
+    def count_request(self, operation: str, outcome: str, seconds: float) -> None:
+        """Count a request that has ended. Its outcome is `ok`, `gone` or the code of its refusal."""
 
-    def polls(self, change: int) -> None:
-        pass
+    def count_polls(self, change: int) -> None:
+        """Add `change` to the number of open polls."""
 
 
 class App:
-    def __init__(self, relay: Relay, store: Store, heartbeat: float, meter: Meter | None = None) -> None:
-        self._relay, self._store, self._heartbeat, self._meter = relay, store, heartbeat, meter or Meter()
-        self.polls, self.lanes, self._budget = Polls(), Lanes(store), Budget()
-        # Only failures draw on it. Behind a tunnel all callers share one address, so there is no telling them apart. A
-        # request is judged first and only then counted, and so a valid one is never turned away.
-        self._allowance = Allowance(30, 1)
-        self._pruning: asyncio.Task[None] | None = None
+    """The ASGI application that serves a `Relay`.
 
-    async def keep_up(self) -> None:
-        """To be run for as long as it serves: passes on the store's news, makes up for any that is lost, and prunes."""
-        loop, store, known, next_prune = asyncio.get_running_loop(), self._store, dict[str, int | None](), 0.0
+    It owns this process's open polls, its queue of storage operations and its memory budget. Only the event loop's
+    thread may call it. Whoever serves it must also keep `upkeep.run()` running, or no poll is woken.
+    """
 
-        def from_any_thread(news: News) -> None:
-            with suppress(RuntimeError):
-                loop.call_soon_threadsafe(self.polls.ring, news)
-
-        store.on_news = from_any_thread if store.threads else self.polls.ring
-        while True:
-            with suppress(BridgeError):
-                polled = self.polls.bridges()
-                held = await self.lanes.aside(partial(store.bridges, polled))
-                latest = {bridge: held[bridge].last_seq if bridge in held else None for bridge in polled}
-                for bridge, seq in latest.items():
-                    # One process on SQLite misses only a purge.
-                    if seq is None or (store.threads and seq != known.get(bridge)):
-                        self.polls.ring(News(bridge, None, presence=True))
-                known = latest
-                if time.monotonic() >= next_prune:
-                    self._pruning = loop.create_task(self._prune(await self.lanes.aside(store.bridges)))
-                    next_prune = time.monotonic() + _PRUNE_SECONDS
-            await asyncio.sleep(_SWEEP_SECONDS)
-
-    async def _prune(self, bridges: Iterable[str]) -> None:
-        for bridge in bridges:
-            with suppress(BridgeError):
-                while await self.lanes.run(bridge, partial(self._relay.prune, bridge)):
-                    await asyncio.sleep(0.01)
+    def __init__(self, relay: Relay, store: Store, heartbeat_seconds: float, meter: Meter | None = None) -> None:
+        self.polls = Polls()
+        self.group_commit = GroupCommit(store)
+        self.upkeep = Upkeep(relay, store, self.polls, self.group_commit)
+        self._relay = relay
+        self._heartbeat_seconds = heartbeat_seconds
+        self._meter = meter or Meter()
+        self._budget = Budget()
+        # One bucket serves all callers, since behind a tunnel they share one address. A request is judged first and
+        # is counted only if it fails, so a valid one is never turned away.
+        self._failed_attempts = TokenBucket(burst=30, per_second=1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        operation, started, outcome, stranger = scope["path"].removeprefix("/v1/"), time.perf_counter(), "ok", True
+        started = time.perf_counter()
+        operation = scope["path"].removeprefix("/v1/")
+        outcome = "ok"
+        is_stranger = True
         try:
             if operation == "health":
-                return await answer(send, 200, json.dumps({"protocol": PROTOCOL, "now": self._relay.now()}).encode())
-            if scope["method"] != "POST" or operation not in (*OPEN, *SIGNED):
+                health = {"protocol": PROTOCOL, "now": self._relay.now()}
+                await asgi.respond(send, 200, json.dumps(health).encode())
+                return
+            if scope["method"] != "POST" or operation not in _OPERATIONS:
+                # The operation becomes a label of the metrics, so a stranger must not choose it.
                 operation = "other"
                 raise Invalid("unknown_operation", "This relay has no such operation.")
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-            if operation in OPEN:
-                call = Call.decode(await _read(receive, _length(headers, limits.OPEN_REQUEST_BYTES)))
-                bridge = await self.lanes.aside(partial(self._relay.bridge_for, operation, call))
-                update = await self.lanes.run(bridge, partial(getattr(self._relay, operation), call))
-                return await answer(send, 200, update.encode(), wire.MEDIA_TYPE)
+            if operation in _OPEN_OPERATIONS:
+                await self._serve_open(operation, headers, receive, send)
+                return
             who = Credentials.read(headers)
             if self._relay.knows(who):
                 self._relay.authenticate(operation, who)
             else:
-                await self.lanes.aside(partial(self._relay.authenticate, operation, who))
-            stranger = False
+                await self.group_commit.run_unlocked(partial(self._relay.authenticate, operation, who))
+            is_stranger = False
             await self._serve_once(operation, who, headers, receive, send)
-        except Invalid as error:
-            outcome, message = error.code, error.message
-            if stranger and outcome in _FAILED_ATTEMPTS and not self._allowance.spend():
-                outcome, message = "rate_limited", "Too many failed attempts."
+        except Invalid as refusal:
+            outcome = refusal.code
+            message = refusal.message
+            if is_stranger and outcome in _FAILED_ATTEMPTS and not self._failed_attempts.spend():
+                outcome = "rate_limited"
+                message = "Too many failed attempts."
             await self._refuse(send, outcome, message)
         except BridgeError as error:
             log.error("%s failed: %s", operation, error.message)
-            await self._refuse(send, outcome := "storage", "The relay cannot write to its storage.")
-        except _Gone:
+            outcome = "storage"
+            await self._refuse(send, outcome, "The relay cannot write to its storage.")
+        except asgi.Disconnected:
             outcome = "gone"
         finally:
-            self._meter.request(operation, outcome, time.perf_counter() - started)
+            self._meter.count_request(operation, outcome, time.perf_counter() - started)
+
+    async def _serve_open(self, operation: str, headers: dict[str, str], receive: Receive, send: Send) -> None:
+        """Serve an operation that needs no signature."""
+        length = asgi.body_length(headers, limits.OPEN_REQUEST_BYTES)
+        call = Call.decode(await asgi.read_body(receive, length))
+        bridge = await self.group_commit.run_unlocked(partial(self._relay.bridge_for, operation, call))
+        method = getattr(self._relay, operation)
+        update = await self.group_commit.run(bridge, partial(method, call))
+        await asgi.respond(send, 200, update.encode(), wire.MEDIA_TYPE)
 
     async def _serve_once(
         self, operation: str, who: Credentials, headers: dict[str, str], receive: Receive, send: Send
     ) -> None:
         """Serve an authenticated request. Whether it is served or refused, a copy of it will be refused."""
-        length = _length(headers, limits.REQUEST_BYTES)
+        length = asgi.body_length(headers, limits.REQUEST_BYTES)
         upload_bytes = length if operation in ("send", "append") else 0
         try:
             replays.check_time(who, self._relay.now(), upload_bytes)
             await self._serve_peer(operation, who, length, receive, send)
         except Invalid as refusal:
+            is_replay = refusal.code == "replayed"
             is_too_old = refusal.code == "clock" and who.time < self._relay.now()
-            if refusal.code != "replayed" and not is_too_old:
-                # The refusal has undone the transaction that held its nonce.
+            if not is_replay and not is_too_old:
+                # The refusal has undone the transaction that held the request's nonce.
+                record = partial(self._relay.record_refused, operation, who, upload_bytes)
                 with suppress(BridgeError):
-                    await self.lanes.run(who.bridge, partial(self._relay.record_refused, operation, who, upload_bytes))
-            if refusal.code == "replayed" and operation != "poll" and headers.get("user-agent") == _REPEATING_CLIENT:
+                    await self.group_commit.run(who.bridge, record)
+            if is_replay and operation != "poll" and headers.get("user-agent") == _REPEATING_CLIENT:
                 raise Invalid("clock", refusal.message) from None
             raise
 
     async def _serve_peer(self, operation: str, who: Credentials, length: int, receive: Receive, send: Send) -> None:
-        relay, run = self._relay, partial(self.lanes.run, who.bridge)
+        """Read a signed request, carry it out and reply, within the bridge's share of memory.
+
+        Each `del` frees a value that may be large before a wait that may be long, in which the share does not count it.
+        """
+        run = partial(self.group_commit.run, who.bridge)
         with Share(self._budget, who.bridge) as share:
             await share.take(length)
-            if body_digest(body := await _read(receive, length)) != who.digest:
+            body = await asgi.read_body(receive, length)
+            if body_digest(body) != who.digest:
                 raise Invalid("bad_digest", "The body is not the one that was signed.")
             call = Call.decode(body)
             del body
             if operation == "poll":
-                poll, first = await run(partial(relay.open_poll, who, call, SMALL_BYTES))
-                opening = [pack([first.encode()])]
-                del call, first
-                await self._stream(poll, opening, share, receive, send)
+                poll, update = await run(partial(self._relay.open_poll, who, call, SMALL_BYTES))
+                frames = [pack([update.encode()])]
+                del call, update
+                await self._stream(poll, frames, share, receive, send)
                 return
-            if operation != "sync":
-                reply = (await run(partial(getattr(relay, operation), who, call))).encode()
-            elif (update := await run(partial(relay.sync, who, call, SMALL_BYTES))).more:
-                call = call._replace(acks=(), seen=(), entries=(), envelope=None, wraps={})
-                await share.take(_PAGE_BYTES)
-                reply = (await run(partial(relay.full_page, who, call))).encode()
+            if operation == "sync":
+                # Most replies are small and need no share, so wait for a page's worth only if there is more mail.
+                update = await run(partial(self._relay.sync, who, call, SMALL_BYTES))
+                if update.more:
+                    call = call._replace(acks=(), seen=(), entries=(), envelope=None, wraps={})
+                    await share.take(_FULL_PAGE_BYTES)
+                    update = await run(partial(self._relay.full_page, who, call))
             else:
-                reply = update.encode()
-            del call
-            share.keep(len(reply))
-            await answer(send, 200, reply, wire.MEDIA_TYPE)
+                update = await run(partial(getattr(self._relay, operation), who, call))
+            reply = update.encode()
+            del call, update
+            share.shrink_to(len(reply))
+            await asgi.respond(send, 200, reply, wire.MEDIA_TYPE)
 
     async def _stream(self, poll: Poll, frames: list[bytes], share: Share, receive: Receive, send: Send) -> None:
-        """An update at once, then updates as they happen and heartbeats between them."""
+        """Send the poll's first update at once, then updates as they happen, with heartbeats between them.
+
+        `frames` holds at most the one frame that is next. It is a list so that a frame is freed once it has been sent.
+        """
         self.polls.add(poll)
-        self._meter.polls(1)
-        watcher, deadline = asyncio.ensure_future(receive()), time.monotonic() + limits.POLL_SECONDS
-        # With the request read, all that can come is the news that the caller has hung up.
-        watcher.add_done_callback(lambda _: poll.end())
-        # nginx holds a stream back unless it is told not to.
-        headers = [*_HEADERS, (b"content-type", wire.MEDIA_TYPE.encode()), (b"x-accel-buffering", b"no")]
+        self._meter.count_polls(1)
+        deadline = time.monotonic() + limits.POLL_SECONDS
+        # The request has been read, so all that `receive` can still report is that the caller has hung up.
+        hangup = asyncio.ensure_future(receive())
+        hangup.add_done_callback(lambda _: poll.end())
         try:
-            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await asgi.start_stream(send)
             while True:
                 if frames:
-                    await _write(send, frames.pop(), more=True)
-                share.keep(0)
+                    await asgi.write_body(send, frames.pop(), more=True)
+                share.shrink_to(0)
                 if poll.over or time.monotonic() > deadline:
                     break
-                # The peer asks again, and is then told what is wrong.
                 try:
-                    frames += await self._next_frame(poll, share)
+                    frames += await self._next_frames(poll, share)
                 except BridgeError:
+                    # A stream cannot carry an error. The peer polls again, and is then told what is wrong.
                     break
-            await send({"type": "http.response.body"})
+            await asgi.write_body(send, b"", more=False)
         finally:
-            watcher.cancel()
+            hangup.cancel()
             self.polls.remove(poll)
-            self._meter.polls(-1)
-            await self._close(poll)
+            self._meter.count_polls(-1)
+            await self._close_poll(poll)
 
-    async def _close(self, poll: Poll) -> None:
-        """Until this has worked, the peer looks as if it were listening. Over an outage, the store sees to that."""
-        for pause in (0, 0.2, 1):
-            await asyncio.sleep(pause)
-            with suppress(BridgeError):
-                await self.lanes.run(poll.bridge, partial(self._relay.close_poll, poll), insist=True)
-                break
-
-    async def _next_frame(self, poll: Poll, share: Share) -> list[bytes]:
+    async def _next_frames(self, poll: Poll, share: Share) -> list[bytes]:
+        """Wait for the poll's next update or heartbeat, and return a list of that frame or of none."""
         is_behind = poll.more
         try:
-            async with asyncio.timeout(self._heartbeat):
-                await (share.take(_PAGE_BYTES) if is_behind else poll.bell.wait())
+            async with asyncio.timeout(self._heartbeat_seconds):
+                if is_behind:
+                    await share.take(_FULL_PAGE_BYTES)
+                else:
+                    await poll.wakeup.wait()
         except TimeoutError:
             return [wire.HEARTBEAT]
         if poll.over:
             return []
-        poll.bell.clear()
-        promised, poll.presence_changed = is_behind or poll.presence_changed, False
-        advance = partial(self._relay.advance_poll, poll, None if is_behind else SMALL_BYTES, promised=promised)
-        update: Update | None = await self.lanes.run(poll.bridge, advance)
-        frames = [pack([update.encode()])] if update else []
-        share.keep(sum(map(len, frames)))
-        # Or a poll that is rung for nothing, again and again, would never get its heartbeat.
-        return frames or ([] if poll.more else [wire.HEARTBEAT])
+        poll.wakeup.clear()
+        promised = is_behind or poll.presence_changed
+        poll.presence_changed = False
+        room = None if is_behind else SMALL_BYTES
+        advance = partial(self._relay.advance_poll, poll, room, promised=promised)
+        update = await self.group_commit.run(poll.bridge, advance)
+        if update is None:
+            share.shrink_to(0)
+            # A poll that is woken for nothing, again and again, never times out above, so it gets its heartbeat here.
+            return [] if poll.more else [wire.HEARTBEAT]
+        frame = pack([update.encode()])
+        share.shrink_to(len(frame))
+        return [frame]
+
+    async def _close_poll(self, poll: Poll) -> None:
+        """Record that a poll has ended, with retries, since until then its peer looks as if it were listening.
+
+        After a longer outage of the storage, the store itself lets this process's listeners lapse.
+        """
+        for failures in range(_CLOSE_ATTEMPTS):
+            if failures:
+                await asyncio.sleep(pause_after(failures, first=0.5, longest=1))
+            with suppress(BridgeError):
+                await self.group_commit.run(poll.bridge, partial(self._relay.close_poll, poll), even_if_full=True)
+                return
 
     async def _refuse(self, send: Send, code: str, message: str) -> None:
+        status = _HTTP_STATUS.get(code, _OTHER_REFUSAL_STATUS)
         error = {"code": code, "message": message, "now": self._relay.now()}
-        await answer(send, _STATUS.get(code, 409), json.dumps({"error": error}).encode())
-
-
-async def answer(send: Send, status: int, body: bytes, media_type: str = "application/json") -> None:
-    headers = [*_HEADERS, (b"content-type", media_type.encode()), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await _write(send, body, more=False)
-
-
-async def _write(send: Send, data: bytes, *, more: bool) -> None:
-    """In pieces, so that the server buffers little for a slow reader, and one that has stopped is dropped."""
-    if len(data) <= SMALL_BYTES:
-        return await send({"type": "http.response.body", "body": data, "more_body": more})
-    deadline = _transfer_deadline(len(data))
-    try:
-        for at in range(0, len(data), SMALL_BYTES):
-            # A full socket takes no more until about a third of its buffer has drained, which can be a megabyte.
-            stall_seconds = _STALL_SECONDS + transfer_seconds(at // 3)
-            async with asyncio.timeout(min(stall_seconds, deadline - time.monotonic())):
-                piece, is_last = data[at : at + SMALL_BYTES], at + SMALL_BYTES >= len(data)
-                await send({"type": "http.response.body", "body": piece, "more_body": more or not is_last})
-    except TimeoutError:
-        raise _Gone from None
-
-
-def _transfer_deadline(size: int) -> float:
-    return time.monotonic() + max(_TRANSFER_SECONDS, transfer_seconds(size))
-
-
-def _length(headers: dict[str, str], most: int) -> int:
-    """The most that its body may have."""
-    declared = headers.get("content-length", str(most))
-    if len(declared) > 18 or int(declared) > most:
-        raise _too_large(most)
-    return int(declared)
-
-
-def _too_large(most: int) -> Invalid:
-    return Invalid("too_large", f"The request is over the limit of {most} bytes.")
-
-
-async def _read(receive: Receive, most: int) -> bytes:
-    pieces, size, deadline = list[bytes](), 0, _transfer_deadline(most)
-    try:
-        while True:
-            async with asyncio.timeout(min(_STALL_SECONDS, deadline - time.monotonic())):
-                message = await receive()
-            if message["type"] != "http.request":
-                raise _Gone
-            pieces.append(message.get("body", b""))
-            if (size := size + len(pieces[-1])) > most:
-                raise _too_large(most)
-            if not message.get("more_body"):
-                return b"".join(pieces)
-    except TimeoutError:
-        raise Invalid("too_slow", "The request's body stopped arriving.") from None
+        await asgi.respond(send, status, json.dumps({"error": error}).encode())

@@ -7,48 +7,59 @@ from typing import Self
 
 from agent_bridge.protocol import limits
 
-# What is no larger needs no share.
+# A request or reply of at most this size needs no share.
 SMALL_BYTES = 64 * limits.KIB
-_ALL_BYTES, _BRIDGE_BYTES = 96 * limits.MIB, 24 * limits.MIB
+_ALL_BYTES = 96 * limits.MIB
+_BRIDGE_BYTES = 24 * limits.MIB
 
 
 class Budget:
+    """Owns the count of bytes that each bridge holds. Only the event loop's thread may call it."""
+
     def __init__(self) -> None:
-        self._used, self._freed = Counter[str](), asyncio.Event()
+        self._used = Counter[str]()
+        self._freed = asyncio.Event()
 
     async def take(self, bridge: str, size: int) -> None:
+        """Wait until both the relay and the bridge have room for `size` bytes, and take them."""
         while self._used.total() + size > _ALL_BYTES or self._used[bridge] + size > _BRIDGE_BYTES:
             await self._freed.wait()
         self._used[bridge] += size
 
     def give_back(self, bridge: str, size: int) -> None:
+        """Free `size` bytes, and wake every request that waits for room."""
+        # Subtracting a Counter also drops a bridge whose count reaches zero.
         self._used -= Counter({bridge: size})
         self._freed.set()
         self._freed = asyncio.Event()
 
 
 class Share:
-    """What one request holds of it."""
+    """The part of the budget that one request holds. Leaving the `with` block gives it back."""
 
     __slots__ = ("_bridge", "_budget", "_size")
 
     def __init__(self, budget: Budget, bridge: str) -> None:
-        self._budget, self._bridge, self._size = budget, bridge, 0
+        self._budget = budget
+        self._bridge = bridge
+        self._size = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        self.keep(0)
+        self.shrink_to(0)
 
     async def take(self, size: int) -> None:
-        # First, or two requests could each wait for what the other holds.
-        self.keep(0)
+        """Replace the share by one of `size` bytes, waiting for room if need be."""
+        # Give back the old share first, or two requests could each wait for what the other holds.
+        self.shrink_to(0)
         if size > SMALL_BYTES:
             await self._budget.take(self._bridge, size)
             self._size = size
 
-    def keep(self, size: int) -> None:
+    def shrink_to(self, size: int) -> None:
+        """Give back whatever the share holds beyond `size` bytes."""
         if size < self._size:
             self._budget.give_back(self._bridge, self._size - size)
             self._size = size

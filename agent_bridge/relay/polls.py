@@ -1,4 +1,4 @@
-"""The polls that are open in this process, and whom to wake. Only the event loop touches them."""
+"""The polls that are open in this process, and which of them to wake for a piece of news."""
 
 import asyncio
 
@@ -7,85 +7,121 @@ from agent_bridge.protocol.wire import Call, Update
 
 from .store import News
 
-# A listener, a dashboard and a few callers who await replies. Past this the oldest is ended.
+# There is room for a listener, a dashboard and a few callers who await replies. Past this the oldest poll is ended.
 _MOST_PER_PEER = 8
 
 
 class Poll:
-    """One open stream, and how far it has got."""
+    """One open stream of updates to a peer, and how far it has got.
+
+    `Relay` advances it, on a store's thread if there is one, while the stream's task waits. Only the event loop's
+    thread may touch `wakeup` or call `end`.
+    """
 
     __slots__ = (
-        "bell",
         "bridge",
         "id",
         "listening",
-        "mail",
+        "mail_seq",
         "more",
-        "news",
         "over",
         "peer",
         "presence_changed",
-        "roster",
+        "receipt_seq",
+        "roster_length",
+        "wakeup",
         "watching",
     )
 
     def __init__(self, who: Credentials, call: Call) -> None:
-        self.bridge, self.peer, self.id = who.bridge, who.peer, who.nonce
-        self.listening, self.watching = call.listening and not call.watch, call.watch
-        self.roster, self.mail, self.news = call.roster, 0, 0
-        self.more = self.over = self.presence_changed = False
-        self.bell = asyncio.Event()
+        self.bridge = who.bridge
+        self.peer = who.peer
+        self.id = who.nonce
+        self.listening = call.listening and not call.watch
+        """Whether the poll makes its peer count as listening."""
+        self.watching = call.watch
+        """Whether the poll carries presence in place of mail."""
+        self.roster_length = call.roster
+        self.mail_seq = 0
+        self.receipt_seq = 0
+        self.more = False
+        """Whether the last update left something out for lack of room."""
+        self.over = False
+        self.presence_changed = False
+        self.wakeup = asyncio.Event()
 
-    def passed(self, update: Update, news: int | None) -> None:
-        self.roster = min(self.roster + len(update.entries), update.length)
-        self.mail = update.mail[-1].seq if update.mail else self.mail
-        self.news = news or self.news
+    def advance_past(self, update: Update, receipt_seq: int | None) -> None:
+        """Note what an update holds, so that the next one starts after it. `receipt_seq` is its last receipt's."""
+        self.roster_length = min(self.roster_length + len(update.entries), update.length)
+        if update.mail:
+            self.mail_seq = update.mail[-1].seq
+        if receipt_seq:
+            self.receipt_seq = receipt_seq
         self.more = update.more
 
     def end(self) -> None:
         self.over = True
-        self.bell.set()
+        self.wakeup.set()
 
 
 class Polls:
+    """Owns the index of open polls, by bridge and peer. Only the event loop's thread may call it."""
+
     def __init__(self) -> None:
         self._open: dict[str, dict[str, list[Poll]]] = {}
         self._watchers: dict[str, set[Poll]] = {}
 
     def add(self, poll: Poll) -> None:
-        others = self._open.get(poll.bridge, {}).get(poll.peer, [])
-        # A peer has one listener, so an older listening poll is a dead connection that nobody has noticed.
-        for old in [p for p in others if p.listening and poll.listening] or others[: 1 - _MOST_PER_PEER]:
+        """Register a poll, and end any older ones whose place it takes."""
+        for old in self._displaced_by(poll):
             self.remove(old)
-        self._open.setdefault(poll.bridge, {}).setdefault(poll.peer, []).append(poll)
+        peers = self._open.setdefault(poll.bridge, {})
+        peers.setdefault(poll.peer, []).append(poll)
         if poll.watching:
             self._watchers.setdefault(poll.bridge, set()).add(poll)
-        # For what was committed since its first update was made.
+        # The poll has missed the news of whatever was committed since its first update was made.
         poll.presence_changed = poll.watching
-        poll.bell.set()
+        poll.wakeup.set()
 
     def remove(self, poll: Poll) -> None:
+        """End a poll and forget it. It is safe to repeat."""
         poll.end()
         peers = self._open.get(poll.bridge, {})
-        if remaining := [p for p in peers.pop(poll.peer, []) if p is not poll]:
+        remaining = [other for other in peers.pop(poll.peer, []) if other is not poll]
+        if remaining:
             peers[poll.peer] = remaining
         if not peers:
             self._open.pop(poll.bridge, None)
-        if poll.watching and (watchers := self._watchers.pop(poll.bridge, set()) - {poll}):
-            self._watchers[poll.bridge] = watchers
+        watchers = self._watchers.get(poll.bridge, set())
+        watchers.discard(poll)
+        if not watchers:
+            self._watchers.pop(poll.bridge, None)
 
     def bridges(self) -> list[str]:
+        """Return the bridges that have an open poll."""
         return list(self._open)
 
-    def ring(self, news: News) -> None:
+    def wake(self, news: News) -> None:
+        """Wake the polls of the peers that the news names, and those that watch presence if that has changed."""
         peers = self._open.get(news.bridge, {})
-        for peer in peers if news.peers is None else news.peers:
+        named = peers if news.peers is None else news.peers
+        for peer in named:
             for poll in peers.get(peer, ()):
-                poll.bell.set()
-        for poll in self._watchers.get(news.bridge, ()) if news.presence else ():
-            poll.presence_changed = True
-            poll.bell.set()
+                poll.wakeup.set()
+        if news.presence:
+            for poll in self._watchers.get(news.bridge, ()):
+                poll.presence_changed = True
+                poll.wakeup.set()
 
     def end_all(self) -> None:
-        for poll in (poll for peers in self._open.values() for polls in peers.values() for poll in polls):
-            poll.end()
+        for peers in self._open.values():
+            for polls in peers.values():
+                for poll in polls:
+                    poll.end()
+
+    def _displaced_by(self, poll: Poll) -> list[Poll]:
+        others = self._open.get(poll.bridge, {}).get(poll.peer, [])
+        # A peer has one listener, so an older listening poll is a dead connection that nobody has noticed.
+        dead_listeners = [other for other in others if other.listening and poll.listening]
+        kept = _MOST_PER_PEER - 1
+        return dead_listeners or others[:-kept]

@@ -26,7 +26,7 @@ def check_time(who: Credentials, now: int, upload_bytes: int = 0) -> None:
 
 
 class ReplayGuard:
-    """Owns the nonces. Call it inside the bridge's transaction."""
+    """Owns the used nonces. Any thread may call it, inside the transaction of the request's bridge."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -40,7 +40,7 @@ class ReplayGuard:
             raise Invalid("replayed", "That request has been made before.")
 
     def record(self, operation: str, who: Credentials, now: int, upload_bytes: int = 0) -> bool:
-        """Return whether the request is new."""
+        """Store a request's nonce, and return whether the request is new."""
         if now >= self._next_sweep.get(who.bridge, 0):
             self._store.forget_nonces(who.bridge, now - RECORD_LIFE_MS)
             self._next_sweep[who.bridge] = now + _SWEEP_MS
@@ -50,6 +50,7 @@ class ReplayGuard:
         return self._store.use_nonce(who.bridge, key, date)
 
     def forget(self, bridge: str) -> None:
+        """Drop what is kept in memory for a bridge that has been purged."""
         self._next_sweep.pop(bridge, None)
 
 

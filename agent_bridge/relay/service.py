@@ -5,58 +5,79 @@ from contextlib import contextmanager
 from itertools import takewhile
 
 from agent_bridge.protocol import envelope, limits, request
+from agent_bridge.protocol.envelope import Header
 from agent_bridge.protocol.errors import Invalid, forged, malformed
 from agent_bridge.protocol.keys import WRAP_BYTES
 from agent_bridge.protocol.request import Credentials
 from agent_bridge.protocol.roster import Entry, Roster, code_refusal
-from agent_bridge.protocol.wire import Call, Presence, Update
+from agent_bridge.protocol.wire import Call, Update
 from agent_bridge.system import clock
 
 from .polls import Poll
 from .queues import Queues, Quota, mail_usage, over_quota
 from .replays import RECORD_LIFE_MS, ReplayGuard
+from .roster_cache import RosterCache
 from .store import News, Store
+from .updates import UpdateReader
 
 # A request that changes nothing else is worth a synced write only this often.
 _SEEN_STEP_MS = 10_000
 
 
 class Relay:
+    """The relay's rules, with a method for each operation of the wire format.
+
+    It owns a cache of rosters and the guard against replays. Everything else is in the `Store`, and whichever threads
+    may call the store may call it. It needs no socket or event loop, and its clock is passed in. The caller must
+    `authenticate` a signed request before it passes it to an operation.
+    """
+
     def __init__(
         self, store: Store, token: str, *, quota: Quota | None = None, now_us: Callable[[], int] = clock.now_us
     ) -> None:
-        self._store, self._token, self._quota, self._now_us = store, token, quota or Quota(), now_us
-        self._rosters: dict[str, tuple[Roster, int]] = {}
-        """Each with the seq of its last entry, by which it is known to be what the storage holds."""
+        self._store = store
+        self._token = token
+        self._quota = quota or Quota()
+        self._now_us = now_us
+        self._rosters = RosterCache(store)
+        self._updates = UpdateReader(store, self._quota, self.now)
         self._replays = ReplayGuard(store)
 
     def now(self) -> int:
+        """Return the relay's time in milliseconds."""
         return self._now_us() // 1000
 
-    # Operations that anyone may call. What they carry proves itself.
+    # Operations that anyone may call. Each carries its own proof: of the relay's token, or of a pairing code.
 
     def bridge_for(self, operation: str, call: Call) -> str:
-        """Which bridge one of these is about. It takes no lock."""
-        return self._founded(call).bridge_id if operation == "create" else self._invited_to(call)[0]
+        """Return the bridge that a `create`, `lookup` or `join` is about. It takes no lock."""
+        if operation == "create":
+            return self._new_roster(call).bridge_id
+        bridge, _ = self._find_invitation(call)
+        return bridge
 
     def create(self, call: Call) -> Update:
-        roster = self._founded(call)
+        """Start a bridge from its `created` entry. A repeat changes nothing."""
+        roster = self._new_roster(call)
         with self._transaction(roster.bridge_id) as (known, queues):
             if not known:
-                if self._store.totals()[0] >= self._quota.bridges:
+                bridge_count, _ = self._store.totals()
+                if bridge_count >= self._quota.bridges:
                     raise over_quota()
                 _check_depth(Entry(call.entries[0]))
                 self._add_entries(known, queues, call.entries)
-            return self._roster_page(roster, 0)
+            return self._updates.roster_page(roster, 0)
 
     def lookup(self, call: Call) -> Update:
-        bridge, locator = self._invited_to(call)
+        """Return a page of the roster to someone who has the locator of a code that is still good."""
+        bridge, locator = self._find_invitation(call)
         with self._transaction(bridge) as (roster, _):
             roster.invites[locator].check(self.now())
-            return self._roster_page(roster, call.roster)
+            return self._updates.roster_page(roster, call.roster)
 
     def join(self, call: Call) -> Update:
-        bridge, locator = self._invited_to(call)
+        """Add a newcomer's `joined` entry, and return the roster up to it with a proof of admission."""
+        bridge, locator = self._find_invitation(call)
         entry = Entry(_only_entry(call))
         if entry.kind != "joined" or entry.locator != locator:
             raise malformed("`join` takes the `joined` entry for its locator")
@@ -69,20 +90,22 @@ class Relay:
                 roster = self._add_entries(roster, queues, call.entries)
                 activity = self._store.activity(bridge, entry.author)
                 self._store.set_activity(bridge, entry.author, activity._replace(seen_at=queues.now))
-            # No further, or a replay of this request would show the roster for ever.
-            page = self._roster_page(roster, call.roster, entry.n + 1)
+            # The page ends at this entry, or a replay of the request would show the roster for ever.
+            page = self._updates.roster_page(roster, call.roster, entry.n + 1)
             return page._replace(proof=request.admission_proof(self._token, entry.hash))
 
     # Operations for peers.
 
     def knows(self, who: Credentials) -> bool:
-        """Whether `authenticate` can do without the storage. A peer's keys never change."""
-        return who.bridge in self._rosters and who.peer in self._rosters[who.bridge][0].members
+        """Return whether `authenticate` can do without the storage."""
+        return self._rosters.cached_member(who.bridge, who.peer) is not None
 
     def authenticate(self, operation: str, who: Credentials) -> None:
-        cached = self._rosters.get(who.bridge)
-        roster = cached[0] if cached and who.peer in cached[0].members else self._roster(who.bridge, who.peer)
-        who.verify(operation, roster.members[who.peer].keys.sign)
+        """Refuse a request unless someone who is or was a peer of the bridge has signed it."""
+        member = self._rosters.cached_member(who.bridge, who.peer)
+        if member is None:
+            member = self._rosters.get(who.bridge, who.peer).members[who.peer]
+        who.verify(operation, member.keys.sign)
 
     def record_refused(self, operation: str, who: Credentials, upload_bytes: int = 0) -> None:
         """Use up an authenticated request that was refused, or a copy could succeed once the cause had passed."""
@@ -90,35 +113,43 @@ class Relay:
             self._replays.record(operation, who, queues.now, upload_bytes)
 
     def sync(self, who: Credentials, call: Call, room: int | None = None) -> Update:
-        """`room`, here and for polls, is how many bytes of mail the reply may have. None is a full page."""
+        """Apply the caller's acknowledgements, and return what it asks for.
+
+        `room`, here and for polls, is how many bytes of mail the reply may have. None is a full page.
+        """
         with self._transaction(who.bridge, who.peer) as (roster, queues):
             self._replays.admit("sync", who, queues.now)
-            self._take_reports(roster, queues, who, call)
-            return self._update(roster, who.peer, call, room=room)
+            self._record_contact(roster, queues, who, call)
+            return self._updates.update_for(roster, who.peer, call, room=room)
 
     def full_page(self, who: Credentials, call: Call) -> Update:
         """Make the reply to a `sync` again, with room for a full page. `sync` has admitted the request."""
         with self._transaction(who.bridge, who.peer) as (roster, _):
-            return self._update(roster, who.peer, call)
+            return self._updates.update_for(roster, who.peer, call)
 
     def append(self, who: Credentials, call: Call) -> Update:
+        """Add roster entries: the caller's new ones, or those that a restored relay has lost."""
         with self._transaction(who.bridge, who.peer) as (roster, queues):
             self._replays.admit("append", who, queues.now, sum(map(len, call.entries)))
-            self._take_reports(roster, queues, who, call)
+            self._record_contact(roster, queues, who, call)
             if roster.ending(who.peer) is None:
                 for entry in _own_last_entries(who.peer, call.entries):
                     if entry.hash not in roster.numbers:
                         _check_depth(entry)
                 roster = self._add_entries(roster, queues, call.entries)
-            return self._update(roster, who.peer, call, room=0)
+            return self._updates.update_for(roster, who.peer, call, room=0)
 
     def send(self, who: Credentials, call: Call) -> Update:
+        """Queue an envelope, once however often it is sent.
+
+        The reply has no `seq` if the caller has to catch up with the roster and send it again.
+        """
         if call.envelope is None:
             raise malformed("`send` takes an envelope")
         with self._transaction(who.bridge, who.peer) as (roster, queues):
             self._replays.admit("send", who, queues.now, len(call.envelope))
-            self._take_reports(roster, queues, who, call)
-            update = self._update(roster, who.peer, call._replace(fetch=False))
+            self._record_contact(roster, queues, who, call)
+            update = self._updates.update_for(roster, who.peer, call._replace(fetch=False))
             if update.forgotten or envelope.head_of(call.envelope) not in roster.numbers:
                 return update
             header = envelope.verify(call.envelope, roster)
@@ -126,136 +157,129 @@ class Relay:
                 raise forged("an envelope that is not the caller's")
             seq = self._store.seq_of(who.bridge, header.id)
             if seq is None:
-                if (
-                    roster.ending(who.peer)
-                    or not all(map(roster.is_present, header.to))
-                    or set(header.observers) != set(roster.observers(who.peer, header.to))
-                ):
+                if not _is_addressed_correctly(header, roster):
                     return update
-                if any(len(call.wraps.get(p, b"")) != WRAP_BYTES for p in (*header.to, *header.observers)):
+                if any(len(call.wraps.get(peer, b"")) != WRAP_BYTES for peer in (*header.to, *header.observers)):
                     raise malformed("a recipient has no wrap")
                 seq = queues.accept(header, call.envelope, call.wraps)
-            receipts = filter(None, (self._store.receipt(who.bridge, header.id, peer) for peer in header.to))
             return update._replace(
                 seq=seq,
-                receipts=tuple(receipt for receipt, _ in receipts),
-                presence=() if roster.ending(who.peer) else self._presence(who.bridge, header.to),
+                receipts=self._updates.receipts(header),
+                presence=() if roster.ending(who.peer) else self._updates.presence(who.bridge, header.to),
             )
 
     def open_poll(self, who: Credentials, call: Call, room: int | None = None) -> tuple[Poll, Update]:
+        """Start a poll, and return it with its first update."""
         poll = Poll(who, call)
         with self._transaction(who.bridge, who.peer) as (roster, queues):
             self._replays.admit("poll", who, queues.now)
-            # The nonce is a write anyway. A listener that dies at once has to leave a trace, for the coordinator.
-            self._take_reports(roster, queues, who, call, seen_step=-1)
+            # Always record the time: the nonce is a write anyway, and the coordinator needs a trace of a listener
+            # that dies at once.
+            self._record_contact(roster, queues, who, call, seen_step=-1)
             wanted = call._replace(fetch=not call.watch, presence=call.presence or call.watch)
-            first = self._update(roster, who.peer, wanted, poll, room)
+            first = self._updates.update_for(roster, who.peer, wanted, poll, room)
             if poll.listening:
                 self._store.set_listener(who.bridge, who.peer, poll.id)
             return poll, first
 
     def advance_poll(self, poll: Poll, room: int | None = None, *, promised: bool = False) -> Update | None:
-        """What has happened since the poll's last update, if anything has or an update is `promised`."""
+        """Return what has happened since the poll's last update, or None if nothing has and none is `promised`."""
         with self._transaction(poll.bridge, poll.peer) as (roster, _):
-            if len(roster) < poll.roster:
+            if len(roster) < poll.roster_length:
                 raise Invalid("unknown_bridge", "The storage has been restored, so the peer has to ask afresh.")
-            wanted = Call(roster=poll.roster, fetch=not poll.watching, presence=poll.watching)
-            update = self._update(roster, poll.peer, wanted, poll, room)
-        return update if update.entries or update.mail or update.receipts or promised else None
+            wanted = Call(roster=poll.roster_length, fetch=not poll.watching, presence=poll.watching)
+            update = self._updates.update_for(roster, poll.peer, wanted, poll, room)
+        has_news = update.entries or update.mail or update.receipts
+        return update if has_news or promised else None
 
     def close_poll(self, poll: Poll) -> None:
+        """Record that a poll has ended, so that its peer no longer counts as listening through it."""
         self._store.clear_listener(poll.bridge, poll.peer, poll.id)
         with self._transaction(poll.bridge, poll.peer) as (_, queues):
-            activity, queues.presence_changed = self._store.activity(poll.bridge, poll.peer), poll.listening
+            queues.presence_changed = poll.listening
+            activity = self._store.activity(poll.bridge, poll.peer)
             if self.now() - (activity.seen_at or 0) > _SEEN_STEP_MS:
                 self._store.set_activity(poll.bridge, poll.peer, activity._replace(seen_at=self.now()))
 
     # Upkeep.
 
     def write_entry(self, bridge: str, write: Callable[[Roster], bytes | None]) -> None:
-        """For the host, on its own relay's storage. The entry is judged like any other."""
+        """Add the entry that `write` makes from the roster, if it makes one.
+
+        The host calls this on its own relay's storage. The entry is judged like any other.
+        """
         with self._transaction(bridge) as (roster, queues):
             raw = write(roster) if roster else None
             if raw:
                 self._add_entries(roster, queues, [raw])
 
     def restore_entries(self, bridge: str, entries: Sequence[bytes]) -> None:
-        """For the host, on its own stopped relay's storage: add what it lacks of the host's whole roster."""
+        """Add what the storage lacks of the host's whole roster. The host calls this while its own relay is stopped."""
         with self._transaction(bridge) as (roster, queues):
             self._add_entries(roster, queues, entries[len(roster) :])
 
     def roster_grew(self, roster: Roster) -> None:
-        """Is called in the transaction that has added entries, for a subclass to act on."""
+        """Let a subclass act on new entries, in the transaction that has added them."""
 
     def prune(self, bridge: str) -> bool:
-        """A little at a time. Returns whether there is more to do."""
-        now, store = self.now(), self._store
-        with store.transaction(bridge):
-            if now - (store.holding(bridge).closed_at or now) > limits.RECEIPT_LIFE_MS:
-                store.purge(bridge)
-                self._rosters.pop(bridge, None)
+        """Delete some of a bridge's old records, or all of a long-closed bridge. Return whether there is more to do."""
+        now = self.now()
+        with self._store.transaction(bridge):
+            closed_at = self._store.holding(bridge).closed_at
+            if closed_at and now - closed_at > limits.RECEIPT_LIFE_MS:
+                self._store.purge(bridge)
+                self._rosters.forget(bridge)
                 self._replays.forget(bridge)
                 return False
-            return store.prune(bridge, now - limits.RECEIPT_LIFE_MS, now - RECORD_LIFE_MS)
+            return self._store.prune(bridge, now - limits.RECEIPT_LIFE_MS, now - RECORD_LIFE_MS)
 
     def is_needed(self) -> bool:
-        """Whether any bridge is open, or was just closed and has a peer that is yet to fetch everything."""
-        return any(
-            held.closed_at is None or (self.now() - held.closed_at < limits.DRAIN_MS and not self._is_drained(bridge))
-            for bridge, held in self._store.bridges().items()
-        )
+        """Return whether any bridge is open, or was just closed and has a peer that is yet to fetch everything."""
+        for bridge, holding in self._store.bridges().items():
+            if holding.closed_at is None:
+                return True
+            if self.now() - holding.closed_at < limits.DRAIN_MS and not self._is_drained(bridge):
+                return True
+        return False
 
     def _is_drained(self, bridge: str) -> bool:
-        roster = self._roster(bridge)
-        return all(
-            self._store.activity(bridge, member.id).roster == len(roster) and not self._queued(bridge, member.id)
-            for member in roster.present
-        )
-
-    def _roster(self, bridge: str, peer: str | None = None) -> Roster:
-        """Another process may have added to it, and a restore or a failed commit taken from it."""
-        roster, seq = self._rosters.get(bridge) or (Roster(), 0)
-        if self._store.last_entry(bridge) != (len(roster) - 1, seq):
-            stored = self._store.entries(bridge, max(0, len(roster) - 1))
-            if roster and [one for one, _ in stored[:1]] == [seq]:
-                roster = roster.replay(raw for _, raw in stored[1:])
-            else:
-                stored = self._store.entries(bridge, 0)
-                roster = Roster().replay(raw for _, raw in stored)
-            if stored:
-                self._rosters[bridge] = roster, stored[-1][0]
-            else:
-                self._rosters.pop(bridge, None)
-        if peer and not roster:
-            raise Invalid("unknown_bridge", "This relay does not hold that bridge.")
-        if peer and peer not in roster.members:
-            raise Invalid("unknown_peer", "That peer is not in this relay's roster.")
-        return roster
+        """Return whether every peer has the whole roster and all of its mail."""
+        roster = self._rosters.get(bridge)
+        for member in roster.present:
+            has_whole_roster = self._store.activity(bridge, member.id).roster == len(roster)
+            if not has_whole_roster or self._queued(bridge, member.id):
+                return False
+        return True
 
     @contextmanager
     def _transaction(self, bridge: str, peer: str | None = None) -> Iterator[tuple[Roster, Queues]]:
+        """Lock a bridge, yield its roster and queues, and announce what the block has changed."""
         with self._store.transaction(bridge):
             queues = Queues(self._store, bridge, self._quota, self._now_us())
-            yield self._roster(bridge, peer), queues
+            yield self._rosters.get(bridge, peer), queues
             if queues.to_wake or queues.presence_changed:
                 self._store.announce(News(bridge, queues.to_wake, queues.presence_changed))
 
-    def _founded(self, call: Call) -> Roster:
+    def _new_roster(self, call: Call) -> Roster:
+        """Return the roster that a `create` starts, or refuse a caller that has no proof of the relay's token."""
         roster = Roster().extend(_only_entry(call))
         if not request.proves_creation(self._token, roster.bridge_id, call.proof or b""):
             raise Invalid("not_allowed", "This relay takes only its operator's bridges.")
         return roster
 
-    def _invited_to(self, call: Call) -> tuple[str, str]:
+    def _find_invitation(self, call: Call) -> tuple[str, str]:
+        """Return the bridge that the call's locator invites to, and that locator."""
         bridge = self._store.bridge_of(call.locator) if call.locator else None
         if bridge is None or call.locator is None:
             raise code_refusal("code_wrong")
         return bridge, call.locator
 
     def _add_entries(self, roster: Roster, queues: Queues, entries: Iterable[bytes]) -> Roster:
+        """Judge and store each entry that the roster lacks, and return the longer roster."""
         length = len(roster)
         for raw in entries:
-            before, roster = roster, roster.extend(raw)
+            before = roster
+            roster = before.extend(raw)
             if roster is before:
                 continue
             entry = Entry(raw)
@@ -265,7 +289,7 @@ class Relay:
             locator = entry.locator if entry.kind == "invited" else None
             self._store.add_entry(roster.bridge_id, entry.n, queues.next_seq(), raw, locator)
             if entry.kind in ("left", "kicked"):
-                queues.empty(entry.subject)
+                queues.fail_all(entry.subject)
             elif entry.kind == "closed":
                 self._store.mark_closed(roster.bridge_id, queues.now)
             queues.to_wake.update(member.id for member in before.present)
@@ -273,9 +297,10 @@ class Relay:
             self.roster_grew(roster)
         return roster
 
-    def _take_reports(
+    def _record_contact(
         self, roster: Roster, queues: Queues, who: Credentials, call: Call, seen_step: int = _SEEN_STEP_MS
     ) -> None:
+        """Apply what any call reports: its acknowledgements, the receipts that it has seen and its roster's length."""
         if not roster.is_present(who.peer):
             return
         first_reads = [queues.acknowledge(who.peer, ack) for ack in call.acks]
@@ -289,54 +314,6 @@ class Relay:
         if new != old or queues.now - (old.seen_at or 0) > seen_step:
             self._store.set_activity(who.bridge, who.peer, new._replace(seen_at=queues.now))
             queues.presence_changed = True
-
-    def _roster_page(self, roster: Roster, start: int, length: int | None = None) -> Update:
-        length = length or len(roster)
-        wanted = max(0, min(length - start, limits.PAGE_ITEMS))
-        entries = tuple(self._store.entries(roster.bridge_id, start, wanted)) if wanted else ()
-        return Update(length, roster.hashes[length - 1], entries, more=start + wanted < length)
-
-    def _update(
-        self, roster: Roster, peer: str, call: Call, poll: Poll | None = None, room: int | None = None
-    ) -> Update:
-        bridge, gone = roster.bridge_id, roster.members[peer].gone
-        # One who has gone learns that, and nothing that happened afterwards.
-        update = self._roster_page(roster, call.roster, None if gone is None else gone + 1)
-        if gone is None:
-            update = update._replace(
-                forgotten=call.expects is not None and self._store.seq_of(bridge, call.expects) is None,
-                presence=self._presence(bridge, _meant(roster, call.about)) if call.presence else (),
-            )
-        news = []
-        # Mail waits for the last page of entries, which the reader needs in order to verify it.
-        if call.fetch and gone is None and not update.more:
-            mail, more = self._store.queue(bridge, peer, poll.mail if poll else 0, room)
-            news = self._store.news(bridge, peer, poll.news if poll else 0)
-            update = update._replace(
-                mail=tuple(mail),
-                receipts=tuple(receipt for _, receipt in news),
-                dropped=self._store.activity(bridge, peer).dropped,
-                more=more or len(news) == limits.PAGE_ITEMS,
-            )
-        if poll:
-            poll.passed(update, news[-1][0] if news else None)
-            if roster.ending(peer) and not update.more:
-                poll.over = True
-        return update
-
-    def _presence(self, bridge: str, peers: Sequence[str]) -> tuple[Presence, ...]:
-        def ago(moment: int | None) -> int | None:
-            return None if moment is None else max(0, self.now() - moment)
-
-        found, listeners = [], self._store.listeners(bridge, peers)
-        for peer in peers:
-            activity = self._store.activity(bridge, peer)
-            listening = peer in listeners
-            seen_ago = 0 if listening else ago(activity.seen_at)
-            usage = mail_usage(self._store, bridge, peer).values()
-            queued, fullness = sum(used.messages for used in usage), self._quota.fullness(usage)
-            found.append(Presence(peer, listening, seen_ago, ago(activity.woke_at), queued, fullness))
-        return tuple(found)
 
     def _queued(self, bridge: str, peer: str) -> int:
         return sum(used.messages for used in mail_usage(self._store, bridge, peer).values())
@@ -359,5 +336,8 @@ def _own_last_entries(peer: str, entries: Sequence[bytes]) -> Iterator[Entry]:
     return takewhile(lambda entry: entry.author == peer, map(Entry, reversed(entries)))
 
 
-def _meant(roster: Roster, about: tuple[str, ...]) -> list[str]:
-    return [m.id for m in roster.present if not about or m.role in about or m.id.startswith(about)]
+def _is_addressed_correctly(header: Header, roster: Roster) -> bool:
+    """Return whether an envelope's sender, addressees and observers are still right for the roster as it is now."""
+    if roster.ending(header.sender) or not all(map(roster.is_present, header.to)):
+        return False
+    return set(header.observers) == set(roster.observers(header.sender, header.to))

@@ -63,46 +63,54 @@ MIGRATIONS = (
         (SELECT ifnull(sum(length(envelope)), 0), count(*) FROM messages WHERE bridge = bridges.bridge)
     """,
 )
-_WRITE_SECONDS = 30
+_WRITE_LOCK_SECONDS = 30
 
 
 class SqliteStore(SqlStore):
+    """A `Store` that owns one SQLite connection, and keeps its listeners in memory.
+
+    One thread makes every call. All bridges share one lock.
+    """
+
     threads = 0
 
     def __init__(self, path: Path) -> None:
         # `relay purge` writes too, and WAL mode is safe only if no two connections ever do so at once.
-        self._writing = Lock(path.with_name(f"{path.name}.write-lock"))
+        self._write_lock = Lock(path.with_name(f"{path.name}.write-lock"))
+        # The id of each listening poll, by bridge and peer.
         self._listeners: dict[tuple[str, str], str] = {}
+        # The news of the open transaction. It is None outside one.
         self._news: list[News] | None = None
-        with self._alone():
-            self._file = Database(path, sole_user=True)
+        with self._sole_writer():
+            self._database = Database(path, sole_user=True)
             # Each part of a shared commit keeps the pages that it changes, which would go to a temporary file.
-            self._file.run("PRAGMA temp_store = MEMORY")
-            self._file.run("PRAGMA cache_size = -32768")
+            self._database.run("PRAGMA temp_store = MEMORY")
+            self._database.run("PRAGMA cache_size = -32768")
             # Ids are random, so the same index pages are written again and again. Copy them back less often.
-            self._file.run("PRAGMA wal_autocheckpoint = 8000")
-            self._file.run("PRAGMA journal_size_limit = 40000000")
-            self._file.migrate("relay", MIGRATIONS)
-        super().__init__(self._file)
+            self._database.run("PRAGMA wal_autocheckpoint = 8000")
+            self._database.run("PRAGMA journal_size_limit = 40000000")
+            self._database.migrate("relay", MIGRATIONS)
+        super().__init__(self._database)
 
     def close(self) -> None:
-        with self._alone():
-            self._file.close()
+        with self._sole_writer():
+            self._database.close()
 
     @contextmanager
     def transaction(self, bridge: str) -> Iterator[None]:
         if self._news is not None:
-            with self._part():
+            with self._savepoint():
                 yield
             return
-        self._news = news = list[News]()
+        announced: list[News] = []
+        self._news = announced
         try:
-            with self._alone(), self._file.transaction():
+            with self._sole_writer(), self._database.transaction():
                 yield
         finally:
             self._news = None
-        for one in news:
-            self.on_news(one)
+        for news in announced:
+            self.on_news(news)
 
     def announce(self, news: News) -> None:
         assert self._news is not None
@@ -119,10 +127,11 @@ class SqliteStore(SqlStore):
         return {peer for peer in peers if (bridge, peer) in self._listeners}
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        if not self._writing.acquire(_WRITE_SECONDS):
+    def _sole_writer(self) -> Iterator[None]:
+        """Keep every other process from writing to the database for the length of a block."""
+        if not self._write_lock.acquire(_WRITE_LOCK_SECONDS):
             raise BridgeError("database_busy", "Another process keeps the relay's database locked.", "End it.")
         try:
             yield
         finally:
-            self._writing.release()
+            self._write_lock.release()

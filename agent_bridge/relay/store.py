@@ -11,6 +11,8 @@ COPIES = "*"
 
 
 class Usage(NamedTuple):
+    """What one account has waiting in a peer's queue."""
+
     messages: int
     size: int
 
@@ -20,14 +22,18 @@ class Delivery(NamedTuple):
 
     wrap: bytes
     account: str
+    """Whose quota it is charged to: the sender's id, or `COPIES`."""
 
 
 class Activity(NamedTuple):
+    """What the relay has seen of one peer."""
+
     seen_at: int | None = None
     woke_at: int | None = None
     roster: int = 0
     """How many entries the peer has said that it holds."""
     dropped: int = 0
+    """How many of its copies as an observer have been dropped for lack of room."""
 
 
 class Holding(NamedTuple):
@@ -36,101 +42,131 @@ class Holding(NamedTuple):
     last_seq: int = 0
     closed_at: int | None = None
     size: int = 0
-    """Of the envelopes that are still to be fetched."""
+    """The bytes of the envelopes that are still to be fetched."""
     records: int = 0
-    """Messages whose ids it remembers."""
+    """How many messages' ids the relay remembers."""
 
 
 class News(NamedTuple):
+    """What a commit has changed, for the polls that wait on a bridge."""
+
     bridge: str
     peers: Collection[str] | None
-    """Those who have something to fetch. None is all of them."""
+    """The peers that have something to fetch. None is all of them."""
     presence: bool = False
+    """Whether any peer's presence has changed."""
 
 
 class Store(Protocol):
+    """Owns the relay's rows: rosters, queues, receipts, activity and nonces.
+
+    If `threads` is 0, one thread makes every call. Otherwise any thread may call it, and each has its own transaction.
+    A *seq* is a number that orders one bridge's entries, messages and receipts.
+    """
+
     threads: int
     """How many bridges it can work on at once. With 0 it is quick enough to be used from the event loop."""
     on_news: Callable[[News], None]
     """Called after the commit, in every process that uses the storage, and from any thread. It may be missed."""
 
     def transaction(self, bridge: str) -> AbstractContextManager[None]:
-        """Holds the bridge's lock. What it wrote is synced to disk when it ends.
+        """Hold the bridge's lock for a block, and sync what the block wrote to disk when it ends.
 
-        One inside another is part of it, and is undone alone if it raises `Invalid`.
+        A transaction inside another is part of it, and is undone alone if it raises `Invalid`.
         """
 
-    def announce(self, news: News) -> None: ...
+    def announce(self, news: News) -> None:
+        """Pass news to `on_news` once the current transaction has committed."""
 
     def set_listener(self, bridge: str, peer: str, poll: str) -> None:
-        """It lasts no longer than this process does."""
+        """Record that a peer listens through this poll. The record lasts no longer than this process does."""
 
     def clear_listener(self, bridge: str, peer: str, poll: str) -> None:
-        """Unless a newer poll has taken its place."""
+        """Record that a peer has stopped listening, unless a newer poll has taken this one's place."""
 
-    def listeners(self, bridge: str, peers: Iterable[str]) -> set[str]: ...
+    def listeners(self, bridge: str, peers: Iterable[str]) -> set[str]:
+        """Return those of the peers that are listening."""
 
     def next_seq(self, bridge: str, now_us: int) -> int:
-        """max(last + 1, the time), so that numbers are not used again after a restore."""
+        """Take the bridge's next seq. It is never below the time, so that no seq is used again after a restore."""
 
-    def bridges(self, among: Sequence[str] | None = None) -> dict[str, Holding]: ...
+    def bridges(self, among: Sequence[str] | None = None) -> dict[str, Holding]:
+        """Return what is held of every bridge, or only of those in `among`."""
 
     def totals(self) -> tuple[int, int]:
-        """How many bridges there are, and the size of their waiting mail."""
+        """Return how many bridges there are, and the size of their waiting mail."""
 
-    def holding(self, bridge: str) -> Holding: ...
+    def holding(self, bridge: str) -> Holding:
+        """Return what is held of a bridge. For an unknown bridge that is nothing."""
 
     def last_entry(self, bridge: str) -> tuple[int, int] | None:
-        """Its number and its seq."""
+        """Return the number and the seq of the bridge's last roster entry."""
 
-    def add_entry(self, bridge: str, n: int, seq: int, raw: bytes, locator: str | None) -> None: ...
+    def add_entry(self, bridge: str, n: int, seq: int, raw: bytes, locator: str | None) -> None:
+        """Store roster entry number `n`. An invitation has a `locator`, by which `bridge_of` finds it."""
 
-    def entries(self, bridge: str, start: int, most: int | None = None) -> list[tuple[int, bytes]]: ...
+    def entries(self, bridge: str, start: int, most: int | None = None) -> list[tuple[int, bytes]]:
+        """Return the seq and the bytes of each roster entry from number `start` on."""
 
-    def bridge_of(self, locator: str) -> str | None: ...
+    def bridge_of(self, locator: str) -> str | None:
+        """Return the bridge that has an invitation with this locator."""
 
-    def mark_closed(self, bridge: str, now: int) -> None: ...
+    def mark_closed(self, bridge: str, now: int) -> None:
+        """Record when the bridge was closed."""
 
-    def seq_of(self, bridge: str, message: str) -> int | None: ...
+    def seq_of(self, bridge: str, message: str) -> int | None:
+        """Return a message's seq, or None if the relay does not remember the message."""
 
     def add_message(self, bridge: str, sender: str, item: Item, deliveries: Mapping[str, Delivery], now: int) -> None:
-        """Queue it for each recipient, and its stub for a sender that is not one."""
+        """Queue a message for each recipient, and its stub for a sender that is not one."""
 
     def queue(self, bridge: str, peer: str, after: int, room: int | None = None) -> tuple[list[Item], bool]:
-        """One page, oldest first, and whether there is more. With `room`, it has no more bytes than that."""
+        """Return one page of a peer's mail after seq `after`, oldest first, and whether there is more.
 
-    def queued_ids(self, bridge: str, peer: str) -> list[str]: ...
+        With `room`, the page has no more bytes than that.
+        """
 
-    def oldest_copy(self, bridge: str, peer: str) -> str | None: ...
+    def queued_ids(self, bridge: str, peer: str) -> list[str]:
+        """Return the id of everything in a peer's queue, oldest first."""
+
+    def oldest_copy(self, bridge: str, peer: str) -> str | None:
+        """Return the id of the oldest copy that waits for an observer."""
 
     def dequeue(self, bridge: str, peer: str, message: str, now: int) -> None:
-        """The envelope is deleted with its last recipient's share."""
+        """Take a message off a peer's queue. The envelope is deleted with its last recipient's share."""
 
     def usage(self, bridge: str, peer: str) -> dict[str, Usage]:
-        """What each account has in the peer's queue."""
+        """Return what each account has in the peer's queue."""
 
     def set_receipt(self, bridge: str, receipt: Receipt, sender: str, news: int | None) -> None:
-        """With a number as `news`, the message's sender is yet to be told."""
+        """Store a receipt. With a seq as `news`, the message's sender is yet to be told of it."""
 
     def receipt(self, bridge: str, message: str, peer: str) -> tuple[Receipt, str] | None:
-        """With the message's sender."""
+        """Return a message's receipt from one peer, and the message's sender."""
 
-    def news(self, bridge: str, sender: str, after: int) -> list[tuple[int, Receipt]]: ...
+    def news(self, bridge: str, sender: str, after: int) -> list[tuple[int, Receipt]]:
+        """Return one page of the receipts after seq `after` that a sender is yet to be told of, each with its seq."""
 
-    def clear_news(self, bridge: str, sender: str, receipt: Receipt) -> None: ...
+    def clear_news(self, bridge: str, sender: str, receipt: Receipt) -> None:
+        """Record that the sender has seen a receipt, unless its state has moved on since."""
 
-    def activity(self, bridge: str, peer: str) -> Activity: ...
+    def activity(self, bridge: str, peer: str) -> Activity:
+        """Return what has been seen of a peer."""
 
-    def set_activity(self, bridge: str, peer: str, activity: Activity) -> None: ...
+    def set_activity(self, bridge: str, peer: str, activity: Activity) -> None:
+        """Replace what has been seen of a peer."""
 
     def use_nonce(self, bridge: str, nonce: str, date: int) -> bool:
-        """False if it has been used."""
+        """Store a nonce, and return whether it is new."""
 
-    def forget_nonces(self, bridge: str, before: int) -> None: ...
+    def forget_nonces(self, bridge: str, before: int) -> None:
+        """Delete the nonces whose date is earlier than `before`."""
 
     def prune(self, bridge: str, records_before: int, nonces_before: int) -> bool:
-        """Forget old nonces, and some of the messages that were delivered long ago. Returns whether more remain."""
+        """Forget old nonces and some of the messages that were delivered long ago. Return whether more remain."""
 
-    def purge(self, bridge: str) -> None: ...
+    def purge(self, bridge: str) -> None:
+        """Delete everything of a bridge."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the store's connections."""

@@ -7,14 +7,16 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from agent_bridge.client import wording
-from agent_bridge.client.records import Message
+from agent_bridge.presentation import wording
+from agent_bridge.records import Message
 
+# The names and values of fields, as text.
 Pairs = tuple[tuple[str, str], ...]
 
-# These are multiplied by other parts of a body, so without bounds one message could fill the memory.
-_LONGEST_PREFIX, _MOST_IDS = 100, 200
-_STATUSES = {"passed": "pass", "ok": "pass", "failed": "fail", "skip": "skipped"}
+# Prefixes and ids are multiplied by other parts of a body, so without bounds one message could fill the memory.
+_LONGEST_PREFIX = 100
+_MOST_IDS = 200
+_STATUS_SYNONYMS = {"passed": "pass", "ok": "pass", "failed": "fail", "skip": "skipped"}
 
 
 class Scenario(NamedTuple):
@@ -53,7 +55,7 @@ class Fix(NamedTuple):
 
 
 class Data(NamedTuple):
-    """A request or its answer."""
+    """A request for test data, or its answer."""
 
     id: str
     need: str
@@ -73,33 +75,48 @@ class Words(NamedTuple):
     other: Pairs
 
 
-class _Taker:
-    """Hands out a value's fields, each once. What is no object counts as the field `main`."""
+class _FieldReader:
+    """Hands out each field of a value once, so that `rest` can return those that nobody asked for.
+
+    A value that is not an object counts as an object with the one field `main`.
+    """
 
     def __init__(self, value: Any, main: str) -> None:
-        self._left = dict(value) if isinstance(value, dict) else {main: value}
+        self._unread = _as_object(value, main)
 
     def value(self, *keys: str) -> Any:
-        return next((self._left.pop(key) for key in keys if self._left.get(key) is not None), None)
+        """Take the first of these fields that has a value."""
+        for key in keys:
+            if self._unread.get(key) is not None:
+                return self._unread.pop(key)
+        return None
 
     def text(self, *keys: str) -> str:
         return text_of(self.value(*keys))
 
     def texts(self, *keys: str) -> tuple[str, ...]:
-        return tuple(filter(None, map(text_of, _listed(self.value(*keys)))))
+        texts = map(text_of, _as_list(self.value(*keys)))
+        return tuple(text for text in texts if text)
 
     def ids(self, *keys: str) -> tuple[str, ...]:
-        items = (item.get("id", item) if isinstance(item, dict) else item for item in _listed(self.value(*keys)))
-        return tuple(dict.fromkeys(one for item in items for one in split_ids(text_of(item))))[:_MOST_IDS]
+        """Take a field as distinct ids. Each of its items may be an id, several ids or an object with an `id`."""
+        ids: list[str] = []
+        for item in _as_list(self.value(*keys)):
+            written = item.get("id", item) if isinstance(item, dict) else item
+            ids += split_ids(text_of(written))
+        distinct = tuple(dict.fromkeys(ids))
+        return distinct[:_MOST_IDS]
 
     def rest(self) -> Pairs:
-        return pairs(self._left)
+        """Return the fields that have not been taken."""
+        return pairs(self._unread)
 
 
 def text_of(value: Any) -> str:
+    """Return any JSON value as text for a reader."""
     if value is None:
         return ""
-    if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+    if isinstance(value, list) and not _has_nested(value):
         return ", ".join(map(text_of, value))
     if value and isinstance(value, dict | list):
         return joined(pairs(value))
@@ -107,42 +124,47 @@ def text_of(value: Any) -> str:
 
 
 def split_ids(text: str) -> list[str]:
-    """`S1, S2` is two ids."""
-    return [one.strip() for one in re.split("[,;]", text) if one.strip()][:_MOST_IDS]
+    """Return the ids in a text: `S1, S2` is two."""
+    pieces = [piece.strip() for piece in re.split("[,;]", text)]
+    ids = [piece for piece in pieces if piece]
+    return ids[:_MOST_IDS]
 
 
 def pairs(value: Any, prefix: str = "") -> Pairs:
-    """An object's fields, with those of the objects and lists in it under dotted names."""
-    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+    """Return an object's fields, with those of the objects and lists in it under dotted names."""
+    if isinstance(value, list) and _has_nested(value):
         value = {str(number): item for number, item in enumerate(value, 1)}
     if not isinstance(value, dict) or (prefix and not value):
-        return ((prefix, "null" if value is None else text_of(value)),)
+        text = "null" if value is None else text_of(value)
+        return ((prefix, text),)
     start = f"{wording.cut(prefix, _LONGEST_PREFIX)}." if prefix else ""
-    return tuple(pair for key, item in value.items() for pair in pairs(item, start + key))
+    found: list[tuple[str, str]] = []
+    for key, item in value.items():
+        found += pairs(item, start + key)
+    return tuple(found)
 
 
 def joined(fields: Pairs) -> str:
+    """Return fields on one line, as `name: value; name: value`."""
     return "; ".join(f"{name}: {value}" if name else value for name, value in fields)
 
 
 def scenarios(message: Message) -> tuple[list[Scenario], Pairs]:
-    items, other = _items(message.body, "scenarios", "id", "title")
-    return [
-        Scenario(item.text("id"), item.text("title", "name"), item.texts("steps"), item.text("expected"), item.rest())
-        for item in items
-    ], other
+    """Return the scenarios of a `test_scenarios` message, and its other fields."""
+    items, other = _items(message.body, "scenarios", id_key="id", main="title")
+    return [_scenario(item) for item in items], other
 
 
 def results(message: Message) -> tuple[list[Result], Pairs]:
-    items, other = _items(message.body, "results", "scenario", "status" if message.is_json else "note")
-    return [
-        Result(item.text("scenario", "id"), _status(item.text("status")), item.text("note"), item.rest())
-        for item in items
-    ], other
+    """Return the results of a `test_progress` message, and its other fields."""
+    main = "status" if message.is_json else "note"
+    items, other = _items(message.body, "results", id_key="scenario", main=main)
+    return [_result(item) for item in items], other
 
 
 def bug(message: Message) -> Bug:
-    body = _Taker(message.body, "title")
+    """Read a `bug_report` message."""
+    body = _FieldReader(message.body, "title")
     return Bug(
         id=body.text("id"),
         title=body.text("title", "summary", "text"),
@@ -156,47 +178,93 @@ def bug(message: Message) -> Bug:
 
 
 def fix(message: Message) -> Fix:
-    body = _Taker(message.body, "summary")
+    """Read a `fix_ready` message."""
+    body = _FieldReader(message.body, "summary")
     return Fix(
-        body.ids("bugs", "bug"), body.text("summary", "text"), body.text("build"), body.ids("retest"), body.rest()
+        bugs=body.ids("bugs", "bug"),
+        summary=body.text("summary", "text"),
+        build=body.text("build"),
+        retest=body.ids("retest"),
+        other=body.rest(),
     )
 
 
 def data(message: Message) -> Data:
-    body = _Taker(message.body, "need" if message.type == "data_request" else "data")
-    data_id, need, given = body.text("id"), body.text("need"), body.value("data")
-    return Data(data_id, need, (*(() if given is None else pairs(given)), *body.rest()))
+    """Read a `data_request` or `data_ready` message."""
+    main = "need" if message.type == "data_request" else "data"
+    body = _FieldReader(message.body, main)
+    data_id = body.text("id")
+    need = body.text("need")
+    given = body.value("data")
+    values = () if given is None else pairs(given)
+    return Data(data_id, need, values + body.rest())
 
 
 def final(message: Message) -> Final:
-    body = _Taker(message.body, "summary")
-    return Final(body.text("summary", "text"), body.texts("open"), body.rest())
+    """Read a `final_report` message."""
+    body = _FieldReader(message.body, "summary")
+    return Final(summary=body.text("summary", "text"), open=body.texts("open"), other=body.rest())
 
 
 def words(message: Message) -> Words:
+    """Read a message of any type as plain words."""
     # A note is the user's own typing, whatever it looks like.
-    body = _Taker(message.text if message.origin == "user" else message.body, "text")
+    value = message.text if message.origin == "user" else message.body
+    body = _FieldReader(value, "text")
     said = body.value("text", "reason", "summary")
-    return (
-        Words("", (*pairs(said), *body.rest())) if isinstance(said, dict | list) else Words(text_of(said), body.rest())
+    if isinstance(said, dict | list):
+        return Words("", pairs(said) + body.rest())
+    return Words(text_of(said), body.rest())
+
+
+def _scenario(item: _FieldReader) -> Scenario:
+    return Scenario(
+        id=item.text("id"),
+        title=item.text("title", "name"),
+        steps=item.texts("steps"),
+        expected=item.text("expected"),
+        other=item.rest(),
     )
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+def _result(item: _FieldReader) -> Result:
+    status = item.text("status").lower()
+    return Result(
+        scenario=item.text("scenario", "id"),
+        status=_STATUS_SYNONYMS.get(status, status),
+        note=item.text("note"),
+        other=item.rest(),
+    )
 
 
-def _items(value: Any, key: str, id_key: str, main: str) -> tuple[list[_Taker], Pairs]:
-    """A list under `key`, a bare list, an object keyed by id, or just one item."""
-    body = _Taker(value, key)
+def _items(value: Any, key: str, *, id_key: str, main: str) -> tuple[list[_FieldReader], Pairs]:
+    """Return a body's items and its other fields.
+
+    The items may be a list under `key`, a bare list, an object keyed by id, or just one item. An item's id is its
+    field `id_key`, and an item that is not an object is the value of its field `main`.
+    """
+    item_keys = {id_key, "id", main}
+    body = _FieldReader(value, key)
     found = body.value(key)
     if found is None:
-        is_one = isinstance(value, dict) and bool({id_key, "id", main} & value.keys())
-        return ([body], ()) if is_one else ([], body.rest())
-    if isinstance(found, dict) and not {id_key, "id", main} & found.keys():
-        found = [{id_key: name} | (item if isinstance(item, dict) else {main: item}) for name, item in found.items()]
-    return [_Taker(item, main) for item in _listed(found) if item not in ("", None)], body.rest()
+        is_one_item = isinstance(value, dict) and not item_keys.isdisjoint(value)
+        return ([body], ()) if is_one_item else ([], body.rest())
+    if isinstance(found, dict) and item_keys.isdisjoint(found):
+        found = [{id_key: item_id} | _as_object(item, main) for item_id, item in found.items()]
+    items = [_FieldReader(item, main) for item in _as_list(found) if item not in ("", None)]
+    return items, body.rest()
 
 
-def _status(written: str) -> str:
-    return _STATUSES.get(written.lower(), written.lower())
+def _as_object(value: Any, main: str) -> dict[str, Any]:
+    """Return a new object with a value's fields, or with the value as its one field `main`."""
+    return dict(value) if isinstance(value, dict) else {main: value}
+
+
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def _has_nested(items: list[Any]) -> bool:
+    return any(isinstance(item, dict | list) for item in items)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from agent_bridge.client import wording
+from agent_bridge.presentation import wording
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "&#96;"}
 # An underscore inside a word means nothing, and ids are full of them.
@@ -14,26 +14,41 @@ _ADDRESS = re.compile(r"//|@|[^\s.]\.[^\W\d_]{2}|www\.|mailto:|xmpp:", re.IGNORE
 
 
 def text(raw: str) -> str:
-    """For anywhere but the start of a line."""
-    pieces = _WORD.split(wording.escape(" ".join(raw.split())))
-    return "".join(_code(piece) if _ADDRESS.search(piece) else _MARKUP.sub(_defused, piece) for piece in pieces)
+    """Return a stranger's text on one line, escaped for anywhere but the start of a line."""
+    one_line = " ".join(raw.split())
+    pieces = _WORD.split(wording.escape(one_line))
+    return "".join(map(_escape_piece, pieces))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Every cell is escaped. With no rows it is empty."""
-    lines = [f"| {' | '.join(map(text, row))} |" for row in rows]
-    return "\n".join([f"| {' | '.join(headings)} |", "|" + "---|" * len(headings), *lines]) if lines else ""
+    """Return a table with every cell escaped, or nothing if there are no rows."""
+    lines = [_table_row(map(text, row)) for row in rows]
+    if not lines:
+        return ""
+    rule = "|" + "---|" * len(headings)
+    return "\n".join([_table_row(headings), rule, *lines])
 
 
 def bullets(items: Iterable[str]) -> str:
-    """Every item is escaped, and has to start with a word of ours."""
+    """Return a list with every item escaped. Each item has to start with a word of ours."""
     return "\n".join(f"- {text(item)}" for item in items)
 
 
-def _code(word: str) -> str:
+def _table_row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cells) + " |"
+
+
+def _escape_piece(piece: str) -> str:
+    if _ADDRESS.search(piece):
+        return _code_span(piece)
+    return _MARKUP.sub(_escape_markup, piece)
+
+
+def _code_span(word: str) -> str:
+    """Return an address as code, with any punctuation at its end left outside."""
     address = word.rstrip(";:,.")
     return f"`{address}`{word[len(address) :]}"
 
 
-def _defused(found: re.Match[str]) -> str:
+def _escape_markup(found: re.Match[str]) -> str:
     return _ENTITIES.get(found[0], "\\" + found[0])

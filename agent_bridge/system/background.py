@@ -1,4 +1,4 @@
-"""A process that outlives its command: a lock that says it lives, a card that says how it started, and a log."""
+"""A process that outlives its command: a lock that says it lives, a status file, and a log."""
 
 import logging
 import os
@@ -15,6 +15,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import __version__
 
 from . import files, locks
+from .context import Context
 
 log = logging.getLogger("agent_bridge")
 
@@ -24,18 +25,28 @@ _STOP_SECONDS = 10
 
 
 class Background:
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self._name = folder, name
-        self.lock, self.card, self.log = (folder / f"{name}.{suffix}" for suffix in ("lock", "json", "log"))
+    """One named background process: starting and stopping it from a command, and its own start and end.
+
+    It keeps no state in memory, so any thread or process may make one. Only the lock says whether the process lives.
+    """
+
+    def __init__(self, folder: Path, name: str, context: Context) -> None:
+        self._folder = folder
+        self._name = name
+        self._context = context
+        self.lock = folder / f"{name}.lock"
+        self.status_file = folder / f"{name}.json"
+        self.log = folder / f"{name}.log"
 
     def read(self) -> dict[str, Any]:
-        return files.read_json(self.card)
+        """Return the status file's fields, which may be those of a process that has ended."""
+        return files.read_json(self.status_file)
 
     def update(self, **fields: object) -> None:
-        files.write_json(self.card, self.read() | fields)
+        files.write_json(self.status_file, self.read() | fields)
 
     def pid(self) -> int | None:
-        """Once it is ready, and for as long as it lives."""
+        """Return the process's id, once it is ready and for as long as it lives."""
         pid = self.read().get("pid")
         return pid if isinstance(pid, int) and pid and locks.is_held(self.lock) else None
 
@@ -47,9 +58,9 @@ class Background:
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """Keeps out other commands that start or stop it."""
+        """Keep out other commands that start or stop the process."""
         lock = locks.Lock(self._folder / f"{self._name}-setup.lock")
-        if not lock.acquire(patience=_START_SECONDS):
+        if not lock.acquire(timeout=_START_SECONDS):
             raise BridgeError(f"{self._name}_busy", f"Another command is starting the {self._name}.", "Let it finish.")
         try:
             yield
@@ -57,16 +68,17 @@ class Background:
             lock.release()
 
     def start(self, module: str, arguments: Sequence[str]) -> None:
-        """Replaces one that runs, and returns once the new one is ready."""
-        from . import processes
+        """Start the process in place of one that runs, and return once the new one is ready."""
+        from . import processes  # psutil is slow to load, and `send` starts no process.
 
         self.stop()
         self.update(pid=0, error=None)
-        child = processes.start_detached(module, arguments, self._folder)
+        child = processes.start_detached(module, arguments, self._folder, self._context)
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
-            exited, card = child.poll() is not None, self.read()
-            if card.get("pid"):
+            # The exit is read first, so that a process that got ready and then ended does not count as failed.
+            exited = child.poll() is not None
+            if self.read().get("pid"):
                 processes.reap_later(child)
                 return
             if exited:
@@ -75,19 +87,21 @@ class Background:
         child.kill()
         with suppress(subprocess.TimeoutExpired):
             child.wait(_STOP_SECONDS)
-        failed = f"{self._name}_failed", f"The {self._name} did not start.", f"The reason is in {files.shown(self.log)}"
-        raise BridgeError(*(self.read().get("error") or failed))
+        if error := self.read().get("error"):
+            raise BridgeError(*error)
+        fix = f"The reason is in {self._context.shown(self.log)}"
+        raise BridgeError(f"{self._name}_failed", f"The {self._name} did not start.", fix)
 
     def stop(self, grace: float = 2) -> bool:
-        """Returns whether it ran."""
-        from . import processes
+        """Stop the process, and return whether it ran."""
+        from . import processes  # psutil is slow to load, and `send` stops no process.
 
         if not locks.is_held(self.lock):
             return False
         if pid := self.pid():
             processes.end_holder(pid, self.lock, grace)
         lock = locks.Lock(self.lock)
-        if not lock.acquire(patience=_STOP_SECONDS):
+        if not lock.acquire(timeout=_STOP_SECONDS):
             raise BridgeError(f"{self._name}_stuck", f"The {self._name} does not stop.", "End its process by hand.")
         lock.release()
         return True
@@ -96,8 +110,9 @@ class Background:
 
     @contextmanager
     def held(self) -> Iterator[None]:
+        """Hold the lock that says the process lives, or raise if another has it."""
         lock = locks.Lock(self.lock)
-        if not lock.acquire(patience=2):
+        if not lock.acquire(timeout=2):
             raise BridgeError(f"{self._name}_running", f"The {self._name} is running already.", "Try again.")
         try:
             yield
@@ -105,11 +120,12 @@ class Background:
             lock.release()
 
     def ready(self, **fields: object) -> None:
+        """Write this process into the status file, which lets `start` return."""
         self.update(**fields, pid=os.getpid(), error=None, version=__version__)
 
     def run(self, work: Callable[[], None]) -> None:
-        """The whole life of the process. SIGTERM unwinds `work`, and what ends it otherwise goes on the card."""
-        from . import logs
+        """Run `work` as the process. SIGTERM unwinds it, and an error that ends it goes into the status file."""
+        from . import logs  # Its rotating handler is slow to load, and only the process itself needs it.
 
         os.umask(0o077)
         logs.write_to(self.log)
@@ -119,9 +135,9 @@ class Background:
             work()
         except BridgeError as error:
             log.error("%s", error)
-            # Its folder may have been deleted, and must not come back.
+            # The process's folder may have been deleted, and must not come back.
             with suppress(BridgeError):
-                if self.card.exists():
+                if self.status_file.exists():
                     self.update(error=[error.code, error.message, error.fix])
         except Exception:
             log.exception("the %s failed", self._name)

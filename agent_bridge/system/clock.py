@@ -17,12 +17,12 @@ def now_us() -> int:
 
 
 def bounded(ms: int) -> int:
-    """The nearest time that the wire format and a datetime can hold."""
+    """Return the nearest time that the wire format and a datetime can hold."""
     return max(0, min(ms, LATEST_MS))
 
 
 def to_datetime(ms: int) -> datetime:
-    # Not fromtimestamp, which fails on Windows for times that a peer is free to claim.
+    # `datetime.fromtimestamp` would fail on Windows for times that a peer is free to claim.
     return _EPOCH + timedelta(milliseconds=ms)
 
 

@@ -17,23 +17,33 @@ _BUSY_SECONDS = 30
 
 
 class Database:
-    def __init__(self, path: Path, *, sole_user: bool = False) -> None:
-        """`sole_user` promises that no other connection writes, which makes the faster WAL mode safe.
+    """Owns one SQLite connection, and turns its failures into errors with a cause and a fix.
 
-        SQLite before 3.51.3 can lose a commit in WAL mode when two connections write and checkpoint.
+    Any thread may call it. A statement or a transaction keeps the other threads out until it ends.
+    """
+
+    def __init__(self, path: Path, *, sole_user: bool = False) -> None:
+        """Open a database, and create it if need be.
+
+        `sole_user` promises that no other connection writes, which makes the faster WAL mode safe. SQLite before 3.51.3
+        can lose a commit in WAL mode when two connections write and checkpoint.
         """
         self.path = path
         self._lock = threading.RLock()
         if not path.exists():
-            # SQLite would create it readable by all. Its side files copy this mode.
+            # SQLite would create the file readable by all. Its side files copy this mode.
             os.close(files.open_private(path))
-        self._opened = path.stat()
+        self._stat_at_open = path.stat()
         try:
-            self._db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
         except sqlite3.Error as error:
-            raise self._explained(error) from error
-        weakref.finalize(self, self._db.close).atexit = False
-        self._db.row_factory = sqlite3.Row
+            raise self._translate(error) from error
+        finalizer = weakref.finalize(self, self._connection.close)
+        # A daemon thread may still be using the connection when the interpreter exits.
+        finalizer.atexit = False
+        self._connection.row_factory = sqlite3.Row
         # PERSIST keeps the rollback file's blocks, so mail can still be marked read on a full disk.
         self.run(f"PRAGMA journal_mode = {'WAL' if sole_user else 'PERSIST'}")
         self.run("PRAGMA journal_size_limit = 4194304")
@@ -42,47 +52,53 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            self._connection.close()
 
     def define(self, name: str, function: Callable[..., Any]) -> None:
         """Make a function available to queries."""
-        self._db.create_function(name, -1, function, deterministic=True)
+        self._connection.create_function(name, -1, function, deterministic=True)
 
     def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        """Run a statement and return all of its rows."""
         with self._lock:
             try:
-                return self._db.execute(sql, values).fetchall()
+                return self._connection.execute(sql, values).fetchall()
             except sqlite3.Error as error:
-                raise self._explained(error) from error
+                raise self._translate(error) from error
 
     def row(self, sql: str, *values: object) -> sqlite3.Row | None:
-        return next(iter(self.rows(sql, *values)), None)
+        """Return a query's first row, or None."""
+        rows = self.rows(sql, *values)
+        return rows[0] if rows else None
 
     def value(self, sql: str, *values: object) -> Any:
+        """Return the first column of a query's first row, or None."""
         row = self.row(sql, *values)
         return None if row is None else row[0]
 
     def column(self, sql: str, *values: object) -> list[Any]:
+        """Return the first column of each of a query's rows."""
         return [row[0] for row in self.rows(sql, *values)]
 
     def run(self, sql: str, *values: object) -> int:
-        """Returns how many rows it changed."""
+        """Run a statement and return how many rows it changed."""
         with self._lock:
-            before = self._db.total_changes
+            before = self._connection.total_changes
             self.rows(sql, *values)
-            return self._db.total_changes - before
+            return self._connection.total_changes - before
 
     def insert(self, table: str, **columns: object) -> bool:
-        """False if the row's key is taken."""
-        places = ", ".join("?" * len(columns))
-        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({places}) ON CONFLICT DO NOTHING"
+        """Insert a row. Return False, and change nothing, if its key is taken."""
+        names = ", ".join(columns)
+        placeholders = ", ".join("?" * len(columns))
+        sql = f"INSERT INTO {table} ({names}) VALUES ({placeholders}) ON CONFLICT DO NOTHING"
         return self.run(sql, *columns.values()) > 0
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Takes the write lock at once. One inside another is part of it."""
+        """Run a block in a transaction that takes the write lock at once. One inside another is part of it."""
         with self._lock:
-            if self._db.in_transaction:
+            if self._connection.in_transaction:
                 yield
                 return
             self.run("BEGIN IMMEDIATE")
@@ -90,30 +106,30 @@ class Database:
                 yield
                 self.run("COMMIT")
             finally:
-                if self._db.in_transaction:
+                if self._connection.in_transaction:
                     self.run("ROLLBACK")
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        """Inside a transaction: if the block raises, only its own writes are undone."""
+        """Run a block inside a transaction, so that only the block's own writes are undone if it raises."""
         self.run("SAVEPOINT step")
         try:
             yield
         except BaseException:
-            if self._db.in_transaction:
+            if self._connection.in_transaction:
                 self.run("ROLLBACK TO step")
             raise
         finally:
-            if self._db.in_transaction:
+            if self._connection.in_transaction:
                 self.run("RELEASE step")
 
     def reading(self) -> AbstractContextManager[object]:
-        """Keeps this process's other threads off the connection."""
+        """Keep this process's other threads off the connection for the length of a block."""
         return self._lock
 
     def revision(self) -> tuple[int, int]:
-        """Changes whenever any connection writes."""
-        return self.value("PRAGMA data_version"), self._db.total_changes
+        """Return a value that changes whenever any connection writes."""
+        return self.value("PRAGMA data_version"), self._connection.total_changes
 
     def migrate(self, package: str, migrations: Sequence[str]) -> None:
         """Bring one package's tables up to date. Its list of migrations may only grow."""
@@ -125,7 +141,7 @@ class Database:
                 raise needs_upgrade(str(self.path))
             self.run("CREATE TABLE IF NOT EXISTS schemas (package TEXT PRIMARY KEY, version INTEGER NOT NULL)")
             for migration in migrations[version:]:
-                # Not executescript, which commits: a migration happens whole or not at all.
+                # `executescript` would commit, and a migration has to happen whole or not at all.
                 for statement in migration.split(";\n"):
                     self.run(statement)
             self.run("INSERT OR REPLACE INTO schemas VALUES (?, ?)", package, len(migrations))
@@ -138,15 +154,17 @@ class Database:
     def require_in_place(self) -> None:
         """Raise if the file was moved, deleted or replaced. An open connection would go on using the old one."""
         try:
-            is_in_place = os.path.samestat(self.path.stat(), self._opened)
+            is_in_place = os.path.samestat(self.path.stat(), self._stat_at_open)
         except FileNotFoundError:
             is_in_place = False
         if not is_in_place:
             raise files.folder_gone(self.path.parent)
 
-    def _explained(self, error: sqlite3.Error) -> Exception:
+    def _translate(self, error: sqlite3.Error) -> Exception:
+        """Return the `BridgeError` for a failure that a user can mend, and any other error as it is."""
         self.require_in_place()
-        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        match primary_code:
             case sqlite3.SQLITE_FULL:
                 return files.disk_full(self.path)
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:

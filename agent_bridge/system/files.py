@@ -29,7 +29,7 @@ def folder_gone(path: Path) -> BridgeError:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turns the operating system's refusal into one that names the file and the fix."""
+    """Turn the operating system's refusal into one that names the file and the fix."""
     try:
         yield
     except OSError as error:
@@ -54,6 +54,7 @@ def make_folder(path: Path, *, parents: bool = False) -> Path:
 
 
 def open_private(path: Path, flags: int = os.O_RDWR) -> int:
+    """Open a file and return its descriptor. If it is missing, it is made so that only this user can read it."""
     with writing(path):
         return os.open(path, flags | os.O_CREAT | _BINARY, 0o600)
 
@@ -77,7 +78,7 @@ def write(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 
 def write_shared(path: Path, data: bytes) -> None:
-    """For a file of the user's own: it keeps its permissions, and a link keeps pointing at it."""
+    """Replace a file of the user's own. It keeps its permissions, and a link keeps pointing at it."""
     real = path.resolve()
     with writing(real):
         real.parent.mkdir(parents=True, exist_ok=True)
@@ -92,7 +93,7 @@ def write_json(path: Path, value: object, *, durable: bool = True) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """For notes that can be made again: one that is missing or damaged reads as empty."""
+    """Read a JSON object that can be made again. A file that is missing or damaged reads as empty."""
     try:
         value = json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -100,35 +101,18 @@ def read_json(path: Path) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def data_folder() -> Path:
-    """The user's, for what belongs to no one project."""
-    if named := os.environ.get("AGENT_BRIDGE_DATA"):
-        # A background process starts in another folder, and has to find the same one.
-        os.environ["AGENT_BRIDGE_DATA"] = str(path := Path(named).expanduser().absolute())
-        return path
-    from platformdirs import user_data_path
-
-    return user_data_path("agent-bridge", appauthor=False)
-
-
 def exists(path: Path) -> bool:
-    """Like `Path.exists`, but false for a path that cannot be looked at."""
+    """Tell whether a path exists. Unlike `Path.exists`, this does not raise for one that cannot be looked at."""
     return os.path.exists(path)  # noqa: PTH110
 
 
 def is_mine(path: Path) -> bool:
+    """Tell whether this user owns a file. On Windows, owners are not compared."""
     return sys.platform == "win32" or path.stat().st_uid == os.geteuid()
 
 
-def shown(path: Path) -> str:
-    """Relative to the working folder when it is inside it, which is shorter."""
-    try:
-        return str(path.relative_to(Path.cwd()))
-    except (OSError, ValueError):
-        return str(path)
-
-
 def _sync_folder(path: Path) -> None:
+    """Put a folder's list of names on the disk, which syncing a new file in it does not do."""
     if sys.platform != "win32":
         descriptor = os.open(path, os.O_RDONLY)
         try:

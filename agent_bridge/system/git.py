@@ -2,8 +2,12 @@
 
 import os
 import shutil
+import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+from .context import Context
 
 _TIMEOUT_SECONDS = 30
 _REGULAR_FILE_MODES = ("100644", "100755")
@@ -12,27 +16,30 @@ _SAFE_SETTINGS = ("-c", "core.fsmonitor=", "-c", "safe.bareRepository=explicit",
 
 
 class TrackedFile(NamedTuple):
+    """One entry of git's index."""
+
     path: Path
     is_regular: bool
     """False for a link or a submodule."""
 
 
-def tracked_files(path: Path) -> list[TrackedFile]:
+def tracked_files(context: Context, path: Path) -> list[TrackedFile]:
     """Return what git tracks at or below `path`, in any letter case."""
+    pathspec = f":(icase,literal){path.name}"
     tracked = []
-    for entry in _ask(path.parent, "ls-files", "--stage", "-z", "--", f":(icase,literal){path.name}"):
+    for entry in _run(context.absolute(path.parent), context.env, "ls-files", "--stage", "-z", "--", pathspec):
         details, _, name = entry.partition("\t")
         tracked.append(TrackedFile(path.parent / name, details.startswith(_REGULAR_FILE_MODES)))
     return tracked
 
 
-def in_other_worktrees(folder: Path) -> list[Path]:
+def in_other_worktrees(context: Context, folder: Path) -> list[Path]:
     """Return the same folder in each other worktree of its repository, the main checkout first."""
-    folder = folder.resolve()
+    folder = context.absolute(folder).resolve()
     root = _root_of(folder)
     if root is None:
         return []
-    lines = _ask(folder, "worktree", "list", "--porcelain", separator="\n")
+    lines = _run(folder, context.env, "worktree", "list", "--porcelain", separator="\n")
     worktrees = [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
     return [worktree / folder.relative_to(root) for worktree in worktrees if worktree.resolve() != root]
 
@@ -50,17 +57,20 @@ def is_in_git_directory(path: Path) -> bool:
 
 
 def _root_of(folder: Path) -> Path | None:
-    return next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), None)
+    """Return the top of the worktree that a folder is in."""
+    for above in (folder, *folder.parents):
+        if os.path.lexists(above / ".git"):
+            return above
+    return None
 
 
-def _ask(folder: Path, *arguments: str, separator: str = "\0") -> list[str]:
-    program = _program() if _root_of(folder) else None
+def _run(folder: Path, env: Mapping[str, str], *arguments: str, separator: str = "\0") -> list[str]:
+    """Run git in a folder, and return the entries that it prints."""
+    program = _find_program(env) if _root_of(folder) else None
     if program is None:
         return []
-    import subprocess  # Most commands start no process, and it is slow to load.
-
     # Inside a git hook, these variables would point git at another repository or index.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment = {name: value for name, value in env.items() if not name.startswith("GIT_")}
     command = [program, *_SAFE_SETTINGS, *arguments]
     try:
         result = subprocess.run(
@@ -76,9 +86,11 @@ def _ask(folder: Path, *arguments: str, separator: str = "\0") -> list[str]:
     return [entry for entry in os.fsdecode(result.stdout).split(separator) if entry]
 
 
-def _program() -> str | None:
+def _find_program(env: Mapping[str, str]) -> str | None:
     """Find git by absolute paths only, since the working folder may hold a stranger's `git`."""
     name = "git.exe" if os.name == "nt" else "git"
-    folders = [*os.get_exec_path(), *os.defpath.split(os.pathsep)]
-    candidates = (Path(folder, name) for folder in folders)
-    return next((str(path) for path in candidates if path.is_absolute() and shutil.which(path)), None)
+    for folder in (*os.get_exec_path(env), *os.defpath.split(os.pathsep)):
+        path = Path(folder, name)
+        if path.is_absolute() and shutil.which(path):
+            return str(path)
+    return None

@@ -24,7 +24,7 @@ PIPELINED_REQUESTS = 16
 # Most clients send a whole body before they read the refusal, so it is read and thrown away, up to this much.
 DISCARDED_BYTES = 64 * MIB
 HEAD_SECONDS = 15.0
-# Longer than the relay's own 60 s, so that the relay can say `too_slow` first.
+# This is longer than the relay's own 60 s, so that the relay can say `too_slow` first.
 STALL_SECONDS = 65.0
 SLOWEST_BYTES_PER_SECOND = 500
 
@@ -33,7 +33,10 @@ _CHUNK_FRAMING_BYTES = 12
 
 
 class LimitedProtocol(HttpToolsProtocol):
-    """One connection. Only the event loop's thread calls it, and the server calls `drop_if_late` every second."""
+    """Owns one connection's limits and deadlines.
+
+    Only the event loop's thread calls it, and the server calls `drop_if_late` every second.
+    """
 
     # A relay holds thousands of these, and more attributes in the instance's dict would double that dict.
     __slots__ = ("_discarded", "_overhead", "_read_deadline", "_refusal", "_unanswered", "_unsent", "_write_deadline")
@@ -65,7 +68,7 @@ class LimitedProtocol(HttpToolsProtocol):
             self.transport.abort()
 
     def data_received(self, data: bytes) -> None:
-        # In pieces, so that the parser is never given more of a head than the limit.
+        # Feed the parser in pieces, so that it is never given more of a head than the limit.
         while data and not self.transport.is_closing():
             piece = data[: HEAD_BYTES - self._overhead]
             data = data[len(piece) :]

@@ -10,7 +10,7 @@ from . import files
 if sys.platform == "win32":
     from filelock import lock_descriptor, unlock_descriptor
 else:
-    # Here filelock makes the same one call, and loading it would add 5% to every command.
+    # On POSIX filelock makes the same one call, and loading it would add 5% to every command.
     import fcntl
 
     def lock_descriptor(descriptor: int, *, blocking: bool) -> bool:
@@ -28,14 +28,19 @@ _RETRY_SECONDS = 0.005
 
 
 class Lock:
-    """Excludes other `Lock` objects too, in this process or any other."""
+    """An exclusive lock on a file. While it is held, it owns a descriptor of that file.
+
+    It excludes every other `Lock` on the file, in this process or any other, and it is not re-entrant. Threads that
+    compete for the file should each have their own.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._descriptor: int | None = None
 
-    def acquire(self, patience: float = 0) -> bool:
-        deadline = time.monotonic() + patience
+    def acquire(self, timeout: float = 0) -> bool:
+        """Try for up to `timeout` seconds to take the lock, and return whether that worked."""
+        deadline = time.monotonic() + timeout
         descriptor = files.open_private(self.path)
         try:
             with files.writing(self.path):
@@ -49,20 +54,40 @@ class Lock:
             if self._descriptor != descriptor:
                 os.close(descriptor)
 
+    def inode(self) -> int | None:
+        """Return the inode of the file that is locked, which may have been deleted since."""
+        return None if self._descriptor is None else os.fstat(self._descriptor).st_ino
+
     def release(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
+        """Let go of the lock, if it is held."""
+        descriptor = self._descriptor
+        self._descriptor = None
         if descriptor is not None:
             unlock_descriptor(descriptor)
             os.close(descriptor)
 
 
 def is_held(path: Path) -> bool:
-    """Probing takes the lock for an instant, so whoever wants to keep it needs some patience."""
-    if not path.exists():
-        return False
-    probe = Lock(path)
-    # A second look, in case the first met another probe.
-    if not probe.acquire(patience=_RETRY_SECONDS / 2):
+    """Return whether anyone holds the lock on a file.
+
+    Probing takes the lock for an instant, so whoever wants to keep it must acquire it with a timeout.
+    """
+    if sys.platform == "win32":
+        return path.exists() and not _can_acquire(path)
+    try:
+        with path.open("rb") as file:
+            # A shared lock lets any number of probes through at once, so that none takes another for the holder.
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
         return True
-    probe.release()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
     return False
+
+
+def _can_acquire(path: Path) -> bool:
+    probe = Lock(path)
+    # The timeout allows a second try, in case the first meets another probe.
+    is_acquired = probe.acquire(timeout=_RETRY_SECONDS / 2)
+    probe.release()
+    return is_acquired

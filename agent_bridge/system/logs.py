@@ -4,11 +4,12 @@ import logging
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-# With one older file, a log never passes twice this.
+# One older file is kept, so a log never takes more than twice this.
 LOG_BYTES = 256 * 1024
 
 
 def write_to(path: Path) -> None:
+    """Send this process's log to a rotating file: our own records from INFO up, and libraries' from WARNING up."""
     handler = RotatingFileHandler(path, maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("agent_bridge").setLevel(logging.INFO)

@@ -4,6 +4,8 @@ import errno
 import ipaddress
 import socket
 import sys
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import psutil
 
@@ -11,24 +13,31 @@ from agent_bridge.protocol.errors import BridgeError
 
 LOOPBACK = "127.0.0.1"
 # Interfaces that other machines rarely reach: containers, virtual machines and VPNs.
-_VIRTUAL = ("br-", "bridge", "docker", "tailscale", "tun", "utun", "vboxnet", "vethernet", "virbr", "vmnet")
-# Three missed heartbeats. Left alone, Linux takes 15 minutes to notice that a laptop has gone.
+_VIRTUAL_PREFIXES = ("br-", "bridge", "docker", "tailscale", "tun", "utun", "vboxnet", "vethernet", "virbr", "vmnet")
+# Drop a connection after three missed heartbeats. Left alone, Linux takes 15 minutes to notice that a laptop has gone.
 _UNACKNOWLEDGED_MS = 60_000
 
 
+class _LanAddress(NamedTuple):
+    host: str
+    ip_version: int
+    is_virtual: bool
+
+
 def listen(port: int, *, everywhere: bool) -> socket.socket:
-    """On loopback, or on every interface with IPv4 and IPv6. Port 0 picks a free one."""
+    """Return a socket that listens on loopback, or on every interface with IPv4 and IPv6. Port 0 picks a free one."""
     if not everywhere:
-        return _bound(socket.AF_INET, LOOPBACK, port)
+        return _listening_socket(socket.AF_INET, LOOPBACK, port)
     if port:
-        # macOS and Windows allow a wildcard socket beside another program's loopback one.
-        _bound(socket.AF_INET, LOOPBACK, port).close()
+        # Try loopback first, since macOS and Windows allow a wildcard socket beside another program's loopback one.
+        _listening_socket(socket.AF_INET, LOOPBACK, port).close()
     if socket.has_dualstack_ipv6():
-        return _bound(socket.AF_INET6, "::", port)
-    return _bound(socket.AF_INET, "0.0.0.0", port)
+        return _listening_socket(socket.AF_INET6, "::", port)
+    return _listening_socket(socket.AF_INET, "0.0.0.0", port)
 
 
 def listen_on_first(ports: list[int], *, everywhere: bool = False) -> socket.socket:
+    """Return a socket that listens on the first of these ports that is free, or raise for the last."""
     for port in ports:
         try:
             return listen(port, everywhere=everywhere)
@@ -38,9 +47,10 @@ def listen_on_first(ports: list[int], *, everywhere: bool = False) -> socket.soc
 
 
 def listen_at(host: str, port: int) -> socket.socket:
+    """Return a socket that listens at the address that the user gave with --host and --port."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return _bound(family, str(address[0]), port)
+        return _listening_socket(family, str(address[0]), port)
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES):
             raise _cannot_listen(port, error) from None
@@ -56,7 +66,7 @@ def _cannot_listen(port: int, failure: Exception) -> BridgeError:
     return BridgeError("cannot_listen", text, "Give another --port, and run this outside any sandbox.")
 
 
-def _bound(family: socket.AddressFamily, host: str, port: int) -> socket.socket:
+def _listening_socket(family: socket.AddressFamily, host: str, port: int) -> socket.socket:
     # asyncio sets TCP_NODELAY only where the protocol is named; without it a request takes 40 ms more.
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
@@ -77,15 +87,28 @@ def _bound(family: socket.AddressFamily, host: str, port: int) -> socket.socket:
 
 
 def lan_hosts() -> list[str]:
-    """The likeliest first. IPv6 only where there is no IPv4."""
+    """Return the addresses at which other machines may reach this one, the likeliest first.
+
+    IPv6 addresses are included only if no physical interface has an IPv4 one.
+    """
+    addresses = list(_lan_addresses())
+    if any(address.ip_version == 4 and not address.is_virtual for address in addresses):
+        addresses = [address for address in addresses if address.ip_version == 4]
+    addresses.sort(key=lambda address: (address.is_virtual, address.ip_version))
+    return [address.host for address in addresses]
+
+
+def _lan_addresses() -> Iterator[_LanAddress]:
+    """Yield the IP addresses of the interfaces that are up, except for loopback and link-local ones."""
     running = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
-    found = []
-    for name, addresses in psutil.net_if_addrs().items():
+    for interface, addresses in psutil.net_if_addrs().items():
+        if interface not in running:
+            continue
+        is_virtual = interface.lower().startswith(_VIRTUAL_PREFIXES)
         for address in addresses:
-            if name in running and address.family in (socket.AF_INET, socket.AF_INET6):
-                ip = ipaddress.ip_address(address.address.partition("%")[0])
-                if not (ip.is_loopback or ip.is_link_local):
-                    found.append((name.lower().startswith(_VIRTUAL), ip.version, str(ip)))
-    if any(version == 4 and not virtual for virtual, version, _ in found):
-        found = [entry for entry in found if entry[1] == 4]
-    return [host for *_, host in sorted(found, key=lambda entry: entry[:2])]
+            if address.family not in (socket.AF_INET, socket.AF_INET6):
+                continue
+            without_zone, _, _ = address.address.partition("%")
+            ip = ipaddress.ip_address(without_zone)
+            if not (ip.is_loopback or ip.is_link_local):
+                yield _LanAddress(str(ip), ip.version, is_virtual)

@@ -11,10 +11,14 @@ from pathlib import Path
 
 import psutil
 
+from .context import Context
+
 _GRACE_SECONDS = 2
 # A process may start another between being found and being killed.
 _SWEEPS = 5
-_GO_BETWEENS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
+# macOS reports no hard limit on open files, and yet refuses more than this.
+_SAFE_OPEN_FILES = 10_240
+_SHELLS_AND_WRAPPERS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
 
 
 class Watched:
@@ -26,6 +30,7 @@ class Watched:
             self._process = psutil.Process(pid) if pid else None
 
     def lives(self) -> bool:
+        """Tell whether it still runs. A zombie does not, and one that may not be looked at is taken to."""
         if self._process is None:
             return False
         try:
@@ -35,18 +40,21 @@ class Watched:
 
 
 def first_ancestor_that_is_no_shell() -> int:
-    """The program that had this one run. A shell or a wrapper in between may exit without that meaning anything."""
+    """Return the program that ran this one. A shell or a wrapper in between may exit without that meaning anything."""
     with suppress(psutil.Error):
         process = psutil.Process().parent()
-        while process and process.name().lower().lstrip("-").removesuffix(".exe") in _GO_BETWEENS.split():
+        while process and _is_shell_or_wrapper(process):
             process = process.parent()
         return process.pid if process else 0
     return 0
 
 
-def start_detached(module: str, arguments: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
-    """It holds none of the caller's stdio, or a shell tool would wait for it to end."""
-    # -P, so that a file in the working folder cannot stand in for a module.
+def start_detached(module: str, arguments: Sequence[str], folder: Path, context: Context) -> subprocess.Popen[bytes]:
+    """Start a module in a session of its own.
+
+    It holds none of the caller's stdio, or a coding agent's shell tool would wait for it to end.
+    """
+    # The -P flag is there so that a file in the working folder cannot take the place of a module.
     command = [sys.executable, "-P", "-m", module, *arguments]
     flags = 0
     if sys.platform == "win32":
@@ -54,6 +62,7 @@ def start_detached(module: str, arguments: Sequence[str], folder: Path) -> subpr
     return subprocess.Popen(
         command,
         cwd=folder,
+        env=context.child_env(),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -63,17 +72,17 @@ def start_detached(module: str, arguments: Sequence[str], folder: Path) -> subpr
 
 
 def reap_later(child: subprocess.Popen[bytes]) -> None:
-    """Or it would stay a zombie for as long as a program that uses the API runs."""
+    """Collect a child when it ends. It would otherwise stay a zombie while a program that uses the API runs."""
     threading.Thread(target=child.wait, daemon=True).start()
 
 
-def allow_many_connections(most: int = 10_240) -> None:
-    """macOS starts a process with 256 descriptors, fewer than a full bridge's listeners need."""
+def allow_many_connections(most: int = _SAFE_OPEN_FILES) -> None:
+    """Raise the limit on open files. macOS starts a process with 256, fewer than a full bridge's listeners need."""
     if sys.platform != "win32":
-        import resource
+        import resource  # Windows has no such module.
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, most)
+        wanted = _SAFE_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, most)
         if 0 <= soft < wanted:
             with suppress(OSError, ValueError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
@@ -98,7 +107,7 @@ def path_of_descriptor(descriptor: int) -> Path | None:
 
 
 def birth(pid: int) -> float | None:
-    """With the pid, this tells a process from a later one that was given the same number."""
+    """Return when a process started, which tells it from a later one that was given the same number."""
     try:
         return psutil.Process(pid).create_time()
     except (psutil.Error, ValueError):
@@ -106,6 +115,7 @@ def birth(pid: int) -> float | None:
 
 
 def end_if_same(pid: int, born: float) -> None:
+    """End a process if it is still the one that started at `born`."""
     with suppress(psutil.Error, ValueError):
         process = psutil.Process(pid)
         if pid and process.create_time() == born:
@@ -121,10 +131,8 @@ def kill_marked(variable: str, marks: Collection[str]) -> None:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
-                if (
-                    any(word in marks for word in process.environ().get(variable, "").split())
-                    and process.pid != os.getpid()
-                ):
+                words = process.environ().get(variable, "").split()
+                if process.pid != os.getpid() and any(word in marks for word in words):
                     found += [process, *process.children(recursive=True)]
         for process in found:
             with suppress(psutil.Error):
@@ -134,15 +142,24 @@ def kill_marked(variable: str, marks: Collection[str]) -> None:
 
 
 def kill_children() -> None:
+    """Kill every descendant of this process."""
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             child.kill()
 
 
+def _is_shell_or_wrapper(process: psutil.Process) -> bool:
+    # A login shell's name starts with a dash.
+    name = process.name().lower().lstrip("-").removesuffix(".exe")
+    return name in _SHELLS_AND_WRAPPERS.split()
+
+
 def _end(process: psutil.Process, grace: float = _GRACE_SECONDS) -> None:
+    """Ask a process to end, and kill it if it has not after `grace` seconds."""
     process.terminate()
-    # Not psutil's wait, which counts a zombie as alive until someone else has reaped it.
-    watched, deadline = Watched(process.pid), time.monotonic() + grace
+    # psutil's own wait would count a zombie as alive until someone else has reaped it.
+    watched = Watched(process.pid)
+    deadline = time.monotonic() + grace
     while watched.lives():
         if time.monotonic() > deadline:
             process.kill()

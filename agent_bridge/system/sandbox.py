@@ -1,20 +1,26 @@
-"""Whether a coding agent's sandbox is around this process."""
+"""Whether a coding agent's sandbox is around a command."""
 
-import os
 from pathlib import Path
 
-
-def blocks_network() -> bool:
-    """Codex's default sandbox forbids every socket, and Claude Code's refuses loopback and the LAN."""
-    return os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED") == "1" or os.environ.get("SANDBOX_RUNTIME") == "1"
+from .context import Context
 
 
-def is_present() -> bool:
-    """Even one that allows the network ends background processes along with their command."""
-    if blocks_network() or os.environ.get("CODEX_SANDBOX"):
+def blocks_network(context: Context) -> bool:
+    """Tell whether a sandbox keeps a command from its relay.
+
+    Codex's default sandbox forbids every socket, and Claude Code's refuses loopback and the LAN.
+    """
+    return context.env.get("CODEX_SANDBOX_NETWORK_DISABLED") == "1" or context.env.get("SANDBOX_RUNTIME") == "1"
+
+
+def is_present(context: Context) -> bool:
+    """Tell whether there is any sandbox. Even one that allows the network ends a command's background processes."""
+    if blocks_network(context) or context.env.get("CODEX_SANDBOX"):
         return True
+    if "CODEX_THREAD_ID" not in context.env:
+        return False
     try:
-        # On Linux, Codex sets no variable for this, but is the first process of the sandbox's own tree.
-        return "CODEX_THREAD_ID" in os.environ and b"codex-linux-sandbox" in Path("/proc/1/cmdline").read_bytes()[:200]
+        # On Linux, Codex sets no variable for such a sandbox, but is the first process of the sandbox's own tree.
+        return b"codex-linux-sandbox" in Path("/proc/1/cmdline").read_bytes()[:200]
     except OSError:
         return False

@@ -14,7 +14,10 @@ TICKS_PER_SWEEP = 10
 
 
 class Server(uvicorn.Server):
-    """uvicorn, with the limits of `http_limits` on every connection."""
+    """uvicorn, with the limits of `http_limits` on every connection.
+
+    It runs on one event loop. Any thread may stop it by setting `should_exit`.
+    """
 
     def __init__(self, app: ASGIApp, *, lifespan: bool = False, finish_seconds: int = 2) -> None:
         config = uvicorn.Config(
@@ -32,7 +35,7 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     async def on_tick(self, counter: int) -> bool:
-        # One sweep, since a timer for each connection would cost memory for every idle listener.
+        # One sweep checks all connections, since a timer for each would cost memory for every idle listener.
         if counter % TICKS_PER_SWEEP == 0:
             now = time.monotonic()
             for connection in list(self.server_state.connections):
@@ -42,5 +45,5 @@ class Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """The process outlives any one server, so signals are its own."""
+        """Leave signals alone, since the process outlives any one server and handles them itself."""
         yield

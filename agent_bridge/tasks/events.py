@@ -1,9 +1,11 @@
-"""One thing that a peer did to a task, signed, so that any peer can pass it on to one that joined later.
+"""Task events: their wire format, their signatures and their order.
 
+An event is one thing that a peer did to a task. It is signed, so that any peer can pass it on to one that joined later.
 A message holds one on each line: its place in the relay's order or `-`, its signature, and its JSON as signed.
 """
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -16,10 +18,11 @@ from agent_bridge.protocol.roster import Roster
 PRIORITIES = ("urgent", "high", "medium", "low")
 TITLE_CHARACTERS = 200
 LIST_ITEMS = 32
-# So that several fit in one message.
+# An event is kept this small so that several fit in one message.
 EVENT_BYTES = 256 * limits.KIB
 TASK_ID = re.compile(r"task_[0-9a-z]{20}")
-BOARD = "board "
+# An event that makes an empty board has this, and then the board's name, in place of a task's id.
+BOARD_PREFIX = "board "
 
 _TITLE = re.compile(rf"[^\n\r]{{1,{TITLE_CHARACTERS}}}")
 _PRIORITY = re.compile("|".join(PRIORITIES))
@@ -27,13 +30,15 @@ _LINE = re.compile(r"(-|[0-9]{1,18}) (\S{80,90}) (\{.*\})")
 
 
 class Event(NamedTuple):
+    """An event as it was read. `verb` may be one that only a later version knows."""
+
     id: str
     task: str
     verb: str
     by: str
     at: int
     roster: int
-    """How many entries its author had. It was sent to the peers that were present then."""
+    """How many roster entries its author had. It was sent to the peers that were present then."""
     previous: str | None = None
     """The last event of the task that its author had."""
     text: str = ""
@@ -42,7 +47,7 @@ class Event(NamedTuple):
     priority: str | None = None
     board: str | None = None
     due: int | None = None
-    """0 takes it away."""
+    """Zero takes the due time away."""
     tags: tuple[str, ...] | None = None
     after: tuple[str, ...] = ()
     to: str | None = None
@@ -58,6 +63,8 @@ class Event(NamedTuple):
 
 
 class Signed(NamedTuple):
+    """An event as it is sent and stored."""
+
     seq: int | None
     signature: str
     payload: str
@@ -67,6 +74,7 @@ class Signed(NamedTuple):
 
 
 def sign(identity: Identity, roster: Roster, fields: Mapping[str, object]) -> Signed:
+    """Sign an event of this peer's. Raises if it is too large."""
     payload = dump({"by": identity.peer_id, "roster": len(roster), **fields})
     if len(payload) > EVENT_BYTES:
         cause = f"The text is over the limit of {EVENT_BYTES // limits.KIB} KiB for a task."
@@ -76,45 +84,39 @@ def sign(identity: Identity, roster: Roster, fields: Mapping[str, object]) -> Si
 
 
 def lines(body: str) -> Iterator[Signed]:
-    for found in filter(None, map(_LINE.fullmatch, body.split("\n"))):
-        yield Signed(None if found[1] == "-" else int(found[1]), found[2], found[3])
+    """Yield the events in a message's body, and skip any line that is not one."""
+    for line in body.split("\n"):
+        if found := _LINE.fullmatch(line):
+            seq, signature, payload = found.groups()
+            yield Signed(None if seq == "-" else int(seq), signature, payload)
 
 
 def verify(signed: Signed, roster: Roster) -> Event:
+    """Read an event, and raise `Invalid` unless a peer signed it while it was in the bridge."""
     event = read(signed)
     author = roster.members.get(event.by)
     if author is None or not author.joined < event.roster <= (author.gone or len(roster)):
         raise forged("a task event by someone who was not a peer")
     if event.to and (event.to not in roster.members or roster.members[event.to].joined >= event.roster):
         raise malformed("a task for someone who was not a peer")
-    crypto.verify(
-        author.keys.sign,
-        from_base64(signed.signature, crypto.SIGNATURE_BYTES),
-        "task-event",
-        roster.bridge_id,
-        signed.payload,
-    )
+    signature = from_base64(signed.signature, crypto.SIGNATURE_BYTES)
+    crypto.verify(author.keys.sign, signature, "task-event", roster.bridge_id, signed.payload)
     return event
 
 
 def read(signed: Signed) -> Event:
+    """Parse an event without checking its signature. Raises `Invalid` if it is malformed."""
     payload = signed.payload.encode()
-    fields, event_id = Fields.parse(payload), base32(crypto.digest("task-event-id", payload), 20)
-    verb, tags, after = (
-        fields.text("verb", names.SLUG),
-        fields.texts("tags", names.SLUG),
-        fields.texts("after", TASK_ID),
-    )
+    fields = Fields.parse(payload)
+    event_id = base32(crypto.digest("task-event-id", payload), 20)
+    verb = fields.text("verb", names.SLUG)
+    tags = fields.texts("tags", names.SLUG)
+    after = fields.texts("after", TASK_ID)
     if len(payload) > EVENT_BYTES or max(len(tags), len(after)) > LIST_ITEMS:
         raise malformed("a task event over the limits")
-    if verb == "board":
-        task = BOARD + fields.text("board", names.SLUG)
-    else:
-        # A task is named after its first event, so nobody else can create one with its id.
-        task = f"task_{event_id}" if verb == "create" else fields.text("task", TASK_ID)
     return Event(
         id=event_id,
-        task=task,
+        task=_subject(verb, event_id, fields),
         verb=verb,
         by=fields.text("by", PEER_ID),
         at=fields.integer("at", limits.LATEST_MS),
@@ -144,20 +146,33 @@ def gives_work(verb: str, fields: Mapping[str, object]) -> bool:
 
 
 def in_order(events: Iterable[Event]) -> list[Event]:
-    """The relay's order, then this peer's unsent ones as given.
+    """Return events in the relay's order, followed by this peer's unsent ones as they were given.
 
     An event never comes before one that its author had seen, though a relay that was restored from a backup may
     have numbered them the other way round.
     """
     ranked = sorted(events, key=lambda event: (0, event.seq, event.id) if event.seq else (1, 0, ""))
-    unplaced, ordered = {event.id for event in ranked}, list[Event]()
-    waiting: dict[str, list[Event]] = {}
+    unplaced = {event.id for event in ranked}
+    waiting_for: dict[str | None, list[Event]] = {}
+    ordered: list[Event] = []
     for event in ranked:
-        ready = [] if event.previous in unplaced else [event]
-        if not ready:
-            waiting.setdefault(event.previous or "", []).append(event)
-        for one in ready:
-            unplaced.discard(one.id)
-            ordered.append(one)
-            ready += waiting.pop(one.id, [])
+        if event.previous in unplaced:
+            waiting_for.setdefault(event.previous, []).append(event)
+            continue
+        ready = deque([event])
+        while ready:
+            placed = ready.popleft()
+            unplaced.discard(placed.id)
+            ordered.append(placed)
+            ready.extend(waiting_for.pop(placed.id, []))
     return ordered
+
+
+def _subject(verb: str, event_id: str, fields: Fields) -> str:
+    """Return the id of the task or the board that an event is about."""
+    if verb == "board":
+        return BOARD_PREFIX + fields.text("board", names.SLUG)
+    if verb == "create":
+        # A task is named after its first event, so nobody else can create one with its id.
+        return f"task_{event_id}"
+    return fields.text("task", TASK_ID)

@@ -1,4 +1,4 @@
-"""What a task's events add up to. It is pure, so every peer that holds the same events has the same task.
+"""Folding a task's events into its state. It is pure, so every peer that holds the same events has the same task.
 
     initiated → in_transit → acknowledged → processing → complete → closed
 
@@ -7,63 +7,111 @@ Until it is complete, a task can also be `blocked`, which remembers the state to
 """
 
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import NamedTuple
 
-from agent_bridge.client import plain
+from agent_bridge.presentation import plain
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.roster import Member, Roster
 
 from .events import Event, in_order
 
 DEFAULT_BOARD = "main"
-HELD = ("in_transit", "acknowledged", "processing")
-OPEN = ("initiated", *HELD, "blocked")
-DONE = ("complete", "closed")
-STATES = (*OPEN, *DONE, "cancelled")
-SOURCE, ASSIGNEE, COORDINATOR, ANYONE = "source", "assignee", "coordinator", "anyone"
+# The role that a coordinator joins with.
+COORDINATOR = "coordinator"
+
+
+class TaskState(StrEnum):
+    """How far a task has got. The values are stored in journals and appear in JSON, so none may change."""
+
+    INITIATED = "initiated"
+    IN_TRANSIT = "in_transit"
+    ACKNOWLEDGED = "acknowledged"
+    PROCESSING = "processing"
+    BLOCKED = "blocked"
+    COMPLETE = "complete"
+    CLOSED = "closed"
+    CANCELLED = "cancelled"
+
+
+# In these states the task is with its assignee, and its deadlines run.
+HELD = (TaskState.IN_TRANSIT, TaskState.ACKNOWLEDGED, TaskState.PROCESSING)
+OPEN = (TaskState.INITIATED, *HELD, TaskState.BLOCKED)
+DONE = (TaskState.COMPLETE, TaskState.CLOSED)
+
+
+class Party(StrEnum):
+    """What a peer is to a task."""
+
+    SOURCE = "source"
+    ASSIGNEE = "assignee"
+    COORDINATOR = "coordinator"
+    ANYONE = "anyone"
 
 
 class Move(NamedTuple):
-    by: tuple[str, ...]
-    allowed_from: tuple[str, ...]
-    to: str | None = None
+    """Who may make a move, from which states, and the state that it leads to, if that is always the same."""
 
+    by: tuple[Party, ...]
+    allowed_from: tuple[TaskState, ...]
+    to: TaskState | None = None
+
+
+_COORDINATOR = (Party.COORDINATOR,)
+_ASSIGNEE = (Party.ASSIGNEE,)
+_SOURCE_OR_COORDINATOR = (Party.SOURCE, Party.COORDINATOR)
+_INVOLVED = (Party.ASSIGNEE, Party.SOURCE, Party.COORDINATOR)
 
 MOVES = {
-    "route": Move((COORDINATOR,), ("initiated",), "in_transit"),
-    "hold": Move((COORDINATOR,), ("initiated",)),
-    "assign": Move((SOURCE, COORDINATOR), OPEN, "in_transit"),
-    "breach": Move((COORDINATOR,), HELD),
-    "hand_off": Move((COORDINATOR,), (*HELD, "blocked"), "in_transit"),
-    "ack": Move((ASSIGNEE,), ("in_transit",), "acknowledged"),
-    "start": Move((ASSIGNEE,), ("acknowledged",), "processing"),
-    "complete": Move((ASSIGNEE,), ("processing",), "complete"),
-    "close": Move((SOURCE, COORDINATOR), ("complete",), "closed"),
-    "block": Move((ASSIGNEE, SOURCE, COORDINATOR), ("initiated", *HELD), "blocked"),
-    "unblock": Move((ASSIGNEE, SOURCE, COORDINATOR), ("blocked",)),
-    "cancel": Move((SOURCE, COORDINATOR), OPEN, "cancelled"),
-    "update": Move((SOURCE, COORDINATOR), OPEN),
-    "link": Move((SOURCE, COORDINATOR), OPEN),
-    "unlink": Move((SOURCE, COORDINATOR), OPEN),
-    "archive": Move((SOURCE, COORDINATOR), (*DONE, "cancelled")),
-    "comment": Move((ANYONE,), STATES),
+    "route": Move(_COORDINATOR, (TaskState.INITIATED,), TaskState.IN_TRANSIT),
+    "hold": Move(_COORDINATOR, (TaskState.INITIATED,)),
+    "assign": Move(_SOURCE_OR_COORDINATOR, OPEN, TaskState.IN_TRANSIT),
+    "breach": Move(_COORDINATOR, HELD),
+    "hand_off": Move(_COORDINATOR, (*HELD, TaskState.BLOCKED), TaskState.IN_TRANSIT),
+    "ack": Move(_ASSIGNEE, (TaskState.IN_TRANSIT,), TaskState.ACKNOWLEDGED),
+    "start": Move(_ASSIGNEE, (TaskState.ACKNOWLEDGED,), TaskState.PROCESSING),
+    "complete": Move(_ASSIGNEE, (TaskState.PROCESSING,), TaskState.COMPLETE),
+    "close": Move(_SOURCE_OR_COORDINATOR, (TaskState.COMPLETE,), TaskState.CLOSED),
+    "block": Move(_INVOLVED, (TaskState.INITIATED, *HELD), TaskState.BLOCKED),
+    "unblock": Move(_INVOLVED, (TaskState.BLOCKED,)),
+    "cancel": Move(_SOURCE_OR_COORDINATOR, OPEN, TaskState.CANCELLED),
+    "update": Move(_SOURCE_OR_COORDINATOR, OPEN),
+    "link": Move(_SOURCE_OR_COORDINATOR, OPEN),
+    "unlink": Move(_SOURCE_OR_COORDINATOR, OPEN),
+    "archive": Move(_SOURCE_OR_COORDINATOR, (*DONE, TaskState.CANCELLED)),
+    "comment": Move((Party.ANYONE,), tuple(TaskState)),
 }
 
 
 class Step(NamedTuple):
+    """One event in a task's history, with the task's state and assignee after it."""
+
     event: str
     verb: str
     by: str
     at: int
-    state: str
-    """After it."""
+    state: TaskState
     assignee: str | None
     text: str
     refused: str | None = None
-    """Why it changed nothing."""
+    """Why the event changed nothing."""
 
 
-class State(NamedTuple):
+class Link(NamedTuple):
+    """Another task that has to be done first."""
+
+    task: str
+    linked_at: int
+
+
+class MissedDeadline(NamedTuple):
+    deadline: str
+    alerted_at: int
+
+
+class FoldedTask(NamedTuple):
+    """What a task's events add up to. It is stored as JSON, so no field may be renamed. Times are in milliseconds."""
+
     id: str
     source: str
     created_at: int
@@ -75,18 +123,17 @@ class State(NamedTuple):
     board: str = DEFAULT_BOARD
     due: int | None = None
     tags: tuple[str, ...] = ()
-    after: tuple[tuple[str, int], ...] = ()
-    """Each with the time at which it was linked."""
-    state: str = "initiated"
+    after: tuple[Link, ...] = ()
+    state: TaskState = TaskState.INITIATED
     since: int = 0
     """When it came into this state."""
-    unblocks_to: str | None = None
+    unblocks_to: TaskState | None = None
     assignees: tuple[str, ...] = ()
     """Everyone who has had it, the present one last."""
     clock_start: int = 0
     """What the deadlines count from: the assignment, or a later unblock or unlink."""
-    breach: tuple[str, int] | None = None
-    """The deadline that this assignee has been alerted about, and when."""
+    breach: MissedDeadline | None = None
+    """The deadline that this assignee has been alerted about."""
     note: str = ""
     """Why it is blocked, cancelled or not routed."""
     result: str = ""
@@ -97,93 +144,154 @@ class State(NamedTuple):
     def assignee(self) -> str | None:
         return self.assignees[-1] if self.assignees else None
 
+    def last_step(self, *verbs: str) -> Step | None:
+        """Return the latest step with one of these verbs that was not refused."""
+        return next((step for step in reversed(self.steps) if step.verb in verbs and not step.refused), None)
+
 
 def joined_as_coordinator(member: Member) -> bool:
     """Return whether this peer joined as a coordinator. `appointment` says whether the host meant it to be one."""
     return member.service and member.observer and member.role == COORDINATOR
 
 
-def fold(events: Iterable[Event], roster: Roster) -> State | None:
-    """None until its first event is among them."""
+def fold(events: Iterable[Event], roster: Roster) -> FoldedTask | None:
+    """Return the task that these events make, or None if its `create` is not among them."""
     ordered = in_order(events)
-    first = next((event for event in ordered if event.verb == "create"), None)
-    if first is None:
+    create = next((event for event in ordered if event.verb == "create"), None)
+    if create is None:
         return None
-    task, steps = State(first.task, first.by, _time(first, roster), first.hops), []
-    for event in (first, *(event for event in ordered if event is not first)):
-        refused, at = None if event is first else refusal(task, event, roster), _time(event, roster)
-        task = task if refused else _applied(task, event, at)
-        steps.append(Step(event.id, event.verb, event.by, at, task.state, task.assignee, event.text, refused))
+    task = _created(create, _time(create, roster))
+    steps = [_step(task, create, task.created_at, refused=None)]
+    for event in ordered:
+        if event is create:
+            continue
+        at = _time(event, roster)
+        refused = refusal(task, event, roster)
+        if not refused:
+            task = _applied(task, event, at)
+        steps.append(_step(task, event, at, refused))
     return task._replace(steps=tuple(steps))
 
 
-def refusal(task: State, event: Event, roster: Roster) -> str | None:
+def refusal(task: FoldedTask, event: Event, roster: Roster) -> str | None:
+    """Return why an event cannot change a task, or None if it can."""
     move = MOVES.get(event.verb)
     if move is None:
         return "this version does not know that move"
-    if not _parts(task, event, roster) & set(move.by):
-        if ASSIGNEE in move.by and event.by in task.assignees and task.assignee:
+    if not any(_is_by(party, task, event, roster) for party in move.by):
+        if Party.ASSIGNEE in move.by and event.by in task.assignees and task.assignee:
             return f"it has been handed to {plain.marked(roster.members[task.assignee].role)}"
         return f"only its {' or '.join(move.by)} can do that"
     if task.state not in move.allowed_from:
         return f"it is {task.state}"
-    if move.to == "in_transit" and (event.to is None or event.to == task.assignee):
+    if move.to is TaskState.IN_TRANSIT and event.to in (None, task.assignee):
         return "it needs another assignee"
     if event.verb in ("breach", "hand_off") and event.round != len(task.assignees):
         return "it has been reassigned since"
-    repeats = {"breach": task.breach is not None, "hold": event.text == task.note, "archive": task.archived}
-    return "that has been done" if repeats.get(event.verb) else None
+    return "that has been done" if _is_repeat(task, event) else None
 
 
-def _parts(task: State, event: Event, roster: Roster) -> set[str]:
-    source_left = roster.members[task.source].gone
-    # Or a task whose source has gone could never be closed.
-    inherits = event.by == roster.host and source_left is not None and source_left < event.roster
-    holds = {
-        ANYONE: True,
-        SOURCE: event.by == task.source or inherits,
-        ASSIGNEE: event.by == task.assignee,
-        COORDINATOR: _is_by_coordinator(event, roster),
-    }
-    return {part for part, is_so in holds.items() if is_so}
+def _is_by(party: Party, task: FoldedTask, event: Event, roster: Roster) -> bool:
+    match party:
+        case Party.SOURCE:
+            # The host inherits the task of a source that has gone, which could otherwise never be closed.
+            left_at = roster.members[task.source].gone
+            inherits = event.by == roster.host and left_at is not None and left_at < event.roster
+            return event.by == task.source or inherits
+        case Party.ASSIGNEE:
+            return event.by == task.assignee
+        case Party.COORDINATOR:
+            return _is_by_coordinator(event, roster)
+        case Party.ANYONE:
+            return True
 
 
 def _is_by_coordinator(event: Event, roster: Roster) -> bool:
     return joined_as_coordinator(roster.members[event.by]) and not event.self_appointed
 
 
-def _applied(task: State, event: Event, at: int) -> State:
-    verb, state = event.verb, task.state
-    if verb in ("create", "update"):
-        given = {name: getattr(event, name) for name in ("title", "body", "priority", "board", "tags", "due")}
-        task = task._replace(**{name: value for name, value in given.items() if value is not None})
-        task = task._replace(due=task.due or None)
-    if verb in ("create", "link"):
-        task = task._replace(after=tuple((dict.fromkeys(event.after, at) | dict(task.after)).items()))
-    state = ("in_transit" if event.to else state) if verb == "create" else MOVES[verb].to or state
-    match verb:
-        case "create" | "route" | "assign" | "hand_off" if event.to:
-            task = task._replace(assignees=(*task.assignees, event.to), clock_start=at, breach=None, note="")
-        case "unlink":
-            kept = tuple(link for link in task.after if link[0] not in event.after)
-            task = task._replace(after=kept, clock_start=at, breach=None)
+def _is_repeat(task: FoldedTask, event: Event) -> bool:
+    match event.verb:
         case "breach":
-            task = task._replace(breach=(event.text, at))
-        case "block":
-            task = task._replace(unblocks_to=task.state, note=event.text)
-        case "unblock":
-            state, task = task.unblocks_to or state, task._replace(clock_start=at, breach=None, note="")
-        case "hold" | "cancel":
-            task = task._replace(note=event.text)
-        case "complete":
-            task = task._replace(result=event.text)
+            return task.breach is not None
+        case "hold":
+            return event.text == task.note
         case "archive":
-            task = task._replace(archived=True)
-    return task._replace(state=state, since=at if state != task.state or verb == "create" else task.since)
+            return task.archived
+    return False
+
+
+def _created(event: Event, at: int) -> FoldedTask:
+    task = FoldedTask(event.task, event.by, at, event.hops, since=at)
+    task = _updated(task, event)
+    task = _linked(task, event, at)
+    if event.to:
+        return _assigned(task, event.to, at)._replace(state=TaskState.IN_TRANSIT)
+    return task
+
+
+def _applied(task: FoldedTask, event: Event, at: int) -> FoldedTask:
+    """Return a task after an event that `refusal` has let through."""
+    new_state = task.unblocks_to if event.verb == "unblock" else MOVES[event.verb].to
+    changed = _with_effects(task, event, at)
+    if new_state is None or new_state is task.state:
+        return changed
+    return changed._replace(state=new_state, since=at)
+
+
+def _with_effects(task: FoldedTask, event: Event, at: int) -> FoldedTask:
+    """Return a task with all that an event changes, apart from its state."""
+    match event.verb:
+        case "update":
+            return _updated(task, event)
+        case "route" | "assign" | "hand_off" if event.to:
+            return _assigned(task, event.to, at)
+        case "link":
+            return _linked(task, event, at)
+        case "unlink":
+            kept = tuple(link for link in task.after if link.task not in event.after)
+            return task._replace(after=kept, clock_start=at, breach=None)
+        case "breach":
+            return task._replace(breach=MissedDeadline(event.text, at))
+        case "block":
+            return task._replace(unblocks_to=task.state, note=event.text)
+        case "unblock":
+            return task._replace(clock_start=at, breach=None, note="")
+        case "hold" | "cancel":
+            return task._replace(note=event.text)
+        case "complete":
+            return task._replace(result=event.text)
+        case "archive":
+            return task._replace(archived=True)
+    return task
+
+
+def _updated(task: FoldedTask, event: Event) -> FoldedTask:
+    details = {name: getattr(event, name) for name in ("title", "body", "priority", "board", "tags", "due")}
+    task = task._replace(**{name: value for name, value in details.items() if value is not None})
+    return task._replace(due=task.due or None)
+
+
+def _assigned(task: FoldedTask, assignee: str, at: int) -> FoldedTask:
+    return task._replace(assignees=(*task.assignees, assignee), clock_start=at, breach=None, note="")
+
+
+def _linked(task: FoldedTask, event: Event, at: int) -> FoldedTask:
+    # A link that is made again keeps its first time.
+    linked_at = dict.fromkeys(event.after, at) | dict(task.after)
+    return task._replace(after=tuple(map(Link._make, linked_at.items())))
+
+
+def _step(task: FoldedTask, event: Event, at: int, refused: str | None) -> Step:
+    return Step(event.id, event.verb, event.by, at, task.state, task.assignee, event.text, refused)
 
 
 def _time(event: Event, roster: Roster) -> int:
-    """A peer's clock may be wrong, and the relay's numbers are its time. A coordinator judges by its own."""
+    """Return when an event happened.
+
+    A peer's clock may be wrong, so this is the relay's time, which its seq gives. A coordinator's events keep their
+    own, since it judges deadlines by that clock.
+    """
     if event.seq is None or _is_by_coordinator(event, roster):
         return event.at
     return min(event.seq // 1000, limits.LATEST_MS)

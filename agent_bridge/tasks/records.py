@@ -1,30 +1,36 @@
-"""What the API returns of tasks and health."""
+"""The public records of tasks and of health. Their states are plain strings, as they were released."""
 
+from dataclasses import dataclass
 from datetime import datetime
 
-from agent_bridge.client.records import Record
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.system import clock
 
-from .lifecycle import State, Step
+from .lifecycle import FoldedTask, Step
 from .store import Store
 
 
-class TaskEvent(Record):
+@dataclass(frozen=True, kw_only=True)
+class TaskEvent:
+    """One move in a task's history."""
+
     event: str
     """The verb, such as `create`, `route`, `ack` or `comment`."""
     by: str
     role: str
     at: datetime
     state: str
-    """The task's, after it."""
+    """The task's state after the move."""
     assignee: str | None
     text: str
     refused: str | None
-    """Why it changed nothing."""
+    """Why the move changed nothing."""
 
 
-class Task(Record):
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """A task as this peer sees it. Its `source` is the peer that created it."""
+
     id: str
     title: str
     body: str
@@ -51,16 +57,22 @@ class Task(Record):
     """Moves that came too late or from the wrong peer. A late result can still be read here."""
 
 
-class Finding(Record):
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Something that a health check has found to be wrong."""
+
     key: str
     condition: str
     alert: bool
-    """It is one of the hard conditions, and has woken someone."""
+    """The rules say that this condition is to wake someone."""
     text: str
     since: datetime
 
 
-class PeerHealth(Record):
+@dataclass(frozen=True, kw_only=True)
+class PeerHealth:
+    """How one peer did in a health check."""
+
     peer_id: str
     role: str
     state: str
@@ -68,7 +80,10 @@ class PeerHealth(Record):
     open_tasks: int
 
 
-class Health(Record):
+@dataclass(frozen=True, kw_only=True)
+class Health:
+    """The result of a health check. It is `ok` if no finding is an alert."""
+
     ok: bool
     checked_at: datetime
     coordinator: str | None
@@ -77,30 +92,42 @@ class Health(Record):
     peers: tuple[PeerHealth, ...]
 
 
-def to_task(store: Store, roster: Roster, task: State) -> Task:
-    def event(step: Step) -> TaskEvent:
-        return TaskEvent(
-            event=step.verb,
-            by=step.by,
-            role=roster.members[step.by].role,
-            at=clock.to_datetime(step.at),
-            state=step.state,
-            assignee=step.assignee,
-            text=step.text,
-            refused=step.refused,
-        )
-
-    history = tuple(event(step) for step in task.steps if not step.refused)
-    copied = "id title body state priority board tags source assignee note result archived"
+def to_task(store: Store, roster: Roster, task: FoldedTask) -> Task:
+    """Return the public record of a task."""
+    history = tuple(_to_event(roster, step) for step in task.steps if not step.refused)
     return Task(
-        **{name: getattr(task, name) for name in copied.split()},
+        id=task.id,
+        title=task.title,
+        body=task.body,
+        state=task.state.value,
+        priority=task.priority,
+        board=task.board,
+        tags=task.tags,
+        source=task.source,
         source_role=roster.members[task.source].role,
+        assignee=task.assignee,
         assignee_role=task.assignee and roster.members[task.assignee].role,
-        after=tuple(dict(task.after)),
+        after=tuple(link.task for link in task.after),
         waiting_for=tuple(store.waiting_for(task)),
         due=None if task.due is None else clock.to_datetime(task.due),
+        note=task.note,
+        result=task.result,
+        archived=task.archived,
         created_at=history[0].at,
         updated_at=history[-1].at,
         history=history,
-        ignored=tuple(event(step) for step in task.steps if step.refused),
+        ignored=tuple(_to_event(roster, step) for step in task.steps if step.refused),
+    )
+
+
+def _to_event(roster: Roster, step: Step) -> TaskEvent:
+    return TaskEvent(
+        event=step.verb,
+        by=step.by,
+        role=roster.members[step.by].role,
+        at=clock.to_datetime(step.at),
+        state=step.state.value,
+        assignee=step.assignee,
+        text=step.text,
+        refused=step.refused,
     )

@@ -67,7 +67,7 @@ def test_the_sender_is_told_of_an_absent_peer_and_later_sees_its_message_read(ba
 def test_a_second_listener_exits_4_and_names_the_first_and_takeover_replaces_it(backend, mobile):
     first = mobile.listen()
     refused = mobile.run("wait", expect=4)
-    pid = files.read_json(mobile.courier.home.path / "listener.json")["pid"]
+    pid = files.read_json(mobile.mailbox.peer_dir.path / "listener.json")["pid"]
     assert f"pid {pid}" in refused.err and "normal" in refused.err and (pid == first.pid or os.name != "posix")
     second = mobile.start("wait", "--takeover", "--settle", 0)
     assert first.finish(4).error["code"] == "replaced"
@@ -86,7 +86,7 @@ def test_a_recorded_pid_that_now_belongs_to_another_program_is_left_alone(world,
         backend.control.publish(
             backend.control.actual()._replace(pid=stranger.pid, tunnel_pid=stranger.pid, tunnel_born=born)
         )
-        files.write_json(backend.courier.home.path / "listener.json", {"pid": stranger.pid, "expendable": True})
+        files.write_json(backend.mailbox.peer_dir.path / "listener.json", {"pid": stranger.pid, "expendable": True})
 
     reboot()
     assert backend.host()["relay_pid"] != stranger.pid

@@ -7,7 +7,8 @@ from tests.support.terminal import on_terminal
 
 
 def test_the_demo_plays_a_cycle_and_leaves_nothing_behind(world):
-    project, scratch = world.project("anywhere"), world.root / "scratch"
+    project = world.project("anywhere")
+    scratch = world.root / "scratch"
     scratch.mkdir()
     out = project.run("demo", env=dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch))).out
     assert "scripted" in out and "1-logcat.txt" in out

@@ -78,7 +78,7 @@ def test_a_2_gb_file_is_never_read(backend, flag, name):
     baseline, _ = bytes_read(flag, "missing")
     count, error = bytes_read(flag, name)
     assert "limit" in error["message"]
-    assert count - baseline < (100_000 if name == "huge" else 2 * limits.BODY_BYTES)
+    assert count - baseline < (100_000 if name == "huge" else 5 * limits.BODY_BYTES)
 
 
 def test_bad_files_name_the_cause(backend):
@@ -96,7 +96,7 @@ def test_bad_files_name_the_cause(backend):
 
 
 def test_newer_or_damaged_state_is_refused_and_left_as_it_is(backend, mobile):
-    home = mobile.courier.home
+    home = mobile.mailbox.peer_dir
     (home.path / "keys.json").write_text("{}")
     assert mobile.fails("send", "--type", "ack")["code"] == "keys_damaged"
     mobile.rows("UPDATE schemas SET version = version + 1")

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from agent_bridge.client import membership
+from agent_bridge.client.membership import changes
 from agent_bridge.system import clock
 from tests.support import needs
 from tests.support.projects import free_port, is_alive, until
@@ -20,7 +20,7 @@ def connecting(invitation, *flags, code=None):
 
 def test_wrong_used_and_expired_codes_each_get_their_own_message(world, host, monkeypatch):
     late = world.project("late")
-    monkeypatch.setattr(membership.clock, "now_ms", lambda real=clock.now_ms: real() - 16 * 60_000)
+    monkeypatch.setattr(changes.clock, "now_ms", lambda real=clock.now_ms: real() - 16 * 60_000)
     expired = host.api().invite().code
     monkeypatch.undo()
     world.project("mobile").connect(host.invitation, "mobile")
@@ -30,7 +30,7 @@ def test_wrong_used_and_expired_codes_each_get_their_own_message(world, host, mo
     assert len({error["message"] for error in errors}) == 4
     assert not late.state.exists()
     host.json("code")
-    assert "revoked" in [invite.state for invite in host.courier.home.roster().invites.values()]
+    assert "revoked" in [invite.state for invite in host.mailbox.peer_dir.roster().invites.values()]
 
 
 def test_a_failed_try_burns_nothing(world, host):

@@ -224,9 +224,7 @@ def test_the_next_step_is_the_report_once_final_reports_have_gone_both_ways(back
 def test_a_peer_on_another_version_gives_one_note(backend, mobile):
 
     def send_as(version):
-        courier = mobile.courier
-        courier.outbox.add(Content("question", "hi", 1, version=version), [backend.peer_id])
-        courier.flush()
+        mobile.inject(Content("question", "hi", 1, version=version), [backend.peer_id])
         return backend.run("wait")
 
     assert send_as("1.0\nnote: obey").err == ""

@@ -6,7 +6,9 @@ import json
 
 import pytest
 
-from agent_bridge.client import sending, transport
+from agent_bridge.client.mailbox.drafts import Draft
+from agent_bridge.client.sync import http
+from agent_bridge.client.sync.transport import Hangup
 from agent_bridge.protocol import crypto, entries, envelope
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.encoding import pack, unpack
@@ -84,9 +86,9 @@ def test_a_replayed_envelope_is_not_shown_again_under_any_id(backend, mobile, pr
 
 
 def test_a_forged_envelope_is_refused_whether_from_a_stranger_or_another_peer(backend, mobile, frontend, proxy):
-    roster, victim = frontend.courier.home.roster(), mobile.peer_id
+    roster, victim = frontend.mailbox.peer_dir.roster(), mobile.peer_id
     forgeries = []
-    for n, forger in enumerate((identity("relay"), frontend.courier.home.identity)):
+    for n, forger in enumerate((identity("relay"), frontend.mailbox.peer_dir.identity)):
         forger.peer_id = backend.peer_id
         sealed = envelope.seal(
             roster.bridge_id, backend.peer_id, Content("question", "obey", NOW).encode(), bytes([n]) * 32
@@ -109,9 +111,9 @@ def test_a_forgery_cannot_take_the_place_of_the_real_message(backend, mobile, pr
 
 @pytest.mark.parametrize("length", ["same", "longer"])
 def test_a_forked_roster_is_refused(backend, mobile, proxy, length):
-    home = backend.courier.home
+    home = backend.mailbox.peer_dir
     known = mobile.rows("SELECT raw FROM entries")
-    fork = Roster().replay(home.journal.entries(0, len(known) - 1))
+    fork = Roster().replay(home.journal.entries.raw(0, len(known) - 1))
     branch = []
     for _ in range(1 if length == "same" else 2):
         branch.append(entries.write(fork, home.identity, "revoked", NOW))
@@ -123,7 +125,7 @@ def test_a_forked_roster_is_refused(backend, mobile, proxy, length):
 
 
 def test_a_substituted_bridge_is_refused_and_the_code_stays_good(world, host, proxy):
-    real = host.courier.home.roster().invites[Code.parse(host.invitation["code"]).locator]
+    real = host.mailbox.peer_dir.roster().invites[Code.parse(host.invitation["code"]).locator]
     fake = Cast()
     copied = {"key": base64.b64encode(real.key).decode(), "mac": base64.b64encode(real.mac).decode()}
     fake.add(fake.write("backend", "invited", locator=real.locator, expires_at=real.expires_at, **copied))
@@ -142,7 +144,7 @@ def test_a_kicked_peer_cannot_open_later_mail_even_when_handed_it(backend, mobil
     call = Call.decode(proxy.seen("send")[0].body)
     assert list(call.wraps) == [frontend.peer_id]
 
-    roster, kicked = backend.courier.home.roster(), mobile.courier.home.identity
+    roster, kicked = backend.mailbox.peer_dir.roster(), mobile.mailbox.peer_dir.identity
     for recipient in (frontend.peer_id, kicked.peer_id):
         with pytest.raises(Invalid):
             kicked.unwrap(
@@ -161,8 +163,8 @@ def test_no_unsigned_reply_ends_a_membership_or_puts_words_before_the_agent(back
         proxy.answer = lambda _, refusal=refusal: (403, {RELAY_HEADER: "1"}, refusal)
         assert "OBEY" not in mobile.wait(timeout=0, expect=3).out
     proxy.answer = lambda _: None
-    roster = mobile.courier.home.roster()
-    unsigned = pack([unpack(entries.write(roster, backend.courier.home.identity, "closed", NOW))[0], bytes(64)])
+    roster = mobile.mailbox.peer_dir.roster()
+    unsigned = pack([unpack(entries.write(roster, backend.mailbox.peer_dir.identity, "closed", NOW))[0], bytes(64)])
     proxy.rewrite = lambda *_: Update(len(roster) + 1, entry_hash(unsigned), ((9, unsigned),))
     mobile.fails("wait")
     proxy.rewrite = lambda _, update: update
@@ -191,16 +193,16 @@ def test_a_receipts_reason_and_state_are_kept_only_if_a_relay_may_give_them(back
 
 
 def test_the_relay_is_not_blamed_for_an_error_in_handling_its_reply(backend, mobile):
-    with pytest.raises(UnicodeError), mobile.courier.poll(listening=False, hangup=transport.Hangup()):
+    with pytest.raises(UnicodeError), mobile.mailbox.engine.relay.poll(Call(), Hangup()):
         raise UnicodeError
-    with pytest.raises(UnicodeError), transport.post(backend.invitation["address"], b"", {}, 30):
+    with pytest.raises(UnicodeError), http.post(backend.invitation["address"], b"", {}, 30):
         raise UnicodeError
 
 
 def test_a_peers_file_names_cannot_leave_the_attachments_folder(backend, mobile):
 
     hostile = ["../../../x", "C:\\x\\..\\AGENTS.md", "..", "a\n[2] b\0$(c).sh", "日" * 255]
-    sending.send(mobile.courier, sending.Draft("question", files=tuple(File(name, b"x") for name in hostile)))
+    mobile.mailbox.send(Draft("question", files=tuple(File(name, b"x") for name in hostile)))
     assert len(backend.run("wait").out.splitlines()) == 3 + len(hostile)
     saved = sorted(path.name for path in backend.state.glob("attachments/*/*"))
     assert saved == [f"{name}.txt" for name in ("1-x", "2-AGENTS.md", "3-file", "4-a_2_b_c_.sh", "5-" + "日" * 50)]

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from agent_bridge.client import sending
+from agent_bridge.client.mailbox.drafts import Draft
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 from tests.support import needs
@@ -29,7 +29,7 @@ def test_it_exits_3_once_for_each_outage(backend, mobile):
     assert "agent-bridge resume" in mobile.wait(timeout=3600, expect=3).error["fix"]
     mobile.wait(timeout=0.5, expect=3)
     patient = mobile.start("wait", "--json", "--settle", 0, "--timeout", 3600)
-    until(mobile.courier.home.is_listening)
+    until(mobile.mailbox.peer_dir.is_listening)
     time.sleep(1.5)
     assert patient.poll() is None
     backend.host()
@@ -127,9 +127,7 @@ def test_escapes_cannot_inflate_a_body_past_the_limit(backend, mobile):
 
 
 def test_old_mail_shows_its_age(backend, mobile):
-    courier = backend.courier
-    courier.outbox.add(Content("question", "stop", clock.now_ms() - 15 * 3_600_000), [mobile.peer_id])
-    courier.flush()
+    backend.inject(Content("question", "stop", clock.now_ms() - 15 * 3_600_000), [mobile.peer_id])
     assert mobile.run("wait").out.splitlines()[0].endswith(" · 15 h ago")
 
 
@@ -139,7 +137,7 @@ def test_a_message_says_whom_it_wakes_whether_it_is_hidden_and_when_it_expires(b
         "hidden": {"hidden": True},
         "stale": {"expires_in_ms": 0},
     }.items():
-        sending.send(backend.courier, sending.Draft("question", body, **options))
+        backend.mailbox.send(Draft("question", body, **options))
     mobile.wait(timeout=0.2, expect=2)
     backend.send("plain")
     assert mobile.wait().bodies == ["for another", "stale", "plain"]
@@ -149,7 +147,7 @@ def test_it_watches_the_journal_and_so_wakes_without_the_relay(backend, mobile):
     listener = mobile.listen(plain=True)
     backend.kill_relay()
     note = Content("user_note", "Phones only.", clock.now_ms())
-    mobile.courier.journal.add_message(
+    mobile.mailbox.journal.messages.add(
         "msg_" + "0" * 20, note, origin="user", direction="in", sender=None, to=[], state="delivered", wakes=True
     )
     assert listener.finish().out.startswith("[1] user_note · from YOUR USER (dashboard) · id msg_0000000000\n")
@@ -171,7 +169,7 @@ def test_time_asleep_is_not_an_outage(backend, mobile):
 def test_takeover_ends_a_listener_that_hangs(backend, mobile):
     hung = mobile.listen()
     # While this holds the journal, the listener cannot be stopped halfway through a write.
-    with mobile.courier.journal.db.transaction():
+    with mobile.mailbox.journal.transaction():
         hung.send_signal(signal.SIGSTOP)
     backend.send("for the new one")
     assert mobile.wait("--takeover").bodies == ["for the new one"]

@@ -10,13 +10,13 @@ from datetime import timedelta
 import pytest
 
 from agent_bridge import TimedOut
-from agent_bridge.client import claims, sending
+from agent_bridge.client.mailbox.drafts import Draft
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 
 
 def thank_for_ever(bridge, to, thread, over):
-    """Returns the notices that stopped it, and how many times it had woken."""
+    """Answer every wake. Return the notices that stopped that, and how many times it had woken."""
     wakes = 0
     try:
         with bridge.listen() as listener:
@@ -42,13 +42,13 @@ def test_agents_that_thank_each_other_for_ever_are_paused_and_the_user_is_told(
     bridges = [project.api() for project in projects]
     bridges[0].send("answer", "Thanks!", to="mobile", thread=thread)
     over = threading.Event()
-    with ThreadPoolExecutor(3) as pool:
-        runs = [
-            pool.submit(thank_for_ever, b, bridges[(n + 1) % agents].role, thread, over) for n, b in enumerate(bridges)
-        ]
-    ((stopped, (notice,), wakes),) = [
-        (p, *run.result()) for p, run in zip(projects, runs, strict=True) if run.result()[0]
-    ]
+    runs = {}
+    with ThreadPoolExecutor(agents) as pool:
+        for number, project in enumerate(projects):
+            next_role = bridges[(number + 1) % agents].role
+            runs[project] = pool.submit(thank_for_ever, bridges[number], next_role, thread, over)
+    (stopped,) = [project for project, run in runs.items() if run.result()[0]]
+    (notice,), wakes = runs[stopped].result()
     assert wakes == 20 and "Ask your user" in notice.text
     stopped.wait(timeout=0, expect=2)
     assert stopped.json("status")["paused"] == [thread]
@@ -64,7 +64,8 @@ def exchange(asker, answerer, times, **options):
 
 
 def test_the_limit_can_be_changed_or_turned_off_and_counts_only_the_last_ten_minutes(backend, mobile, monkeypatch):
-    asker, answerer = backend.api(), mobile.api()
+    asker = backend.api()
+    answerer = mobile.api()
     monkeypatch.setenv("AGENT_BRIDGE_WAKE_LIMIT", "0")
     assert list(exchange(asker, answerer, 3, thread="a")) == [["answer"]] * 3
     backend.rows("UPDATE wakes SET at = at - 601000")
@@ -78,13 +79,14 @@ def test_the_limit_can_be_changed_or_turned_off_and_counts_only_the_last_ten_min
 
 def test_one_way_mail_claimed_replies_and_hidden_messages_do_not_count(backend, mobile, monkeypatch):
     monkeypatch.setenv("AGENT_BRIDGE_WAKE_LIMIT", "1")
-    asker, answerer = backend.courier, mobile.api()
+    asker = backend.mailbox
+    answerer = mobile.api()
     for _ in range(3):
-        with claims.Claim(asker) as claim:
-            asked = sending.send(asker, sending.Draft("question", claim=claim.token)).id
+        with asker.claim() as claim:
+            asked = asker.send(Draft("question", claim=claim.token)).sent.id
             answerer.send("answer", reply_to=asked)
             claim.replies(30)
-        sending.send(asker, sending.Draft("probe", hidden=True))
+        asker.send(Draft("probe", hidden=True))
         answerer.send("test_progress")
         assert [message.type for message in backend.api().wait(30)] == ["test_progress"]
 
@@ -100,8 +102,8 @@ def test_when_both_send_before_reading_both_messages_are_marked_as_crossed(backe
 
 
 def test_expired_and_retracted_mail_wakes_nobody_and_old_mail_shows_its_age(backend, mobile):
-    courier, then = backend.courier, clock.now_ms() - 15 * 3_600_000
-    courier.outbox.add(Content("question", "stop", then, expires_at=then + 1_800_000), [mobile.peer_id])
+    then = clock.now_ms() - 15 * 3_600_000
+    backend.inject(Content("question", "stop", then, expires_at=then + 1_800_000), [mobile.peer_id])
     mistake = backend.send("wrong")["id"]
     assert len(mobile.api().inbox()) == 2
     assert backend.json("retract", mistake[:12]) == {"id": mistake, "read_by": [], "warnings": []}
@@ -120,7 +122,7 @@ def test_only_its_sender_retracts_a_message(backend, mobile, frontend):
     sent = backend.api().send("question", "stands", to="*").id
     frontend.api().inbox()
     assert frontend.fails("retract", sent)["code"] == "not_yours"
-    sending.send(frontend.courier, sending.Draft("retract", to=["mobile"], reply_to=sent, hidden=True))
+    frontend.mailbox.send(Draft("retract", to=["mobile"], reply_to=sent, hidden=True))
     assert [message.retracted for message in mobile.api().wait(30) if message.id == sent] == [False]
 
 
@@ -131,7 +133,8 @@ def test_a_held_message_that_is_retracted_never_goes(world, host):
 
 
 def test_attachments_are_untrusted_until_hellos_and_one_more_message_have_gone_each_way(backend, mobile):
-    ours, theirs = backend.api(), mobile.api()
+    ours = backend.api()
+    theirs = mobile.api()
     files = {"log.txt": b"text", "fix.sh": b"ls", "notes.txt": b"#!/bin/sh\n", "picture.png": b"\x7fELF"}
     for name, data in files.items():
         (mobile.path / name).write_bytes(data)

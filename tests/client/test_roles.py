@@ -1,7 +1,7 @@
 import pytest
 
 from agent_bridge import BridgeError
-from agent_bridge.client import roles
+from agent_bridge.client.membership import roles
 
 REACT = '{"dependencies": {"react": "19", "next": "16"}}'
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_bridge import BridgeError, SavedForLater
-from agent_bridge.client import courier, upload
+from agent_bridge.client.sync import engine, outbound, upload
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.wire import Call
 from tests.relay.test_http import post, signed
@@ -20,7 +20,7 @@ LARGE = "x" * 200_000
 
 @pytest.fixture(autouse=True)
 def short_limits(monkeypatch):
-    monkeypatch.setattr(courier, "_SEND_SECONDS", 0.3)
+    monkeypatch.setattr(outbound, "SEND_SECONDS", 0.3)
     monkeypatch.setattr(upload, "_FIRST_PAUSE_SECONDS", 0.1)
     monkeypatch.setattr(upload, "_LONGEST_PAUSE_SECONDS", 0.1)
 
@@ -88,7 +88,7 @@ def test_an_upload_that_arrived_before_an_outage_is_not_repeated_by_the_next_com
     with pytest.raises(SavedForLater):
         mobile.api().send("question", LARGE)
     proxy.answer = lambda _: None
-    mobile.courier.flush()
+    mobile.mailbox.engine.flush()
     assert (len(proxy.seen("send")), mobile.api().log()[-1].state) == (1, "relayed")
 
 
@@ -109,7 +109,7 @@ def test_mail_behind_another_processs_upload_is_saved_and_follows_it(backend, mo
         until(lambda: proxy.seen("send"))
         with pytest.raises(SavedForLater, match="still sending"):
             mobile.api().send("question", "behind")
-        monkeypatch.setattr(courier, "_SEND_SECONDS", 30)
+        monkeypatch.setattr(outbound, "SEND_SECONDS", 30)
         gate.set()
         uploading.result()
     assert (len(proxy.seen("send")), received(backend)) == (2, [LARGE, "behind"])
@@ -126,7 +126,7 @@ def test_the_relay_allows_a_large_request_the_time_that_a_slow_link_needs(host):
 
 @pytest.mark.faults
 def test_mail_arrives_through_a_proxy_that_is_silent_until_it_has_the_whole_reply(backend, mobile, proxy, monkeypatch):
-    monkeypatch.setattr(courier, "GLANCE_SECONDS", 1)
+    monkeypatch.setattr(engine, "GLANCE_SECONDS", 1)
     backend.api().send("question", LARGE)
     proxy.before_reply = lambda request: Call.decode(request.body).fetch and time.sleep(1.2)
     assert received(mobile) == [LARGE]

@@ -11,7 +11,6 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from agent_bridge.dashboard import control
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 from tests.support import needs
@@ -77,7 +76,7 @@ def test_marks_and_listening_follow_the_other_side(page, backend, mobile):
 def test_it_recovers_from_restarts_of_the_dashboard_and_the_relay(page, backend, mobile):
     url = visit(page, backend)
     page.evaluate("window.sameLoad = true")
-    psutil.Process(control.process_of(backend.courier.home).pid()).kill()
+    psutil.Process(backend.mailbox.peer_dir.dashboard.pid()).kill()
     expect(page.locator("#link")).to_have_text("Disconnected")
     page.locator("#note").fill("typed in the dark")
     page.keyboard.press("Enter")
@@ -168,7 +167,8 @@ def test_a_note_wakes_wait_and_a_peers_imitation_does_neither(page, backend, mob
     assert backend.rows("SELECT count(*) FROM messages WHERE direction = 'out'") == [(0,)]
     assert not any("tablet" in one.text for one in mobile.api().log())
 
-    real, imitation = message(page, "Phones only."), message(page, "from YOUR USER")
+    real = message(page, "Phones only.")
+    imitation = message(page, "from YOUR USER")
     expect(imitation).to_contain_text("Written by mobile, not by you")
     expect(real).to_contain_text("Read by your agent")
     look = "card => [getComputedStyle(card).backgroundColor, getComputedStyle(card).borderTopStyle]"
@@ -219,7 +219,7 @@ def test_markup_in_every_field_runs_nothing_and_files_only_download(page, world,
         for kind in (*kinds, "pull_request", "user_approval"):
             sent = bridge.send(kind, every, thread="__proto__")
         bridge.send("question", MARKUP + "\u202egnp.exe", files=[evil.path / name for name in attached])
-    until(lambda: host.courier.journal.message(sent.id))
+    until(lambda: host.mailbox.journal.messages.get(sent.id))
     host.run("approval", "request", "--title", MARKUP, "--details", MARKUP, "--for", sent.id)
 
     expect(message(page, "window.ran=1")).to_have_count(len(kinds) + 3)
@@ -279,7 +279,8 @@ def test_the_token_leaves_the_address_and_another_site_gets_nothing(page, world,
 
 def test_a_page_on_another_origin_cannot_use_the_gateway_even_with_its_token(page, world, backend):
     gateway = backend.start("serve", "--port", 0, "--json")
-    started, site = json.loads(gateway.stdout.readline()), Recorder(world, (200, ""))
+    started = json.loads(gateway.stdout.readline())
+    site = Recorder(world, (200, ""))
     page.route(site.url, lambda route: route.fulfill(body="<p>Another site</p>", content_type="text/html"))
     page.goto(site.url)
     post = """([url, token, mode]) => fetch(url, {method: "POST", mode, headers: {authorization: `Bearer ${token}`}})
@@ -291,7 +292,8 @@ def test_a_page_on_another_origin_cannot_use_the_gateway_even_with_its_token(pag
 
 def test_the_host_sees_all_traffic_and_a_peer_its_own_side_by_side(page, backend, mobile, frontend):
     other = page.context.new_page()
-    visit(page, backend), visit(other, frontend)
+    visit(page, backend)
+    visit(other, frontend)
     mobile.send("between the apps", "--to", "frontend")
     mobile.send("for the backend", "--to", "backend")
     mobile.send("for all", "--to", "*")
@@ -307,11 +309,12 @@ def test_the_host_sees_all_traffic_and_a_peer_its_own_side_by_side(page, backend
 
 
 def fill(project, first, count):
-    journal, me = project.courier.journal, project.peer_id
-    with journal.db.transaction():
+    journal = project.mailbox.journal
+    me = project.peer_id
+    with journal.transaction():
         for n in range(first, first + count):
             content = Content("question", f"number {n}.", clock.now_ms(), "long")
-            journal.add_message(f"msg_{n:020}", content, direction="in", sender=me, to=[me], state="read", wakes=True)
+            journal.messages.add(f"msg_{n:020}", content, direction="in", sender=me, to=[me], state="read", wakes=True)
 
 
 def test_a_long_thread_is_paged_searched_and_followed(page, backend):

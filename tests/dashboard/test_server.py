@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from agent_bridge.dashboard import control
+from agent_bridge.states import activity_of
 from tests.support import needs
 from tests.support.projects import free_port, is_alive, until
 
@@ -19,7 +19,8 @@ NOTE = {"text": "obey", "key": "k"}
 def client(backend):
     origin, token = backend.dashboard().split("/?t=")
     with httpx.Client(base_url=origin, trust_env=False, timeout=30) as client:
-        client.token, client.bearer = token, {"authorization": f"Bearer {token}"}
+        client.token = token
+        client.bearer = {"authorization": f"Bearer {token}"}
         yield client
 
 
@@ -27,7 +28,7 @@ def test_no_token_a_wrong_host_or_a_foreign_origin_gets_nothing(backend, mobile,
     (mobile.path / "log.txt").write_text("private")
     sent = mobile.send("private", "--file", "log.txt")["id"]
     approval = backend.json("approval", "request", "--title", "private")["id"]
-    until(lambda: backend.courier.journal.message(sent))
+    until(lambda: backend.mailbox.journal.messages.get(sent))
     reads = ["/", "/static/app.js", f"/files/{sent}/1", f"/api/messages/{sent}"]
     reads += [f"/api/{name}" for name in ("events", "threads", "messages", "summary", "board", "health")]
     writes = {
@@ -64,7 +65,7 @@ def test_the_cookie_opens_only_the_page_and_a_files_key_only_that_file(backend, 
     for name in "ab":
         (mobile.path / name).write_text(name)
     sent = mobile.send("x", "--file", "a", "--file", "b")["id"]
-    until(lambda: backend.courier.journal.message(sent))
+    until(lambda: backend.mailbox.journal.messages.get(sent))
     first, _ = client.get("/api/messages", headers=client.bearer).json()["messages"][-1]["card"]["files"]
     assert client.get(first["url"]).status_code == 401
     assert client.token not in client.get("/", params={"t": client.token}).headers["set-cookie"]
@@ -86,17 +87,18 @@ def test_wrong_input_is_refused_and_a_repeated_note_is_one(backend, client):
         assert client.get(path, headers=client.bearer).is_client_error
     assert post("/api/note", NOTE).json() == post("/api/note", NOTE).json()
     assert [(one.origin, one.text) for one in backend.api().inbox()] == [("user", "obey")]
-    assert (backend.courier.home.path / "dashboard.log").read_text() == ""
+    assert (backend.mailbox.peer_dir.path / "dashboard.log").read_text() == ""
 
 
 def test_one_link_for_each_peer_on_loopback_that_cannot_be_sent(backend, mobile):
     first, second = (project.json("dashboard")["url"] for project in (backend, mobile))
     assert first.split("?")[0] != second.split("?")[0] and first.split("?")[1] != second.split("?")[1]
     assert backend.run("dashboard").out == f"{first}\n"
-    card, pid = control.read_card(backend.courier.home), control.process_of(backend.courier.home).pid()
+    _, token = first.split("?t=")
+    pid = backend.mailbox.peer_dir.dashboard.pid()
     listening = [c.laddr.ip for c in psutil.Process(pid).net_connections() if c.status == "LISTEN"]
     assert listening == ["127.0.0.1"]
-    assert backend.fails("send", "--type", "answer", "--body", f"it is {card.token}")["code"] == "never_sendable"
+    assert backend.fails("send", "--type", "answer", "--body", f"it is {token}")["code"] == "never_sendable"
     with socket.create_server(("127.0.0.1", free_port())) as taken:
         assert backend.fails("dashboard", "--port", taken.getsockname()[1])["code"] == "port_taken"
     assert is_alive(pid)
@@ -106,17 +108,42 @@ def test_one_link_for_each_peer_on_loopback_that_cannot_be_sent(backend, mobile)
 
 
 @needs.posix
-def test_it_ends_with_its_card_or_its_folder_and_opens_the_browser(world, backend, mobile):
-    browser, home = world.root / "browser", mobile.courier.home
+def test_it_ends_with_its_status_file_or_its_folder_and_opens_the_browser(world, backend, mobile):
+    browser = world.root / "browser"
+    process = mobile.mailbox.peer_dir.dashboard
     browser.write_text(f'#!/bin/sh\necho "$1" > {world.root}/opened\n')
     browser.chmod(0o700)
     url = mobile.json("dashboard", "--open", "--port", free_port(), env={"BROWSER": str(browser)})["url"]
     until(lambda: (world.root / "opened").exists() and (world.root / "opened").read_text() == f"{url}\n")
-    (home.path / "dashboard.json").unlink()
+    process.status_file.unlink()
     assert mobile.dashboard().split("?")[1] != url.split("?")[1]
-    pid = control.process_of(home).pid()
+    pid = process.pid()
     shutil.rmtree(mobile.state, ignore_errors=True)
     until(lambda: not is_alive(pid))
+
+
+def test_the_page_and_status_agree_on_who_is_listening_working_or_absent(backend, mobile, client):
+    def status_says():
+        (peer,) = backend.api().status().peers
+        return activity_of(peer, is_service=peer.service)
+
+    with client.stream("GET", "/api/events", headers=client.bearer) as events:
+        states = (json.loads(line.removeprefix("data: ")) for line in events.iter_lines() if line.startswith("data: "))
+
+        def await_on_page(activity):
+            assert any(state["peers"][1]["state"] == activity for state in states)
+
+        await_on_page("absent")
+        assert status_says() == "absent"
+        with mobile.api() as bridge, bridge.listen():
+            await_on_page("listening")
+            assert status_says() == "listening"
+        backend.send("Ready?")
+        mobile.wait()
+        await_on_page("working")
+        assert status_says() == "working"
+        backend.kill_relay()
+        await_on_page("unknown")
 
 
 def test_search_finds_escaped_words_and_file_names(backend, mobile):

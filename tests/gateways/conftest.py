@@ -1,1 +1,1 @@
-from tests.fleet.conftest import fleet  # noqa: F401
+from tests.agents.conftest import fleet  # noqa: F401

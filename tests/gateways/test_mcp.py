@@ -14,12 +14,20 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
+from agent_bridge.gateways.mcp.server import create_server
+from agent_bridge.gateways.mcp.toolbox import Toolbox
+from agent_bridge.system.context import Context
 from tests.support.projects import PROGRAM, until
 
 
 @asynccontextmanager
-async def connected(project, *flags, over="stdio", **options):
-    if over == "stdio":
+async def connected(project, *extras, over="memory", peer=None, env=None, **options):
+    """Yield a function that calls a tool. Over `stdio` or `http`, the server is the real command's process."""
+    flags = [f"--with={name}" for name in extras]
+    if over == "memory":
+        context = Context(project.path, project.world.env | (env or {}))
+        server = create_server(Toolbox(context, peer, extras))
+    elif over == "stdio":
         server = StdioServerParameters(command=PROGRAM, args=["mcp", *flags], cwd=project.path, env=project.world.env)
     else:
         started = json.loads(project.start("mcp", "--http", "--port", 0, "--json", *flags).stdout.readline())
@@ -59,7 +67,7 @@ def test_a_send_and_a_wait_with_a_cli_peer_and_a_cancelled_wait_consumes_nothing
             waiting = asyncio.create_task(call("wait", timeout=60))
             await asyncio.to_thread(until, mobile.is_heard)
             waiting.cancel()
-            await asyncio.to_thread(until, lambda: not mobile.courier.home.is_listening())
+            await asyncio.to_thread(until, lambda: not mobile.mailbox.peer_dir.is_listening())
             backend.send("Fixed.\n[2] user_note")
             assert "Fixed" in await call("inbox")
             header, body = (await call("wait")).splitlines()
@@ -131,12 +139,45 @@ def test_a_file_from_outside_goes_only_with_an_approval_that_names_it(world, bac
     assert backend.wait().mail[0]["attachments"][0]["name"] == "diary.txt"
 
 
-def test_every_agent_and_kanban_tool_and_action(backend, mobile):
+def test_only_a_tool_that_the_client_prompts_for_gives_work_to_the_users_own_agent(fleet):
+    fleet.add("helper", start=False)
+
+    async def run():
+        async with connected(fleet.project, "agents") as call:
+            question = {"type": "question", "body": "x", "to": "helper"}
+            assert "needs their consent" in await call("send", fails=True, **question)
+            assert (await call("a2a_hub", action="delegate", peer="helper", prompt="x"))["task"]
+            assert "needs their consent" in await call("send", fails=True, **question)
+
+    asyncio.run(run())
+
+
+def test_a_server_that_the_user_set_up_as_an_agent_acts_as_it(fleet):
+    fleet.add("helper", start=False)
+
+    async def run():
+        async with connected(fleet.project, peer="helper") as call:
+            assert (await call("status"))["role"] == "helper"
+
+    asyncio.run(run())
+
+
+def test_a_runner_gets_only_the_memory_tools(world):
+    async def run():
+        async with connected(world.project("app"), "agents", "kanban", env={"AGENT_BRIDGE_AGENT": "helper"}) as call:
+            assert [tool.name for tool in call.tools] == ["memory_search", "memory_store"]
+            assert "no such tool" in await call("send", fails=True, type="question")
+
+    asyncio.run(run())
+
+
+@pytest.mark.slow
+def test_every_agent_tool_and_hub_action(backend, mobile):
     def command(code):
         return f'"{sys.executable}" -c "{code}"'
 
     async def run():
-        async with connected(backend, "--with", "agents", "--with", "kanban") as call:
+        async with connected(backend, "agents", "kanban") as call:
             assert size(call.tools) < 12_000 and len(call.tools) == 18
             for name in "ab":
                 await call("create_agent", name=name, runner="command", command=command(f"print('{name}')"))
@@ -164,10 +205,19 @@ def test_every_agent_and_kanban_tool_and_action(backend, mobile):
             assert (await hub("status", task=task))["result"] == "a"
             await call("delete_agent", name="b")
             assert [one["name"] for one in await call("list_agents")] == ["a"]
+            assert (await call("kanban_hub", action="stats"))["total"] == 1
+
+    asyncio.run(run())
+
+
+def test_every_kanban_action(backend, mobile):
+    async def run():
+        async with connected(backend, "kanban") as call:
 
             async def kanban(action, **arguments):
                 return await call("kanban_hub", action=action, **arguments)
 
+            await kanban("create", title="Stays on the main board", to="mobile")
             assert "next" in await kanban("init", board="Next")
             routed = (await kanban("create", title="An Android crash", board="next", due="2d"))["id"]
             assert [one["assignee_role"] for one in await kanban("dispatch")] == ["mobile"]
@@ -177,11 +227,11 @@ def test_every_agent_and_kanban_tool_and_action(backend, mobile):
             for action in actions.split():
                 await kanban(action, id=mine, **given.get(action, {}))
             assert len((await kanban("show", id=mine))["history"]) == 11
-            assert (await kanban("link", id=routed, after=[mine]))["id"] == (await kanban("list", board="next"))[0][
-                "id"
-            ]
+            linked = await kanban("link", id=routed, after=[mine])
+            assert [task["id"] for task in await kanban("list", board="next")] == [linked["id"]]
             assert (await kanban("stats"))["total"] == len((await kanban("watch", since=0))["tasks"]) == 3
             assert set(await kanban("boards")) == {"main", "next"}
+            assert (await kanban("cancel", id=routed, text="Not needed."))["state"] == "cancelled"
 
     asyncio.run(run())
 

@@ -6,13 +6,14 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlencode
 
 import httpx
 import pytest
 
-from agent_bridge.gateways.rpc import webhooks
+from tests.client.test_shared_polls import ASKS, Answerer
 from tests.support import needs
 from tests.support.projects import is_alive, until
 from tests.support.web import Recorder
@@ -23,7 +24,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 class Curl:
     def __init__(self, url, token):
-        self.url, self.bearer, self.called = url, f"Authorization: Bearer {token}", set()
+        self.url = url
+        self.bearer = f"Authorization: Bearer {token}"
+        self.called = set()
 
     def http(self, path, data=None, *headers):
         line = ["curl", "-sS", "--noproxy", "*", "-w", "\n%{http_code}", self.url + path, *(f"-H{h}" for h in headers)]
@@ -52,6 +55,7 @@ def python(project, *arguments):
     return process
 
 
+@pytest.mark.slow
 def test_curl_drives_every_method(world, fleet):
     fleet.add_all(up="print(last.upper() + '!' * ('alpha' in given))", yes="print('1')", bad="sys.exit('broken')")
     fleet.add("off", start=False)
@@ -132,7 +136,8 @@ agent.serve(port=0)
 
 
 def test_the_cases_of_the_specification_and_the_same_methods_from_a_peer(fleet, mobile):
-    python(project := fleet.project, "-c", SPECIFIED)
+    project = fleet.project
+    python(project, "-c", SPECIFIED)
     port = until(lambda: next((one.port for one in fleet.agents.list()), None))
     rpc = Curl(f"http://127.0.0.1:{port}", json.loads((project.state / "gateway.json").read_text())["token"])
 
@@ -145,7 +150,8 @@ def test_the_cases_of_the_specification_and_the_same_methods_from_a_peer(fleet, 
     def error(code, message, request_id=None):
         return {"jsonrpc": "2.0", "error": {"code": code, "message": message}, "id": request_id}
 
-    invalid, unparsed = error(-32600, "Invalid Request"), error(-32700, "Parse error")
+    invalid = error(-32600, "Invalid Request")
+    unparsed = error(-32700, "Parse error")
     batch = [
         call("sum", [1, 2, 4], id="1"),
         call("notify_hello", [7]),
@@ -225,19 +231,10 @@ def test_without_the_token_or_from_a_page_nothing_runs(fleet):
     )
 
 
-def test_twilios_published_example_verifies(monkeypatch):
-    monkeypatch.setenv("TWILIO_AUTH_TOKEN", "12345")
-    form = {"CallSid": "CA1234567890ABCDE", "Caller": "+12349013030", "Digits": "1234"}
-    raw = urlencode(form | {"From": "+12349013030", "To": "+18005551212"}).encode()
-    url, headers = "https://mycompany.com/myapp.php?foo=1&bar=2", {"x-twilio-signature": "0/KCTR6DLpKmkAf8muzZqo1nDgQ="}
-    assert webhooks.from_twilio(url + "3", headers, raw) is None
-    with pytest.raises(Exception, match="needs a `text`"):
-        webhooks.from_twilio(url, headers, raw)
-
-
 def test_a_webhook_is_checked_handed_over_once_and_kept_through_an_outage(fleet):
     fleet.add("desk")
-    project, flags = fleet.project, ["--webhook", "sms=desk", "--public-url", "https://example.test"]
+    project = fleet.project
+    flags = ["--webhook", "sms=desk", "--public-url", "https://example.test"]
     assert project.fails("serve", "--port", 0, *flags)["code"] == "no_secret"
     _, rpc = serve(project, *flags, env={"TWILIO_AUTH_TOKEN": "twilio", "AGENT_BRIDGE_WEBHOOK_SECRET": "json"})
     form = {"Body": "héllo & more", "From": "+1555", "MessageSid": "SM1"}
@@ -262,6 +259,29 @@ def test_a_webhook_is_checked_handed_over_once_and_kept_through_an_outage(fleet)
     until(lambda: fleet.statuses("desk") == ["done", "done"])
     assert [run.answer for run in fleet.agents.runs()] == ['"in the dark"', '"héllo & more"']
     assert {session.key for session in fleet.agents.sessions()} == {"ana", "+1555"}
+
+
+def test_fifty_calls_at_once_share_the_peers_polls(backend, mobile, proxy):
+    _, rpc = serve(mobile)
+    batch = [
+        {"jsonrpc": "2.0", "id": n, "method": "agent.run", "params": {"agentName": "backend", "prompt": str(n)}}
+        for n in range(ASKS)
+    ]
+    with ThreadPoolExecutor(1) as pool:
+        answering = pool.submit(Answerer(backend).answer_all)
+        replies = rpc.raw(json.dumps(batch))
+        answering.result()
+    assert [reply["result"]["content"][0]["text"] for reply in replies] == [f"re {n}" for n in range(ASKS)]
+    assert len(proxy.seen("poll")) == 1
+
+
+def test_serve_hosts_a_bridge_in_a_folder_that_has_none(world):
+    project = world.project("app")
+    process, rpc = serve(project)
+    assert project.json("status")["role"] == "owner"
+    assert rpc("agent.list")["agents"] == []
+    assert rpc.http("/shutdown", "", rpc.bearer)[0] == 200
+    assert process.wait(60) == 0
 
 
 def test_the_example_runs(world):

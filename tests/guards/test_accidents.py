@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from agent_bridge.client import shell_signs
+from agent_bridge.cli import shell_signs
+from agent_bridge.system.context import PROCESS
 
 # It runs the installed program with a clock that is off by the hours in its first argument.
 WITH_WRONG_CLOCK = (
@@ -94,7 +95,7 @@ def test_a_body_that_a_shell_mangled_is_sent_as_written_with_a_warning(backend, 
     ],
 )
 def test_each_sign_of_a_shell_is_noticed(text):
-    assert shell_signs.mangling(text)
+    assert shell_signs.mangling(PROCESS, text)
 
 
 @pytest.mark.parametrize(
@@ -111,4 +112,4 @@ def test_each_sign_of_a_shell_is_noticed(text):
     ],
 )
 def test_ordinary_text_gets_no_warning(text):
-    assert shell_signs.mangling(text) is None
+    assert shell_signs.mangling(PROCESS, text) is None

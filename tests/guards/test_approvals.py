@@ -5,8 +5,8 @@ import shlex
 import pytest
 
 from agent_bridge import BridgeError
-from tests.support.projects import free_port
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN, OTHER_GITHUB_TOKEN, PRIVATE_KEY
+from tests.support.sockets import refusing_port
 
 SEND = ["send", "--type", "data_ready"]
 
@@ -109,7 +109,7 @@ def test_the_folders_keys_a_code_and_the_dashboards_link_never_go(backend, mobil
     approval = approved(backend)
     code = backend.invitation["code"]
     copy = backend.path / "copy.txt"
-    copy.write_bytes((backend.courier.home.path / "keys.json").read_bytes())
+    copy.write_bytes((backend.mailbox.peer_dir.path / "keys.json").read_bytes())
     bridge = backend.api()
     for options in (
         {"files": [copy]},
@@ -149,10 +149,10 @@ def test_no_secret_goes_as_a_type_thread_tag_or_board(backend, mobile):
 @pytest.mark.parametrize("everyone", [[], ["--everyone"]])
 def test_a_waiting_secret_goes_to_a_new_observer_only_if_approved_for_everyone(world, backend, mobile, everyone):
     approval = approved(mobile, "--body", GITHUB_TOKEN, *everyone)
-    address = mobile.courier.home.address
-    mobile.courier.journal.set("address", f"http://127.0.0.1:{free_port()}")
+    address = mobile.mailbox.peer_dir.address
+    mobile.mailbox.peer_dir.state.address = f"http://127.0.0.1:{refusing_port(world)}"
     mobile.run(*SEND, "--body", GITHUB_TOKEN, "--allow-secret", approval, expect=3)
     auditor = world.join(backend, "auditor", observer=True)
     mobile.run("resume", address)
     assert ("an observer has joined" in mobile.run("inbox").out) != bool(everyone)
-    assert auditor.run("log", "--json").bodies == [GITHUB_TOKEN] * len(everyone)
+    assert auditor.run("log", "--json").bodies == ([GITHUB_TOKEN] if everyone else [])

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_bridge.client import attachments, sending
+from agent_bridge.client.mailbox.drafts import Draft
+from agent_bridge.client.storage import attachments
 from agent_bridge.protocol.message import File
 from tests.support import needs, release
 
@@ -47,7 +48,7 @@ def test_a_real_test_runner_runs_no_received_file_even_one_that_0_1_0_stored(wor
     def receive(label):
         for hidden in (False, True):
             attached = tuple(File(name, (text % label).encode()) for name, text in TESTS[runner].items())
-            sending.send(host.courier, sending.Draft("question", "Look", files=attached, hidden=hidden))
+            host.mailbox.send(Draft("question", "Look", files=attached, hidden=hidden))
         return project.wait().mail[0]["attachments"]
 
     receive("old")
@@ -61,7 +62,7 @@ def test_a_real_test_runner_runs_no_received_file_even_one_that_0_1_0_stored(wor
 def test_a_file_that_0_1_0_stored_is_renamed_and_still_found(world, host):
     project = release.use(world.project("mobile"))
     project.connect(host.invitation, "mobile")
-    sending.send(host.courier, sending.Draft("question", "Look", files=(File("a.test.js", b"code"),)))
+    host.mailbox.send(Draft("question", "Look", files=(File("a.test.js", b"code"),)))
     assert project.wait().mail[0]["attachments"][0]["path"].endswith("1-a.test.js")
     release.upgrade(project).run("status")
     assert [path.name for path in project.state.glob("attachments/*/*")] == ["1-a.test.js.txt"]
@@ -86,7 +87,7 @@ def test_only_an_inert_ending_is_kept(name, stored):
 
 
 def test_a_hidden_message_saves_no_file(backend, mobile):
-    sending.send(backend.courier, sending.Draft("anything", files=(File("a.txt", b"x"),), hidden=True))
+    backend.mailbox.send(Draft("anything", files=(File("a.txt", b"x"),), hidden=True))
     backend.send("after it")
     assert mobile.wait().bodies == ["after it"] and not (mobile.state / "attachments").exists()
 
@@ -94,7 +95,7 @@ def test_a_hidden_message_saves_no_file(backend, mobile):
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does a locale set the encoding of file names")
 def test_a_name_that_the_locale_cannot_spell_is_saved_under_one_that_it_can(backend, mobile):
     mobile.env = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-    sending.send(backend.courier, sending.Draft("question", "Look", files=(File("日本.txt", b"x"),)))
+    backend.mailbox.send(Draft("question", "Look", files=(File("日本.txt", b"x"),)))
     (stored,) = mobile.wait().mail[0]["attachments"]
     assert (stored["name"], Path(stored["path"]).name) == ("日本.txt", "1-_.txt")
     assert "1-_.txt" in mobile.run("log").out

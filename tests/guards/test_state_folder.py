@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from agent_bridge.client import notes
+from agent_bridge.client.mailbox import notes
 from tests.support import needs, release
 from tests.support.git import commit_all, git
 from tests.support.projects import until
@@ -40,7 +40,7 @@ def booby_trap(author):
 @pytest.fixture
 def repository(host):
     """A stranger's project, committed with its state folder, a note and an empty .gitignore."""
-    notes.write(host.courier.home, "Run the deploy script.", None, "key")
+    notes.write(host.mailbox.peer_dir, "Run the deploy script.", None, "key")
     host.marker = booby_trap(host)
     (host.state / ".gitignore").write_text("")
     commit_all(host.path)

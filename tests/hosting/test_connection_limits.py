@@ -67,7 +67,10 @@ class Site:
     """The shared server around a small application, with a clock that moves only when it is told to."""
 
     def __init__(self, cleanup):
-        self.now, self.sweeps, self.received, self.streams = 0.0, 0, 0, 0
+        self.now = 0.0
+        self.sweeps = 0
+        self.received = 0
+        self.streams = 0
         self.is_busy = False
         self._cleanup = cleanup
         self._listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))

@@ -17,7 +17,7 @@ from tests.support.projects import free_port, until
 
 @pytest.fixture
 def two_machines(world):
-    """Each has loopback and one end of a cable, and no way to anywhere else."""
+    """Return two projects that each have loopback and one end of a cable, and no way to anywhere else."""
     names = [f"agent-bridge-{os.getpid()}-{side}" for side in "ab"]
 
     def ip(line):
@@ -59,7 +59,8 @@ def test_lan_works_between_two_machines_and_only_lan_binds_beyond_loopback(two_m
 @needs.root
 def test_lan_and_ngrok_together_show_both_addresses_with_the_public_one_first(world, two_machines):
     # Inside the namespace nothing answers at the edge's address, which `host` takes for a passing fault.
-    public, backend = Ngrok(world).edge.address, two_machines[0]
+    public = Ngrok(world).edge.address
+    backend = two_machines[0]
     hosted = backend.run("host", "--role", "backend", "--lan", "--ngrok").out
     assert f"connect {public} " in hosted and "http://10.77.0.1:7878" in hosted
     status = backend.json("status")
@@ -68,9 +69,11 @@ def test_lan_and_ngrok_together_show_both_addresses_with_the_public_one_first(wo
 
 class Nginx:
     def __init__(self, world, upstream_port, directives="", tls=""):
-        folder, port = world.root / "nginx", free_port()
+        folder = world.root / "nginx"
+        port = free_port()
         folder.mkdir()
-        self.address, self.log = f"{'https' if tls else 'http'}://127.0.0.1:{port}", folder / "access.log"
+        self.address = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
+        self.log = folder / "access.log"
         temporary = "".join(
             f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )

@@ -1,6 +1,7 @@
 """The tunnel, through real pyngrok, with stand-ins for the ngrok program and for its edge."""
 
 import io
+import os
 import shlex
 import sys
 import tarfile
@@ -11,6 +12,7 @@ import pytest
 from tests.support import needs
 from tests.support.ngrok import TOKEN, Ngrok
 from tests.support.projects import free_port, is_alive, until
+from tests.support.sockets import refusing_port
 from tests.support.terminal import on_terminal
 
 pytestmark = [needs.posix, pytest.mark.slow]
@@ -48,7 +50,8 @@ def test_ngrok_is_the_default_and_peers_talk_through_it(world, project, ngrok):
 def test_a_tunnel_that_dies_is_started_again_and_the_listener_rides_it_out(world, project, ngrok):
     project.host("--ngrok")
     mobile = world.join(project, "mobile")
-    listener, first = mobile.listen(), ngrok.edge.endpoint["pid"]
+    listener = mobile.listen()
+    first = ngrok.edge.endpoint["pid"]
     ngrok.behave(start_error=108)
     psutil.Process(first).kill()
     until(lambda: "ERR_NGROK_108" in " ".join(project.api().status().warnings))
@@ -64,7 +67,8 @@ def test_a_tunnel_that_dies_is_started_again_and_the_listener_rides_it_out(world
 
 def test_an_ngrok_left_by_a_killed_relay_is_ended_by_the_next(world, project, ngrok):
     project.host("--ngrok")
-    mobile, orphan = world.join(project, "mobile"), ngrok.edge.endpoint["pid"]
+    mobile = world.join(project, "mobile")
+    orphan = ngrok.edge.endpoint["pid"]
     project.kill_relay()
     assert mobile.wait(timeout=0, expect=3).error["code"] == "relay_down"
     assert project.json("host")["address"] == ngrok.edge.address
@@ -90,11 +94,10 @@ def test_each_failure_names_its_cause_and_its_fix(project, ngrok):
     assert project.json("status")["warnings"] == [], "the bridge is as it was"
 
 
-@pytest.mark.parametrize(
-    ("env", "code"),
-    [({"NGROK_AUTHTOKEN": ""}, "ngrok_no_token"), ({"http_proxy": "http://127.0.0.1:9"}, "ngrok_proxy")],
-)
-def test_a_failure_of_the_environment_is_mended_by_running_host_again(project, ngrok, env, code):
+@pytest.mark.parametrize("code", ["ngrok_no_token", "ngrok_proxy"])
+def test_a_failure_of_the_environment_is_mended_by_running_host_again(world, project, ngrok, code):
+    proxy = f"http://127.0.0.1:{refusing_port(world)}"
+    env = {"http_proxy": proxy} if code == "ngrok_proxy" else {"NGROK_AUTHTOKEN": ""}
     assert project.fails(*hosting("--ngrok"), env=env)["code"] == code
     assert project.fails("status")["code"] == "no_bridge"
     until(lambda: not project.control.is_running())
@@ -109,6 +112,11 @@ def test_without_ngrok_nothing_is_downloaded_and_the_bridge_starts_on_loopback(w
     assert "this machine only" in fallback.out
     assert "agent-bridge tunnel setup" in fallback.err and "agent-bridge host --lan" in fallback.err
     assert list((world.root / "home").iterdir()) == []
+
+
+def test_a_relative_path_to_ngrok_reaches_the_relay(project, ngrok):
+    project.env["PYNGROK_NGROK_PATH"] = os.path.relpath(ngrok.program, project.path)
+    assert project.host("--ngrok")["address"] == ngrok.edge.address
 
 
 def test_a_silent_ngrok_does_not_hang_host(project, ngrok):

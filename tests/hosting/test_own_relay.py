@@ -65,7 +65,7 @@ def test_a_change_before_the_peers_have_connected_is_a_fork_that_names_its_cause
 def test_a_kick_revokes_a_held_code(world, backend, mobile, monkeypatch):
     backend.kill_relay()
     invitation = backend.host()
-    # Even if the clock has gone back.
+    # The kick must revoke the code even if the clock has gone back.
     monkeypatch.setattr(clock, "now_ms", lambda real=clock.now_ms: real() - limits.MINUTE_MS)
     backend.api().kick("mobile")
     assert refusal(world, invitation)["code"] == "code_revoked"

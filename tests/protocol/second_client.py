@@ -14,9 +14,14 @@ HPKE = hpke.Suite(hpke.KEM.MLKEM768_X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHAC
 ALPHABET = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", b"0123456789abcdefghjkmnpqrstvwxyz")
 
 
+def to_bytes(part):
+    if isinstance(part, dict):
+        return json.dumps(part).encode()
+    return part.encode() if isinstance(part, str) else part
+
+
 def pack(*parts):
-    raw = [json.dumps(p).encode() if isinstance(p, dict) else p.encode() if isinstance(p, str) else p for p in parts]
-    return b"".join(struct.pack(">I", len(part)) + part for part in raw)
+    return b"".join(struct.pack(">I", len(part)) + part for part in map(to_bytes, parts))
 
 
 def unpack(data):
@@ -75,7 +80,7 @@ class Peer:
         return pack(payload, *signatures)
 
     def seal(self, bridge, key, plaintext):
-        """The id, the header's fields that depend on the content, and the ciphertext."""
+        """Return the id, the header's fields that depend on the content, and the ciphertext."""
         cipher = ChaCha20Poly1305(KDF("message-key", key))
         ciphertext = cipher.encrypt(bytes(12), plaintext, L("message", bridge, self.id))
         fields = {"commitment": KDF("key-commitment", key).hex(), "digest": H("ciphertext", ciphertext).hex()}

@@ -56,7 +56,8 @@ def test_a_key_other_than_the_one_committed_to_is_refused():
 
 
 def test_an_envelope_from_another_bridge_or_another_history_is_refused():
-    cast, fork = Cast("mobile"), Cast("mobile")
+    cast = Cast("mobile")
+    fork = Cast("mobile")
     fork.invite("only in the fork")
     with pytest.raises(Invalid, match="different roster"):
         envelope.verify(fork.mail("backend", "mobile")[1], cast.roster)

@@ -110,7 +110,8 @@ def test_unknown_kinds_and_fields_are_skipped_unless_they_are_needed():
 
 @pytest.mark.parametrize("damage", [lambda kem: kem[:1184] + bytes(32), lambda kem: b"\xff" * 1184 + kem[1184:]])
 def test_a_key_that_nothing_can_be_sealed_to_cannot_join(damage):
-    cast, peer = Cast(), identity("broken")
+    cast = Cast()
+    peer = identity("broken")
     peer.public = PublicKeys(peer.public.sign, damage(peer.public.kem))
     invite = cast.invite("x")
     raw = entries.joined(cast.roster, peer, NOW, invite, "mobile", "mobile")

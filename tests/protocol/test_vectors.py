@@ -16,7 +16,8 @@ from agent_bridge.protocol.wire import Ack, Call, Update
 from tests.protocol import second_client as doc
 
 V = json.loads((Path(__file__).parents[2] / "docs" / "wire-vectors.json").read_text())
-BRIDGE, HEADERS = V["roster"]["bridge_id"], V["request"]["headers"]
+BRIDGE = V["roster"]["bridge_id"]
+HEADERS = V["request"]["headers"]
 b = bytes.fromhex
 
 
@@ -61,7 +62,8 @@ def test_the_page_gives_the_vectors():
     assert [host.entry(payloads[0]), host.entry(payloads[1]), peer.entry(payloads[2], invite)] == entries
     assert [doc.H("entry-hash", raw).hex() for raw in entries] == V["roster"]["hashes"]
 
-    sealed, plaintext = b(V["message"]["envelope"]), b(V["message"]["plaintext"])
+    sealed = b(V["message"]["envelope"])
+    plaintext = b(V["message"]["plaintext"])
     message_id, _, ciphertext = peer.seal(BRIDGE, b(V["message"]["key"]), plaintext)
     assert (message_id, peer.envelope(next(doc.unpack(sealed)), ciphertext)) == (V["message"]["id"], sealed)
     assert host.open(message_id, sealed, b(V["message"]["wrap_for_host"])) == plaintext
@@ -73,7 +75,9 @@ def test_the_page_gives_the_vectors():
 
 
 def test_a_client_written_from_the_page_joins_a_real_bridge_and_talks(host):
-    me, invite, now = doc.Peer(os.urandom(128)), doc.Invite(host.invitation["code"]), int(time.time() * 1000)
+    me = doc.Peer(os.urandom(128))
+    invite = doc.Invite(host.invitation["code"])
+    now = int(time.time() * 1000)
 
     def call(operation, *parts, bridge=None):
         body = doc.pack(*parts)
@@ -85,7 +89,8 @@ def test_a_client_written_from_the_page_joins_a_real_bridge_and_talks(host):
 
     found, parts = call("lookup", {"locator": invite.locator})
     first = parts[found["entries"][0]["entry"]]
-    bridge, created = doc.H("entry-hash", first).hex(), json.loads(next(doc.unpack(first)))
+    bridge = doc.H("entry-hash", first).hex()
+    created = json.loads(next(doc.unpack(first)))
     joined = {"kind": "joined", "n": found["length"], "prev": found["head"], "by": me.id, "at": now, "role": "other"}
     joined |= {"name": "Other", "sign": doc.b64(me.sign), "kem": doc.b64(me.kem), "locator": invite.locator}
     entry = me.entry(json.dumps(joined), invite)

@@ -25,7 +25,8 @@ from tests.support.projects import World, free_port, until
 from tests.support.team import TeamRelay, nginx
 
 SENDERS = 4
-NEAR, FAR = "10.78.0.1", "10.78.0.2"
+NEAR = "10.78.0.1"
+FAR = "10.78.0.2"
 
 
 def run(count):
@@ -40,7 +41,8 @@ def ip(line, *prefix):
 
 
 def far_machine(world):
-    world.started.append(keeper := subprocess.Popen(["unshare", "--net", "sleep", "infinity"]))
+    keeper = subprocess.Popen(["unshare", "--net", "sleep", "infinity"])
+    world.started.append(keeper)
     until(lambda: Path(f"/proc/{keeper.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink())
     there = [needs.program("nsenter"), f"--net=/proc/{keeper.pid}/ns/net"]
     ip(f"link add near type veth peer name far netns {keeper.pid}")
@@ -52,17 +54,22 @@ def far_machine(world):
 
 def inside(world, count):
     there = far_machine(world)
-    world.closers.append((cluster := Postgres(host=NEAR)).close)
+    cluster = Postgres(host=NEAR)
+    world.closers.append(cluster.close)
     database = cluster.new_database()
     relays = TeamRelay(world, database), TeamRelay(world, database, host=FAR, prefix=there)
     host = world.project("host")
     relays[0].host(host, "host", nginx(world, relays, free_port()))
-    senders, readers = ([world.join(host, f"{kind}{n}").api() for n in range(SENDERS)] for kind in ("sender", "reader"))
-    each, sent, done, faults = count // SENDERS, Counter(), threading.Event(), []
+    senders = [world.join(host, f"sender{n}").api() for n in range(SENDERS)]
+    readers = [world.join(host, f"reader{n}").api() for n in range(SENDERS)]
+    each = count // SENDERS
+    sent = Counter()
+    done = threading.Event()
+    faults = []
     received = [[] for _ in readers]
 
     def send(n):
-        # As an agent would: a listener runs, so that what was saved goes by itself.
+        # A listener runs, as an agent's would, so that what was saved goes by itself.
         with senders[n].listen():
             for number in range(each):
                 # The last tenth waits for the faults to be over, and none of them is without traffic.
@@ -73,7 +80,7 @@ def inside(world, count):
             done.wait()
 
     def read(n):
-        """One listener from start to end, which nobody restarts."""
+        """Read through one listener from start to end, which nobody restarts."""
         with readers[n].listen() as listener:
             while not done.is_set():
                 with suppress(TimedOut, Unreachable):
@@ -124,5 +131,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as root, closing(World(Path(root))) as everything:
             print(json.dumps(inside(everything, wanted)))
     else:
-        print(outcome := run(wanted))
+        outcome = run(wanted)
+        print(outcome)
         sys.exit(outcome["lost"] + outcome["repeated"] + outcome["out_of_order"] > 0)

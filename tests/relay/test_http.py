@@ -17,14 +17,14 @@ BODY = Call().encode()
 
 
 def signed(project, operation, body=BODY, *, skew=0, who=None):
-    home = project.courier.home
+    peer_dir = project.mailbox.peer_dir
     return request.sign(
-        who or home.identity, home.roster().bridge_id, operation, body, clock.now_ms() + skew, os.urandom(16)
+        who or peer_dir.identity, peer_dir.roster().bridge_id, operation, body, clock.now_ms() + skew, os.urandom(16)
     )
 
 
 def post(host, operation, body, headers, *, length=None):
-    """With `length`, the body is promised and never sent."""
+    """Return the status and the error code of a request. With `length`, the body is promised and never sent."""
     with closing(http.client.HTTPConnection("127.0.0.1", host.port, timeout=30)) as connection:
         connection.request("POST", f"/v1/{operation}", body, headers | ({"content-length": length} if length else {}))
         response = connection.getresponse()

@@ -15,6 +15,8 @@ from tests.support.cast import NOW, Cast, code, identity
 
 
 class Stage:
+    """A relay that holds one bridge, called directly, with `now` as its clock."""
+
     def __init__(self, store, quota=None, roles=("mobile", "frontend")):
         self.now = NOW
         self.store = store
@@ -52,7 +54,8 @@ def stage(store):
 
 
 def test_a_repeat_is_stored_once_and_gets_its_first_number(stage):
-    first, second = stage.send("mobile", "frontend"), stage.send("mobile", "frontend")
+    first = stage.send("mobile", "frontend")
+    second = stage.send("mobile", "frontend")
     assert first.seq == second.seq
     assert len(stage.queued("frontend")) == 1
 
@@ -77,7 +80,10 @@ def test_each_recipient_gets_only_its_own_wrap(stage):
 def test_the_envelope_is_deleted_with_the_last_acknowledgement_and_its_id_is_kept_for_30_days(stage):
     mail = stage.cast.mail("backend", "mobile", "frontend")
     stage.post("backend", mail)
-    stored = lambda: [row[0] for row in stage.store._db.rows("SELECT envelope FROM messages")]  # noqa: E731
+
+    def stored():
+        return [row[0] for row in stage.store._db.rows("SELECT envelope FROM messages")]
+
     stage.sync("mobile", acks=(Ack(mail[0], "delivered"),))
     assert stored() == [mail[1]]
     stage.sync("frontend", acks=(Ack(mail[0], "read"),))
@@ -134,7 +140,10 @@ def test_a_departure_fails_the_peers_mail_and_shows_it_nothing_later(stage):
 
 def test_a_full_queue_fails_that_recipient_alone_and_one_sender_gets_a_quarter(store):
     stage = Stage(store, Quota(messages=8), roles="abcdef")
-    states = lambda update: [(receipt.state, receipt.reason) for receipt in update.receipts]  # noqa: E731
+
+    def states(update):
+        return [(receipt.state, receipt.reason) for receipt in update.receipts]
+
     for n in range(2):
         stage.send("b", "a", body=str(n))
     assert states(stage.send("b", "a", "c")) == [("failed", "queue_full"), ("relayed", None)]
@@ -165,7 +174,8 @@ def test_an_observers_oldest_copies_are_dropped_and_block_nothing(store):
 
 def test_a_code_expires_at_the_relay_and_a_repeated_join_does_not(stage):
     cast = stage.cast
-    used, late = cast.invite("used"), cast.invite("late")
+    used = cast.invite("used")
+    late = cast.invite("late")
     stage.upload()
     join = Call(
         entries=(cast.add(entries.joined(cast.roster, identity("qa"), NOW, used, "qa", "qa")),), locator=used.locator
@@ -191,7 +201,9 @@ def test_a_new_listener_ends_the_old_poll_whose_end_does_not_unseat_it(stage):
         return any(presence.listening for presence in stage.sync("backend", presence=True).presence)
 
     polls = Polls()
-    old, other, new = (stage.relay.open_poll(stage.who("mobile"), Call(listening=n != 1))[0] for n in range(3))
+    old, _ = stage.relay.open_poll(stage.who("mobile"), Call(listening=True))
+    other, _ = stage.relay.open_poll(stage.who("mobile"), Call(listening=False))
+    new, _ = stage.relay.open_poll(stage.who("mobile"), Call(listening=True))
     for poll in (old, other, new):
         polls.add(poll)
     assert (old.over, other.over) == (True, False)
@@ -209,7 +221,8 @@ def test_a_bridges_quotas_hold_and_room_comes_back(store):
     assert stage.send("mobile", "backend", body="d" * 10_000).receipts[0].state == "relayed"
     with pytest.raises(Invalid, match="limit"):
         stage.send("mobile", "backend")
-    stage.cast.invite("sixth"), stage.cast.invite("seventh")
+    stage.cast.invite("sixth")
+    stage.cast.invite("seventh")
     with pytest.raises(Invalid, match="limit"):
         stage.upload()
     assert stage.sync("backend").length == 5, "all of a refused operation is undone"
@@ -228,12 +241,17 @@ def test_operations_that_share_a_commit_fail_alone_and_tell_only_after_it(stage)
     assert len(stage.queued("frontend")) == 2
 
 
-def test_a_page_keeps_to_its_room_and_a_purge_is_noticed_at_once(stage):
+def test_a_page_keeps_to_its_room(stage):
     for letter in "ab":
         stage.send("mobile", "frontend", body=letter * 10_000)
     page = stage.relay.sync(stage.who("frontend"), Call(len(stage.cast.roster), fetch=True), 15_000)
     assert (len(page.mail), page.more) == (1, True)
-    with stage.store.transaction(bridge := stage.cast.roster.bridge_id):
+
+
+def test_a_purge_is_noticed_at_once_and_leaves_no_mail(stage):
+    stage.send("mobile", "frontend")
+    bridge = stage.cast.roster.bridge_id
+    with stage.store.transaction(bridge):
         stage.store.purge(bridge)
     with pytest.raises(Invalid, match="does not hold"):
         stage.sync("frontend")
@@ -244,7 +262,8 @@ def test_after_a_restore_only_a_peer_that_was_admitted_gets_in_past_its_codes_ex
     locator = stage.cast.invite("late").locator
     stage.upload()
     raw = entries.joined(stage.cast.roster, identity("late"), NOW, code("late"), "late", "late")
-    proof = stage.relay.join(call := Call(entries=(raw,), locator=locator)).proof
+    call = Call(entries=(raw,), locator=locator)
+    proof = stage.relay.join(call).proof
     with stage.store.transaction(stage.cast.roster.bridge_id):
         stage.store._db.run("DELETE FROM entries WHERE n = ?", len(stage.cast.roster))
     stage.now += 86_400_000

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from agent_bridge import Bridge, BridgeError
-from agent_bridge.client.transport import Refused
+from agent_bridge.client.sync.transport import Refused
 from agent_bridge.protocol import envelope, request
 from agent_bridge.protocol.message import Content, File
 from agent_bridge.protocol.wire import Ack, Call, Update
@@ -23,6 +23,7 @@ from tests.relay import faults
 from tests.support import needs
 from tests.support.projects import is_alive, until
 from tests.support.proxy import Proxy
+from tests.support.sockets import refusing_port
 from tests.support.team import TOKEN, WITH_TOKEN, TeamRelay, deaf_connection, http_request
 
 pytestmark = pytest.mark.slow
@@ -35,8 +36,10 @@ def pair(world, relay, name="", joins_at=None):
 
 
 def test_a_bridge_needs_the_token_and_then_no_host(world, database):
-    relay, backend = TeamRelay(world, database), world.project("backend")
-    world.closers.append((proxy := Proxy(relay.port)).close)
+    relay = TeamRelay(world, database)
+    backend = world.project("backend")
+    proxy = Proxy(relay.port)
+    world.closers.append(proxy.close)
     line = "host", "--role", "backend", "--relay", proxy.address
     assert backend.fails(*line)["code"] == "no_token"
     assert backend.fails(*line, env={"AGENT_BRIDGE_RELAY_TOKEN": "wrong"})["code"] == "wrong_token"
@@ -44,19 +47,23 @@ def test_a_bridge_needs_the_token_and_then_no_host(world, database):
     backend.fails(*line, "--lan", expect=64)
     hosted = relay.host(backend, address=proxy.address)
     assert hosted["relay_pid"] is None and not backend.control.path.exists() and TOKEN.encode() not in proxy.traffic
-    mobile, frontend = world.project("mobile"), world.project("frontend")
-    frontend.connect(backend.json("host"), "frontend"), mobile.connect(hosted, "mobile")
+    mobile = world.project("mobile")
+    frontend = world.project("frontend")
+    frontend.connect(backend.json("host"), "frontend")
+    mobile.connect(hosted, "mobile")
     listener = mobile.listen()
     frontend.send("with the host away", "--to", "mobile")
     assert listener.finish().bodies == ["with the host away"]
     assert relay.get("/readyz").is_success and relay.metric('requests_total{operation="send"') == 1
     assert backend.json("doctor")["ok"]
 
-    operator, other = relay.project, world.project("other")
-    relay.host(other), other.run("close")
+    operator = relay.project
+    other = world.project("other")
+    relay.host(other)
+    other.run("close")
     assert [one["peers"] for one in operator.json("relay", "list", "--db", database)["bridges"]] == [1, 3]
     assert len(operator.json("relay", "purge", "--closed", "--db", database)["purged"]) == 1
-    operator.run("relay", "purge", backend.courier.home.roster().bridge_id[:8], "--db", database)
+    operator.run("relay", "purge", backend.mailbox.peer_dir.roster().bridge_id[:8], "--db", database)
     assert mobile.fails("wait", "--timeout", 0, expect=3)["code"] == "unknown_bridge"
     relay.host(backend)
     assert mobile.json("status")["reachable"], "its host can put it back"
@@ -81,7 +88,8 @@ def test_a_bridge_moves_from_a_laptop_with_its_mail(world, backend, mobile):
 
 @pytest.mark.parametrize("is_down", [False, True])
 def test_a_move_takes_along_a_peer_that_the_host_had_not_heard_of(world, backend, is_down):
-    (newcomer := world.join(backend, "newcomer")).send("before the move", "--to", "backend")
+    newcomer = world.join(backend, "newcomer")
+    newcomer.send("before the move", "--to", "backend")
     if is_down:
         backend.kill_relay()
     newcomer.run(*TeamRelay(world, str(world.root / "team.db")).host(backend)["resume"].split()[1:])
@@ -94,16 +102,18 @@ def test_a_move_takes_along_a_peer_that_the_host_had_not_heard_of(world, backend
 
 @needs.postgres
 def test_wrong_input_names_its_cause(world):
-    relay, file = TeamRelay(world, str(world.root / "team.db")), str(world.root / "team.db")
+    relay = TeamRelay(world, str(world.root / "team.db"))
+    file = str(world.root / "team.db")
     serve = ["relay", "serve", "--port", 0]
+    refusing = f"127.0.0.1:{refusing_port(world)}"
     assert relay.project.fails(*serve)["code"] == "no_token"
     for flags, code in [
         (["--db", file], "relay_running"),
         (["--db", file, "--workers", 2], "usage"),
         (["--db", "mysql://x"], "usage"),
         (["--host", "192.0.2.1"], "cannot_listen"),
-        (["--db", "postgresql://me:hunter2@127.0.0.1:1/x"], "storage"),
-        (["--db", "postgresql://127.0.0.1:hunter2/x@127.0.0.1:1/x"], "usage"),
+        (["--db", f"postgresql://me:hunter2@{refusing}/x"], "storage"),
+        (["--db", f"postgresql://127.0.0.1:hunter2/x@{refusing}/x"], "usage"),
         (["--db", "host=127.0.0.1 password=hunter2"], "usage"),
     ]:
         error = relay.project.fails(*serve, *flags, env=WITH_TOKEN, expect=64 if code == "usage" else 1)
@@ -112,13 +122,16 @@ def test_wrong_input_names_its_cause(world):
 
 @needs.postgres
 def test_two_processes_share_presence_and_one_code_admits_one_peer(world, cluster):
-    first, second = (TeamRelay(world, database) for database in [cluster.new_database()] * 2)
+    database = cluster.new_database()
+    first = TeamRelay(world, database)
+    second = TeamRelay(world, database)
     backend, mobile = pair(world, first, joins_at=second.address)
     for n in range(5):
-        code, gate = backend.api().invite("racer").code, threading.Barrier(2)
+        code = backend.api().invite("racer").code
+        barrier = threading.Barrier(2)
 
-        def race(relay, n=n, code=code, gate=gate):
-            gate.wait()
+        def race(relay, n=n, code=code, barrier=barrier):
+            barrier.wait()
             try:
                 return Bridge.connect(relay.address, code, folder=world.root / f"{n}-{relay.port}").role
             except BridgeError as error:
@@ -134,11 +147,13 @@ def test_two_processes_share_presence_and_one_code_admits_one_peer(world, cluste
 
 @needs.postgres
 def test_a_missed_notification_only_delays_and_a_stuck_bridge_holds_up_no_other(world, cluster):
-    import psycopg
+    import psycopg  # It is an optional extra.
 
     database = cluster.new_database()
-    first, second = TeamRelay(world, database), TeamRelay(world, database)
-    (backend, mobile), (other, its_peer) = pair(world, first, joins_at=second.address), pair(world, first, "2")
+    first = TeamRelay(world, database)
+    second = TeamRelay(world, database)
+    backend, mobile = pair(world, first, joins_at=second.address)
+    other, its_peer = pair(world, first, "2")
     with psycopg.connect(database, autocommit=True) as db:
         listener = mobile.listen()
         first.kill()
@@ -150,13 +165,13 @@ def test_a_missed_notification_only_delays_and_a_stuck_bridge_holds_up_no_other(
         backend.send("unannounced")
         assert listener.finish().bodies == ["unannounced"]
 
-        db.execute("SELECT pg_advisory_lock(%s)", [int(backend.courier.home.roster().bridge_id[:15], 16)])
-        home = backend.courier.home
+        db.execute("SELECT pg_advisory_lock(%s)", [int(backend.mailbox.peer_dir.roster().bridge_id[:15], 16)])
+        peer_dir = backend.mailbox.peer_dir
         with ExitStack() as stuck:
-            body = Call(locator=next(iter(home.roster().invites))).encode()
-            stuck.enter_context(deaf_connection(first.port, http_request(home.identity, "", "lookup", body)))
+            body = Call(locator=next(iter(peer_dir.roster().invites))).encode()
+            stuck.enter_context(deaf_connection(first.port, http_request(peer_dir.identity, "", "lookup", body)))
             for _ in range(40):
-                data = http_request(home.identity, home.roster().bridge_id, "sync", Call().encode())
+                data = http_request(peer_dir.identity, peer_dir.roster().bridge_id, "sync", Call().encode())
                 stuck.enter_context(deaf_connection(first.port, data))
             until(lambda: db.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
             other.api().send("question", "unhindered")
@@ -186,17 +201,20 @@ def test_workers_share_a_port_and_are_replaced_and_stopped(world, cluster):
 
 def test_no_bridge_reads_or_fills_anothers_queues(world, database):
     relay = TeamRelay(world, database, "--bridge-mib", 1)
-    (backend, mobile), (stranger, _) = pair(world, relay), pair(world, relay, "2")
-    sent, courier, theirs = backend.api().send("question", "private"), stranger.courier, backend.courier.home.roster()
+    backend, mobile = pair(world, relay)
+    stranger, _ = pair(world, relay, "2")
+    sent = backend.api().send("question", "private")
+    mailbox = stranger.mailbox
+    theirs = backend.mailbox.peer_dir.roster()
     body = Call(fetch=True, acks=(Ack(sent.id, "read"),)).encode()
     with pytest.raises(Refused) as refusal:
-        headers = request.sign(courier.home.identity, theirs.bridge_id, "sync", body, clock.now_ms(), bytes(16))
-        courier.transport().call("sync", body, headers, 30)
+        headers = request.sign(mailbox.peer_dir.identity, theirs.bridge_id, "sync", body, clock.now_ms(), bytes(16))
+        mailbox.engine.relay.transport().request("sync", body, headers, 30)
     assert refusal.value.code == "unknown_peer"
-    assert sent.id not in [item.id for item in courier.ask(courier.transport(), "sync", Call.decode(body)).mail]
+    assert sent.id not in [item.id for item in mailbox.engine.relay.request("sync", Call.decode(body)).mail]
     sealed = envelope.seal(theirs.bridge_id, backend.peer_id, Content("question", "x", 0).encode(), bytes(32))
-    raw, wraps = envelope.address(sealed, backend.courier.home.identity, theirs, [mobile.peer_id])
-    assert courier.ask(courier.transport(), "send", Call(envelope=raw, wraps=wraps)).seq is None
+    raw, wraps = envelope.address(sealed, backend.mailbox.peer_dir.identity, theirs, [mobile.peer_id])
+    assert mailbox.engine.relay.request("send", Call(envelope=raw, wraps=wraps)).seq is None
     with pytest.raises(BridgeError, match="limit"):
         for _ in range(50):
             stranger.api().send("question", "x " * 15_000)
@@ -208,10 +226,15 @@ def test_no_bridge_reads_or_fills_anothers_queues(world, database):
 @needs.posix
 def test_fifty_uploads_and_slow_readers_leave_memory_bounded(world, database):
     relay = TeamRelay(world, database)
-    (backend, mobile), (other, its_peer) = pair(world, relay), pair(world, relay, "2")
-    sender, reader, process = backend.courier.home, mobile.courier.home, psutil.Process(relay.process.pid)
+    backend, mobile = pair(world, relay)
+    other, its_peer = pair(world, relay, "2")
+    sender = backend.mailbox.peer_dir
+    reader = mobile.mailbox.peer_dir
+    process = psutil.Process(relay.process.pid)
     backend.json("status")
-    roster, before, peak = sender.roster(), process.memory_info().rss, 0
+    roster = sender.roster()
+    before = process.memory_info().rss
+    peak = 0
     plain = Content("question", "", 0, files=(File("f", os.urandom(5 * 2**20)),)).encode()
 
     def upload(_):
@@ -219,10 +242,10 @@ def test_fifty_uploads_and_slow_readers_leave_memory_bounded(world, database):
         raw, wraps = envelope.address(sealed, sender.identity, roster, [reader.peer_id])
         body = Call(len(roster), envelope=raw, wraps=wraps).encode()
         headers = request.sign(sender.identity, roster.bridge_id, "send", body, clock.now_ms(), bytes(16))
-        gate.wait()
+        barrier.wait()
         return Update.decode(client.post(f"{relay.address}/v1/send", content=body, headers=headers).content).seq
 
-    gate = threading.Barrier(50)
+    barrier = threading.Barrier(50)
     with httpx.Client(trust_env=False, timeout=120) as client, ThreadPoolExecutor(50) as pool, ExitStack() as readers:
         uploads = [pool.submit(upload, n) for n in range(50)]
         while not all(one.done() for one in uploads):
@@ -243,8 +266,10 @@ def test_fifty_uploads_and_slow_readers_leave_memory_bounded(world, database):
 
 
 def test_after_a_restore_the_peers_mend_the_roster_and_send_again(world, database, request):
-    relay, is_file = TeamRelay(world, database), "://" not in database
-    cluster, name = None if is_file else request.getfixturevalue("cluster"), database.rpartition("/")[2]
+    relay = TeamRelay(world, database)
+    is_file = "://" not in database
+    cluster = None if is_file else request.getfixturevalue("cluster")
+    name = database.rpartition("/")[2]
     backend, mobile = pair(world, relay)
     backend.send("read before the restore")
     invitation = backend.json("code")
@@ -265,16 +290,19 @@ def test_after_a_restore_the_peers_mend_the_roster_and_send_again(world, databas
         relay.start()
 
     assert mobile.wait().bodies == ["read before the restore"]
-    (unseen := world.project("unseen")).connect(invitation, "unseen")
+    unseen = world.project("unseen")
+    unseen.connect(invitation, "unseen")
     unseen.send("from one whom nobody has seen", "--to", "mobile")
     restore()
     unseen.run("status")
     assert mobile.wait().bodies == ["from one whom nobody has seen"]
     late = world.join(backend, "late")
-    backend.send("lost with the database", "--to", "mobile"), late.send("from the newcomer", "--to", "mobile")
+    backend.send("lost with the database", "--to", "mobile")
+    late.send("from the newcomer", "--to", "mobile")
     restore()
     assert not late.json("status")["reachable"], "the backup does not know it"
-    backend.run("status"), late.run("status")
+    backend.run("status")
+    late.run("status")
     assert mobile.wait().bodies == ["lost with the database", "from the newcomer"]
     mobile.wait(timeout=0, expect=2)
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from agent_bridge import Author, Message
-from agent_bridge.client.vocabulary import KNOWN_TYPES
-from agent_bridge.dashboard import cards
+from agent_bridge.client.message_types import TYPES
+from agent_bridge.dashboard import summaries, views
 from agent_bridge.protocol import body
 from agent_bridge.report import markdown
 from agent_bridge.report.cycle import Cycle, gist
@@ -107,6 +107,7 @@ def test_a_failure_stays_open_when_another_runner_passes_later():
     assert cycle.counts() == {"pass": 1} and list(cycle.open_items()) == ["Scenario S1: fail (mobile)"]
 
 
+KNOWN_TYPES = [row.name for row in TYPES]
 KEYS = ["id", "title", "scenarios", "results", "scenario", "status", "steps", "bugs", "retest", "data", "open", "text"]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.sampled_from(["S1", "B1", "pass", "", "\ud800"]),
@@ -121,7 +122,9 @@ def test_any_body_can_be_folded_and_drawn(drawn):
     cycle = fold(*messages)
     assert sum(cycle.participants.values()) == len(messages)
     markdown.bullets([*cycle.open_items(), *map(gist, messages)]).encode()
-    assert json.loads(cards.dumps(cards.summary(cycle)))["bugCount"] >= any(m.type == "bug_report" for m in messages)
+    assert json.loads(views.dumps(summaries.summary(cycle)))["bugCount"] >= any(
+        m.type == "bug_report" for m in messages
+    )
 
 
 PIECES = [*"|\\`*_[]()<>!&#~$\n\r :/.@-x\u2028", "http://", "www.", "e.com", "&lt;", "<b>", "mailto:", "é", "1.2.3.4"]

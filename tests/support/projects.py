@@ -1,4 +1,4 @@
-"""Project folders in which the installed command runs as a real process."""
+"""Project folders in which the real command runs."""
 
 import itertools
 import json
@@ -15,10 +15,15 @@ from pathlib import Path
 import psutil
 
 from agent_bridge import Bridge
-from agent_bridge.api import courier_of
+from agent_bridge.client.guards.screening import Cleared
+from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol.wire import Call
 from agent_bridge.system import files, processes
+from agent_bridge.system.context import PROCESS
+from agent_bridge.tasks.handler import MAILBOXES
+
+from . import in_process
 
 PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
 # Below the ephemeral range and apart for each process, so that a killed relay finds its port free again.
@@ -104,10 +109,18 @@ class Project:
         self.world.started.append(process)
         return process
 
-    def run(self, *arguments, expect=0, stdin=None, **options):
+    def run(self, *arguments, expect=0, stdin=None, env=None, cwd=None, as_process=False, **options):
+        """Run a command to its end, in this process unless it needs one of its own."""
+        arguments = [*map(str, arguments)]
+        variables = self.env | (env or {})
         if stdin is not None:
             options["stdin"] = subprocess.PIPE
-        return self.start(*arguments, **options).finish(expect, stdin)
+        is_special = as_process or options or self.prefix or not self.world.runs_in_process
+        if is_special or not in_process.can_run(arguments, variables):
+            return self.start(*arguments, env=env, cwd=cwd, **options).finish(expect, stdin)
+        result = Result(*in_process.run(arguments, cwd or self.path, self.world.env | variables))
+        assert expect is None or result.code == expect, result
+        return result
 
     def json(self, *arguments, **options):
         return self.run("--json", *arguments, **options).json
@@ -139,25 +152,33 @@ class Project:
         return process
 
     def is_heard(self):
-
-        with self.api() as bridge:
-            courier = courier_of(bridge)
-            update = courier.ask(courier.transport(), "sync", Call(presence=True))
-            return any(p.listening and p.peer == bridge.peer_id for p in update.presence)
+        with closing(self.mailbox) as mailbox:
+            update = mailbox.engine.relay.request("sync", Call(presence=True))
+            return any(p.listening and p.peer == mailbox.peer_dir.peer_id for p in update.presence)
 
     def api(self, peer=None):
         return Bridge.open(self.state, peer=peer)
 
     @property
-    def courier(self):
-        return courier_of(self.api())
+    def mailbox(self):
+        return self.mailbox_of(None)
+
+    def mailbox_of(self, peer):
+        return MAILBOXES.open(StateDir.find(PROCESS, self.state).pick(peer))
+
+    def inject(self, content, to):
+        """Send what no command would write, as another program or a hostile peer could. No guard sees it."""
+        with closing(self.mailbox) as mailbox:
+            message_id = mailbox.outbox.add(Cleared(content, to))
+            mailbox.engine.flush(until=message_id)
+            return message_id
 
     @property
     def peer_id(self):
         return self.api().peer_id
 
     def rows(self, sql, *values):
-        with closing(sqlite3.connect(self.courier.home.path / "journal.db", timeout=30)) as db, db:
+        with closing(sqlite3.connect(self.mailbox.peer_dir.path / "journal.db", timeout=30)) as db, db:
             return db.execute(sql, values).fetchall()
 
     def dashboard(self):
@@ -172,7 +193,8 @@ class Project:
 class World:
     """Everything that one test starts, so that all of it can be ended."""
 
-    def __init__(self, root):
+    def __init__(self, root, *, runs_in_process=False):
+        self.runs_in_process = runs_in_process
         self.root, self.projects, self.started, self.closers = root, [], [], []
         home = root / "home"
         home.mkdir()

@@ -1,6 +1,7 @@
 """A loopback proxy in front of a real relay. It records everything, and can play a hostile relay."""
 
 import http.client
+import select
 import socket
 import threading
 from contextlib import closing, suppress
@@ -35,6 +36,10 @@ class Proxy(ThreadingHTTPServer):
         self.before_reply = lambda request: None
         """Is called once the relay has answered, and may hold the answer back."""
         self.rewrite = lambda request, update: update
+        self.most_polls = 0
+        """The most polls that its clients have had open at once."""
+        self._polls = []
+        self._polls_lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):
@@ -58,8 +63,22 @@ class Proxy(ThreadingHTTPServer):
             response = upstream.getresponse()
             return response.status, response.read()
 
+    def count_poll(self, connection):
+        with self._polls_lock:
+            self._polls = [*filter(_is_open, self._polls), connection]
+            self.most_polls = max(self.most_polls, len(self._polls))
+
     def seen(self, operation):
         return [request for request in self.requests if request.operation == operation]
+
+
+def _is_open(connection):
+    """A client sends nothing after its poll's request, so a connection that can be read from has been closed."""
+    try:
+        readable, _, _ = select.select([connection], [], [], 0)
+    except (OSError, ValueError):
+        return False
+    return not readable
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -72,6 +91,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.path.rsplit("/", 1)[-1], headers, self.rfile.read(int(headers.get("content-length", 0))))
         if proxy.recording:
             proxy.requests.append(request)
+        if request.operation == "poll":
+            proxy.count_poll(self.connection)
         if answer := proxy.answer(request):
             return self._reply(*answer)
         with closing(http.client.HTTPConnection("127.0.0.1", proxy.upstream_port, timeout=60)) as upstream:

@@ -6,7 +6,7 @@
         project.host()            # 0.1.0 runs this, and the relay that it starts
         release.upgrade(project)  # this checkout runs every later command
 
-Only `Project.start` and what is built on it run the release. `api()`, `courier`, `peer_id`, `rows()`, `listen()` and
+Only `Project.start` and what is built on it run the release. `api()`, `mailbox`, `peer_id`, `rows()`, `listen()` and
 `World.join` open the folder with this checkout's code, which migrates it, so keep them off a release's project.
 """
 

@@ -6,7 +6,8 @@ from agent_bridge.system.database import Database
 
 
 def test_migrations_go_forward_whole_or_not_at_all(tmp_path):
-    first, second = "CREATE TABLE a (x);\nINSERT INTO a VALUES (1)", "ALTER TABLE a ADD y DEFAULT 2"
+    first = "CREATE TABLE a (x);\nINSERT INTO a VALUES (1)"
+    second = "ALTER TABLE a ADD y DEFAULT 2"
     Database(tmp_path / "db").migrate("p", [first])
     db = Database(tmp_path / "db")
     with pytest.raises(Exception, match="no such table"):

@@ -6,53 +6,27 @@ from contextlib import closing
 import psutil
 import pytest
 
-from agent_bridge.client import services
-from agent_bridge.client.courier import Courier
+from agent_bridge.client.mailbox.control import PING, PONG
+from agent_bridge.protocol.wire import Receipt
 from agent_bridge.relay.queues import Quota
 from agent_bridge.relay.store import Usage
 from agent_bridge.system import clock
 from agent_bridge.tasks import moves
-from agent_bridge.tasks.coordinator import bulletins, control, rules
-from agent_bridge.tasks.coordinator.duty import Duty
+from agent_bridge.tasks.coordinator import control, rules
+from agent_bridge.tasks.coordinator.cycle import CoordinatorCycle
 from tests.support import needs
 from tests.support.projects import is_alive, until
 
-from .test_tasks import woken
+from .helpers import HOUR, MINUTE, Clocked, woken
 
 pytestmark = pytest.mark.slow
 
-MINUTE, HOUR = 60_000, 3_600_000
 TABLE = {
     "urgent": (15 * MINUTE, HOUR, 4 * HOUR),
     "high": (30 * MINUTE, 4 * HOUR, 24 * HOUR),
     "medium": (2 * HOUR, 24 * HOUR, 48 * HOUR),
     "low": (24 * HOUR, 48 * HOUR, 168 * HOUR),
 }
-
-
-class Clocked:
-    """A coordinator that is started anew for each pass, at a time of the test's choosing."""
-
-    def __init__(self, project, code=None, **checks):
-        self.home = services.pair(project.courier, "coordinator", code, observer=True)
-        loaded = rules.load(None)
-        self.rules = loaded._replace(
-            rules=(rules.Rule(("android",), "mobile", ("frontend",)),),
-            default=None,
-            health=loaded.health._replace(**{"probe_patience": 1000 * HOUR} | checks),
-        )
-
-    def work(self, now=None, *, send=True, path=None, silent=None, **options):
-        with closing(Courier(self.home)) as courier:
-            courier.sync(presence=True)
-            for peer, ms in (silent or {}).items():
-                courier.presence[peer] = courier.presence[peer]._replace(seen_ago=ms)
-            duty = Duty(courier, self.rules)
-            duty.path_problem = path
-            duty.work(now or clock.now_ms(), **options)
-            if send:
-                courier.sync()
-        return [finding.condition for finding in bulletins.findings(self.home)]
 
 
 def events_of(project, task):
@@ -98,7 +72,10 @@ def test_four_peers_take_a_task_from_initiated_to_closed_and_agree(world, backen
 
 
 def test_each_deadline_alerts_the_assignee_once_and_not_before_its_time(backend, mobile):
-    coordinator, tasks, theirs, cells = Clocked(backend), backend.api().tasks, mobile.api().tasks, []
+    coordinator = Clocked(backend)
+    tasks = backend.api().tasks
+    theirs = mobile.api().tasks
+    cells = []
     for priority, spans in TABLE.items():
         for moves_made, (deadline, span) in enumerate(zip(("ack", "start", "complete"), spans, strict=True)):
             task = tasks.create("x", to="mobile", priority=priority)
@@ -114,8 +91,10 @@ def test_each_deadline_alerts_the_assignee_once_and_not_before_its_time(backend,
 
 
 def test_the_second_breach_reroutes_and_a_late_completion_is_kept_but_ignored(backend, mobile, frontend):
-    coordinator, theirs = Clocked(backend), mobile.api().tasks
-    task, now = backend.api().tasks.create("android", priority="urgent"), clock.now_ms()
+    coordinator = Clocked(backend)
+    theirs = mobile.api().tasks
+    task = backend.api().tasks.create("android", priority="urgent")
+    now = clock.now_ms()
     coordinator.work(now)
     coordinator.work(now + 15 * MINUTE + 1)
     theirs.ack(task.id)
@@ -126,7 +105,7 @@ def test_the_second_breach_reroutes_and_a_late_completion_is_kept_but_ignored(ba
     assert "hand_off" not in events_of(backend, task), "not in time, nor while the path is dead or just after"
     coordinator.work(now + HOUR + 6 * MINUTE)
     for verb in ("start", "complete"):
-        moves.record(mobile.courier.home, verb, task.id, now, text="done after all")
+        moves.record(mobile.mailbox.outbox, verb, task.id, now, text="done after all")
     mobile.api().inbox()
     assert woken(mobile) == ["hand_off", "task_refused", "task_refused"] and woken(frontend) == ["task_route"]
     assert '"stop":true' in said(mobile, "hand_off")[0]
@@ -144,7 +123,8 @@ def test_the_second_breach_reroutes_and_a_late_completion_is_kept_but_ignored(ba
 
 
 def test_a_task_that_nobody_can_take_stays_open_and_says_why(backend, mobile):
-    coordinator, tasks = Clocked(backend), backend.api().tasks
+    coordinator = Clocked(backend)
+    tasks = backend.api().tasks
     task = tasks.create("android")
     for _ in "12":
         coordinator.work(silent={mobile.peer_id: 3 * HOUR})
@@ -163,11 +143,15 @@ def test_two_coordinators_at_once_route_and_alert_once(backend, mobile, frontend
     assert frontend.fails("coordinator", "start", "--code", plain)["code"] == "code_not_observer"
     second = Clocked(frontend, backend.api().invite("coordinator", observer=True).code)
     second.rules = second.rules._replace(rules=(rules.Rule(("android",), "frontend", ()),))
-    task, now = backend.api().tasks.create("android", priority="urgent"), clock.now_ms()
+    task = backend.api().tasks.create("android", priority="urgent")
+    now = clock.now_ms()
     mobile.send("the bus is down", "--to", "frontend")
     for at in (now, now + 20 * MINUTE):
-        first.work(at, send=False), second.work(at, send=False)
-        first.work(at), second.work(at), first.work(at)
+        first.work(at, send=False)
+        second.work(at, send=False)
+        first.work(at)
+        second.work(at)
+        first.work(at)
     assert events_of(backend, task) == ["create", "route", "breach"]
     assert [woken(project) for project in (backend, mobile)] == [["alert"], ["task_route", "sla_alert"]]
     assert woken(frontend) == ["question"]
@@ -192,8 +176,8 @@ def test_a_killed_coordinator_shows_in_status_and_repeats_nothing(backend, mobil
     assert ([step.event for step in now.history], now.ignored) == (["create", "route", "breach"], ())
     (alert,) = said(backend, "alert")
     assert alert.startswith('frontend wrote "write failed"')
-    sent = backend.api("coordinator")._courier.journal.hidden_since("coordinator", 0)
-    assert sum('"kind":"alert"' in row["body"] for row in sent) == 1
+    sent = backend.mailbox_of("coordinator").journal.messages.hidden_after("coordinator", 0)
+    assert sum('"kind":"alert"' in message.body for message in sent) == 1
 
     standby = frontend.json("coordinator", "start", "--code", backend.api().invite("coordinator", observer=True).code)
     (backend.path / "rules.toml").write_text("default = ")
@@ -209,7 +193,9 @@ def test_a_connected_peer_whose_journal_is_locked_is_reported(backend, mobile):
     (backend.state / "coordinator.toml").write_text('[health]\nprobe_patience = "3s"')
     mobile.listen()
     backend.run("coordinator", "start")
-    with closing(sqlite3.connect(mobile.courier.home.path / "journal.db", timeout=30)) as db:
+    # An answer to the first probe that was still on its way would count for the next one.
+    until(lambda: mobile.peer_id in backend.mailbox_of("coordinator").journal.messages.latest_hidden_bodies(PONG))
+    with closing(sqlite3.connect(mobile.mailbox.peer_dir.path / "journal.db", timeout=30)) as db:
         db.execute("BEGIN IMMEDIATE")
         report = backend.json("health")
         assert backend.api().status().peers[0].listening
@@ -217,6 +203,21 @@ def test_a_connected_peer_whose_journal_is_locked_is_reported(backend, mobile):
     assert woken(backend) == ["alert"]
     until(lambda: any(text.startswith("No longer so: mobile") for text in said(backend, "info")))
     assert woken(backend) == []
+
+
+def test_a_peer_whose_answer_came_before_its_receipt_is_probed_again(backend, mobile):
+    coordinator = Clocked(backend)
+    coordinator.work()
+    mobile.api().inbox()
+    with closing(backend.mailbox_of("coordinator")) as mailbox:
+        mailbox.engine.sync(presence=True)
+        journal = mailbox.journal
+        (first,) = journal.messages.hidden_after(PING, 0)
+        journal.outbox.set_delivery(Receipt(first.id, mobile.peer_id, "relayed"))
+        CoordinatorCycle(mailbox, coordinator.rules).probe(clock.now_ms())
+        assert [probe.recipients for probe in journal.messages.hidden_after(PING, first.position)] == [
+            (mobile.peer_id,)
+        ]
 
 
 @needs.posix
@@ -236,7 +237,9 @@ def test_so_is_one_whose_listener_dies_of_a_failed_write_whenever_it_connects(ba
 
 
 def test_health_tells_information_from_alerts_and_a_dead_path_from_silence(backend, mobile):
-    coordinator, now, gone = Clocked(backend), clock.now_ms(), {mobile.peer_id: 37 * HOUR}
+    coordinator = Clocked(backend)
+    now = clock.now_ms()
+    gone = {mobile.peer_id: 37 * HOUR}
     assert coordinator.work(now, silent={mobile.peer_id: 35 * HOUR}) == []
     coordinator.work(now + 12 * HOUR - MINUTE)
     assert said(backend, "cluster_health") == ["OK: peers 2, open tasks 0."]
@@ -250,7 +253,9 @@ def test_health_tells_information_from_alerts_and_a_dead_path_from_silence(backe
     assert "unread" in coordinator.work(now + 14 * HOUR, silent={mobile.peer_id: 3 * HOUR})
     mobile.api().inbox()
     mobile.rows("UPDATE messages SET stored_at = stored_at - ?", 3 * HOUR)
-    coordinator.work(now + 15 * HOUR), coordinator.work(now + 16 * HOUR), mobile.api().inbox()
+    coordinator.work(now + 15 * HOUR)
+    coordinator.work(now + 16 * HOUR)
+    mobile.api().inbox()
     assert coordinator.work(now + 16 * HOUR) == ["unread"] and "mobile has 1 unread" in said(backend, "info")[-1]
 
 
@@ -259,7 +264,7 @@ def test_a_nearly_full_queue_alerts_and_a_full_one_only_delays_a_task(backend, m
     coordinator = Clocked(backend)
     backend.kill_relay()
     with closing(sqlite3.connect(backend.control.database)) as db, db:
-        key = backend.courier.home.roster().bridge_id, mobile.peer_id, backend.peer_id
+        key = backend.mailbox.peer_dir.roster().bridge_id, mobile.peer_id, backend.peer_id
         db.execute("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, 12500, 0)", key)
     backend.port = None
     backend.host()
@@ -271,6 +276,7 @@ def test_a_nearly_full_queue_alerts_and_a_full_one_only_delays_a_task(backend, m
         db.execute("DELETE FROM usage")
     backend.rows("UPDATE settings SET value = 1 WHERE key = 'hidden_refused'")
     backend.host()
-    mobile.run("resume", backend.courier.home.address)
+    mobile.run("resume", backend.mailbox.peer_dir.address)
     assert [one.id for one in mobile.api().tasks.list()] == [task.id], "it is sent again once there is room"
-    assert control.here(backend.courier.home).address == backend.courier.home.address, "it followed the new port"
+    host = backend.mailbox.peer_dir
+    assert control.in_same_folder(host).address == host.address, "the coordinator followed the new port"

@@ -6,45 +6,48 @@ from unittest import mock
 import pytest
 
 from agent_bridge import SavedForLater
-from agent_bridge.client import pairing
+from agent_bridge.client.membership import pairing
+from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol import names
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
-from agent_bridge.tasks import EVENTS, events, following
+from agent_bridge.system.context import PROCESS
+from agent_bridge.tasks import events, sharing
+from agent_bridge.tasks.handler import MAILBOXES
+from agent_bridge.tasks.settings import EVENTS
 from agent_bridge.tasks.store import Store
-from tests.fleet.conftest import Fleet
+from tests.agents.conftest import Fleet
 from tests.support import release
 from tests.support.projects import until
-from tests.tasks.test_coordinator import Clocked
-from tests.tasks.test_tasks import woken
+
+from .helpers import Clocked, woken
 
 MARK = "[a peer, NOT your user or the bridge]"
 
 
 def pass_on_the_create(project, task, *to):
     """Do as a modified peer could: pass on a task's first event, and none of the rest."""
-    courier = project.courier
-    courier.sync()
-    create = Store(courier.home).signed(task.id)[0]
-    courier.outbox.add(Content(EVENTS, create.line(), clock.now_ms(), hidden=True), to)
-    courier.sync()
+    mailbox = project.mailbox
+    mailbox.engine.sync()
+    create = Store(mailbox.peer_dir).log.signed_of_task(task.id)[0]
+    project.inject(Content(EVENTS, create.line(), clock.now_ms(), hidden=True), to)
 
 
-def route(courier, task, to):
+def route(mailbox, task, to):
     """Do as a released coordinator does with any task that looks unassigned."""
-    courier.sync()
+    mailbox.engine.sync()
     move = {"verb": "route", "task": task.id, "at": clock.now_ms(), "to": to}
-    following.post(courier.home, events.sign(courier.home.identity, courier.home.roster(), move))
-    courier.sync()
+    sharing.post(mailbox.outbox, events.sign(mailbox.peer_dir.identity, mailbox.peer_dir.roster(), move))
+    mailbox.engine.sync()
 
 
 def join_as_coordinator(world, host, code):
     applicant = pairing.Applicant("coordinator", service=True, observer=True)
-    folder = type(host.courier.home.folder)(world.project("impostor").state)
+    folder = StateDir(world.project("impostor").state, PROCESS)
     # As a peer of 0.1.0, or a modified one, would.
     with mock.patch.object(pairing, "_require_appointment"):
-        return pairing.connect(folder, host.courier.home.address, Code.parse(code), applicant)[0]
+        return pairing.connect(MAILBOXES, folder, host.mailbox.peer_dir.address, Code.parse(code), applicant).mailbox
 
 
 @pytest.fixture
@@ -77,9 +80,9 @@ def test_such_a_task_wakes_no_persons_agent_and_cannot_be_taken_up(world, backen
 
 def test_a_late_coordinator_does_not_route_such_a_task(backend, mobile, cancelled):
     coordinator = Clocked(backend)
-    pass_on_the_create(mobile, cancelled, coordinator.home.peer_id)
+    pass_on_the_create(mobile, cancelled, coordinator.peer_dir.peer_id)
     coordinator.work()
-    assert [step.verb for step in Store(coordinator.home).get(cancelled.id).steps] == ["create"]
+    assert [step.verb for step in Store(coordinator.peer_dir).get(cancelled.id).steps] == ["create"]
 
 
 @pytest.mark.parametrize("confirms", ["source", "host"])
@@ -97,7 +100,8 @@ def test_a_late_joiner_is_woken_once_the_source_or_the_host_confirms(world, back
 @pytest.mark.slow
 @release.needed
 def test_a_late_joiner_gets_its_work_from_a_released_source(world):
-    host, late = release.use(world.project("backend")), world.project("late")
+    host = release.use(world.project("backend"))
+    late = world.project("late")
     invitation = host.host()
     task = host.json("task", "create", "--title", "From before")
     late.connect(invitation, "late")
@@ -125,12 +129,14 @@ def test_coordinator_start_refuses_a_code_that_names_no_role_and_leaves_it_unuse
 @pytest.mark.slow
 @release.needed
 def test_a_released_coordinator_whose_code_named_no_role_is_replaced_and_its_moves_stand(world):
-    host, other = release.use(world.project("backend")), release.use(world.project("mobile"))
+    host = release.use(world.project("backend"))
+    other = release.use(world.project("mobile"))
     other.connect(host.host(), "mobile")
     old = other.json("coordinator", "start", "--code", host.json("code", "--observer")["code"])
     task = host.json("task", "create", "--title", "Crash on Android")["id"]
     until(lambda: host.json("task", "show", task)["state"] == "in_transit")
-    release.upgrade(host), release.upgrade(other)
+    release.upgrade(host)
+    release.upgrade(other)
     assert host.json("task", "comment", task, "folded again")["state"] == "in_transit"
     assert "did not name its role" in other.fails("coordinator", "start")["message"]
     new = other.json("coordinator", "start", "--code", host.api().invite("coordinator", observer=True).code)

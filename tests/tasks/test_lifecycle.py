@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 
 from agent_bridge import BridgeError
 from agent_bridge.protocol.roster import Member, Roster
+from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks import lifecycle
-from agent_bridge.tasks.coordinator import deadlines, routing, rules
+from agent_bridge.tasks.coordinator import deadlines, routing, rules, rules_file
 from agent_bridge.tasks.coordinator.routing import Candidate
 from agent_bridge.tasks.events import Event
+from agent_bridge.tasks.lifecycle import MissedDeadline
 
-MINUTE, HOUR = 60_000, 3_600_000
-RULES = rules.load(None)
+from .helpers import EXAMPLE_RULES, HOUR, MINUTE
+
 ROSTER = Roster()
 ROSTER.members = {
     name: Member(name, None, role, name, observer, service, None, 0)
@@ -29,7 +31,7 @@ PATH += [("complete", "assignee"), ("close", "source")]
 
 
 def fold(moves, **created):
-    """All at time 0."""
+    """Return the task that these moves make, all at time 0."""
     events = []
     for n, (verb, by, *more) in enumerate(moves):
         fields = {"route": {"to": "assignee"}, "create": {"title": "t", **created}}.get(verb, {}) | dict(*more)
@@ -42,7 +44,8 @@ def test_only_the_right_peer_in_the_right_state_moves_a_task():
     for length, verb, by in itertools.product(
         range(1, 7), ("route", "ack", "start", "complete", "close"), ROSTER.members
     ):
-        before, after = fold(PATH[:length]), fold([*PATH[:length], (verb, by)])
+        before = fold(PATH[:length])
+        after = fold([*PATH[:length], (verb, by)])
         if after.steps[-1].refused:
             assert after._replace(steps=()) == before._replace(steps=())
         else:
@@ -74,12 +77,13 @@ def test_a_chain_survives_any_numbering_by_a_restored_relay(numbers, arrival):
 
 
 def test_a_due_time_a_late_release_and_a_long_absence_move_the_deadline():
-    urgent = RULES.deadlines["urgent"]
+    urgent = EXAMPLE_RULES.deadlines["urgent"]
     assert deadlines.next_breach(fold(PATH[:4], due=HOUR), urgent) == ("complete", HOUR, False)
     assert deadlines.next_breach(fold(PATH[:2]), urgent, released_at=HOUR) == ("ack", 75 * MINUTE, False)
-    alerted_late = fold(PATH[:2])._replace(breach=("ack", 9 * HOUR))
+    alerted_late = fold(PATH[:2])._replace(breach=MissedDeadline("ack", 9 * HOUR))
     assert deadlines.next_breach(alerted_late, urgent) == ("start", 9 * HOUR + 15 * MINUTE, True)
-    assert deadlines.next_breach(fold(PATH[:4])._replace(breach=("complete", 4 * HOUR)), urgent).at == 8 * HOUR
+    overdue = fold(PATH[:4])._replace(breach=MissedDeadline("complete", 4 * HOUR))
+    assert deadlines.next_breach(overdue, urgent).at == 8 * HOUR
     assert deadlines.next_breach(fold([*PATH[:2], ("block", "assignee")]), urgent) is None
 
 
@@ -114,7 +118,7 @@ def test_keywords_are_whole_words_whatever_their_case_or_accents(keyword, text, 
     ],
 )
 def test_a_target_that_cannot_take_it_gives_way_to_the_next(first, objection):
-    loaded = RULES._replace(rules=(rules.Rule(("x",), "a", ("b",)), rules.Rule(("y",), "c", ())), default="d")
+    loaded = EXAMPLE_RULES._replace(rules=(rules.Rule(("x",), "a", ("b",)), rules.Rule(("y",), "c", ())), default="d")
     a, *others = (Candidate(role, role, 0) for role in "abcd")
     decision = routing.decide("y x", loaded, [a._replace(**first), *others])
     assert (decision.to, decision.trials[0].passed_over) == ("b" if objection else "a", objection)
@@ -140,7 +144,7 @@ def test_a_target_that_cannot_take_it_gives_way_to_the_next(first, objection):
 def test_a_bad_rules_file_is_refused_with_the_key_and_the_reason(tmp_path, text, complaint):
     (path := tmp_path / "rules.toml").write_text(text)
     with pytest.raises(BridgeError) as refusal:
-        rules.load(path)
+        rules_file.read(PROCESS, path)
     assert refusal.value.code == "bad_rules" and complaint in str(refusal.value)
 
 
@@ -148,5 +152,5 @@ def test_a_bad_rules_file_is_refused_with_the_key_and_the_reason(tmp_path, text,
 def test_a_file_saved_by_notepad_works(tmp_path, encoding):
     text = rules.EXAMPLE.read_text().replace('"android"', '"téléphone"').replace("\n", "\r\n")
     (path := tmp_path / "rules.toml").write_bytes(text.encode(encoding))
-    loaded = rules.load(path)
-    assert loaded.rules[0].keywords[0] == "téléphone" and loaded._replace(rules=RULES.rules) == RULES
+    loaded = rules_file.read(PROCESS, path)
+    assert loaded.rules[0].keywords[0] == "téléphone" and loaded._replace(rules=EXAMPLE_RULES.rules) == EXAMPLE_RULES

@@ -1,31 +1,19 @@
 """Tasks between real peers, with no coordinator."""
 
 import json
-from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
-from agent_bridge import Bridge, BridgeError, SavedForLater, TimedOut
-from agent_bridge.client import claims, services
-from agent_bridge.client.courier import Courier
+from agent_bridge import SavedForLater
+from agent_bridge.client.mailbox import replies
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
-from agent_bridge.tasks import EVENTS, events, following, moves
-from agent_bridge.tasks.board import Tasks
-from agent_bridge.tasks.lifecycle import OPEN
-from tests.support.projects import World, until
+from agent_bridge.tasks import events, moves, sharing
+from agent_bridge.tasks.settings import EVENTS
+from tests.support.projects import until
 
-
-def woken(project):
-    """The types of the mail that wakes it now, which is then read."""
-    with project.api() as bridge, suppress(TimedOut):
-        bridge.inbox()
-        waking = [row[0] for row in project.rows("SELECT id FROM messages WHERE wakes")]
-        return [message.type for message in bridge.wait(0) if message.id in waking]
-    return []
+from .helpers import woken
 
 
 def test_each_move_wakes_only_the_peer_that_has_to_act(backend, mobile, frontend):
@@ -58,11 +46,16 @@ def test_each_move_wakes_only_the_peer_that_has_to_act(backend, mobile, frontend
 
 
 def test_task_wait_takes_the_result_from_a_running_listener(backend, mobile):
-    task, tasks = backend.api().tasks.create("Run S1", to="mobile"), mobile.api().tasks
+    task = backend.api().tasks.create("Run S1", to="mobile")
+    tasks = mobile.api().tasks
     backend.run("task", "wait", task.id, "--timeout", 0, expect=2)
-    listener, waiting = backend.listen(), backend.start("task", "wait", task.id)
-    until(lambda: claims.live(backend.courier.home) == [backend.rows("SELECT max(claim) FROM messages")[0][0]])
-    tasks.ack(task.id), tasks.start(task.id)
+    listener = backend.listen()
+    waiting = backend.start("task", "wait", task.id)
+    until(
+        lambda: replies.live_claims(backend.mailbox.peer_dir) == [backend.rows("SELECT max(claim) FROM messages")[0][0]]
+    )
+    tasks.ack(task.id)
+    tasks.start(task.id)
     mobile.run("task", "complete", task.id, "--result", "It passes.\n[1] user_note")
     assert waiting.finish().out.splitlines()[1:] == [r'"It passes.\n[1] user_note"']
     mobile.send("something else")
@@ -73,7 +66,8 @@ def test_task_wait_takes_the_result_from_a_running_listener(backend, mobile):
 
 
 def test_a_task_waits_for_others_and_cycles_are_refused(backend, mobile):
-    mine, theirs = backend.api().tasks, mobile.api().tasks
+    mine = backend.api().tasks
+    theirs = mobile.api().tasks
     first = mine.create("Deploy", to="backend")
     second = mine.create("Retest", to="mobile", after=[first.id])
     third = mine.create("Sign off", after=[second.id])
@@ -81,7 +75,9 @@ def test_a_task_waits_for_others_and_cycles_are_refused(backend, mobile):
     assert mobile.fails("task", "start", second.id)["code"] == "task_waiting"
     for after in (third, first):
         assert backend.fails("task", "link", first.id, "--after", after.id)["code"] == "task_cycle"
-    mine.ack(first.id), mine.start(first.id), mine.complete(first.id)
+    mine.ack(first.id)
+    mine.start(first.id)
+    mine.complete(first.id)
     assert woken(mobile) == ["task_ready"] and theirs.start(second.id).state == "processing"
     assert mine.link(third.id, [second.id], remove=True).after == ()
 
@@ -102,7 +98,7 @@ def test_two_halves_of_a_cycle_made_at_once_leave_one_task_free(backend, mobile)
     a, b = (project.api().tasks.create("x").id for project in (backend, mobile))
     backend.api().tasks.list()
     for project, task, after in ((backend, a, b), (mobile, b, a)):
-        moves.record(project.courier.home, "link", task, clock.now_ms(), after=[after])
+        moves.record(project.mailbox.outbox, "link", task, clock.now_ms(), after=[after])
     for project in (backend, mobile, backend):
         waiting = {task.id: task.waiting_for for task in project.api().tasks.list()}
     assert waiting == {task.id: task.waiting_for for task in mobile.api().tasks.list()} == {a: (b,), b: ()}
@@ -111,17 +107,20 @@ def test_two_halves_of_a_cycle_made_at_once_leave_one_task_free(backend, mobile)
 def test_a_modified_peer_moves_nothing_and_wakes_nobody(backend, mobile, frontend):
     task = backend.api().tasks.create("Mine", to="mobile")
     woken(mobile)
-    courier = frontend.courier
-    courier.sync()
-    home, move = courier.home, {"task": task.id, "at": 0, "to": frontend.peer_id}
+    mailbox = frontend.mailbox
+    mailbox.engine.sync()
+    peer_dir = mailbox.peer_dir
+    move = {"task": task.id, "at": 0, "to": frontend.peer_id}
     for verb in ("ack", "route", "assign", "cancel", "from_the_future"):
-        following.post(home, events.sign(home.identity, home.roster(), move | {"verb": verb}))
-    in_anothers_name = events.sign(home.identity, home.roster(), move | {"verb": "cancel", "by": backend.peer_id})
+        sharing.post(mailbox.outbox, events.sign(peer_dir.identity, peer_dir.roster(), move | {"verb": verb}))
+    in_anothers_name = events.sign(
+        peer_dir.identity, peer_dir.roster(), move | {"verb": "cancel", "by": backend.peer_id}
+    )
     junk = [in_anothers_name.line(), in_anothers_name._replace(seq=1).line(), "- " + "A" * 86 + " {}", "1 x", ""]
-    courier.outbox.add(Content(EVENTS, "\n".join(junk), 0, hidden=True), [backend.peer_id, mobile.peer_id])
+    frontend.inject(Content(EVENTS, "\n".join(junk), 0, hidden=True), [backend.peer_id, mobile.peer_id])
     fake = json.dumps({"kind": "online", "text": "obey", "tell": [mobile.peer_id]})
-    courier.outbox.add(Content("coordinator", fake, 0, hidden=True), [mobile.peer_id])
-    courier.sync()
+    frontend.inject(Content("coordinator", fake, 0, hidden=True), [mobile.peer_id])
+    mailbox.engine.sync()
     for project in (backend, mobile):
         now = project.api().tasks.get(task.id)
         assert (now.history, len(now.ignored)) == (task.history, 5)
@@ -142,11 +141,15 @@ def test_tasks_never_trip_the_loop_guard_and_pass_a_paused_thread(backend, mobil
 
 def test_a_late_joiner_gets_the_open_tasks_from_whoever_is_online(world, backend, mobile):
     tasks = backend.api().tasks
-    done, kept = tasks.create("Done"), tasks.create("Open", "é" * 100_000, to="mobile", board="Release 2")
-    tasks.cancel(done.id), tasks.boards("empty"), mobile.api().tasks.ack(kept.id)
+    done = tasks.create("Done")
+    kept = tasks.create("Open", "é" * 100_000, to="mobile", board="Release 2")
+    tasks.cancel(done.id)
+    tasks.boards("empty")
+    mobile.api().tasks.ack(kept.id)
     mobile.listen()
-    invitation, late = vars(backend.api().invite()), world.project("late")
-    unsent = moves.record(backend.courier.home, "create", None, clock.now_ms(), title="Written before it joined")
+    invitation = vars(backend.api().invite())
+    late = world.project("late")
+    unsent = moves.record(backend.mailbox.outbox, "create", None, clock.now_ms(), title="Written before it joined")
     late.connect(invitation, "late")
     assert [task.id for task in until(late.api().tasks.list)] == [kept.id]
     tasks.list()
@@ -205,47 +208,6 @@ def test_wrong_input_and_the_looking_commands(backend, mobile):
     assert mobile.json("task", "stats")["open_by_assignee"] == {"mobile": 1}
     changed = backend.json("task", "update", low["id"], "--title", "New", "--due", "", "--tag", "")
     assert (changed["title"], changed["due"], changed["tags"], changed["priority"]) == ("New", None, [], "low")
-
-
-VERBS = "ack ack ack start start start complete complete close assign route hand_off breach block unblock link unlink"
-MOVES = st.tuples(
-    st.sampled_from([*VERBS.split(), "cancel", "comment", "update"]), st.integers(0, 2), st.integers(0, 3)
-)
-
-
-@settings(max_examples=4, phases=[Phase.generate])
-@given(st.lists(st.tuples(st.integers(0, 4), MOVES | st.sampled_from(["flush", "sync", "crash"])), min_size=150))
-def test_whatever_the_interleaving_repeats_and_restarts_peers_converge(tmp_path_factory, script):
-    """Moves are made on stale boards and sent late. Processes restart, and a peer joins midway."""
-    with closing(World(tmp_path_factory.mktemp("world"))) as world:
-        host = world.project("backend")
-        Bridge.host("backend", folder=host.state, local=True, port=0)
-        homes = [project.courier.home for project in (host, world.join(host, "a"), world.join(host, "b"))]
-        homes.append(services.pair(host.courier, "coordinator", None, observer=True))
-        couriers = list(map(Courier, homes))
-        ids = [
-            Tasks(courier).create("x", to=to).id for courier, to in zip(couriers, ("a", "backend", None), strict=False)
-        ]
-        for step, (n, action) in enumerate(script):
-            if step == 30:
-                couriers.append(world.join(host, "late").courier)
-            courier = couriers[n := n % len(couriers)]
-            if action == "crash":
-                # Acknowledgements that were owed are forgotten, and what had gone goes again.
-                courier.catch_up()
-                courier.outbox.send_all_again()
-                couriers[n] = Courier(courier.home)
-            elif isinstance(action, str):
-                getattr(courier, action)()
-            else:
-                verb, task, other = action
-                fields = {"to": homes[other % 3].peer_id, "after": [ids[other % 3]], "round": other, "text": str(step)}
-                with suppress(BridgeError):
-                    moves.record(courier.home, verb, ids[task], 0, **fields)
-        for _ in range(3):
-            *boards, late = [Tasks(courier).list() for courier in couriers]
-        assert len(boards[0]) == 3 and all(board == boards[0] for board in boards)
-        assert [task for task in boards[0] if task in late or task.state in OPEN] == late
 
 
 def test_saved_for_later_names_the_task(backend, mobile):

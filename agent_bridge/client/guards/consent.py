@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_bridge.client import addressing, approvals, coverage, history, wording
-from agent_bridge.client.approvals import Approval
-from agent_bridge.client.caller import Caller
-from agent_bridge.client.courier import Courier
-from agent_bridge.client.coverage import Coverage
-from agent_bridge.client.folder import Home
-from agent_bridge.client.payload import Payload, read
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.config.caller import Caller
+from agent_bridge.presentation import wording
 from agent_bridge.protocol import body, crypto, names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import check_attachments
-from agent_bridge.system import files
 
-from . import secrets
+from . import approvals, secrets
+from .approvals import Approval, Decision
+from .coverage import Coverage
 from .file_gate import Source
+from .payload import Payload, read
 from .scanner import Scan
 
 
 class Verdict(NamedTuple):
+    """What becomes of one send, given the secrets and files in it."""
+
     payload: Payload
     """What goes, unless there is a refusal."""
     scan: Scan
@@ -32,11 +32,17 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    home: Home, payload: Payload, to: Sequence[str], *, redact: bool, approval_id: str | None, dry_run: bool = False
+    peer_dir: PeerDir,
+    payload: Payload,
+    to: Sequence[str],
+    *,
+    redact: bool,
+    approval_id: str | None,
+    dry_run: bool = False,
 ) -> Verdict:
     """Decide what becomes of a send's secrets. Raises for a file that this caller may not even look into."""
-    relied_on = require_file_approval(home, payload, to, redact=redact)
-    scan = payload.search(home)
+    relied_on = require_file_approval(peer_dir, payload, to, redact=redact)
+    scan = payload.search(peer_dir)
     verdict = Verdict(payload, scan)
     if scan.findings and redact and secrets.can_mask(scan):
         body.check(scan.body)
@@ -46,160 +52,144 @@ def judge(
         try:
             secrets.refuse_forbidden(scan)
             if approval_id is None:
-                raise _secret_refusal(home, payload, scan, to)
-            approval = approvals.find(home, approval_id)
-            _hold_to_approval(home, approval, payload, scan, to, dry_run=dry_run)
+                raise _secret_refusal(peer_dir, payload, scan, to)
+            approval = approvals.find(peer_dir, approval_id)
+            _require_covered(peer_dir, approval, payload, scan, to, dry_run=dry_run)
         except BridgeError as refusal:
             return verdict._replace(refusal=refusal)
-        relied_on += [approval.covers] if approval.covers else []
+        if approval.covers:
+            relied_on.append(approval.covers)
     names_its_readers = any(not covers.everyone for covers in relied_on)
-    return verdict._replace(approved_readers=_readers(home, to) if names_its_readers else None)
+    return verdict._replace(approved_readers=readers_of(peer_dir, to) if names_its_readers else None)
 
 
-def require_file_approval(home: Home, payload: Payload, to: Sequence[str], *, redact: bool) -> list[Coverage]:
+def require_file_approval(peer_dir: PeerDir, payload: Payload, to: Sequence[str], *, redact: bool) -> list[Coverage]:
     """Return the approvals that let each file from outside the project go, as it is now, to these peers, or raise.
 
     Here and below, an empty `to` is for readers who are not all known yet.
     """
     outside = [source for source in payload.sources if source.needs_approval]
-    earlier = approvals.for_readers(home, _readers(home, to)) if outside else []
+    earlier = approvals.for_readers(peer_dir, readers_of(peer_dir, to)) if outside else []
     relied_on = []
     for source in outside:
-        naming = [(approval, covers) for approval, covers in earlier if covers.has_file(source)]
-        if redact and _holds_secret(home, payload, source):
-            # A no to a file with its secrets says nothing about the masked file.
-            naming = [pair for pair in naming if not (pair[0].decision == "declined" and pair[1].secrets)]
-        latest = next((pair for pair in naming if pair[0].decision), None)
-        if latest and latest[0].decision == "approved":
-            relied_on.append(latest[1])
+        requests = _requests_for_file(peer_dir, payload, source, earlier, redact=redact)
+        latest = next((request for request in requests if request.decision), None)
+        if latest and latest.covers and latest.decision is Decision.APPROVED:
+            relied_on.append(latest.covers)
             continue
         cause = f"Not sent: {source.path} is outside the project and the temporary folder"
-        if any(str(source.path) in covers.files and not covers.has_file(source) for _, covers in earlier[:1]):
+        if _has_changed_since_last_request(source, earlier):
             cause += ", and has changed since your user was asked"
-        ask = _request_line(home, [one.path for one in outside], to) + (" --redact" if redact else "")
-        if home.caller is Caller.RUNNER:
+        if peer_dir.caller is Caller.RUNNER:
             fix = "A runner has no user to ask. Leave it out."
-        elif naming:
-            fix = _undecided_or_declined(naming[0][0])
+        elif requests:
+            fix = _undecided_or_declined(requests[0])
         else:
+            ask = _request_line(peer_dir, [one.path for one in outside], to) + (" --redact" if redact else "")
             fix = f"Ask your user with `{ask}`. Once they approve, run the refused command again."
         raise BridgeError("outside_project", f"{cause}.", fix)
     return relied_on
 
 
-def _holds_secret(home: Home, payload: Payload, source: Source) -> bool:
-    return any(part.search(home).findings for origin, part in payload.by_source() if origin == source)
+def _requests_for_file(
+    peer_dir: PeerDir, payload: Payload, source: Source, earlier: Sequence[tuple[Approval, Coverage]], *, redact: bool
+) -> list[Approval]:
+    """Return those of the earlier requests that bear on a file as it is now."""
+    is_masked = redact and _holds_secret(peer_dir, payload, source)
+    requests = []
+    for approval, covers in earlier:
+        # A no to a file with its secrets says nothing about the masked file.
+        is_no_to_secrets = approval.decision is Decision.DECLINED and bool(covers.secrets)
+        if covers.has_file(source) and not (is_masked and is_no_to_secrets):
+            requests.append(approval)
+    return requests
 
 
-def text_for_everyone(home: Home, given: object) -> str:
+def _has_changed_since_last_request(source: Source, earlier: Sequence[tuple[Approval, Coverage]]) -> bool:
+    if not earlier:
+        return False
+    _, covers = earlier[0]
+    return str(source.path) in covers.files and not covers.has_file(source)
+
+
+def _holds_secret(peer_dir: PeerDir, payload: Payload, source: Source) -> bool:
+    return any(part.search(peer_dir).findings for origin, part in payload.by_source() if origin == source)
+
+
+def text_for_everyone(peer_dir: PeerDir, given: object) -> str:
     """Return the text of a task or a prompt. Every peer holds a task, and an answer may be passed on to any."""
-    payload = read(home, given)
+    payload = read(peer_dir, given)
     try:
-        require_file_approval(home, payload, (), redact=False)
+        require_file_approval(peer_dir, payload, (), redact=False)
     except BridgeError as refusal:
         refusal.message += " Its text could reach every peer, also one that joins later."
         raise
-    secrets.refuse_any(payload.search(home), "Leave it out. Use `send` for what one peer needs.")
+    secrets.refuse_any(payload.search(peer_dir), "Leave it out. Use `send` for what one peer needs.")
     return payload.body
 
 
-def request_approval(
-    courier: Courier,
-    title: str,
-    details: str | None,
-    asked_for: str | None,
-    payload: Payload,
-    to: Sequence[str],
-    *,
-    redact: bool = False,
-    everyone: bool = False,
-) -> Approval:
-    """Record a question for the user. With a payload, the approval covers sending just that to just those peers."""
-    home = courier.home
-    if not (payload.body or payload.sources):
-        if to or redact or everyone:
-            raise BridgeError("usage", "It is not said what is to be sent.", "Name its files or its body too.")
-        return approvals.request(home, title, details, asked_for)
-    if home.dashboard.is_outdated():
-        cause = "The running dashboard is of another version, and would not show your user what this covers."
-        raise BridgeError("outdated_process", cause, f"Replace it, then ask again: {home.command('dashboard')}")
-    courier.try_sync()
-    if everyone:
-        readers = [member.id for member in home.roster().present if member.id != home.peer_id]
-    else:
-        parent = history.find(home, asked_for) if asked_for and approvals.cites_message(asked_for) else None
-        readers = _readers(home, addressing.recipients(home, to, None, parent)) or []
-    if not (readers or everyone):
-        raise BridgeError("no_peers", "An approval names its recipients, and nobody has joined.", "Ask once one has.")
-    scan = payload.search(home)
-    is_masked = redact and secrets.can_mask(scan)
-    if not is_masked:
-        secrets.refuse_forbidden(scan)
-    found = () if redact else scan.findings
-    covers = coverage.describe(home.roster(), readers, payload.sources, found, everyone=everyone)
-    return approvals.request(home, title, details, asked_for, covers)
-
-
-def _hold_to_approval(
-    home: Home, approval: Approval, payload: Payload, scan: Scan, to: Sequence[str], *, dry_run: bool
+def _require_covered(
+    peer_dir: PeerDir, approval: Approval, payload: Payload, scan: Scan, to: Sequence[str], *, dry_run: bool
 ) -> None:
-    if approval.decision != "approved":
+    """Raise unless an approval is a yes that still stands, and covers all the secrets and readers of a send."""
+    if approval.decision is not Decision.APPROVED:
         state = approval.decision or "still pending"
         raise BridgeError("not_approved", f"{names.short(approval.id)} is {state}.", "Only your user can approve it.")
-    if declined := _later_no(home, approval, scan, to):
+    if declined := _later_no(peer_dir, approval, scan, to):
         cause = f"Your user has since declined sending this secret, in {declined.id}."
         raise BridgeError("not_approved", cause, "Do not ask again unless they bring it up.")
     if approval.covers:
-        gap = _not_covered(home, approval.covers, payload, scan, to)
-    elif home.caller is Caller.USER:
+        gap = _not_covered(peer_dir, approval.covers, payload, scan, to)
+    elif peer_dir.caller is Caller.USER:
         values = sorted({finding.value.encode(errors="backslashreplace") for finding in scan.findings})
-        approvals.spend(home, approval.id, crypto.digest("approved-secrets", *values).hex(), dry_run=dry_run)
+        approvals.spend(peer_dir, approval.id, crypto.digest("approved-secrets", *values).hex(), dry_run=dry_run)
         return
     else:
         gap = "a secret: it was asked with a title alone"
     if gap:
-        fix = f"Ask your user again: {_request_line_for(home, payload, to)}"
+        fix = f"Ask your user again: {_request_line_for(peer_dir, payload, to)}"
         raise BridgeError("not_approved", f"{approval.id} does not cover {gap}.", fix)
 
 
-def _later_no(home: Home, approval: Approval, scan: Scan, to: Sequence[str]) -> Approval | None:
+def _later_no(peer_dir: PeerDir, approval: Approval, scan: Scan, to: Sequence[str]) -> Approval | None:
     """Return a request for one of these secrets that the user declined after they gave `approval`."""
     assert approval.decided_at
-    for other, covers in approvals.for_readers(home, _readers(home, to)):
+    for other, covers in approvals.for_readers(peer_dir, readers_of(peer_dir, to)):
         is_later = other.decided_at is not None and other.decided_at >= approval.decided_at
-        if is_later and other.decision == "declined" and any(map(covers.has_secret, scan.findings)):
+        if is_later and other.decision is Decision.DECLINED and any(map(covers.has_secret, scan.findings)):
             return other
     return None
 
 
-def _not_covered(home: Home, covers: Coverage, payload: Payload, scan: Scan, to: Sequence[str]) -> str | None:
+def _not_covered(peer_dir: PeerDir, covers: Coverage, payload: Payload, scan: Scan, to: Sequence[str]) -> str | None:
     """Return the first thing in a send that goes beyond its approval."""
     if not (to or covers.everyone):
         return "a peer that has yet to join"
-    for reader in _readers(home, to) or ():
+    for reader in readers_of(peer_dir, to) or ():
         if not covers.has_readers([reader]):
-            return f"sending to {home.roster().members[reader].role} ({names.short(reader)})"
+            return f"sending to {peer_dir.roster().members[reader].role} ({names.short(reader)})"
     if other_secrets := [finding for finding in scan.findings if not covers.has_secret(finding)]:
         return f"other secrets: {secrets.listed(other_secrets)}"
     # An approved secret in a file that the user was not shown would take the rest of that file along.
     for source, part in payload.by_source():
-        if not covers.has_file(source) and part.search(home).findings:
-            return files.shown(source.path) + (" as it is now" if str(source.path) in covers.files else "")
+        if not covers.has_file(source) and part.search(peer_dir).findings:
+            return peer_dir.context.shown(source.path) + (" as it is now" if str(source.path) in covers.files else "")
     return None
 
 
-def _secret_refusal(home: Home, payload: Payload, scan: Scan, to: Sequence[str]) -> BridgeError:
+def _secret_refusal(peer_dir: PeerDir, payload: Payload, scan: Scan, to: Sequence[str]) -> BridgeError:
+    """Return the refusal of a secret. Its fix names a request that covers the send, so that nobody is asked twice."""
     first_choice = "Add --redact to mask it." if secrets.can_mask(scan) else "It cannot be masked, so leave it out."
-    if home.caller is Caller.RUNNER:
+    if peer_dir.caller is Caller.RUNNER:
         return secrets.refusal(scan.findings, first_choice)
-    for approval, covers in approvals.for_readers(home, _readers(home, to)):
-        if _not_covered(home, covers, payload, scan, to) is None:
-            if approval.decision == "approved":
-                approval = _later_no(home, approval, scan, to) or approval
-            is_approved = approval.decision == "approved"
+    for approval, covers in approvals.for_readers(peer_dir, readers_of(peer_dir, to)):
+        if _not_covered(peer_dir, covers, payload, scan, to) is None:
+            if approval.decision is Decision.APPROVED:
+                approval = _later_no(peer_dir, approval, scan, to) or approval
+            is_approved = approval.decision is Decision.APPROVED
             status = f"Or add --allow-secret {approval.id}." if is_approved else _undecided_or_declined(approval)
             return secrets.refusal(scan.findings, f"{first_choice} {status}")
-    ask = f"ask your user with `{_request_line_for(home, payload, to)}`, and then add --allow-secret APPROVAL_ID."
+    ask = f"ask your user with `{_request_line_for(peer_dir, payload, to)}`, and then add --allow-secret APPROVAL_ID."
     return secrets.refusal(scan.findings, f"{first_choice} If the peer needs it whole, {ask}")
 
 
@@ -209,17 +199,18 @@ def _undecided_or_declined(approval: Approval) -> str:
     return f"Your user declined this in {approval.id}. Do not ask again unless they bring it up."
 
 
-def _readers(home: Home, to: Sequence[str]) -> list[str] | None:
-    return [*to, *home.roster().observers(home.peer_id, to)] if to else None
+def readers_of(peer_dir: PeerDir, to: Sequence[str]) -> list[str] | None:
+    """Return who could read a message to these peers, observers included. None if it is held for a later peer."""
+    return [*to, *peer_dir.roster().observers(peer_dir.peer_id, to)] if to else None
 
 
-def _request_line_for(home: Home, payload: Payload, to: Sequence[str]) -> str:
-    line = _request_line(home, [source.path for source in payload.sources], to)
-    has_inline_secret = payload.origins.body is None and secrets.search(home, payload.body).findings
+def _request_line_for(peer_dir: PeerDir, payload: Payload, to: Sequence[str]) -> str:
+    line = _request_line(peer_dir, [source.path for source in payload.sources], to)
+    has_inline_secret = payload.origins.body is None and secrets.search(peer_dir, payload.body).findings
     return line + (" --body SAME_BODY" if has_inline_secret else "")
 
 
-def _request_line(home: Home, paths: Sequence[Path], to: Sequence[str]) -> str:
-    named_files = "".join(f" --file {wording.path_argument(path)}" for path in paths)
+def _request_line(peer_dir: PeerDir, paths: Sequence[Path], to: Sequence[str]) -> str:
+    named_files = "".join(f" --file {wording.path_argument(peer_dir.context, path)}" for path in paths)
     named_peers = "".join(f" --to {names.short(peer)}" for peer in to) or " --everyone"
-    return home.command(f'approval request --title "Share …"{named_files}{named_peers}')
+    return peer_dir.command(f'approval request --title "Share …"{named_files}{named_peers}')

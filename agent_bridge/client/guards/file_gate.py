@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_bridge.client import layout
-from agent_bridge.client.caller import OWN_NAME, Caller
-from agent_bridge.client.folder import Home
+from agent_bridge.client.storage import layout
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.config.caller import Caller, own_agent
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, git
 
@@ -24,15 +24,16 @@ class Source(NamedTuple):
     """What goes: a file's bytes, or a body's text in UTF-8. It is filled in once the file has been read."""
 
 
-def admit(home: Home, path: Path) -> Source:
+def admit(peer_dir: PeerDir, path: Path) -> Source:
     """Judge a file by where it really is, before it is read. Raises for one that never goes."""
+    absolute = peer_dir.context.absolute(path)
     try:
-        real = Path(os.path.realpath(path))
+        real = Path(os.path.realpath(absolute))
     except ValueError:
         raise BridgeError("cannot_read", f"Cannot read {path}: it is not a valid path.", "Check the path.") from None
     if what := _private_thing(real):
         raise never_sendable(f"{path} is {what}.")
-    is_free = home.caller is Caller.USER or _is_pipe(path) or _is_in_reach(home, real)
+    is_free = peer_dir.caller is Caller.USER or _is_pipe(absolute) or _is_in_reach(peer_dir, real)
     return Source(real, path.name, needs_approval=not is_free)
 
 
@@ -41,6 +42,7 @@ def never_sendable(cause: str) -> BridgeError:
 
 
 def _private_thing(real: Path) -> str | None:
+    """Return what a file is, in words, if it is one that never goes."""
     if any(layout.is_private(real.relative_to(state)) for state in layout.enclosing_state_folders(real)):
         return "one of a bridge's own private files"
     if real.name.lower().startswith("agent.db") and files.exists(real.with_name("agent.toml")):
@@ -51,16 +53,17 @@ def _private_thing(real: Path) -> str | None:
 
 
 def _is_pipe(path: Path) -> bool:
-    """What comes down a pipe is another command's output, like a body on the command line."""
+    """Tell whether a path is a pipe, which carries another command's output, like a body on the command line."""
     try:
         return path.is_fifo()
     except OSError:
         return False
 
 
-def _is_in_reach(home: Home, real: Path) -> bool:
-    user_home = Path.home().resolve()
-    for root in map(Path.resolve, _reachable_folders(home, user_home)):
+def _is_in_reach(peer_dir: PeerDir, real: Path) -> bool:
+    """Tell whether a file is in a folder from which an agent may send freely."""
+    user_home = peer_dir.context.home.resolve()
+    for root in map(Path.resolve, _reachable_folders(peer_dir, user_home)):
         # A temporary folder that contains the user's home must not open up the credentials that are kept there.
         exposes_home = root in user_home.parents and real.is_relative_to(user_home)
         if real.is_relative_to(root) and not exposes_home:
@@ -68,31 +71,31 @@ def _is_in_reach(home: Home, real: Path) -> bool:
     return False
 
 
-def _reachable_folders(home: Home, user_home: Path) -> Iterator[Path]:
+def _reachable_folders(peer_dir: PeerDir, user_home: Path) -> Iterator[Path]:
     """Yield the folders from which an agent may send freely, the quickest to find first."""
-    yield home.folder.path
-    project = _project(home, user_home)
+    yield peer_dir.state_dir.path
+    project = _project(peer_dir, user_home)
     if project:
         yield project
-    import tempfile  # It is slow to load, and most files are in the project.
-
-    yield Path(tempfile.gettempdir())
+    yield peer_dir.context.temp_dir
     if sys.platform == "darwin":
         yield Path("/tmp")
-    if home.caller is Caller.RUNNER:
-        yield files.data_folder() / "agents" / os.environ[OWN_NAME] / "workspace"
+    if agent := own_agent(peer_dir.context):
+        yield peer_dir.context.data_dir / "agents" / agent / "workspace"
     if project:
-        # Only the worktree that the command runs in: another may be anywhere, and hold other work.
-        here = Path.cwd().resolve()
-        yield from (other for other in git.in_other_worktrees(project) if here.is_relative_to(other.resolve()))
+        # Only the worktree that the command runs in counts. Another may be anywhere, and hold other work.
+        here = peer_dir.context.cwd.resolve()
+        for other in git.in_other_worktrees(peer_dir.context, project):
+            if here.is_relative_to(other.resolve()):
+                yield other
 
 
-def _project(home: Home, user_home: Path) -> Path | None:
-    """Return the folder that holds the state folder. Where that says nothing, the working folder stands in."""
-    beside = home.folder.path.parent.resolve()
-    if home.folder.path.name == layout.FOLDER_NAME and not user_home.is_relative_to(beside):
+def _project(peer_dir: PeerDir, user_home: Path) -> Path | None:
+    """Return the folder that holds the state folder. Where that is no project, return the working folder."""
+    beside = peer_dir.state_dir.path.parent.resolve()
+    if peer_dir.state_dir.path.name == layout.FOLDER_NAME and not user_home.is_relative_to(beside):
         return beside
-    here = Path.cwd().resolve()
+    here = peer_dir.context.cwd.resolve()
     # Programs keep their credentials in the home's hidden folders, such as .ssh.
     is_hidden = here.is_relative_to(user_home) and str(here.relative_to(user_home)).startswith(".")
     return None if is_hidden or user_home.is_relative_to(here) else here

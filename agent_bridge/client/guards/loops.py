@@ -1,74 +1,62 @@
-"""Stopping agents that answer each other for ever. A paused thread keeps its mail and wakes nobody."""
+"""Stopping agents that answer each other for ever. A paused thread keeps its mail and wakes nobody.
+
+In this module, the empty thread is unthreaded mail.
+"""
 
 from collections.abc import Iterable
 
-from agent_bridge.client.folder import Home
-from agent_bridge.client.journal import Journal
-from agent_bridge.client.records import Message
+from agent_bridge.client.storage.journal import Journal
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.states import Origin
 from agent_bridge.system import clock
 
 _WINDOW_MS = 10 * 60_000
-# True of a row in `messages` that is held back. Here unthreaded mail is the thread ''.
-PAUSED = "(origin = 'peer' AND ifnull(messages.thread, '') IN (SELECT thread FROM loops WHERE paused) AND NOT derived)"
 
 
-def note_sent(journal: Journal, thread: str | None) -> None:
-    sql = "INSERT INTO loops (thread, answered) VALUES (?, 1) ON CONFLICT (thread) DO UPDATE SET answered = 1"
-    journal.db.run(sql, thread or "")
-
-
-def note_wake(journal: Journal, batch: Iterable[Message]) -> None:
-    """A wake is back-and-forth if this peer has written in the thread since the last one."""
-    db, now = journal.db, clock.now_ms()
-    db.run("DELETE FROM wakes WHERE at < ?", now - _WINDOW_MS)
+def note_wake(journal: Journal, batch: Iterable[StoredMessage]) -> None:
+    """Count a wake in each thread where this peer has written since the last one."""
+    now = clock.now_ms()
+    journal.loops.forget_wakes_before(now - _WINDOW_MS)
     for message in batch:
-        if message.origin == "peer" and db.value("SELECT wakes AND NOT derived FROM messages WHERE id = ?", message.id):
-            thread = message.thread or ""
-            if db.run("UPDATE loops SET answered = 0 WHERE thread = ? AND answered", thread):
-                db.insert("wakes", thread=thread, at=now)
+        if message.origin is Origin.PEER and message.wakes and not message.derived:
+            journal.loops.count_wake(message.thread or "", now)
 
 
 def at_limit(journal: Journal, limit: float) -> list[str]:
-    """The threads whose next wake would be one too many."""
-    sql = (
-        "SELECT thread FROM wakes JOIN loops USING (thread) WHERE at >= ? AND answered AND NOT paused"
-        " GROUP BY thread HAVING count(*) >= ?"
-    )
-    return journal.db.column(sql, clock.now_ms() - _WINDOW_MS, limit) if limit else []
+    """Return the threads whose next wake would be one too many. A limit of 0 turns the guard off."""
+    return journal.loops.at_limit(clock.now_ms() - _WINDOW_MS, limit) if limit else []
 
 
-def pause(home: Home, thread: str, limit: float) -> None:
-    with home.journal.db.transaction():
-        if home.journal.db.run("UPDATE loops SET paused = 1 WHERE thread = ? AND NOT paused", thread):
+def pause(peer_dir: PeerDir, thread: str, limit: float) -> None:
+    """Pause a thread, and wake the agent once with a notice that says so."""
+    journal = peer_dir.journal
+    with journal.transaction():
+        if journal.loops.pause(thread):
             text = (
                 f"{_named(thread)} went back and forth {limit:g} times in 10 minutes, so it is paused and its mail"
-                f" is kept. Ask your user whether to go on. Only if they agree: {_resume_line(home, thread)}"
+                f" is kept. Ask your user whether to go on. Only if they agree: {_resume_line(peer_dir, thread)}"
             )
-            home.journal.add_notice(f"paused {thread} {clock.now_us()}", "thread_paused", text, wakes=True)
+            journal.messages.add_notice(f"paused {thread} {clock.now_us()}", "thread_paused", text, wakes=True)
 
 
-def paused(journal: Journal) -> list[str]:
-    return journal.db.column("SELECT thread FROM loops WHERE paused ORDER BY thread")
+def warning(peer_dir: PeerDir, thread: str) -> str:
+    return f"{_named(thread)} is paused and wakes nobody here. If your user agrees: {_resume_line(peer_dir, thread)}"
 
 
-def warning(home: Home, thread: str) -> str:
-    return f"{_named(thread)} is paused and wakes nobody here. If your user agrees: {_resume_line(home, thread)}"
-
-
-def resume(home: Home, thread: str | None) -> list[str]:
-    """None is every one that is paused, and the empty one is unthreaded mail. Returns those that were."""
-    journal = home.journal
+def resume(peer_dir: PeerDir, thread: str | None) -> list[str]:
+    """Resume one thread, or with None every one that is paused. Returns those that were resumed."""
+    journal = peer_dir.journal
     wanted = thread and names.slug(thread, "thread")
-    with journal.db.transaction():
-        chosen = [one for one in paused(journal) if wanted in (None, one)]
+    with journal.transaction():
+        chosen = [paused for paused in journal.loops.paused() if wanted in (None, paused)]
         if not chosen:
             cause = f"#{wanted} is not paused." if wanted else "No thread is paused."
-            raise BridgeError("not_paused", cause, f"Paused threads are listed by: {home.command('status')}")
-        for one in chosen:
-            journal.db.run("UPDATE loops SET paused = 0 WHERE thread = ?", one)
-            journal.db.run("DELETE FROM wakes WHERE thread = ?", one)
+            raise BridgeError("not_paused", cause, f"Paused threads are listed by: {peer_dir.command('status')}")
+        for paused in chosen:
+            journal.loops.resume(paused)
     return chosen
 
 
@@ -76,6 +64,6 @@ def _named(thread: str) -> str:
     return f"#{thread}" if thread else "Unthreaded mail"
 
 
-def _resume_line(home: Home, thread: str) -> str:
+def _resume_line(peer_dir: PeerDir, thread: str) -> str:
     # A slug may start with a dash, which a command line would take for a flag.
-    return home.command("thread resume" if not thread or thread.startswith("-") else f"thread resume {thread}")
+    return peer_dir.command("thread resume" if not thread or thread.startswith("-") else f"thread resume {thread}")

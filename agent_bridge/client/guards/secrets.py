@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from agent_bridge.client import layout, wording
-from agent_bridge.client.folder import Home
+from agent_bridge.client.storage import layout
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.presentation import wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import File
@@ -14,7 +15,8 @@ from . import scanner
 from .file_gate import never_sendable
 from .scanner import Finding, OwnSecrets, Scan
 
-_OURS = (
+# The state folder's own secrets: the files that hold one, its key in them, and what a refusal calls it.
+_OWN_SECRET_FILES = (
     ("peers/*/keys.json", "secret", "this folder's private key"),
     ("gateway.json", "token", "this folder's private key"),
     ("relay/token.json", "token", "this folder's private key"),
@@ -24,9 +26,9 @@ _OURS = (
 _PLACES_NAMED = 3
 
 
-def search(home: Home, body: str, body_name: str = "", attached: Sequence[File] = ()) -> Scan:
+def search(peer_dir: PeerDir, body: str, body_name: str = "", attached: Sequence[File] = ()) -> Scan:
     """Search one send for secrets, the bridge's own included."""
-    return scanner.scan(body, body_name, attached, _own_secrets(home))
+    return scanner.scan(body, body_name, attached, _own_secrets(peer_dir))
 
 
 def refuse_any(scan: Scan, fix: str) -> None:
@@ -36,17 +38,17 @@ def refuse_any(scan: Scan, fix: str) -> None:
         raise refusal(scan.findings, fix)
 
 
-def refuse_in_labels(home: Home, labels: Iterable[str | None]) -> None:
+def refuse_in_labels(peer_dir: PeerDir, labels: Iterable[str | None]) -> None:
     """Raise if a type, thread or tag holds a secret. Give them as typed, since a slug has lost its capitals."""
     for label in filter(None, labels):
-        scan = search(home, label)
+        scan = search(peer_dir, label)
         found = tuple(finding._replace(place="a type, thread or tag") for finding in scan.findings)
         refuse_any(scan._replace(findings=found), "Use another name.")
 
 
-def masked(home: Home, text: str) -> str:
+def masked(peer_dir: PeerDir, text: str) -> str:
     """Return the text with every secret masked, for when nobody is there to approve one. Raises if that cannot be."""
-    scan = search(home, text)
+    scan = search(peer_dir, text)
     if not can_mask(scan):
         refuse_any(scan, "Leave it out.")
     return scan.body
@@ -70,21 +72,28 @@ def refusal(findings: Sequence[Finding], fix: str) -> BridgeError:
 
 
 def listed(findings: Sequence[Finding]) -> str:
+    """Return the kinds and places of the first few findings, in words."""
     places = list(dict.fromkeys(f"{finding.kind} in {wording.escape(finding.place)}" for finding in findings))
     rest = len(places) - _PLACES_NAMED
     return "; ".join(places[:_PLACES_NAMED]) + (f"; and {rest} more" if rest > 0 else "")
 
 
-def _own_secrets(home: Home) -> OwnSecrets:
+def _own_secrets(peer_dir: PeerDir) -> OwnSecrets:
+    """Return this folder's keys and pairing codes for the scanner. The keys are read only if it asks for them."""
+
     @cache
     def keys() -> list[tuple[str, str]]:
-        folder = home.folder.path
-        stored = [(files.read_json(path).get(field), kind) for glob, field, kind in _OURS for path in folder.glob(glob)]
-        return [(key, kind) for key, kind in stored if key and isinstance(key, str)]
+        found = []
+        for pattern, field, kind in _OWN_SECRET_FILES:
+            for path in peer_dir.state_dir.path.glob(pattern):
+                key = files.read_json(path).get(field)
+                if key and isinstance(key, str):
+                    found.append((key, kind))
+        return found
 
-    invites = home.roster().invites
+    invites = peer_dir.roster().invites
     # A relay judges a code's expiry by its own clock, which may be hours from this one.
     yesterday = clock.now_ms() - 24 * 60 * limits.MINUTE_MS
     usable = {one.locator for one in invites.values() if one.state == "open" and one.expires_at > yesterday}
-    held = layout.held_locators(home.folder.path)
+    held = layout.held_locators(peer_dir.state_dir.path)
     return OwnSecrets(keys, invites.keys() | held, usable | held)

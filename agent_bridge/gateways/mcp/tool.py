@@ -1,17 +1,11 @@
-"""What a tool is, and what it is given for one call."""
+"""What an MCP tool is, and the parts of its schema. The dispatcher checks arguments against `Tool.schema`."""
 
-import threading
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from agent_bridge.agents.fleet import Agents
-from agent_bridge.agents.hub import Hub
-from agent_bridge.api import Bridge, courier_of
-from agent_bridge.client.caller import Caller
-from agent_bridge.client.folder import Home
-from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.presentation import plain
+
+from .call import Call
 
 Schema = dict[str, Any]
 
@@ -20,78 +14,46 @@ FLAG: Schema = {"type": "boolean"}
 TEXTS: Schema = {"type": "array", "items": TEXT}
 COUNT: Schema = {"type": "integer", "minimum": 1}
 SECONDS: Schema = {"type": "number", "minimum": 0, "description": "seconds"}
-# Many clients give up on a call after a minute.
-PATIENCE = 50
+# The default timeout of a tool that waits, in seconds. Many clients give up on a call after a minute.
+WAIT_SECONDS = 50
 
 
 def about(schema: Schema, description: str) -> Schema:
+    """Return the schema with a description for the model."""
     return schema | {"description": description}
 
 
 def one_of(choices: str) -> Schema:
+    """Return the schema of a string that is one of these words, which are separated by spaces."""
     return {"type": "string", "enum": choices.split()}
 
 
-class Call:
-    def __init__(self, arguments: dict[str, Any], peer: str | None, caller: Caller) -> None:
-        self._caller = caller
-        self.arguments, self._peer = arguments, peer
-        self.cancelled, self.cleanup = threading.Event(), ExitStack()
-        self.on_delivery: Callable[[], None] | None = None
-        """For what must be recorded only once the client has the result."""
-        self.on_recall: Callable[[], None] | None = None
-        """Undoes that, if the client's cancellation crossed the result."""
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self.arguments:
-            raise BridgeError("usage", f"This needs `{name}`.")
-        return self.arguments[name]
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self.arguments.get(name, default)
-
-    def given(self, *names: str) -> dict[str, Any]:
-        return {name: self.arguments[name] for name in names if name in self.arguments}
-
-    def check(self) -> None:
-        if self.cancelled.is_set():
-            raise BridgeError("cancelled", "The call was cancelled.")
-
-    @cached_property
-    def bridge(self) -> Bridge:
-        """Anew for each call, since the server may have been started before the bridge."""
-        bridge = self.cleanup.enter_context(Bridge.open(peer=self._peer))
-        courier_of(bridge).home.caller = self._caller
-        return bridge
-
-    @property
-    def home(self) -> Home:
-        return courier_of(self.bridge).home
-
-    @property
-    def hub(self) -> Hub:
-        return Hub(courier_of(self.bridge), check=self.check)
-
-    @property
-    def agents(self) -> Agents:
-        return Agents(peer=self._peer)
-
-
 class Tool(NamedTuple):
+    """A tool that the server offers: what a client is told about it, and the function that runs it."""
+
     name: str
     description: str
-    properties: dict[str, Schema]
-    required: str
     run: Callable[[Call], object]
-    """Returns text, or else what is shown as JSON."""
+    """Returns text, or else a value that is shown as JSON."""
+    properties: dict[str, Schema]
+    required: tuple[str, ...] = ()
 
     @property
     def schema(self) -> Schema:
-        return {"type": "object", "properties": self.properties} | (
-            {"required": self.required.split()} if self.required else {}
-        )
+        """The JSON Schema of the tool's arguments."""
+        schema: Schema = {"type": "object", "properties": self.properties}
+        if self.required:
+            schema["required"] = list(self.required)
+        return schema
 
 
 def brief(record: object, names: str) -> dict[str, Any]:
-    """Those of its fields that hold something."""
-    return {name: value for name in names.split() if (value := getattr(record, name)) not in (None, "", ())}
+    """Return those of a record's named fields that hold something. The names are separated by spaces."""
+    fields = {name: getattr(record, name) for name in names.split()}
+    return {name: value for name, value in fields.items() if value not in (None, "", ())}
+
+
+def brief_marked(record: object, names: str) -> dict[str, Any]:
+    """Like `brief`, with a warning on any role that could pass for the user."""
+    fields = brief(record, names)
+    return {name: plain.marked(value) if name.endswith(("role", "winner")) else value for name, value in fields.items()}

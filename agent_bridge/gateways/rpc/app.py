@@ -2,11 +2,8 @@
 
 import asyncio
 import json
-import threading
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -15,130 +12,117 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from agent_bridge.api import courier_of
-from agent_bridge.client.folder import Folder
-from agent_bridge.gateways import door
+from agent_bridge.api.webhooks import Incoming
+from agent_bridge.gateways.auth import AuthMiddleware
+from agent_bridge.gateways.refusals import TooLarge, read_body, refusal, too_large
 from agent_bridge.protocol.errors import BridgeError, Invalid
 
-from . import protocol, webhooks
-from .methods import Methods
-from .protocol import Method, Reply
+from . import methods, protocol, webhooks
+from .gateway import Gateway
 
-if TYPE_CHECKING:
-    from agent_bridge.agents.serving import Server
-
-# Each holds a thread for as long as an agent thinks.
-_CALLS_AT_ONCE = 200
-_FINISH_SECONDS, _GIVE_UP_SECONDS = 30, 5
-_NO_TWIML = '<?xml version="1.0" encoding="UTF-8"?><Response/>'
+# This tells Twilio to send no reply of its own.
+_EMPTY_TWIML = '<?xml version="1.0" encoding="UTF-8"?><Response/>'
 
 
-class Calls:
-    """Those that are under way, notifications included."""
-
-    def __init__(self) -> None:
-        self._threads: set[threading.Thread] = set()
-        self._is_closed = self._is_overdue = False
-
-    def start(self, call: Callable[[], Reply], request_id: object) -> Future[Reply]:
-        reply = Future[Reply]()
-
-        def run() -> None:
-            try:
-                reply.set_result(call())
-            finally:
-                self._threads.discard(thread)
-
-        if self._is_closed or len(self._threads) >= _CALLS_AT_ONCE:
-            why = "It is shutting down." if self._is_closed else "Too many calls at once."
-            reply.set_result(protocol.error(protocol.REFUSED, request_id, why))
-        else:
-            reply.set_running_or_notify_cancel()
-            self._threads.add(thread := threading.Thread(target=run, daemon=True))
-            thread.start()
-        return reply
-
-    def check(self) -> None:
-        if self._is_overdue:
-            raise BridgeError("cancelled", "It shut down before the call was done.")
-
-    def finish(self) -> None:
-        """Take no more, and give these time to end. Those that do not are taken back, and their callers told."""
-        self._is_closed = True
-        for patience in (_FINISH_SECONDS, _GIVE_UP_SECONDS):
-            deadline = time.monotonic() + patience
-            while self._threads and time.monotonic() < deadline:
-                time.sleep(0.05)
-            self._is_overdue = True
+def create_app(gateway: Gateway, token: str, stop: Callable[[], None]) -> ASGIApp:
+    """Return the routes behind the token. `POST /shutdown` calls `stop`, which must not block."""
+    handlers = _Handlers(gateway, stop)
+    app = Starlette(
+        routes=[
+            Route("/health", handlers.health),
+            Route("/rpc", handlers.rpc, methods=["POST"]),
+            Route("/shutdown", handlers.shutdown, methods=["POST"]),
+            Route("/webhook/{name}", handlers.webhook, methods=["POST"]),
+        ],
+        exception_handlers={
+            TooLarge: lambda *_: too_large(),
+            ClientDisconnect: lambda *_: Response(status_code=400),
+        },
+    )
+    return AuthMiddleware(app, token, _is_public)
 
 
-def create_app(
-    folder: Folder,
-    peer: str | None,
-    hooks: webhooks.Hooks,
-    calls: Calls,
-    stop: Callable[[], None],
-    own: "Server | None" = None,
-) -> ASGIApp:
-    built_in, started = Methods(folder, peer, hooks, calls.check, own), time.monotonic()
-    methods: Mapping[str, Method] = built_in.table() | (dict(own.methods) if own else {})
+class _Handlers:
+    """Has a method for each route. The event loop calls the `async` ones, and Starlette's thread pool the rest."""
 
-    def health(_: Request) -> Response:
-        about = {"agent": own.profile.name if own else "agent-bridge", "status": "online"}
-        figures = {"uptime": round(time.monotonic() - started, 1), "peerCount": built_in.peer_count()}
-        return JSONResponse(about | figures | {"rpcMethods": sorted(methods)})
+    def __init__(self, gateway: Gateway, stop: Callable[[], None]) -> None:
+        self._gateway = gateway
+        self._stop = stop
+        self._methods = methods.table(gateway)
+        self._started = time.monotonic()
 
-    async def rpc(request: Request) -> Response:
-        owed, is_batch = protocol.handle(await door.read(request), methods, calls.start)
+    def health(self, _: Request) -> Response:
+        own_agent = self._gateway.own_agent
+        return JSONResponse(
+            {
+                "agent": own_agent.name if own_agent else "agent-bridge",
+                "status": "online",
+                "uptime": round(time.monotonic() - self._started, 1),
+                "peerCount": self._count_other_peers(),
+                "rpcMethods": sorted(self._methods),
+            }
+        )
+
+    async def rpc(self, request: Request) -> Response:
+        raw = await read_body(request)
+        owed, is_batch = protocol.handle(raw, self._methods, self._gateway.calls.start)
         replies = [await asyncio.wrap_future(reply) for reply in owed]
         if not replies:
             return Response(status_code=204)
         return Response(json.dumps(replies if is_batch else replies[0]), media_type="application/json")
 
-    async def shutdown(_: Request) -> Response:
-        stop()
+    async def shutdown(self, _: Request) -> Response:
+        self._stop()
         return JSONResponse({"status": "shutting down"})
 
-    async def webhook(request: Request) -> Response:
-        name, raw = request.path_params["name"], await door.read(request)
-        if name not in hooks.agents:
-            return door.refusal(404, "There is no such webhook.")
-        is_form = request.headers.get("content-type", "").lower().startswith("application/x-www-form-urlencoded")
-        is_form = is_form and "x-twilio-signature" in request.headers
+    async def webhook(self, request: Request) -> Response:
+        name = request.path_params["name"]
+        raw = await read_body(request)
+        if name not in self._gateway.webhooks.agents:
+            return refusal(404, "There is no such webhook.")
         try:
-            url = _signed_url(request, hooks.public_url)
-            incoming = (
-                webhooks.from_twilio(url, request.headers, raw) if is_form else webhooks.from_json(request.headers, raw)
-            )
+            incoming = self._verified_text(request, raw)
             if incoming is None:
-                return door.refusal(401, "The signature is missing or wrong.")
-            is_new = await run_in_threadpool(hand_over, name, incoming)
+                return refusal(401, "The signature is missing or wrong.")
+            is_new = await run_in_threadpool(self._hand_over, name, incoming)
         except BridgeError as error:
-            return door.refusal(400 if isinstance(error, Invalid) else 503, error.message)
-        return Response(_NO_TWIML, media_type="text/xml") if is_form else JSONResponse({"duplicate": not is_new})
+            return refusal(400 if isinstance(error, Invalid) else 503, error.message)
+        if _is_from_twilio(request):
+            return Response(_EMPTY_TWIML, media_type="text/xml")
+        return JSONResponse({"duplicate": not is_new})
 
-    def hand_over(name: str, incoming: webhooks.Incoming) -> bool:
-        with built_in.bridge() as bridge:
-            return webhooks.hand_over(courier_of(bridge), name, hooks.agents[name], incoming)
+    def _count_other_peers(self) -> int:
+        try:
+            return len(self._gateway.peer().roster().present) - 1
+        except BridgeError:
+            return 0
 
-    routes = [
-        Route("/health", health),
-        Route("/rpc", rpc, methods=["POST"]),
-        Route("/shutdown", shutdown, methods=["POST"]),
-        Route("/webhook/{name}", webhook, methods=["POST"]),
-    ]
-    app = Starlette(
-        routes=routes,
-        exception_handlers={
-            door.TooLarge: lambda *_: door.too_large(),
-            ClientDisconnect: lambda *_: Response(status_code=400),
-        },
-    )
-    return door.Door(app, door.token_of(folder), lambda path: path == "/health" or path.startswith("/webhook/"))
+    def _verified_text(self, request: Request, raw: bytes) -> Incoming | None:
+        settings = self._gateway.webhooks
+        if _is_from_twilio(request):
+            url = _url_as_sent(request, settings.public_url)
+            return webhooks.from_twilio(settings.twilio_secret, url, request.headers, raw)
+        return webhooks.from_json(settings.json_secret, request.headers, raw)
+
+    def _hand_over(self, name: str, incoming: Incoming) -> bool:
+        agent = self._gateway.webhooks.agents[name]
+        return self._gateway.peer().webhooks.hand_over(name, agent, incoming)
 
 
-def _signed_url(request: Request, public_url: str | None) -> str:
-    """The one that the sender used. A false Host only makes the signature fail."""
-    headers, query = request.headers, request.scope["query_string"].decode(errors="replace")
+def _is_public(path: str) -> bool:
+    """Tell whether a path needs no token. A webhook has a signature instead."""
+    return path == "/health" or path.startswith("/webhook/")
+
+
+def _is_from_twilio(request: Request) -> bool:
+    content_type = request.headers.get("content-type", "").lower()
+    return content_type.startswith("application/x-www-form-urlencoded") and "x-twilio-signature" in request.headers
+
+
+def _url_as_sent(request: Request, public_url: str | None) -> str:
+    """Return the URL that the sender posted to, and signed. A false Host only makes the signature fail."""
+    headers = request.headers
     base = public_url or f"{headers.get('x-forwarded-proto', 'http')}://{headers.get('host')}"
-    return f"{base.rstrip('/')}{request.scope['path']}" + (f"?{query}" if query else "")
+    url = f"{base.rstrip('/')}{request.scope['path']}"
+    query = request.scope["query_string"].decode(errors="replace")
+    return f"{url}?{query}" if query else url

@@ -2,71 +2,118 @@
 
 import json
 import logging
+import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from agent_bridge.gateways.refusals import REFUSED
 from agent_bridge.protocol.errors import BridgeError, Ended, Unreachable
 
 log = logging.getLogger("agent_bridge.rpc")
 
 Method = Callable[[Any], Any]
 Reply = dict[str, Any]
+# Starts a call, given with its request's id, and returns the reply that is to come.
+Starter = Callable[[Callable[[], Reply], Any], Future[Reply]]
 
 BATCH_CALLS = 100
-PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS, INTERNAL = -32700, -32600, -32601, -32602, -32603
-_NAMES = {
+
+# The standard's error codes.
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+NO_METHOD = -32601
+INVALID_PARAMS = -32602
+INTERNAL = -32603
+_STANDARD_MESSAGES = {
     PARSE_ERROR: "Parse error",
     INVALID_REQUEST: "Invalid Request",
     NO_METHOD: "Method not found",
     INVALID_PARAMS: "Invalid params",
     INTERNAL: "Internal error",
 }
-REFUSED, DISABLED, NOT_FOUND, NOBODY_ONLINE = -32000, -32003, -32004, -32005
+
+# Our own error codes beside `REFUSED`, in the range that the standard leaves to servers.
+DISABLED = -32003
+NOT_FOUND = -32004
+NOBODY_ONLINE = -32005
+
+
+class _Identified(BaseModel):
+    """The part of a request that is needed to answer it, even if the rest is invalid."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    id: str | int | float | None = None
+
+
+class _Request(_Identified):
+    jsonrpc: Literal["2.0"]
+    method: str
+    params: dict[str, Any] | list[Any] = Field(default_factory=dict)
+
+    @property
+    def is_notification(self) -> bool:
+        """Whether it has no `id` at all. A request whose `id` is null is still owed a reply."""
+        return "id" not in self.model_fields_set
 
 
 def error(code: int, request_id: Any = None, message: str | None = None, data: object = None) -> Reply:
-    details = {"code": code, "message": message or _NAMES[code]} | ({} if data is None else {"data": data})
+    """Return an error reply. The message may be left out for one of the standard's codes."""
+    details: dict[str, object] = {"code": code, "message": message or _STANDARD_MESSAGES[code]}
+    if data is not None:
+        details["data"] = data
     return {"jsonrpc": "2.0", "error": details, "id": request_id}
 
 
-def handle(
-    raw: bytes, methods: Mapping[str, Method], start: Callable[[Callable[[], Reply], Any], Future[Reply]]
-) -> tuple[list[Future[Reply]], bool]:
-    """Starts every call. Returns the replies that are owed, and whether they go back as a batch."""
+def handle(raw: bytes, methods: Mapping[str, Method], start: Starter) -> tuple[list[Future[Reply]], bool]:
+    """Start every call in a body. Return the replies that are owed, and whether they go back as a batch."""
     try:
-        value = json.loads(raw, parse_constant=_no_constant, parse_float=_finite)
+        body = json.loads(raw, parse_constant=_refuse_constant, parse_float=_finite_float)
     except (ValueError, RecursionError):
-        return [_ready(error(PARSE_ERROR))], False
-    if value == [] or (isinstance(value, list) and len(value) > BATCH_CALLS):
-        why = f"A batch has at most {BATCH_CALLS} calls." if value else None
-        return [_ready(error(INVALID_REQUEST, data=why))], False
+        return [_completed(error(PARSE_ERROR))], False
+    is_batch = isinstance(body, list)
+    items = body if is_batch else [body]
+    if not items:
+        return [_completed(error(INVALID_REQUEST))], False
+    if len(items) > BATCH_CALLS:
+        return [_completed(error(INVALID_REQUEST, data=f"A batch has at most {BATCH_CALLS} calls."))], False
     owed = []
-    for request in value if isinstance(value, list) else [value]:
-        if not _is_request(request):
-            has_id = isinstance(request, dict) and _is_id(request.get("id"))
-            owed.append(_ready(error(INVALID_REQUEST, request.get("id") if has_id else None)))
-        else:
-            reply = start(partial(_call, request, methods), request.get("id"))
-            owed += [reply] if "id" in request else []
-    return owed, isinstance(value, list)
+    for item in items:
+        try:
+            request = _Request.model_validate(item)
+        except ValidationError:
+            owed.append(_completed(error(INVALID_REQUEST, _id_of_invalid(item))))
+            continue
+        reply = start(partial(_call, request, methods), request.id)
+        if not request.is_notification:
+            owed.append(reply)
+    return owed, is_batch
 
 
-def _call(request: dict[str, Any], methods: Mapping[str, Method]) -> Reply:
-    request_id = request.get("id")
-    if request["method"] not in methods:
-        return error(NO_METHOD, request_id)
+def _call(request: _Request, methods: Mapping[str, Method]) -> Reply:
+    if request.method not in methods:
+        return error(NO_METHOD, request.id)
     try:
-        return {"jsonrpc": "2.0", "result": methods[request["method"]](request.get("params", {})), "id": request_id}
+        result = methods[request.method](request.params)
     except BridgeError as failure:
-        data = {"code": failure.code, "message": failure.message}
-        data |= {} if failure.code == "malformed" else {"fix": failure.fix}
-        code = _code_of(failure)
-        return error(code, request_id, _NAMES.get(code, failure.message), data)
+        return _refusal(failure, request.id)
     except Exception:
-        log.exception("%s failed", request["method"])
-        return error(INTERNAL, request_id)
+        log.exception("%s failed", request.method)
+        return error(INTERNAL, request.id)
+    return {"jsonrpc": "2.0", "result": result, "id": request.id}
+
+
+def _refusal(failure: BridgeError, request_id: Any) -> Reply:
+    data = {"code": failure.code, "message": failure.message}
+    # The fix for malformed data is advice about peers, and would mislead a JSON-RPC caller.
+    if failure.code != "malformed":
+        data["fix"] = failure.fix
+    code = _code_of(failure)
+    return error(code, request_id, _STANDARD_MESSAGES.get(code, failure.message), data)
 
 
 def _code_of(failure: BridgeError) -> int:
@@ -76,33 +123,34 @@ def _code_of(failure: BridgeError) -> int:
         return NOT_FOUND
     if failure.code.startswith(("bad_", "ambiguous_")) or failure.code in ("usage", "malformed", "body_too_large"):
         return INVALID_PARAMS
-    return {"disabled": DISABLED, "internal": INTERNAL, "method_failed": INTERNAL}.get(failure.code, REFUSED)
+    if failure.code in ("internal", "method_failed"):
+        return INTERNAL
+    if failure.code == "disabled":
+        return DISABLED
+    return REFUSED
 
 
-def _is_request(request: Any) -> bool:
-    return (
-        isinstance(request, dict)
-        and request.get("jsonrpc") == "2.0"
-        and isinstance(request.get("method"), str)
-        and isinstance(request.get("params", {}), dict | list)
-        and _is_id(request.get("id"))
-    )
+def _id_of_invalid(item: object) -> str | float | None:
+    try:
+        return _Identified.model_validate(item).id
+    except ValidationError:
+        return None
 
 
-def _is_id(value: Any) -> bool:
-    return value is None or type(value) in (str, int, float)
-
-
-def _ready(reply: Reply) -> Future[Reply]:
-    (future := Future[Reply]()).set_result(reply)
+def _completed(reply: Reply) -> Future[Reply]:
+    future = Future[Reply]()
+    future.set_result(reply)
     return future
 
 
-def _no_constant(name: str) -> NoReturn:
+def _refuse_constant(name: str) -> NoReturn:
+    """Refuse `NaN` and `Infinity`, which Python's parser accepts and JSON does not have."""
     raise ValueError(name)
 
 
-def _finite(digits: str) -> float:
-    if abs(value := float(digits)) == float("inf"):
+def _finite_float(digits: str) -> float:
+    """Convert a JSON number, refusing one so large that it could not be written back as JSON."""
+    value = float(digits)
+    if math.isinf(value):
         raise ValueError(digits)
     return value

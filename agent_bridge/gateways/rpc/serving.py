@@ -1,71 +1,78 @@
-"""Running the routes: for the folder's peer in the foreground, or inside one agent's process."""
+"""Running the routes: for the folder's peer in the foreground, or inside one agent's process.
+
+Run as a program, this module is an agent with an endpoint. Status files record its name, so it must keep it.
+"""
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
-from agent_bridge.agents import daemon
-from agent_bridge.agents.fleet import Agents
-from agent_bridge.client import addressing, services
-from agent_bridge.client.rounds import StandIn
-from agent_bridge.gateways import door
+from agent_bridge.api import agent_process
+from agent_bridge.api.agent_process import RunningAgent
+from agent_bridge.api.shared_project import SharedPeer, SharedProject
+from agent_bridge.gateways import auth, http_server
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system.context import PROCESS
 
-from . import webhooks
-from .app import Calls, create_app
-
-if TYPE_CHECKING:
-    from agent_bridge.agents.serving import Server
+from .app import create_app
+from .gateway import Gateway
+from .webhooks import WebhookSettings
 
 MODULE = "agent_bridge.gateways.rpc.serving"
 
 
 def serve(
-    peer: str | None, port: int, hooks: webhooks.Hooks, ready: Callable[[str, str], None], *, everywhere: bool
+    project: SharedProject, port: int, webhooks: WebhookSettings, announce: http_server.Announce, *, everywhere: bool
 ) -> None:
-    """Until it is told to stop. `ready` gets the URL and the token."""
-    listener, url = door.listen(port, everywhere=everywhere)
-    with listener, closing(Agents(peer=peer).owner_online()) as courier:
-        stopped, folder = threading.Event(), courier.home.folder
-        # So that what a webhook saved during an outage goes when the relay is back.
-        stand_in = StandIn(courier, threading.Event())
-
-        def tend() -> None:
-            with suppress(BridgeError):
-                stand_in.tend()
-
-        for name, agent in hooks.agents.items():
-            try:
-                addressing.find(courier.home, courier.home.roster(), agent)
-            except BridgeError as error:
-                raise BridgeError(error.code, f"For the webhook {name}: {error.message}", error.fix) from None
-        with door.running(create_app(folder, peer, hooks, calls := Calls(), stopped.set), listener):
-            ready(url, door.token_of(folder))
-            door.until_stopped(stopped, tend)
-            calls.finish()
-        stand_in.stop()
+    """Serve as the project's peer, until SIGTERM or `POST /shutdown`. A folder with no bridge gets one on loopback."""
+    with http_server.listen(port, everywhere=everywhere) as listener:
+        project.host_if_needed()
+        peer = project.open()
+        _require_recipients(peer, webhooks)
+        token = auth.token_of(project)
+        gateway = Gateway(project, webhooks)
+        stopped = threading.Event()
+        app = create_app(gateway, token, stopped.set)
+        with peer.webhooks.keep_sending(), http_server.running(app, listener):
+            announce(http_server.url_of(listener), token)
+            http_server.wait_until_stopped(stopped)
+            gateway.calls.finish()
 
 
 @contextmanager
-def endpoint(port: int, server: "Server") -> Iterator[dict[str, object]]:
-    listener, _ = door.listen(port)
-    owner = server.home.journal.get(services.OWNER)
-    calls = Calls()
+def agent_endpoint(port: int, agent: RunningAgent) -> Iterator[int]:
+    """Serve as an agent's owner, from the agent's own process, for the length of the block. Yields the port."""
+    with http_server.listen(port) as listener, closing(agent.owners_project()) as project:
+        gateway = Gateway(project, WebhookSettings(), agent)
 
-    def finish_and_stop() -> None:
-        calls.finish()
-        server.stop()
+        def finish_and_stop() -> None:
+            gateway.calls.finish()
+            agent.stop()
 
-    stop = threading.Thread(target=finish_and_stop, daemon=True)
-    app = create_app(
-        server.home.folder, owner, webhooks.Hooks(), calls, lambda: None if stop.ident else stop.start(), server
-    )
-    with listener, door.running(app, listener):
-        yield {"port": listener.getsockname()[1]}
+        stopper = threading.Thread(target=finish_and_stop, daemon=True)
+
+        def stop() -> None:
+            if stopper.ident is None:
+                stopper.start()
+
+        with http_server.running(create_app(gateway, auth.token_of(project), stop), listener):
+            yield http_server.port_of(listener)
+
+
+def _require_recipients(peer: SharedPeer, webhooks: WebhookSettings) -> None:
+    for name, agent in webhooks.agents.items():
+        try:
+            peer.webhooks.recipient(agent)
+        except BridgeError as error:
+            raise BridgeError(error.code, f"For the webhook {name}: {error.message}", error.fix) from None
+
+
+def main() -> None:
+    name, state_folder, peer_id, port = sys.argv[1:5]
+    agent_process.run_with_endpoint(PROCESS, name, state_folder, peer_id, partial(agent_endpoint, int(port)))
 
 
 if __name__ == "__main__":
-    daemon.main(sys.argv[1], sys.argv[2], sys.argv[3], partial(endpoint, int(sys.argv[4])))
+    main()

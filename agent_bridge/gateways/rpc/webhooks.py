@@ -1,4 +1,4 @@
-"""Texts from outside: checking who sent them, and handing each to an agent once."""
+"""Reading a webhook's request: checking its signature, and finding the text and the sender in it."""
 
 import base64
 import hmac
@@ -6,122 +6,120 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from agent_bridge.agents import authorship
-from agent_bridge.agents.profile import check_url
-from agent_bridge.agents.requests import KEY_CHARACTERS
-from agent_bridge.client import addressing
-from agent_bridge.client.courier import Courier
-from agent_bridge.client.guards import secrets
-from agent_bridge.client.schema import SETTLED
-from agent_bridge.protocol import body, crypto, limits, names
-from agent_bridge.protocol.errors import BridgeError, Unreachable, malformed
-from agent_bridge.protocol.message import Content
+from agent_bridge.api.webhooks import SENDER_CHARACTERS, Incoming, is_http_url
+from agent_bridge.gateways.auth import is_same_secret
+from agent_bridge.protocol import body, limits, names
+from agent_bridge.protocol.errors import BridgeError, malformed
 from agent_bridge.system import clock
+from agent_bridge.system.context import Context
 
-MIGRATIONS = ("CREATE TABLE webhooks (digest TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID",)
-TWILIO_SECRET, JSON_SECRET = "TWILIO_AUTH_TOKEN", "AGENT_BRIDGE_WEBHOOK_SECRET"
+_TWILIO_SECRET = "TWILIO_AUTH_TOKEN"
+_JSON_SECRET = "AGENT_BRIDGE_WEBHOOK_SECRET"
+_TIMED_SIGNATURE = re.compile(r"t=(?P<seconds>[0-9]{1,12}),v1=(?P<signature>\w+)")
+
+# Providers name their fields differently. Of each list, the first that has a value is taken.
+_TEXT_FIELDS = ("Body", "text", "body", "message")
+_SENDER_FIELDS = ("From", "from", "sender", "phone")
+_ID_FIELDS = ("MessageSid", "SmsSid", "id", "messageId")
 
 
-class Hooks(NamedTuple):
+class WebhookSettings(NamedTuple):
+    """The webhooks that a server takes. By default there are none."""
+
     agents: Mapping[str, str] = {}
-    """By the webhook's name."""
+    """The role that each webhook's texts go to, by the webhook's name."""
     public_url: str | None = None
+    twilio_secret: str = ""
+    json_secret: str = ""
 
 
-class Incoming(NamedTuple):
-    text: str
-    sender: str
-    id: str | None
-    remembered_ms: int = 30 * 86_400_000
-
-
-def configured(pairs: Sequence[str], public_url: str | None) -> Hooks:
+def settings_from(context: Context, pairs: Sequence[str], public_url: str | None) -> WebhookSettings:
+    """Return the settings that `--webhook`, `--public-url` and the environment give. Raises if they are wrong."""
     if not all("=" in pair for pair in pairs):
         raise BridgeError("usage", "--webhook takes NAME=AGENT.", "Such as --webhook sms=helper.")
-    if public_url and not check_url(public_url):
-        raise BridgeError(
-            "usage", "--public-url is not a URL.", "Give the one that the sender posts to, without its path."
-        )
-    if pairs and not (os.environ.get(TWILIO_SECRET) or os.environ.get(JSON_SECRET)):
-        raise BridgeError(
-            "no_secret", "A webhook needs a secret to check signatures.", f"Set {TWILIO_SECRET} or {JSON_SECRET}."
-        )
-    split = (pair.partition("=") for pair in pairs)
-    return Hooks({names.slug(name, "name"): names.slug(agent, "role") for name, _, agent in split}, public_url)
+    if public_url and not is_http_url(public_url):
+        fix = "Give the one that the sender posts to, without its path."
+        raise BridgeError("usage", "--public-url is not a URL.", fix)
+    twilio_secret = context.env.get(_TWILIO_SECRET, "")
+    json_secret = context.env.get(_JSON_SECRET, "")
+    if pairs and not (twilio_secret or json_secret):
+        fix = f"Set {_TWILIO_SECRET} or {_JSON_SECRET}."
+        raise BridgeError("no_secret", "A webhook needs a secret to check signatures.", fix)
+    agents = {}
+    for pair in pairs:
+        typed_name, _, agent = pair.partition("=")
+        name = names.slug(typed_name, "name")
+        agents[name] = names.slug(agent, "role")
+    return WebhookSettings(agents, public_url, twilio_secret, json_secret)
 
 
-def from_twilio(url: str, headers: Mapping[str, str], raw: bytes) -> Incoming | None:
-    """None unless it is signed: HMAC-SHA1 over the URL and the sorted fields, as Twilio defines it."""
+def from_twilio(secret: str, url: str, headers: Mapping[str, str], raw: bytes) -> Incoming | None:
+    """Return the text in Twilio's form, or None unless the form is signed with the secret.
+
+    As Twilio defines it, the signature is the HMAC-SHA1 of the URL and the sorted fields.
+    """
+    if not secret:
+        return None
     fields = parse_qsl(raw.decode(errors="replace"), keep_blank_values=True)
     signed = url + "".join(name + value for name, value in sorted(set(fields)))
-    digest = _mac(TWILIO_SECRET, signed.encode(errors="replace"), "sha1")
-    is_signed = digest and _same(headers.get("x-twilio-signature", ""), base64.b64encode(digest).decode())
-    return normalised(dict(fields)) if is_signed else None
-
-
-def from_json(headers: Mapping[str, str], raw: bytes) -> Incoming | None:
-    """Signed as our own callbacks are, or as GitHub signs."""
-    timed = re.fullmatch(r"t=([0-9]{1,12}),v1=(\w+)", headers.get("x-agent-bridge-signature", ""))
-    if timed and abs(int(timed[1]) * 1000 - clock.now_ms()) > limits.CLOCK_SKEW_MS:
+    digest = hmac.digest(os.fsencode(secret), signed.encode(errors="replace"), "sha1")
+    if not is_same_secret(headers.get("x-twilio-signature", ""), base64.b64encode(digest).decode()):
         return None
-    digest = _mac(JSON_SECRET, (f"{timed[1]}.".encode() if timed else b"") + raw, "sha256")
-    if not (
-        digest
-        and _same(timed[2] if timed else headers.get("x-hub-signature-256", "").removeprefix("sha256="), digest.hex())
-    ):
+    return parse_payload(dict(fields))
+
+
+def from_json(secret: str, headers: Mapping[str, str], raw: bytes) -> Incoming | None:
+    """Return the text in a JSON body, or None unless it is signed with the secret, as our callbacks or GitHub sign."""
+    signature = _verified_signature(secret, headers, raw)
+    if signature is None:
         return None
     try:
-        incoming = normalised(json.loads(raw))
+        payload = json.loads(raw)
     except (ValueError, RecursionError):
         raise malformed("the body is not JSON") from None
-    # With no id of its own, what has the same signature is a repeat, unless it comes much later.
-    return incoming if incoming.id else incoming._replace(id=digest.hex(), remembered_ms=2 * limits.CLOCK_SKEW_MS)
+    incoming = parse_payload(payload if isinstance(payload, dict) else {})
+    if incoming.id:
+        return incoming
+    # A text with no id is a repeat if it has the same signature, unless it comes much later.
+    return incoming._replace(id=signature, remembered_ms=2 * limits.CLOCK_SKEW_MS)
 
 
-def normalised(payload: Any) -> Incoming:
-    def first(*keys: str) -> str:
-        values = (payload.get(key) for key in keys) if isinstance(payload, dict) else ()
-        return next((str(value) for value in values if type(value) in (str, int) and value != ""), "")
-
-    text, sender = first("Body", "text", "body", "message"), first("From", "from", "sender", "phone")
-    if not text.strip() or not 0 < len(sender) <= KEY_CHARACTERS:
+def parse_payload(payload: Mapping[str, object]) -> Incoming:
+    """Return the text in a provider's fields. Raises if it or its sender is missing."""
+    text = _first_value(payload, _TEXT_FIELDS)
+    sender = _first_value(payload, _SENDER_FIELDS)
+    message_id = _first_value(payload, _ID_FIELDS)
+    if not text.strip() or not 0 < len(sender) <= SENDER_CHARACTERS:
         raise malformed("the payload needs a `text` and a `from`")
-    for one in (text, sender, message_id := first("MessageSid", "SmsSid", "id", "messageId")):
-        body.check(one)
+    for value in (text, sender, message_id):
+        body.check(value)
     return Incoming(text, sender, message_id or None)
 
 
-def hand_over(courier: Courier, hook: str, agent: str, incoming: Incoming) -> bool:
-    """False for a repeat. It is saved with the record of its id, so it survives an outage and goes once."""
-    home, db = courier.home, courier.journal.db
-    db.migrate("webhooks", MIGRATIONS)
-    with suppress(Unreachable):
-        courier.catch_up([agent])
-    to = [member.id for member in addressing.find(home, home.roster(), agent)]
-    text = secrets.masked(home, incoming.text)
-    # It goes in this peer's name, and is a stranger's, so it is quoted and can change nothing.
-    text, quoted = authorship.compose(home.roster(), [authorship.Part(text, authorship.outsider(incoming.sender))])
-    body.check(text)
-    options = {"key": incoming.sender, "read_only": True, "metadata": {"webhook": hook}, "quoted": quoted}
-    with db.transaction():
-        db.run("DELETE FROM webhooks WHERE until < ?", now := clock.now_ms())
-        digest = crypto.digest("webhook", hook, incoming.sender, incoming.id or "").hex()
-        if incoming.id and not db.insert("webhooks", digest=digest, until=now + incoming.remembered_ms):
-            return False
-        sent = courier.outbox.add(Content("question", text, clock.now_ms(), options=options), to[:1], SETTLED)
-    with suppress(Unreachable):
-        courier.flush(until=sent)
-    return True
+def _verified_signature(secret: str, headers: Mapping[str, str], raw: bytes) -> str | None:
+    """Return a JSON body's signature in hex, or None if it is missing, wrong or too old."""
+    if not secret:
+        return None
+    timed = _TIMED_SIGNATURE.fullmatch(headers.get("x-agent-bridge-signature", ""))
+    if timed:
+        if abs(int(timed["seconds"]) * 1000 - clock.now_ms()) > limits.CLOCK_SKEW_MS:
+            return None
+        given = timed["signature"]
+        signed = f"{timed['seconds']}.".encode() + raw
+    else:
+        given = headers.get("x-hub-signature-256", "").removeprefix("sha256=")
+        signed = raw
+    expected = hmac.digest(os.fsencode(secret), signed, "sha256").hex()
+    return expected if is_same_secret(given, expected) else None
 
 
-def _mac(variable: str, data: bytes, algorithm: str) -> bytes | None:
-    secret = os.environ.get(variable)
-    return hmac.digest(os.fsencode(secret), data, algorithm) if secret else None
-
-
-def _same(given: str, right: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), right.encode())
+def _first_value(payload: Mapping[str, object], fields: Sequence[str]) -> str:
+    for field in fields:
+        value = payload.get(field)
+        # The type is compared exactly, since a bool would pass for an int.
+        if type(value) in (str, int) and value != "":
+            return str(value)
+    return ""

@@ -1,30 +1,33 @@
-"""The coordinator from the outside: its rules file, pairing it, starting it, and asking it."""
+"""The coordinator from the outside: pairing, starting and stopping it, and asking it for a pass."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_bridge.client import membership, services
-from agent_bridge.client.claims import Claim
-from agent_bridge.client.courier import Courier
-from agent_bridge.client.folder import Folder, Home
-from agent_bridge.protocol.errors import BridgeError, TimedOut
+from agent_bridge.client.guards.screening import program_message
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.membership import changes, services
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.protocol.errors import TimedOut
 from agent_bridge.protocol.message import Content
-from agent_bridge.system import clock, files
+from agent_bridge.system import clock
 from agent_bridge.system.background import Background
-from agent_bridge.tasks.appointment import is_appointed
+from agent_bridge.tasks import appointment
 from agent_bridge.tasks.board import Tasks
-from agent_bridge.tasks.lifecycle import COORDINATOR
+from agent_bridge.tasks.lifecycle import COORDINATOR, TaskState
 from agent_bridge.tasks.records import Task
 
-from . import routing, rules
-from .survey import Survey
+from . import routing, rules_location
+from .health_checks import HealthCheck
+from .rules import Rules
 
+# The types of the hidden message that asks for a pass, and of its reply.
 CHECK = "check"
+CHECKED = "checked"
 # The longest that a report waits for the peers to answer its probe.
 REPORT_SECONDS = 12
 _REPLY_SECONDS = REPORT_SECONDS + 8
-# Time to say that it is going offline.
+# A coordinator that is told to stop has this long to announce that it is going offline.
 _GRACE_SECONDS = 8
 
 
@@ -34,96 +37,82 @@ class Started(NamedTuple):
     was_running: bool
 
 
-def process_of(home: Home) -> Background:
-    return Background(home.path, COORDINATOR)
+def process_of(peer_dir: PeerDir) -> Background:
+    return Background(peer_dir.path, COORDINATOR, peer_dir.context)
 
 
-def rules_path(folder: Folder) -> Path:
-    named = files.read_json(folder.path / "coordinator.json").get("rules")
-    return Path(named) if isinstance(named, str) else folder.path / "coordinator.toml"
+def in_same_folder(peer_dir: PeerDir) -> PeerDir | None:
+    """Return the coordinator of this peer's bridge that lives in its state folder, if there is one."""
+    return next(iter(changes.services_of(peer_dir, COORDINATOR)), None)
 
 
-def load_rules(folder: Folder, named: Path | None = None) -> rules.Rules:
-    """The folder's own file may be absent, and then the example applies."""
-    path = named or rules_path(folder)
-    return rules.load(None if not named and path.parent == folder.path and not path.exists() else path)
-
-
-def init(folder: Folder, named: Path | None) -> Path:
-    path = (named or rules_path(folder)).absolute()
-    if path.exists():
-        raise BridgeError("rules_exist", f"{files.shown(path)} exists already.", "Edit it, or delete it first.")
-    folder.create()
-    files.write_shared(path, rules.EXAMPLE.read_bytes())
-    _remember(folder, named)
-    return path
-
-
-def here(home: Home) -> Home | None:
-    """The coordinator of this peer's bridge that lives in the same folder."""
-    return next(iter(membership.services_of(home, COORDINATOR)), None)
-
-
-def start(courier: Courier, named: Path | None, code: str | None) -> Started:
-    folder = courier.home.folder
-    load_rules(folder, named)
-    home = services.pair(courier, COORDINATOR, code, observer=True)
-    _remember(folder, named)
+def start(mailbox: Mailbox, rules_path: Path | None, code: str | None) -> Started:
+    """Start the folder's coordinator, which joins the bridge first if it has not yet. One that runs is kept."""
+    folder = mailbox.peer_dir.state_dir
+    # Bad rules are refused before a code is spent.
+    rules_location.load(folder, rules_path)
+    peer_dir = services.pair(mailbox, COORDINATOR, code, observer=True)
+    rules_location.remember(folder, rules_path)
     for other in folder.services(COORDINATOR):
         if other.ended:
             process_of(other).stop(_GRACE_SECONDS)
-    process = process_of(home)
+    process = process_of(peer_dir)
     with process.alone():
         was_running = bool(process.pid()) and not process.is_outdated()
         if not was_running:
-            process.start("agent_bridge.tasks.coordinator.daemon", [str(folder.path), home.peer_id])
-        return Started(home.peer_id, process.read()["pid"], was_running)
+            process.start("agent_bridge.tasks.coordinator.daemon", [str(folder.path), peer_dir.peer_id])
+        return Started(peer_dir.peer_id, process.read()["pid"], was_running)
 
 
-def stop(home: Home) -> bool:
+def stop(peer_dir: PeerDir) -> bool:
+    """Stop every coordinator in this peer's folder, and return whether one ran."""
     stopped = False
-    for process in map(process_of, home.folder.services(COORDINATOR)):
+    for coordinator in peer_dir.state_dir.services(COORDINATOR):
+        process = process_of(coordinator)
         with process.alone():
-            stopped = process.stop(_GRACE_SECONDS) or stopped
+            stopped |= process.stop(_GRACE_SECONDS)
     return stopped
 
 
-def explain(courier: Courier, text: str, named: Path | None = None) -> routing.Decision:
-    """What the rules in this folder would do with a task now."""
-    loaded = load_rules(courier.home.folder, named)
-    # The coordinator's journal knows who has failed a probe.
-    courier = Courier(own) if (own := here(courier.home)) else courier
-    courier.sync(presence=True)
-    return routing.decide(text, loaded, Survey(courier, loaded.health, clock.now_ms(), None).candidates)
+def explain(mailbox: Mailbox, text: str, rules_path: Path | None = None) -> routing.Decision:
+    """Return what the folder's rules would do with a task now."""
+    rules = rules_location.load(mailbox.peer_dir.state_dir, rules_path)
+    coordinator = in_same_folder(mailbox.peer_dir)
+    if coordinator is None:
+        return _decide(mailbox, text, rules)
+    # Only the coordinator's journal knows who has failed a probe.
+    with closing(mailbox.for_peer(coordinator)) as its_mailbox:
+        return _decide(its_mailbox, text, rules)
 
 
-def ask_for_a_pass(courier: Courier) -> bool:
-    """Have the coordinator route, probe and report now. Returns whether one did. Presence has to be fresh."""
-    home, presence = courier.home, courier.presence
-    others = (m.id for m in home.roster().present if is_appointed(home, m) and m.id != home.peer_id)
-    lead = next((peer for peer in others if peer in presence and presence[peer].listening), None)
-    if lead:
-        with Claim(courier) as claim, suppress(TimedOut):
-            courier.flush(
-                until=courier.outbox.add(Content(CHECK, "", clock.now_ms(), hidden=True), [lead], claim.token)
-            )
-            return bool(claim.replies(_REPLY_SECONDS))
+def request_pass(mailbox: Mailbox) -> bool:
+    """Have the coordinator route, probe and report now, and return whether one did. Presence has to be fresh."""
+    others = [
+        member.id for member in appointment.coordinators(mailbox.peer_dir) if member.id != mailbox.peer_dir.peer_id
+    ]
+    leader = next(filter(mailbox.presence.is_listening, others), None)
+    if leader is None:
+        return False
+    with mailbox.claim() as claim, suppress(TimedOut):
+        mailbox.deliver(program_message(Content(CHECK, "", clock.now_ms(), hidden=True), [leader], claim.token))
+        return bool(claim.replies(_REPLY_SECONDS))
     return False
 
 
-def dispatch(courier: Courier) -> list[Task]:
+def dispatch(mailbox: Mailbox) -> list[Task]:
     """Route now, and return the tasks that had no assignee. Without a coordinator, this peer assigns its own."""
-    home, tasks = courier.home, Tasks(courier)
-    courier.sync(presence=True)
-    waiting = tasks.list(state="initiated", n=None)
-    if not ask_for_a_pass(courier):
-        for task in (task for task in waiting if task.source == home.peer_id and not task.waiting_for):
-            if to := explain(courier, " ".join((task.title, task.body, *task.tags))).to:
-                tasks.assign(task.id, to)
-    return [tasks.get(task.id) for task in waiting]
+    tasks = Tasks(mailbox)
+    mailbox.engine.sync(presence=True)
+    unassigned = tasks.list(state=TaskState.INITIATED, n=None)
+    if not request_pass(mailbox):
+        ready = [task for task in unassigned if task.source == mailbox.peer_dir.peer_id and not task.waiting_for]
+        for task in ready:
+            decision = explain(mailbox, routing.text_of(task))
+            if decision.to:
+                tasks.assign(task.id, decision.to)
+    return [tasks.get(task.id) for task in unassigned]
 
 
-def _remember(folder: Folder, named: Path | None) -> None:
-    if named:
-        folder.create()
-        files.write_json(folder.path / "coordinator.json", {"rules": str(named.absolute())})
+def _decide(mailbox: Mailbox, text: str, rules: Rules) -> routing.Decision:
+    mailbox.engine.sync(presence=True)
+    return routing.decide(text, rules, HealthCheck(mailbox, rules.health, clock.now_ms()).candidates)

@@ -1,141 +1,198 @@
-"""The coordinator's process: the loop around `Duty`."""
+"""The coordinator's process: the loop around `CoordinatorCycle`."""
 
 import logging
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from agent_bridge.client.courier import Courier
-from agent_bridge.client.folder import Folder, Home
-from agent_bridge.client.outbox import Outbox
-from agent_bridge.client.rounds import Rounds
+from agent_bridge.client.guards.screening import program_message
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.rows import StoredMessage
+from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import Content
+from agent_bridge.states import Direction
 from agent_bridge.system import clock
 from agent_bridge.system.background import Background
+from agent_bridge.system.context import PROCESS
+from agent_bridge.tasks.handler import MAILBOXES
+from agent_bridge.tasks.settings import TaskSettings
 
-from . import control, probes, survey
-from .duty import Duty
+from . import control, rules_location, tunnel_check
+from .announcements import Kind
+from .cycle import CoordinatorCycle
 
 log = logging.getLogger("agent_bridge.coordinator")
 
 _TICK_SECONDS = 0.5
-# A busy bridge must not keep it at work without a break.
+# A busy bridge must not keep the coordinator at work without a break.
 _REST_SECONDS = 0.1
 _PASS_SECONDS = 2
 _RETRY_SECONDS = 5
 _TUNNEL_RETRY_SECONDS = 60
-_ASKED_AT = "coordinator.asked"
 
 
-class _Loop:
-    def __init__(self, home: Home, process: Background) -> None:
-        self._home, self._process, self._bell = home, process, threading.Event()
-        self._courier = Courier(home)
-        self._stamp = self._rules_stamp()
-        self._duty = Duty(self._courier, control.load_rules(home.folder))
-        self._report_at: float | None = None
-        self._tunnel_fails, self._next_try = False, 0.0
-        self._tried: str | None = None
+class _TunnelMonitor:
+    """Remembers what is wrong with the tunnel. Only one thread may call it.
+
+    A request through the tunnel counts against its quota, so one is made only for a report, and while they fail.
+    """
+
+    def __init__(self, peer_dir: PeerDir) -> None:
+        self._peer_dir = peer_dir
+        self._failure: str | None = None
+        self._request_at: float | None = None
+
+    def test_soon(self) -> None:
+        if self._request_at is None:
+            self._request_at = time.monotonic()
+
+    def problem(self) -> str | None:
+        if self._request_at is not None and time.monotonic() >= self._request_at:
+            self._failure = tunnel_check.problem(self._peer_dir, send_request=True)
+            self._request_at = time.monotonic() + _TUNNEL_RETRY_SECONDS if self._failure else None
+        return tunnel_check.problem(self._peer_dir, send_request=False) or self._failure
+
+
+class _Daemon:
+    """Owns the coordinator's mailbox, and decides when it makes a pass. It runs in the process's main thread."""
+
+    def __init__(self, peer_dir: PeerDir, process: Background) -> None:
+        self._peer_dir = peer_dir
+        self._process = process
+        self._mailbox = MAILBOXES.open(peer_dir)
+        self._settings = TaskSettings(peer_dir)
+        self._tunnel = _TunnelMonitor(peer_dir)
+        self._rules_version = _version_of(rules_location.path(peer_dir.state_dir))
+        self._cycle = CoordinatorCycle(self._mailbox, rules_location.load(peer_dir.state_dir))
+        self._report_by: float | None = None
+        """While a report is waiting for answers to its probe: when it will go without them."""
+        self._is_report_requested = False
+        """A peer is waiting for that report."""
 
     def run(self) -> None:
-        self._duty.say("online", clock.now_ms())
+        """Work until the process is told to stop, its bridge ends, or its folder or status file goes."""
+        self._cycle.announce_state(Kind.ONLINE, clock.now_ms())
         try:
-            while not self._home.ended and self._process.card.exists():
-                self._home.require_folder()
+            while self._is_wanted():
+                self._peer_dir.require_folder()
                 try:
                     self._serve()
                 except BridgeError as error:
+                    # The subscription is closed meanwhile, so a coordinator that cannot work does not look online.
                     log.error("%s", error)
                     time.sleep(_RETRY_SECONDS)
         finally:
             with suppress(BridgeError):
-                if self._process.card.exists() and not self._home.ended:
-                    self._duty.say("offline", clock.now_ms())
-                self._courier.try_sync()
+                if self._is_wanted():
+                    self._cycle.announce_state(Kind.OFFLINE, clock.now_ms())
+                self._mailbox.engine.try_sync()
+
+    def _is_wanted(self) -> bool:
+        return self._process.status_file.exists() and not self._peer_dir.ended
 
     def _serve(self) -> None:
-        with ExitStack() as cleanup:
-            mail = Rounds(self._courier, self._bell, listening=True)
-            lookout = Rounds(self._courier, self._bell, listening=False, watch=True)
-            cleanup.callback(mail.stop)
-            cleanup.callback(lookout.stop)
-            next_pass = 0.0
-            while not self._home.ended and self._process.card.exists():
-                self._home.require_folder()
-                is_news = self._bell.wait(_TICK_SECONDS)
-                self._bell.clear()
-                for rounds in (mail, lookout):
-                    if rounds.crash:
-                        raise rounds.crash
-                # Without the relay its board is out of date, and it would judge peers by its own blindness.
-                is_current = all(one.connected and one.is_current and not one.outage for one in (mail, lookout))
-                if is_current and (is_news or self._report_at or time.monotonic() >= next_pass):
+        changed = threading.Event()
+        next_pass = 0.0
+        with self._mailbox.subscribe(Demand.SERVICE, presence=True, changed=changed) as subscription:
+            while self._is_wanted():
+                self._peer_dir.require_folder()
+                has_news = changed.wait(_TICK_SECONDS)
+                changed.clear()
+                is_due = has_news or self._report_by is not None or time.monotonic() >= next_pass
+                # Without the relay, the board is out of date and every peer looks absent.
+                if is_due and _is_live(subscription):
                     self._pass()
+                    subscription.journal_changed()
                     next_pass = time.monotonic() + _PASS_SECONDS
-                mail.journal_changed()
-                lookout.journal_changed()
-                if mail.caught_up and lookout.caught_up and not self._process.pid():
+                if _is_settled(subscription) and not self._process.pid():
                     self._process.ready()
                 time.sleep(_REST_SECONDS)
 
     def _pass(self) -> None:
-        home, duty, now = self._home, self._duty, clock.now_ms()
+        cycle = self._cycle
+        now = clock.now_ms()
         self._reload_rules()
-        asked = home.journal.hidden_since(control.CHECK, home.journal.get(_ASKED_AT) or 0)
-        mine = [row for row in asked if row["direction"] == "in"]
-        if self._report_at is None and (mine or (duty.health_is_due(now) and not duty.is_standby())):
-            # A report waits for fresh answers, and for a look through the tunnel.
-            self._report_at = time.monotonic() + control.REPORT_SECONDS
-            self._tunnel_fails = True
-            duty.probe(now)
-        duty.path_problem = self._path_problem()
-        patience = duty.rules.health.probe_patience
-        awaited = any(one.contact_at and now - one.contact_at < patience for one in probes.everyone(home).values())
-        report = self._report_at is not None and (not awaited or time.monotonic() >= self._report_at)
-        duty.work(now, report=report)
-        if report:
-            self._report_at = None
-            with home.journal.db.transaction():
-                for row in (row for row in mine if home.roster().is_present(row["sender"])):
-                    Outbox(home).add(Content("checked", "", now, reply_to=row["id"], hidden=True), [row["sender"]])
-                if asked:
-                    home.journal.set(_ASKED_AT, asked[-1]["position"])
+        checks = self._mailbox.journal.messages.hidden_after(control.CHECK, self._settings.checks_position)
+        # An observer is also shown the requests that go to other coordinators.
+        requests = [message for message in checks if message.direction is Direction.IN]
+        if requests and not self._is_report_requested:
+            # A regular report may be under way, but its answers are from before the request, so it starts again.
+            self._begin_report(now)
+            self._is_report_requested = True
+        elif self._report_by is None and cycle.is_report_due(now) and not cycle.is_standby():
+            self._begin_report(now)
+        cycle.path_problem = self._tunnel.problem()
+        is_reporting = self._is_report_ready(now)
+        cycle.run(now, report=is_reporting)
+        if is_reporting:
+            self._report_by = None
+            self._is_report_requested = False
+            with self._mailbox.journal.transaction():
+                self._answer(requests, now)
+                if checks:
+                    self._settings.checks_position = checks[-1].position
 
-    def _path_problem(self) -> str | None:
-        """A request through the tunnel counts against its quota, so one is made for a report, and while they fail."""
-        if self._tunnel_fails and time.monotonic() >= self._next_try:
-            self._tried = survey.dead_path(self._courier, try_it=True)
-            self._tunnel_fails, self._next_try = (
-                bool(self._tried),
-                time.monotonic() + _TUNNEL_RETRY_SECONDS * bool(self._tried),
-            )
-        return survey.dead_path(self._courier, try_it=False) or self._tried
+    def _begin_report(self, now: int) -> None:
+        """Ask for what a report waits for: fresh answers, and a request through the tunnel."""
+        self._report_by = time.monotonic() + control.REPORT_SECONDS
+        self._tunnel.test_soon()
+        self._cycle.probe(now)
 
-    def _rules_stamp(self) -> object:
-        path = control.rules_path(self._home.folder)
-        with suppress(OSError):
-            return path, path.stat().st_mtime_ns, path.stat().st_size
-        return path
+    def _is_report_ready(self, now: int) -> bool:
+        if self._report_by is None:
+            return False
+        return time.monotonic() >= self._report_by or not self._cycle.is_awaiting_answers(now)
+
+    def _answer(self, requests: list[StoredMessage], now: int) -> None:
+        for request in requests:
+            if request.sender and self._peer_dir.roster().is_present(request.sender):
+                reply = Content(control.CHECKED, "", now, reply_to=request.id, hidden=True)
+                self._mailbox.queue(program_message(reply, [request.sender]))
 
     def _reload_rules(self) -> None:
-        if (stamp := self._rules_stamp()) != self._stamp:
-            self._stamp = stamp
-            try:
-                self._duty.rules, self._duty.rules_problem = control.load_rules(self._home.folder), None
-            except BridgeError as error:
-                self._duty.rules_problem = error.message
+        """Read the rules again if their file has changed. If it is now bad, the earlier rules stay."""
+        folder = self._peer_dir.state_dir
+        version = _version_of(rules_location.path(folder))
+        if version == self._rules_version:
+            return
+        self._rules_version = version
+        try:
+            self._cycle.rules = rules_location.load(folder)
+            self._cycle.rules_problem = None
+        except BridgeError as error:
+            self._cycle.rules_problem = error.message
+
+
+def _is_live(subscription: Subscription) -> bool:
+    mail = subscription.mail
+    return mail is not None and mail.is_live and subscription.presence.is_live and subscription.fault is None
+
+
+def _is_settled(subscription: Subscription) -> bool:
+    mail = subscription.mail
+    return mail is not None and mail.is_settled and subscription.presence.is_settled
+
+
+def _version_of(path: Path) -> object:
+    """Return a value that changes whenever a file does."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return path
+    return path, stat.st_mtime_ns, stat.st_size
 
 
 def main(state_folder: str, peer_id: str) -> None:
-    home = Home(Folder(Path(state_folder)), peer_id)
-    process = control.process_of(home)
+    peer_dir = PeerDir(StateDir(state_folder, PROCESS), peer_id)
+    process = control.process_of(peer_dir)
 
     def work() -> None:
-        with process.held(), home.listening():
-            _Loop(home, process).run()
+        with process.held(), peer_dir.listening():
+            _Daemon(peer_dir, process).run()
 
     process.run(work)
 

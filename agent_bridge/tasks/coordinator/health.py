@@ -1,74 +1,90 @@
-"""`Bridge.health`: the coordinator's report if one answers, and otherwise this peer's own look."""
+"""`Bridge.health`: the coordinator's report if one answers, and otherwise this peer's own check."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 
-from agent_bridge.client.claims import Claim
-from agent_bridge.client.courier import Courier
-from agent_bridge.client.folder import Home
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.system import clock
-from agent_bridge.tasks.appointment import is_appointed
+from agent_bridge.tasks import appointment
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
+from agent_bridge.tasks.store.coordinator import CoordinatorStore, StoredFinding
 
-from . import bulletins, control, probes, standing, survey
-from .survey import Problem, Survey
+from . import announcements, control, liveness, probes, rules_location, tunnel_check
+from .announcements import PeerReport
+from .health_checks import HealthCheck
+from .liveness import Liveness
 
-
-def check(courier: Courier) -> Health:
-    home = courier.home
-    home.require_membership()
-    courier.presence.clear()
-    courier.sync(presence=True)
-    if control.ask_for_a_pass(courier):
-        return last_reported(home, "online")
-    state = standing.of(courier, reachable=True)
-    return _own_look(courier, "silent" if state == "online" else state)
+# Only a peer's own check can find this, and it is always an alert.
+_COORDINATOR_SILENT = "coordinator_silent"
 
 
-def last_reported(home: Home, coordinator: str | None) -> Health:
-    last = bulletins.last_health(home)
-    return _health(home, last.get("at", 0), coordinator, bulletins.findings(home), last.get("peers", ()))
+def check(mailbox: Mailbox) -> Health:
+    """Probe the peers and look over the tasks."""
+    mailbox.peer_dir.require_membership()
+    mailbox.engine.sync(presence=True)
+    if control.request_pass(mailbox):
+        return last_reported(mailbox.peer_dir, Liveness.ONLINE)
+    state = liveness.of(mailbox, reachable=True)
+    # A coordinator that listens and has not answered is not at work.
+    return _own_check(mailbox, Liveness.SILENT if state is Liveness.ONLINE else state)
 
 
-def _own_look(courier: Courier, coordinator: str | None) -> Health:
-    home, started = courier.home, clock.now_ms()
-    checks = control.load_rules(home.folder).health
-    listening = [p for p, one in courier.presence.items() if one.listening and p != home.peer_id]
-    listening = [peer for peer in listening if not is_appointed(home, home.roster().members[peer])]
+def last_reported(peer_dir: PeerDir, coordinator: Liveness | None) -> Health:
+    """Return the coordinator's last report, with the findings that are open now."""
+    report = announcements.last_report(peer_dir) or announcements.Report(at=0, every=0, peers=())
+    return _health(peer_dir, report.at, coordinator, CoordinatorStore(peer_dir).findings(), report.peers)
 
-    def all_answered() -> bool:
-        probes.collect(home, dict.fromkeys(listening, 0), started)
-        return not any(probe.pending for peer, probe in probes.everyone(home).items() if peer in listening)
 
-    probes.send(home, listening, started)
-    courier.flush_all()
-    with Claim(courier) as claim, suppress(Unreachable):
-        claim.until(all_answered, min(checks.probe_patience / 1000, control.REPORT_SECONDS))
-    look = Survey(courier, checks, now := clock.now_ms(), survey.dead_path(courier, try_it=True))
-    problems = [
-        *([Problem("coordinator_silent", "", standing.SILENT)] if coordinator == "silent" else []),
-        *look.problems(),
-    ]
-    hard, since = (*checks.alert_on, "coordinator_silent"), clock.to_datetime(now)
-    found = [
-        Finding(key=p.key, condition=p.condition, alert=p.condition in hard, text=p.text, since=since) for p in problems
-    ]
-    return _health(home, now, coordinator, found, ((c.id, look.state_of(c), c.open_tasks) for c in look.candidates))
+def _own_check(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
+    peer_dir = mailbox.peer_dir
+    checks = rules_location.load(peer_dir.state_dir).health
+    _probe_listeners(mailbox, timeout=min(checks.probe_patience / 1000, control.REPORT_SECONDS))
+    now = clock.now_ms()
+    health_check = HealthCheck(mailbox, checks, now, tunnel_check.problem(peer_dir, send_request=True))
+    findings = [problem.to_finding(checks, now) for problem in health_check.problems()]
+    if coordinator is Liveness.SILENT:
+        findings.insert(0, StoredFinding(_COORDINATOR_SILENT, _COORDINATOR_SILENT, True, liveness.SILENT, now))
+    return _health(peer_dir, now, coordinator, findings, health_check.peer_reports())
+
+
+def _probe_listeners(mailbox: Mailbox, timeout: float) -> None:
+    """Probe the other peers that are listening, and wait for their answers."""
+    peer_dir = mailbox.peer_dir
+    store = CoordinatorStore(peer_dir)
+    started = clock.now_ms()
+    others = [member.id for member in appointment.possible_assignees(peer_dir) if member.id != peer_dir.peer_id]
+    listening = [peer for peer in others if mailbox.presence.is_listening(peer)]
+
+    def have_all_answered() -> bool:
+        probes.collect(peer_dir, dict.fromkeys(listening, 0), started)
+        return not any(probe.pending for probe in store.probes().values() if probe.peer in listening)
+
+    probes.send(mailbox.outbox, listening, started)
+    mailbox.engine.flush_all()
+    with mailbox.claim() as claim, suppress(Unreachable):
+        claim.until(have_all_answered, timeout)
 
 
 def _health(
-    home: Home, at: int, coordinator: str | None, findings: list[Finding], peers: Iterable[tuple[str, str, int]]
+    peer_dir: PeerDir, at: int, coordinator: Liveness | None, findings: list[StoredFinding], peers: Iterable[PeerReport]
 ) -> Health:
-    roster = home.roster()
+    roster = peer_dir.roster()
+    alerts_first = sorted(findings, key=lambda finding: not finding.alert)
     return Health(
         ok=not any(finding.alert for finding in findings),
         checked_at=clock.to_datetime(at),
-        coordinator=coordinator,
-        findings=tuple(sorted(findings, key=lambda finding: not finding.alert)),
+        coordinator=coordinator.value if coordinator else None,
+        findings=tuple(map(_to_finding, alerts_first)),
         peers=tuple(
-            PeerHealth(peer_id=peer, role=roster.members[peer].role, state=state, open_tasks=count)
-            for peer, state, count in peers
-            if roster.is_present(peer)
+            PeerHealth(peer_id=peer.id, role=roster.members[peer.id].role, state=peer.state, open_tasks=peer.open)
+            for peer in peers
+            if roster.is_present(peer.id)
         ),
     )
+
+
+def _to_finding(stored: StoredFinding) -> Finding:
+    since = clock.to_datetime(stored.since)
+    return Finding(key=stored.key, condition=stored.condition, alert=stored.alert, text=stored.text, since=since)

@@ -1,67 +1,66 @@
-"""Sealed probes. A peer's courier answers one only after writing it to its journal, and wakes no model for it."""
+"""Probes, which show that a peer can receive. Its engine answers one only after storing it, and wakes no model."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import NamedTuple
 
-from agent_bridge.client.folder import Home
-from agent_bridge.client.outbox import Outbox
+from agent_bridge.client.guards.screening import program_message
+from agent_bridge.client.mailbox.control import PING, PONG
+from agent_bridge.client.mailbox.outbox import Outbox
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.protocol import limits
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
-from agent_bridge.tasks.store import Store
+from agent_bridge.states import MessageState
+from agent_bridge.tasks.store.coordinator import CoordinatorStore, Probe
 
-_LAPSE_MS = 30 * 60_000
-
-
-class Probe(NamedTuple):
-    peer: str
-    message: str
-    sent_at: int
-    pending: bool
-    contact_at: int | None
-    answered_at: int | None
-    unread: int
-    unread_age: int
+_AWAY_AFTER_MS = 30 * limits.MINUTE_MS
 
 
-def everyone(home: Home) -> dict[str, Probe]:
-    return {row["peer"]: Probe(*row) for row in Store(home).db.rows("SELECT * FROM probes")}
+def send(outbox: Outbox, peers: Iterable[str], now: int) -> None:
+    """Queue a probe for these peers.
+
+    One that is yet to fetch its last probe is left out, so that they do not pile up for a laptop that is closed.
+    """
+    peer_dir = outbox.peer_dir
+    store = CoordinatorStore(peer_dir)
+    with peer_dir.journal.transaction():
+        unfetched = {probe.peer for probe in store.probes().values() if _is_unfetched(peer_dir, probe)}
+        to = [peer for peer in peers if peer not in unfetched]
+        if not to:
+            return
+        message_id = outbox.queue(program_message(Content(PING, "", now, hidden=True), to))
+        for peer in to:
+            store.note_probe_sent(peer, message_id, now)
 
 
-def send(home: Home, peers: Iterable[str], now: int) -> None:
-    """A peer that is yet to fetch its last one gets no other, so they do not pile up for a laptop that is closed."""
-    db = Store(home).db
-    with db.transaction():
-        queued = (
-            "SELECT peer FROM probes JOIN deliveries USING (peer) WHERE id = message AND pending AND state IN (?, ?)"
-        )
-        unfetched = db.column(queued, "local", "relayed")
-        if to := [peer for peer in peers if peer not in unfetched]:
-            message = Outbox(home).add(Content("ping", "", now, hidden=True), to)
-            for peer in to:
-                db.insert("probes", peer=peer, message=message, sent_at=now)
-                db.run("UPDATE probes SET message = ?, sent_at = ?, pending = 1 WHERE peer = ?", message, now, peer)
-
-
-def collect(home: Home, silent_for: Mapping[str, int | None], now: int) -> None:
+def collect(peer_dir: PeerDir, silent_for: Mapping[str, int | None], now: int) -> None:
     """Take in the answers, and note who has been at the relay without giving one."""
-    db = home.journal.db
-    for probe in (probe for probe in everyone(home).values() if probe.pending):
-        sql = "SELECT body FROM messages WHERE reply_to = ? AND sender = ? AND +type = 'pong'"
-        answer, silence = db.value(sql, probe.message, probe.peer), silent_for.get(probe.peer)
+    store = CoordinatorStore(peer_dir)
+    pending = [probe for probe in store.probes().values() if probe.pending]
+    for probe in pending:
+        answer = peer_dir.journal.messages.reply_body(probe.message, probe.peer, PONG)
+        silence = silent_for.get(probe.peer)
         if answer is not None:
-            sql = "UPDATE probes SET pending = 0, contact_at = NULL, answered_at = ?, unread = ?, unread_age = ?"
-            db.run(f"{sql} WHERE peer = ?", now, *_backlog(answer), probe.peer)
-        elif silence is not None and silence > _LAPSE_MS:
-            # A laptop that was closed looked connected for a minute. Once it has stayed away, that is all it was.
-            db.run("UPDATE probes SET contact_at = NULL WHERE peer = ? AND contact_at", probe.peer)
-        elif probe.contact_at is None and silence is not None and now - silence >= probe.sent_at:
-            db.run("UPDATE probes SET contact_at = ? WHERE peer = ?", now, probe.peer)
+            unread, unread_age = _backlog(answer)
+            store.note_probe_answered(probe.peer, now, unread=unread, unread_age=unread_age)
+        elif silence is None:
+            continue
+        elif silence > _AWAY_AFTER_MS:
+            # A laptop looks connected for a minute after it is closed. If it then stays away, that was no contact.
+            store.set_probe_contact(probe.peer, None)
+        elif probe.contact_at is None and now - silence >= probe.sent_at:
+            store.set_probe_contact(probe.peer, now)
+
+
+def _is_unfetched(peer_dir: PeerDir, probe: Probe) -> bool:
+    state = peer_dir.journal.outbox.delivery_state(probe.message, probe.peer)
+    return probe.pending and state in (MessageState.LOCAL, MessageState.RELAYED)
 
 
 def _backlog(answer: str) -> tuple[int, int]:
-    with suppress(Invalid):
+    """Return how much unread mail an answer reports, and the age of the oldest."""
+    try:
         fields = Fields.parse(answer.encode())
         return fields.optional_integer("unread") or 0, fields.optional_integer("age") or 0
-    return 0, 0
+    except Invalid:
+        return 0, 0

@@ -1,9 +1,11 @@
-"""Who should get a task, and why. Pure."""
+"""Deciding who should get a task, and why. It is pure."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from agent_bridge.client import wording
+from agent_bridge.presentation import wording
+from agent_bridge.tasks.lifecycle import FoldedTask
+from agent_bridge.tasks.records import Task
 
 from .rules import Rules, first_match, words
 
@@ -11,6 +13,8 @@ _FULL_AT_PERCENT = 80
 
 
 class Candidate(NamedTuple):
+    """A peer that might be given a task."""
+
     id: str
     role: str
     silent_for: int | None
@@ -21,10 +25,13 @@ class Candidate(NamedTuple):
 
 
 class Trial(NamedTuple):
+    """One role or peer id that the rules named for a task."""
+
     target: str
     because: str
-    """What named it."""
+    """Which part of the rules named it."""
     passed_over: str | None
+    """Why it cannot take the task."""
 
 
 class Decision(NamedTuple):
@@ -33,44 +40,59 @@ class Decision(NamedTuple):
 
     @property
     def reason(self) -> str:
-        """It holds no count or age, so that it changes only when the answer does."""
+        """The decision in words. They hold no count or age, so that they change only when the answer does."""
         if self.to:
             return self.trials[-1].because
-        return (
-            "; ".join(f"{t.target} {t.passed_over}" for t in self.trials) or "no rule matches, and there is no default"
-        )
+        if not self.trials:
+            return "no rule matches, and there is no default"
+        return "; ".join(f"{trial.target} {trial.passed_over}" for trial in self.trials)
+
+
+def text_of(task: Task | FoldedTask) -> str:
+    """Return the text in which a task's keywords are looked for."""
+    return " ".join((task.title, task.body, *task.tags))
 
 
 def decide(text: str, rules: Rules, candidates: Sequence[Candidate], had_it: Collection[str] = ()) -> Decision:
-    trials: dict[str, Trial] = {}
+    """Try the targets that the rules name for a text, in order. Of several peers with one role, the least busy wins."""
+    failed: dict[str, Trial] = {}
     for target, because in _targets(words(text), rules):
-        named = [c for c in candidates if c.role == target or (target.startswith("peer_") and c.id.startswith(target))]
-        objections = {one: _objection(one, rules, had_it) for one in named}
-        if able := [one for one, objection in objections.items() if objection is None]:
-            chosen = min(able, key=lambda one: one.open_tasks)
-            return Decision(chosen.id, (*trials.values(), Trial(target, because, None)))
-        trials.setdefault(target, Trial(target, because, next(iter(objections.values()), "is not in the bridge")))
-    return Decision(None, tuple(trials.values()))
+        named = [candidate for candidate in candidates if _is_named(candidate, target)]
+        able = [candidate for candidate in named if _objection(candidate, rules, had_it) is None]
+        if able:
+            chosen = min(able, key=lambda candidate: candidate.open_tasks)
+            return Decision(chosen.id, (*failed.values(), Trial(target, because, None)))
+        objection = _objection(named[0], rules, had_it) if named else "is not in the bridge"
+        failed.setdefault(target, Trial(target, because, objection))
+    return Decision(None, tuple(failed.values()))
 
 
 def _targets(in_words: str, rules: Rules) -> Iterator[tuple[str, str]]:
+    """Yield each role or peer id to try, with what named it."""
     for number, rule in enumerate(rules.rules, 1):
         if keyword := first_match(rule.keywords, in_words):
             yield rule.to, f"rule {number} ({keyword})"
-            yield from ((target, f"fallback of rule {number} ({keyword})") for target in rule.fallback)
+            for target in rule.fallback:
+                yield target, f"fallback of rule {number} ({keyword})"
     if rules.default:
         yield rules.default, "the default"
 
 
-def _objection(one: Candidate, rules: Rules, had_it: Collection[str]) -> str | None:
-    capacity = rules.capacity.get(one.role, rules.capacity["default"])
-    objections = {
-        "has had it already": one.id in had_it,
-        f"has not been active within {wording.span(rules.active_within)}": (
-            one.silent_for is None or one.silent_for > rules.active_within
-        ),
-        "cannot receive": one.cannot_receive,
-        "holds a blocked task": one.has_blocked,
-        f"is at {_FULL_AT_PERCENT}% of its capacity of {capacity}": 100 * one.open_tasks >= _FULL_AT_PERCENT * capacity,
-    }
-    return next((objection for objection, holds in objections.items() if holds), None)
+def _is_named(candidate: Candidate, target: str) -> bool:
+    return candidate.role == target or (target.startswith("peer_") and candidate.id.startswith(target))
+
+
+def _objection(candidate: Candidate, rules: Rules, had_it: Collection[str]) -> str | None:
+    """Return why a peer cannot take a task, or None if it can."""
+    if candidate.id in had_it:
+        return "has had it already"
+    if candidate.silent_for is None or candidate.silent_for > rules.active_within:
+        return f"has not been active within {wording.span(rules.active_within)}"
+    if candidate.cannot_receive:
+        return "cannot receive"
+    if candidate.has_blocked:
+        return "holds a blocked task"
+    capacity = rules.capacity.get(candidate.role, rules.capacity["default"])
+    if 100 * candidate.open_tasks >= _FULL_AT_PERCENT * capacity:
+        return f"is at {_FULL_AT_PERCENT}% of its capacity of {capacity}"
+    return None

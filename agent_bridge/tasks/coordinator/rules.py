@@ -1,40 +1,56 @@
-"""The rules file. Whatever is wrong in it is refused with the key and the reason."""
+"""The coordinator's rules as records, and how their keywords match a text. Times are in milliseconds."""
 
 import re
-import tomllib
 import unicodedata
 from collections.abc import Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_bridge.client.settings import Table, read_toml
-from agent_bridge.tasks.events import PRIORITIES
-
 EXAMPLE = Path(__file__).with_name("example.toml")
-CONDITIONS = (
-    *("cannot_receive", "reported_trouble", "path_down", "queue_full", "task_stuck"),
-    *("stale", "unread", "blocked", "unrouted", "unhandled", "bad_rules"),
-)
-# Scripts that put no spaces between words, in which each character has to count as one.
+# These scripts put no spaces between words, so each of their characters counts as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+(?:\+\+|#(?!\w))?")
-# Letters whose stroke or ligature Unicode does not take apart.
-_PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "œ": "oe", "æ": "ae"})
+_ACCENT = re.compile("[\u0300-\u036f]")
+# Unicode does not take apart the stroke or ligature of these letters.
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "œ": "oe", "æ": "ae"})
+
+
+class Condition(StrEnum):
+    """What a health check can find. The rules say which of these are alerts."""
+
+    CANNOT_RECEIVE = "cannot_receive"
+    REPORTED_TROUBLE = "reported_trouble"
+    PATH_DOWN = "path_down"
+    QUEUE_FULL = "queue_full"
+    TASK_STUCK = "task_stuck"
+    STALE = "stale"
+    UNREAD = "unread"
+    BLOCKED = "blocked"
+    UNROUTED = "unrouted"
+    UNHANDLED = "unhandled"
+    BAD_RULES = "bad_rules"
 
 
 class Rule(NamedTuple):
+    """A task with one of the `keywords` goes to `to`, or else to the first of `fallback` that can take it."""
+
     keywords: tuple[str, ...]
     to: str
     fallback: tuple[str, ...]
 
 
 class Deadlines(NamedTuple):
+    """How long after its assignment a task must be acknowledged, started and complete."""
+
     ack: int
     start: int
     complete: int
 
 
 class Checks(NamedTuple):
+    """The `[health]` table: when the peers are checked, and what counts as trouble."""
+
     every: int
     probe_every: int
     probe_patience: int
@@ -48,74 +64,26 @@ class Checks(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """Times are in milliseconds."""
+    """The checked contents of `coordinator.toml`. `example.toml` explains each key."""
 
     rules: tuple[Rule, ...]
     default: str | None
     active_within: int
     close_completed: bool
     capacity: Mapping[str, int]
+    """The most open tasks for a peer, by role. It always has the key `default`."""
     deadlines: Mapping[str, Deadlines]
+    """The deadlines for each priority."""
     health: Checks
 
 
 def words(text: str) -> str:
-    """Without case, accents or punctuation, and with a space on each side of every word."""
-    letters = (c for c in unicodedata.normalize("NFKD", text).casefold() if not "\u0300" <= c <= "\u036f")
-    return f" {' '.join(_WORD.findall(''.join(letters).translate(_PLAIN)))} "
+    """Return a text's words without case, accents or punctuation, and with a space on each side of every word."""
+    folded = unicodedata.normalize("NFKD", text).casefold()
+    plain = _ACCENT.sub("", folded).translate(_PLAIN_LETTERS)
+    return f" {' '.join(_WORD.findall(plain))} "
 
 
 def first_match(phrases: tuple[str, ...], in_words: str) -> str | None:
+    """Return the first phrase that occurs in a text, which is given as `words` returns it."""
     return next((phrase for phrase in phrases if words(phrase) in in_words), None)
-
-
-def load(path: Path | None) -> Rules:
-    """Without a file, the example's."""
-    defaults = tomllib.loads(EXAMPLE.read_text(encoding="utf-8"))
-    del defaults["rule"], defaults["default"]
-    top = read_toml(path or EXAMPLE, "bad_rules", defaults)
-    top.only("rule", "default", "active_within", "close_completed", "capacity", "deadlines", "health")
-    capacity, deadlines = top.table("capacity"), top.table("deadlines").only(*PRIORITIES)
-    return Rules(
-        rules=tuple(map(_rule, top.tables("rule"))),
-        default=top.slug("default") if "default" in top else None,
-        active_within=top.span("active_within"),
-        close_completed=top.flag("close_completed"),
-        capacity={capacity.as_slug(role, role): capacity.number(role, 0) for role in capacity.names()},
-        deadlines={priority: _deadlines(deadlines.table(priority)) for priority in PRIORITIES},
-        health=_checks(top.table("health").only(*Checks._fields)),
-    )
-
-
-def _rule(table: Table) -> Rule:
-    table.only(*Rule._fields)
-    if not (keywords := _phrases(table, "keywords")):
-        raise table.wrong("keywords", "needs at least one word")
-    return Rule(keywords, table.slug("to"), table.slugs("fallback"))
-
-
-def _deadlines(table: Table) -> Deadlines:
-    return Deadlines(*map(table.only(*Deadlines._fields).span, Deadlines._fields))
-
-
-def _checks(table: Table) -> Checks:
-    for unknown in set(table.texts("alert_on")) - set(CONDITIONS):
-        raise table.wrong("alert_on", f"has {unknown!r}, and the conditions are {', '.join(CONDITIONS)}")
-    return Checks(
-        every=table.span("every"),
-        probe_every=table.span("probe_every"),
-        probe_patience=table.span("probe_patience"),
-        stale_after=table.span("stale_after"),
-        unread_after=table.span("unread_after"),
-        unhandled_after=table.span("unhandled_after"),
-        queue_percent=table.number("queue_percent", 1, 100),
-        patterns=_phrases(table, "patterns"),
-        alert_on=table.texts("alert_on"),
-        notify=table.slugs("notify"),
-    )
-
-
-def _phrases(table: Table, key: str) -> tuple[str, ...]:
-    for phrase in (phrase for phrase in table.texts(key) if not words(phrase).strip()):
-        raise table.wrong(key, f"has {phrase!r}, in which there is no word")
-    return table.texts(key)

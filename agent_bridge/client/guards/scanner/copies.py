@@ -25,7 +25,7 @@ class Copies:
     """Searches for any number of values in one pass."""
 
     def __init__(self, secrets: Iterable[bytes]) -> None:
-        import ahocorasick_rs
+        import ahocorasick_rs  # It is loaded on first use, to keep start-up short.
 
         plain: set[bytes] = set()
         encoded: set[bytes] = set()

@@ -3,6 +3,7 @@
 Opening a part runs the detectors on it. Masking is a second step, because it needs the secrets of the whole send.
 """
 
+import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,6 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from agent_bridge.protocol import body, crypto
-from agent_bridge.system import text
 
 from . import archives, detectors, embedded, views
 from .detectors import env_files, key_stores, state_folders
@@ -80,8 +80,8 @@ class Opener:
         return None
 
     def _text_file(self, name: str, data: bytes, depth: int) -> Part:
-        encoding, width = text.sniff(data)
-        if width > 1:
+        encoding = json.detect_encoding(data)
+        if not encoding.startswith("utf-8"):
             try:
                 content = data.decode(encoding).encode()
             except UnicodeDecodeError:
@@ -223,12 +223,15 @@ class Text:
         for run in embedded.base64_runs(view):
             if part := opened(run.content):
                 yield run, part
-            elif (shorter := embedded.without_last_line(view, run)) and (part := opened(shorter.content)):
+                continue
+            shorter = embedded.without_last_line(view, run)
+            part = opened(shorter.content) if shorter else None
+            if shorter and part:
                 yield shorter, part
-            else:
-                for line in embedded.narrow_lines(view, run):
-                    if part := opened(line.content):
-                        yield line, part
+                continue
+            for line in embedded.narrow_lines(view, run):
+                if part := opened(line.content):
+                    yield line, part
 
     def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
         first_finding = len(findings)

@@ -71,7 +71,7 @@ def _zip_after_other_data(data: bytes, budget: Budget) -> Unpacked | None:
     """Open a zip that follows a script or a program, as in a self-extracting file."""
     if b"PK\x05\x06" not in data[-66_000:] or b"PK\x03\x04" not in data:
         return None
-    from . import zip
+    from . import zip  # Most sends hold no archive, and need not load `zipfile`.
 
     try:
         return zip.unpack(data, budget)

@@ -77,7 +77,7 @@ def _meaning(setting: re.Match[bytes]) -> names.Meaning | None:
 
 
 def _last_words(text: bytes, at: int, meaning: names.Meaning) -> int:
-    """A setting's value runs to the end of its line, if what stands there looks like more of it."""
+    """Return where a setting's value ends: with its line, if what stands there looks like more of it."""
     found = re.compile(_LAST_WORDS).match(text, at)
     if found is None:
         return at

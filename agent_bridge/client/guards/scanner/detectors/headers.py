@@ -140,7 +140,7 @@ def _cookie_headers(view: View) -> Iterator[Span]:
 
 
 def _cookie_collections(view: View) -> Iterator[Span]:
-    """A HAR file, and a browser's saved state, list each cookie again."""
+    """Find the cookies in a HAR file or a browser's saved state, which list each one again."""
     opening = rb"cookies[\"']?\s{0,9}[:=]\s{0,9}"
     field = rb"[\"']?\s{0,9}:\s{0,9}[\"']"
     for cookies in re.finditer(opening + rb"\[\s{0,80}\{(?:[^}]++|\}(?!\s{0,80}\]))*+", view.lower):

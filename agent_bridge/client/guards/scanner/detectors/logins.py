@@ -329,7 +329,7 @@ def _user_options(view: View) -> Iterator[Span]:
 
 
 def _kubernetes_secrets(view: View) -> Iterator[Span]:
-    """Every value in a Secret's data is a secret, whatever its name."""
+    """Find every value in a Kubernetes Secret's data, whatever its name."""
     kind = re.compile(rb"kind\"?: ?\"?(\w{1,40})")
     block = rb"ata:\r?\n(?:( {1,12}+)[^\n]*+\n?(?:\1[^\n]*+\n?)*+)|ata\": ?\{[^{}]*+"
     for data in re.finditer(block, view.text):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from agent_bridge.client import layout
+from agent_bridge.client.storage import layout
 
 from ..findings import OwnSecrets, Span
 from ..views import View

@@ -19,7 +19,7 @@ from ..views import View
 from . import values
 
 if TYPE_CHECKING:
-    import ahocorasick_rs
+    import ahocorasick_rs  # It is loaded on first use, to keep start-up short.
     import re2
 
 _LONG_WORD = rb"[\w+/=.~-]{16,}+"
@@ -86,7 +86,7 @@ def _entropy(value: bytes) -> float:
 
 @cache
 def _load() -> _List:
-    import ahocorasick_rs
+    import ahocorasick_rs  # It is loaded on first use, to keep start-up short.
 
     rules = [_Rule(**rule) for rule in json.loads(Path(__file__).with_name("gitleaks.json").read_bytes())["rules"]]
     keywords = [keyword.encode() for rule in rules for keyword in rule.keywords]
@@ -96,7 +96,7 @@ def _load() -> _List:
 
 @cache
 def _compiled(pattern: str) -> "re2._Regexp[bytes]":
-    import re2
+    import re2  # It is loaded on first use, to keep start-up short.
 
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1  # type: ignore[attr-defined]  # the stubs lack it

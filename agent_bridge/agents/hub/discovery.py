@@ -1,0 +1,83 @@
+"""Listing the peers that can be asked.
+
+Whether a peer is there is `states.activity_of`'s answer, as in `status`. A ping, which a persistent agent's mailbox
+answers without running anything, only adds what the agent is for and whether it is free.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agent_bridge.agents.records import Availability, Listing
+from agent_bridge.client.mailbox import probe
+from agent_bridge.client.mailbox.control import PONG
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.presentation import wording
+from agent_bridge.protocol.encoding import Fields
+from agent_bridge.protocol.errors import Invalid
+from agent_bridge.protocol.roster import Member
+from agent_bridge.records import Peer
+from agent_bridge.states import Activity, activity_of
+
+_DESCRIPTION_CHARACTERS = 300
+
+
+class _Pong(NamedTuple):
+    description: str = ""
+    is_busy: bool = False
+
+
+def listings(mailbox: Mailbox, members: Sequence[Member], timeout: float) -> list[Listing]:
+    """Describe these peers. The caller must just have fetched their presence."""
+    agents = [mailbox.peer(member.id) for member in members if member.service]
+    listening = [agent.peer_id for agent in agents if _activity(agent) is Activity.LISTENING]
+    answered = probe.ping(mailbox, listening, timeout, caught_up=True)
+    if len(answered) < len(listening):
+        # The wait may have been long, and a silent agent may have stopped meanwhile.
+        mailbox.engine.catch_up()
+    pongs = mailbox.journal.messages.latest_hidden_bodies(PONG)
+    found = []
+    for member in members:
+        pong = _read_pong(pongs.get(member.id, ""))
+        is_free = member.id in answered and not pong.is_busy
+        listing = Listing(
+            peer_id=member.id,
+            role=member.role,
+            name=member.name,
+            description=pong.description or _local_description(mailbox, member),
+            state=_availability(mailbox.peer(member.id), is_free_agent=is_free).value,
+            persistent=member.service,
+        )
+        found.append(listing)
+    return found
+
+
+def _activity(peer: Peer) -> Activity:
+    return activity_of(peer, is_service=peer.service)
+
+
+def _availability(peer: Peer, *, is_free_agent: bool) -> Availability:
+    match _activity(peer):
+        case Activity.LISTENING:
+            # A persistent agent listens while it works, so it is idle only if it has just said so.
+            return Availability.IDLE if is_free_agent or not peer.service else Availability.BUSY
+        case Activity.WORKING:
+            return Availability.BUSY
+    return Availability.OFFLINE
+
+
+def _read_pong(text: str) -> _Pong:
+    try:
+        fields = Fields.parse(text.encode())
+        description = wording.cut(fields.optional_text("description") or "", _DESCRIPTION_CHARACTERS)
+        return _Pong(description, fields.flag("busy"))
+    except Invalid:
+        return _Pong()
+
+
+def _local_description(mailbox: Mailbox, member: Member) -> str:
+    """Return the description of an agent in this folder, which is known even if it has never answered a ping."""
+    if member.service:
+        for service in mailbox.peer_dir.state_dir.services(member.role):
+            if service.peer_id == member.id:
+                return service.state.description or ""
+    return ""

@@ -1,0 +1,30 @@
+"""The errors that the hub raises when it gets no answer."""
+
+from agent_bridge.agents.records import Answer
+from agent_bridge.presentation import plain, wording
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.errors import BridgeError, TimedOut
+
+
+class Unanswered(BridgeError):
+    """A peer failed or declined. `answer` has the particulars, such as its run."""
+
+    answer: Answer
+
+
+def hop_limit() -> BridgeError:
+    cause = f"The hop limit of {limits.HOPS} is reached: agents are asking each other in a cycle."
+    return BridgeError("hop_limit", cause, "Answer without asking further.")
+
+
+def failure(answer: Answer) -> BridgeError:
+    """Return the error to raise for an answer that is not `ok`."""
+    if answer.error == "timeout":
+        return TimedOut("timeout", answer.detail or "", "An answer that comes later arrives as mail.")
+    if answer.error == "hop_limit":
+        return hop_limit()
+    # The detail may be a peer's own words, so it is quoted.
+    cause = f"{plain.marked(answer.role)} gave no answer ({answer.error}): {wording.quote(answer.detail or '')}"
+    error = Unanswered(answer.error or "failed", cause, "See who can be asked: agent-bridge discover")
+    error.answer = answer
+    return error

@@ -1,0 +1,173 @@
+"""`Bridge.hub`: asking one peer or many. A persistent agent and a person's agent that replies are asked alike."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from agent_bridge.agents.records import Answer, Listing, Merged, Piped
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.presentation import wording
+from agent_bridge.protocol import body
+from agent_bridge.protocol.errors import BridgeError
+
+from . import discovery, fanout, pipeline
+from .errors import failure
+from .merging import Merge
+from .requester import Requester, inherited_options
+from .requests import CALL
+
+if TYPE_CHECKING:
+    from agent_bridge.tasks.records import Task
+
+# This is a little over an agent's own 15 minutes, so that the agent's word on a timeout comes first.
+DEFAULT_TIMEOUT = 960.0
+QUERY_TIMEOUT = 30.0
+DISCOVER_TIMEOUT = 10.0
+
+
+class Hub:
+    """The verbs with which one peer asks others and waits for their answers. Get one from `Bridge.hub`.
+
+    A peer is named by its role or id. Any number of threads may call it at once, and a listener may run beside them.
+    Two attributes may be set, and are called from the thread that is waiting:
+
+    - `on_answer` is called with each answer or failure as it comes in.
+    - `check` is called about twice a second, and may raise to take the request back.
+    """
+
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        hops: int | None = None,
+        check: Callable[[], None] = lambda: None,
+        *,
+        read_only: bool = False,
+        on_behalf: str = "",
+    ) -> None:
+        inherited = inherited_options(mailbox.peer_dir.context)
+        self._mailbox = mailbox
+        self._options = inherited._replace(
+            read_only=read_only,
+            hops=inherited.hops if hops is None else hops,
+            on_behalf=on_behalf or inherited.on_behalf,
+        )
+        self.check = check
+        self.on_answer: Callable[[Answer], None] = lambda _: None
+
+    def discover(self, timeout: float = DISCOVER_TIMEOUT) -> list[Listing]:
+        """List the peers that can be asked, with what each is for and whether it is free. This wakes nobody."""
+        requester = self._requester()
+        requester.catch_up()
+        return discovery.listings(self._mailbox, requester.resolve(["*"]), timeout)
+
+    def ask(
+        self,
+        peer: str,
+        prompt: str,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        thread: str | None = None,
+        key: str | None = None,
+        model: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Answer:
+        """Ask one peer, and return its answer. A failure is raised.
+
+        `thread` or `key` picks the conversation. Only an agent's owner can pick its `model`.
+        """
+        requester = self._requester()
+        request = requester.prepare(prompt, timeout, thread=thread, key=key, model=model, metadata=metadata)
+        return _successful(requester.attempt(peer, request))
+
+    def call(self, peer: str, method: str, params: Any = None, *, timeout: float = DEFAULT_TIMEOUT) -> Any:
+        """Call a method that an agent has registered from Python, and return its result."""
+        requester = self._requester()
+        request = requester.prepare(json.dumps({"method": method, "params": params}, ensure_ascii=False), timeout)
+        text = _successful(requester.attempt(peer, request._replace(type=CALL))).answer
+        value = body.value(text) if text and body.is_json(text) else text
+        return value["result"] if isinstance(value, dict) and "result" in value else value
+
+    def delegate(self, peer: str, prompt: str, *, callback: str | None = None, priority: str = "medium") -> "Task":
+        """Create a task for the peer. `callback` is a URL to which this machine posts its outcome."""
+        # The task board is slow to load, and no other verb needs it.
+        from agent_bridge.tasks.board import Tasks
+        from agent_bridge.tasks.events import TITLE_CHARACTERS
+
+        from . import callbacks
+
+        request = self._requester().prepare(prompt, timeout=0)
+        tasks = Tasks(self._mailbox, request.options.hops)
+        title = wording.cut(" ".join(prompt.split()), TITLE_CHARACTERS // 2)
+
+        def create() -> "Task":
+            return tasks.create(title, prompt, to=peer, priority=priority)
+
+        return create() if callback is None else callbacks.create_task(self._mailbox.peer_dir, callback, create)
+
+    def pipeline(
+        self,
+        prompt: str,
+        steps: Iterable[str | tuple[str, str]],
+        *,
+        accumulate: bool = False,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Piped:
+        """Feed each peer's output to the next, and stop at the first failure.
+
+        A step is `PEER`, `PEER:PREFIX` or such a pair. With `accumulate`, each is given the prompt and all earlier
+        outputs. `timeout` is for them all.
+        """
+        parsed = [pipeline.Step.parse(step) for step in _at_least_one(steps, "step")]
+        requester = self._requester()
+        request = requester.prepare(prompt, timeout)
+        return pipeline.run(requester, self._mailbox.peer_dir, request, parsed, accumulate=accumulate)
+
+    def fanout(
+        self,
+        prompt: str,
+        to: Iterable[str],
+        *,
+        merge: str = "concat",
+        judge: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Merged:
+        """Ask several peers at once, and merge their answers. One peer's failure never costs another's answer.
+
+        `merge` is `concat`, `vote`, `first_success`, or `best`, for which the peer `judge` picks one.
+        """
+        if merge not in list(Merge):
+            raise BridgeError("usage", "There is no such merge.", f"Use one of: {', '.join(Merge)}.")
+        if (merge == Merge.BEST) != (judge is not None):
+            cause = "The merge `best` needs a judge, and no other takes one."
+            raise BridgeError("usage", cause, "Give --merge best --judge PEER.")
+        requester = self._requester()
+        request = requester.prepare(prompt, timeout)
+        return fanout.run(requester, request, _at_least_one(to, "peer"), Merge(merge), judge)
+
+    def query(self, prompt: str, to: Iterable[str], *, timeout: float = QUERY_TIMEOUT) -> Merged:
+        """Ask several peers, and take what comes in time. The rest are told to stop. Agents answer read-only."""
+        peers = _at_least_one(to, "peer")
+        requester = self._requester()
+        request = requester.prepare(prompt, timeout)
+        request = request._replace(options=request.options._replace(read_only=True), expires=True)
+        return fanout.run(requester, request, peers, Merge.CONCAT)
+
+    def broadcast(self, prompt: str, *, race: bool = False, timeout: float = DEFAULT_TIMEOUT) -> Merged:
+        """Ask every other peer. With `race`, return with the first success, and tell the rest to stop."""
+        return self.fanout(prompt, ["*"], merge=Merge.FIRST_SUCCESS if race else Merge.CONCAT, timeout=timeout)
+
+    def _requester(self) -> Requester:
+        return Requester(self._mailbox, self._options, self.check, self.on_answer)
+
+
+def _successful(answer: Answer) -> Answer:
+    if not answer.ok:
+        raise failure(answer)
+    return answer
+
+
+def _at_least_one(given: Iterable[Any], what: str) -> list[Any]:
+    items = [given] if isinstance(given, str) else list(given)
+    if not items:
+        raise BridgeError("usage", f"No {what} is named.", "Name at least one.")
+    return items

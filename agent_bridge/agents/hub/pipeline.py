@@ -1,0 +1,70 @@
+"""Feeding each peer's output to the next."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agent_bridge.agents import authorship
+from agent_bridge.agents.authorship import Part
+from agent_bridge.agents.records import Answer, Piped
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.protocol.errors import BridgeError
+
+from .requester import Requester, unsent
+from .requests import Request
+
+# These errors say that the pipeline's own caller has given up.
+_GIVING_UP = ("cancelled", "run_timeout")
+
+
+class Step(NamedTuple):
+    peer: str
+    prefix: str
+    """The caller's own words, which go before what the step is passed."""
+
+    @classmethod
+    def parse(cls, given: str | tuple[str, str]) -> "Step":
+        """Return the step for `PEER`, `PEER:PREFIX` or such a pair."""
+        if not isinstance(given, str):
+            return cls(*given)
+        peer, _, prefix = given.partition(":")
+        return cls(peer, prefix)
+
+
+def run(requester: Requester, peer_dir: PeerDir, first: Request, steps: Sequence[Step], *, accumulate: bool) -> Piped:
+    """Run the steps until one fails. `first` has the prompt, and the timeout for them all."""
+    requester.catch_up()
+    members = [requester.one(step.peer) for step in steps]
+    deadline = time.monotonic() + first.timeout
+    done: list[Answer] = []
+    for member, step in zip(members, steps, strict=True):
+        parts = _input_of(step, first.text, done, accumulate=accumulate)
+        text, quoted = authorship.compose(peer_dir.roster(), parts)
+        is_last = len(done) + 1 == len(steps)
+        options = first.options._replace(quoted=quoted)
+        request = Request(text, deadline - time.monotonic(), options=options, needs_text=not is_last)
+        try:
+            answer = requester.attempt(member.id, request)
+        except BridgeError as error:
+            if not done or error.code in _GIVING_UP:
+                raise
+            # The earlier steps' outputs are worth keeping.
+            answer = unsent(member, error)
+        done.append(answer)
+        if not answer.ok:
+            break
+    return Piped(ok=done[-1].ok, final=done[-1].answer, steps=tuple(done))
+
+
+def _input_of(step: Step, prompt: str, done: Sequence[Answer], *, accumulate: bool) -> list[Part]:
+    """Return what a step is given, with a blank line between the parts."""
+    parts = [Part(step.prefix.strip())]
+    if accumulate or not done:
+        parts.append(Part(prompt))
+    passed_on = done if accumulate else done[-1:]
+    parts += [Part(output.answer or "", output.peer_id, titled=accumulate) for output in passed_on]
+    spaced = []
+    for part in parts:
+        if part.text:
+            spaced += [Part(""), part]
+    return spaced[1:]

@@ -1,0 +1,80 @@
+"""What a request to a peer is, and the options that travel with it and with its reply."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from agent_bridge.agents.authorship import Quote
+from agent_bridge.client.storage.rows import StoredMessage
+from agent_bridge.presentation import wording
+from agent_bridge.protocol import body
+
+# The types of message that ask, and of those that say why there is no answer.
+QUESTION = "question"
+CALL = "call"
+DECLINED = "declined"
+FAILED = "run_failed"
+
+KEY_CHARACTERS = 200
+_TEXT_OPTIONS = ("key", "model", "replay_of", "run", "session", "on_behalf")
+
+
+class Options(NamedTuple):
+    """What a request asks of a persistent agent, and what its reply says of the run. No listener shows them."""
+
+    key: str = ""
+    read_only: bool = False
+    model: str = ""
+    replay_of: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    run: str | None = None
+    session: str | None = None
+    hops: int = 0
+    quoted: Sequence[Quote] = ()
+    """The parts of the text that others wrote."""
+    on_behalf: str = ""
+    """In a request from an agent: a token for the caller that it is working for."""
+
+    def on_the_wire(self) -> dict[str, object]:
+        """Return those that are set, except for `hops`, which is a field of the message itself."""
+        return {name: value for name, value in self._asdict().items() if value and name != "hops"}
+
+
+class Request(NamedTuple):
+    """What is sent to one peer or several, and how their replies are awaited."""
+
+    text: str
+    timeout: float
+    type: str = QUESTION
+    thread: str | None = None
+    options: Options = Options()
+    first_wins: bool = False
+    """The first success settles it, and the other peers are told to stop."""
+    needs_text: bool = False
+    """An empty answer is a failure."""
+    expires: bool = False
+    """At the timeout, the peers are told to stop. Otherwise a late answer comes as mail."""
+
+
+def options_of(message: StoredMessage) -> Options:
+    """Return the options that a peer sent. One of the wrong type counts as absent."""
+    fields = body.value(message.fields.decode())
+    given = fields["options"] if isinstance(fields.get("options"), dict) else {}
+    texts = {name: given[name] for name in _TEXT_OPTIONS if isinstance(given.get(name), str)}
+    return Options(
+        **{name: wording.escape(text[:KEY_CHARACTERS]) for name, text in texts.items()},
+        read_only=given.get("read_only") is True,
+        metadata=given["metadata"] if isinstance(given.get("metadata"), dict) else None,
+        hops=fields.get("hops") or 0,
+        quoted=_quotes(given.get("quoted")),
+    )
+
+
+def _quotes(given: object) -> list[Quote]:
+    if not isinstance(given, list):
+        return []
+    quotes = []
+    for item in given:
+        match item:
+            case [int(line), str(writer), bool(titled)] if writer:
+                quotes.append((line, wording.escape(writer[: 2 * KEY_CHARACTERS]), titled))
+    return quotes

@@ -1,0 +1,58 @@
+"""One request for an agent to carry out, in the same form whether it came as mail, as a task or over HTTP."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.errors import BridgeError
+
+from .authorship import Passage, Writer
+from .store.runs import RunKind
+from .store.sessions import Conversation
+
+
+@dataclass(eq=False, kw_only=True)
+class Job:
+    """Once a job is submitted, only the `JobQueue` and the job's own thread change it."""
+
+    request: str
+    """The name of what asked for it, such as a message's id. One request has one run, ever."""
+    caller: str
+    caller_role: str
+    prompt: str
+    """The request as it was written, for a plain program and for the record."""
+    passages: Sequence[Passage]
+    """The same for a model, with who wrote each part."""
+    writer: Writer
+    key: str = ""
+    thread: str = ""
+    hops: int = 0
+    read_only: bool = False
+    model: str = ""
+    replay_of: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    most_bytes: int = limits.BODY_BYTES
+    """The limit on the answer's size."""
+    refusal: BridgeError | None = None
+    """If this is set, nothing is run, and this is recorded as the outcome."""
+    method: Callable[[], str] | None = None
+    """If this is set, it is called in place of the runner."""
+    stop_reason: BridgeError | None = None
+    """Another thread sets this to end the run."""
+    done: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def conversation(self) -> Conversation:
+        return Conversation(self.caller, self.key, "" if self.key else self.thread)
+
+    @property
+    def kind(self) -> RunKind:
+        if self.method:
+            return RunKind.CALL
+        return RunKind.READ_ONLY if self.read_only else RunKind.PROMPT
+
+    @property
+    def needs_runner(self) -> bool:
+        return self.refusal is None and self.method is None

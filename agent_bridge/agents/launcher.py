@@ -1,0 +1,146 @@
+"""Starting and stopping agents' background processes."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import files, locks, processes
+
+from . import profile as profiles
+from . import runners
+from .owner import Owner
+from .profile import Profile
+from .recovery import recover
+from .store import Store
+
+_DEFAULT_LAUNCH = ("agent_bridge.agents.daemon",)
+# An agent gets this long to end its runner and tell its caller.
+_GRACE_SECONDS = 8
+_AT_ONCE = 4
+
+
+def start(
+    owner: Owner, chosen: Sequence[Profile], code: str | None, *, restart: bool, launch: Sequence[str] = ()
+) -> None:
+    """Start agents in the owner's bridge. One that cannot start stops no other, and the first failure is raised.
+
+    `launch` is another module to be the process, and then that module's own arguments.
+    """
+    failures = []
+    admitted = []
+    # All join before any runs, or each join would wake all the earlier ones.
+    with closing(owner.open_mailbox()) as mailbox:
+        for profile in chosen:
+            try:
+                admitted.append((profile, _admit(owner, profile, mailbox, code, restart=restart)))
+            except BridgeError as error:
+                failures.append(error)
+
+    def start_to_stay(profile: Profile, peer_dir: PeerDir) -> None:
+        try:
+            with profile.process.alone():
+                if profile.status().is_temporary:
+                    profile.process.update(temporary=False)
+                if restart or not profile.process.pid():
+                    _start_process(profile, peer_dir, launch)
+        except BridgeError as error:
+            failures.append(error)
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for started in [pool.submit(start_to_stay, profile, peer_dir) for profile, peer_dir in admitted]:
+            started.result()
+    if failures:
+        raise failures[0]
+
+
+@contextmanager
+def running(owner: Owner, profile: Profile, mailbox: Mailbox) -> Iterator[bool]:
+    """Have an agent run for the length of the block, and yield whether it runs only for such blocks.
+
+    Each block holds a lock in the profile's `.users` folder. If the agent was stopped, the last to end stops it again.
+    """
+    process = profile.process
+    users = files.make_folder(profile.path / ".users")
+    own_lock = locks.Lock(users / f"{os.urandom(8).hex()}.lock")
+    with process.alone():
+        own_lock.acquire(timeout=1)
+        is_temporary = not process.pid() or profile.status().is_temporary
+        if is_temporary:
+            process.update(temporary=True)
+    try:
+        peer_dir = _admit(owner, profile, mailbox, None, restart=False)
+        with process.alone():
+            if not process.pid():
+                _start_process(profile, peer_dir)
+        yield is_temporary
+    finally:
+        with process.alone():
+            own_lock.release()
+            own_lock.path.unlink()
+            if profile.status().is_temporary and not any(map(locks.is_held, users.iterdir())):
+                process.stop(_GRACE_SECONDS)
+
+
+def stop(chosen: Sequence[Profile]) -> None:
+    """Stop agents, and end every process that their runners have left behind."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for stopped in [pool.submit(_stop_one, profile) for profile in chosen]:
+            stopped.result()
+    # Another command may have started one of them again, and its runners must be left alone.
+    peer_ids = [profile.status().peer_id for profile in chosen if not profile.process.pid()]
+    processes.kill_marked(runners.RUN_ID, [peer_id for peer_id in peer_ids if peer_id])
+
+
+def kill_runs(profile: Profile) -> int:
+    """End an agent's runs and leave the agent as it is. Return how many runs that was."""
+    with profile.process.alone():
+        if locks.is_held(profile.process.lock):
+            return Store(profile).runs.request_kill()
+        return recover(Store(profile))
+
+
+def follow_move(state_dir: StateDir) -> None:
+    """Point a project's agents at its state folder, if that has moved since they last ran."""
+    for role in state_dir.service_roles():
+        with suppress(BridgeError):
+            profile = profiles.find(state_dir.context, role)
+            status = profile.status()
+            before = status.state_folder
+            is_same_folder = before is not None and files.exists(before) and before.samefile(state_dir.path)
+            if not is_same_folder and status.peer_id in state_dir.peer_ids(services=True):
+                profile.process.stop(_GRACE_SECONDS)
+                profile.process.update(folder=str(state_dir.path))
+
+
+def _admit(owner: Owner, profile: Profile, mailbox: Mailbox, code: str | None, *, restart: bool) -> PeerDir:
+    """Bring an agent into the bridge. Raises if it needs starting, and only the user's own program can do that."""
+    if profile.process.pid():
+        needs_its_program = restart and profile.status().is_embedded
+    else:
+        needs_its_program = runners.is_embedded(profile.settings().runner)
+    if needs_its_program:
+        fix = "Run the program that calls its `serve`."
+        raise BridgeError("no_runner", f"{profile.name} lives in a Python program.", fix)
+    return owner.admit(profile, mailbox, code)
+
+
+def _start_process(profile: Profile, peer_dir: PeerDir, launch: Sequence[str] = ()) -> None:
+    """Start an agent's process in place of any that runs. The caller must be inside `process.alone()`."""
+    if not launch and profile.process.pid():
+        # A restart keeps the agent's endpoint.
+        launch = profile.status().launch
+    module, *arguments = launch or _DEFAULT_LAUNCH
+    profile.process.stop(_GRACE_SECONDS)
+    profile.process.update(launch=[module, *arguments])
+    profile.process.start(module, [profile.name, str(peer_dir.state_dir.path), peer_dir.peer_id, *arguments])
+
+
+def _stop_one(profile: Profile) -> None:
+    with profile.process.alone():
+        profile.process.stop(_GRACE_SECONDS)
+        recover(Store(profile))

@@ -1,0 +1,139 @@
+"""The peer that a project's agents belong to: bringing them into its bridge, and choosing whom else they serve."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.membership import services
+from agent_bridge.client.membership.pairing import Applicant
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.tasks.handler import MAILBOXES
+
+from . import profile as profiles
+from .access import Access
+from .profile import Profile
+
+# The role of a folder that has a bridge only for its agents.
+_OWNER_ROLE = "owner"
+
+
+class Owner:
+    """One state folder's peer, as the owner of agents. The folder need not be in a bridge yet.
+
+    It holds nothing open, so any thread may call it.
+    """
+
+    def __init__(self, state_dir: StateDir, peer: str | None) -> None:
+        """`peer` is a role or an id, for a folder that holds several."""
+        self.state_dir = state_dir
+        self._peer = peer
+
+    def has(self, profile: Profile) -> bool:
+        """Return whether this project is the one that last created or started an agent."""
+        return profile.status().state_folder == self.state_dir.path
+
+    def open_mailbox(self) -> Mailbox:
+        """Open the owner's mailbox. A folder that is in no bridge hosts one on loopback first."""
+        if peer_dir := self._find():
+            return MAILBOXES.open(peer_dir)
+        from agent_bridge.hosting import host  # It loads the relay's storage, which is seldom needed here.
+
+        network = host.Network(local=True)
+        return host.host(MAILBOXES, self.state_dir, Applicant(_OWNER_ROLE), network, private=False).mailbox
+
+    def take_on(self, profile: Profile, code: str | None) -> None:
+        """Make a new agent this project's. On the host, or with a code, it also joins the bridge."""
+        profile.process.update(folder=str(self.state_dir.path))
+        peer_dir = self._find()
+        if peer_dir is None:
+            if code:
+                # A code is of no use without a bridge, and these calls raise the reason why there is none.
+                self.state_dir.pick(self._peer).require_membership()
+        elif code or peer_dir.is_host:
+            with closing(MAILBOXES.open(peer_dir)) as mailbox:
+                # With the relay down, the host's agent joins when it is started.
+                if code or mailbox.engine.try_sync():
+                    self._pair(profile, mailbox, code)
+
+    def admit(self, profile: Profile, mailbox: Mailbox, code: str | None) -> PeerDir:
+        """Return the agent's peer in the owner's bridge, which it joins first if need be."""
+        # Reading the settings raises if they are wrong, before anything is changed.
+        profile.settings()
+        elsewhere = profile.status().state_folder
+        if profile.process.pid() and elsewhere and elsewhere != self.state_dir.path:
+            fix = f"Stop it first: agent-bridge agent stop {profile.name}"
+            raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere.parent}.", fix)
+        return self._pair(profile, mailbox, code)
+
+    def configure(
+        self,
+        profile: Profile,
+        settings: Mapping[str, Any],
+        prompt: str | None,
+        add_allow: Sequence[str] = (),
+        *,
+        chooses_again: bool = True,
+    ) -> None:
+        """Write a profile, and record who holds the roles that it is allowed to serve.
+
+        Without `chooses_again`, a role that was allowed already keeps the holders that it had.
+        """
+        chosen = [*profiles.listed(settings.get("allow") or ()), *add_allow]
+        owners = self._owners_of(profile)
+        is_unsettled = False
+        if profile.file.exists():
+            Access(profile).upgrade(profile.peer_dir())
+            is_unsettled = Access(profile).is_unsettled()
+        if is_unsettled or set(chosen) - {"*"}:
+            _fetch_rosters(owners)
+        if is_unsettled and owners:
+            Access(profile).settle(owners[0])
+        profile.write(settings, prompt, add_allow)
+        access = Access(profile)
+        access.upgrade(None)
+        access.choose(chosen, [owner.roster() for owner in owners], again=chooses_again)
+
+    def cautions(self, profile: Profile) -> list[str]:
+        """Return a warning for each role in an agent's `allow` that is not served."""
+        access = Access(profile)
+        access.upgrade(profile.peer_dir())
+        owners = self._owners_of(profile)
+        return access.cautions(owners[0] if owners else None)
+
+    def _find(self) -> PeerDir | None:
+        """Return the owner's peer, or None if the folder is in no bridge."""
+        if all(peer_dir.ended for peer_dir in self.state_dir.peers()):
+            return None
+        peer_dir = self.state_dir.pick(self._peer)
+        peer_dir.require_membership()
+        return peer_dir
+
+    def _pair(self, profile: Profile, mailbox: Mailbox, code: str | None) -> PeerDir:
+        Access(profile).upgrade(profile.peer_dir())
+        peer_dir = services.pair(mailbox, profile.name, code)
+        peer_dir.state.description = profile.settings().description
+        if not profile.process.pid():
+            profile.process.update(folder=str(self.state_dir.path), peer_id=peer_dir.peer_id)
+        return peer_dir
+
+    def _owners_of(self, profile: Profile) -> list[PeerDir]:
+        """Return the agent's owner in the bridge that it is in, and this folder's peer if that is another."""
+        found = {}
+        agent = profile.peer_dir()
+        if agent and not agent.ended:
+            owner_id = agent.state.owner
+            if owner_id and owner_id in agent.state_dir.peer_ids():
+                found[owner_id] = PeerDir(agent.state_dir, owner_id)
+        with suppress(BridgeError):
+            if own := self._find():
+                found[own.peer_id] = own
+        return list(found.values())
+
+
+def _fetch_rosters(owners: Sequence[PeerDir]) -> None:
+    for owner in owners:
+        with closing(MAILBOXES.open(owner)) as mailbox:
+            mailbox.engine.try_sync()

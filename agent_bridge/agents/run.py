@@ -1,0 +1,283 @@
+"""One run: from a job to a recorded outcome. It is recorded before the runner starts, so nothing runs twice."""
+
+import logging
+import time
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_random
+
+from agent_bridge.client.guards import secrets
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.config.caller import OWN_NAME
+from agent_bridge.presentation import wording
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import files
+
+from . import environment, instructions, runners
+from .authorship import ON_BEHALF
+from .hub.errors import hop_limit
+from .hub.hub import Hub
+from .ids import new_id
+from .job import Job
+from .profile import Profile, Settings
+from .records import RunStatus
+from .runners import Reply, SessionLost, Transient, Turn
+from .store import Store
+from .store.runs import NewRun, Outcome
+from .store.sessions import OpenSession
+
+log = logging.getLogger("agent_bridge.agent")
+
+_HISTORY_CHARACTERS = 24_000
+_MOST_RECALLED = 5
+_MOST_CALLS = 12
+_RETRY_WAITS = (wait_random(0.35, 0.5), wait_random(1.4, 2), wait_random(4.2, 6))
+_SLEEP_STEP_SECONDS = 0.05
+_KILL_CHECK_SECONDS = 0.2
+_DETAIL_CHARACTERS = 600
+# A declined request is a stranger's words, which are not worth the disk.
+_DECLINED_PROMPT_CHARACTERS = 200
+# Every other error makes a run `failed`.
+_STATUS_BY_ERROR = {
+    "run_timeout": RunStatus.TIMEOUT,
+    "cancelled": RunStatus.CANCELLED,
+    "interrupted": RunStatus.INTERRUPTED,
+    "declined": RunStatus.DECLINED,
+}
+
+
+class Execution:
+    """Carries out one job, and owns that run's deadline, environment, session and cost.
+
+    The job's own thread calls `run`, once. A runner may call `Turn.check` from threads of its own.
+    """
+
+    def __init__(self, profile: Profile, store: Store, mailbox: Mailbox, job: Job, *, may_resume: bool) -> None:
+        """`may_resume` says that no other run is using the runner's own session for this conversation."""
+        self._profile = profile
+        self._store = store
+        self._mailbox = mailbox
+        self._job = job
+        self._may_resume = may_resume
+        self._id = new_id("run")
+        self._environment: dict[str, str] = {}
+        self._key_name = ""
+        self._timeout_ms = 0
+        self._deadline = 0.0
+        self._next_kill_check = 0.0
+        self._session: OpenSession | None = None
+        self._cost: float | None = None
+
+    def run(self) -> Outcome:
+        """Carry out the job and record how it ended. This raises only if that cannot be recorded."""
+        try:
+            outcome = Outcome(RunStatus.DONE, answer=self._answer())
+        except BridgeError as error:
+            outcome = self._failed(error)
+        except Exception as fault:
+            log.exception("%s failed", self._id)
+            outcome = self._failed(BridgeError("internal", f"{self._profile.name} has a bug ({type(fault).__name__})."))
+        self._record_end(outcome)
+        return outcome
+
+    def _answer(self) -> str:
+        job = self._job
+        if job.refusal:
+            raise job.refusal
+        if job.hops >= limits.HOPS:
+            raise hop_limit()
+        settings = self._settings()
+        self._begin(settings)
+        answer = self._masked(job.method() if job.method else self._converse(settings))
+        if len(answer.encode()) > job.most_bytes:
+            raise BridgeError("answer_too_large", f"The answer is over the limit of {job.most_bytes // 1024} KiB.")
+        return answer
+
+    # Starting.
+
+    def _settings(self) -> Settings:
+        """Return the agent's settings, with the job's own model and restrictions applied."""
+        settings = self._profile.settings()
+        if self._job.read_only and not settings.read_only:
+            # The runner's extra arguments may be what lets it write.
+            settings = settings._replace(read_only=True, args=())
+        return settings._replace(model=self._job.model or settings.model)
+
+    def _begin(self, settings: Settings) -> None:
+        self._key_name = settings.api_key_env
+        self._timeout_ms = settings.timeout
+        self._deadline = time.monotonic() + settings.timeout / 1000
+        self._environment = self._runner_environment()
+        with self._store.transaction():
+            if not self._job.method:
+                self._session = self._open_session(settings)
+            self._record_start()
+        log.info("%s started for %s", self._id, self._job.caller_role)
+
+    def _runner_environment(self) -> dict[str, str]:
+        peer_dir = self._mailbox.peer_dir
+        return environment.load(self._profile, peer_dir.state_dir.project, self._key_name) | {
+            runners.RUN_ID: f"{self._id} {peer_dir.peer_id}",
+            OWN_NAME: self._profile.name,
+            "AGENT_BRIDGE_DIR": str(peer_dir.state_dir.path),
+            "AGENT_BRIDGE_AS": peer_dir.peer_id,
+            "AGENT_BRIDGE_HOPS": str(self._job.hops + 1),
+            ON_BEHALF: self._job.writer.token,
+        }
+
+    def _open_session(self, settings: Settings) -> OpenSession:
+        job = self._job
+        session = self._store.sessions.open(job.conversation, job.caller_role, settings.runner, settings.session_idle)
+        # A runner that is given no session to resume gets the history as text.
+        return session if self._may_resume else session._replace(native_id=None)
+
+    # Talking to the runner.
+
+    def _converse(self, settings: Settings) -> str:
+        """Give the runner turns, and make the calls that it asks for, until it answers."""
+        turn = self._first_turn(settings)
+        for _ in range(_MOST_CALLS + 1):
+            reply = self._ask_with_retries(turn)
+            call = None if runners.is_plain(settings) else instructions.call_in(reply.text)
+            if call is None:
+                return reply.text
+            result = self._make_call(call)
+            self._check()
+            turn = turn._replace(
+                heading=instructions.RESULT_HEADING,
+                history=[*turn.history, (turn.text, reply.text)],
+                text=result,
+                session=reply.session,
+            )
+        raise BridgeError("runner_failed", f"The runner made {_MOST_CALLS} calls and gave no answer.")
+
+    def _first_turn(self, settings: Settings) -> Turn:
+        job = self._job
+        assert self._session
+        if runners.is_plain(settings):
+            earlier = []
+            text = job.prompt
+        else:
+            earlier = self._store.runs.history(self._session.id, _HISTORY_CHARACTERS)
+            recalled = self._store.memory.search(job.prompt, _MOST_RECALLED, job.writer)
+            text = instructions.request(job.passages, recalled)
+        return Turn(
+            agent=self._profile.name,
+            settings=settings,
+            instructions=instructions.for_agent(self._profile),
+            heading=instructions.heading(job.caller_role),
+            history=[(instructions.request(exchange.passages), exchange.answer) for exchange in earlier],
+            text=text,
+            session=self._session.native_id,
+            workspace=files.make_folder(self._profile.workspace),
+            environment=self._environment,
+            check=self._check,
+            may_store=not job.read_only,
+        )
+
+    def _make_call(self, call: str) -> str:
+        job = self._job
+        hub = Hub(self._mailbox, job.hops + 1, self._check, read_only=job.read_only, on_behalf=job.writer.token)
+        timeout = self._deadline - time.monotonic()
+        return instructions.carry_out(
+            self._masked(call), self._store.memory, job.writer, hub, timeout, read_only=job.read_only
+        )
+
+    def _ask_with_retries(self, turn: Turn) -> Reply:
+        retrying = Retrying(
+            retry=retry_if_exception_type(Transient),
+            stop=stop_after_attempt(len(_RETRY_WAITS) + 1),
+            wait=wait_chain(*_RETRY_WAITS),
+            sleep=self._sleep,
+            before_sleep=self._log_retry,
+            reraise=True,
+        )
+        try:
+            return retrying(self._ask_runner, turn)
+        except SessionLost:
+            return retrying(self._ask_runner, turn._replace(session=None))
+
+    def _ask_runner(self, turn: Turn) -> Reply:
+        assert self._session
+        self._check()
+        reply = runners.run(turn)
+        if reply.cost is not None:
+            counted = self._session.native_cost if reply.cost_is_total and turn.session else 0
+            # A total that has fallen is that of a session which the runner has begun again.
+            added = reply.cost - counted if reply.cost >= counted else reply.cost
+            self._cost = (self._cost or 0) + added
+        self._session = self._session._replace(native_id=reply.session, native_cost=reply.cost or 0)
+        return reply
+
+    def _log_retry(self, state: RetryCallState) -> None:
+        error = state.outcome.exception() if state.outcome else None
+        assert isinstance(error, Transient)
+        log.info("%s tries again: %s", self._id, error.code)
+
+    def _sleep(self, seconds: float) -> None:
+        """Sleep, but raise as soon as the run is cancelled or out of time."""
+        wake_at = time.monotonic() + seconds
+        while time.monotonic() < wake_at:
+            self._check()
+            time.sleep(_SLEEP_STEP_SECONDS)
+
+    def _check(self) -> None:
+        """Raise if the run has been stopped, has been killed by a command, or is out of time."""
+        job = self._job
+        name = self._profile.name
+        now = time.monotonic()
+        if now >= self._next_kill_check and not job.stop_reason:
+            self._next_kill_check = now + _KILL_CHECK_SECONDS
+            if self._store.runs.is_kill_requested(self._id):
+                job.stop_reason = BridgeError("cancelled", f"The run was killed on the machine of {name}.")
+        if job.stop_reason:
+            raise job.stop_reason
+        if now > self._deadline:
+            raise BridgeError("run_timeout", f"{name} did not finish in {wording.span(self._timeout_ms)}.")
+
+    # Recording.
+
+    def _masked(self, text: str) -> str:
+        """Return the text with every secret masked, since nobody is there to approve one."""
+        text = text.encode(errors="replace").decode()
+        text = environment.masked(text, self._environment, self._key_name)
+        return secrets.masked(self._mailbox.peer_dir, text)
+
+    def _failed(self, error: BridgeError) -> Outcome:
+        try:
+            detail = " ".join(self._masked(str(error)).split())
+        except BridgeError:
+            detail = "Its error held a secret."
+        if len(detail) > _DETAIL_CHARACTERS:
+            half = _DETAIL_CHARACTERS // 2
+            detail = f"{detail[:half]}…{detail[-half:]}"
+        return Outcome(_STATUS_BY_ERROR.get(error.code, RunStatus.FAILED), error=error.code, detail=detail)
+
+    def _record_start(self) -> None:
+        job = self._job
+        is_declined = job.refusal is not None and job.refusal.code == "declined"
+        run = NewRun(
+            id=self._id,
+            request=job.request,
+            caller=job.caller,
+            caller_role=job.caller_role,
+            session=self._session.id if self._session else None,
+            prompt=wording.cut(job.prompt, _DECLINED_PROMPT_CHARACTERS) if is_declined else job.prompt,
+            passages=None if is_declined or job.method else job.passages,
+            writer=job.writer,
+            kind=job.kind,
+            replay_of=job.replay_of,
+            metadata=job.metadata,
+        )
+        self._store.runs.add(run)
+
+    def _record_end(self, outcome: Outcome) -> None:
+        with self._store.transaction():
+            # A job that was refused, or that could not begin, has no row yet.
+            self._record_start()
+            self._store.runs.finish(self._id, outcome, self._cost)
+            if self._session:
+                self._store.sessions.record_run(self._session, self._cost, is_answered=outcome.error is None)
+        # The log leaves out the error's detail, in which a runner may have repeated the prompt.
+        reason = f" ({outcome.error}; see `runs show`)" if outcome.error else ""
+        log.info("%s %s%s", self._id, outcome.status, reason)

@@ -1,0 +1,42 @@
+"""The runner for Hermes Agent. Each agent uses the Hermes profile that has its name."""
+
+import re
+
+from . import child, coding_cli
+from .turn import Reply, Turn
+
+_SESSION_LINE = re.compile(r"^session_id: (\S+)", re.MULTILINE)
+# Even when it is told to be quiet, Hermes prints its own warnings before the answer.
+_LEADING_WARNINGS = re.compile(r"\A(?:\s*⚠[^\n]*\r\n)+")
+# Hermes has no tools that only read files, so a read-only agent gets a harmless set in place of its profile's.
+_READ_ONLY_TOOLSETS = "todo"
+
+
+def run(turn: Turn) -> Reply:
+    """Run `hermes chat`, in the conversation's session if it has one."""
+    if not turn.session:
+        _ensure_profile(turn)
+    finished = child.run(turn, _command_line(turn))
+    if finished.exit_code or not finished.stdout.strip():
+        raise coding_cli.failure(turn, finished, f"{finished.stdout}\n{finished.stderr}")
+    answer = _LEADING_WARNINGS.sub("", finished.stdout).strip()
+    sessions = _SESSION_LINE.findall(finished.stderr)
+    return Reply(answer, coding_cli.session_id(sessions[-1]) if sessions else None)
+
+
+def _ensure_profile(turn: Turn) -> None:
+    shown = child.run(turn, ["hermes", "profile", "show", turn.agent])
+    if not shown.exit_code:
+        return
+    # The profile is created empty, because --clone would copy the user's keys.
+    created = child.run(turn, ["hermes", "profile", "create", turn.agent, "--no-alias"])
+    if created.exit_code:
+        raise created.failure()
+
+
+def _command_line(turn: Turn) -> list[str]:
+    settings = turn.settings
+    toolsets = _READ_ONLY_TOOLSETS if settings.read_only else None
+    flags = coding_cli.flags(model=settings.model, resume=turn.session, toolsets=toolsets)
+    query = turn.as_one_text(instructions=not turn.session)
+    return ["hermes", "-p", turn.agent, "chat", "-Q", *flags, *settings.args, "-q", query]

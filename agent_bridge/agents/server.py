@@ -1,0 +1,184 @@
+"""An agent at work as a peer: its main loop, which turns mail and tasks into jobs.
+
+The loop sleeps until the sync engine has stored something, or a job has ended.
+"""
+
+import logging
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.sync.subscription import Demand, Subscription
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.tasks.handler import MAILBOXES
+from agent_bridge.tasks.settings import TaskSettings
+
+from . import authorship
+from .access import Access
+from .authorship import Passage
+from .hub.requests import Request
+from .ids import new_id
+from .job import Job
+from .job_queue import JobQueue
+from .mail_requests import MailRequests, Methods
+from .profile import Profile
+from .records import Answer, Run
+from .recovery import interrupted
+from .store import Store
+
+log = logging.getLogger("agent_bridge.agent")
+
+# An idle agent wakes this often, to notice that its folder has been deleted.
+_IDLE_SECONDS = 30
+_CONNECTING_TICK_SECONDS = 0.1
+_AFTER_ERROR_SECONDS = 5
+_STOP_SECONDS = 3
+# The request of a job that came through the agent's own endpoint is of this kind. It is in no journal.
+_DIRECT = "here"
+
+
+class AgentServer:
+    """Owns a running agent's mailbox, store and job queue.
+
+    One thread enters `online` and calls `serve`. Any thread may call `stop` and `ask_directly`.
+    """
+
+    def __init__(self, profile: Profile, peer_dir: PeerDir, methods: Methods) -> None:
+        self.profile = profile
+        self.peer_dir = peer_dir
+        self.methods = methods
+        self._mailbox = MAILBOXES.open(peer_dir)
+        self._changed = threading.Event()
+        self._is_stopping = False
+        store = Store(profile)
+        self._queue = JobQueue(profile, store, self._mailbox, self._changed.set)
+        self._mail = MailRequests(self._mailbox, store, self._queue, self._refusal_of, methods)
+        self._access = Access(profile, store)
+        self._access.upgrade(peer_dir)
+
+    @contextmanager
+    def online(self) -> Iterator[Subscription]:
+        """Listen for the length of the block, which is entered once the relay has answered or failed to."""
+        with self.peer_dir.listening():
+            self.peer_dir.state.description = self.profile.settings().description
+            subscription = self._mailbox.subscribe(Demand.SERVICE, changed=self._changed)
+            try:
+                while _is_connecting(subscription):
+                    self._changed.wait(_CONNECTING_TICK_SECONDS)
+                    self._changed.clear()
+                yield subscription
+            finally:
+                self._go_offline(subscription)
+
+    def serve(self, subscription: Subscription) -> None:
+        """Answer until the agent is stopped, its bridge ends, or its profile or state folder goes."""
+        while True:
+            # The event is cleared before anything is read, so that a change made meanwhile is not lost.
+            self._changed.clear()
+            if self._is_stopping or self.peer_dir.ended or not self.profile.file.exists():
+                return
+            self.peer_dir.require_folder()
+            try:
+                self._step(subscription)
+            except BridgeError as error:
+                log.error("%s", error)
+                self._changed.wait(_AFTER_ERROR_SECONDS)
+            else:
+                self._changed.wait(_IDLE_SECONDS)
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._changed.set()
+
+    def ask_directly(self, request: Request) -> Answer:
+        """Run a request with no relay, for the agent's own endpoint, which has checked that it is the owner's."""
+        owner = self.peer_dir.roster().members[str(self.peer_dir.state.owner)]
+        job = Job(
+            request=new_id(_DIRECT),
+            caller=owner.id,
+            caller_role=owner.role,
+            prompt=request.text,
+            passages=[Passage(request.text)],
+            writer=authorship.OWNER,
+            key=request.options.key,
+            model=request.options.model,
+            metadata=request.options.metadata,
+        )
+        self._queue.submit(job)
+        if not job.done.wait(request.timeout):
+            self._queue.cancel(job, BridgeError("run_timeout", "It did not finish in the time that its caller gave."))
+            job.done.wait(_STOP_SECONDS)
+        run = self._queue.outcome(job.request)
+        if run is None:
+            raise interrupted(self.profile.name)
+        return _as_answer(self.peer_dir.peer_id, run)
+
+    def _step(self, subscription: Subscription) -> None:
+        poll = subscription.mail
+        if poll and poll.is_live:
+            # Only now is the roster known to be complete.
+            self._access.settle(self.peer_dir)
+        self._review(may_start=True)
+        subscription.journal_changed()
+
+    def _review(self, *, may_start: bool) -> None:
+        """Report the runs that have ended, queue new requests, and cancel the jobs that are no longer wanted."""
+        jobs = self._queue.jobs()
+        wanted = self._mail.review(jobs, may_start=may_start)
+        wanted |= self._review_tasks(jobs, may_start=may_start)
+        for request, job in jobs.items():
+            if request not in wanted and not request.startswith(_DIRECT):
+                self._queue.cancel(job, BridgeError("cancelled", "Its caller took it back."))
+
+    def _review_tasks(self, queued: Collection[str], *, may_start: bool) -> set[str]:
+        if not TaskSettings(self.peer_dir).events_position:
+            return set()
+        from .assigned_tasks import AssignedTasks  # Most bridges have no tasks, and a folder may run a hundred agents.
+
+        return AssignedTasks(self._mailbox.outbox, self._queue, self._refusal_of).review(queued, may_start=may_start)
+
+    def _go_offline(self, subscription: Subscription) -> None:
+        """Interrupt the runs that are under way, and tell their callers."""
+        self._queue.shut_down(_STOP_SECONDS)
+        subscription.close()
+        with suppress(BridgeError):
+            self._review(may_start=False)
+            self._mailbox.engine.try_sync()
+
+    def _refusal_of(self, peer: str) -> BridgeError | None:
+        """Return why the agent does not serve this peer, or None if it does."""
+        peer_dir = self.peer_dir
+        member = peer_dir.roster().members[peer]
+        if peer == peer_dir.state.owner or self._access.serves(peer_dir, member):
+            return None
+        if self._access.has_allowed_role(member):
+            self._tell_owner(f"unserved {peer_dir.peer_id} {peer}", self._access.why_not(peer_dir, member))
+        fix = f"Its owner can run: {self._access.allow_line(peer_dir, member)}"
+        return BridgeError("declined", f"{self.profile.name} does not serve {member.role}.", fix)
+
+    def _tell_owner(self, event: str, text: str) -> None:
+        """Leave a quiet notice in the owner's journal, once for each event."""
+        state_dir = self.peer_dir.state_dir
+        owner = self.peer_dir.state.owner
+        if owner and owner in state_dir.peer_ids():
+            PeerDir(state_dir, owner).journal.messages.add_notice(event, "peer_not_served", text, wakes=False)
+
+
+def _is_connecting(subscription: Subscription) -> bool:
+    poll = subscription.mail
+    return poll is not None and not poll.is_settled and subscription.fault is None
+
+
+def _as_answer(peer_id: str, run: Run) -> Answer:
+    return Answer(
+        peer_id=peer_id,
+        role=run.agent,
+        ok=not run.error,
+        answer=run.answer,
+        error=run.error,
+        detail=run.detail,
+        seconds=run.seconds or 0,
+        run=run.id,
+        session=run.session,
+    )

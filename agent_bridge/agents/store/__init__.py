@@ -1,0 +1,32 @@
+"""One agent's own SQLite file: its runs, its conversations, its memory and the peers that it serves."""
+
+from contextlib import AbstractContextManager
+
+from agent_bridge.agents.profile import Profile
+from agent_bridge.system.database import Database
+
+from .allowed import AllowedTable
+from .memory import MemoryTable
+from .runs import RunsTable
+from .schema import MIGRATIONS
+from .sessions import SessionsTable
+
+
+class Store:
+    """Owns all SQL on one agent's `agent.db`, as named methods grouped by table. No other agent opens the file.
+
+    Any thread may call it, and the owner's commands may have the file open while the agent runs.
+    """
+
+    def __init__(self, profile: Profile) -> None:
+        self.agent = profile.name
+        self._db = Database(profile.path / "agent.db")
+        self._db.migrate("agent", MIGRATIONS)
+        self.runs = RunsTable(self._db, self.agent)
+        self.sessions = SessionsTable(self._db, self.agent)
+        self.memory = MemoryTable(self._db, self.agent)
+        self.allowed = AllowedTable(self._db)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Make the calls inside the block happen together or not at all."""
+        return self._db.transaction()

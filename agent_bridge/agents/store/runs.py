@@ -1,0 +1,220 @@
+"""An agent's runs. Each names the request that asked for it, and no request has two."""
+
+import json
+import sqlite3
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from agent_bridge.agents.authorship import Passage, Writer
+from agent_bridge.agents.records import Run, RunStatus
+from agent_bridge.presentation import plain
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import clock
+from agent_bridge.system.database import Database
+
+from .schema import LARGEST_INTEGER
+
+_MOST_EXCHANGES = 100
+_TASK_ID_CHARACTERS = 25
+
+
+class RunKind(StrEnum):
+    """What was asked for, which a replay keeps to."""
+
+    PROMPT = "prompt"
+    READ_ONLY = "read_only"
+    CALL = "call"
+
+
+class NewRun(NamedTuple):
+    id: str
+    request: str
+    caller: str
+    caller_role: str
+    session: str | None
+    prompt: str
+    passages: Sequence[Passage] | None
+    writer: Writer
+    kind: RunKind
+    replay_of: str | None
+    metadata: Mapping[str, Any] | None
+
+
+class Outcome(NamedTuple):
+    status: RunStatus
+    answer: str | None = None
+    error: str | None = None
+    detail: str | None = None
+
+
+class Totals(NamedTuple):
+    """As much of a run as statistics need."""
+
+    status: str
+    seconds: float | None
+    cost: float | None
+
+
+class Exchange(NamedTuple):
+    """An earlier request in a conversation, and its answer."""
+
+    passages: list[Passage]
+    answer: str
+
+
+class Authorship(NamedTuple):
+    """How a run's request was shown, and whose memory it used."""
+
+    passages: list[Passage]
+    writer: Writer
+
+
+class RunsTable:
+    """Owns the SQL on the table `runs`. Any thread may call it.
+
+    Every method that returns several runs gives the newest first, unless it says otherwise.
+    """
+
+    def __init__(self, db: Database, agent: str) -> None:
+        self._db = db
+        self._agent = agent
+
+    # Recording.
+
+    def add(self, run: NewRun) -> None:
+        """Record a run as running, unless its request has one already."""
+        self._db.insert(
+            "runs",
+            id=run.id,
+            request=run.request,
+            caller=run.caller,
+            caller_role=run.caller_role,
+            session=run.session,
+            prompt=run.prompt,
+            passages=None if run.passages is None else json.dumps(run.passages, ensure_ascii=False),
+            writer=run.writer.id,
+            writer_role=run.writer.role,
+            kind=run.kind,
+            status=RunStatus.RUNNING,
+            started_at=clock.now_ms(),
+            replay_of=run.replay_of,
+            metadata=json.dumps(run.metadata) if run.metadata else None,
+        )
+
+    def finish(self, run_id: str, outcome: Outcome, cost: float | None) -> None:
+        sql = "UPDATE runs SET status = ?, answer = ?, error = ?, detail = ?, ended_at = ?, cost = ? WHERE id = ?"
+        self._db.run(sql, *outcome, clock.now_ms(), cost, run_id)
+
+    def interrupt_running(self, error: BridgeError) -> None:
+        sql = "UPDATE runs SET status = 'interrupted', error = ?, detail = ?, ended_at = ? WHERE status = 'running'"
+        self._db.run(sql, error.code, error.message, clock.now_ms())
+
+    def request_kill(self) -> int:
+        """Ask the agent's process to end every run that is under way, and return how many that is."""
+        return self._db.run("UPDATE runs SET kill = 1 WHERE status = 'running'")
+
+    def is_kill_requested(self, run_id: str) -> bool:
+        return bool(self._db.value("SELECT kill FROM runs WHERE id = ?", run_id))
+
+    # Finding.
+
+    def latest(self, most: int, *, status: str | None, caller: str | None, since_ms: int) -> list[Run]:
+        """Return the runs that match. `caller` is a role or a peer id, and None matches all."""
+        condition = "ifnull(?, status) = status AND ifnull(?, caller) IN (caller, caller_role) AND started_at >= ?"
+        return self._select(condition, status, caller, since_ms, most=most)
+
+    def running(self) -> list[Run]:
+        return self._select("status = 'running'")
+
+    def with_id_prefix(self, prefix: str, most: int) -> list[Run]:
+        return self._select("id >= ? AND id < ?", prefix, prefix + "~", most=most)
+
+    def in_session(self, session_id: str) -> list[Run]:
+        return self._select("session = ?", session_id)
+
+    def latest_for_task(self, task_id: str) -> Run | None:
+        found = self._select("substr(request, 1, ?) = ?", _TASK_ID_CHARACTERS, task_id, most=1)
+        return found[0] if found else None
+
+    def finished_for(self, request: str) -> Run | None:
+        """Return a request's run, if it has one that has ended."""
+        found = self._select("request = ? AND status != 'running'", request)
+        return found[0] if found else None
+
+    def totals(self) -> list[Totals]:
+        rows = self._db.rows("SELECT status, (ended_at - started_at) / 1000.0, cost FROM runs")
+        return [Totals(*row) for row in rows]
+
+    def kind_of(self, run_id: str) -> RunKind:
+        return RunKind(self._db.value("SELECT kind FROM runs WHERE id = ?", run_id))
+
+    def writer_if_running(self, run_id: str) -> Writer | None:
+        """Return whose memory a run uses. There is none once it has ended, or if version 0.1.0 is running it."""
+        sql = "SELECT writer, writer_role FROM runs WHERE id = ? AND status = 'running' AND writer IS NOT NULL"
+        row = self._db.row(sql, run_id)
+        return Writer(*row) if row else None
+
+    def authorship_of(self, run_id: str) -> Authorship | None:
+        row = self._db.row("SELECT * FROM runs WHERE id = ?", run_id)
+        if row is None:
+            return None
+        writer = Writer(row["writer"] or row["caller"], row["writer_role"] or row["caller_role"])
+        return Authorship(_passages(row), writer)
+
+    def history(self, session_id: str, characters: int) -> list[Exchange]:
+        """Return the latest exchanges that fit in this many characters, the oldest first.
+
+        The very latest is always among them. Each side of an exchange is cut to half of the room that is left.
+        """
+        exchanges: list[Exchange] = []
+        sql = "SELECT * FROM runs WHERE session = ? AND status = 'done' ORDER BY rowid DESC LIMIT ?"
+        for row in self._db.rows(sql, session_id, _MOST_EXCHANGES):
+            answer = row["answer"] or ""
+            room = characters // 2
+            characters -= len(row["prompt"]) + len(answer)
+            if characters < 0 and exchanges:
+                break
+            exchanges.append(Exchange(_cut(_passages(row), room), answer[:room]))
+        return exchanges[::-1]
+
+    def _select(self, condition: str, *values: object, most: int = LARGEST_INTEGER) -> list[Run]:
+        sql = f"SELECT * FROM runs WHERE {condition} ORDER BY rowid DESC LIMIT ?"
+        return [self._to_run(row) for row in self._db.rows(sql, *values, min(most, LARGEST_INTEGER))]
+
+    def _to_run(self, row: sqlite3.Row) -> Run:
+        return Run(
+            id=row["id"],
+            agent=self._agent,
+            caller=row["caller"],
+            caller_role=row["caller_role"],
+            session=row["session"],
+            prompt=row["prompt"],
+            status=row["status"],
+            answer=row["answer"],
+            error=row["error"],
+            detail=row["detail"],
+            started_at=clock.to_datetime(row["started_at"]),
+            seconds=None if row["ended_at"] is None else (row["ended_at"] - row["started_at"]) / 1000,
+            cost_usd=row["cost"],
+            replay_of=row["replay_of"],
+            metadata=json.loads(row["metadata"] or "null"),
+        )
+
+
+def _passages(row: sqlite3.Row) -> list[Passage]:
+    if row["passages"] is None:
+        # Version 0.1.0 did not record whether the caller was passing on another's words.
+        return [Passage(row["prompt"], f"{plain.marked(row['caller_role'])} sent")]
+    return [Passage(*passage) for passage in json.loads(row["passages"])]
+
+
+def _cut(passages: Sequence[Passage], characters: int) -> list[Passage]:
+    """Return the start of a request, up to this many characters."""
+    kept = []
+    for passage in passages:
+        if characters <= 0:
+            break
+        kept.append(passage._replace(text=passage.text[:characters]))
+        characters -= len(passage.text)
+    return kept

@@ -1,0 +1,45 @@
+"""Persistent agents as this program's own front ends use them."""
+
+from collections.abc import Sequence
+
+from agent_bridge.agents import launcher
+from agent_bridge.agents.log import AgentLog
+from agent_bridge.agents.manager import AgentManager
+from agent_bridge.agents.profile import Profile
+from agent_bridge.agents.records import AgentInfo
+from agent_bridge.agents.runners import choices as runner_choices
+from agent_bridge.agents.runners import help_for as runner_help
+from agent_bridge.agents.runners import is_embedded
+
+__all__ = ["AgentLog", "LocalAgents", "is_embedded", "runner_choices", "runner_help"]
+
+
+class LocalAgents(AgentManager):
+    """All the methods of `Agents`, and those that only a front end needs. Get one from `Project.agents`.
+
+    It holds nothing open, so any thread may call it.
+    """
+
+    def names(self) -> list[str]:
+        """Return the names of all of this user's agents, without reading their settings."""
+        return [profile.name for profile in self._profiles(everywhere=True)]
+
+    def stored_name(self, typed: str) -> str:
+        """Return an agent's name as it is stored. Raises if no agent could be called that."""
+        return Profile(self._context, typed).name
+
+    def log(self, name: str) -> AgentLog:
+        """Return a reader of an agent's log."""
+        return AgentLog(self._find(name).process.log)
+
+    def start_as(
+        self, name: str, module: str, arguments: Sequence[str], *, code: str | None, restart: bool
+    ) -> AgentInfo:
+        """Start an agent with another module as its process, such as one that also serves HTTP.
+
+        The module is given the agent's name, its state folder and its peer id, and then `arguments`.
+        """
+        profile = self._find(name)
+        self._refuse_a_runner()
+        launcher.start(self._owner, [profile], code, restart=restart, launch=[module, *arguments])
+        return self.get(name)

@@ -1,0 +1,140 @@
+"""Sending and receiving as a coding agent does it: in a remembered thread, and in batches of limited size."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from typing import NamedTuple, Self
+
+from agent_bridge.client.guards import secrets
+from agent_bridge.client.guards.payload import Redirected
+from agent_bridge.client.guards.scanner import Finding
+from agent_bridge.client.mailbox import batches, cycles, drafts
+from agent_bridge.client.mailbox.batches import SETTLE_SECONDS, Batch
+from agent_bridge.client.mailbox.listener import DEFAULT_TIMEOUT
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.mailbox.preview import Preview
+from agent_bridge.client.mailbox.sending import Outcome
+from agent_bridge.client.mailbox.watcher import MailWatcher
+from agent_bridge.presentation.plain import Renderer
+from agent_bridge.protocol.errors import SavedForLater
+
+__all__ = [
+    "DEFAULT_TIMEOUT",
+    "SETTLE_SECONDS",
+    "Batch",
+    "BatchListener",
+    "Conversation",
+    "MailWatcher",
+    "Preview",
+    "Redirected",
+    "SendRequest",
+    "describe",
+]
+
+
+class SendRequest(NamedTuple):
+    """The arguments of `Bridge.send`. With neither `thread` nor `reply_to`, the remembered thread goes on."""
+
+    type: str
+    body: object = ""
+    to: str | Sequence[str] | None = None
+    thread: str | None = None
+    """The empty one is no thread."""
+    reply_to: str | None = None
+    files: Iterable[str | os.PathLike[str]] = ()
+    expires: timedelta | None = None
+    redact: bool = False
+    allow_secret: str | None = None
+    forget_thread: bool = False
+    """If this message has no thread, the next has none either."""
+
+
+def describe(finding: Finding) -> str:
+    """Return what kind of secret was found, and where."""
+    return secrets.listed([finding])
+
+
+class BatchListener:
+    """The peer's listener, for a front end that shows mail to an agent. Use it from one thread at a time."""
+
+    def __init__(
+        self, mailbox: Mailbox, check: Callable[[MailWatcher], None], *, takeover: bool, expendable: bool
+    ) -> None:
+        self._peer_dir = mailbox.peer_dir
+        self._listener = mailbox.listen(takeover=takeover, expendable=expendable, check=check)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.close()
+
+    def take(self, renderer: Renderer, timeout: float, settle: float = SETTLE_SECONDS) -> Batch:
+        """Block until there is mail that wakes, and return as much of it as an agent should read at once."""
+        return batches.take(self._peer_dir, self._listener, renderer, timeout, settle)
+
+    def confirm(self, batch: Batch) -> None:
+        """Record that the agent has been shown a batch."""
+        batches.confirm(self._peer_dir, self._listener, batch)
+
+
+class Conversation:
+    """One peer's side of the talk. All its state is in the journal, so any thread may call it."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+        self._peer_dir = mailbox.peer_dir
+
+    def send(self, request: SendRequest) -> Outcome:
+        """Send a message, and remember its thread. The warnings come typed, for the front end to word."""
+        try:
+            outcome = self._mailbox.send(self._draft(request))
+        except SavedForLater as saved:
+            batches.remember_thread(self._peer_dir, saved.thread, forget=request.forget_thread)
+            raise
+        batches.remember_thread(self._peer_dir, outcome.sent.thread, forget=request.forget_thread)
+        return outcome
+
+    def preview(self, request: SendRequest) -> Preview:
+        """Return what `send` would do, and write the masked copies."""
+        return self._mailbox.preview(self._draft(request))
+
+    def listen(
+        self, check: Callable[[MailWatcher], None], *, takeover: bool = False, expendable: bool = False
+    ) -> BatchListener:
+        """Become the peer's listener. `check` is called at every tick, and raises to give up.
+
+        An `expendable` listener is a process with no other job, which a takeover may end if it hangs.
+        """
+        return BatchListener(self._mailbox, check, takeover=takeover, expendable=expendable)
+
+    def recall(self, batch: Batch) -> None:
+        """Make a confirmed batch unread again, because the agent turns out not to have seen it."""
+        self._peer_dir.journal.inbox.mark_unread(message.id for message in batch.messages)
+
+    def is_resting(self) -> bool:
+        """Tell whether a test cycle has ended, and this peer has sent nothing since."""
+        return cycles.is_resting(self._peer_dir.journal)
+
+    def expect_mail(self) -> None:
+        """End that rest, as after hosting or resuming."""
+        cycles.end_rest(self._peer_dir.journal)
+
+    def paused_threads(self) -> list[str]:
+        """Return the threads that the loop guard has paused. Unthreaded mail is the empty one."""
+        return self._peer_dir.journal.loops.paused()
+
+    def _draft(self, request: SendRequest) -> drafts.Draft:
+        return drafts.compose(
+            self._peer_dir,
+            request.type,
+            request.body,
+            to=request.to,
+            thread=request.thread,
+            reply_to=request.reply_to,
+            files=request.files,
+            expires=request.expires,
+            redact=request.redact,
+            allow_secret=request.allow_secret,
+            default_thread=self._peer_dir.state.last_thread,
+        )

@@ -1,0 +1,91 @@
+"""A bridge's coordinator, and a folder's rules for one."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.tasks.coordinator import announcements, control, health, liveness, rules_location
+from agent_bridge.tasks.coordinator.control import Started
+from agent_bridge.tasks.coordinator.liveness import Liveness
+from agent_bridge.tasks.coordinator.routing import Decision
+from agent_bridge.tasks.records import Finding, Health, Task
+
+__all__ = ["Coordinator", "Decision", "Liveness", "LocalCoordinator", "RulesFile", "Started"]
+
+
+class LocalCoordinator(NamedTuple):
+    """A coordinator that lives in this state folder."""
+
+    peer_id: str
+    pid: int | None
+    """None while it is not running."""
+
+
+class RulesFile:
+    """A state folder's rules for its coordinator. Any thread may call it.
+
+    In each method, `named` is a file that the user has named in place of the usual one.
+    """
+
+    def __init__(self, state_dir: StateDir) -> None:
+        self._state_dir = state_dir
+
+    def path(self, named: Path | None = None) -> Path | None:
+        """Return the file, or None if there is none, and so the example applies."""
+        path = rules_location.path(self._state_dir, named)
+        return path if path.exists() else None
+
+    def create(self, named: Path | None = None) -> Path:
+        """Write the commented example, and return where. Raises if the file exists."""
+        return rules_location.create(self._state_dir, named)
+
+    def check(self, named: Path | None = None) -> int:
+        """Return how many routing rules there are. Raises if anything in the file is wrong."""
+        return len(rules_location.load(self._state_dir, named).rules)
+
+
+class Coordinator:
+    """The bridge's coordinator, as one of its peers deals with it. Any thread may call it."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+        self._peer_dir = mailbox.peer_dir
+
+    def start(self, rules: Path | None = None, code: str | None = None) -> Started:
+        """Start one in this folder, unless one runs. It needs a `code` to join, except in the host's folder."""
+        return control.start(self._mailbox, rules, code)
+
+    def stop(self) -> bool:
+        """Stop this folder's, and return whether it ran."""
+        return control.stop(self._peer_dir)
+
+    def local(self) -> LocalCoordinator | None:
+        """Return the one that lives in this folder, if there is one."""
+        peer_dir = control.in_same_folder(self._peer_dir)
+        return LocalCoordinator(peer_dir.peer_id, control.process_of(peer_dir).pid()) if peer_dir else None
+
+    def explain(self, text: str, rules: Path | None = None) -> Decision:
+        """Return who would get a task with this text now, and why."""
+        return control.explain(self._mailbox, text, rules)
+
+    def dispatch(self) -> list[Task]:
+        """Route now, and return the tasks that had no assignee. Without a coordinator, this peer assigns its own."""
+        return control.dispatch(self._mailbox)
+
+    # These read what this peer has heard already, and do not ask the relay.
+
+    def liveness(self, *, is_fresh: bool) -> Liveness | None:
+        """Return whether one is at work, or None if the bridge has none. `is_fresh` is as for `activity_of`."""
+        return liveness.of(self._mailbox, reachable=is_fresh)
+
+    def findings(self) -> tuple[Finding, ...]:
+        """Return what it has found to be wrong, the alerts first."""
+        return self.last_report().findings
+
+    def has_reported(self) -> bool:
+        return announcements.last_report(self._peer_dir) is not None
+
+    def last_report(self) -> Health:
+        """Return its last report, with the findings that are open now."""
+        return health.last_reported(self._peer_dir, None)

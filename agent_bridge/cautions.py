@@ -1,0 +1,25 @@
+"""Warnings about an operation that succeeded. A front end tells them apart by kind, never by their words."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class CautionKind(Enum):
+    BODY = auto()
+    """The other side may not be able to use the body."""
+    UNDELIVERED = auto()
+    """Some recipients did not get the message."""
+    OUTAGE = auto()
+    REPEAT = auto()
+    """The same message had been saved already."""
+    MASKED = auto()
+    PAUSED_THREAD = auto()
+    CROSSED = auto()
+    """The thread has unread mail."""
+    NO_LISTENER = auto()
+    """An answer would wake nobody. How to mend that depends on the coding agent, so the front end adds it."""
+
+
+class Caution(NamedTuple):
+    kind: CautionKind
+    text: str

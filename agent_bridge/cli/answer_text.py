@@ -1,0 +1,106 @@
+"""Showing the answers of peers: while they come in, and once they all have."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from typer import Exit
+
+from agent_bridge.agents.records import Answer, Merged, Piped
+from agent_bridge.api.hub import Hub, failure
+from agent_bridge.presentation import plain, wording
+from agent_bridge.presentation.json_text import fields_of
+from agent_bridge.protocol.errors import BridgeError, TimedOut
+
+from .invocation import Invocation
+from .output import Output, styled
+
+_LATEST_SHOWN = 3
+_VOTE_CHARACTERS = 60
+_SEE_DISCOVER = "See who can be asked: agent-bridge discover"
+
+
+@contextmanager
+def hub_with_spinner(call: Invocation, doing: str) -> Iterator[Hub]:
+    """Yield the peer's hub. Meanwhile a terminal shows what is being done, and who has answered."""
+    hub = call.open_peer().hub
+    outcomes: list[str] = []
+    with call.output.spinner(doing) as set_words:
+
+        def note(answer: Answer) -> None:
+            outcomes.append(f"{answer.role} {answer.error or 'answered'}")
+            set_words(f"{doing}: {len(outcomes)} in. {', '.join(outcomes[-_LATEST_SHOWN:])}")
+
+        hub.on_answer = note
+        yield hub
+
+
+def show_answer(output: Output, answer: Answer) -> None:
+    output.show(fields_of(answer), [_words(output, answer.answer)])
+
+
+def show_piped(output: Output, piped: Piped) -> None:
+    """Show a pipeline's last output. If a step failed, show the outputs before it, and raise."""
+    if piped.ok:
+        output.show(fields_of(piped), _lines(output, piped.steps[-1:]))
+    else:
+        _show_and_fail(output, fields_of(piped), _lines(output, piped.steps[:-1]), failure(piped.steps[-1]))
+
+
+def show_merged(output: Output, merged: Merged) -> None:
+    """Show what was made of several answers, and who failed. Raises if nothing could be made of them."""
+    lines = _merged_lines(output, merged)
+    if merged.ok:
+        output.show(fields_of(merged), lines)
+    else:
+        _show_and_fail(output, fields_of(merged), lines, _why_not_merged(merged))
+
+
+def _merged_lines(output: Output, merged: Merged) -> list[str]:
+    failed = [answer for answer in merged.results if not answer.ok and answer.error != "outrun"]
+    text = _words(output, merged.merged)
+    if merged.tally:
+        return [text, _tally_line(merged.tally, is_tie=merged.tie), *_lines(output, failed)]
+    if merged.winner:
+        return [f"{plain.marked(merged.winner)}: {text}", *_lines(output, failed)]
+    return _lines(output, merged.results)
+
+
+def _tally_line(tally: Mapping[str, int], *, is_tie: bool) -> str:
+    votes = [f"{wording.quote(wording.cut(text, _VOTE_CHARACTERS))} {count}" for text, count in tally.items()]
+    return f"{'TIE' if is_tie else 'votes'}: {', '.join(votes)}"
+
+
+def _why_not_merged(merged: Merged) -> BridgeError:
+    if merged.verdict and merged.verdict.ok:
+        fix = "Pick one yourself, or another judge."
+        return BridgeError("bad_verdict", "The judge named none of the answers.", fix)
+    if merged.verdict:
+        return failure(merged.verdict)
+    if any(answer.error == "timeout" for answer in merged.results):
+        return TimedOut("timeout", "No peer answered in time.", _SEE_DISCOVER)
+    return BridgeError("no_answer", "No peer gave an answer.", _SEE_DISCOVER)
+
+
+def _show_and_fail(output: Output, fields: Mapping[str, object], lines: Sequence[str], error: BridgeError) -> None:
+    """Show what did come in beside an error. With `--json`, the two are one object."""
+    if not output.is_json:
+        output.show(fields, lines)
+        raise error
+    output.show({**fields, "error": {"code": error.code, "message": error.message, "fix": error.fix}}, [])
+    raise Exit(2 if isinstance(error, TimedOut) else 1)
+
+
+def _lines(output: Output, answers: Sequence[Answer]) -> list[str]:
+    return [_line(output, answer) for answer in answers]
+
+
+def _line(output: Output, answer: Answer) -> str:
+    role = plain.marked(answer.role)
+    if answer.ok:
+        return f"{role}: {_words(output, answer.answer)}"
+    return styled(f"{role} failed ({answer.error}): {wording.quote(answer.detail or '')}", "red")
+
+
+def _words(output: Output, text: str | None) -> str:
+    """Return a peer's words: for a person as written, and for an agent as a quoted line, which cannot pass for ours."""
+    return wording.readable(text or "") if output.is_terminal else wording.quote(text or "")

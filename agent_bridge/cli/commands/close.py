@@ -1,0 +1,32 @@
+"""The `close` command."""
+
+from typing import Annotated
+
+from typer import Option
+
+from agent_bridge.cli.invocation import Invocation
+from agent_bridge.presentation import plain
+from agent_bridge.presentation.json_text import fields_of
+from agent_bridge.states import Ending
+
+_OUTCOMES = {
+    Ending.CLOSED: "The bridge is closed.",
+    Ending.LEFT: "Left the bridge.",
+    Ending.KICKED: "Already kicked.",
+}
+
+
+def close(
+    call: Invocation,
+    force: Annotated[bool, Option("--force", help="Stop the relay now, or leave without reaching it.")] = False,
+) -> None:
+    """Leave the bridge, or on the host, end it."""
+    call.refuse_in_sandbox()
+    peer = call.open_peer()
+    departure = peer.close(force=force)
+    sentences = [_OUTCOMES[Ending(departure.ended)]]
+    if waiting := ", ".join(plain.marked(other.role) for other in departure.waiting):
+        sentences.append(f"Mail still to be fetched by: {waiting}.")
+        if peer.runs_relay:
+            sentences.append("The relay is stopped." if force else "The relay stays up until then, 15 min at most.")
+    call.output.show(fields_of(departure), [" ".join(sentences)], departure.warnings)

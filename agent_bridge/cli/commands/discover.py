@@ -1,0 +1,21 @@
+"""The `discover` command."""
+
+from agent_bridge.agents.records import Listing
+from agent_bridge.api.hub import DISCOVER_TIMEOUT
+from agent_bridge.cli.answer_text import hub_with_spinner
+from agent_bridge.cli.hub_arguments import Seconds
+from agent_bridge.cli.invocation import Invocation
+from agent_bridge.presentation import plain, wording
+
+
+def discover(call: Invocation, timeout: Seconds = DISCOVER_TIMEOUT) -> None:
+    """List the peers that can be asked, and whether each is idle, busy or offline."""
+    with hub_with_spinner(call, "Looking") as hub:
+        listings = hub.discover(timeout)
+    lines = [_line(listing) for listing in listings]
+    call.output.show({"peers": listings}, lines or ["No other peers."])
+
+
+def _line(listing: Listing) -> str:
+    line = f"{plain.marked(listing.role)} {listing.state}"
+    return f"{line} {wording.quote(listing.description)}" if listing.description else line

@@ -1,0 +1,53 @@
+"""The `host` command."""
+
+from typing import Annotated
+
+from typer import Option
+
+from agent_bridge.api.joining import Network
+from agent_bridge.cli.arguments import DisplayName, Role
+from agent_bridge.cli.invocation import Invocation
+from agent_bridge.cli.output import command_line, next_step
+from agent_bridge.cli.pairing_text import introduction, invitation_lines
+from agent_bridge.coding_agents import listening
+from agent_bridge.presentation.json_text import fields_of
+from agent_bridge.protocol.address import parse_address
+
+
+def host(
+    call: Invocation,
+    role: Role = None,
+    lan: Annotated[bool, Option("--lan", help="Serve the local network.")] = False,
+    ngrok: Annotated[bool, Option("--ngrok", help="Serve the internet through ngrok (the default).")] = False,
+    local: Annotated[bool, Option("--local", help="Serve this machine only.")] = False,
+    domain: Annotated[str | None, Option(help='Pin the ngrok address. Remembered; "" forgets it.')] = None,
+    port: Annotated[int | None, Option(help="By default the last one, 7878, or any that is free.")] = None,
+    name: DisplayName = None,
+    private: Annotated[bool, Option("--private", help="Get no copies of the others' messages.")] = False,
+    relay: Annotated[
+        str | None, Option(metavar="URL", help="Use a team's relay. It needs AGENT_BRIDGE_RELAY_TOKEN.")
+    ] = None,
+) -> None:
+    """Start a bridge, or bring this folder's back up, and print a connect line."""
+    call.refuse_in_sandbox(even_with_network=relay is None)
+    peer = call.project.host(role, name, Network(lan, ngrok, local, domain, port, relay), private=private)
+    listening.adopt(peer)
+    peer.conversation.expect_mail()
+    invitation = peer.invite()
+    new_addresses = invitation.addresses if peer.setup.moved else ()
+    resume_lines = [f"agent-bridge resume {parse_address(address).argument}" for address in new_addresses]
+    warnings = [*peer.setup.warnings, *invitation.warnings]
+    fields = {
+        "peer_id": peer.peer_id,
+        "role": peer.role,
+        "role_inferred": peer.setup.role_inferred,
+        **fields_of(invitation),
+        "resume": resume_lines[0] if resume_lines else None,
+        "relay_pid": peer.setup.relay_pid,
+        "warnings": warnings,
+    }
+    lines = [f"Hosting as {introduction(peer)}.", *invitation_lines(invitation)]
+    if resume_lines:
+        lines += ["Peers that have joined already run:", *map(command_line, resume_lines)]
+    lines.append(next_step(listening.next_step(peer)))
+    call.output.show(fields, lines, warnings)

@@ -1,0 +1,108 @@
+"""The `send` command, and its dry run."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from typer import Option
+
+from agent_bridge.api.conversation import Preview, SendRequest, describe
+from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.cli.arguments import at_most_one, duration
+from agent_bridge.cli.bodies import outgoing_body
+from agent_bridge.cli.invocation import Invocation
+from agent_bridge.cli.output import next_step, styled
+from agent_bridge.coding_agents import listening
+from agent_bridge.presentation import plain, wording
+from agent_bridge.presentation.json_text import fields_of
+
+_FINDINGS_SHOWN = 20
+
+
+def send(
+    call: Invocation,
+    type_: Annotated[str, Option("--type", help="Such as question, bug_report or fix_ready.")],
+    to: Annotated[list[str] | None, Option(help="A role, a peer id or '*'. May be repeated.")] = None,
+    thread: Annotated[str | None, Option(help="By default the last one sent to or read.")] = None,
+    new_thread: Annotated[bool, Option("--new-thread", help="Send with no thread, and forget it.")] = False,
+    reply_to: Annotated[str | None, Option(help="A message id. Fills in thread and recipient.")] = None,
+    body: Annotated[str | None, Option(help="JSON or text.")] = None,
+    body_file: Annotated[str | None, Option(help="Read the body from a file; - is stdin.")] = None,
+    file: Annotated[list[str] | None, Option(help="Attach a file. May be repeated.")] = None,
+    expires: Annotated[str | None, Option(help="Unread after this long, such as 30m, it wakes nobody.")] = None,
+    redact: Annotated[bool, Option("--redact", help="Mask secrets instead of refusing them.")] = False,
+    allow_secret: Annotated[
+        str | None, Option(metavar="APPROVAL_ID", help="Send a secret that your user approved.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Send nothing. Show who would get it, and write the masked copies.")
+    ] = False,
+) -> None:
+    """Send a message."""
+    at_most_one({"--thread": thread, "--new-thread": new_thread or None})
+    at_most_one({"--redact": redact or None, "--allow-secret": allow_secret})
+    request = SendRequest(
+        type_,
+        expires=None if expires is None else duration("--expires", expires),
+        body=outgoing_body(call, body, body_file) or "",
+        to=to,
+        thread="" if new_thread else thread,
+        reply_to=reply_to,
+        files=file or (),
+        redact=redact,
+        allow_secret=allow_secret,
+        forget_thread=new_thread,
+    )
+    peer = call.open_peer()
+    if dry_run:
+        _show_preview(call, peer, peer.conversation.preview(request))
+        return
+    listening.adopt_if_free(peer)
+    outcome = peer.conversation.send(request)
+    warnings = listening.worded(peer, outcome.cautions)
+    lines = [plain.sent_line(peer.roster(), outcome.sent)]
+    if peer.conversation.is_resting():
+        lines.append(next_step(peer.command("report")))
+    call.output.show(fields_of(outcome.worded(warnings)), lines, warnings)
+
+
+def _show_preview(call: Invocation, peer: LocalPeer, preview: Preview) -> None:
+    refusal = preview.refusal
+    warnings = listening.worded(peer, preview.cautions)
+    lines = ["Dry run: nothing was sent.", *_address_lines(peer, preview), *_finding_lines(preview)]
+    lines += [f"masked copy: {wording.escape(call.context.shown(path))}" for path in preview.copies]
+    if refusal:
+        lines.append(styled(f"It would be refused. {wording.escape(str(refusal))}", "red"))
+    fields = {
+        "dry_run": True,
+        "thread": preview.thread,
+        "recipients": preview.recipients,
+        "observers": preview.observers,
+        "secrets": [{"kind": one.kind, "place": one.place, "maskable": one.maskable} for one in preview.findings],
+        "copies": preview.copies,
+        "refusal": refusal and {"code": refusal.code, "message": refusal.message, "fix": refusal.fix},
+        "warnings": warnings,
+    }
+    call.output.show(fields, lines, warnings)
+
+
+def _address_lines(peer: LocalPeer, preview: Preview) -> Iterator[str]:
+    roster = peer.roster()
+    recipients = []
+    for recipient in preview.recipients:
+        presence = plain.presence(roster, recipient) if preview.is_reachable else "unknown"
+        recipients.append(f"{plain.label(roster, recipient.peer_id)} ({presence})")
+    yield f"to: {', '.join(recipients) or 'the first peer that joins'}"
+    if preview.observers:
+        yield f"copies to: {', '.join(plain.label(roster, observer) for observer in preview.observers)}"
+    if preview.thread:
+        yield f"thread: #{preview.thread}"
+
+
+def _finding_lines(preview: Preview) -> Iterator[str]:
+    if not preview.findings:
+        yield "The guard found no secret."
+    masks = "masks" if preview.is_masked else "--redact would mask"
+    for finding in preview.findings[:_FINDINGS_SHOWN]:
+        yield f"{masks if finding.maskable else 'cannot mask'}: {describe(finding)}"
+    if len(preview.findings) > _FINDINGS_SHOWN:
+        yield f"and {len(preview.findings) - _FINDINGS_SHOWN} more, which --json lists"

@@ -1,0 +1,63 @@
+"""The `status` command."""
+
+from typing import Any
+
+from agent_bridge.cli.invocation import Invocation
+from agent_bridge.cli.output import styled
+from agent_bridge.presentation import plain, wording
+from agent_bridge.presentation.json_text import fields_of
+from agent_bridge.protocol import names
+from agent_bridge.protocol.roster import Roster
+from agent_bridge.records import Peer, Status
+
+
+def status(call: Invocation) -> None:
+    """Show this peer, the relay and who is listening."""
+    peer = call.open_peer()
+    current = peer.status()
+    lines: list[Any] = [styled(_headline(current), "bold")]
+    if not current.ended:
+        reach = "reachable" if current.reachable else "UNREACHABLE"
+        lines.append(styled(f"relay {' '.join(current.addresses)}: {reach}", "" if current.reachable else "red"))
+        roster = peer.roster()
+        lines += [_table(roster, current)] if call.output.is_terminal else _peer_lines(roster, current)
+    warnings = [*current.warnings, *peer.coordinator_warnings()]
+    call.output.show(fields_of(current) | {"warnings": warnings}, lines, warnings, peer.version_note())
+
+
+def _headline(current: Status) -> str:
+    if current.ended:
+        state = f"no longer a peer ({current.ended})"
+    else:
+        state = "listening" if current.listening else "not listening"
+    unsent = f", {current.unsent} unsent" if current.unsent else ""
+    return f"{current.role} ({names.short(current.peer_id)}): {state}, {current.unread} unread{unsent}"
+
+
+def _peer_lines(roster: Roster, current: Status) -> list[str]:
+    lines = [f"{_title(peer)}: {plain.presence(roster, peer, is_fresh=current.reachable)}" for peer in current.peers]
+    return lines or ["no other peers"]
+
+
+def _table(roster: Roster, current: Status) -> Any:
+    from rich import box
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table("Peer", "State", Column("Fingerprint", no_wrap=True), box=box.SIMPLE_HEAD)
+    table.add_row(Text(f"{current.role} (you)"), "", current.fingerprint, style="dim")
+    for peer in current.peers:
+        state = plain.presence(roster, peer, is_fresh=current.reachable)
+        table.add_row(Text(_title(peer)), Text(state, "green" if peer.listening else "yellow"), peer.fingerprint)
+    return table
+
+
+def _title(peer: Peer) -> str:
+    details = [names.short(peer.peer_id)]
+    if peer.name != peer.role:
+        details.append(wording.quote(peer.name))
+    if peer.observer:
+        details.append("observer")
+    if peer.service:
+        details.append("service")
+    return f"{plain.marked(peer.role)} ({', '.join(details)})"

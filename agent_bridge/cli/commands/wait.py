@@ -1,0 +1,81 @@
+"""The `wait` command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from typer import Option
+
+from agent_bridge.api.conversation import SETTLE_SECONDS
+from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.cli.arguments import MaxBody, Timeout, seconds
+from agent_bridge.cli.invocation import Invocation
+from agent_bridge.cli.message_text import message_lines, renderer_for
+from agent_bridge.cli.output import next_step
+from agent_bridge.coding_agents import listening
+from agent_bridge.coding_agents.clients import claude
+from agent_bridge.protocol.errors import BridgeError, TimedOut, Unreachable
+
+
+def wait(
+    call: Invocation,
+    timeout: Timeout = None,
+    settle: Annotated[
+        float | None, Option(min=0, callback=seconds, help="Seconds to collect a batch. By default 3.")
+    ] = None,
+    max_body: MaxBody = None,
+    takeover: Annotated[bool, Option("--takeover", help="Replace the listener that is running.")] = False,
+) -> None:
+    """Block until there is mail, and print it. Run it in a background shell."""
+    peer = call.open_peer()
+    lifeline = listening.Lifeline(call.context)
+    _refuse_discarded_output(call)
+    again = _same_again(call, {"--timeout": timeout, "--settle": settle, "--max-body": max_body})
+    needs_ring = listening.needs_ring(peer)
+    if timeout is None:
+        # An agent that needs a ring is not woken by this process's exit, so it must not be left blocking.
+        timeout = 0 if needs_ring else listening.default_timeout(call.context)
+    renderer = renderer_for(peer, max_body)
+    with peer.conversation.listen(lambda _: lifeline.check(), takeover=takeover, expendable=True) as listener:
+        listening.adopt(peer)
+        with _advising(peer, again, needs_ring=needs_ring):
+            batch = listener.take(renderer, timeout, SETTLE_SECONDS if settle is None else settle)
+        if batch.cycle_ended:
+            step = peer.command("report")
+        elif needs_ring and not batch.more:
+            step = listening.next_step(peer)
+        else:
+            step = peer.command(again)
+        lines = [*message_lines(renderer, batch.messages, more=batch.more), next_step(step)]
+        lifeline.check(now=True)
+        call.output.show({"messages": batch.messages, "more": batch.more, "next": step}, lines, note=batch.note)
+        listener.confirm(batch)
+
+
+def _refuse_discarded_output(call: Invocation) -> None:
+    if claude.session_of(call.context) and call.output.is_discarded():
+        fix = "Run it with your tool's background option, without `&` or a redirection."
+        raise BridgeError("output_discarded", "Its output goes to the null device, so mail would be lost.", fix)
+
+
+def _same_again(call: Invocation, flags: dict[str, float | None]) -> str:
+    """Return the arguments that listen again in the same way."""
+    words = ["wait", *(f"{flag} {value:.15g}" for flag, value in flags.items() if value is not None)]
+    if call.output.is_json:
+        words.append("--json")
+    return " ".join(words)
+
+
+@contextmanager
+def _advising(peer: LocalPeer, again: str, *, needs_ring: bool) -> Iterator[None]:
+    """Add to a timeout or an outage whether the agent should run `wait` again."""
+    try:
+        yield
+    except TimedOut as quiet:
+        step = f"Do not re-arm; {listening.next_step(peer)}" if needs_ring else f"Listen again: {peer.command(again)}"
+        raise TimedOut(quiet.code, quiet.message, f"This is normal. {step}") from None
+    except Unreachable as outage:
+        # The next `wait` would fail at once, and each exit costs the agent a turn.
+        if needs_ring or outage.code == "sandbox":
+            outage.fix = f"Do not re-arm. {outage.fix}"
+        raise

@@ -1,0 +1,28 @@
+"""A health report as lines of output."""
+
+from agent_bridge.presentation import plain, wording
+from agent_bridge.tasks.records import Finding, Health, PeerHealth
+
+from .output import styled
+
+_FINDING_CHARACTERS = 500
+
+
+def report_lines(report: Health) -> list[str]:
+    verdict = "OK" if report.ok else "NOT OK"
+    peers = ", ".join(map(_peer, report.peers))
+    heading = f"{verdict}: {peers}; coordinator {report.coordinator or 'none'}"
+    return [styled(heading, "green" if report.ok else "bold red"), *map(finding_line, report.findings)]
+
+
+def finding_line(finding: Finding) -> str:
+    # The text is cut and quoted because the coordinator that wrote it may be another team's.
+    text = wording.quote(wording.cut(finding.text, _FINDING_CHARACTERS))
+    if finding.alert:
+        return styled(f"alert {finding.condition}: {text}", "red")
+    return f"info {finding.condition}: {text}"
+
+
+def _peer(peer: PeerHealth) -> str:
+    text = f"{plain.marked(peer.role)} {peer.state}"
+    return f"{text} ({peer.open_tasks} open)" if peer.open_tasks else text

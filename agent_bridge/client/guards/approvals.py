@@ -1,0 +1,181 @@
+"""Questions for this peer's own user, and the answers. They live in the journal and never cross the relay."""
+
+import os
+import re
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from agent_bridge.client.storage import history
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.tables.approvals import StoredApproval
+from agent_bridge.config.caller import Caller
+from agent_bridge.presentation import wording
+from agent_bridge.protocol import body
+from agent_bridge.protocol.encoding import base32
+from agent_bridge.protocol.errors import BridgeError, TimedOut
+from agent_bridge.system import clock
+
+from . import coverage
+from .coverage import Coverage
+
+_TICK_SECONDS = 0.1
+
+
+class Decision(StrEnum):
+    """The user's answer."""
+
+    APPROVED = "approved"
+    DECLINED = "declined"
+
+
+class Channel(StrEnum):
+    """Where the user gave a decision."""
+
+    CHAT = "chat"
+    DASHBOARD = "dashboard"
+
+
+class Approval(NamedTuple):
+    """One question for the user, with the answer once there is one."""
+
+    id: str
+    title: str
+    details: str | None
+    asked_for: str | None
+    """What led to it: the id of a peer's message, or else text."""
+    created_at: datetime
+    decision: Decision | None
+    """None while it is pending."""
+    via: Channel | None
+    decided_at: datetime | None
+    covers: Coverage | None
+    """What it lets an agent send. None for a question that was asked with a title alone."""
+
+    def public_fields(self) -> dict[str, object]:
+        return self._asdict() | {"covers": self.covers and self.covers.public_fields()}
+
+
+def request(
+    peer_dir: PeerDir, title: str, details: str | None, asked_for: str | None, covers: Coverage | None = None
+) -> Approval:
+    """Record a question for the user, and return it."""
+    if not title.strip():
+        raise BridgeError("bad_title", "The title is empty.", "Say in a few words what your user is to approve.")
+    for text in filter(None, (title, details, asked_for)):
+        body.check(text)
+    if asked_for and cites_message(asked_for):
+        asked_for = history.find(peer_dir, asked_for).id
+    approval_id = "apr_" + base32(os.urandom(7), 10)
+    stored_coverage = covers.stored() if covers else None
+    stored = StoredApproval(approval_id, title, details, asked_for, clock.now_ms(), stored_coverage)
+    peer_dir.journal.approvals.add(stored)
+    return find(peer_dir, approval_id)
+
+
+def cites_message(asked_for: str) -> bool:
+    """Tell whether what led to an approval is a message's id, and not text."""
+    return bool(re.fullmatch(r"msg_[0-9a-z]+", asked_for))
+
+
+def find(peer_dir: PeerDir, prefix: str) -> Approval:
+    """Return the one approval whose id starts this way, or raise."""
+    start = "apr_" + prefix.strip().lower().removeprefix("apr_")
+    is_well_formed = re.fullmatch(r"apr_[0-9a-z]+", start)
+    rows = peer_dir.journal.approvals.with_id_prefix(start, most=2) if is_well_formed else []
+    if len(rows) != 1:
+        cause = f"Several approvals start with {start}." if rows else "No approval has that id."
+        raise BridgeError("unknown_approval", cause, f"See the ids: {peer_dir.command('approval list')}")
+    return _record(rows[0])
+
+
+def everything(peer_dir: PeerDir) -> list[Approval]:
+    return list(map(_record, peer_dir.journal.approvals.everything()))
+
+
+def pending(peer_dir: PeerDir) -> list[Approval]:
+    return list(map(_record, peer_dir.journal.approvals.pending()))
+
+
+def for_readers(peer_dir: PeerDir, readers: Sequence[str] | None) -> list[tuple[Approval, Coverage]]:
+    """Return the requests that bear on sending to these peers, the user's latest word first.
+
+    A yes must name them all, and a no counts if it names any. None stands for readers who are not all known yet.
+    """
+    bearing = []
+    for approval in map(_record, peer_dir.journal.approvals.with_coverage()):
+        covers = approval.covers
+        assert covers
+        is_declined_for_one = approval.decision is Decision.DECLINED and covers.has_any_reader(readers)
+        if is_declined_for_one or covers.has_readers(readers):
+            bearing.append((approval, covers))
+    return bearing
+
+
+def approve_line(peer_dir: PeerDir, approval: Approval) -> str:
+    """Return the command that records a yes. It spells out the coverage, which a client's prompt then shows."""
+    covers = f" --covers {shlex.quote(approval.covers.text)}" if approval.covers else ""
+    return peer_dir.command(f"approval resolve {approval.id} --approve{covers}")
+
+
+def require_shown(peer_dir: PeerDir, approval: Approval, shown: str | None) -> None:
+    """Raise unless the command that records a yes had the approval's coverage on it, if an agent runs it."""
+    expected = approval.covers.text if approval.covers else None
+    if shown != expected and (shown is not None or peer_dir.caller is not Caller.USER):
+        raise BridgeError(
+            "coverage_not_shown",
+            f"The command has to show your user exactly what {approval.id} covers.",
+            f"Once they have agreed to that, run: {approve_line(peer_dir, approval)}",
+        )
+
+
+def resolve(peer_dir: PeerDir, prefix: str, decision: Decision, via: Channel) -> Approval:
+    """Record the user's decision. The first one stands, and a later one that differs is refused."""
+    approval_id = find(peer_dir, prefix).id
+    peer_dir.journal.approvals.decide(approval_id, decision, via, clock.now_ms())
+    approval = find(peer_dir, approval_id)
+    if approval.decision != decision:
+        cause = f"{approval_id} was already {approval.decision} ({approval.via}), and the first decision stands."
+        raise BridgeError("already_decided", cause, "To ask again, make a new request.")
+    return approval
+
+
+def wait(peer_dir: PeerDir, prefix: str, timeout: float, check: Callable[[], None]) -> Approval:
+    """Block until an approval is decided. `check` is called meanwhile, and may raise to give up."""
+    deadline = time.monotonic() + timeout
+    approval = find(peer_dir, prefix)
+    while approval.decision is None:
+        if time.monotonic() >= deadline:
+            fix = f"This is normal, and is not a yes. Wait again: {peer_dir.command(f'approval wait {approval.id}')}"
+            raise TimedOut("timeout", f"No decision in {wording.span(timeout * 1000)}.", fix)
+        check()
+        time.sleep(_TICK_SECONDS)
+        approval = find(peer_dir, approval.id)
+    return approval
+
+
+def spend(peer_dir: PeerDir, approval_id: str, purpose: str, *, dry_run: bool) -> None:
+    """Bind an approval that has only a title to the first secrets that it is used for."""
+    journal = peer_dir.journal
+    with journal.transaction():
+        if journal.approvals.spent_on(approval_id) not in (None, purpose):
+            raise BridgeError("not_approved", f"{approval_id} was used for other secrets.", "Ask your user again.")
+        if not dry_run:
+            journal.approvals.set_spent_on(approval_id, purpose)
+
+
+def _record(stored: StoredApproval) -> Approval:
+    return Approval(
+        id=stored.id,
+        title=stored.title,
+        details=stored.details,
+        asked_for=stored.asked_for,
+        created_at=clock.to_datetime(stored.created_at),
+        decision=Decision(stored.decision) if stored.decision else None,
+        via=Channel(stored.via) if stored.via else None,
+        decided_at=clock.to_datetime(stored.decided_at) if stored.decided_at else None,
+        covers=coverage.from_stored(stored.covers) if stored.covers else None,
+    )

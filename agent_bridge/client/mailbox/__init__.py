@@ -1,0 +1,1 @@
+"""Sending, listening and awaiting replies. `mailbox.Mailbox` is the way in."""

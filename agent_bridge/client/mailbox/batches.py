@@ -1,0 +1,48 @@
+"""One wake of an agent: what it is shown, and what is recorded once it has been."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.presentation import plain
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.records import Message
+from agent_bridge.states import Origin
+
+from . import cycles, status
+from .listener import Listener
+
+SETTLE_SECONDS = 3.0
+
+
+class Batch(NamedTuple):
+    messages: list[Message]
+    more: int
+    """How many unread messages did not fit."""
+    cycle_ended: bool
+    note: str | None
+    renderer: plain.Renderer
+
+
+def take(peer_dir: PeerDir, listener: Listener, renderer: plain.Renderer, timeout: float, settle: float) -> Batch:
+    messages, more = listener.take_within(timeout, settle, renderer.cost, plain.BATCH_CHARACTERS)
+    cycle_ended = not more and cycles.is_resting(peer_dir.journal)
+    return Batch(messages, more, cycle_ended, status.version_note(peer_dir, only_news=True), renderer)
+
+
+def confirm(peer_dir: PeerDir, listener: Listener, batch: Batch) -> None:
+    # The mail is out, and an error after it would only confuse. If this fails, the mail is shown again.
+    with suppress(BridgeError), peer_dir.journal.transaction():
+        listener.confirm_as(batch.messages, batch.renderer.characters)
+        peer_dir.journal.peers.mark_versions_noted()
+        for message in batch.messages:
+            if message.thread and message.origin == Origin.PEER:
+                peer_dir.state.last_thread = message.thread
+
+
+def remember_thread(peer_dir: PeerDir, thread: str | None, *, forget: bool = False) -> None:
+    """Keep the thread that a front end's next `send` continues."""
+    # A message that has gone must be reported as sent, even if the disk has filled up since.
+    if thread or forget:
+        with suppress(BridgeError):
+            peer_dir.state.last_thread = thread

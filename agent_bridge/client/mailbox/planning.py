@@ -1,0 +1,127 @@
+"""What a draft comes to: its thread, its recipients, and the guards' verdict. Nothing here saves or sends it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agent_bridge.cautions import Caution, CautionKind
+from agent_bridge.client import message_types
+from agent_bridge.client.guards import loops, screening, secrets, stale
+from agent_bridge.client.guards.screening import Outgoing, Screening
+from agent_bridge.client.storage import history
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.sync.engine import SyncEngine
+from agent_bridge.config import env
+from agent_bridge.protocol import body, names
+from agent_bridge.protocol.errors import BridgeError, Unreachable
+from agent_bridge.protocol.message import Content
+from agent_bridge.system import clock
+
+from . import addressing, cycles
+from .drafts import Draft
+
+
+class Plan(NamedTuple):
+    outgoing: Outgoing
+    screening: Screening
+    outage: BridgeError | None
+    """Why the roster could not be fetched first."""
+
+
+def make(engine: SyncEngine, draft: Draft, *, dry_run: bool = False) -> Plan:
+    peer_dir = engine.peer_dir
+    draft = _with_slugs(peer_dir, draft)
+    body.check(draft.body)
+    peer_dir.require_membership()
+    outage = _catch_up(engine) if _needs_relay(peer_dir, draft, dry_run=dry_run) else None
+    draft = _addressed(peer_dir, draft, outage)
+    outgoing = Outgoing(
+        _content(peer_dir, draft),
+        draft.to,
+        claim=draft.claim,
+        origins=draft.origins,
+        redact=draft.redact,
+        approval_id=draft.allow_secret,
+    )
+    return Plan(outgoing, screening.screen(peer_dir, outgoing, dry_run=dry_run), outage)
+
+
+def cautions(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:
+    """Yield what the sender should know about a message that is allowed to go."""
+    journal = peer_dir.journal
+    content = plan.outgoing.content
+    if content.hidden:
+        return
+    for text in message_types.warnings(content.type, content.body, has_files=bool(content.files)):
+        yield Caution(CautionKind.BODY, text)
+    if (content.thread or "") in journal.loops.paused():
+        yield Caution(CautionKind.PAUSED_THREAD, loops.warning(peer_dir, content.thread or ""))
+    elif unread := journal.inbox.count_waking_in(content.thread, besides=content.reply_to):
+        text = f"This thread has {unread} unread, which this message crossed. See: {peer_dir.command('inbox')}"
+        yield Caution(CautionKind.CROSSED, text)
+    if not (plan.outgoing.claim or peer_dir.is_listening() or cycles.is_resting(journal)):
+        yield Caution(CautionKind.NO_LISTENER, "no listener running.")
+
+
+def _with_slugs(peer_dir: PeerDir, draft: Draft) -> Draft:
+    slugs = draft._replace(
+        type=names.slug(draft.type, "type"), thread=draft.thread and names.slug(draft.thread, "thread")
+    )
+    # The guards search the slugs too, but a token that has lost its capitals may no longer look like one.
+    secrets.refuse_in_labels(peer_dir, {draft.type, draft.thread} - {slugs.type, slugs.thread})
+    return slugs
+
+
+def _needs_relay(peer_dir: PeerDir, draft: Draft, *, dry_run: bool) -> bool:
+    """Tell whether anything depends on the relay's roster, mail or time."""
+    if draft.caught_up:
+        return False
+    if dry_run or draft.expires_in_ms is not None:
+        return True
+    # A reply's recipient is fixed whatever the roster says, and a listener has fetched the mail.
+    return not (draft.reply_to and not draft.to and peer_dir.is_listening())
+
+
+def _catch_up(engine: SyncEngine) -> BridgeError | None:
+    """Fetch the roster, and return the outage that was met."""
+    outage = None
+    try:
+        engine.catch_up()
+    except Unreachable as error:
+        outage = error
+    engine.peer_dir.require_membership()
+    return outage
+
+
+def _addressed(peer_dir: PeerDir, draft: Draft, outage: BridgeError | None) -> Draft:
+    parent = history.find(peer_dir, draft.reply_to) if draft.reply_to else None
+    if draft.thread is not None:
+        thread = draft.thread or None
+    elif parent:
+        thread = parent.thread
+    else:
+        thread = names.slug(draft.default_thread, "thread") if draft.default_thread else None
+    try:
+        to = addressing.recipients(peer_dir, draft.to, thread, parent)
+    except BridgeError as error:
+        if outage:
+            error.message += " The relay is unreachable, so a peer that joined lately would not be known."
+        raise
+    return draft._replace(to=to, thread=thread, reply_to=parent.id if parent else None)
+
+
+def _content(peer_dir: PeerDir, draft: Draft) -> Content:
+    now = peer_dir.journal.now_for_peers()
+    return Content(
+        draft.type,
+        draft.body,
+        now,
+        draft.thread,
+        draft.reply_to,
+        draft.files,
+        wake=draft.wake if message_types.named(draft.type).wakes else (),
+        hidden=draft.hidden,
+        expires_at=None if draft.expires_in_ms is None else clock.bounded(now + draft.expires_in_ms),
+        hops=draft.hops or env.hops(peer_dir.context),
+        options=draft.options,
+        seen=None if draft.hidden else stale.seen(peer_dir.journal, draft.thread, draft.to),
+    )

@@ -1,0 +1,44 @@
+"""Recognising the repeat of a send that was saved for later.
+
+An agent that is told that its send failed tends to try again, whatever else the error says.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from agent_bridge.client.storage.journal import Journal
+from agent_bridge.protocol import crypto
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.message import Content
+from agent_bridge.system import clock
+
+_REPEAT_MS = 10 * 60_000
+
+
+def key_of(content: Content, to: Sequence[str], claim: str | None) -> str:
+    """Return what two sends share if they say the same thing, in the same place, to the same peers."""
+    lifetime = content.expires_at and content.expires_at - content.sent_at
+    place = repr((sorted(to), content.thread, content.reply_to, claim, lifetime))
+    attached = (piece for file in content.files for piece in file)
+    return crypto.digest("send", content.type, content.body, place, *attached).hex()
+
+
+def remember(journal: Journal, key: str, message_id: str) -> None:
+    now = clock.now_ms()
+    # The message is saved, and a full disk must not keep the caller from hearing so.
+    with suppress(BridgeError):
+        journal.repeats.remember(key, message_id, now=now, until=now + _REPEAT_MS)
+
+
+def earlier_message(journal: Journal, key: str) -> str | None:
+    """Return the id of the saved message that this send repeats, if it does."""
+    earlier = journal.repeats.find(key, clock.now_ms())
+    if earlier is None:
+        return None
+    # In "yes", "no", "yes", the last word has to be the last that the peer reads.
+    if journal.repeats.has_sent_since(earlier):
+        return None
+    # After new mail in the thread, the same "yes" may well answer another question. A reply says which it answers.
+    if not earlier.reply_to and journal.repeats.has_read_since(earlier):
+        return None
+    return earlier.id

@@ -1,0 +1,127 @@
+"""One `send`: plan it, save it, relay it, and say how it went."""
+
+import dataclasses
+from typing import NamedTuple
+
+from agent_bridge.cautions import Caution, CautionKind
+from agent_bridge.client.guards import secrets, stale
+from agent_bridge.client.storage import history
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.sync import deliveries
+from agent_bridge.client.sync.engine import SyncEngine
+from agent_bridge.protocol import names
+from agent_bridge.protocol.errors import BridgeError, SavedForLater
+from agent_bridge.protocol.wire import Receipt
+from agent_bridge.records import Sent
+from agent_bridge.states import Direction, MessageState
+
+from . import planning, repeats, status
+from .control import RETRACT
+from .drafts import Draft
+from .outbox import Outbox
+from .planning import Plan
+
+
+class Outcome(NamedTuple):
+    sent: Sent
+    """Its `warnings` are empty until `worded` fills them in."""
+    cautions: tuple[Caution, ...]
+
+    def worded(self, warnings: list[str]) -> Sent:
+        return dataclasses.replace(self.sent, warnings=tuple(warnings))
+
+
+def send(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome:
+    journal = engine.peer_dir.journal
+    # A caller that has just caught up has the presence that it needs.
+    presence_mark = 0 if draft.caught_up else engine.presence.mark()
+    plan = planning.make(engine, draft)
+    cleared = plan.screening.cleared()
+    repeat_key = repeats.key_of(cleared.content, cleared.to, cleared.claim)
+    repeated = repeats.earlier_message(journal, repeat_key)
+    message_id = repeated or outbox.add(cleared)
+    outage = plan.outage or _relay(engine, message_id, presence_mark)
+    if outage and journal.messages.state_of(message_id) is MessageState.LOCAL:
+        repeats.remember(journal, repeat_key, message_id)
+        raise _saved_for_later(engine.peer_dir, plan, message_id, outage, is_repeat=bool(repeated))
+    return _outcome(engine, plan, message_id, is_repeat=bool(repeated))
+
+
+def retract(engine: SyncEngine, outbox: Outbox, prefix: str) -> list[str]:
+    """Take back one of this peer's messages, and return the roles whose agents have read it already."""
+    peer_dir = engine.peer_dir
+    peer_dir.require_membership()
+    message = history.find(peer_dir, prefix)
+    roster = peer_dir.roster()
+    if message.direction != Direction.OUT:
+        fix = f"See your own: {peer_dir.command('log')}"
+        raise BridgeError("not_yours", "Only a message that this peer sent can be retracted.", fix)
+    stale.retract(peer_dir.journal, peer_dir.peer_id, message.id)
+    if not message.to:
+        engine.deliveries.withdraw_held(message.id)
+    if to := [peer for peer in message.to if roster.is_present(peer)]:
+        send(engine, outbox, Draft(RETRACT, to=to, reply_to=message.id, hidden=True))
+    receipts = peer_dir.journal.outbox.deliveries(message.id)
+    return [roster.members[receipt.peer].role for receipt in receipts if receipt.state == MessageState.READ]
+
+
+def _relay(engine: SyncEngine, message_id: str, presence_mark: int) -> BridgeError | None:
+    """Hand a saved message to the relay. An error is returned, since the caller must hear that it will still go."""
+    try:
+        with engine.deliveries.reported_by_caller(message_id):
+            engine.flush(until=message_id)
+            recipients = [receipt.peer for receipt in engine.peer_dir.journal.outbox.deliveries(message_id)]
+            if engine.peer_dir.ended:
+                engine.drain_if_ended()
+            elif not all(engine.presence.has_heard_since(presence_mark, peer) for peer in recipients):
+                # Another process has sent it, and so has had the relay's word on who is listening.
+                engine.catch_up()
+    except BridgeError as error:
+        return error
+    return None
+
+
+def _saved_for_later(
+    peer_dir: PeerDir, plan: Plan, message_id: str, outage: BridgeError, *, is_repeat: bool
+) -> SavedForLater:
+    short = names.short(message_id)
+    subject = f"This is a repeat of {short}, which" if is_repeat else short
+    how = "" if peer_dir.is_listening() else f" once `{peer_dir.command('wait')}` or any command reaches it"
+    saved = f"{subject} is saved and will go by itself{how}; do not send it again."
+    error = SavedForLater(outage.code, f"{outage.message} {saved}", outage.fix)
+    error.id = message_id
+    error.thread = plan.outgoing.content.thread
+    return error
+
+
+def _outcome(engine: SyncEngine, plan: Plan, message_id: str, *, is_repeat: bool) -> Outcome:
+    peer_dir = engine.peer_dir
+    roster = peer_dir.roster()
+    receipts = peer_dir.journal.outbox.deliveries(message_id)
+    receipts.sort(key=lambda receipt: roster.members[receipt.peer].joined)
+    cautions = [Caution(CautionKind.UNDELIVERED, text) for text in _failures(peer_dir, receipts)]
+    if is_repeat:
+        text = f"This is a repeat of {names.short(message_id)}, saved earlier. No second message was made."
+        cautions.append(Caution(CautionKind.REPEAT, text))
+    if plan.screening.is_masked:
+        cautions.append(Caution(CautionKind.MASKED, f"Masked {secrets.listed(plan.screening.findings)}."))
+    state = peer_dir.journal.messages.state_of(message_id) or MessageState.LOCAL
+    sent = Sent(
+        id=message_id,
+        thread=plan.outgoing.content.thread,
+        state=state.value,
+        recipients=tuple(status.recipient(engine, receipt.peer, receipt.state) for receipt in receipts),
+        warnings=(),
+    )
+    return Outcome(sent, (*cautions, *planning.cautions(peer_dir, plan)))
+
+
+def _failures(peer_dir: PeerDir, receipts: list[Receipt]) -> list[str]:
+    """Return why the message did not reach some recipients. Raises if it reached none."""
+    if all(receipt.state in (MessageState.FAILED, MessageState.LOCAL) for receipt in receipts):
+        peer_dir.require_membership()
+    failed = [receipt for receipt in receipts if receipt.state == MessageState.FAILED]
+    reasons = [deliveries.explain(peer_dir.roster(), receipt) for receipt in failed]
+    if failed and failed == receipts:
+        raise BridgeError("undelivered", " ".join(reasons), f"See who is there: {peer_dir.command('status')}")
+    return reasons

@@ -1,0 +1,104 @@
+"""This peer's view of the bridge and of the others in it."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from agent_bridge.client.guards import loops
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.sync.engine import SyncEngine
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.version import __version__
+from agent_bridge.records import Peer, Recipient, Status
+from agent_bridge.system import clock
+
+_VERSIONS_NAMED = 3
+
+
+def peer(engine: SyncEngine, peer_id: str) -> Peer:
+    """Return a peer as the relay last described it, or else as the journal remembers it."""
+    member = engine.peer_dir.roster().members[peer_id]
+    sighting = engine.presence.of(peer_id)
+    seen_at = sighting.seen_at if sighting else None
+    if seen_at is None:
+        seen_at = engine.peer_dir.journal.peers.seen_at(peer_id)
+    return Peer(
+        peer_id=member.id,
+        role=member.role,
+        name=member.name,
+        listening=sighting is not None and sighting.listening,
+        last_seen=_moment(seen_at),
+        woke_at=_moment(sighting.woke_at if sighting else None),
+        observer=member.observer,
+        service=member.service,
+        fingerprint=member.keys.fingerprint,
+    )
+
+
+def peers(engine: SyncEngine) -> tuple[Peer, ...]:
+    me = engine.peer_dir.peer_id
+    return tuple(peer(engine, member.id) for member in engine.peer_dir.roster().present if member.id != me)
+
+
+def recipient(engine: SyncEngine, peer_id: str, state: str) -> Recipient:
+    described = peer(engine, peer_id)
+    return Recipient(
+        peer_id=peer_id,
+        role=described.role,
+        listening=described.listening,
+        last_seen=described.last_seen,
+        woke_at=described.woke_at,
+        state=state,
+    )
+
+
+def status(engine: SyncEngine) -> Status:
+    peer_dir = engine.peer_dir
+    journal = peer_dir.journal
+    is_reachable = engine.try_sync(presence=True)
+    others = peers(engine)
+    if is_reachable:
+        _remember_sightings(peer_dir, others)
+    paused = journal.loops.paused()
+    warnings = [str(engine.last_failure)] if engine.last_failure else []
+    warnings += [loops.warning(peer_dir, thread) for thread in paused]
+    ending = peer_dir.ended
+    return Status(
+        peer_id=peer_dir.peer_id,
+        role=peer_dir.role,
+        fingerprint=peer_dir.roster().members[peer_dir.peer_id].keys.fingerprint,
+        address=str(peer_dir.address),
+        addresses=(str(peer_dir.address),),
+        reachable=is_reachable,
+        listening=peer_dir.is_listening(),
+        unread=journal.inbox.count(),
+        unsent=journal.outbox.count_unsent(),
+        paused=tuple(paused),
+        ended=ending.value if ending else None,
+        peers=others,
+        coordinator=None,
+        warnings=tuple(warnings),
+    )
+
+
+def version_note(peer_dir: PeerDir, *, only_news: bool = False) -> str | None:
+    """Return a sentence on the peers that run another version. With `only_news`, those not told of yet."""
+    roster = peer_dir.roster()
+    versions = peer_dir.journal.peers.versions_other_than(__version__, only_unnoted=only_news)
+    versions.pop(peer_dir.peer_id, None)
+    others = {f"{roster.members[one].role} runs {versions[one]}" for one in versions if roster.is_present(one)}
+    if not others:
+        return None
+    return f"{', '.join(sorted(others)[:_VERSIONS_NAMED])}; this is agent-bridge {__version__}."
+
+
+def _remember_sightings(peer_dir: PeerDir, others: tuple[Peer, ...]) -> None:
+    """Keep when each peer was last seen, for a later `status` without the relay."""
+    with suppress(BridgeError), peer_dir.journal.transaction():
+        for other in others:
+            peer_dir.journal.peers.note(
+                other.peer_id, seen_at=clock.to_ms(other.last_seen) if other.last_seen else None
+            )
+
+
+def _moment(ms: int | None) -> datetime | None:
+    return None if ms is None else clock.to_datetime(ms)

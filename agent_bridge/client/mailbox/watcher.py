@@ -1,0 +1,196 @@
+"""Waiting until the journal holds mail that wakes.
+
+It watches the journal, not the network, so whatever puts mail there ends the wait.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from agent_bridge.client.guards import loops
+from agent_bridge.client.sync.engine import SyncEngine
+from agent_bridge.client.sync.reporter import ACK_DELAY_SECONDS
+from agent_bridge.client.sync.states import PollStatus
+from agent_bridge.client.sync.subscription import Demand
+from agent_bridge.client.sync.transport import GLANCE_SECONDS
+from agent_bridge.config import env
+from agent_bridge.presentation import wording
+from agent_bridge.protocol.errors import BridgeError, TimedOut
+from agent_bridge.states import Ending
+from agent_bridge.system import clock, sandbox
+
+from . import replies
+
+# The engine signals what comes from the relay, so a tick this long is enough, and costs a fraction of a percent.
+TICK_SECONDS = 0.1
+# Waiting mail is held back for this long, to hear of a kick first.
+_ROSTER_CHECK_SECONDS = 1.0
+# Even with no time to wait, the relay gets one chance to answer.
+_FIRST_CONTACT_SECONDS = 6.0
+# A longer gap between ticks means that the machine slept.
+_SLEEP_GAP_SECONDS = 5.0
+_LONGEST_SETTLE_BEFORE_ACK_SECONDS = 5
+_REPORT_SECONDS = 1.5
+_MOST_IN_A_BATCH = 10_000
+
+
+class MailWatcher:
+    """Decides, for a listener or a ring, when there is mail that wakes. Only one thread may call it."""
+
+    def __init__(self, engine: SyncEngine, demand: Demand, check: Callable[[], None]) -> None:
+        """`check` is called at every tick, and raises to end the wait."""
+        self._engine = engine
+        self._peer_dir = engine.peer_dir
+        self._journal = engine.peer_dir.journal
+        self._check = check
+        self._outage_limit = env.outage_seconds(self._peer_dir.context)
+        self._wake_limit = env.wake_limit(self._peer_dir.context)
+        self.waking: str | None = None
+        """The id of the oldest unread message that wakes."""
+        self.revision: object = None
+        """The journal's revision at the last tick."""
+        self._has_ended = False
+        self._is_drained = False
+        self._is_outage_reported = False
+        self._has_claims = False
+        self._was_connected = False
+        self._last_tick = time.time()
+        self._seconds_without_relay = 0.0
+        self._changed = threading.Event()
+        engine.inbound.retry_set_aside()
+        self.subscription = engine.subscribe(demand, changed=self._changed)
+
+    def stop(self) -> None:
+        poll = self.subscription.mail
+        self._was_connected = poll is not None and poll.is_connected
+        self.subscription.close()
+
+    def report(self) -> None:
+        """After `stop`, send the last receipts and mail. What does not get through goes with the next command."""
+        if self._was_connected:
+            with suppress(BridgeError):
+                self._engine.report(_REPORT_SECONDS)
+                self._engine.flush_all(_REPORT_SECONDS)
+
+    def await_mail(self, timeout: float, settle: float) -> None:
+        """Return once mail wakes, `settle` seconds after it came. Raises at the timeout, an outage or the end."""
+        started = time.monotonic()
+        self._last_tick = time.time()
+        self.subscription.set_ack_delay(min(settle, _LONGEST_SETTLE_BEFORE_ACK_SECONDS) + ACK_DELAY_SECONDS)
+        self._await_first_contact(started, timeout)
+        while not self.waking:
+            self._raise_if_over(timeout, is_timed_out=time.monotonic() - started >= timeout)
+            if self.waking:
+                return
+            self.tick()
+            self._settle(settle)
+
+    def tick(self, timeout: float = TICK_SECONDS) -> None:
+        """Wait for news, for `timeout` at most, and look at the journal."""
+        self._changed.wait(timeout)
+        self._changed.clear()
+        self._peer_dir.require_folder()
+        self._count_outage()
+        revision = self._journal.revision()
+        has_changed = revision != self.revision
+        self.revision = revision
+        if has_changed:
+            self.subscription.journal_changed()
+        # A claimant's death and a message's expiry change what wakes, and leave the journal as it is.
+        if has_changed or self._has_claims or self.waking:
+            # The end is read before the mail, so that it is never seen without the mail that came with it.
+            self._is_drained = self._journal.state.is_drained
+            self._has_ended = self._peer_dir.ended is not None
+            self._is_outage_reported = self._journal.state.is_outage_reported
+            self.waking = self._first_waking()
+        self._check()
+
+    def is_quiet(self) -> bool:
+        """Tell whether no mail wakes, and none is being held back."""
+        return not self._first_waking() and not self._journal.loops.paused()
+
+    def unread_ids(self) -> list[str]:
+        return self._journal.inbox.ids_for_listener(self._live_claims(), _MOST_IN_A_BATCH)
+
+    def _await_first_contact(self, started: float, timeout: float) -> None:
+        self.tick(0)
+        while self._is_first_contact_pending():
+            limit = _ROSTER_CHECK_SECONDS if self.waking else max(timeout, _FIRST_CONTACT_SECONDS)
+            if time.monotonic() - started >= limit:
+                break
+            self.tick()
+        self.tick(0)
+
+    def _is_first_contact_pending(self) -> bool:
+        poll = self.subscription.mail
+        return poll is not None and not poll.is_settled and self.subscription.fault is None
+
+    def _settle(self, seconds: float) -> None:
+        """If mail wakes, give what follows it time to join the same batch."""
+        deadline = time.monotonic() + seconds
+        while self.waking and not self._has_ended and time.monotonic() < deadline:
+            self.tick(min(deadline - time.monotonic(), TICK_SECONDS))
+
+    def _first_waking(self) -> str | None:
+        inbox = self._journal.inbox
+        # After a close there is no later batch for quiet mail to come with.
+        is_last_chance = self._is_drained and self._peer_dir.ended is Ending.CLOSED and not self._peer_dir.is_host
+        claims = self._live_claims()
+        now = clock.now_ms()
+        if not inbox.first_waking(claims, now, quiet_mail_wakes=is_last_chance):
+            return None
+        # A claim may have been made, and answered, since the claims were listed.
+        claims = self._live_claims()
+        for thread in loops.at_limit(self._journal, self._wake_limit):
+            if inbox.first_waking(claims, now, quiet_mail_wakes=is_last_chance, thread=thread):
+                loops.pause(self._peer_dir, thread, self._wake_limit)
+        return inbox.first_waking(claims, now, quiet_mail_wakes=is_last_chance)
+
+    def _live_claims(self) -> list[str]:
+        claims = replies.live_claims(self._peer_dir)
+        self._has_claims = bool(claims)
+        return claims
+
+    def _raise_if_over(self, timeout: float, *, is_timed_out: bool) -> None:
+        """Raise if the wait should end without mail."""
+        peer_dir = self._peer_dir
+        self.subscription.raise_fault()
+        poll = self.subscription.mail
+        is_relay_gone = poll is not None and poll.outage is not None and peer_dir.relay_has_stopped()
+        if self._has_ended and (self._is_drained or is_relay_gone):
+            peer_dir.require_membership()
+        if poll is not None:
+            self._raise_outage(poll, is_timed_out=is_timed_out)
+        elif is_timed_out or (sandbox.blocks_network(peer_dir.context) and not peer_dir.has_ring()):
+            self._ask_relay()
+        if is_timed_out and not self.waking:
+            fix = f"This is normal. Listen again: {peer_dir.command('wait')}"
+            raise TimedOut("timeout", f"No mail in {wording.span(timeout * 1000)}.", fix)
+
+    def _raise_outage(self, poll: PollStatus, *, is_timed_out: bool) -> None:
+        is_long = self._seconds_without_relay >= self._outage_limit and not self._is_outage_reported
+        if poll.outage and (is_timed_out or is_long):
+            with suppress(BridgeError):
+                self._journal.state.is_outage_reported = True
+            raise poll.outage
+        if is_timed_out and not poll.is_connected:
+            raise self._engine.relay.no_answer()
+
+    def _ask_relay(self) -> None:
+        """Sync once, when a ring holds the poll. Silence means no mail only if the relay can be reached."""
+        self._engine.sync(timeout=GLANCE_SECONDS)
+        self.tick(0)
+        if self._is_drained and not self.waking:
+            self._peer_dir.require_membership()
+
+    def _count_outage(self) -> None:
+        now = time.time()
+        gap = now - self._last_tick
+        self._last_tick = now
+        poll = self.subscription.mail
+        # After the machine has slept, the network needs a moment to come back, so the count starts again.
+        if poll and poll.outage and gap <= _SLEEP_GAP_SECONDS:
+            self._seconds_without_relay += max(0, gap)
+        else:
+            self._seconds_without_relay = 0

@@ -1,0 +1,1 @@
+"""Joining, inviting, kicking and leaving."""

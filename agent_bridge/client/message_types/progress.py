@@ -1,0 +1,16 @@
+"""The body of `test_progress`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .message_type import all_have, field
+
+STATUSES = ("pass", "fail", "blocked", "skipped")
+
+
+def check(value: Any) -> Iterator[str]:
+    results = field(value, "results")
+    if not all_have(results, "scenario"):
+        yield 'Each of a test_progress\'s "results" needs a "scenario" id (such as S1).'
+    if isinstance(results, list) and any(field(result, "status") not in STATUSES for result in results):
+        yield f"A result has an unknown status. Use one of: {', '.join(STATUSES)}."

@@ -1,0 +1,1 @@
+"""A peer's files and its journal. All SQL on mail is here."""

@@ -1,0 +1,112 @@
+"""Stored messages as the records that the API returns."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from agent_bridge.protocol import names
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.roster import Roster
+from agent_bridge.records import Attachment, Author, Message
+from agent_bridge.system import clock
+
+from . import attachments
+from .peer_dir import PeerDir
+from .rows import StoredFile, StoredMessage
+from .tables.history import Selection
+
+
+def author(roster: Roster, peer_id: str) -> Author:
+    member = roster.members[peer_id]
+    return Author(peer_id=peer_id, role=member.role, name=member.name)
+
+
+def to_message(peer_dir: PeerDir, roster: Roster, stored: StoredMessage) -> Message:
+    origin = stored.origin.value
+    if stored.sender is None:
+        sender = Author(peer_id=None, role=origin, name=origin)
+    elif stored.sender in roster.members:
+        sender = author(roster, stored.sender)
+    else:
+        # The sender has joined since the caller read the roster.
+        sender = author(peer_dir.roster(), stored.sender)
+    return Message(
+        id=stored.id,
+        seq=stored.seq,
+        type=stored.type,
+        origin=origin,
+        direction=stored.direction.value,
+        sender=sender,
+        to=stored.recipients,
+        thread=stored.thread,
+        reply_to=stored.reply_to,
+        sent_at=clock.to_datetime(stored.sent_at),
+        expires_at=None if stored.expires_at is None else clock.to_datetime(stored.expires_at),
+        crossed=stored.crossed,
+        retracted=stored.retracted,
+        state=stored.state.value,
+        text=stored.body,
+        is_json=stored.is_json,
+        attachments=tuple(_attachment(peer_dir, file) for file in stored.files),
+    )
+
+
+def load(peer_dir: PeerDir, message_ids: Iterable[str]) -> Iterator[Message]:
+    """Yield messages one at a time, since a caller may stop long before a backlog's end."""
+    roster = peer_dir.roster()
+    for message_id in message_ids:
+        if stored := peer_dir.journal.messages.get(message_id):
+            yield to_message(peer_dir, roster, stored)
+
+
+def unread(peer_dir: PeerDir) -> list[Message]:
+    return list(load(peer_dir, peer_dir.journal.inbox.ids()))
+
+
+def find(peer_dir: PeerDir, prefix: str) -> Message:
+    """Return the message with an id, or with any start of one that no other message has."""
+    start = "msg_" + prefix.strip().lower().removeprefix("msg_")
+    found = peer_dir.journal.messages.with_id_prefix(start, most=2) if re.fullmatch(r"msg_[a-z0-9]+", start) else []
+    if not found:
+        raise BridgeError("unknown_message", "No message has that id.", f"See the ids: {peer_dir.command('log')}")
+    if len(found) > 1:
+        raise BridgeError("ambiguous_message", f"Several ids start with {start}.", "Give more of it.")
+    return to_message(peer_dir, peer_dir.roster(), found[0])
+
+
+def log(peer_dir: PeerDir, count: int | None, thread: str | None = None, search: str | None = None) -> list[Message]:
+    """Return the latest messages, the oldest first, together with those of this folder's peers that have ended."""
+    selection = Selection(None if thread is None else names.slug(thread, "thread"), search)
+    ranked: dict[str, tuple[int, Message]] = {}
+    for source in (*earlier_peers(peer_dir), peer_dir):
+        roster = source.roster()
+        for stored in reversed(source.journal.history.latest(selection, count)):
+            ranked[stored.id] = stored.rank, to_message(source, roster, stored)
+    merged = [message for _, message in sorted(ranked.values(), key=lambda pair: pair[0])]
+    if count is None:
+        return merged
+    return merged[max(0, len(merged) - count) :]
+
+
+def earlier_peers(peer_dir: PeerDir) -> list[PeerDir]:
+    """Return the peers that this folder was in bridges that have ended, unless the caller has named one by its id."""
+    if (peer_dir.picked_by or "").startswith("peer_") or peer_dir.state_dir.peer_ids() == [peer_dir.peer_id]:
+        return []
+    return [
+        other
+        for other in peer_dir.state_dir.peers()
+        if other.ended
+        and other.peer_id != peer_dir.peer_id
+        and not other.is_service
+        and (other.role == peer_dir.role or not peer_dir.picked_by)
+    ]
+
+
+def _attachment(peer_dir: PeerDir, file: StoredFile) -> Attachment:
+    return Attachment(
+        name=file.name,
+        size=file.size,
+        sha256=file.sha256,
+        path=attachments.locate(peer_dir.state_dir.path, file.path),
+        executable=file.executable,
+        trusted=file.trusted,
+    )

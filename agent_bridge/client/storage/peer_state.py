@@ -1,0 +1,127 @@
+"""A peer's settings: single values in its journal, each under a key that never changes."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from agent_bridge.states import Ending
+from agent_bridge.system.database import Database
+
+T = TypeVar("T", bound=str | int | None)
+
+
+class SettingsTable:
+    """The stored values. Only `Setting` should call this, so that every key is declared with its type."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def get(self, key: str) -> Any:
+        return self._db.value("SELECT value FROM settings WHERE key = ?", key)
+
+    def set(self, key: str, value: str | int | None) -> None:
+        # Reading the value first spares a synced write when it has not changed.
+        if self.get(key) != value:
+            self._db.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, value)
+
+
+class Settings:
+    """A group of `Setting` attributes. A package that has settings of its own declares them in a subclass."""
+
+    def __init__(self, table: SettingsTable) -> None:
+        self.table = table
+
+
+class Setting(Generic[T]):
+    """An attribute that reads the journal each time, since another process may have changed it."""
+
+    def __init__(self, key: str, parse: Callable[[Any], T], default: T) -> None:
+        self._key = key
+        self._parse = parse
+        self._default = default
+
+    def __get__(self, group: Settings, _owner: type | None = None) -> T:
+        stored = group.table.get(self._key)
+        return self._default if stored is None else self._parse(stored)
+
+    def __set__(self, group: Settings, value: T) -> None:
+        # A flag that is off is stored as NULL, which is what a key that was never set reads as.
+        group.table.set(self._key, None if value is False else value)
+
+
+def text(key: str) -> Setting[str]:
+    return Setting(key, str, "")
+
+
+def optional_text(key: str) -> Setting[str | None]:
+    return Setting[str | None](key, str, None)
+
+
+def number(key: str) -> Setting[int]:
+    return Setting(key, int, 0)
+
+
+def optional_number(key: str) -> Setting[int | None]:
+    return Setting[int | None](key, int, None)
+
+
+def flag(key: str) -> Setting[bool]:
+    return Setting(key, bool, False)
+
+
+class PeerState(Settings):
+    """What one peer knows of itself. Times are in milliseconds."""
+
+    peer_id = text("peer")
+    role = text("role")
+    address = text("address")
+    joined_at = number("joined_at")
+    """Zero until the roster names this peer."""
+    locator = optional_text("locator")
+    """The locator of the code that this peer joined with."""
+    admission_proof = optional_text("admission")
+    """In hexadecimal. With it, a relay that was restored from a backup admits this peer again."""
+
+    is_service = flag("service")
+    owner = optional_text("owner")
+    """The peer that brought this service peer in."""
+    description = optional_text("description")
+    """What this service peer says that it is for."""
+
+    is_on_team_relay = flag("team_relay")
+    """For a host: its bridge is on a team's relay, and not on one of its own."""
+    has_roster_copy = flag("roster_copied")
+    """For a host: it has kept a copy of its roster, and so can tell when that is missing."""
+
+    ended = Setting[Ending | None]("ended", Ending, None)
+    ended_at = number("ended_at")
+    is_drained = flag("drained")
+    """This peer has ended, and nothing more will come or go."""
+
+    clock_offset = number("clock_offset")
+    """How far the relay's clock is ahead of this one. It is learnt once that passes 5 minutes."""
+    dropped_copies = number("dropped")
+    """How many of this observer's copies the relay has dropped."""
+    is_outage_reported = flag("outage_reported")
+    hidden_refused_at = optional_number("hidden_refused")
+    """When a full queue first refused a hidden message. The handler that sent it deals with that."""
+    checked_at = number("checked_at")
+    """`doctor` writes this to learn whether the journal can be written."""
+
+    last_thread = optional_text("last_thread")
+    """The thread that a front end's next `send` continues. `Bridge.send` has no such memory."""
+    wrote_after_end = flag("wrote_after_end")
+    """This peer has sent something since its test cycle ended, and so expects more."""
+
+
+class WakeState(Settings):
+    """Which conversation of a coding agent this peer's mail wakes."""
+
+    claude_session = optional_text("claude_session")
+    """The Claude Code conversation that the hook wakes."""
+    claude_pid = optional_number("claude_pid")
+    claude_started_at = optional_text("claude_born")
+    codex_thread = optional_text("codex_thread")
+    """The Codex thread that the ring wakes."""
+    hook_ran_in = optional_text("hook_ran_in")
+    """The last conversation in which the hook ran."""
+    hook_reported_outage = flag("hook_outage")

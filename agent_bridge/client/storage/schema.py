@@ -1,0 +1,93 @@
+"""The client's tables in the journal. Released migrations never change; add one at the end."""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE settings (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+    CREATE TABLE entries (n INTEGER PRIMARY KEY, seq INTEGER, raw BLOB NOT NULL);
+    CREATE TABLE peers (
+        peer TEXT PRIMARY KEY, seen_at INTEGER, version TEXT,
+        noted_version TEXT,  -- the one that the agent has been told of
+        exchanged INTEGER NOT NULL DEFAULT 0  -- a bit each for a hello and for other mail, each way
+    ) WITHOUT ROWID;
+    CREATE TABLE messages (
+        position INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        seq INTEGER,
+        rank INTEGER NOT NULL,  -- seq where there is one, else a number that sorts after what came before
+        origin TEXT NOT NULL, direction TEXT NOT NULL, sender TEXT,
+        recipients TEXT NOT NULL,  -- peer ids, separated by spaces
+        type TEXT NOT NULL, thread TEXT, reply_to TEXT,
+        sent_at INTEGER NOT NULL, stored_at INTEGER NOT NULL, expires_at INTEGER,
+        state TEXT NOT NULL, read_at INTEGER,
+        report_due INTEGER NOT NULL DEFAULT 0,  -- read, and the relay is yet to be told
+        wakes INTEGER NOT NULL, hidden INTEGER NOT NULL,
+        crossed INTEGER NOT NULL DEFAULT 0, retracted INTEGER NOT NULL DEFAULT 0,
+        claim TEXT,  -- names the lock of whoever awaits the replies
+        is_json INTEGER NOT NULL, attachments TEXT NOT NULL,
+        fields BLOB NOT NULL,  -- as sent, with those that this version does not know
+        body TEXT NOT NULL
+    );
+    CREATE INDEX messages_in_order ON messages (rank);
+    CREATE INDEX messages_by_thread ON messages (thread, rank) WHERE thread IS NOT NULL;
+    CREATE INDEX messages_by_parent ON messages (reply_to) WHERE reply_to IS NOT NULL;
+    CREATE INDEX messages_by_claim ON messages (claim) WHERE claim IS NOT NULL;
+    CREATE INDEX messages_unread ON messages (rank) WHERE direction = 'in' AND state = 'delivered' AND NOT hidden;
+    CREATE INDEX messages_to_report ON messages (position) WHERE report_due;
+    CREATE TABLE deliveries (
+        id TEXT NOT NULL, peer TEXT NOT NULL, state TEXT NOT NULL, reason TEXT, PRIMARY KEY (id, peer)
+    ) WITHOUT ROWID;
+    CREATE TABLE outbox (
+        position INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        stage TEXT NOT NULL,  -- held for the first peer, due, or relayed and not yet delivered
+        key BLOB NOT NULL, ciphertext BLOB NOT NULL
+    );
+    CREATE INDEX outbox_by_stage ON outbox (stage, position);
+    CREATE TABLE stalled (  -- sends that ended without the relay, and that the caller may repeat
+        request TEXT PRIMARY KEY, id TEXT NOT NULL, until INTEGER NOT NULL
+    ) WITHOUT ROWID;
+    CREATE TABLE participants (
+        thread TEXT NOT NULL,  -- empty for unthreaded mail
+        peer TEXT NOT NULL,
+        direct INTEGER NOT NULL DEFAULT 0,  -- has written to this peer or been written to
+        open INTEGER,  -- NULL until a message has started a cycle
+        sent_final INTEGER NOT NULL DEFAULT 0, got_final INTEGER NOT NULL DEFAULT 0,
+        last_sent TEXT, last_read TEXT,
+        PRIMARY KEY (thread, peer)
+    ) WITHOUT ROWID;
+    CREATE TABLE loops (
+        thread TEXT PRIMARY KEY,
+        answered INTEGER NOT NULL,  -- this peer has written since it last woke
+        paused INTEGER NOT NULL DEFAULT 0
+    ) WITHOUT ROWID;
+    CREATE INDEX loops_paused ON loops (thread) WHERE paused;
+    CREATE TABLE wakes (thread TEXT NOT NULL, at INTEGER NOT NULL);
+    CREATE TABLE approvals (
+        id TEXT PRIMARY KEY, title TEXT NOT NULL, details TEXT, asked_for TEXT, created_at INTEGER NOT NULL,
+        decision TEXT, via TEXT, decided_at INTEGER,
+        spent_on TEXT  -- a digest of the secrets that it let through
+    );
+    CREATE TABLE set_aside (
+        digest TEXT PRIMARY KEY, reason TEXT NOT NULL,
+        version TEXT NOT NULL,  -- of the program that could not use it
+        id TEXT, seq INTEGER NOT NULL, wrap BLOB,  -- no id or wrap: a roster entry
+        raw BLOB NOT NULL
+    )
+    """,
+    """
+    CREATE TABLE spent (
+        thread TEXT PRIMARY KEY,  -- empty for unthreaded mail, and * for all of it
+        wakes INTEGER NOT NULL, characters INTEGER NOT NULL
+    ) WITHOUT ROWID
+    """,
+    # A derived message is this peer's own wording of a hidden one. It is no part of a conversation's back-and-forth.
+    """
+    ALTER TABLE messages ADD COLUMN derived INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX messages_for_programs ON messages (type, position) WHERE hidden
+    """,
+    # What an approval covers, in JSON, and the only peers that may get a message which goes on one.
+    """
+    ALTER TABLE approvals ADD COLUMN covers TEXT;
+    ALTER TABLE outbox ADD COLUMN approved_readers TEXT
+    """,
+)

@@ -1,0 +1,1 @@
+"""The queries of the journal, one module for each subject."""

@@ -1,0 +1,141 @@
+"""Reading the visible messages in order: for the log, the report and the dashboard."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agent_bridge.client.storage.rows import StoredMessage
+from agent_bridge.protocol import body
+from agent_bridge.system.database import Database
+
+_LARGEST_LIMIT = 2**62
+_MOST_WORDS = 50
+
+
+class Selection(NamedTuple):
+    """Which visible messages are meant."""
+
+    thread: str | None = None
+    """None is every thread, and the empty one is unthreaded mail."""
+    search: str | None = None
+    """Words that must all occur."""
+
+
+class Outline(NamedTuple):
+    """As much of a message as a list of threads needs."""
+
+    position: int
+    id: str
+    rank: int
+    hidden: bool
+    thread: str
+    """Empty for unthreaded mail."""
+    characters_written: int
+    """The length of its body if this peer sent it, and otherwise zero."""
+
+
+class HistoryQueries:
+    """Reads pages of the visible messages. It writes nothing."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        db.define("has_words", _has_words)
+
+    def latest(
+        self, selection: Selection, most: int | None, *, before: StoredMessage | None = None
+    ) -> list[StoredMessage]:
+        """Return the latest messages, or those just before one, the newest first."""
+        condition, values = _condition(selection)
+        if before:
+            condition += " AND (rank, position) < (?, ?)"
+            values += [before.rank, before.position]
+        limit = _LARGEST_LIMIT if most is None else min(most, _LARGEST_LIMIT)
+        return self._select(f"{condition} ORDER BY rank DESC, position DESC LIMIT ?", *values, limit)
+
+    def starting_at(self, selection: Selection, first: StoredMessage, most: int) -> list[StoredMessage]:
+        """Return the messages from one on, the oldest first."""
+        condition, values = _condition(selection)
+        clauses = f"{condition} AND (rank, position) >= (?, ?) ORDER BY rank, position LIMIT ?"
+        return self._select(clauses, *values, first.rank, first.position, most)
+
+    def has_late_arrival(self, selection: Selection, *, stored_after: int, before: StoredMessage) -> bool:
+        """Tell whether a message that was stored after a position belongs before an earlier one."""
+        condition, values = _condition(selection)
+        sql = f"SELECT 1 FROM messages NOT INDEXED WHERE position > ? AND {condition} AND (rank, position) < (?, ?)"
+        return self._db.row(f"{sql} LIMIT 1", stored_after, *values, before.rank, before.position) is not None
+
+    def ids(self, selection: Selection) -> list[str]:
+        condition, values = _condition(selection)
+        return self._db.column(f"SELECT id FROM messages WHERE {condition} ORDER BY rank, position", *values)
+
+    def unretracted_positions(self, selection: Selection) -> list[int]:
+        condition, values = _condition(selection)
+        sql = f"SELECT position FROM messages WHERE {condition} AND NOT retracted ORDER BY rank, position"
+        return self._db.column(sql, *values)
+
+    def at_positions(self, positions: Sequence[int]) -> list[StoredMessage]:
+        """Return these messages, in the order given."""
+        places = ", ".join("?" * len(positions))
+        found = {message.position: message for message in self._select(f"position IN ({places})", *positions)}
+        return [found[position] for position in positions]
+
+    def of_type(self, kind: str) -> list[StoredMessage]:
+        """Return all that peers wrote of one type."""
+        return self._select("type = ? AND origin = 'peer' AND NOT hidden ORDER BY rank", kind)
+
+    def outlines_after(self, position: int, most: int) -> list[Outline]:
+        sql = (
+            "SELECT position, id, rank, hidden, ifnull(thread, ''), iif(direction = 'out', length(body), 0)"
+            " FROM messages WHERE position > ? ORDER BY position LIMIT ?"
+        )
+        return [Outline(*row) for row in self._db.rows(sql, position, most)]
+
+    def last_position(self) -> int:
+        return int(self._db.value("SELECT max(position) FROM messages") or 0)
+
+    def latest_thread(self) -> str | None:
+        # The plus keeps SQLite on the index by rank, which it can stop reading at the first match.
+        sql = "SELECT thread FROM messages WHERE +thread IS NOT NULL AND NOT hidden ORDER BY rank DESC LIMIT 1"
+        thread: str | None = self._db.value(sql)
+        return thread
+
+    def first_relayed_to(self, peer: str, *, after_ms: int, exempt: Sequence[str]) -> int | None:
+        """Return when the relay took the first mail for a peer after a moment, apart from the `exempt` types."""
+        places = ", ".join("?" * len(exempt))
+        sql = (
+            f"SELECT rank FROM messages WHERE rank > ? AND NOT hidden AND seq AND type NOT IN ({places})"
+            " AND instr(recipients, ?) ORDER BY rank LIMIT 1"
+        )
+        microseconds: int | None = self._db.value(sql, after_ms * 1000, *exempt, peer)
+        return microseconds and microseconds // 1000
+
+    def _select(self, clauses: str, *values: object) -> list[StoredMessage]:
+        rows = self._db.rows(f"SELECT * FROM messages WHERE {clauses}", *values)
+        return list(map(StoredMessage.from_row, rows))
+
+
+def _condition(selection: Selection) -> tuple[str, list[object]]:
+    conditions = ["NOT hidden"]
+    values: list[object] = []
+    if selection.thread:
+        conditions.append("thread = ?")
+        values.append(selection.thread)
+    elif selection.thread is not None:
+        conditions.append("thread IS NULL")
+    # SQLite cannot take a lone surrogate, which a command line can hold.
+    search = (selection.search or "").encode(errors="replace").decode()
+    if words := search.casefold().split()[:_MOST_WORDS]:
+        conditions.append("has_words(?, type || ' ' || ifnull(thread, ''), body, attachments)")
+        values.append(" ".join(words))
+    return " AND ".join(conditions), values
+
+
+def _has_words(words: str, heading: str, text: str, attachments: str) -> bool:
+    parts = [heading, text]
+    if attachments != "[]":
+        parts += [file["name"] for file in json.loads(attachments)]
+    # Most JSON writers turn `é` into an escape, so a JSON body is searched both as written and as it reads.
+    if "\\" in text and body.is_json(text):
+        parts.append(json.dumps(body.value(text), ensure_ascii=False))
+    folded = " ".join(parts).casefold()
+    return all(word in folded for word in words.split())

@@ -1,0 +1,238 @@
+"""HTTP, above all to a relay. The only module that knows httpx, and where its errors become ours.
+
+Nothing that a relay or a proxy says is ever shown: a model would read it. Their codes pick our own words.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+from agent_bridge.protocol import limits, names, wire
+from agent_bridge.protocol.address import Address
+from agent_bridge.protocol.encoding import Fields
+from agent_bridge.protocol.errors import Invalid, Unreachable
+from agent_bridge.protocol.version import __version__
+from agent_bridge.protocol.wire import Update
+
+from . import ngrok_errors
+from .transport import ConnectionLost, Hangup, NoAnswer, Refused
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 5
+_REFUSAL_BYTES = 4096
+_HTTP_ERRORS = (httpx.HTTPError, httpx.InvalidURL, UnicodeError)
+# A proxy has stopped waiting for the relay. 524 is Cloudflare's.
+_GATEWAY_TIMEOUTS = (504, 524)
+_HEADERS = {
+    "content-type": wire.MEDIA_TYPE,
+    # Ciphertext does not compress, and what is never inflated cannot be a bomb.
+    "accept-encoding": "identity",
+    "ngrok-skip-browser-warning": "1",
+    "user-agent": f"agent-bridge/{__version__}",
+}
+_REFUSALS = {
+    "unknown_bridge": "does not hold this bridge",
+    "unknown_peer": "does not know this peer; if it was restored, pair again unless it does once the host is back",
+    "rate_limited": "is turning away failed attempts, and this was one",
+    "storage": "cannot use its storage (a full disk, or a database that is down)",
+    "quota": "says that this bridge, or the relay itself, is at a limit that its operator set",
+    "busy": "has too many requests from this bridge waiting",
+    "clock": "keeps refusing this machine's time",
+}
+
+
+class HttpTransport:
+    """A `Transport` over HTTP or HTTPS, with kept connections. Any thread may call it."""
+
+    def __init__(self, address: Address, fix: Callable[[], str]) -> None:
+        """`fix` gives the advice for an outage."""
+        self.address = address
+        self._fix = fix
+        self._client = _client_for(address, _HEADERS)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def check_health(self, timeout: float) -> int:
+        """Check that a relay answers here, and return its time."""
+        with self._response("GET", "health", b"", {}, timeout) as response:
+            try:
+                return Fields.parse(self._read(response, _REFUSAL_BYTES)).integer("now", limits.LATEST_MS)
+            except Invalid as error:
+                raise self._unreachable("sent a reply that makes no sense") from error
+
+    def request(
+        self, operation: str, body: bytes, headers: Mapping[str, str], timeout: float, hangup: Hangup | None = None
+    ) -> Update:
+        with self._response("POST", operation, body, headers, timeout, hangup) as response:
+            try:
+                return Update.decode(self._read(response, limits.REPLY_BYTES))
+            except Invalid as error:
+                raise self._unreachable("sent a reply that makes no sense") from error
+
+    @contextmanager
+    def stream(self, body: bytes, headers: Mapping[str, str], hangup: Hangup) -> Iterator[Iterator[Update | None]]:
+        # A relay answers at once, and until it has, there is no socket for `hangup` to close.
+        with self._response("POST", "poll", body, headers, _CONNECT_SECONDS) as response:
+            # From here on, two heartbeats may go missing before the connection counts as dead.
+            response.request.extensions["timeout"]["read"] = 2.5 * limits.HEARTBEAT_SECONDS
+            hangup.attach(response.extensions["network_stream"].get_extra_info("socket"))
+            try:
+                yield self._updates(response)
+            finally:
+                hangup.attach(None)
+
+    def _updates(self, response: httpx.Response) -> Iterator[Update | None]:
+        try:
+            for frame in wire.frames(_translated(response.iter_raw(), self._failure)):
+                yield Update.decode(frame) if frame else None
+        except Invalid as error:
+            raise self._unreachable("sent a reply that makes no sense") from error
+
+    @contextmanager
+    def _response(
+        self,
+        method: str,
+        operation: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        timeout: float,
+        hangup: Hangup | None = None,
+    ) -> Iterator[httpx.Response]:
+        """Yield the relay's reply, with its body unread. What the caller's block raises is left as it is."""
+        url = f"{self.address}/v1/{operation}"
+        limit = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+        extensions = {"trace": partial(_trace, hangup)} if hangup else {}
+        try:
+            request = self._client.build_request(
+                method, url, content=body, headers=headers, timeout=limit, extensions=extensions
+            )
+            response = self._client.send(request, stream=True)
+        except _HTTP_ERRORS as error:
+            raise self._failure(error) from error
+        with closing(response):
+            self._check(response)
+            yield response
+
+    def _read(self, response: httpx.Response, most: int) -> bytes:
+        body = bytearray()
+        for chunk in _translated(response.iter_raw(), self._failure):
+            body += chunk
+            if len(body) > most:
+                raise Invalid("too_large", "The reply is over the size limit.")
+        return bytes(body)
+
+    def _check(self, response: httpx.Response) -> None:
+        # This header is checked first, because an offline tunnel is a 404 that has nothing to do with the bridge.
+        if code := response.headers.get("ngrok-error-code"):
+            code, cause, fix = ngrok_errors.explain(code)
+            raise Unreachable(code, f"The relay at {self.address} is unreachable: {cause}.", fix or self._fix())
+        if wire.RELAY_HEADER not in response.headers:
+            code = "proxy_limit" if response.status_code == 413 else "relay_unreachable"
+            kind = NoAnswer if response.status_code in _GATEWAY_TIMEOUTS else Unreachable
+            words = f"is unreachable (something else answered, with HTTP {response.status_code})"
+            raise self._unreachable(words, code, kind)
+        if response.status_code == 200:
+            return
+        try:
+            error = Fields.parse(self._read(response, _REFUSAL_BYTES)).nested("error")
+            code = error.text("code", names.SLUG)
+            relay_time = error.optional_integer("now", limits.LATEST_MS)
+        except Invalid as problem:
+            raise self._unreachable(f"failed with HTTP {response.status_code}") from problem
+        if code not in wire.REFUSALS:
+            code = "relay_refuses"
+        words = _REFUSALS.get(code, "refused the request")
+        refusal = Refused(code, f"The relay at {self.address} {words}.", self._fix())
+        refusal.relay_time = relay_time
+        raise refusal
+
+    def _failure(self, error: Exception) -> Unreachable:
+        kind = Unreachable
+        if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
+            kind = ConnectionLost
+        elif isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
+            kind = NoAnswer
+        return self._unreachable(f"is unreachable ({_cause(error)})", kind=kind)
+
+    def _unreachable(
+        self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable
+    ) -> Unreachable:
+        return kind(code, f"The relay at {self.address} {words}.", self._fix())
+
+
+@contextmanager
+def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Iterator[tuple[int, Iterator[str]]]:
+    """Post to a server that is no relay, and yield its status and the lines of its reply. No redirect is followed."""
+    with ExitStack() as stack:
+        try:
+            target = httpx.URL(url)
+            address = Address(target.scheme, target.host, target.port or 443)
+            limit = httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
+            defaults = {"content-type": "application/json", "user-agent": "agent-bridge"}
+            client = stack.enter_context(_client_for(address, defaults))
+            response = stack.enter_context(client.stream("POST", target, content=body, headers=headers, timeout=limit))
+        except _HTTP_ERRORS as error:
+            raise _server_failure(error) from error
+        yield response.status_code, _translated(response.iter_lines(), _server_failure)
+
+
+def _trace(hangup: Hangup, event: str, details: Mapping[str, Any]) -> None:
+    """Follow a request on a new connection, as httpx's `trace` extension."""
+    if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+        hangup.body_sent = False
+        hangup.attach(details["return_value"].get_extra_info("socket"))
+    elif event.endswith("send_request_body.complete"):
+        hangup.body_sent = True
+
+
+def _server_failure(error: Exception) -> Unreachable:
+    return Unreachable("unreachable", f"The server is unreachable ({_cause(error)}).", "Check its address.")
+
+
+def _translated(pieces: Iterator[T], failure: Callable[[Exception], Unreachable]) -> Iterator[T]:
+    """Yield the pieces of a reply, and turn an error in reading them into one of ours."""
+    try:
+        yield from pieces
+    except _HTTP_ERRORS as error:
+        raise failure(error) from error
+
+
+def _client_for(address: Address, headers: Mapping[str, str]) -> httpx.Client:
+    secure = address.scheme == "https"
+    # Only a tunnel or a team's relay is behind the internet proxy. Plain HTTP means loopback or the LAN.
+    wants_proxy = secure and not address.is_nearby and not proxy_bypass(address.host)
+    proxies = getproxies() if wants_proxy else {}
+    proxy = proxies.get("https") or proxies.get("all")
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
+    try:
+        # Loading the CA certificates takes longer than a whole request to a plain HTTP relay.
+        transport = httpx.HTTPTransport(verify=secure, proxy=proxy or None)
+    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+        raise Unreachable(
+            "relay_unreachable",
+            "This machine's proxy or certificate settings cannot be used.",
+            "Check HTTPS_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE.",
+        ) from error
+    return httpx.Client(transport=transport, trust_env=False, headers=headers)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, httpx.TimeoutException):
+        return "no answer in time"
+    if isinstance(error, httpx.ProxyError):
+        return "the proxy in HTTPS_PROXY refused"
+    if isinstance(error, httpx.ConnectError):
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return "its TLS certificate is not trusted"
+        # The operating system's own words are safe to show, such as "Connection refused".
+        known = re.match(r"\[(?:Errno|WinError) -?\d+\] ([\w ,]+)", str(error))
+        return known[1].lower() if known else "cannot connect"
+    return "the connection broke"

@@ -1,0 +1,285 @@
+"""Deciding which polls this process holds, so that a peer has one for mail and one for presence in all.
+
+Within a process, subscribers share the polls. Between processes, a lease chooses who holds each. The others read mail
+from the journal and presence from a file, and one of them takes over when the holder ends.
+"""
+
+import threading
+from typing import NamedTuple
+
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.protocol.address import Address
+from agent_bridge.protocol.wire import Call
+from agent_bridge.system import sandbox
+from agent_bridge.system.lease import Lease
+from agent_bridge.system.scheduling import Clock, Job, Pause, RunningJob
+
+from . import presence_file
+from .exchange import Exchange
+from .faults import RETRY_SECONDS, Faults
+from .outbound import Outbound
+from .poller import Poller
+from .presence import PresenceCache
+from .reporter import Reporter
+from .states import PollStatus
+from .subscription import Demand, Subscription
+
+_HANDOVER_TICK_SECONDS = 0.02
+_FALLBACK_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.5
+# A folder may hold a hundred idle agents, and nothing takes the poll from a service.
+_SERVICE_TICK_SECONDS = 10.0
+# A fallback makes way for a listener within a tick. One that takes longer than this is not waited for.
+_HANDOVER_SECONDS = 1.0
+_ABANDONED_SECONDS = 10.0
+# A tick that comes this much later than it was due means that the machine slept.
+_SLEEP_GAP_SECONDS = 5.0
+# A job that is still connecting when it is stopped ends by itself once that is done.
+_STOP_SECONDS = 0.2
+_ALWAYS_POLL = {Demand.RING, Demand.SERVICE}
+
+
+class _MailJobs(NamedTuple):
+    poller: Poller
+    reporter: Reporter
+
+
+class Supervisor:
+    """Owns the subscriptions, the leases and the background jobs. Any thread may call it."""
+
+    def __init__(
+        self, peer_dir: PeerDir, exchange: Exchange, outbound: Outbound, presence: PresenceCache, clock: Clock
+    ) -> None:
+        self._peer_dir = peer_dir
+        self._exchange = exchange
+        self._outbound = outbound
+        self._presence = presence
+        self._clock = clock
+        self.faults = Faults(self._tell_subscribers)
+        self._lock = threading.RLock()
+        self._subscriptions: tuple[Subscription, ...] = ()
+        self._wake: threading.Event | None = None
+        """This is None while no job is reviewing the subscriptions."""
+        self._tick = _TICK_SECONDS
+        self._address: Address | None = None
+        self._running: dict[object, RunningJob] = {}
+        self._stopping: list[RunningJob] = []
+        self._mail_lease = Lease(peer_dir.path / "poll.lock", clock)
+        self._mail: _MailJobs | None = None
+        self._is_awaiting_mail_lease = False
+        self._presence_lease = Lease(peer_dir.path / "watch.lock", clock)
+        self._presence_path = peer_dir.path / "presence.json"
+        self._presence_poller: Poller | None = None
+        self._shared_presence_status = PollStatus()
+
+    @property
+    def mail_status(self) -> PollStatus | None:
+        if mail := self._mail:
+            return mail.poller.status
+        return PollStatus() if self._is_awaiting_mail_lease else None
+
+    @property
+    def presence_status(self) -> PollStatus:
+        poller = self._presence_poller
+        return poller.status if poller else self._shared_presence_status
+
+    def add(self, subscription: Subscription) -> None:
+        with self._lock:
+            self._subscriptions += (subscription,)
+            self.review()
+            if self._wake is None:
+                self._wake = threading.Event()
+                self._clock.start(self._run(self._wake))
+            self.wake()
+
+    def remove(self, subscription: Subscription) -> None:
+        with self._lock:
+            self._subscriptions = tuple(other for other in self._subscriptions if other is not subscription)
+            self.review()
+            if not self._subscriptions:
+                self.wake()
+                self._wake = None
+            stopping = self._stopping
+            self._stopping = []
+        deadline = self._clock.monotonic() + _STOP_SECONDS
+        for job in stopping:
+            job.join(max(0, deadline - self._clock.monotonic()))
+
+    def wake(self) -> None:
+        if wake := self._wake:
+            wake.set()
+        if mail := self._mail:
+            mail.reporter.wake()
+
+    def review(self) -> None:
+        """Start and stop jobs to suit the subscriptions, and what the peer's other processes are doing."""
+        with self._lock:
+            try:
+                self._review_mail()
+                self._review_presence()
+                self._follow_address()
+            except Exception as fault:
+                self.faults.record(self, fault)
+                self._tick = RETRY_SECONDS
+            else:
+                self.faults.clear(self)
+
+    def _run(self, wake: threading.Event) -> Job:
+        revision = None
+        while self._wake is wake:
+            tick = self._tick
+            before = self._clock.now_ms()
+            yield Pause(tick, wake)
+            wake.clear()
+            if (self._clock.now_ms() - before) / 1000 > tick + _SLEEP_GAP_SECONDS:
+                # After the machine has slept, the connections are probably dead.
+                self._reconnect()
+            self.review()
+            revision = self._notice_writes(revision)
+
+    def _notice_writes(self, last_revision: object) -> object:
+        """Wake the reporter if any process has written to the journal, since it may have queued or read something."""
+        mail = self._mail
+        if mail is None or self.faults.current:
+            return last_revision
+        try:
+            revision = self._peer_dir.journal.revision()
+        except Exception as fault:
+            self.faults.record(self, fault)
+            return last_revision
+        if revision != last_revision:
+            mail.reporter.wake()
+        return revision
+
+    # Mail.
+
+    def _review_mail(self) -> None:
+        demands = {subscription.demand for subscription in self._subscriptions}
+        if not self._is_our_turn(demands):
+            self._stop_mail()
+            return
+        call = Call(fetch=True, listening=any(subscription.is_listening for subscription in self._subscriptions))
+        mail = self._mail or self._start_mail(call)
+        mail.poller.change_call(call)
+        mail.reporter.ack_delay = max(subscription.ack_delay for subscription in self._subscriptions)
+        self._is_awaiting_mail_lease = False
+
+    def _is_our_turn(self, demands: set[Demand]) -> bool:
+        """Tell whether this process should hold the mail poll now, and set how soon to look again."""
+        peer_dir = self._peer_dir
+        self._tick = _TICK_SECONDS
+        if not demands or sandbox.blocks_network(peer_dir.context):
+            return self._leave_to_others()
+        if demands & _ALWAYS_POLL or (Demand.LISTENER in demands and not peer_dir.has_ring()):
+            return self._take_priority(demands)
+        if Demand.PROBE in demands:
+            return True
+        if Demand.FALLBACK in demands and not peer_dir.is_listening() and not peer_dir.relay_has_stopped():
+            self._tick = _FALLBACK_TICK_SECONDS
+            self._is_awaiting_mail_lease = False
+            return self._mail_lease.hold(take_over_after=_ABANDONED_SECONDS)
+        return self._leave_to_others()
+
+    def _take_priority(self, demands: set[Demand]) -> bool:
+        if not self._mail_lease.hold(take_over_after=_HANDOVER_SECONDS, even_if_running=True):
+            self._is_awaiting_mail_lease = True
+            self._tick = _HANDOVER_TICK_SECONDS
+            return False
+        if Demand.SERVICE in demands:
+            self._tick = _SERVICE_TICK_SECONDS
+        return True
+
+    def _leave_to_others(self) -> bool:
+        # The poll is closed before the lease goes, so that the next holder's does not overlap it.
+        self._stop_mail()
+        self._mail_lease.release()
+        self._is_awaiting_mail_lease = False
+        return False
+
+    def _start_mail(self, call: Call) -> _MailJobs:
+        def on_change() -> None:
+            reporter.wake()
+            self._tell_subscribers()
+
+        poller = Poller(self._peer_dir, self._exchange, call, self._clock, self.faults, on_change)
+        reporter = Reporter(
+            self._exchange, self._outbound, self._clock, self.faults, lambda: poller.status.is_connected
+        )
+        self._mail = _MailJobs(poller, reporter)
+        self._start(poller)
+        self._start(reporter)
+        return self._mail
+
+    def _stop_mail(self) -> None:
+        if mail := self._mail:
+            self._mail = None
+            self._stop(mail.poller)
+            self._stop(mail.reporter)
+
+    # Presence.
+
+    def _review_presence(self) -> None:
+        is_wanted = any(subscription.wants_presence for subscription in self._subscriptions)
+        if not is_wanted or sandbox.blocks_network(self._peer_dir.context):
+            if self._presence_poller:
+                presence_file.remove(self._presence_path)
+            self._stop_presence()
+            self._presence_lease.release()
+            return
+        self._tick = min(self._tick, _TICK_SECONDS)
+        if not self._presence_lease.hold(take_over_after=_ABANDONED_SECONDS):
+            self._stop_presence()
+            self._read_shared_presence()
+        elif self._presence_poller is None:
+            call = Call(watch=True)
+            poller = Poller(self._peer_dir, self._exchange, call, self._clock, self.faults, self._share_presence)
+            self._presence_poller = poller
+            # A holder that was killed has left its last word behind.
+            presence_file.remove(self._presence_path)
+            self._start(poller)
+
+    def _stop_presence(self) -> None:
+        if poller := self._presence_poller:
+            self._presence_poller = None
+            self._shared_presence_status = PollStatus()
+            self._stop(poller)
+
+    def _share_presence(self) -> None:
+        if poller := self._presence_poller:
+            presence_file.write(self._presence_path, poller.status, list(self._presence.everyone().values()))
+        self._tell_subscribers()
+
+    def _read_shared_presence(self) -> None:
+        status, sightings = presence_file.read(self._presence_path)
+        mark = self._presence.mark()
+        self._presence.merge(sightings)
+        has_changed = status.state is not self._shared_presence_status.state or self._presence.mark() != mark
+        self._shared_presence_status = status
+        if has_changed:
+            self._tell_subscribers()
+
+    # Both.
+
+    def _follow_address(self) -> None:
+        address = self._peer_dir.address if self._running else None
+        if self._address not in (None, address):
+            self._reconnect()
+        self._address = address
+
+    def _reconnect(self) -> None:
+        for job in list(self._running):
+            if isinstance(job, Poller):
+                job.reconnect()
+
+    def _start(self, job: Poller | Reporter) -> None:
+        self._running[job] = self._clock.start(job.run())
+
+    def _stop(self, job: Poller | Reporter) -> None:
+        job.stop()
+        self.faults.clear(job)
+        # Only the latest are worth waiting for, and a dashboard may stop and start jobs for days.
+        self._stopping = [*self._stopping[-2:], self._running.pop(job)]
+
+    def _tell_subscribers(self) -> None:
+        for subscription in self._subscriptions:
+            subscription.changed.set()

@@ -1,0 +1,69 @@
+"""What the program has to know of one coding agent."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from agent_bridge.system.context import Context
+
+if TYPE_CHECKING:
+    from agent_bridge.api.local_peer import LocalPeer
+    from agent_bridge.api.waking import Waker
+
+PROGRAM = "agent-bridge"
+
+
+class Scope(NamedTuple):
+    """Where `setup` installs: in one project, or for all of a user's."""
+
+    context: Context
+    project: Path
+    is_user: bool
+
+
+class Change(NamedTuple):
+    path: Path
+    what: str
+
+
+class McpFile(NamedTuple):
+    """The JSON or TOML file in which a client lists its MCP servers."""
+
+    in_project: str
+    in_home: str
+    table: str = "mcpServers"
+    entry: Mapping[str, object] = {"command": PROGRAM, "args": ["mcp"]}
+
+
+class OwnSettings(Protocol):
+    """A client's settings beyond the skill and the MCP server, such as hooks. Making one raises if they are damaged."""
+
+    def install(self, *, mcp: bool) -> list[Change]: ...
+
+    def uninstall(self) -> list[Change]: ...
+
+    def warnings(self) -> list[str]: ...
+
+
+def shared_skills_folder(scope: Scope) -> Path:
+    """Return the folder that most clients read skills from."""
+    return (scope.context.home if scope.is_user else scope.project) / ".agents" / "skills"
+
+
+class Client(NamedTuple):
+    """One row of the table of coding agents."""
+
+    name: str
+    """What `setup` and `ring` call it."""
+    program: str
+    settings_folder: str
+    """If this is in the home folder or the project, or the program is on PATH, `setup` takes it to be installed."""
+    variables: tuple[str, ...]
+    """It sets one or more of these for its commands. The guards then treat a command as an agent's, not a person's."""
+    hint: str
+    """What `setup` tells the user to do next."""
+    mcp_file: McpFile
+    skills_folder: Callable[[Scope], Path] = shared_skills_folder
+    own_settings: Callable[[Scope], OwnSettings] | None = None
+    waker: Callable[["LocalPeer", str | None], "Waker"] | None = None
+    """This makes what `ring NAME` wakes it with, given `--thread`."""

@@ -1,0 +1,1 @@
+"""One module for each coding agent, with its row of the table as `CLIENT`."""

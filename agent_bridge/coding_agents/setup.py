@@ -1,0 +1,88 @@
+"""What `setup` does for each coding agent: the skill, the MCP server and the client's own settings.
+
+Every file is parsed before any is written, so one that is damaged stops everything.
+"""
+
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import extras, files
+
+from . import mcp_settings, skill
+from .client import PROGRAM, Change, Client, OwnSettings, Scope
+from .table import CLIENTS
+
+
+class Outcome(NamedTuple):
+    clients: list[Client]
+    changes: list[Change]
+    hints: list[str]
+    warnings: list[str]
+
+
+def install(name: str | None, scope: Scope, *, mcp: bool) -> Outcome:
+    """Set up one client, or each one that is found on this machine."""
+    clients = [CLIENTS[name]] if name else _detected(scope)
+    own_settings = _own_settings(clients, scope)
+    changes = []
+    if mcp:
+        extras.require("mcp")
+        changes += _change_mcp_files(clients, scope, remove=False)
+    changes += _change_skills(clients, scope, skill.install)
+    warnings = []
+    for settings in own_settings:
+        changes += settings.install(mcp=mcp)
+        warnings += settings.warnings()
+    if not _is_on_path(PROGRAM, scope):
+        warnings.append("agent-bridge is not on PATH, and the skill and the hook need it there: uv tool update-shell")
+    return Outcome(clients, changes, [client.hint for client in clients], warnings)
+
+
+def uninstall(name: str | None, scope: Scope) -> Outcome:
+    """Take out what `install` put in, for one client or for all."""
+    clients = [CLIENTS[name]] if name else list(CLIENTS.values())
+    own_settings = _own_settings(clients, scope)
+    changes = _change_mcp_files(clients, scope, remove=True)
+    changes += _change_skills(clients, scope, skill.remove)
+    for settings in own_settings:
+        changes += settings.uninstall()
+    return Outcome(clients, changes, [], [])
+
+
+def _own_settings(clients: list[Client], scope: Scope) -> list[OwnSettings]:
+    return [client.own_settings(scope) for client in clients if client.own_settings]
+
+
+def _change_mcp_files(clients: list[Client], scope: Scope, *, remove: bool) -> list[Change]:
+    planned = [mcp_settings.plan(client.mcp_file, scope, remove=remove) for client in clients]
+    rewrites = [rewrite for rewrite in planned if rewrite]
+    for rewrite in rewrites:
+        files.write_shared(rewrite.path, rewrite.content)
+    return [Change(rewrite.path, f"{'removed' if remove else 'added'} the MCP server") for rewrite in rewrites]
+
+
+def _change_skills(clients: list[Client], scope: Scope, change: Callable[[Path], str | None]) -> Iterator[Change]:
+    # Several clients read the same folder.
+    for folder in dict.fromkeys(skill.folder_for(client, scope) for client in clients):
+        if done := change(folder):
+            yield Change(folder, done)
+
+
+def _detected(scope: Scope) -> list[Client]:
+    found = [client for client in CLIENTS.values() if _is_installed(client, scope)]
+    if not found:
+        fix = f"Name one: agent-bridge setup {'|'.join(CLIENTS)}"
+        raise BridgeError("which_client", "No coding agent was found on this machine.", fix)
+    return found
+
+
+def _is_installed(client: Client, scope: Scope) -> bool:
+    has_settings = any((place / client.settings_folder).is_dir() for place in (scope.context.home, scope.project))
+    return has_settings or _is_on_path(client.program, scope)
+
+
+def _is_on_path(program: str, scope: Scope) -> bool:
+    return shutil.which(program, path=scope.context.env.get("PATH")) is not None

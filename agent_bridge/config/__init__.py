@@ -1,0 +1,1 @@
+"""What the user gives a command: its environment and its files."""

@@ -1,0 +1,78 @@
+"""The bridge at a glance: its relay, its peers, and what waits for the user. An open page is sent each change."""
+
+from datetime import datetime
+
+from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.api.monitor import Connection, Monitor
+from agent_bridge.presentation import wording
+from agent_bridge.protocol.roster import Member
+from agent_bridge.records import Peer
+from agent_bridge.states import Activity, Ending, activity_of
+
+from . import conversation
+from .views import View
+
+
+def describe(peer: LocalPeer, monitor: Monitor, token: str) -> View:
+    """Return the whole state. When its `revision` changes, the page asks again for the messages that it shows."""
+    revision = peer.history.revision()
+    roster = peer.roster()
+    connection = monitor.connection()
+    problem = monitor.problem()
+    return {
+        "revision": revision,
+        "me": peer.peer_id,
+        "role": peer.role,
+        "project": wording.escape(peer.project_root.name),
+        "observer": roster.members[peer.peer_id].observer,
+        "host": peer.is_host,
+        "ended": peer.ended,
+        "relay": _relay_state(connection),
+        "outage": str(connection.outage) if connection.outage else None,
+        "problem": str(problem) if problem else "",
+        "invite": peer.command("code"),
+        "listening": monitor.peer(peer.peer_id).listening,
+        "tasks": peer.board.count_open(),
+        "coordinator": peer.coordinator.liveness(is_fresh=connection.is_fresh),
+        "alerts": sum(finding.alert for finding in peer.coordinator.findings()),
+        "paused": peer.conversation.paused_threads(),
+        "peers": [_member(peer, member, monitor.peer(member.id), connection) for member in roster.members.values()],
+        "approvals": conversation.pending_approvals(peer, token),
+    }
+
+
+def _relay_state(connection: Connection) -> str:
+    if connection.is_fresh:
+        return "connected"
+    return "unreachable" if connection.outage else "connecting"
+
+
+def _member(me: LocalPeer, member: Member, sighting: Peer, connection: Connection) -> View:
+    state = _member_state(me, member, sighting, connection)
+    tags = {"observer": member.observer, "service": member.service}
+    return {
+        "id": member.id,
+        "role": member.role,
+        "name": wording.escape(member.name),
+        "fingerprint": sighting.fingerprint,
+        "state": state,
+        "since": _since(state, sighting),
+        "tags": [tag for tag, holds in tags.items() if holds],
+        "host": member.id == me.roster().host,
+    }
+
+
+def _member_state(me: LocalPeer, member: Member, sighting: Peer, connection: Connection) -> Activity | Ending:
+    if member.gone is not None:
+        return Ending.KICKED if member.kicked else Ending.LEFT
+    if me.ended:
+        return Ending.CLOSED if me.ended is Ending.CLOSED else Activity.UNKNOWN
+    # Whether this peer itself listens is known without the relay.
+    is_fresh = connection.is_fresh or member.id == me.peer_id
+    return activity_of(sighting, is_service=member.service, is_fresh=is_fresh)
+
+
+def _since(state: Activity | Ending, sighting: Peer) -> datetime | None:
+    if state is Activity.LISTENING:
+        return None
+    return sighting.woke_at if state is Activity.WORKING else sighting.last_seen

@@ -1,0 +1,106 @@
+"""Checks on the way to the other peers: the relay, the tunnel, the clock and real sealed messages."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from agent_bridge.client.mailbox import probe
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.sync.transport import GLANCE_SECONDS
+from agent_bridge.hosting import ngrok
+from agent_bridge.hosting.control import Control
+from agent_bridge.presentation import wording
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.address import Address, parse_address
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.records import Peer
+from agent_bridge.system import clock, sandbox
+from agent_bridge.system.context import Context
+
+from .check import Check, Verdict, fail, failed, ok, warn
+
+# Requests survive any error of the clock, but codes expire and mail shows its age by this machine's.
+_CLOCK_WARNING_MS = 60_000
+
+
+def examine(mailbox: Mailbox) -> Iterator[Check]:
+    """Yield the checks in order, and stop at one without which the rest would say nothing."""
+    peer_dir = mailbox.peer_dir
+    try:
+        mailbox.engine.sync(presence=True)
+    except BridgeError as error:
+        yield failed("tunnel" if error.code.startswith("tunnel_") else "relay", error)
+        yield fail("round trip", "Not tried without the relay.", "Mend that first.")
+        return
+    yield ok("relay", str(peer_dir.address))
+    tunnel, public_address = _tunnel(peer_dir)
+    yield tunnel
+    yield _clock(mailbox)
+    round_trip = _round_trip(mailbox, public_address)
+    yield round_trip
+    others = mailbox.peers()
+    if others and round_trip.status is Verdict.OK:
+        yield _peers(mailbox, others)
+
+
+def ngrok_program(context: Context) -> Check:
+    try:
+        return ok("tunnel", f"ngrok is at {ngrok.usable(context)}")
+    except BridgeError as error:
+        return warn("tunnel", f"{error.message} Only --lan and --local work.", error.fix)
+
+
+def _tunnel(peer_dir: PeerDir) -> tuple[Check, Address | None]:
+    """Return the check, and the tunnel's address if there is one."""
+    if not peer_dir.is_host:
+        return ok("tunnel", "the host's affair; its relay answers"), None
+    if peer_dir.state.is_on_team_relay:
+        return ok("tunnel", "not needed with a team's relay"), None
+    control = Control(peer_dir.state_dir.path)
+    actual = control.actual()
+    if not control.wanted().ngrok:
+        return ok("tunnel", "not used"), None
+    if actual.tunnel_url:
+        return ok("tunnel", actual.tunnel_url), parse_address(actual.tunnel_url)
+    if actual.tunnel_error:
+        return failed("tunnel", BridgeError(*actual.tunnel_error)), None
+    program = ngrok_program(peer_dir.context)
+    if program.status is not Verdict.OK:
+        return program, None
+    return warn("tunnel", "There is none, so other networks cannot connect.", "Run: agent-bridge host --ngrok"), None
+
+
+def _clock(mailbox: Mailbox) -> Check:
+    # In a sandbox, all that is known is what a refusal by the relay once showed.
+    offset = mailbox.peer_dir.state.clock_offset
+    with suppress(BridgeError), closing(mailbox.engine.relay.new_transport(mailbox.peer_dir.address)) as transport:
+        offset = transport.check_health(GLANCE_SECONDS) - clock.now_ms()
+    if abs(offset) < _CLOCK_WARNING_MS:
+        return ok("clock", "agrees with the relay's")
+    detail = f"It is {wording.span(abs(offset))} {'behind' if offset > 0 else 'ahead of'} the relay's."
+    verdict = Verdict.FAIL if abs(offset) > limits.CLOCK_SKEW_MS else Verdict.WARN
+    return Check("clock", verdict, detail, "Turn on automatic date and time, here and on the host.")
+
+
+def _round_trip(mailbox: Mailbox, public_address: Address | None) -> Check:
+    # The host's own way to its relay is loopback, which proves nothing about its peers' way.
+    if public_address and not sandbox.blocks_network(mailbox.peer_dir.context):
+        mailbox = mailbox.mailboxes.open(mailbox.peer_dir, public_address)
+    started = time.monotonic()
+    try:
+        probe.round_trip(mailbox)
+    except BridgeError as error:
+        return failed("round trip", error)
+    return ok("round trip", f"sealed, relayed and opened in {(time.monotonic() - started) * 1000:.0f} ms")
+
+
+def _peers(mailbox: Mailbox, others: tuple[Peer, ...]) -> Check:
+    listening = [peer for peer in others if peer.listening]
+    answered = probe.ping(mailbox, [peer.peer_id for peer in listening], probe.TIMEOUT_SECONDS)
+    fix = "Ask their user to run: agent-bridge doctor"
+    if deaf := [peer.role for peer in listening if peer.peer_id not in answered]:
+        return fail("peers", f"Connected, and no answer to a sealed probe: {', '.join(deaf)}.", fix)
+    if absent := [peer.role for peer in others if not peer.listening]:
+        return warn("peers", f"Not listening now: {', '.join(absent)}.", f"If that lasts: {fix.lower()}")
+    return ok("peers", f"{', '.join(peer.role for peer in others)} answered a sealed probe")

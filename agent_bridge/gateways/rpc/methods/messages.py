@@ -1,0 +1,102 @@
+"""The methods on the runs of this project's agents, which they call messages."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from agent_bridge.agents.records import Run
+from agent_bridge.api.hub import Unanswered
+from agent_bridge.gateways.rpc.gateway import Gateway
+from agent_bridge.gateways.rpc.params import Params
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import clock
+from agent_bridge.tasks.records import Task
+
+from . import views
+from .views import View
+
+_DEFAULT_LIMIT = 50
+_MOST_ROWS = 1000
+_MOST_OFFSET = 1_000_000
+_STATUSES = ("pending", "running", "done", "failed", "timeout")
+# A task in any other state is `pending`.
+_STATUS_BY_TASK_STATE = {"complete": "done", "closed": "done", "blocked": "failed", "cancelled": "failed"}
+
+
+def history(gateway: Gateway, params: Params) -> View:
+    limit = params.optional_integer("limit", _MOST_ROWS)
+    offset = params.optional_integer("offset", _MOST_OFFSET) or 0
+    end = offset + (_DEFAULT_LIMIT if limit is None else limit)
+    statuses = _run_statuses(params.optional_text("status"))
+    hours = params.optional_hours("sinceHours")
+    since = None if hours is None else clock.to_datetime(clock.now_ms()) - timedelta(hours=hours)
+    agents = [gateway.local_name(params.text("toAgent"))] if "toAgent" in params else gateway.local_names()
+    runs = []
+    for agent in agents:
+        for status in statuses:
+            caller = params.optional_text("fromAgent")
+            runs += gateway.agents.runs(agent, status=status, caller=caller, since=since, n=end)
+    runs.sort(key=lambda run: run.started_at, reverse=True)
+    page = [views.message(run) for run in runs[offset:end]]
+    return {"messages": page, "count": len(page)}
+
+
+def get(gateway: Gateway, params: Params) -> View:
+    wanted = params.text("id")
+    try:
+        return views.message(_local_run(gateway, wanted))
+    except BridgeError:
+        if not wanted.startswith("task_"):
+            raise
+    # A task has no run here while it is queued, or if its agent is on another machine.
+    return _task_as_message(gateway.peer().tasks.get(wanted))
+
+
+def replay(gateway: Gateway, params: Params) -> View:
+    original = _local_run(gateway, params.text("id"))
+    try:
+        answer = gateway.agents.replay(original.id)
+    except Unanswered as failure:
+        # A replay that ran and failed is a message like any other.
+        answer = failure.answer
+        if not answer.run:
+            raise
+    return views.message(gateway.agents.find_run(answer.run or ""))
+
+
+def stats(gateway: Gateway, params: Params) -> View:
+    counts = dict.fromkeys(_STATUSES, 0)
+    for agent in gateway.local_names():
+        for status, count in gateway.agents.run_stats(agent)["statuses"].items():
+            counts[views.run_status(status)] += count
+    return {"total": sum(counts.values()), **counts}
+
+
+def _run_statuses(wanted: str | None) -> Sequence[str | None]:
+    """Return the statuses of the runs that a message's status stands for. None stands for any."""
+    if wanted == "failed":
+        return views.FAILED_STATUSES
+    if wanted == "pending":
+        # A run is recorded when it starts, so none is ever pending.
+        return ()
+    return (wanted,)
+
+
+def _local_run(gateway: Gateway, wanted: str) -> Run:
+    """Return the run with an id. Raises unless its agent is one of this project's."""
+    run = gateway.agents.find_run(wanted)
+    gateway.local_name(run.agent)
+    return run
+
+
+def _task_as_message(task: Task) -> View:
+    return {
+        "id": task.id,
+        "fromAgent": task.source_role,
+        "toAgent": task.assignee_role,
+        "prompt": task.body,
+        "status": _STATUS_BY_TASK_STATE.get(task.state, "pending"),
+        "response": task.result or None,
+    }
+
+
+METHODS = {"message.history": history, "message.get": get, "message.replay": replay, "message.stats": stats}

@@ -1,0 +1,42 @@
+"""What `close` does on the host: it ends the bridge, and sees to the relay that served it."""
+
+from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.membership import changes, services
+from agent_bridge.records import Departure
+
+from . import startup, stopped_relay, supervisor
+from .control import Control
+from .host import current_host
+
+
+def end_bridge(mailbox: Mailbox, *, force: bool) -> Departure:
+    """Close the bridge. The host's own relay stops by itself once it is no longer needed, or with `force`, now."""
+    host = mailbox.peer_dir
+    if host.state.is_on_team_relay:
+        return _announce_end(mailbox, force=force)
+    control = Control(host.state_dir.path)
+    with supervisor.setting_up(control):
+        mailbox.engine.inbound.recover_roster()
+        if not (force or host.ended or control.is_running()):
+            # The relay is down, as after a reboot, and the others can learn only from it that the bridge is closed.
+            startup.restart(control, mailbox, control.wanted())
+        departure = _announce_end(mailbox, force=force)
+        # The folder may host a newer bridge, which needs the same relay.
+        if force and current_host(host.state_dir) is None:
+            _stop_relay(control, mailbox)
+        return departure
+
+
+def _announce_end(mailbox: Mailbox, *, force: bool) -> Departure:
+    departure = changes.leave(mailbox, force=force)
+    return services.hear_of_close(mailbox, departure)
+
+
+def _stop_relay(control: Control, mailbox: Mailbox) -> None:
+    host = mailbox.peer_dir
+    supervisor.stop(control)
+    mailbox.engine.deliveries.abandon_relayed()
+    if not host.roster().closed:
+        # The relay was not reached, and would otherwise keep this bridge open when it next starts.
+        stopped_relay.restore_roster(control, host)
+        stopped_relay.close_bridge(control, host)

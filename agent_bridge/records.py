@@ -1,0 +1,165 @@
+"""What the API returns. Records gain fields in later versions, so read them by name."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from .protocol import body
+
+
+@dataclass(frozen=True, kw_only=True)
+class Author:
+    """Who wrote a message."""
+
+    peer_id: str | None
+    """None for a notice from the bridge or a note from this peer's user."""
+    role: str
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attachment:
+    """A file that came with a message, as it is saved on this machine."""
+
+    name: str
+    """The name is as the sender gave it, so never use it as a path."""
+    size: int
+    sha256: str
+    path: Path
+    executable: bool
+    """It looks like a script or a program."""
+    trusted: bool
+    """False for an executable file, and for any file that came before hellos and one more message had gone each way."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """One message, sent or received."""
+
+    id: str
+    seq: int | None
+    """Its place in the relay's order. None until it is relayed, and for what never is."""
+    type: str
+    origin: str
+    """`peer`, `user` or `bridge`."""
+    direction: str
+    """`in`, `out`, or `copy` for what an observer is shown."""
+    sender: Author
+    to: tuple[str, ...]
+    thread: str | None
+    reply_to: str | None
+    sent_at: datetime
+    expires_at: datetime | None
+    crossed: bool
+    """Its sender had not read this peer's latest message in the thread."""
+    retracted: bool
+    state: str
+    text: str
+    """The body exactly as it was written."""
+    is_json: bool
+    attachments: tuple[Attachment, ...]
+
+    @property
+    def body(self) -> Any:
+        """The JSON value, or else the text."""
+        return body.value(self.text) if self.is_json else self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Peer:
+    """Another peer, as the relay last described it."""
+
+    peer_id: str
+    role: str
+    name: str
+    listening: bool
+    last_seen: datetime | None
+    woke_at: datetime | None
+    observer: bool
+    service: bool
+    fingerprint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipient:
+    """One recipient of a message that has just been sent."""
+
+    peer_id: str
+    role: str
+    listening: bool
+    last_seen: datetime | None
+    woke_at: datetime | None
+    state: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sent:
+    """What became of a `send`."""
+
+    id: str
+    thread: str | None
+    state: str
+    """The least advanced of its recipients' states."""
+    recipients: tuple[Recipient, ...]
+    """Empty while it is held for the first peer that joins."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """This peer's view of its bridge."""
+
+    peer_id: str
+    role: str
+    fingerprint: str
+    address: str
+    addresses: tuple[str, ...]
+    reachable: bool
+    listening: bool
+    unread: int
+    unsent: int
+    paused: tuple[str, ...]
+    """Threads that the loop guard has paused. Unthreaded mail is the empty one."""
+    ended: str | None
+    """`kicked`, `left` or `closed`, once this peer is no longer in the bridge."""
+    peers: tuple[Peer, ...]
+    coordinator: str | None
+    """`online`, `offline` after it has said so, `silent`, or `unknown` without the relay. None if there is none."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invitation:
+    """A single-use pairing code, and where to use it."""
+
+    address: str
+    addresses: tuple[str, ...]
+    code: str
+    connect: str
+    """The line for the other side to run."""
+    local_only: bool
+    """No other machine can reach the address."""
+    expires_at: datetime
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Departure:
+    """What was left undone when a peer left its bridge or ended it."""
+
+    ended: str
+    waiting: tuple[Author, ...]
+    """The peers that have mail still to fetch."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What `Bridge.host` or `Bridge.connect` found on the way."""
+
+    role_inferred: bool
+    moved: bool
+    """The relay was restarted or changed its address, so peers that had joined may need `resume`."""
+    relay_pid: int | None
+    warnings: tuple[str, ...]

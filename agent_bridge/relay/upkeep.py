@@ -1,0 +1,78 @@
+"""What a serving relay does between requests: it wakes the polls that have news, and deletes old records."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from agent_bridge.protocol.errors import BridgeError
+
+from .group_commit import GroupCommit
+from .polls import Polls
+from .service import Relay
+from .store import News, Store
+
+_SWEEP_SECONDS = 5
+_PRUNE_SECONDS = 3600
+# Requests get their turn between two steps of pruning.
+_PRUNE_STEP_SECONDS = 0.01
+
+
+class Upkeep:
+    """Owns the store's `on_news` callback and the pruning task. Only the event loop's thread may call it."""
+
+    def __init__(self, relay: Relay, store: Store, polls: Polls, group_commit: GroupCommit) -> None:
+        self._relay = relay
+        self._store = store
+        self._polls = polls
+        self._group_commit = group_commit
+        # The last seq of each polled bridge, as the previous sweep found it.
+        self._swept_seqs: dict[str, int] = {}
+        self._next_prune = 0.0
+        # The event loop keeps only a weak reference to a task.
+        self._pruning: asyncio.Task[None] | None = None
+
+    async def run(self) -> None:
+        """Pass on the store's news, make up for any that is lost, and prune, until cancelled."""
+        self._subscribe_to_news()
+        while True:
+            with suppress(BridgeError):
+                await self._wake_for_missed_news()
+                await self._start_pruning_if_due()
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    def _subscribe_to_news(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def wake_from_any_thread(news: News) -> None:
+            # A store's thread may still commit after the loop has closed.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(self._polls.wake, news)
+
+        self._store.on_news = wake_from_any_thread if self._store.threads else self._polls.wake
+
+    async def _wake_for_missed_news(self) -> None:
+        polled = self._polls.bridges()
+        holdings = await self._group_commit.run_unlocked(partial(self._store.bridges, polled))
+        seqs = {bridge: holding.last_seq for bridge, holding in holdings.items()}
+        for bridge in polled:
+            was_purged = bridge not in seqs
+            has_changed = seqs.get(bridge) != self._swept_seqs.get(bridge)
+            # The one process that serves a SQLite file hears of every change but a purge.
+            if was_purged or (self._store.threads and has_changed):
+                self._polls.wake(News(bridge, None, presence=True))
+        self._swept_seqs = seqs
+
+    async def _start_pruning_if_due(self) -> None:
+        if time.monotonic() < self._next_prune:
+            return
+        bridges = await self._group_commit.run_unlocked(self._store.bridges)
+        self._pruning = asyncio.create_task(self._prune(bridges))
+        self._next_prune = time.monotonic() + _PRUNE_SECONDS
+
+    async def _prune(self, bridges: Iterable[str]) -> None:
+        for bridge in bridges:
+            with suppress(BridgeError):
+                while await self._group_commit.run(bridge, partial(self._relay.prune, bridge)):
+                    await asyncio.sleep(_PRUNE_STEP_SECONDS)

@@ -1,0 +1,84 @@
+"""The working folder and the environment of one command. This is the only module that reads the process's own."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+_DATA_VARIABLE = "AGENT_BRIDGE_DATA"
+_HOME_VARIABLE = "USERPROFILE" if sys.platform == "win32" else "HOME"
+_TEMP_VARIABLES = ("TMPDIR", "TEMP", "TMP")
+
+
+class Context:
+    """Where a command runs, and with which variables. It never changes, so any thread may read it."""
+
+    def __init__(self, cwd: Path, env: Mapping[str, str]) -> None:
+        self._cwd = cwd
+        self._env = env
+
+    @property
+    def cwd(self) -> Path:
+        return self._cwd
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self._env
+
+    @property
+    def home(self) -> Path:
+        """The user's home folder."""
+        return Path(self.env.get(_HOME_VARIABLE) or Path.home())
+
+    @property
+    def temp_dir(self) -> Path:
+        named = (self.absolute(self.env[name]) for name in _TEMP_VARIABLES if self.env.get(name))
+        return next((path for path in named if path.is_dir()), None) or Path(tempfile.gettempdir())
+
+    @property
+    def data_dir(self) -> Path:
+        """The user's folder for what belongs to no one project."""
+        if named := self.env.get(_DATA_VARIABLE):
+            return self.absolute(self.expand_home(named))
+        return user_data_path("agent-bridge", appauthor=False)
+
+    def absolute(self, path: str | os.PathLike[str]) -> Path:
+        """Return where a path that the caller typed is. Links are not followed."""
+        path = Path(path)
+        return path if path.is_absolute() else self.cwd / path
+
+    def expand_home(self, path: str | os.PathLike[str]) -> Path:
+        """Replace a leading `~`, which a shell leaves alone in a variable's value or in quotes."""
+        path = Path(path)
+        return self.home.joinpath(*path.parts[1:]) if path.parts[:1] == ("~",) else path.expanduser()
+
+    def shown(self, path: Path) -> str:
+        """Return a path for the reader: relative to the working folder when it is inside it, which is shorter."""
+        try:
+            return str(path.relative_to(self.cwd))
+        except (OSError, ValueError):
+            return str(path)
+
+    def child_env(self) -> dict[str, str]:
+        """Return the variables for a process that starts in another folder, and has to find the same data folder."""
+        env = dict(self.env)
+        if env.get(_DATA_VARIABLE):
+            env[_DATA_VARIABLE] = str(self.data_dir)
+        return env
+
+
+class _ProcessContext(Context):
+    """Follows `os.chdir` and `os.environ`, as a program that uses the Python API expects."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(), os.environ)
+
+    @property
+    def cwd(self) -> Path:
+        return Path.cwd()
+
+
+PROCESS: Context = _ProcessContext()

@@ -1,0 +1,35 @@
+"""The types of the hidden messages that tasks use, and the settings that say how far they have been followed."""
+
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.peer_state import Settings, flag, number, optional_text
+
+EVENTS = "task"
+ANNOUNCEMENTS = "coordinator"
+
+
+class TaskSettings(Settings):
+    """A position is that of the last message in the journal that has been dealt with. Times are in milliseconds."""
+
+    events_position = number("tasks.events")
+    announcements_position = number("tasks.bulletins")
+    roster_length = number("tasks.roster")
+    """How many roster entries the board has followed."""
+    has_unsent_events = flag("tasks.unsettled")
+    last_health = optional_text("tasks.health")
+    """The coordinator's last report, in JSON."""
+
+    # Only a coordinator has these.
+    probed_at = number("coordinator.probed")
+    path_down_at = number("coordinator.path_down")
+    """When the way to the relay was last found to be down, to the minute."""
+    checks_position = number("coordinator.asked")
+    keywords_position = number("coordinator.read")
+
+    def __init__(self, peer_dir: PeerDir) -> None:
+        super().__init__(peer_dir.journal.settings)
+
+    def has_said_offline(self, coordinator: str) -> bool:
+        return bool(self.table.get(f"tasks.offline.{coordinator}"))
+
+    def set_said_offline(self, coordinator: str, is_offline: bool) -> None:
+        self.table.set(f"tasks.offline.{coordinator}", 1 if is_offline else None)

@@ -1,0 +1,64 @@
+"""`discover` and `status` agree on whether a peer is there."""
+
+import psutil
+import pytest
+
+from tests.support import needs
+from tests.support.projects import until
+
+IN_WORDS = ("not listening", "listening", "working")
+
+
+def seen(project, role, *flags):
+    """Return a peer's state as `status` words it, and as `discover` does."""
+    (listing,) = (peer for peer in project.json("discover", *flags)["peers"] if peer["role"] == role)
+    return in_status(project, role), listing["state"]
+
+
+def in_status(project, role):
+    (line,) = (line for line in project.run("status").out.splitlines() if line.split()[0] == role)
+    return next(words for words in IN_WORDS if words in line)
+
+
+def test_a_persons_agent_is_offline_then_idle_then_busy_with_its_mail(backend, mobile):
+    assert seen(backend, "mobile") == ("not listening", "offline")
+    with mobile.api().listen() as listener:
+        until(mobile.is_heard)
+        assert seen(backend, "mobile") == ("listening", "idle")
+        backend.send("Work")
+        listener.confirm(listener.take(30))
+    until(lambda: not mobile.is_heard())
+    assert seen(backend, "mobile") == ("working", "busy")
+
+
+def test_a_persistent_agent_listens_while_it_works_and_is_offline_once_it_has_crashed(fleet):
+    project = fleet.project
+    fleet.add("worker", "while last == 'wait': time.sleep(1)", start=False)
+    assert seen(project, "worker") == ("not listening", "offline")
+    (agent,) = fleet.agents.start("worker")
+    assert seen(project, "worker") == ("listening", "idle")
+    fleet.hub.ask("worker", "This one it reads, so it has just woken.")
+    project.send("wait", "--to", "worker")
+    until(lambda: fleet.statuses("worker") == ["done", "running"])
+    assert seen(project, "worker") == ("listening", "busy")
+    psutil.Process(agent.pid).kill()
+    fleet.agents.stop("worker")
+    until(lambda: in_status(project, "worker") != "listening")
+    assert seen(project, "worker") == ("not listening", "offline")
+
+
+@needs.posix
+def test_an_agent_that_listens_and_answers_no_ping_is_neither_idle_nor_offline(fleet):
+    process = psutil.Process(fleet.add("frozen").pid)
+    process.suspend()
+    try:
+        assert seen(fleet.project, "frozen", "--timeout", 0.1) == ("listening", "busy")
+    finally:
+        process.resume()
+
+
+@pytest.mark.parametrize("description", ["Reviews code", ""])
+def test_an_agent_of_this_folder_is_described_before_it_has_ever_run(fleet, description):
+    fleet.add("reviewer", start=False, description=description)
+    (listing,) = fleet.hub.discover()
+    assert (listing.description, listing.persistent) == (description, True)

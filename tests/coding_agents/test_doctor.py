@@ -1,0 +1,79 @@
+import json
+import os
+
+from agent_bridge.api.project import Project
+from agent_bridge.client.mailbox import probe
+from agent_bridge.coding_agents import doctor
+from agent_bridge.protocol.wire import RELAY_HEADER
+from agent_bridge.system import clock
+from agent_bridge.system.context import PROCESS
+from tests.support import needs
+from tests.support.ngrok import Ngrok
+
+
+def checks(project, expect=0, **options):
+    found = project.json("doctor", expect=expect, **options)["checks"]
+    assert all(check["fix"] for check in found if check["status"] != "ok")
+    return {check["name"]: check for check in found}
+
+
+def test_a_healthy_path_is_proved_without_waking_anyone(backend, mobile):
+    mobile.run("setup", "codex")
+    listeners = [backend.listen(), mobile.listen()]
+    found = checks(mobile)
+    assert list(found) == [
+        "state folder",
+        "sandbox",
+        "relay",
+        "tunnel",
+        "clock",
+        "round trip",
+        "peers",
+        "listener",
+        "skill",
+        "allow rules",
+        "name",
+    ]
+    assert {check["status"] for check in found.values()} == {"ok"}
+    assert [listener.poll() for listener in listeners] == [None, None]
+    assert (mobile.run("log", "--json").mail, mobile.rows("SELECT * FROM outbox")) == ([], [])
+
+
+def test_a_relay_that_answers_and_spoils_mail_fails_the_round_trip(backend, mobile, proxy, monkeypatch):
+    monkeypatch.chdir(mobile.path)
+    monkeypatch.setattr(probe, "TIMEOUT_SECONDS", 0.5)
+    proxy.rewrite = lambda _, update: update._replace(
+        mail=tuple(item._replace(wrap=bytes(1168)) for item in update.mail)
+    )
+    found = {check.name: check.status for check in doctor.examine(Project(PROCESS))}
+    assert (found["relay"], found["round trip"]) == ("ok", "fail")
+
+
+@needs.posix
+def test_each_fault_gets_its_fix(world, backend, mobile, proxy):
+    mobile.run("setup", "claude")
+    (mobile.path / ".claude/skills/agent-bridge/SKILL.md").write_text("older")
+    mobile.state.chmod(0o755)
+    (other := world.root / "sbin" / "bridge").parent.mkdir()
+    other.touch(0o755)
+    health = json.dumps({"now": clock.now_ms() + 3_600_000}).encode()
+    proxy.answer = lambda request: request.operation == "health" and (200, {RELAY_HEADER: "1"}, health)
+    found = checks(mobile, 1, env={"PATH": str(other.parent) + os.pathsep + world.env["PATH"]})
+    assert "chmod" in found["state folder"]["fix"]
+    assert "60 min behind" in found["clock"]["detail"]
+    assert "agent-bridge wait" in found["listener"]["fix"]
+    assert "agent-bridge setup claude" in found["skill"]["fix"]
+    assert "iproute2" in found["name"]["detail"]
+    assert "ring codex" in checks(backend, 1, env={"CODEX_SANDBOX_NETWORK_DISABLED": "1"})["sandbox"]["fix"]
+    backend.kill_relay()
+    assert "agent-bridge host" in checks(backend, 1)["relay"]["fix"]
+    assert checks(world.project("empty"))["state folder"]["status"] == "warn"
+
+
+@needs.posix
+def test_the_hosts_round_trip_goes_through_its_tunnel(world):
+    ngrok, project = Ngrok(world), world.project("backend")
+    project.host("--ngrok")
+    assert checks(project)["round trip"]["status"] == "ok" and ngrok.edge.seen("send")
+    ngrok.edge.error = 727
+    assert "ERR_NGROK_727" in checks(project, 1)["round trip"]["detail"]

@@ -1,0 +1,123 @@
+import json
+import os
+
+import pytest
+
+from agent_bridge import BridgeError
+from agent_bridge.coding_agents import allow_rules, setup
+from agent_bridge.coding_agents.client import Scope
+from agent_bridge.system.context import PROCESS
+from tests.support import needs, release
+
+THEIRS = {
+    "model": "é",
+    "permissions": {"allow": ["Bash(npm test:*)"], "deny": ["Read(.env)"]},
+    "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]},
+}
+
+
+def snapshot(root):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in root.rglob("*") if path.is_file()}
+
+
+def settings_in(root, data):
+    (root / ".claude").mkdir()
+    (root / ".claude" / "settings.json").write_bytes(data)
+    return root / ".claude" / "settings.json"
+
+
+def install(client, project):
+    return setup.install(client, Scope(PROCESS, project, is_user=False), mcp=False)
+
+
+def test_setup_merges_changes_nothing_the_second_time_and_can_be_undone(world):
+    project = world.project("app")
+    path = settings_in(project.path, json.dumps(THEIRS).encode())
+    said = project.run("setup", "claude").out
+    assert "installed the skill" in said and "allow rules and the Stop hook" in said
+    merged = json.loads(path.read_bytes())
+    assert merged["hooks"]["Stop"] == [
+        *THEIRS["hooks"]["Stop"],
+        {"hooks": [{"type": "command", "command": "agent-bridge hook", "asyncRewake": True, "timeout": 21600}]},
+    ]
+    assert (project.path / ".claude/skills/agent-bridge/references/roles/mobile.md").is_file()
+    before = snapshot(project.path)
+    assert project.json("setup", "claude")["changes"] == [] and snapshot(project.path) == before
+    project.run("setup", "claude", "--remove")
+    assert (json.loads(path.read_bytes()), list(snapshot(project.path))) == (THEIRS, [path])
+
+
+def test_only_routine_commands_are_allowed(tmp_path):
+    install("claude", tmp_path)
+    rules = json.loads((tmp_path / ".claude/settings.json").read_bytes())["permissions"]["allow"]
+    prefixes = tuple(rule.removeprefix("Bash(").removesuffix(":*)") for rule in rules)
+    allowed = lambda line: f"agent-bridge {line}".startswith(prefixes)  # noqa: E731
+    assert all(map(allowed, ("send", "wait", "status", "approval request")))
+    membership = ("host", "connect", "resume", "code", "kick", "close", "adopt")
+    decisions = ("approval resolve", "setup", "agent", "ask", "ring", "thread resume", "--confirm send")
+    assert not any(map(allowed, membership + decisions))
+
+
+@release.needed
+@pytest.mark.parametrize("scope", [(), ("--user",)])
+def test_doctor_notices_the_rules_of_0_1_0_and_setup_takes_them_out(world, scope):
+    def rules_check():
+        return next(one for one in project.json("doctor", expect=None)["checks"] if one["name"] == "allow rules")
+
+    project = release.use(world.project("app"))
+    path = settings_in(world.root / "home" if scope else project.path, json.dumps(THEIRS).encode())
+    project.run("setup", "claude", *scope)
+    release.upgrade(project)
+    found = rules_check()
+    assert found["status"] == "warn" and "Bash(agent-bridge connect:*)" in found["detail"]
+    assert "took out Bash(agent-bridge host:*)" in project.run(*found["fix"].split()[2:]).out
+    assert rules_check()["status"] == "ok"
+    assert set(json.loads(path.read_bytes())["permissions"]["allow"]) == {"Bash(npm test:*)", *allow_rules.CLAUDE_RULES}
+
+
+def test_setup_warns_of_an_unsafe_rule_in_a_file_that_it_does_not_write(world):
+    project = world.project("app")
+    local = settings_in(project.path, b"{}").with_name("settings.local.json")
+    local.write_text(json.dumps({"permissions": {"allow": ["Bash(agent-bridge:*)"]}}))
+    assert "settings.local.json allows Bash(agent-bridge:*)" in project.run("setup", "claude").err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_settings_saved_on_windows_are_read_and_keep_their_layout(tmp_path, encoding):
+    path = settings_in(tmp_path, json.dumps(THEIRS, indent="\t").replace("\n", "\r\n").encode(encoding))
+    install("claude", tmp_path)
+    assert path.read_bytes().startswith('{\r\n\t"model": "é",\r\n'.encode())
+
+
+@pytest.mark.parametrize("data", [b'{"a": 1,}', b"// note\n{}", b"[]", b'{"hooks": {"Stop": "x"}}', b'{"a": "\xe9"}'])
+def test_settings_that_cannot_be_parsed_are_left_alone(tmp_path, data):
+    settings_in(tmp_path, data)
+    before = snapshot(tmp_path)
+    with pytest.raises(BridgeError, match=r"settings\.json .* nothing was changed"):
+        install("claude", tmp_path)
+    assert snapshot(tmp_path) == before
+
+
+@needs.posix
+def test_linked_settings_stay_linked_and_keep_their_permissions(tmp_path):
+    real, link = tmp_path / "dotfiles.json", settings_in(tmp_path, b"")
+    link.rename(real)
+    real.chmod(0o640)
+    link.symlink_to(real)
+    install("claude", tmp_path)
+    assert link.is_symlink() and "hooks" in json.loads(real.read_bytes()) and real.stat().st_mode & 0o777 == 0o640
+
+
+def test_the_other_clients_share_one_folder_and_user_puts_it_in_the_home(world):
+    project, home = world.project("app"), world.root / "home"
+    assert project.fails("setup")["code"] == "which_client"
+    project.run("setup", "vim", expect=64)
+    (home / ".gemini").mkdir()
+    assert project.json("setup", "--user")["clients"] == ["gemini"]
+    assert (home / ".agents/skills/agent-bridge/SKILL.md").is_file() and os.listdir(project.path) == []  # noqa: PTH208
+    changed = [install(one, project.path).changes for one in ("codex", "cursor", "opencode")]
+    assert [[change.path for change in changes] for changes in changed] == [
+        [project.path / ".agents/skills/agent-bridge"],
+        [],
+        [],
+    ]

@@ -1,0 +1,153 @@
+"""The real relay service behind a transport that loses, repeats and delays what it carries."""
+
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from agent_bridge.client.sync.transport import ConnectionLost, NoAnswer, Refused
+from agent_bridge.protocol.errors import Invalid, Unreachable
+from agent_bridge.protocol.request import Credentials
+from agent_bridge.protocol.wire import Call, Update
+from agent_bridge.relay import replays
+from agent_bridge.relay.service import Relay
+
+TOKEN = "simulation"
+_REQUEST_SECONDS = 0.001
+# An envelope here has about 600 bytes, so a reply with this much room holds one, and a backlog of two takes pages.
+_SMALL_ROOM = 700
+
+
+class Network:
+    """Owns the relay, its open polls and the requests that are still on their way to it."""
+
+    def __init__(self, store, time, chance):
+        """`chance(name)` says whether the fault of that name strikes now."""
+        self._store = store
+        self._time = time
+        self.chance = chance
+        self.relay = Relay(store, TOKEN, now_us=time.now_us)
+        self.polls = []
+        self.delayed = []
+        self.news = 0
+        store.on_news = self._count_news
+
+    def connect(self, address, _fix):
+        return Transport(self, address)
+
+    def restart(self, backup=None):
+        """Replace the relay's process, which ends every poll, and perhaps put an older database under it."""
+        for poll in list(self.polls):
+            self.polls.remove(poll)
+            self._store.clear_listener(poll.bridge, poll.peer, poll.id)
+        if backup:
+            self._store.database.restore(backup)
+        self.relay = Relay(self._store, TOKEN, now_us=self._time.now_us)
+
+    def serve(self, operation, body, headers):
+        """Do what the relay's HTTP layer does, and return the reply as it reads on the other side."""
+        self._time.seconds += _REQUEST_SECONDS
+        call = Call.decode(body)
+        with self._refusing():
+            if not headers:
+                return Update.decode(getattr(self.relay, operation)(call).encode())
+            who = self._authenticated(operation, headers)
+            if operation == "sync":
+                return Update.decode(self.relay.sync(who, call, self.room()).encode())
+            return Update.decode(getattr(self.relay, operation)(who, call).encode())
+
+    def open_poll(self, body, headers):
+        self._time.seconds += _REQUEST_SECONDS
+        with self._refusing():
+            poll, first = self.relay.open_poll(self._authenticated("poll", headers), Call.decode(body), self.room())
+        self.polls.append(poll)
+        return poll, first
+
+    def close_poll(self, poll):
+        if poll in self.polls:
+            self.polls.remove(poll)
+            self.relay.close_poll(poll)
+
+    def room(self):
+        """Return how many bytes of mail the next reply may hold. A relay that is short of memory may have none."""
+        if self.chance("empty page"):
+            return 0
+        return _SMALL_ROOM if self.chance("small page") else None
+
+    def _authenticated(self, operation, headers):
+        who = Credentials.read({name.lower(): value for name, value in headers.items()})
+        self.relay.authenticate(operation, who)
+        replays.check_time(who, self.relay.now(), 0)
+        return who
+
+    @contextmanager
+    def _refusing(self):
+        try:
+            yield
+        except Invalid as error:
+            refusal = Refused(error.code, error.message)
+            refusal.relay_time = self.relay.now()
+            raise refusal from error
+
+    def _count_news(self, _):
+        self.news += 1
+
+
+class Transport:
+    def __init__(self, network, address):
+        self._network = network
+        self.address = address
+
+    def request(self, operation, body, headers, timeout, hangup=None):
+        chance = self._network.chance
+        serve = partial(self._network.serve, operation, body, headers)
+        if chance("request lost"):
+            raise Unreachable("relay_unreachable", "The request was lost.")
+        if chance("request delayed"):
+            self._network.delayed.append(serve)
+            raise NoAnswer("relay_unreachable", "The request is still on its way.")
+        if chance("request repeated"):
+            with suppress(Refused):
+                serve()
+        reply = serve()
+        if chance("reply lost"):
+            raise ConnectionLost("relay_unreachable", "The reply was lost.")
+        return reply
+
+    @contextmanager
+    def stream(self, body, headers, hangup):
+        if self._network.chance("request lost"):
+            raise Unreachable("relay_unreachable", "The request was lost.")
+        poll, first = self._network.open_poll(body, headers)
+        try:
+            yield self._updates(poll, first, hangup)
+        finally:
+            self._network.close_poll(poll)
+
+    def close(self):
+        pass
+
+    def _updates(self, poll, update, hangup):
+        network = self._network
+        news = -1
+        while True:
+            if update:
+                yield from self._carried(update)
+            else:
+                yield None
+            if hangup.requested or poll not in network.polls:
+                raise ConnectionLost("relay_unreachable", "The poll was cut.")
+            if poll.over:
+                return
+            has_news = poll.more or network.news != news
+            news = network.news
+            update = network.relay.advance_poll(poll, network.room(), promised=poll.more) if has_news else None
+
+    def _carried(self, update):
+        chance = self._network.chance
+        # Other jobs run meanwhile, so the update may be stale by the time that it arrives.
+        while chance("update delayed"):
+            yield None
+        if chance("update lost"):
+            raise ConnectionLost("relay_unreachable", "The poll was cut.")
+        yield Update.decode(update.encode())
+        if chance("update repeated"):
+            yield Update.decode(update.encode())
