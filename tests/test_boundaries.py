@@ -15,13 +15,36 @@ MAIL_TABLES = sorted(set(re.findall(r"CREATE TABLE (\w+)", "\n".join(MIGRATIONS)
 FRONT_ENDS = ("cli/", "dashboard/", "gateways/", "coding_agents/")
 # These have databases of their own, in which a table may have the name of one of the journal's.
 OTHER_DATABASES = ("relay/", "agents/store/")
+SQL_SIGN = r"\b(?:FROM|JOIN|INTO|UPDATE|TABLE|ON)\b|(?i:^\s*(?:select|insert|update|delete|with|replace|alter|drop)\s)"
+# These queue messages that the program writes, whose bodies the secret guard does not search as a whole.
+WRITE_PROGRAM_MESSAGES = {
+    "agents/hub/collector.py": "a retraction, with no body",
+    "agents/mail_requests.py": "a failure in our own words, after the guards have refused the answer",
+    "api/webhooks.py": "an outsider's text, on its way in",
+    "client/mailbox/control.py": "a pong",
+    "client/mailbox/probe.py": "a ping",
+    "tasks/coordinator/announcements.py": "the coordinator's findings",
+    "tasks/coordinator/control.py": "a request for a health check",
+    "tasks/coordinator/daemon.py": "the result of one",
+    "tasks/coordinator/probes.py": "a ping",
+    "tasks/moves.py": "a signed event, whose written parts it names",
+    "tasks/sharing.py": "signed events, which were searched when they were made",
+}
 
 
 def sql_on_mail(source):
-    """Return each place where SQL, or a call to `Database.insert`, names one of the journal's tables."""
+    """Return each string that names one of the journal's tables in SQL, or as the table of a `Database.insert`."""
     tables = "|".join(MAIL_TABLES)
-    statement = rf"\b(?:FROM|JOIN|INTO|UPDATE|TABLE|ON) +(?:{tables})\b"
-    return re.findall(rf"""{statement}|\.insert\(\s*["'](?:{tables})["']""", source)
+    # This allows for quotes, aliases and the other tables of a list.
+    others = r"(?:\w+(?:\s+\w+){0,2}\s*,\s*)*"
+    naming = rf"\b(?:from|join|into|update|table|on)\s+{others}[\"`\[]?(?:{tables})\b"
+    tree = ast.parse(source)
+    docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    strings = [node for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    texts = [node.value for node in strings if node not in docstrings]
+    # English has these words too, so in lower case only what starts as a statement counts.
+    found = [text for text in texts if re.search(naming, text, re.IGNORECASE) and re.search(SQL_SIGN, text)]
+    return found + re.findall(rf"""\.insert\(\s*["'](?:{tables})["']""", source)
 
 
 def private_attributes(source):
@@ -39,7 +62,11 @@ def inner_objects(source):
 
 
 def cleared_messages(source):
-    return re.findall(r"\bCleared\(", source)
+    return re.findall(r"\bCleared[(.]|\bCleared as\b", source)
+
+
+def program_messages(source):
+    return re.findall(r"\bprogram_message\b|\bwritten=", source)
 
 
 def offenders(find, names):
@@ -61,11 +88,20 @@ def test_only_the_guards_clear_a_message_for_the_outbox():
     assert list(offenders(cleared_messages, SOURCES)) == ["client/guards/screening.py"]
 
 
+def test_only_the_listed_modules_queue_what_is_not_searched_whole():
+    assert set(offenders(program_messages, SOURCES)) == {"client/guards/screening.py", *WRITE_PROGRAM_MESSAGES}
+
+
 @pytest.mark.parametrize(
     ("find", "breach"),
     [
         (sql_on_mail, 'db.rows("SELECT id FROM messages")'),
         (sql_on_mail, 'db.insert("deliveries", id=1)'),
+        (sql_on_mail, 'db.run("delete from messages")'),
+        (sql_on_mail, 'db.rows("SELECT * FROM tasks t, messages")'),
+        (sql_on_mail, 'db.rows(f"""SELECT {columns} FROM\n  messages""")'),
+        (cleared_messages, "outbox.add(Cleared._make(fields))"),
+        (program_messages, "mailbox.queue(Outgoing(content, to, written=()))"),
         (private_attributes, "peer._mailbox.close()"),
         (inner_objects, "agents.owner().journal"),
     ],

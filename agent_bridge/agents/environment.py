@@ -46,6 +46,8 @@ def masked(text: str, environment: Mapping[str, str], key_name: str) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, scanner.MASK)
+            # This is how a program's UTF-16 reads if it has no byte order mark and is taken for UTF-8.
+            text = text.replace("\0".join(secret), scanner.MASK)
     return text
 
 

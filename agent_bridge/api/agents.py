@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agent_bridge.agents import launcher
+from agent_bridge.agents import profile as profiles
 from agent_bridge.agents.log import AgentLog
 from agent_bridge.agents.manager import AgentManager
 from agent_bridge.agents.profile import Profile
@@ -10,8 +11,14 @@ from agent_bridge.agents.records import AgentInfo
 from agent_bridge.agents.runners import choices as runner_choices
 from agent_bridge.agents.runners import help_for as runner_help
 from agent_bridge.agents.runners import is_embedded
+from agent_bridge.system.context import Context
 
-__all__ = ["AgentLog", "LocalAgents", "is_embedded", "runner_choices", "runner_help"]
+__all__ = ["AgentLog", "LocalAgents", "is_embedded", "open_log", "runner_choices", "runner_help"]
+
+
+def open_log(context: Context, name: str) -> AgentLog:
+    """Return a reader of an agent's log. It needs no state folder, since a broken one is a reason to read the log."""
+    return AgentLog(profiles.find(context, name).process.log)
 
 
 class LocalAgents(AgentManager):
@@ -27,10 +34,6 @@ class LocalAgents(AgentManager):
     def stored_name(self, typed: str) -> str:
         """Return an agent's name as it is stored. Raises if no agent could be called that."""
         return Profile(self._context, typed).name
-
-    def log(self, name: str) -> AgentLog:
-        """Return a reader of an agent's log."""
-        return AgentLog(self._find(name).process.log)
 
     def start_as(
         self, name: str, module: str, arguments: Sequence[str], *, code: str | None, restart: bool

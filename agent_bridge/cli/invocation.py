@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 class Invocation:
     """Owns all that a command gets from outside: its line, its folder, its environment and its streams.
 
-    Nothing below it reads the process's own, so one process can run several commands at once, each in a thread.
+    So one process can run several commands at once, each in a thread. Only what a library reads for itself stays the
+    process's: proxies, certificates, the default data folder, and the terminal for `--help` and `tunnel setup`.
     """
 
     def __init__(self, arguments: Sequence[str], context: Context, streams: Streams) -> None:

@@ -65,6 +65,9 @@ def body_from_stream(stream: BinaryIO, name: str) -> str:
         line = error.object[: error.start].count(b"\n") + 1
         cause = f"{name} is not UTF-8 or UTF-16 text (line {line})."
         raise BridgeError("bad_encoding", cause, "Save it as UTF-8.") from None
+    if text.is_misread(data, content):
+        cause = f"{name} has NUL bytes and no byte order mark, so its encoding is not known."
+        raise BridgeError("bad_encoding", cause, "Save it as UTF-8, or attach it as a file.")
     if len(content) > limits.BODY_BYTES:
         raise body.too_large()
     return content

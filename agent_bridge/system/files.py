@@ -12,6 +12,15 @@ from typing import Any
 from agent_bridge.protocol.errors import BridgeError
 
 _BINARY = getattr(os, "O_BINARY", 0)
+_STORAGE_FAILURES = (
+    *("disk_full", "cannot_write", "folder_gone", "copied_folder"),
+    *("database_busy", "database_damaged", "keys_damaged"),
+)
+
+
+def is_storage_failure(error: Exception) -> bool:
+    """Tell whether an error is this machine's disk's or database's, and says nothing about what was being stored."""
+    return isinstance(error, BridgeError) and error.code in _STORAGE_FAILURES
 
 
 def disk_full(path: Path) -> BridgeError:

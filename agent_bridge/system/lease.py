@@ -10,12 +10,19 @@ from .locks import Lock
 from .scheduling import Clock
 
 _RENEW_SECONDS = 1.0
+# A holder renews within a tick of its being due, so this allows for a busy machine.
+_RECENT_SECONDS = 3.0
+# A new holder has locked the file a moment before it first renews, so an old date alone is not enough to go on.
+_SECOND_LOOK_SECONDS = 1.0
+# In an outage every holder fails, and passing the lease round quickly would undo their backoff.
+_AFTER_FAILING_SECONDS = 60.0
+_NS_IN_A_MS = 1_000_000
 
 
 class Lease:
     """Chooses one of several processes for a job that any of them could do. Only one thread may call it.
 
-    The holder touches the lock's file to show that it is running. To take the lease over, another process deletes
+    The holder dates the lock's file for as long as it is doing the job. To take the lease over, another process deletes
     the file and locks a new one, and the former holder gives the job up when it next looks. So a lease saves work, and
     must not be relied on for safety: two processes can hold it for a moment.
     """
@@ -25,21 +32,24 @@ class Lease:
         self._clock = clock
         self._inode: int | None = None
         self._renewed_at = 0.0
+        self._is_failing = False
         self._last_sign_of_holder: object = None
         self._waiting_since: float | None = None
 
-    def hold(self, *, take_over_after: float, even_if_running: bool = False) -> bool:
+    def hold(self, *, take_over_after: float, even_if_running: bool = False, is_failing: bool = False) -> bool:
         """Take or keep the lease, without blocking, and return whether this process has it. Call it twice a second.
 
-        It is taken over from a holder that has not renewed it in `take_over_after` seconds, or with
-        `even_if_running`, from any holder after that long.
+        It is taken over from a holder that has not renewed it in `take_over_after` seconds, or with `even_if_running`,
+        from any holder after that long. A holder that `is_failing` at the job does not renew, so that another may try.
         """
         try:
-            if self._inode is not None and self._renew():
-                return True
+            if self._inode is not None:
+                self._is_failing = is_failing
+                if self._keep():
+                    return True
             if self._acquire():
                 return True
-            if not self._has_waited(take_over_after, even_if_running):
+            if not self._may_take_over(take_over_after, even_if_running):
                 return False
             self._lock.path.unlink(missing_ok=True)
             return self._acquire()
@@ -52,32 +62,52 @@ class Lease:
         self._waiting_since = None
         self._lock.release()
 
+    def is_recently_renewed(self) -> bool:
+        """Tell whether its holder, in whichever process, has just shown that it is doing the job."""
+        status = self._status()
+        return status is not None and self._age(status) <= _RECENT_SECONDS
+
     def _acquire(self) -> bool:
         if not self._lock.acquire():
             return False
         self._inode = self._lock.inode()
         self._waiting_since = None
-        return self._renew()
+        self._renew()
+        return self._keep()
 
-    def _renew(self) -> bool:
-        """Return whether the lease is still this process's."""
+    def _keep(self) -> bool:
+        """Return whether the lease is still this process's, and renew it if that is due."""
         status = self._status()
         if status is None or status.st_ino != self._inode:
             self.release()
             return False
-        if self._clock.monotonic() - self._renewed_at >= _RENEW_SECONDS:
-            self._renewed_at = self._clock.monotonic()
-            os.utime(self._lock.path)
+        if not self._is_failing and self._clock.monotonic() - self._renewed_at >= _RENEW_SECONDS:
+            self._renew()
         return True
 
-    def _has_waited(self, seconds: float, even_if_running: bool) -> bool:
+    def _renew(self) -> None:
+        self._renewed_at = self._clock.monotonic()
+        now = self._clock.now_ms() * _NS_IN_A_MS
+        # Another process may just have deleted the file to take over, which `_keep` notices.
+        with suppress(FileNotFoundError):
+            os.utime(self._lock.path, ns=(now, now))
+
+    def _may_take_over(self, seconds: float, even_if_running: bool) -> bool:
         status = self._status()
         sign = status and (status.st_ino, status.st_mtime_ns)
         has_renewed = sign != self._last_sign_of_holder
         self._last_sign_of_holder = sign
         if self._waiting_since is None or (has_renewed and not even_if_running):
             self._waiting_since = self._clock.monotonic()
-        return self._clock.monotonic() - self._waiting_since >= seconds
+        waited = self._clock.monotonic() - self._waiting_since
+        if even_if_running or status is None:
+            return waited >= seconds
+        if self._is_failing:
+            seconds = _AFTER_FAILING_SECONDS
+        return waited >= _SECOND_LOOK_SECONDS and max(waited, self._age(status)) >= seconds
+
+    def _age(self, status: os.stat_result) -> float:
+        return (self._clock.now_ms() - status.st_mtime_ns // _NS_IN_A_MS) / 1000
 
     def _status(self) -> os.stat_result | None:
         with suppress(FileNotFoundError):

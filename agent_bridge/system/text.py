@@ -1,9 +1,20 @@
 """Text as editors and shells really save it."""
 
+import codecs
 import json
 
 # UTF-32 takes this many bytes for an ASCII character, and for its byte order mark.
 WIDEST_CHARACTER_BYTES = 4
+
+
+def is_misread(data: bytes, text: str) -> bool:
+    """Tell whether bytes with no byte order mark have plainly been decoded as something that they are not.
+
+    UTF-16 that is read as UTF-8 is full of NULs, and ASCII that is read as UTF-16 turns into Chinese characters.
+    """
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        return False
+    return text.count("\0") > len(text) / 3 or len(text.encode()) > len(data)
 
 
 def decode(data: bytes, errors: str = "strict") -> str:

@@ -8,7 +8,7 @@ from agent_bridge.client.mailbox.outbox import Outbox
 from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.client.sync.handlers import Handler
 from agent_bridge.protocol import names
-from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import files
 
 from .settings import ANNOUNCEMENTS, EVENTS, TaskSettings
 
@@ -69,9 +69,9 @@ class TaskHandler(Handler):
         try:
             with self._journal.savepoint():
                 step()
-        except BridgeError:
-            raise
         except Exception as fault:
+            if files.is_storage_failure(fault):
+                raise
             return fault
         return None
 

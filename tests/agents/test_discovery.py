@@ -3,6 +3,7 @@
 import psutil
 import pytest
 
+from agent_bridge.client.sync.engine import SyncEngine
 from tests.support import needs
 from tests.support.projects import until
 
@@ -62,3 +63,18 @@ def test_an_agent_of_this_folder_is_described_before_it_has_ever_run(fleet, desc
     fleet.add("reviewer", start=False, description=description)
     (listing,) = fleet.hub.discover()
     assert (listing.description, listing.persistent) == (description, True)
+
+
+def test_an_agent_is_not_called_stopped_because_another_call_has_just_failed(fleet, monkeypatch):
+    def catch_up(engine, *arguments, real=SyncEngine.catch_up, **options):
+        real(engine, *arguments, **options)
+        if failures:
+            failures.pop()
+            engine.presence.forget()
+
+    fleet.add("echo")
+    monkeypatch.setattr(SyncEngine, "catch_up", catch_up)
+    failures = ["in another thread"]
+    assert fleet.hub.ask("echo", "hello").answer == "hello"
+    failures = ["in another thread"]
+    assert [listing.state for listing in fleet.hub.discover()] == ["idle"]

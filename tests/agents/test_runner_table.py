@@ -1,12 +1,14 @@
 """A new runner is one module and one row. Each test adds the one in docs/extending.md to a copy of the package."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from agent_bridge.agents import runners
 from tests.support import needs
 from tests.support.extended import PackageCopy, code_blocks
 
@@ -50,7 +52,7 @@ def test_the_mcp_schemas_offer_a_new_runner(with_runner):
     printed = subprocess.check_output(
         [sys.executable, "-c", code], cwd=project.path, env=project.world.env | project.env
     )
-    choices = ["count", "claude", "codex", "hermes", "openai", "command"]
+    choices = ["count", *runners.choices()]
     assert json.loads(printed) == {"create_agent": choices, "update_agent_config": choices}
 
 
@@ -58,8 +60,8 @@ def test_a_new_profile_says_what_a_new_runner_reads_and_that_it_may_write(with_r
     project = with_runner('Runner("count", Writes.IF_ALLOWED, uses=("args",)),')
     made = project.json("agent", "create", "counter", "--runner", "count")
     text = Path(made["path"], "agent.toml").read_text(encoding="utf-8")
-    assert "With false, count, claude, codex and hermes may change things." in text
-    assert "For count, claude, codex and hermes: more arguments." in text
+    assert re.search(r"With false, count, .* may change things\.", text)
+    assert re.search(r"For count, .*: more arguments\.", text)
 
 
 def test_a_profile_without_what_a_new_runner_requires_is_refused(with_runner):

@@ -42,6 +42,15 @@ def test_json_goes_before_or_after_the_command_and_is_not_confused_with_a_value(
     assert mobile.wait().bodies == ["--json"]
 
 
+@pytest.mark.parametrize(
+    "data",
+    ["─ The build has failed".encode("utf-16-le"), "“The build has failed”".encode("utf-16-le"), b"a\0src/main.py\0"],
+)
+def test_a_body_whose_encoding_is_not_known_is_refused_and_not_garbled(host, data):
+    (host.path / "body.txt").write_bytes(data)
+    assert host.fails("send", "--type", "question", "--body-file", "body.txt")["code"] == "bad_encoding"
+
+
 def test_each_limit_is_named_and_nothing_is_saved(backend, mobile):
     path = backend.path
     (path / "small").write_bytes(b"x")

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 import pytest
 
 from agent_bridge import Bridge
+from agent_bridge.client.mailbox.mailbox import Mailboxes
+from agent_bridge.client.sync.http import HttpTransport
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.protocol.wire import Call
 from tests.support.projects import until
@@ -127,3 +129,30 @@ def test_presence_is_polled_once_and_outlives_its_first_holder(backend, mobile, 
             holder.close()
         until(lambda: not second.presence.is_listening(backend.peer_id))
     assert (len(proxy.seen("poll")), proxy.most_polls) == (2, 1)
+
+
+def test_a_poll_that_the_relay_has_yet_to_answer_ends_with_its_subscription(backend, mobile, proxy):
+    may_answer = threading.Event()
+    proxy.before_reply = lambda request: request.operation == "poll" and may_answer.wait(30)
+    mailbox = mobile.mailbox
+    try:
+        for count in range(1, 4):
+            # This leaves a kept connection, which a poll must not take.
+            mailbox.engine.sync()
+            with mailbox.subscribe(Demand.FALLBACK):
+                until(lambda count=count: len(proxy.seen("poll")) == count)
+    finally:
+        may_answer.set()
+    assert proxy.most_polls == 1
+
+
+def test_a_call_goes_through_although_another_thread_disconnects_as_it_starts(backend, mobile):
+    class Interrupted(HttpTransport):
+        def request(self, *arguments, **options):
+            if not interruptions:
+                interruptions.append(mailbox.close())
+            return super().request(*arguments, **options)
+
+    interruptions = []
+    mailbox = Mailboxes(connect=Interrupted).open(mobile.mailbox.peer_dir)
+    assert mailbox.engine.try_sync()

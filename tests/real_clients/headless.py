@@ -54,7 +54,7 @@ def claude(world):
     costs = [run["cost_usd"] for run in client.project.json("runs", "list")["runs"]]
     assert min(costs) > 0 and round(costs[2] / costs[1]) == 1, "a resumed run costs its own share"
     assert "port 4431" in ask("Look.", ("mcp__memory__memory_search", {"query": "staging"}), "Seen.", key="mcp")[-1]
-    for session in client.peer_dir.glob(".claude/projects/*/*.jsonl"):
+    for session in client.home.glob(".claude/projects/*/*.jsonl"):
         session.unlink()
     assert "Earlier in this conversation" in ask("Still there?", "Yes.")[0]
     client.project.run("agent", "update", "helper", "--write")
@@ -102,7 +102,7 @@ def hermes(world):
     client = Client(world.project("owner"))
     path, ask = converse(client, "hermes")
     assert client.project.fails("ask", "helper", "With no provider yet")["code"] == "runner_failed"
-    assert (client.peer_dir / ".hermes/profiles/helper").is_dir()
+    assert (client.home / ".hermes/profiles/helper").is_dir()
     model = f"{{provider: custom, default: scripted, base_url: '{client.model.url}/v1', api_key: dummy}}"
     client.write(".hermes/profiles/helper/config.yaml", f"model: {model}\n")
     keeps_its_conversation(client.project, ask)

@@ -50,7 +50,7 @@ class ProcessClock:
 
     def __init__(self, time, owner):
         self._time = time
-        self._owner = owner
+        self.owner = owner
 
     def now_ms(self):
         return self._time.now_us() // 1000
@@ -59,5 +59,5 @@ class ProcessClock:
         return self._time.seconds
 
     def start(self, job):
-        self._time.jobs.append(SteppedJob(job, self._owner))
+        self._time.jobs.append(SteppedJob(job, self.owner))
         return self._time.jobs[-1]

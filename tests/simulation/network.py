@@ -87,8 +87,10 @@ class Network:
             refusal.relay_time = self.relay.now()
             raise refusal from error
 
-    def _count_news(self, _):
+    def _count_news(self, news):
         self.news += 1
+        for poll in self.polls:
+            poll.presence_changed |= poll.watching and news.presence
 
 
 class Transport:
@@ -137,9 +139,11 @@ class Transport:
                 raise ConnectionLost("relay_unreachable", "The poll was cut.")
             if poll.over:
                 return
-            has_news = poll.more or network.news != news
+            is_promised = poll.more or poll.presence_changed
+            poll.presence_changed = False
+            has_news = is_promised or network.news != news
             news = network.news
-            update = network.relay.advance_poll(poll, network.room(), promised=poll.more) if has_news else None
+            update = network.relay.advance_poll(poll, network.room(), promised=is_promised) if has_news else None
 
     def _carried(self, update):
         chance = self._network.chance

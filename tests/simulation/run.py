@@ -26,6 +26,7 @@ _ACTIONS = {
     "read": 2,
     "sync": 2,
     "listen": 3,
+    "watch": 1,
     "work": 8,
     "deliver_delayed": 1,
     "kill": 1,
@@ -54,6 +55,7 @@ class Process:
         mailboxes = Mailboxes(connect=run.network.connect, clock=ProcessClock(run.time, self))
         self.mailbox = mailboxes.open(run.bridge.peers[role])
         self.subscription = None
+        self.presence_subscription = None
 
 
 class Run:
@@ -75,11 +77,12 @@ class Run:
         self._leavers = set()
         self._relay_backups = [bridge.store.database.backup()]
         self._peer_backups = {}
+        self.back_up_peer(self._process(self._draw.choice(self._roles), 0))
         for database in bridge.databases.values():
             database.before_commit = self._maybe_kill
 
     def play(self):
-        """Raises an AssertionError if mail is lost, doubled, out of order or wrongly reported."""
+        """Raises an AssertionError if mail is lost, doubled or out of order, or it or presence is wrongly reported."""
         try:
             for name in self._draw.choices(list(_ACTIONS), list(_ACTIONS.values()), k=self._draw.choice(_LENGTHS)):
                 self._act(name)
@@ -128,6 +131,10 @@ class Run:
     def listen(self, process):
         if process.subscription is None:
             process.subscription = process.mailbox.subscribe(self._draw.choice((Demand.LISTENER, Demand.FALLBACK)))
+
+    def watch(self, process):
+        if process.presence_subscription is None:
+            process.presence_subscription = process.mailbox.subscribe(Demand.NONE, presence=True)
 
     def leave(self, process):
         role = process.role
@@ -203,9 +210,23 @@ class Run:
                 self.read(self._process(role, 0))
         unreported = self._unreported()
         assert self.ledger.missing() or not unreported, f"the senders never learn of: {unreported}"
+        assert not self._wrong_presence(), f"presence stays wrong: {self._wrong_presence()}"
 
     def _is_settled(self):
-        return not self.ledger.missing() and not self._unreported()
+        return not self.ledger.missing() and not self._unreported() and not self._wrong_presence()
+
+    def _wrong_presence(self):
+        """Return each watcher that does not show a peer as the relay has it, with that peer."""
+        listening = {poll.peer for poll in self.network.polls if poll.listening}
+        staying = [role for role in self._roles if role not in self._leavers]
+        wrong = []
+        for process in self._processes.values():
+            if process.presence_subscription and process.role in staying:
+                for role in staying:
+                    peer_id = self.bridge.peers[role].peer_id
+                    if process.mailbox.presence.is_listening(peer_id) != (peer_id in listening):
+                        wrong.append((process.role, role))
+        return wrong
 
     def _unreported(self):
         """Return the owed deliveries that their senders do not see as arrived."""
@@ -239,8 +260,8 @@ class Run:
 
     def _end(self, process):
         """End a process with nothing flushed or reported. Closing the subscription only lets go of its locks."""
-        if process.subscription:
-            process.subscription.close()
+        for subscription in filter(None, (process.subscription, process.presence_subscription)):
+            subscription.close()
         self.time.end_jobs_of(process)
         self._processes = {key: other for key, other in self._processes.items() if other is not process}
 

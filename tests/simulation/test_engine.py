@@ -1,65 +1,16 @@
 """The engine's states and its crash policy, stepped by hand."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from agent_bridge.client.mailbox.drafts import Draft
-from agent_bridge.client.mailbox.mailbox import Mailboxes
 from agent_bridge.client.membership import changes
 from agent_bridge.client.sync import faults
 from agent_bridge.client.sync.handlers import Handler
 from agent_bridge.client.sync.states import TRANSITIONS, SyncState
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.protocol.errors import BridgeError
-
-from .clock import ProcessClock, Time
-from .network import Network
-
-
-class Stage:
-    """A network on which the test turns faults on and off."""
-
-    def __init__(self, bridge):
-        bridge.reset()
-        self.bridge = bridge
-        self.time = Time()
-        self.faults = set()
-        self.network = Network(bridge.store, self.time, lambda fault: fault in self.faults)
-        self.subscriptions = []
-
-    def open(self, role, *handlers):
-        return Mailboxes(handlers, self.network.connect, ProcessClock(self.time, self)).open(self.bridge.peers[role])
-
-    def subscribe(self, mailbox, demand=Demand.LISTENER):
-        self.subscriptions.append(mailbox.subscribe(demand))
-        return self.subscriptions[-1]
-
-    def work(self, seconds):
-        for _ in range(round(seconds * 10)):
-            self.time.seconds += 0.1
-            for job in self.time.ready_jobs():
-                self.time.step(job)
-                yield
-
-    def states_in(self, seconds, subscription):
-        """Let time pass, and return the states that the poll goes through."""
-        states = [subscription.mail.state]
-        for _ in self.work(seconds):
-            if subscription.mail.state is not states[-1]:
-                states.append(subscription.mail.state)
-        return [state.value for state in states]
-
-    def run(self, seconds):
-        for _ in self.work(seconds):
-            pass
-
-
-@pytest.fixture
-def stage(bridge):
-    stage = Stage(bridge)
-    yield stage
-    for subscription in stage.subscriptions:
-        subscription.close()
-    stage.time.end_jobs_of(stage)
 
 
 def unread(mailbox):
@@ -133,11 +84,12 @@ def test_a_crash_is_told_to_subscribers_and_tried_again_with_nothing_lost(stage)
     assert (subscription.fault, [message.body for message in unread(bob)]) == (None, ["kept"])
 
 
-def test_a_handler_that_fails_sets_its_message_aside_and_stops_no_mail(stage):
+@pytest.mark.parametrize("fault", [KeyError(), BridgeError("secret", "The guards refused a reply.")])
+def test_a_handler_that_fails_sets_its_message_aside_and_stops_no_mail(stage, fault):
     class Picky(Handler):
         def on_message(self, arrival):
             if arrival.content.body == "bad":
-                raise KeyError
+                raise fault
 
     for text in ("before", "bad", "after"):
         stage.open("ann").send(Draft("question", text, ["bob"]))
@@ -145,3 +97,24 @@ def test_a_handler_that_fails_sets_its_message_aside_and_stops_no_mail(stage):
     bob.engine.sync()
     assert [message.body for message in unread(bob) if message.sender] == ["before", "after"]
     assert [message.type for message in unread(bob) if not message.sender] == ["set_aside"]
+
+
+def test_a_full_disk_in_a_handler_leaves_the_message_at_the_relay(stage):
+    class Unlucky(Handler):
+        def on_message(self, arrival):
+            raise BridgeError("disk_full", "The disk is full.")
+
+    stage.open("ann").send(Draft("question", "kept", ["bob"]))
+    assert not stage.open("bob", lambda _outbox: Unlucky()).engine.try_sync()
+    bob = stage.open("bob")
+    bob.engine.sync()
+    assert [message.body for message in unread(bob)] == ["kept"]
+
+
+def test_a_thread_is_told_only_of_its_own_failed_sync(stage):
+    bob = stage.open("bob")
+    stage.faults.add("request lost")
+    assert not bob.engine.try_sync()
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(lambda: bob.engine.last_failure).result() is None
+    assert bob.engine.last_failure

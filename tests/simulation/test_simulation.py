@@ -5,6 +5,7 @@ import pytest
 from agent_bridge.client.storage.tables.messages import MessagesTable
 from agent_bridge.client.storage.tables.outbox import OutboxTable
 from agent_bridge.client.sync.inbound import Inbound
+from agent_bridge.client.sync.presence import PresenceCache
 from agent_bridge.client.sync.reporter import Reporter
 from agent_bridge.protocol.wire import Ack
 
@@ -57,6 +58,10 @@ def store_a_repeat_as_unread(monkeypatch):
     monkeypatch.setattr(MessagesTable, "add", add)
 
 
+def never_record_presence(monkeypatch):
+    monkeypatch.setattr(PresenceCache, "add", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     ("bug", "complaint"),
     [
@@ -64,6 +69,7 @@ def store_a_repeat_as_unread(monkeypatch):
         (never_flush_in_the_background, "lost|never learn"),
         (acknowledge_the_second_message_of_a_page_unstored, "lost"),
         (store_a_repeat_as_unread, "twice"),
+        (never_record_presence, "presence stays wrong"),
     ],
 )
 def test_the_simulation_finds_a_planted_bug(bridge, monkeypatch, bug, complaint):

@@ -163,7 +163,10 @@ class ReplyCollector:
         """Return whether this is a persistent agent that is known not to be running. A person's may be away."""
         if not member.service:
             return False
-        return activity_of(self._mailbox.peer(member.id), is_service=True, is_fresh=is_fresh) is Activity.ABSENT
+        peer = self._mailbox.peer(member.id)
+        # Another thread's failed call may have made the mailbox forget what it had heard.
+        is_known = is_fresh and self._mailbox.presence.of(member.id) is not None
+        return activity_of(peer, is_service=True, is_fresh=is_known) is Activity.ABSENT
 
     def _is_presence_worth_watching(self) -> bool:
         has_waited = time.monotonic() - self._started >= _STEP_SECONDS
@@ -172,8 +175,7 @@ class ReplyCollector:
     def _notice_absences(self, subscription: Subscription) -> None:
         now = time.monotonic()
         for peer, member in list(self._pending.items()):
-            is_fresh = subscription.presence.is_live and self._mailbox.presence.of(peer) is not None
-            if not self._is_stopped_agent(member, is_fresh=is_fresh):
+            if not self._is_stopped_agent(member, is_fresh=subscription.presence.is_live):
                 self._absent_since.pop(peer, None)
                 continue
             absent_since = self._absent_since.setdefault(peer, now)

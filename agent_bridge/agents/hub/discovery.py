@@ -28,12 +28,14 @@ class _Pong(NamedTuple):
 
 def listings(mailbox: Mailbox, members: Sequence[Member], timeout: float) -> list[Listing]:
     """Describe these peers. The caller must just have fetched their presence."""
+    _fetch_presence_if_forgotten(mailbox, members)
     agents = [mailbox.peer(member.id) for member in members if member.service]
     listening = [agent.peer_id for agent in agents if _activity(agent) is Activity.LISTENING]
     answered = probe.ping(mailbox, listening, timeout, caught_up=True)
     if len(answered) < len(listening):
         # The wait may have been long, and a silent agent may have stopped meanwhile.
         mailbox.engine.catch_up()
+    _fetch_presence_if_forgotten(mailbox, members)
     pongs = mailbox.journal.messages.latest_hidden_bodies(PONG)
     found = []
     for member in members:
@@ -49,6 +51,12 @@ def listings(mailbox: Mailbox, members: Sequence[Member], timeout: float) -> lis
         )
         found.append(listing)
     return found
+
+
+def _fetch_presence_if_forgotten(mailbox: Mailbox, members: Sequence[Member]) -> None:
+    """Ask the relay again if another thread's failed call has made the mailbox forget what it had heard."""
+    if any(mailbox.presence.of(member.id) is None for member in members):
+        mailbox.engine.catch_up()
 
 
 def _activity(peer: Peer) -> Activity:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from typer import Argument, Option
 
 from agent_bridge.agents.records import AgentInfo, AgentState, BreakerState
-from agent_bridge.api.agents import LocalAgents, is_embedded, runner_choices, runner_help
+from agent_bridge.api.agents import LocalAgents, is_embedded, open_log, runner_choices, runner_help
 from agent_bridge.api.hub import DEFAULT_TIMEOUT
 from agent_bridge.cli.answer_text import show_answer
 from agent_bridge.cli.bodies import given_body
@@ -186,7 +186,7 @@ def logs(
     """Show an agent's log."""
     if follow and call.output.is_json:
         raise BridgeError("usage", "--follow never ends, so it cannot print one JSON object.", "Give one of them.")
-    log = call.project.agents().log(name)
+    log = open_log(call.context, name)
     _show_log(call, log.tail(n))
     if follow:
         for lines in log.follow():

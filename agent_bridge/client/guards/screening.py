@@ -1,6 +1,7 @@
 """The guards, in the order in which every outgoing message passes them.
 
-The outbox takes only a `Cleared`, and only `screen` makes one. So no feature can queue a message round the guards.
+The outbox takes only a `Cleared`, and only `screen` makes one. A message that the program writes for
+itself is searched only in the parts that it names as `written`, and a test lists the modules that may write one.
 """
 
 import json

@@ -28,6 +28,10 @@ from .transport import GLANCE_SECONDS, SYNC_SECONDS, Connector, Refused
 _MOST_APPEND_TRIES = 10
 
 
+class _LastTry(threading.local):
+    failure: BridgeError | None = None
+
+
 class SyncEngine:
     """Owns all traffic between one peer's journal and its relay. Any thread may call it.
 
@@ -50,13 +54,17 @@ class SyncEngine:
         self.deliveries = Deliveries(peer_dir)
         self.inbound = Inbound(peer_dir, self.deliveries, handlers)
         self.relay = RelayClient(peer_dir, connect, clock, address)
-        self.last_failure: BridgeError | None = None
-        """Why the last `try_sync` failed."""
+        self._last_try = _LastTry()
         self._clock = clock
         self._outbox = peer_dir.journal.outbox
         self._exchange = Exchange(peer_dir, self.relay, self.inbound, self.presence, clock)
         self._outbound = Outbound(peer_dir, self.relay, self._exchange, self.deliveries, clock)
         self._supervisor = Supervisor(peer_dir, self._exchange, self._outbound, self.presence, clock)
+
+    @property
+    def last_failure(self) -> BridgeError | None:
+        """Why the calling thread's last `try_sync` failed."""
+        return self._last_try.failure
 
     def close(self) -> None:
         """Close the connection. The engine opens another if it is used again."""
@@ -86,14 +94,14 @@ class SyncEngine:
 
     def try_sync(self, *, presence: bool = False) -> bool:
         """Sync if the relay answers promptly, and return whether it did. This is for commands that work offline."""
-        self.last_failure = None
+        self._last_try.failure = None
         if not self._is_worth_asking():
             self.presence.forget()
             return False
         try:
             self.sync(presence=presence, timeout=GLANCE_SECONDS)
         except BridgeError as error:
-            self.last_failure = None if self.peer_dir.ended else error
+            self._last_try.failure = None if self.peer_dir.ended else error
             if isinstance(error, Unreachable) and self.peer_dir.relay_has_stopped():
                 self.deliveries.abandon_relayed()
             return False
@@ -174,8 +182,9 @@ class SyncEngine:
     def _left_to_the_ring(self) -> bool:
         if not sandbox.blocks_network(self.peer_dir.context):
             return False
+        asked_at = self._clock.monotonic()
         heard = ring_requests.ask(self.peer_dir)
-        self.presence.add(Sighting(presence, self._clock.now_ms()) for presence in heard)
+        self.presence.add(Sighting(presence, self._clock.now_ms(), asked_at) for presence in heard)
         return True
 
     @contextmanager

@@ -47,8 +47,9 @@ class Exchange:
     def call(self, operation: str, call: Call, timeout: float = SYNC_SECONDS, sent: str | None = None) -> Update:
         """Make a request, and return its answer once that is in the journal."""
         call = self.with_reports(call)
+        asked_at = self._clock.monotonic()
         update = self._relay.request(operation, call, timeout)
-        self._absorb(call, update, sent)
+        self._absorb(call, update, sent, as_of=asked_at)
         if operation != "append":
             self._mend_roster(call, update)
         return update
@@ -99,25 +100,25 @@ class Exchange:
             expects=None if self._peer_dir.ended else self._journal.outbox.newest_relayed(),
         )
 
-    def complete(self, call: Call, update: Update, sent: str | None = None) -> None:
-        """Take in the answer to a call that came from `with_reports`."""
-        self._absorb(call, update, sent)
+    def complete(self, call: Call, update: Update, sent: str | None = None, *, as_of: float) -> None:
+        """Take in the answer to a call that came from `with_reports`. `as_of` is as for a `Sighting`."""
+        self._absorb(call, update, sent, as_of=as_of)
         self._mend_roster(call, update)
 
     def _absorbed(self, call: Call, updates: Iterator[Update | None]) -> Iterator[Update | None]:
         for update in updates:
             if update is not None:
-                self.complete(call, update)
+                self.complete(call, update, as_of=self._clock.monotonic())
                 # Only the first update answers the request's reports.
                 call = Call(fetch=call.fetch)
             yield update
 
-    def _absorb(self, call: Call, update: Update, sent: str | None) -> None:
+    def _absorb(self, call: Call, update: Update, sent: str | None, *, as_of: float) -> None:
         acks = self._inbound.absorb(update, fetched=call.fetch, sent=sent)
         if read := [ack.id for ack in call.acks if ack.state == MessageState.READ]:
             self._journal.inbox.mark_reported(read)
         self._journal.state.is_outage_reported = False
-        self._presence.add(Sighting(presence, self._clock.now_ms()) for presence in update.presence)
+        self._presence.add(Sighting(presence, self._clock.now_ms(), as_of) for presence in update.presence)
         with self._lock:
             self._forget_reported(call)
             for item, ack in zip(update.mail, acks, strict=True):

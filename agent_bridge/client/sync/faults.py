@@ -26,6 +26,9 @@ class Faults:
     def current(self) -> Exception | None:
         return next(iter(self._by_job.copy().values()), None)
 
+    def has(self, job: object) -> bool:
+        return job in self._by_job
+
     def record(self, job: object, fault: Exception) -> None:
         if repr(fault) != repr(self._by_job.get(job)):
             log.error("syncing failed, and will be tried again", exc_info=fault)

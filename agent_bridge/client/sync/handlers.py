@@ -20,8 +20,8 @@ class Arrival(NamedTuple):
 class Handler:
     """Override what you need. Each method is called with the journal locked, from whichever thread is syncing.
 
-    A `BridgeError`, such as a full disk, undoes the whole update, which the relay then hands over again. Any other
-    exception undoes only this handler's work, and never stops mail.
+    A failure of storage, such as a full disk, undoes the whole update, which the relay then hands over again.
+    Any other exception undoes only this handler's work, and never stops mail.
     """
 
     def on_message(self, arrival: Arrival) -> None:

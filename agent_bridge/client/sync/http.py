@@ -4,10 +4,11 @@ Nothing that a relay or a proxy says is ever shown: a model would read it. Their
 """
 
 import re
+import ssl
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
 _REFUSAL_BYTES = 4096
+_KEPT_CONNECTIONS = httpx.Limits(max_connections=100, max_keepalive_connections=20)
 _HTTP_ERRORS = (httpx.HTTPError, httpx.InvalidURL, UnicodeError)
 # A proxy has stopped waiting for the relay. 524 is Cloudflare's.
 _GATEWAY_TIMEOUTS = (504, 524)
@@ -47,6 +49,11 @@ _REFUSALS = {
 }
 
 
+class _Route(NamedTuple):
+    tls: ssl.SSLContext
+    proxy: str | None
+
+
 class HttpTransport:
     """A `Transport` over HTTP or HTTPS, with kept connections. Any thread may call it."""
 
@@ -54,10 +61,16 @@ class HttpTransport:
         """`fix` gives the advice for an outage."""
         self.address = address
         self._fix = fix
-        self._client = _client_for(address, _HEADERS)
+        with _checking_settings():
+            route = _route_to(address)
+            self._client = _client(route, _HEADERS)
+            # A poll has a new connection each time, because httpx tells of a socket only as it connects. Without that
+            # socket, a poll that the relay has yet to answer could not be hung up.
+            self._poll_client = _client(route, _HEADERS, keeps_connections=False)
 
     def close(self) -> None:
         self._client.close()
+        self._poll_client.close()
 
     def check_health(self, timeout: float) -> int:
         """Check that a relay answers here, and return its time."""
@@ -78,15 +91,13 @@ class HttpTransport:
 
     @contextmanager
     def stream(self, body: bytes, headers: Mapping[str, str], hangup: Hangup) -> Iterator[Iterator[Update | None]]:
-        # A relay answers at once, and until it has, there is no socket for `hangup` to close.
-        with self._response("POST", "poll", body, headers, _CONNECT_SECONDS) as response:
-            # From here on, two heartbeats may go missing before the connection counts as dead.
-            response.request.extensions["timeout"]["read"] = 2.5 * limits.HEARTBEAT_SECONDS
-            hangup.attach(response.extensions["network_stream"].get_extra_info("socket"))
-            try:
+        try:
+            with self._response("POST", "poll", body, headers, _CONNECT_SECONDS, hangup) as response:
+                # A relay answers at once. After that, two heartbeats may go missing before the poll counts as dead.
+                response.request.extensions["timeout"]["read"] = 2.5 * limits.HEARTBEAT_SECONDS
                 yield self._updates(response)
-            finally:
-                hangup.attach(None)
+        finally:
+            hangup.attach(None)
 
     def _updates(self, response: httpx.Response) -> Iterator[Update | None]:
         try:
@@ -109,13 +120,18 @@ class HttpTransport:
         url = f"{self.address}/v1/{operation}"
         limit = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
         extensions = {"trace": partial(_trace, hangup)} if hangup else {}
+        client = self._poll_client if operation == "poll" else self._client
         try:
-            request = self._client.build_request(
+            request = client.build_request(
                 method, url, content=body, headers=headers, timeout=limit, extensions=extensions
             )
-            response = self._client.send(request, stream=True)
+            response = client.send(request, stream=True)
         except _HTTP_ERRORS as error:
             raise self._failure(error) from error
+        except RuntimeError as error:
+            if not client.is_closed:
+                raise
+            raise self._unreachable("is unreachable (another thread disconnected)", kind=ConnectionLost) from error
         with closing(response):
             self._check(response)
             yield response
@@ -176,7 +192,8 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> I
             address = Address(target.scheme, target.host, target.port or 443)
             limit = httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
             defaults = {"content-type": "application/json", "user-agent": "agent-bridge"}
-            client = stack.enter_context(_client_for(address, defaults))
+            with _checking_settings():
+                client = stack.enter_context(_client(_route_to(address), defaults))
             response = stack.enter_context(client.stream("POST", target, content=body, headers=headers, timeout=limit))
         except _HTTP_ERRORS as error:
             raise _server_failure(error) from error
@@ -204,7 +221,8 @@ def _translated(pieces: Iterator[T], failure: Callable[[Exception], Unreachable]
         raise failure(error) from error
 
 
-def _client_for(address: Address, headers: Mapping[str, str]) -> httpx.Client:
+def _route_to(address: Address) -> _Route:
+    """Return the certificates and the proxy for an address. As in any Python program, these are the process's own."""
     secure = address.scheme == "https"
     # Only a tunnel or a team's relay is behind the internet proxy. Plain HTTP means loopback or the LAN.
     wants_proxy = secure and not address.is_nearby and not proxy_bypass(address.host)
@@ -212,16 +230,26 @@ def _client_for(address: Address, headers: Mapping[str, str]) -> httpx.Client:
     proxy = proxies.get("https") or proxies.get("all")
     if proxy and "://" not in proxy:
         proxy = f"http://{proxy}"
+    # Loading the CA certificates takes longer than a whole request to a plain HTTP relay.
+    return _Route(httpx.create_ssl_context(verify=secure), proxy or None)
+
+
+def _client(route: _Route, headers: Mapping[str, str], *, keeps_connections: bool = True) -> httpx.Client:
+    pool = _KEPT_CONNECTIONS if keeps_connections else httpx.Limits(max_keepalive_connections=0)
+    transport = httpx.HTTPTransport(verify=route.tls, proxy=route.proxy, limits=pool)
+    return httpx.Client(transport=transport, trust_env=False, headers=headers)
+
+
+@contextmanager
+def _checking_settings() -> Iterator[None]:
     try:
-        # Loading the CA certificates takes longer than a whole request to a plain HTTP relay.
-        transport = httpx.HTTPTransport(verify=secure, proxy=proxy or None)
+        yield
     except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
         raise Unreachable(
             "relay_unreachable",
             "This machine's proxy or certificate settings cannot be used.",
             "Check HTTPS_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE.",
         ) from error
-    return httpx.Client(transport=transport, trust_env=False, headers=headers)
 
 
 def _cause(error: Exception) -> str:

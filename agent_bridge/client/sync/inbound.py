@@ -18,6 +18,7 @@ from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import REASONS, Ack, Item, Receipt, Update
 from agent_bridge.states import Direction, Ending, MessageState
 from agent_bridge.system import clock
+from agent_bridge.system.files import is_storage_failure
 
 from . import roster_changes
 from .deliveries import Deliveries
@@ -167,9 +168,9 @@ class Inbound:
             try:
                 with self._journal.savepoint():
                     self._add_mail(item, opened)
-            except BridgeError:
-                raise
             except Exception as fault:
+                if is_storage_failure(fault):
+                    raise
                 return self._set_aside(item, _unusable(fault))
         elif isinstance(opened, Invalid):
             return self._set_aside(item, opened)
@@ -224,9 +225,9 @@ class Inbound:
         try:
             with self._journal.savepoint():
                 step()
-        except BridgeError:
-            raise
         except Exception as fault:
+            if is_storage_failure(fault):
+                raise
             log.exception("a handler failed")
             name = type(fault).__name__
             text = f"Mail still arrives, but acting on it fails here ({name}), so tasks may be behind. Tell your user."

@@ -122,16 +122,18 @@ class Outbound:
         call = self._exchange.with_reports(call)
         body = call.encode()
         timeout = SEND_SECONDS + request.transfer_seconds(len(body))
+        asked_at = self._clock.monotonic()
         update = upload(partial(self._relay.upload, body, timeout), len(body), partial(self._is_settled, message_id))
         if update:
-            self._exchange.complete(call, update, message_id)
+            self._exchange.complete(call, update, message_id, as_of=asked_at)
 
     def _is_settled(self, message_id: str) -> bool:
         """Ask the relay whether it has a message, record the answer, and return whether no upload is needed."""
         call = self._exchange.with_reports(Call())._replace(expects=message_id)
+        asked_at = self._clock.monotonic()
         update = self._relay.request("sync", call)
         # `forgotten` is about this one message here, and is no sign of a restore.
-        self._exchange.complete(call, update._replace(forgotten=False))
+        self._exchange.complete(call, update._replace(forgotten=False), as_of=asked_at)
         if not update.forgotten:
             self._fetch_stub(message_id)
         return not self._outbox.is_due(message_id)

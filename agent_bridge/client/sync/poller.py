@@ -11,7 +11,7 @@ from agent_bridge.system.scheduling import Clock, Job, Pause
 
 from .exchange import Exchange
 from .faults import RETRY_SECONDS, Faults
-from .states import Event, PollStatus
+from .states import Event, PollStatus, SyncState
 from .transport import Hangup
 
 _FIRST_RETRY_SECONDS = 0.1
@@ -47,6 +47,10 @@ class Poller:
         self._tries = 0
         self.status = PollStatus()
 
+    @property
+    def is_failing(self) -> bool:
+        return self.status.outage is not None or self._faults.has(self)
+
     def run(self) -> Job:
         while True:
             self._retry_now.clear()
@@ -74,6 +78,11 @@ class Poller:
     def reconnect(self) -> None:
         self._retry_now.set()
         self._hangup()
+
+    def retry_now(self) -> None:
+        """Cut short the pause after an outage."""
+        if self.status.state is SyncState.OFFLINE:
+            self._retry_now.set()
 
     def change_call(self, call: Call) -> None:
         if call != self._call:

@@ -13,6 +13,8 @@ class Sighting(NamedTuple):
     presence: Presence
     heard_at: int
     """When the relay said so, by this machine's clock. The ages in `presence` count back from then."""
+    as_of: float
+    """The monotonic time that orders sightings. An answer may be slow, so for a request it is when that was sent."""
 
     @property
     def listening(self) -> bool:
@@ -61,17 +63,11 @@ class PresenceCache:
         return self._marks.get(peer, 0) > mark
 
     def add(self, sightings: Iterable[Sighting]) -> None:
-        """Record what the relay has just said."""
-        with self._lock:
-            for sighting in sightings:
-                self._store(sighting)
-
-    def merge(self, sightings: Iterable[Sighting]) -> None:
-        """Record what another process was told, unless this one has been told something later."""
+        """Record what the relay has said to this process or another, unless something later is known."""
         with self._lock:
             for sighting in sightings:
                 known = self.of(sighting.presence.peer)
-                if known is None or known.heard_at < sighting.heard_at:
+                if known is None or (known.as_of <= sighting.as_of and known != sighting):
                     self._store(sighting)
 
     def forget(self) -> None:

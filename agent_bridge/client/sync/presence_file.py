@@ -27,7 +27,7 @@ def read(path: Path) -> tuple[PollStatus, list[Sighting]]:
     try:
         outage = content["outage"] and Unreachable(*content["outage"])
         status = PollStatus(SyncState(content["state"]), outage, content["is_connected"], content["is_settled"])
-        return status, [Sighting(Presence(*presence), heard_at) for presence, heard_at in content["sightings"]]
+        return status, [Sighting(Presence(*presence), *times) for presence, *times in content["sightings"]]
     except (KeyError, TypeError, ValueError):
         return PollStatus(), []
 

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -67,16 +68,18 @@ class RelayClient:
     def request(
         self, operation: str, call: Call, timeout: float = SYNC_SECONDS, *, through: Transport | None = None
     ) -> Update:
-        transport = through or self.transport()
         body = call.encode()
 
-        def attempt(headers: Headers) -> Update:
-            return transport.request(operation, body, headers, timeout)
+        def try_once() -> Update:
+            # The transport is fetched for each try, since another thread may have closed it.
+            transport = through or self.transport()
+            attempt = partial(transport.request, operation, body, timeout=timeout)
+            return self._signed(transport, operation, body, attempt)
 
         # Every operation is safe to repeat, under a new signature.
         with suppress(ConnectionLost):
-            return self._signed(transport, operation, body, attempt)
-        return self._signed(transport, operation, body, attempt)
+            return try_once()
+        return try_once()
 
     def upload(self, body: bytes, timeout: float, hangup: Hangup) -> Update:
         """Make a large `send` once, on a connection of its own that `hangup` can close."""

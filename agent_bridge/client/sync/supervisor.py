@@ -31,7 +31,7 @@ _TICK_SECONDS = 0.5
 _SERVICE_TICK_SECONDS = 10.0
 # A fallback makes way for a listener within a tick. One that takes longer than this is not waited for.
 _HANDOVER_SECONDS = 1.0
-_ABANDONED_SECONDS = 10.0
+_ABANDONED_SECONDS = 5.0
 # A tick that comes this much later than it was due means that the machine slept.
 _SLEEP_GAP_SECONDS = 5.0
 # A job that is still connecting when it is stopped ends by itself once that is done.
@@ -87,6 +87,9 @@ class Supervisor:
         with self._lock:
             self._subscriptions += (subscription,)
             self.review()
+            # A new caller should not have to wait out a pause that has grown through an outage which may be over.
+            for poller in self._pollers():
+                poller.retry_now()
             if self._wake is None:
                 self._wake = threading.Event()
                 self._clock.start(self._run(self._wake))
@@ -177,7 +180,8 @@ class Supervisor:
         if Demand.FALLBACK in demands and not peer_dir.is_listening() and not peer_dir.relay_has_stopped():
             self._tick = _FALLBACK_TICK_SECONDS
             self._is_awaiting_mail_lease = False
-            return self._mail_lease.hold(take_over_after=_ABANDONED_SECONDS)
+            is_failing = self._mail is not None and self._mail.poller.is_failing
+            return self._mail_lease.hold(take_over_after=_ABANDONED_SECONDS, is_failing=is_failing)
         return self._leave_to_others()
 
     def _take_priority(self, demands: set[Demand]) -> bool:
@@ -224,10 +228,12 @@ class Supervisor:
             if self._presence_poller:
                 presence_file.remove(self._presence_path)
             self._stop_presence()
+            self._shared_presence_status = PollStatus()
             self._presence_lease.release()
             return
         self._tick = min(self._tick, _TICK_SECONDS)
-        if not self._presence_lease.hold(take_over_after=_ABANDONED_SECONDS):
+        is_failing = self._presence_poller is not None and self._presence_poller.is_failing
+        if not self._presence_lease.hold(take_over_after=_ABANDONED_SECONDS, is_failing=is_failing):
             self._stop_presence()
             self._read_shared_presence()
         elif self._presence_poller is None:
@@ -252,7 +258,11 @@ class Supervisor:
     def _read_shared_presence(self) -> None:
         status, sightings = presence_file.read(self._presence_path)
         mark = self._presence.mark()
-        self._presence.merge(sightings)
+        if self._presence_lease.is_recently_renewed():
+            self._presence.add(sightings)
+        elif not status.outage:
+            # The holder may be suspended, and the file as old as that.
+            status = PollStatus()
         has_changed = status.state is not self._shared_presence_status.state or self._presence.mark() != mark
         self._shared_presence_status = status
         if has_changed:
@@ -267,9 +277,11 @@ class Supervisor:
         self._address = address
 
     def _reconnect(self) -> None:
-        for job in list(self._running):
-            if isinstance(job, Poller):
-                job.reconnect()
+        for poller in self._pollers():
+            poller.reconnect()
+
+    def _pollers(self) -> list[Poller]:
+        return [job for job in list(self._running) if isinstance(job, Poller)]
 
     def _start(self, job: Poller | Reporter) -> None:
         self._running[job] = self._clock.start(job.run())

@@ -63,6 +63,13 @@ def test_an_ordinary_message_loads_no_matching_library():
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("start", ["─", "一", "П", "“", "a", "日本語のログ" * 30])
+def test_utf_16_with_no_mark_is_searched_whatever_it_starts_with(start, encoding):
+    (file,) = masked("", ("log.txt", f"{start} done\ntoken ghp_{V}\n".encode(encoding))).files
+    assert V.encode(encoding) not in file.data
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_a_masked_har_file_is_valid_json_with_everything_else_intact(encoding):
     def har(value):

@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from agent_bridge.protocol import body, crypto
+from agent_bridge.system import text
 
 from . import archives, detectors, embedded, views
 from .detectors import env_files, key_stores, state_folders
@@ -83,12 +84,13 @@ class Opener:
         encoding = json.detect_encoding(data)
         if not encoding.startswith("utf-8"):
             try:
-                content = data.decode(encoding).encode()
+                wide = data.decode(encoding)
             except UnicodeDecodeError:
                 pass
             else:
                 # A binary file can begin like UTF-16. Its other bytes would then hide plain text.
-                if b"\0" not in content and not re.search(rb"[!-~]{16}", data):
+                if "\0" not in wide and not text.is_misread(data, wide) and not re.search(rb"[!-~]{16}", data):
+                    content = wide.encode()
                     return WideText(data, encoding, content, Text(self, name, content, depth))
         return Text(self, name, data, depth, same_length=b"\0" in data)
 
