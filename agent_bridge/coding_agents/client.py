@@ -20,6 +20,11 @@ class Scope(NamedTuple):
     project: Path
     is_user: bool
 
+    @property
+    def root(self) -> Path:
+        """The home folder for all of a user's projects, and otherwise the project."""
+        return self.context.home if self.is_user else self.project
+
 
 class Change(NamedTuple):
     path: Path
@@ -47,7 +52,7 @@ class OwnSettings(Protocol):
 
 def shared_skills_folder(scope: Scope) -> Path:
     """Return the folder that most clients read skills from."""
-    return (scope.context.home if scope.is_user else scope.project) / ".agents" / "skills"
+    return scope.root / ".agents" / "skills"
 
 
 class Client(NamedTuple):
