@@ -69,3 +69,42 @@ def test_the_host_ends_the_bridge_and_cannot_leave_it(backend, mobile):
     assert (refusal.value.code, mobile.api().status().ended) == ("is_host", None)
     assert backend.api().end().ended == "closed"
     assert mobile.api().status().ended == "closed"
+
+
+def test_a_closed_listener_takes_no_mail(backend, mobile):
+    listener = mobile.api().listen()
+    listener.close()
+    backend.api().send("question", "once")
+    mobile.api().inbox()
+    with pytest.raises(BridgeError, match="has been closed"):
+        listener.take(30)
+    assert [message.text for message in mobile.api().wait(30)] == ["once"]
+
+
+def test_a_wrong_argument_is_named_and_nothing_is_sent(backend, mobile):
+    bridge = backend.api()
+    for complaint, call in (
+        ("number of seconds", lambda: bridge.wait(float("nan"))),
+        ("number of seconds", lambda: bridge.hub.ask("mobile", "Which build?", timeout=float("nan"))),
+        ("must be text", lambda: bridge.hub.ask("mobile", {"build": 7})),
+        ("must be a timedelta", lambda: bridge.send("question", "Soon?", expires="5m")),
+        ("must be a datetime", lambda: bridge.tasks.create("Test it", due="4h")),
+    ):
+        with pytest.raises(BridgeError, match=complaint):
+            call()
+    assert [message for message in mobile.api().inbox() if message.origin == "peer"] == []
+
+
+def test_one_path_is_one_file(backend, mobile):
+    (backend.path / "log.txt").write_text("fine")
+    backend.api().send("question", "See it", files=str(backend.path / "log.txt"))
+    assert [file.name for file in mobile.api().wait(30)[-1].attachments] == ["log.txt"]
+
+
+def test_only_mail_that_the_log_shows_is_called_unfetched(backend, mobile, frontend):
+    mobile.api().tasks.create("Test it", to="frontend")
+    mobile.api().send("question", "Are you there?", to="frontend")
+    backend.api().end()
+    mobile.api().inbox()
+    with pytest.raises(Ended, match=" 1 of your messages"):
+        mobile.api().send("question", "And now?", to="frontend")

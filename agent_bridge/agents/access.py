@@ -46,6 +46,10 @@ class Access:
             or (not self._recorded.is_settled(member.role) and self._joined_before_the_edit(peer_dir, member))
         )
 
+    def is_readable(self) -> bool:
+        """Return whether the allow list can be read. If it cannot, nobody but the owner is served."""
+        return self._allowed() is not None
+
     def has_allowed_role(self, member: Member) -> bool:
         """Return whether a peer has a role that is in `allow`, whether or not that role stands for it."""
         return not member.kicked and member.role in (self._allowed() or ())

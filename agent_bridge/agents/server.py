@@ -152,6 +152,11 @@ class AgentServer:
         member = peer_dir.roster().members[peer]
         if peer == peer_dir.state.owner or self._access.serves(peer_dir, member):
             return None
+        if not self._access.is_readable():
+            cause = f"{self.profile.name} cannot read its settings, so it serves nobody."
+            return BridgeError(
+                "declined", cause, f"Its owner can see why with: agent-bridge agent status {self.profile.name}"
+            )
         if self._access.has_allowed_role(member):
             self._tell_owner(f"unserved {peer_dir.peer_id} {peer}", self._access.why_not(peer_dir, member))
         fix = f"Its owner can run: {self._access.allow_line(peer_dir, member)}"

@@ -133,7 +133,9 @@ def edited(context: Context, path: Path, changes: Mapping[str, Any], add_allow: 
     try:
         document = tomlkit.parse(text)
     except tomlkit.exceptions.TOMLKitError as error:
-        raise BridgeError(_ERROR_CODE, f"{path} is not valid TOML: {error}.", "Correct it.") from None
+        # tomlkit calls the end of the file a NUL character.
+        reason = str(error).replace(r"character: '\x00'", "end of the file")
+        raise BridgeError(_ERROR_CODE, f"{path} is not valid TOML: {reason}.", "Correct it.") from None
     document.update(changes)
     for peer in add_allow:
         allowed = document.setdefault("allow", [])

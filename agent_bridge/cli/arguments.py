@@ -35,5 +35,7 @@ def at_most_one(flags: dict[str, object]) -> None:
 def duration(flag: str, typed: str) -> timedelta:
     ms = wording.read_span(typed)
     if ms is None:
-        raise BridgeError("usage", f"{flag} takes a number and a unit.", "Such as 90s, 30m, 2h or 1d.")
+        raise BridgeError(
+            "usage", f"{flag} takes a number of up to five digits, and a unit.", "Such as 90s, 30m, 2h or 1d."
+        )
     return timedelta(milliseconds=ms)

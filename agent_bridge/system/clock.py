@@ -1,8 +1,10 @@
 """Wall-clock time. It is milliseconds since 1970 in storage and on the wire, and a datetime in the API."""
 
+import math
 import time
 from datetime import UTC, datetime, timedelta
 
+from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.limits import LATEST_MS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -14,6 +16,14 @@ def now_ms() -> int:
 
 def now_us() -> int:
     return time.time_ns() // 1_000
+
+
+def check_seconds(*spans: float) -> None:
+    """Refuse `nan` as a time to wait. No time ever passes it, so the wait would never end."""
+    if any(map(math.isnan, spans)):
+        raise BridgeError(
+            "usage", "A time to wait must be a number of seconds, and this is nan.", "Give one such as 60."
+        )
 
 
 def bounded(ms: int) -> int:

@@ -124,6 +124,8 @@ def _due_at(due: Due) -> int:
     """Return a due time in milliseconds. An empty span gives zero, which takes a due time away."""
     if not due:
         return 0
+    if not isinstance(due, datetime | timedelta):
+        raise BridgeError("bad_due", "due must be a datetime or a timedelta.", "Such as timedelta(hours=4).")
     now = clock.now_ms()
     due_at = 0
     if isinstance(due, timedelta):

@@ -262,3 +262,10 @@ def test_taking_a_request_apart_gives_back_what_each_writer_wrote(parts):
     found = authorship.split(*authorship.compose(Roster(), parts))
     assert authorship.as_written(Roster(), found) == authorship.as_written(Roster(), parts)
     assert [part for part in found if part.writer] == [part for part in parts if part.writer]
+
+
+def test_an_allowed_peer_is_told_when_the_settings_cannot_be_read(fleet, mobile):
+    settings = fleet.add("echo", allow=["mobile"]).path / "agent.toml"
+    settings.write_text(settings.read_text() + "x = [\n")
+    assert "cannot read its settings" in mobile.fails("ask", "echo", "hello")["message"]
+    assert "end of the file" in fleet.project.fails("agent", "update", "echo", "--description", "z")["message"]

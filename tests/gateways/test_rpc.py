@@ -3,6 +3,7 @@
 import base64
 import hmac
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -282,6 +283,18 @@ def test_serve_hosts_a_bridge_in_a_folder_that_has_none(world):
     assert rpc("agent.list")["agents"] == []
     assert rpc.http("/shutdown", "", rpc.bearer)[0] == 200
     assert process.wait(60) == 0
+
+
+@needs.posix
+def test_ctrl_c_lets_a_call_that_is_under_way_finish(fleet):
+    fleet.add("slow", "time.sleep(3); print(last)")
+    process, rpc = serve(fleet.project)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(rpc, "agent.run", agentName="slow", prompt="still here")
+        until(lambda: fleet.statuses("slow") == ["running"])
+        process.send_signal(signal.SIGINT)
+        assert call.result()["content"][0]["text"] == "still here"
+    process.finish(expect=130)
 
 
 def test_the_example_runs(world):

@@ -13,6 +13,7 @@ from agent_bridge.config import env
 from agent_bridge.protocol import body, limits, names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Member
+from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 from agent_bridge.tasks.appointment import is_appointed
 
@@ -69,6 +70,9 @@ class Requester:
         options = request.options
         if self.options.hops >= limits.HOPS:
             raise hop_limit()
+        clock.check_seconds(request.timeout)
+        if not isinstance(request.text, str):
+            raise BridgeError("usage", "The prompt must be text.", "For a JSON value, give json.dumps(value).")
         if not request.text.strip():
             raise BridgeError("usage", "The prompt is empty.", "Say what you want of the peer.")
         if len(options.key) > KEY_CHARACTERS or len(json.dumps(options.metadata)) > _METADATA_CHARACTERS:

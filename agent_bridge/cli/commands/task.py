@@ -277,9 +277,17 @@ def _due(typed: str | None) -> datetime | timedelta | None:
     try:
         moment = datetime.fromisoformat(typed.strip())
     except ValueError:
-        return duration("--due", typed)
+        return _span_until_due(typed)
     # A day alone means by the end of it.
     return moment if ":" in typed or "T" in typed else moment.replace(hour=23, minute=59)
+
+
+def _span_until_due(typed: str) -> timedelta:
+    try:
+        return duration("--due", typed)
+    except BridgeError:
+        cause = "--due takes a date that exists, or a number of up to five digits and a unit."
+        raise BridgeError("usage", cause, "Such as 2030-01-31, 2030-01-31T17:00, 4h or 2d.") from None
 
 
 SUBCOMMANDS = {

@@ -62,7 +62,8 @@ class Payload(NamedTuple):
 
 def read(peer_dir: PeerDir, body: object = "", paths: Iterable[str | os.PathLike[str]] = ()) -> Payload:
     """Read a payload. `body` is text, a value to write as JSON, the `Path` of a file, or `Redirected` text."""
-    attached = [Path(path) for path in paths]
+    # A bare path is one file, and not one for each character.
+    attached = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     file_sources = tuple(file_gate.admit(peer_dir, path) for path in attached)
     body_source: Source | None
     if isinstance(body, Redirected):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from agent_bridge.client.guards import payload
 from agent_bridge.client.guards.payload import Origins
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import File
 
 
@@ -49,6 +50,8 @@ def compose(
     default_thread: str | None = None,
 ) -> Draft:
     """Return the draft for the arguments of `Bridge.send`, with its files read."""
+    if not isinstance(expires, timedelta | None):
+        raise BridgeError("usage", "expires must be a timedelta.", "Such as timedelta(minutes=30).")
     given = payload.read(peer_dir, content, files)
     return Draft(
         kind,

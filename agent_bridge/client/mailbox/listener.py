@@ -9,6 +9,7 @@ from agent_bridge.client.storage import history
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.presentation import plain
+from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Message
 from agent_bridge.states import MessageState
 
@@ -38,6 +39,7 @@ class Listener:
         """`check` is called at every tick, and raises to give up."""
         self._peer_dir = engine.peer_dir
         self._check = check
+        self._is_closed = False
         self._lock = ListenerLock(engine.peer_dir)
         try:
             self._lock.acquire(takeover=takeover, expendable=expendable)
@@ -54,6 +56,7 @@ class Listener:
 
     def close(self) -> None:
         """Stop listening. The peer stays in its bridge."""
+        self._is_closed = True
         self._watcher.stop()
         self._lock.release()
         self._watcher.report()
@@ -100,6 +103,9 @@ class Listener:
         self._watcher.subscription.journal_changed()
 
     def _on_tick(self) -> None:
+        if self._is_closed:
+            # Another listener may have the lock by now, and would be handed the same mail.
+            raise BridgeError("usage", "This listener has been closed.", "Call listen() for a new one.")
         self._lock.raise_if_replaced()
         if self._check:
             self._check(self._watcher)

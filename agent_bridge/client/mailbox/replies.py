@@ -17,7 +17,7 @@ from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.records import Message
-from agent_bridge.system import files, locks, sandbox
+from agent_bridge.system import clock, files, locks, sandbox
 
 T = TypeVar("T")
 
@@ -66,6 +66,7 @@ class Claim:
 
     def until(self, look: Callable[[], T], timeout: float, tick: float = _TICK_SECONDS) -> T | None:
         """Block until `look`, which reads the journal, finds something. Mail is fetched meanwhile."""
+        clock.check_seconds(timeout)
         started = time.monotonic()
         seen_revision = None
         while True:

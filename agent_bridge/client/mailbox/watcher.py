@@ -75,6 +75,7 @@ class MailWatcher:
 
     def await_mail(self, timeout: float, settle: float) -> None:
         """Return once mail wakes, `settle` seconds after it came. Raises at the timeout, an outage or the end."""
+        clock.check_seconds(timeout, settle)
         started = time.monotonic()
         self._last_tick = time.time()
         self.subscription.set_ack_delay(min(settle, _LONGEST_SETTLE_BEFORE_ACK_SECONDS) + ACK_DELAY_SECONDS)

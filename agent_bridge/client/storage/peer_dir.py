@@ -135,7 +135,7 @@ class PeerDir:
         cause = _ENDINGS[ending]
         if ending is Ending.CLOSED and not self.state.is_drained:
             cause += " Its relay did not hand over what remained, so mail may have been missed."
-        if unfetched := self.journal.outbox.count(Stage.RELAYED):
+        if unfetched := self.journal.outbox.count_visible(Stage.RELAYED):
             cause += f" {unfetched} of your messages had not been fetched."
         raise Ended(ending.value, cause, f"Do not listen again. The history is in: {self.command('log')}")
 

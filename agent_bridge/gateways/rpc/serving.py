@@ -37,8 +37,11 @@ def serve(
         app = create_app(gateway, token, stopped.set)
         with peer.webhooks.keep_sending(), http_server.running(app, listener):
             announce(http_server.url_of(listener), token)
-            http_server.wait_until_stopped(stopped)
-            gateway.calls.finish()
+            try:
+                http_server.wait_until_stopped(stopped)
+            finally:
+                # After Ctrl-C too, or the calls that are under way would be cut off with no reply.
+                gateway.calls.finish()
 
 
 @contextmanager

@@ -133,7 +133,7 @@ class HealthCheck:
         name = plain.label(self._roster, peer.id)
         state = self._state_of(peer)
         if state is PeerHealthState.CANNOT_RECEIVE:
-            text = f"{name} reaches the relay and does not answer a probe. Its journal may be unwritable."
+            text = f"{name} reaches the relay and does not answer a probe. It may be suspended, or unable to write."
             yield Problem(Condition.CANNOT_RECEIVE, peer.id, f"{text} Its user should run: agent-bridge doctor")
         elif state is PeerHealthState.STALE:
             silence = wording.span(peer.silent_for or 0)

@@ -55,6 +55,11 @@ class OutboxTable:
     def count(self, stage: Stage) -> int:
         return int(self._db.value("SELECT count(*) FROM outbox WHERE stage = ?", stage))
 
+    def count_visible(self, stage: Stage) -> int:
+        """Count the messages at a stage that the log shows, leaving out the program's own."""
+        sql = "SELECT count(*) FROM outbox JOIN messages USING (id) WHERE stage = ? AND NOT hidden"
+        return int(self._db.value(sql, stage))
+
     def count_unsent(self) -> int:
         return self.count(Stage.HELD) + self.count(Stage.DUE)
 
