@@ -46,8 +46,9 @@ def masked(text: str, environment: Mapping[str, str], key_name: str) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, scanner.MASK)
-            # This is how a program's UTF-16 reads if it has no byte order mark and is taken for UTF-8.
+            # A program's UTF-16 with no byte order mark may have been taken for UTF-8, or for the other byte order.
             text = text.replace("\0".join(secret), scanner.MASK)
+            text = text.replace(secret.encode("utf-16-le", "replace").decode("utf-16-be", "replace"), scanner.MASK)
     return text
 
 

@@ -14,8 +14,9 @@ _RENEW_SECONDS = 1.0
 _RECENT_SECONDS = 3.0
 # A new holder has locked the file a moment before it first renews, so an old date alone is not enough to go on.
 _SECOND_LOOK_SECONDS = 1.0
-# In an outage every holder fails, and passing the lease round quickly would undo their backoff.
-_AFTER_FAILING_SECONDS = 60.0
+# In an outage every holder fails, and passing the lease round quickly would undo their backoff. So a process waits
+# longer each time that it loses the lease while failing, up to this.
+_LONGEST_WAIT_SECONDS = 60.0
 _NS_IN_A_MS = 1_000_000
 
 
@@ -32,8 +33,9 @@ class Lease:
         self._clock = clock
         self._inode: int | None = None
         self._renewed_at = 0.0
-        self._is_failing = False
-        self._last_sign_of_holder: object = None
+        self._losses = 0
+        """How often in a row this process has lost the lease while it was failing."""
+        self._last_seen: os.stat_result | None = None
         self._waiting_since: float | None = None
 
     def hold(self, *, take_over_after: float, even_if_running: bool = False, is_failing: bool = False) -> bool:
@@ -43,10 +45,8 @@ class Lease:
         from any holder after that long. A holder that `is_failing` at the job does not renew, so that another may try.
         """
         try:
-            if self._inode is not None:
-                self._is_failing = is_failing
-                if self._keep():
-                    return True
+            if self._inode is not None and self._keep(is_failing=is_failing):
+                return True
             if self._acquire():
                 return True
             if not self._may_take_over(take_over_after, even_if_running):
@@ -58,30 +58,37 @@ class Lease:
             return True
 
     def release(self) -> None:
-        self._inode = None
-        self._waiting_since = None
-        self._lock.release()
+        self._losses = 0
+        self._let_go()
 
     def is_recently_renewed(self) -> bool:
         """Tell whether its holder, in whichever process, has just shown that it is doing the job."""
         status = self._status()
         return status is not None and self._age(status) <= _RECENT_SECONDS
 
+    def _let_go(self) -> None:
+        self._inode = None
+        self._waiting_since = None
+        self._lock.release()
+
     def _acquire(self) -> bool:
         if not self._lock.acquire():
             return False
         self._inode = self._lock.inode()
         self._waiting_since = None
+        self._last_seen = None
         self._renew()
-        return self._keep()
+        return self._keep(is_failing=False)
 
-    def _keep(self) -> bool:
+    def _keep(self, *, is_failing: bool) -> bool:
         """Return whether the lease is still this process's, and renew it if that is due."""
         status = self._status()
         if status is None or status.st_ino != self._inode:
-            self.release()
+            self._losses += is_failing
+            self._let_go()
             return False
-        if not self._is_failing and self._clock.monotonic() - self._renewed_at >= _RENEW_SECONDS:
+        if not is_failing and self._clock.monotonic() - self._renewed_at >= _RENEW_SECONDS:
+            self._losses = 0
             self._renew()
         return True
 
@@ -94,16 +101,20 @@ class Lease:
 
     def _may_take_over(self, seconds: float, even_if_running: bool) -> bool:
         status = self._status()
-        sign = status and (status.st_ino, status.st_mtime_ns)
-        has_renewed = sign != self._last_sign_of_holder
-        self._last_sign_of_holder = sign
-        if self._waiting_since is None or (has_renewed and not even_if_running):
+        before = self._last_seen
+        self._last_seen = status
+        is_same_holder = status is not None and before is not None and status.st_ino == before.st_ino
+        has_changed = _date_of(status) != _date_of(before)
+        if is_same_holder and has_changed:
+            # The holder is doing the job, so any outage is over.
+            self._losses = 0
+        if self._waiting_since is None or (has_changed and not even_if_running):
             self._waiting_since = self._clock.monotonic()
         waited = self._clock.monotonic() - self._waiting_since
         if even_if_running or status is None:
             return waited >= seconds
-        if self._is_failing:
-            seconds = _AFTER_FAILING_SECONDS
+        if self._losses:
+            seconds = min(seconds * self._losses**2, _LONGEST_WAIT_SECONDS)
         return waited >= _SECOND_LOOK_SECONDS and max(waited, self._age(status)) >= seconds
 
     def _age(self, status: os.stat_result) -> float:
@@ -113,3 +124,7 @@ class Lease:
         with suppress(FileNotFoundError):
             return self._lock.path.stat()
         return None
+
+
+def _date_of(status: os.stat_result | None) -> int | None:
+    return None if status is None else status.st_mtime_ns

@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from agent_bridge import __version__
+from agent_bridge.config import input_files
 from agent_bridge.protocol import limits
+from agent_bridge.system.context import PROCESS
 from tests.support import needs
 from tests.support.projects import Project
 
@@ -44,11 +46,22 @@ def test_json_goes_before_or_after_the_command_and_is_not_confused_with_a_value(
 
 @pytest.mark.parametrize(
     "data",
-    ["─ The build has failed".encode("utf-16-le"), "“The build has failed”".encode("utf-16-le"), b"a\0src/main.py\0"],
+    [
+        *(text.encode("utf-16-le") for text in ("─" * 80 + " It has failed", "“It has failed”", "Сборка упала\n")),
+        b"a\0src/main.py\0",
+    ],
 )
 def test_a_body_whose_encoding_is_not_known_is_refused_and_not_garbled(host, data):
     (host.path / "body.txt").write_bytes(data)
     assert host.fails("send", "--type", "question", "--body-file", "body.txt")["code"] == "bad_encoding"
+
+
+@pytest.mark.parametrize(
+    "text", ["Log: ビルドが失敗しました。確認してください", "Log\n" + "─" * 80, "Log: сборка упала"]
+)
+def test_utf_16_with_no_mark_that_starts_with_ascii_is_read(tmp_path, text):
+    (tmp_path / "body.txt").write_bytes(text.encode("utf-16-le"))
+    assert input_files.text_from_file(PROCESS, tmp_path / "body.txt") == text
 
 
 def test_each_limit_is_named_and_nothing_is_saved(backend, mobile):

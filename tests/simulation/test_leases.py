@@ -1,5 +1,9 @@
 """A peer's processes share its polls. None may be left deaf, or misled, by the one that holds them."""
 
+from itertools import groupby
+
+import pytest
+
 from agent_bridge.client.mailbox.drafts import Draft
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.protocol.errors import Unreachable
@@ -50,9 +54,32 @@ def test_a_holder_that_works_keeps_its_polls(stage):
 def test_in_an_outage_processes_do_not_keep_taking_the_poll_from_each_other(stage):
     mailboxes = [stage.open("bob", connect=with_a_broken_proxy) for _ in range(2)]
     subscriptions = [stage.subscribe(mailbox, Demand.FALLBACK) for mailbox in mailboxes]
-    stage.run(20)
-    holders = {tuple(one.mail is not None for one in subscriptions) for _ in stage.work(30)}
-    assert len(holders) == 1
+    stage.run(180)
+    turns = list(groupby(subscriptions[0].mail is not None for _ in stage.work(120)))
+    assert len(turns) <= 4
+
+
+@pytest.mark.parametrize("broken_first", [False, True])
+def test_after_a_short_outage_the_poll_soon_ends_up_with_a_process_that_works(stage, broken_first):
+    mailboxes = [stage.open("bob"), stage.open("bob", connect=with_a_broken_proxy)]
+    for mailbox in reversed(mailboxes) if broken_first else mailboxes:
+        stage.subscribe(mailbox, Demand.FALLBACK)
+    stage.faults.add("request lost")
+    stage.run(8)
+    stage.faults.clear()
+    assert is_fetched(stage, mailboxes[0], 7)
+
+
+def test_an_outage_that_is_over_does_not_slow_a_later_takeover(stage):
+    mailboxes = [stage.open("bob") for _ in range(2)]
+    subscriptions = [stage.subscribe(mailbox, Demand.FALLBACK) for mailbox in mailboxes]
+    stage.faults.add("request lost")
+    stage.run(120)
+    stage.faults.clear()
+    stage.run(10)
+    holder, other = mailboxes if subscriptions[0].mail else reversed(mailboxes)
+    stage.suspend(holder)
+    assert is_fetched(stage, other, 7)
 
 
 def test_a_new_subscriber_does_not_wait_out_the_backoff(stage):

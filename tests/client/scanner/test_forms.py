@@ -64,7 +64,7 @@ def test_an_ordinary_message_loads_no_matching_library():
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("start", ["─", "一", "П", "“", "a", "日本語のログ" * 30])
+@pytest.mark.parametrize("start", ["─", "─" * 200, "一", "П", "“", "a", "日本語のログ" * 30])
 def test_utf_16_with_no_mark_is_searched_whatever_it_starts_with(start, encoding):
     (file,) = masked("", ("log.txt", f"{start} done\ntoken ghp_{V}\n".encode(encoding))).files
     assert V.encode(encoding) not in file.data
