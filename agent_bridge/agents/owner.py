@@ -9,6 +9,8 @@ from agent_bridge.client.membership import services
 from agent_bridge.client.membership.pairing import Applicant
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.hosting import supervisor
+from agent_bridge.hosting.control import Control
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.tasks.handler import MAILBOXES
 
@@ -38,6 +40,8 @@ class Owner:
     def open_mailbox(self) -> Mailbox:
         """Open the owner's mailbox. A folder that is in no bridge hosts one on loopback first."""
         if peer_dir := self._find():
+            if peer_dir.is_host:
+                supervisor.await_setup(Control(self.state_dir.path))
             return MAILBOXES.open(peer_dir)
         from agent_bridge.hosting import host  # It loads the relay's storage, which is seldom needed here.
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files, processes
+from agent_bridge.system import files, locks, processes
 from agent_bridge.system.context import Context
 from agent_bridge.system.locks import Lock
 
@@ -96,6 +96,13 @@ def stop(control: Control) -> None:
         actual = control.actual()
         processes.end_holder(actual.pid, control.relay_lock)
         processes.end_if_same(actual.tunnel_pid, actual.tunnel_born)
+
+
+def await_setup(control: Control) -> None:
+    """Return once no other process is setting up the relay. Its new bridge is in the folder before the relay has it."""
+    if locks.is_held(control.setup_lock):
+        with setting_up(control):
+            pass
 
 
 def _spawn(context: Context, control: Control) -> subprocess.Popen[bytes]:

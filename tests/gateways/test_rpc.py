@@ -288,7 +288,8 @@ def test_serve_hosts_a_bridge_in_a_folder_that_has_none(world):
 @needs.posix
 def test_ctrl_c_lets_a_call_that_is_under_way_finish(fleet):
     fleet.add("slow", "time.sleep(3); print(last)")
-    process, rpc = serve(fleet.project)
+    # A shell's background job ignores SIGINT, and so would everything that the tests start from one.
+    process, rpc = serve(fleet.project, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     with ThreadPoolExecutor(1) as pool:
         call = pool.submit(rpc, "agent.run", agentName="slow", prompt="still here")
         until(lambda: fleet.statuses("slow") == ["running"])
