@@ -3,12 +3,11 @@
 The names in `__all__` are the public API. Everything in the subpackages may change.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from .protocol.errors import BridgeError, Ended, ListenerRunning, SavedForLater, TimedOut, Unreachable
 from .protocol.version import __version__
 
+# Every thin command loads this module, and importing `typing` for this flag would add half to its time.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .agents.hub.hub import Hub
     from .agents.manager import Agents
@@ -72,4 +71,6 @@ if not TYPE_CHECKING:
         """On first use, so that the relay and `--help` do not load the client."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
         return getattr(import_module(_MODULES.get(name, ".records"), __name__), name)

@@ -1,3 +1,3 @@
-from agent_bridge.cli.main import main
+from agent_bridge.cli.entry import main
 
 main()

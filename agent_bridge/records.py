@@ -130,6 +130,17 @@ class Status:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Transfer:
+    """A large download or upload that is under way. Sizes are in bytes."""
+
+    direction: str
+    """`download` or `upload`."""
+    size: int
+    done: int
+    """For an upload, this is what the network has taken, which the relay may not have yet."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Invitation:
     """A single-use pairing code, and where to use it."""
 

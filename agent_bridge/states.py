@@ -47,6 +47,13 @@ class Ending(StrEnum):
     CLOSED = "closed"
 
 
+class Way(StrEnum):
+    """Which way a transfer goes, seen from this peer."""
+
+    DOWNLOAD = "download"
+    UPLOAD = "upload"
+
+
 class Activity(StrEnum):
     """What is known of whether a peer will hear mail."""
 

@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--processes", action="store_true", help="run every command as a process of its own")
+    parser.addoption("--daemon", action="store_true", help="give every project a daemon, and run commands as processes")
 
 
 @pytest.fixture(autouse=True)
@@ -29,8 +30,11 @@ def own_environment(monkeypatch):
 
 
 @pytest.fixture
-def world(tmp_path, monkeypatch, pytestconfig):
-    world = World(tmp_path.resolve(), runs_in_process=not pytestconfig.getoption("processes"))
+def world(tmp_path, monkeypatch, request):
+    has_daemons = request.config.getoption("daemon") or request.node.get_closest_marker("daemon") is not None
+    has_daemons = has_daemons and request.node.get_closest_marker("no_daemon") is None
+    runs_in_process = not (has_daemons or request.config.getoption("processes"))
+    world = World(tmp_path.resolve(), runs_in_process=runs_in_process, has_daemons=has_daemons)
     monkeypatch.setenv("AGENT_BRIDGE_DATA", world.env["AGENT_BRIDGE_DATA"])
     yield world
     world.close()
@@ -52,6 +56,8 @@ def host(world):
         bridge = Bridge.host("backend", folder=project.state, local=True, port=project.port)
     with bridge:
         project.invitation = vars(bridge.invite()) | {"relay_pid": bridge.setup.relay_pid}
+    if world.has_daemons:
+        project.start_daemon()
     return project
 
 

@@ -1,11 +1,14 @@
 """An agent's process. Status files record this module's name, so it must keep it."""
 
+import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
+from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.system.context import PROCESS, Context
 
@@ -32,7 +35,11 @@ def serve(
         http = endpoint(server) if endpoint else nullcontext()
         with server.online() as subscription, http as port:
             profile.process.ready(port=port, breaker=BreakerState.CLOSED, embedded=methods is not None)
+            if methods is not None:
+                process_records.remember(peer_dir, Kind.AGENT, os.getpid(), embedded=True)
             server.serve(subscription)
+            # It was shut down through its endpoint, or has lost its purpose. A signal or a crash does not come here.
+            process_records.forget(profile.context, peer_dir.peer_id, Kind.AGENT)
 
 
 def run(context: Context, name: str, state_folder: str, peer_id: str, endpoint: Endpoint | None = None) -> None:

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, locks, processes
@@ -47,7 +49,8 @@ def start(
                 if profile.status().is_temporary:
                     profile.process.update(temporary=False)
                 if restart or not profile.process.pid():
-                    _start_process(profile, peer_dir, launch)
+                    start_process(profile, peer_dir, launch or _last_launch(profile, peer_dir))
+                _remember(profile, peer_dir)
         except BridgeError as error:
             failures.append(error)
 
@@ -76,7 +79,7 @@ def running(owner: Owner, profile: Profile, mailbox: Mailbox) -> Iterator[bool]:
         peer_dir = _admit(owner, profile, mailbox, None, restart=False)
         with process.alone():
             if not process.pid():
-                _start_process(profile, peer_dir)
+                start_process(profile, peer_dir)
         yield is_temporary
     finally:
         with process.alone():
@@ -129,18 +132,41 @@ def _admit(owner: Owner, profile: Profile, mailbox: Mailbox, code: str | None, *
     return owner.admit(profile, mailbox, code)
 
 
-def _start_process(profile: Profile, peer_dir: PeerDir, launch: Sequence[str] = ()) -> None:
+def start_process(profile: Profile, peer_dir: PeerDir, launch: Sequence[str] = ()) -> None:
     """Start an agent's process in place of any that runs. The caller must be inside `process.alone()`."""
-    if not launch and profile.process.pid():
-        # A restart keeps the agent's endpoint.
-        launch = profile.status().launch
     module, *arguments = launch or _DEFAULT_LAUNCH
     profile.process.stop(_GRACE_SECONDS)
     profile.process.update(launch=[module, *arguments])
     profile.process.start(module, [profile.name, str(peer_dir.state_dir.path), peer_dir.peer_id, *arguments])
 
 
+def stop_process(profile: Profile) -> bool:
+    """Stop an agent and what its runners have left, and return whether it ran. Call it inside `process.alone()`."""
+    was_running = profile.process.stop(_GRACE_SECONDS)
+    recover(Store(profile))
+    if peer_id := profile.status().peer_id:
+        processes.kill_marked(runners.RUN_ID, [peer_id])
+    return was_running
+
+
+def _last_launch(profile: Profile, peer_dir: PeerDir) -> Sequence[str]:
+    """Return how the agent runs, or ran until something other than `agent stop` ended it. It keeps its endpoint."""
+    if profile.process.pid():
+        return profile.status().same_launch()
+    record = process_records.find(profile.context, peer_dir.peer_id, Kind.AGENT)
+    return record.options.get("launch", ()) if record else ()
+
+
+def _remember(profile: Profile, peer_dir: PeerDir) -> None:
+    status = profile.status()
+    pid = profile.process.pid()
+    if pid and not status.is_embedded:
+        process_records.remember(peer_dir, Kind.AGENT, pid, launch=status.same_launch())
+
+
 def _stop_one(profile: Profile) -> None:
     with profile.process.alone():
+        if peer_id := profile.status().peer_id:
+            process_records.forget(profile.context, peer_id, Kind.AGENT)
         profile.process.stop(_GRACE_SECONDS)
         recover(Store(profile))

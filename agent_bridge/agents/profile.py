@@ -60,6 +60,10 @@ class ProcessStatus(NamedTuple):
     launch: tuple[str, ...]
     """The module that is its process, and then that module's own arguments."""
 
+    def same_launch(self) -> list[str]:
+        """Return how to start it again as it runs now. Its endpoint keeps its port, also if any port was asked for."""
+        return [self.launch[0], str(self.port)] if self.launch and self.port else list(self.launch)
+
 
 def root(context: Context) -> Path:
     """Return the folder that holds every profile of this user."""

@@ -15,6 +15,7 @@ from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.mailbox.preview import Preview
 from agent_bridge.client.mailbox.sending import Outcome
 from agent_bridge.client.mailbox.watcher import MailWatcher
+from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.presentation.plain import Renderer
 from agent_bridge.protocol.errors import SavedForLater
 
@@ -107,6 +108,11 @@ class Conversation:
         An `expendable` listener is a process with no other job, which a takeover may end if it hangs.
         """
         return BatchListener(self._mailbox, check, takeover=takeover, expendable=expendable)
+
+    def confirm_shown(self, message_ids: Sequence[str]) -> None:
+        """Record that the agent was shown these messages by a listener that could not confirm them, and say so."""
+        batches.confirm_shown(self._peer_dir, message_ids)
+        self._mailbox.engine.report(GLANCE_SECONDS)
 
     def recall(self, batch: Batch) -> None:
         """Make a confirmed batch unread again, because the agent turns out not to have seen it."""

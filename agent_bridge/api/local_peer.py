@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from agent_bridge.client.mailbox import notes, status
 from agent_bridge.client.storage import history
+from agent_bridge.client.sync import transfers
 from agent_bridge.protocol.roster import Member, Roster
-from agent_bridge.records import Message, Peer
+from agent_bridge.records import Message, Peer, Transfer
 from agent_bridge.states import Ending
 from agent_bridge.system.background import Background
 from agent_bridge.system.context import Context
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .diagnostics import Diagnostics
     from .history import History
     from .monitor import Monitor
+    from .supervision import Supervision
     from .webhooks import Webhooks
 
 
@@ -76,6 +78,12 @@ class LocalPeer(Bridge):
         from .diagnostics import Diagnostics
 
         return Diagnostics(self._mailbox)
+
+    @cached_property
+    def supervision(self) -> "Supervision":
+        from .supervision import Supervision
+
+        return Supervision(self._mailbox.peer_dir)
 
     def monitor(self) -> "Monitor":
         """Keep mail moving, without taking any, until the result is closed."""
@@ -173,9 +181,16 @@ class LocalPeer(Bridge):
     # Mail that it holds.
 
     def sync_warnings(self) -> list[str]:
-        """Return why `inbox` or `log` could not fetch mail first, if that happened."""
+        """Return why `inbox` or `log` could not fetch all mail first, if that happened."""
         failure = self._mailbox.engine.last_failure
-        return [str(failure)] if failure else []
+        if failure:
+            return [str(failure)]
+        is_arriving = transfers.has_slow_download(self._mailbox.peer_dir)
+        return [f"More mail is still being downloaded. See: {self.command('status')}"] if is_arriving else []
+
+    def transfers(self) -> list[Transfer]:
+        """Return the slow download and upload that any of this peer's processes has under way."""
+        return list(transfers.slow(self._mailbox.peer_dir))
 
     def message(self, prefix: str) -> Message:
         """Return the message with an id, or with any start of one that no other message has."""

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from agent_bridge.client.guards import own_agents
+from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
-from agent_bridge.client.sync import ring_requests
+from agent_bridge.client.sync import courier
 from agent_bridge.config import caller as callers
 from agent_bridge.config.caller import Caller
 from agent_bridge.protocol.errors import BridgeError
@@ -62,8 +63,7 @@ class Project:
 
     def peers(self, start: Path | None = None) -> list[LocalPeer]:
         """Open every peer but the services. The state folder is looked for from `start`, if that is given."""
-        folder = StateDir.find(self.context, self._folder, start=start)
-        return [self._opened(peer_dir) for peer_dir in folder.peers()]
+        return [self._opened(peer_dir) for peer_dir in self._state_dir(start).peers()]
 
     def host(self, role: str | None, name: str | None, network: "Network", *, private: bool = False) -> LocalPeer:
         from . import joining
@@ -111,12 +111,15 @@ class Project:
 
     def ring_line(self) -> str:
         """Return the line that will start a ring, once this folder is in a bridge."""
-        return ring_requests.ring_line(self.context, None)
+        return courier.ring_line(self.context, None)
 
-    def _state_dir(self) -> StateDir:
-        return StateDir.find(self.context, self._folder)
+    def _state_dir(self, start: Path | None = None) -> StateDir:
+        return StateDir.find(self.context, self._folder, start=start)
 
     def _opened(self, peer_dir: PeerDir) -> LocalPeer:
         peer_dir.caller = self._caller
         own_agents.refuse_acting_as(peer_dir)
-        return LocalPeer(MAILBOXES.open(peer_dir))
+        return LocalPeer(self._mailbox_of(peer_dir))
+
+    def _mailbox_of(self, peer_dir: PeerDir) -> Mailbox:
+        return MAILBOXES.open(peer_dir)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.peer_state import WakeState
-from agent_bridge.client.sync import ring_requests
+from agent_bridge.client.sync import courier
 
 if TYPE_CHECKING:
     from agent_bridge.client.mailbox.ring import Waker as Waker
@@ -33,7 +33,7 @@ class Waking:
 
     def ring_line(self) -> str:
         """Return the line that starts a ring for the agent that is running this command."""
-        return ring_requests.ring_line(self._peer_dir.context, self._peer_dir)
+        return courier.ring_line(self._peer_dir.context, self._peer_dir)
 
     def run_ring(self, waker: "Waker", say: Callable[[str], None]) -> NoReturn:
         """Move this peer's mail and wake its agent, until interrupted or until the peer is out of the bridge."""

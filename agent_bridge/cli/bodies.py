@@ -1,5 +1,6 @@
 """Text that a command is given with a flag, in a file or on stdin."""
 
+import io
 import os
 import stat
 from pathlib import Path
@@ -19,9 +20,10 @@ def given_body(call: Invocation, text: str | None, file: str | None, flag: str =
     at_most_one({flag: text, f"{flag}-file": file})
     if file != "-":
         return text if file is None else Path(file)
-    if call.stdin is None:
+    stdin = call.stdin
+    if stdin is None:
         raise BridgeError("usage", f"{flag}-file - needs an open stdin.", "Pipe the text in.")
-    return input_files.body_from_stream(call.stdin.buffer, "stdin")
+    return input_files.body_from_stream(stdin.buffer, "stdin")
 
 
 def outgoing_body(
@@ -43,7 +45,8 @@ def warn_if_mangled(call: Invocation, text: str, fix: str) -> None:
 
 
 def _file_behind(stdin: TextIO) -> Path | None:
-    if not stat.S_ISREG(os.fstat(stdin.fileno()).st_mode):
+    # What the command's own process has read from a pipe is in memory.
+    if isinstance(stdin.buffer, io.BytesIO) or not stat.S_ISREG(os.fstat(stdin.fileno()).st_mode):
         return None
     from agent_bridge.system import processes  # psutil is slow to load, and stdin is rarely a file.
 

@@ -1,18 +1,27 @@
 """One run of one command."""
 
 import shlex
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, TextIO
 
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import sandbox
 from agent_bridge.system.context import Context
 
 from .output import Output, Streams
+from .thin import ThinCommand
 
 if TYPE_CHECKING:
     from agent_bridge.api.local_peer import LocalPeer
     from agent_bridge.api.project import Project
+    from agent_bridge.config.caller import Caller
+    from agent_bridge.daemon.control import DaemonControl
+    from agent_bridge.records import Message
+
+
+class HandOver(BaseException):
+    """The command has started the daemon, and is to go on there. It is no `Exception`, since it is no error."""
 
 
 class Invocation:
@@ -22,10 +31,13 @@ class Invocation:
     process's: proxies, certificates, the default data folder, and the terminal for `--help` and `tunnel setup`.
     """
 
-    def __init__(self, arguments: Sequence[str], context: Context, streams: Streams) -> None:
+    def __init__(
+        self, arguments: Sequence[str], context: Context, streams: Streams, thin: ThinCommand | None = None
+    ) -> None:
+        """`thin` is given for the process's own command, which can be handed to the daemon."""
         self.arguments = arguments
         self.context = context
-        self.stdin = streams.stdin
+        self._stdin = streams.stdin
         self.stderr = streams.stderr
         """For a library that prints its own progress. All else goes through `output`."""
         self.output = Output(streams)
@@ -36,16 +48,19 @@ class Invocation:
         self.is_confirmed = False
         """`--confirm` came before the command, so no allow rule has let it through."""
         self._opened: list[LocalPeer] = []
+        self._thin = thin
+        self._is_use_noted = False
+
+    @property
+    def stdin(self) -> TextIO | None:
+        return self._stdin
 
     @property
     def project(self) -> "Project":
-        # The API is imported here so that `--help` and `relay` do not load the client.
-        from agent_bridge.api.project import Project
         from agent_bridge.coding_agents import allow_rules, table
 
         is_routine = allow_rules.is_routine(self.command) and not self.is_confirmed
-        caller = table.caller_of_command(self.context, is_routine=is_routine)
-        return Project(self.context, peer=self.peer, caller=caller)
+        return self._new_project(table.caller_of_command(self.context, is_routine=is_routine))
 
     def open_peer(self) -> "LocalPeer":
         """Open the peer that the command acts as. Its connections are freed when the command ends."""
@@ -57,13 +72,56 @@ class Invocation:
         for peer in self._opened:
             peer.disconnect()
 
+    def note_use(self) -> None:
+        """Tell the folder's daemon that it is in use, and replace one that is outdated or hangs."""
+        if self._is_use_noted or not sandbox.allows_daemon(self.context.env):
+            return
+        self._is_use_noted = True
+        # The command works without the daemon, and says itself what is wrong with the folder.
+        with suppress(BridgeError):
+            self._daemon().note_use()
+            if self._thin and self._thin.met_silent_daemon:
+                self._thin.met_silent_daemon = False
+                self._daemon().ensure()
+
+    def start_daemon(self, *, with_these_settings: bool = False) -> None:
+        """See that the folder's daemon runs, where one may. If it cannot, that is a warning."""
+        if not sandbox.allows_daemon(self.context.env):
+            return
+        try:
+            self._daemon().ensure(with_these_settings=with_these_settings)
+        except BridgeError as error:
+            self.output.warnings.append(f"{error} Without it, mail moves only while a command runs.")
+
+    def before_listening(self, peer: "LocalPeer") -> None:
+        """Start the daemon for a listener, and raise `HandOver` if the command can go on there."""
+        if (
+            peer.ended
+            or not sandbox.allows_daemon(self.context.env)
+            or (self._thin and not self._thin.may_start_daemon)
+        ):
+            return
+        try:
+            self._daemon(peer).ensure()
+        except BridgeError:
+            # A listener moves its own mail, and a warning would cost its agent tokens at every wake.
+            return
+        if self._thin and self._thin.can_hand_over:
+            raise HandOver
+
+    def require_plain_files(self, paths: Iterable[str]) -> None:
+        """In the daemon, give the command back unless it can read these as its caller would, unlike `/dev/stdin`."""
+
+    def flush_mail(self, peer: "LocalPeer", messages: "Sequence[Message]", exit_code: int) -> None:
+        """Return once the mail that a listener has printed is out. In the command's own process, it is already."""
+
     def refuse_in_sandbox(self, *, even_with_network: bool = False) -> None:
         """Raise in a sandbox, for a command that a ring cannot carry out.
 
         `even_with_network` is for one that starts a background process, which every sandbox ends.
         """
         is_sandboxed = sandbox.is_present if even_with_network else sandbox.blocks_network
-        if not is_sandboxed(self.context):
+        if not is_sandboxed(self.context.env):
             return
         from agent_bridge.coding_agents.clients import codex
 
@@ -72,3 +130,16 @@ class Invocation:
             line += f" && {self.project.ring_line()}"
         fix = f"Have your user run, in their own terminal in this project: {line}"
         raise BridgeError("sandbox", "This cannot work inside a sandbox.", fix)
+
+    # The API and the daemon are imported where they are used, so that `--help` and `relay` do not load the client.
+
+    def _new_project(self, caller: "Caller") -> "Project":
+        from agent_bridge.api.project import Project
+
+        self.note_use()
+        return Project(self.context, peer=self.peer, caller=caller)
+
+    def _daemon(self, peer: "LocalPeer | None" = None) -> "DaemonControl":
+        from agent_bridge.daemon.control import DaemonControl
+
+        return DaemonControl.of(self.context, peer.state_folder if peer else None)

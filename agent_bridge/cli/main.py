@@ -1,60 +1,87 @@
-"""The program's entry point: it runs one command, and turns whatever goes wrong into words and an exit code."""
+"""Running one command in this process, and turning whatever goes wrong into words and an exit code."""
 
 import gc
+import io
 import sys
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, NoReturn
+from pathlib import Path
+from typing import NoReturn
 
 from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, TimedOut, Unreachable
+from agent_bridge.system.context import PROCESS, Context
 
-if TYPE_CHECKING:
-    from agent_bridge.system.context import Context
-
-    from .output import Streams
+from .entry import INTERRUPTED
+from .invocation import HandOver, Invocation
+from .output import Streams
+from .thin import ThinCommand
 
 _EXIT_CODES = {TimedOut: 2, Unreachable: 3, ListenerRunning: 4, Ended: 5}
 _FAILED = 1
 _USAGE = 64
-_INTERRUPTED = 130
 
 
-def main() -> NoReturn:
+def main(command: ThinCommand | None = None) -> NoReturn:
+    """Run the process's command and exit. `command` is what the entry point has made of it so far."""
     # Each command is a new process, so start-up is most of its time. Keeping httpx from loading its own command line,
     # and the collector from running during the imports and at exit, saves about half of that.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     gc.set_threshold(100_000)
-    from agent_bridge.system.context import PROCESS
-
-    from .output import Streams
-
-    code = run(sys.argv[1:], PROCESS, Streams(sys.stdin, sys.stdout, sys.stderr))
+    try:
+        code = _finish(command or ThinCommand(sys.argv[1:], PROCESS.env))
+    except KeyboardInterrupt:
+        code = INTERRUPTED
     gc.freeze()
     sys.exit(code)
 
 
-def run(arguments: list[str], context: "Context", streams: "Streams") -> int:
+def _finish(command: ThinCommand) -> int:
+    """Run a command here, or what is left of it. A listener goes to the daemon once it has started one."""
+    while not command.shown:
+        stdin = sys.stdin if command.stdin is None else io.TextIOWrapper(io.BytesIO(command.stdin))
+        context = PROCESS.resumed(command.key, command.waited) if command.waited else PROCESS
+        try:
+            return execute(Invocation(command.arguments, context, Streams(stdin, sys.stdout, sys.stderr), command))
+        except HandOver:
+            code = command.hand_over()
+        if code is not None:
+            return code
+    return _confirm(*command.shown)
+
+
+def _confirm(state_folder: str, peer_id: str, message_ids: list[str], exit_code: int) -> int:
+    """Finish a listener that has printed its mail. If this fails, the mail is shown again."""
+    from agent_bridge.api.project import Project
+
+    with suppress(BridgeError), Project(PROCESS, folder=Path(state_folder)).open_by_id(peer_id) as peer:
+        peer.conversation.confirm_shown(message_ids)
+    return exit_code
+
+
+def run(arguments: list[str], context: Context, streams: Streams) -> int:
     """Run one command in the given folder and environment, on the given streams, and return its exit code."""
+    return execute(Invocation(arguments, context, streams))
+
+
+def execute(invocation: Invocation) -> int:
     import typer
 
     from . import program
-    from .invocation import Invocation
 
-    invocation = Invocation(arguments, context, streams)
     try:
         with closing(invocation):
             return program.dispatch(invocation)
     except typer.TyperException as problem:
         error = program.usage_error(problem)
     except (typer.Abort, KeyboardInterrupt):
-        return _INTERRUPTED
+        return INTERRUPTED
     except BridgeError as refusal:
         error = refusal
     except Exception as fault:
-        if context.env.get("AGENT_BRIDGE_DEBUG"):
+        if invocation.context.env.get("AGENT_BRIDGE_DEBUG"):
             raise
         error = _unforeseen(fault)
     # A usage error may come before the parser has reached `--json`.
-    if error.code == "usage" and "--json" in arguments:
+    if error.code == "usage" and "--json" in invocation.arguments:
         invocation.output.is_json = True
     with suppress(BridgeError):
         invocation.output.show_error(error)

@@ -1,14 +1,21 @@
 """All that a command prints: rich text on a terminal, and in a pipe plain UTF-8, whatever the locale."""
 
 import os
-import select
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from agent_bridge.presentation import json_text, wording
 from agent_bridge.protocol.errors import BridgeError, ListenerRunning, SavedForLater, TimedOut
+
+from .thin import write_all
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_PROGRESS_SECONDS = 0.25
 
 
 class Streams(NamedTuple):
@@ -114,6 +121,32 @@ class Output:
         with Console(file=self._stderr).status(Text(wording.escape(doing))) as status:
             yield lambda words: status.update(Text(wording.escape(words)))
 
+    @contextmanager
+    def following(self, progress: Callable[[], str]) -> Iterator[None]:
+        """On a terminal, keep one line showing what `progress` returns, and clear it at the end of the block."""
+        if not self._is_terminal(self._stderr):
+            yield
+            return
+        finished = threading.Event()
+        follower = threading.Thread(target=self._follow, args=(progress, finished), daemon=True)
+        follower.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            follower.join()
+
+    def _follow(self, progress: Callable[[], str], finished: threading.Event) -> None:
+        shown = ""
+        with suppress(OSError):
+            while not finished.wait(_PROGRESS_SECONDS):
+                line = progress()
+                if line != shown:
+                    self._write_progress(f"\r{line.ljust(len(shown))}\r".encode())
+                    shown = line
+            if shown:
+                self._write_progress(f"\r{' ' * len(shown)}\r".encode())
+
     def _is_terminal(self, stream: TextIO | None) -> bool:
         return not self.is_json and stream is not None and stream.isatty()
 
@@ -122,41 +155,41 @@ class Output:
             if stream is None:
                 raise OSError(0, "it is closed")
             if self._is_terminal(stream):
-                _write_rich(stream, lines)
+                self._write_rich(stream, lines)
             else:
-                _write_plain(stream, lines)
+                self._write_bytes(stream, "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
         except OSError as error:
             cause = f"Cannot write the output: {error.strerror}."
             raise BridgeError("cannot_print", cause, "Run it again with its output open.") from error
 
+    def _write_rich(self, stream: TextIO, lines: Sequence[Any]) -> None:
+        from rich.highlighter import JSONHighlighter
+        from rich.text import Text
 
-def _write_plain(stream: TextIO, lines: Sequence[str]) -> None:
-    """Write straight to the descriptor, so that what cannot be written is not left in a buffer to fail at exit."""
-    stream.flush()
-    descriptor = stream.fileno()
-    data = memoryview("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
-    while data:
-        try:
-            data = data[os.write(descriptor, data) :]
-        except BlockingIOError:
-            # Some parents hand down a pipe that does not block.
-            select.select([], [descriptor], [])
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+        console = self._console(stream)
+        for line in lines:
+            if not isinstance(line, str):
+                console.print(line)
+                continue
+            style = getattr(line, "style", "")
+            # The terminal does the wrapping, so that a copied command stays one line.
+            console.print(JSONHighlighter()(line) if style == "json" else Text(line, style), soft_wrap=True)
+        stream.flush()
 
+    # The daemon replaces these three, for a command whose streams are another process's.
 
-def _write_rich(stream: TextIO, lines: Sequence[Any]) -> None:
-    from rich.console import Console
-    from rich.highlighter import JSONHighlighter
-    from rich.text import Text
+    def _write_bytes(self, stream: TextIO, data: bytes) -> None:
+        stream.flush()
+        write_all(stream.fileno(), data)
 
-    if hasattr(stream, "reconfigure"):
-        stream.reconfigure(errors="backslashreplace")
-    # Markup and emoji codes are off, so that `[red]` in a peer's text is text.
-    console = Console(file=stream, markup=False, emoji=False, highlight=False)
-    for line in lines:
-        if not isinstance(line, str):
-            console.print(line)
-            continue
-        style = getattr(line, "style", "")
-        # The terminal does the wrapping, so that a copied command stays one line.
-        console.print(JSONHighlighter()(line) if style == "json" else Text(line, style), soft_wrap=True)
-    stream.flush()
+    def _write_progress(self, data: bytes) -> None:
+        if self._stderr:
+            self._write_bytes(self._stderr, data)
+
+    def _console(self, stream: TextIO, **settings: Any) -> "Console":
+        from rich.console import Console
+
+        # Markup and emoji codes are off, so that `[red]` in a peer's text is text.
+        return Console(file=stream, markup=False, emoji=False, highlight=False, **settings)

@@ -18,6 +18,7 @@ NAME = "agent-bridge"
 # Each has the module of its name in `commands`. The help lists them in this order.
 COMMANDS = (
     *("host", "connect", "resume", "code", "kick", "close"),
+    *("up", "down", "ps"),
     *("send", "retract", "wait", "inbox", "log", "status", "report", "version"),
     *("dashboard", "approval", "thread"),
     *("task", "coordinator", "health"),

@@ -68,13 +68,15 @@ class Lifeline:
         from agent_bridge.system import processes  # psutil is slow to load, and `send` does not need it.
 
         pids = [env.pid(context, variable) for variable in ("AGENT_BRIDGE_AGENT_PID", claude.PID_VARIABLE)]
-        pids.append(processes.first_ancestor_that_is_no_shell())
+        pids.append(processes.first_ancestor_that_is_no_shell(context.pid))
         # A named agent that is gone already is a variable left over from another session or process namespace.
         self._agent = next((agent for agent in map(processes.Watched, pids) if agent.lives()), None)
+        self._context = context
         self._next_check = 0.0
 
     def check(self, *, now: bool = False) -> None:
         """Raise if the agent has ended. Without `now`, it looks once a second at most."""
+        self._context.require_caller()
         if not now and time.monotonic() < self._next_check:
             return
         self._next_check = time.monotonic() + _LIFELINE_CHECK_SECONDS

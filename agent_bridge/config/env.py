@@ -47,6 +47,11 @@ def wake_limit(context: Context) -> float:
     return number(context, "AGENT_BRIDGE_WAKE_LIMIT", 20)
 
 
+def idle_seconds(context: Context) -> float:
+    """Return how long a daemon goes on with no use and nothing to supervise."""
+    return number(context, "AGENT_BRIDGE_IDLE_SECONDS", 86_400, 1)
+
+
 def hops(context: Context) -> int:
     """Return how many requests led to this process. A persistent agent sets the number for its runner."""
     return int(number(context, "AGENT_BRIDGE_HOPS", 0, most=1000))

@@ -15,7 +15,7 @@ from agent_bridge.protocol.message import File, check_attachments
 from agent_bridge.system import text
 from agent_bridge.system.context import Context
 
-_LARGEST_ENCODED_BODY = text.WIDEST_CHARACTER_BYTES * (limits.BODY_BYTES + 1)
+LARGEST_ENCODED_BODY = text.WIDEST_CHARACTER_BYTES * (limits.BODY_BYTES + 1)
 
 
 def body_text(context: Context, value: object) -> str:
@@ -38,7 +38,7 @@ def body_text(context: Context, value: object) -> str:
 def text_from_file(context: Context, path: Path) -> str:
     """Read a text file that is no larger than a body."""
     with _reading(path), context.absolute(path).open("rb") as file:
-        if os.fstat(file.fileno()).st_size > _LARGEST_ENCODED_BODY:
+        if os.fstat(file.fileno()).st_size > LARGEST_ENCODED_BODY:
             raise body.too_large()
         return body_from_stream(file, _name(path))
 
@@ -56,8 +56,8 @@ def body_from_file(context: Context, path: Path) -> str:
 
 def body_from_stream(stream: BinaryIO, name: str) -> str:
     """Read and decode a body. `name` is what an error calls the stream."""
-    data = stream.read(_LARGEST_ENCODED_BODY + 1)
-    if len(data) > _LARGEST_ENCODED_BODY:
+    data = stream.read(LARGEST_ENCODED_BODY + 1)
+    if len(data) > LARGEST_ENCODED_BODY:
         raise body.too_large()
     try:
         content = text.decode(data)

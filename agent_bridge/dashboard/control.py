@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.api.supervision import Kind
 from agent_bridge.system import network, processes
 from agent_bridge.system.context import Context
 
@@ -56,7 +57,9 @@ def start(peer: LocalPeer, port: int | None) -> Link:
             network.listen_on_first([port]).close()
         arguments = [str(peer.state_folder), peer.peer_id, "" if port is None else str(port)]
         process.start("agent_bridge.dashboard.daemon", arguments)
-        return read_link(peer)
+        link = read_link(peer)
+        peer.supervision.remember(Kind.DASHBOARD, process.read()["pid"], port=link.port)
+        return link
 
 
 def stop(peer: LocalPeer) -> bool:
@@ -66,6 +69,7 @@ def stop(peer: LocalPeer) -> bool:
     for owner in (peer, *former_peers):
         process = owner.dashboard_process
         with process.alone():
+            owner.supervision.forget(Kind.DASHBOARD)
             stopped |= process.stop()
     return stopped
 

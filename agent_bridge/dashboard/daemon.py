@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.project import Project
+from agent_bridge.api.supervision import Kind
 from agent_bridge.protocol import limits
 from agent_bridge.system import network, serving
 from agent_bridge.system.context import PROCESS
@@ -62,8 +63,9 @@ def _serve_while_wanted(peer: LocalPeer, port: int | None) -> None:
             peer.require_folder()
             # A peer that has ended keeps its page only while someone looks at it.
             if live.has_peer_ended and live.unwatched_seconds() * 1000 > limits.DRAIN_MS:
-                return
+                break
             time.sleep(_CHECK_SECONDS)
+        peer.supervision.forget(Kind.DASHBOARD)
 
 
 def main(state_folder: str, peer_id: str, port: str) -> None:

@@ -4,7 +4,7 @@ import sys
 
 from agent_bridge.client.guards import loops
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.sync import ring_requests
+from agent_bridge.client.sync import courier
 from agent_bridge.system import clock, sandbox
 from agent_bridge.system.context import Context
 
@@ -30,14 +30,14 @@ def state_folder(peer_dir: PeerDir) -> Check:
 
 
 def sandbox_around(context: Context, peer_dir: PeerDir | None) -> Check:
-    if not sandbox.is_present(context):
+    if not sandbox.is_present(context.env):
         return ok("sandbox", "none")
-    if not sandbox.blocks_network(context):
+    if not sandbox.blocks_network(context.env):
         fix = "Have your user run `agent-bridge host` and the ring in their own terminal."
         return warn("sandbox", "It allows the network, and ends background processes.", fix)
-    if peer_dir and peer_dir.has_ring():
-        return ok("sandbox", "no network; the ring moves the mail")
-    return failed("sandbox", ring_requests.sandboxed(context, peer_dir))
+    if peer_dir and peer_dir.has_courier():
+        return ok("sandbox", f"no network; the {'daemon' if peer_dir.has_daemon() else 'ring'} moves the mail")
+    return failed("sandbox", courier.sandboxed(context, peer_dir))
 
 
 def listener(peer_dir: PeerDir) -> Check | None:

@@ -85,7 +85,7 @@ def _clock(mailbox: Mailbox) -> Check:
 
 def _round_trip(mailbox: Mailbox, public_address: Address | None) -> Check:
     # The host's own way to its relay is loopback, which proves nothing about its peers' way.
-    if public_address and not sandbox.blocks_network(mailbox.peer_dir.context):
+    if public_address and not sandbox.blocks_network(mailbox.peer_dir.context.env):
         mailbox = mailbox.mailboxes.open(mailbox.peer_dir, public_address)
     started = time.monotonic()
     try:

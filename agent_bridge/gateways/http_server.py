@@ -13,6 +13,9 @@ from agent_bridge.system import network, serving
 # A server calls this with its URL and its token, once it takes requests.
 Announce = Callable[[str, str], None]
 
+# This blocks for as long as a server should run. It is given the event that `POST /shutdown` sets.
+Wait = Callable[[threading.Event], None]
+
 _FINISH_SECONDS = 2
 _TICK_SECONDS = 0.5
 

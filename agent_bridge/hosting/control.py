@@ -34,6 +34,8 @@ class Wanted(NamedTuple):
     """None takes the last port, the default, or any."""
     ngrok_path: str | None = None
     """Set if a tunnel is to be opened. The relay runs the ngrok that it finds itself, never this path."""
+    has_been_public: bool = False
+    """The relay is being restored, so a tunnel that fails at its first try is tried again."""
 
     def repeated(self) -> "Wanted":
         """Return this request as it is made again later, when its port may be taken and its stop is over."""
@@ -54,6 +56,9 @@ class Actual(NamedTuple):
     tunnel_pid: int = 0
     tunnel_born: float = 0
     """When ngrok started, which tells it from a later process with the same pid."""
+    tunnel_failures: int = 0
+    """How often in a row ngrok has failed to start, or has ended soon after its start."""
+    tunnel_restarts: int = 0
     environment: str = ""
     """The relay's `environment_digest`."""
     version: str = ""

@@ -122,7 +122,7 @@ class Daemon:
         if self._tunnel and (self._tunnel.target != target or not self._tunnel.url):
             await self._stop_tunnel()
         if target and not self._tunnel:
-            self._tunnel = Tunnel(target, self._context)
+            self._tunnel = Tunnel(target, self._context, has_worked=wanted.has_been_public)
 
     async def _listen(self, wanted: Wanted) -> None:
         """Serve on the wanted port and interfaces. If that fails, go on serving as before, and raise."""
@@ -185,6 +185,8 @@ class Daemon:
                 tunnel_error=_as_list(error) if error else None,
                 tunnel_pid=process.pid,
                 tunnel_born=process.born,
+                tunnel_failures=tunnel.restarts.failures,
+                tunnel_restarts=tunnel.restarts.total,
             )
         if actual != self._published:
             # On a full disk it is better to go on serving, and to try again at the next tick.

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from agent_bridge.client.mailbox.mailbox import Mailbox, Mailboxes
 from agent_bridge.client.membership import changes, pairing, roles
 from agent_bridge.client.membership.pairing import Applicant
+from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config import env
 from agent_bridge.protocol.address import Address, parse_address
@@ -133,6 +135,7 @@ class _HostSetup:
             peer_dir.state.is_on_team_relay = False
             mailbox = self._mailboxes.open(peer_dir)
             pairing.register(peer_dir, mailbox.engine.relay.transport(), control.token())
+            process_records.remember(peer_dir, Kind.RELAY, actual.pid)
         mailbox.engine.sync()
         return Hosting(mailbox, actual.pid, is_moved, self._inferred_role is not None, warnings)
 

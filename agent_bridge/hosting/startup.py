@@ -69,6 +69,31 @@ def restart(control: Control, mailbox: Mailbox, wanted: Wanted) -> None:
     pairing.register(peer_dir, mailbox.engine.relay.transport(), control.token())
 
 
+def restore(control: Control, mailbox: Mailbox) -> list[str]:
+    """Start the relay as it last ran, on the same port, in place of any that runs. Return warnings."""
+    host = mailbox.peer_dir
+    if not mailbox.engine.inbound.recover_roster():
+        cause = "This machine has no record of this bridge's roster, so the folder may come from a backup."
+        raise BridgeError("unknown_history", cause, "Start it by hand, and heed its warning: agent-bridge host")
+    supervisor.stop(control)
+    if host.ended:
+        stopped_relay.close_bridge(control, host)
+        host.require_membership()
+    stopped_relay.restore_roster(control, host)
+    old_url = control.actual().tunnel_url
+    wanted = control.wanted()._replace(stop=False, port=host.address.port, has_been_public=True)
+    supervisor.ensure(host.context, control, wanted)
+    pairing.register(host, mailbox.engine.relay.transport(), control.token())
+    if not wanted.ngrok_path:
+        return []
+    if ngrok.find(host.context) is None:
+        return ["It has no tunnel, because ngrok was not found. Put that on PATH, and run: agent-bridge host"]
+    new_url = supervisor.await_tunnel(host.context, control).tunnel_url
+    if old_url and new_url and new_url != old_url:
+        return [f"Its address has changed. Peers run: agent-bridge resume {parse_address(new_url).argument}"]
+    return []
+
+
 def _stop_if_environment_changed(context: Context, control: Control) -> None:
     """Stop a relay that has no tunnel, if the user has since changed a variable that may be the reason."""
     actual = control.actual()

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 from typing import NamedTuple
 
 from pyngrok import conf, ngrok
@@ -13,8 +14,8 @@ from agent_bridge.config import env
 from agent_bridge.protocol.address import parse_address
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import network, processes
-from agent_bridge.system.backoff import pause_after
 from agent_bridge.system.context import Context
+from agent_bridge.system.restarts import Restarts
 
 from .ngrok import failure
 
@@ -24,8 +25,6 @@ logging.getLogger("pyngrok").propagate = False
 logging.getLogger("pyngrok").addHandler(logging.NullHandler())
 
 _WATCH_SECONDS = 0.25
-_FIRST_RETRY_SECONDS = 0.25
-_LONGEST_RETRY_SECONDS = 60
 
 
 class Target(NamedTuple):
@@ -46,11 +45,14 @@ class ProcessIdentity(NamedTuple):
 class Tunnel:
     """Owns one ngrok process, and the thread that keeps it running. The thread starts at once.
 
-    Only that thread writes `url`, `error` and `process`. Any other thread may read them or call `stop`.
+    Only that thread writes `url`, `error`, `process` and `restarts`. Any other thread may read them or call `stop`.
     """
 
-    def __init__(self, target: Target, context: Context) -> None:
+    def __init__(self, target: Target, context: Context, *, has_worked: bool = False) -> None:
+        """`has_worked` says that an earlier relay had this tunnel open."""
         self.target = target
+        self.restarts = Restarts()
+        self._has_worked = has_worked
         self.url: str | None = None
         self.error: BridgeError | None = None
         self.process = ProcessIdentity()
@@ -74,25 +76,22 @@ class Tunnel:
 
     def _keep_open(self) -> None:
         """Open the tunnel, and open it again whenever it goes down. If the very first try fails, give up."""
-        has_worked = False
-        failures = 0
+        has_worked = self._has_worked
         while not self._stopped.is_set():
             try:
                 url, agent = self._open()
             except BridgeError as error:
                 self.error = error
-                failures += 1
             else:
                 has_worked = True
                 self._hold_open(url, agent)
                 self.error = failure("")
-                failures = 1
             ngrok.kill(self._config)
             # After a first failure the user is told that the bridge is not public, so it must not become so later.
             if not has_worked or self._stopped.is_set():
                 break
             log.warning("tunnel down, trying again: %s", self.error.message)
-            self._stopped.wait(pause_after(failures, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS))
+            self._stopped.wait(self.restarts.note_failure())
         if not has_worked and self.error:
             log.warning("no tunnel: %s", self.error.message)
 
@@ -104,6 +103,7 @@ class Tunnel:
         self.error = None
         log.info("tunnel open at %s", url)
         while agent.proc.poll() is None and not self._stopped.is_set():
+            self.restarts.note_running(time.monotonic())
             self._stopped.wait(_WATCH_SECONDS)
         self.url = None
 

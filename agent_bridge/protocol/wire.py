@@ -5,7 +5,7 @@ and learn of roster changes: a free tunnel allows few requests. On the wire each
 followed by binary parts, which the object names by their place.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from . import limits, names
@@ -98,6 +98,8 @@ class Call(NamedTuple):
     """Limits `presence` to the peers with these ids or roles."""
     watch: bool = False
     """In a poll: stream everyone's presence as it changes, and no mail."""
+    unattended: bool = False
+    """A background process asks by itself, so the request does not count as the peer's being seen."""
 
     def encode(self) -> bytes:
         parts = _Parts()
@@ -116,6 +118,7 @@ class Call(NamedTuple):
             proof=self.proof and base64(self.proof),
             about=list(self.about),
             watch=self.watch,
+            unattended=self.unattended,
         )
 
     @classmethod
@@ -137,6 +140,7 @@ class Call(NamedTuple):
             proof=fields.binary("proof", 32) if "proof" in fields else None,
             about=fields.texts("about")[: limits.PEERS],
             watch=fields.flag("watch"),
+            unattended=fields.flag("unattended"),
         )
 
 
@@ -196,8 +200,11 @@ class Update(NamedTuple):
         )
 
 
-def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield the length-prefixed frames of a poll's stream, however it was chunked. An empty one is a heartbeat."""
+def frames(chunks: Iterable[bytes], progress: Callable[[int, int], None] | None = None) -> Iterator[bytes]:
+    """Yield the length-prefixed frames of a poll's stream, however it was chunked. An empty one is a heartbeat.
+
+    `progress` is told how many bytes of a frame have come, and how many it has.
+    """
     pending = bytearray()
     for chunk in chunks:
         pending += chunk
@@ -205,6 +212,8 @@ def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
             size = int.from_bytes(pending[:4], "big")
             if size > limits.REPLY_BYTES:
                 raise malformed("a frame over the size limit")
+            if progress:
+                progress(min(len(pending) - 4, size), size)
             if len(pending) < 4 + size:
                 break
             yield bytes(pending[4 : 4 + size])

@@ -29,6 +29,7 @@ class Poll:
         "presence_changed",
         "receipt_seq",
         "roster_length",
+        "unattended",
         "wakeup",
         "watching",
     )
@@ -41,6 +42,7 @@ class Poll:
         """Whether the poll makes its peer count as listening."""
         self.watching = call.watch
         """Whether the poll carries presence in place of mail."""
+        self.unattended = call.unattended
         self.roster_length = call.roster
         self.mail_seq = 0
         self.receipt_seq = 0

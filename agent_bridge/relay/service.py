@@ -198,7 +198,7 @@ class Relay:
         with self._transaction(poll.bridge, poll.peer) as (_, queues):
             queues.presence_changed = poll.listening
             activity = self._store.activity(poll.bridge, poll.peer)
-            if self.now() - (activity.seen_at or 0) > _SEEN_STEP_MS:
+            if not poll.unattended and self.now() - (activity.seen_at or 0) > _SEEN_STEP_MS:
                 self._store.set_activity(poll.bridge, poll.peer, activity._replace(seen_at=self.now()))
 
     # Upkeep.
@@ -311,9 +311,13 @@ class Relay:
             roster=max(old.roster, min(call.roster, len(roster))),
             woke_at=queues.now if any(first_reads) else old.woke_at,
         )
-        if new != old or queues.now - (old.seen_at or 0) > seen_step:
-            self._store.set_activity(who.bridge, who.peer, new._replace(seen_at=queues.now))
-            queues.presence_changed = True
+        is_seen = any(first_reads) or not call.unattended
+        if is_seen and (new != old or queues.now - (old.seen_at or 0) > seen_step):
+            new = new._replace(seen_at=queues.now)
+        elif new == old:
+            return
+        self._store.set_activity(who.bridge, who.peer, new)
+        queues.presence_changed = True
 
     def _queued(self, bridge: str, peer: str) -> int:
         return sum(used.messages for used in mail_usage(self._store, bridge, peer).values())

@@ -35,6 +35,7 @@ class Background:
         self._name = name
         self._context = context
         self.lock = folder / f"{name}.lock"
+        self._setup_lock = folder / f"{name}-setup.lock"
         self.status_file = folder / f"{name}.json"
         self.log = folder / f"{name}.log"
 
@@ -59,13 +60,17 @@ class Background:
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Keep out other commands that start or stop the process."""
-        lock = locks.Lock(self._folder / f"{self._name}-setup.lock")
+        lock = locks.Lock(self._setup_lock)
         if not lock.acquire(timeout=_START_SECONDS):
             raise BridgeError(f"{self._name}_busy", f"Another command is starting the {self._name}.", "Let it finish.")
         try:
             yield
         finally:
             lock.release()
+
+    def is_being_changed(self) -> bool:
+        """Tell whether any process is inside `alone`."""
+        return locks.is_held(self._setup_lock)
 
     def start(self, module: str, arguments: Sequence[str]) -> None:
         """Start the process in place of one that runs, and return once the new one is ready."""
@@ -123,7 +128,7 @@ class Background:
         """Write this process into the status file, which lets `start` return."""
         self.update(**fields, pid=os.getpid(), error=None, version=__version__)
 
-    def run(self, work: Callable[[], None]) -> None:
+    def run(self, work: Callable[[], object]) -> None:
         """Run `work` as the process. SIGTERM unwinds it, and an error that ends it goes into the status file."""
         from . import logs  # Its rotating handler is slow to load, and only the process itself needs it.
 

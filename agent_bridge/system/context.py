@@ -16,9 +16,14 @@ _TEMP_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 class Context:
     """Where a command runs, and with which variables. It never changes, so any thread may read it."""
 
-    def __init__(self, cwd: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, cwd: Path, env: Mapping[str, str], *, key: str | None = None, waited: float = 0) -> None:
+        """`key` and `waited` are for a command that may be run again, because the daemon that ran it has died."""
         self._cwd = cwd
         self._env = env
+        self.key = key
+        """This is the same in every run of one command, so that it sends its message once."""
+        self.waited = waited
+        """The seconds that its earlier runs took."""
 
     @property
     def cwd(self) -> Path:
@@ -27,6 +32,14 @@ class Context:
     @property
     def env(self) -> Mapping[str, str]:
         return self._env
+
+    @property
+    def pid(self) -> int:
+        """The command's process, which is not this one if the command was handed to the daemon."""
+        return os.getpid()
+
+    def require_caller(self) -> None:
+        """Raise if the command's process has ended or is suspended, which only the daemon can outlive."""
 
     @property
     def home(self) -> Path:
@@ -73,12 +86,16 @@ class Context:
 class _ProcessContext(Context):
     """Follows `os.chdir` and `os.environ`, as a program that uses the Python API expects."""
 
-    def __init__(self) -> None:
-        super().__init__(Path(), os.environ)
+    def __init__(self, *, key: str | None = None, waited: float = 0) -> None:
+        super().__init__(Path(), os.environ, key=key, waited=waited)
+
+    def resumed(self, key: str, waited: float) -> Context:
+        """Return the context for a command that the daemon has begun."""
+        return _ProcessContext(key=key, waited=waited)
 
     @property
     def cwd(self) -> Path:
         return Path.cwd()
 
 
-PROCESS: Context = _ProcessContext()
+PROCESS = _ProcessContext()

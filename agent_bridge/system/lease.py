@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent_bridge.protocol.errors import BridgeError
 
-from .locks import Lock
+from .locks import Lock, is_held
 from .scheduling import Clock
 
 _RENEW_SECONDS = 1.0
@@ -60,6 +60,9 @@ class Lease:
     def release(self) -> None:
         self._losses = 0
         self._let_go()
+
+    def is_held_by_anyone(self) -> bool:
+        return is_held(self._lock.path)
 
     def is_recently_renewed(self) -> bool:
         """Tell whether its holder, in whichever process, has just shown that it is doing the job."""

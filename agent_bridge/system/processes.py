@@ -19,6 +19,9 @@ _SWEEPS = 5
 # macOS reports no hard limit on open files, and yet refuses more than this.
 _SAFE_OPEN_FILES = 10_240
 _SHELLS_AND_WRAPPERS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
+_DETACHED_FLAGS = 0
+if sys.platform == "win32":
+    _DETACHED_FLAGS = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
 
 
 class Watched:
@@ -39,10 +42,10 @@ class Watched:
             return isinstance(error, psutil.AccessDenied)
 
 
-def first_ancestor_that_is_no_shell() -> int:
-    """Return the program that ran this one. A shell or a wrapper in between may exit without that meaning anything."""
+def first_ancestor_that_is_no_shell(pid: int) -> int:
+    """Return the program that ran a process. A shell or a wrapper in between may exit without that meaning anything."""
     with suppress(psutil.Error):
-        process = psutil.Process().parent()
+        process = psutil.Process(pid).parent()
         while process and _is_shell_or_wrapper(process):
             process = process.parent()
         return process.pid if process else 0
@@ -54,21 +57,37 @@ def start_detached(module: str, arguments: Sequence[str], folder: Path, context:
 
     It holds none of the caller's stdio, or a coding agent's shell tool would wait for it to end.
     """
-    # The -P flag is there so that a file in the working folder cannot take the place of a module.
-    command = [sys.executable, "-P", "-m", module, *arguments]
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     return subprocess.Popen(
-        command,
+        module_command(module, arguments),
         cwd=folder,
         env=context.child_env(),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
-        creationflags=flags,
+        creationflags=_DETACHED_FLAGS,
     )
+
+
+def run_module(
+    module: str, arguments: Sequence[str], folder: Path, context: Context, timeout: float
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a module to its end, and return what it printed."""
+    return subprocess.run(
+        module_command(module, arguments),
+        cwd=folder,
+        env=context.child_env(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=timeout,
+        start_new_session=True,
+        creationflags=_DETACHED_FLAGS,
+    )
+
+
+def module_command(module: str, arguments: Sequence[str], python: str = sys.executable) -> list[str]:
+    # The -P flag is there so that a file in the working folder cannot take the place of a module.
+    return [python, "-P", "-m", module, *arguments]
 
 
 def reap_later(child: subprocess.Popen[bytes]) -> None:
@@ -112,6 +131,27 @@ def birth(pid: int) -> float | None:
         return psutil.Process(pid).create_time()
     except (psutil.Error, ValueError):
         return None
+
+
+def environment_of(pid: int, born: float | None) -> dict[str, str] | None:
+    """Return the variables that a process was started with, if it is still the one that started at `born`."""
+    with suppress(psutil.Error, OSError, ValueError):
+        process = psutil.Process(pid)
+        if pid and process.create_time() == born:
+            return process.environ() or None
+    return None
+
+
+def resident_bytes(pid: int) -> int | None:
+    with suppress(psutil.Error, ValueError):
+        return psutil.Process(pid).memory_info().rss
+    return None
+
+
+def is_suspended(pid: int) -> bool:
+    with suppress(psutil.Error, ValueError):
+        return psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+    return False
 
 
 def end_if_same(pid: int, born: float) -> None:

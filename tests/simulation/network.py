@@ -98,7 +98,7 @@ class Transport:
         self._network = network
         self.address = address
 
-    def request(self, operation, body, headers, timeout, hangup=None):
+    def request(self, operation, body, headers, timeout, hangup=None, progress=None):
         chance = self._network.chance
         serve = partial(self._network.serve, operation, body, headers)
         if chance("request lost"):
@@ -115,7 +115,7 @@ class Transport:
         return reply
 
     @contextmanager
-    def stream(self, body, headers, hangup):
+    def stream(self, body, headers, hangup, progress=None):
         if self._network.chance("request lost"):
             raise Unreachable("relay_unreachable", "The request was lost.")
         poll, first = self._network.open_poll(body, headers)

@@ -16,11 +16,15 @@ import psutil
 
 from agent_bridge import Bridge
 from agent_bridge.client.guards.screening import Cleared
+from agent_bridge.client.storage import process_records
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.daemon.control import DaemonControl
+from agent_bridge.daemon.kinds import table
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol.wire import Call
 from agent_bridge.system import files, processes
-from agent_bridge.system.context import PROCESS
+from agent_bridge.system.context import PROCESS, Context
 from agent_bridge.tasks.handler import MAILBOXES
 
 from . import in_process
@@ -184,8 +188,34 @@ class Project:
     def dashboard(self):
         return self.json("dashboard", "--port", free_port())["url"]
 
+    @property
+    def daemon(self):
+        return DaemonControl.of(Context(self.path, self.world.env | self.env), self.state)
+
+    def start_daemon(self):
+        self.daemon.ensure()
+
+    def stop_daemon(self):
+        if self.daemon.process.pid():
+            with self.daemon.process.alone():
+                self.daemon.stop()
+
+    def processes(self):
+        """Return the rows of `ps`, by name."""
+        return {row["name"]: row for row in self.json("ps")["processes"]}
+
+    def stop_supervising(self, *kinds):
+        """Keep the daemon from starting these kinds of process again, for a test of what happens while one is dead."""
+        if self.world.has_daemons:
+            state_dir = StateDir(self.state, Context(self.path, self.world.env | self.env))
+            for record in table.wanted(state_dir):
+                if record.kind in kinds:
+                    process_records.write(state_dir, record._replace(is_down=True))
+
     def kill_relay(self):
+        """Kill it, and leave it dead until the next `host` or `up`."""
         assert self.control.is_running()
+        self.stop_supervising(Kind.RELAY)
         psutil.Process(self.control.actual().pid).kill()
         until(lambda: not self.control.is_running())
 
@@ -193,8 +223,9 @@ class Project:
 class World:
     """Everything that one test starts, so that all of it can be ended."""
 
-    def __init__(self, root, *, runs_in_process=False):
+    def __init__(self, root, *, runs_in_process=False, has_daemons=False):
         self.runs_in_process = runs_in_process
+        self.has_daemons = has_daemons
         self.root, self.projects, self.started, self.closers = root, [], [], []
         home = root / "home"
         home.mkdir()
@@ -202,6 +233,8 @@ class World:
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self.env |= {"PATH": str(Path(PROGRAM).parent), "HOME": str(home), "USERPROFILE": str(home)}
         self.env |= {"AGENT_BRIDGE_DEBUG": "1", "AGENT_BRIDGE_DATA": str(root / "data")}
+        if not has_daemons:
+            self.env["AGENT_BRIDGE_NO_DAEMON"] = "1"
 
     def project(self, name):
         self.projects.append(Project(self, self.root / name))
@@ -213,14 +246,22 @@ class World:
         with host.api() as hosting:
             invitation = hosting.invite(**invite)
         with Bridge.connect(address or invitation.address, invitation.code, role, folder=project.state):
+            if self.has_daemons:
+                project.start_daemon()
             return project
 
     def close(self):
+        # A listener would start its daemon again, and a daemon what it supervises.
+        for process in self.started:
+            process.kill()
+        for status_file in self.root.glob("**/daemon/daemon.json") if self.has_daemons else ():
+            control = DaemonControl.of(Context(self.root, self.env), status_file.parent.parent)
+            with control.process.alone():
+                control.stop()
         for card in self.root.glob("data/agents/*/agent.json"):
             if pid := files.read_json(card).get("pid"):
                 processes.end_holder(pid, card.with_suffix(".lock"), grace=5)
         for process in self.started:
-            process.kill()
             process.wait()
             for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
                 with suppress(OSError):

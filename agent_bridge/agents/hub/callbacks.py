@@ -1,6 +1,6 @@
 """Owing a delegated task's outcome to a URL. The URL stays in the caller's journal: no peer sees or sets it.
 
-A background process, `callback_daemon.py`, does the posting. It runs only while a callback is owed.
+The folder's daemon does the posting. Where none runs, `callback_poster.py` does, for as long as a callback is owed.
 """
 
 import os
@@ -20,7 +20,7 @@ from .store import CallbackStore
 if TYPE_CHECKING:
     from agent_bridge.tasks.records import Task
 
-_DAEMON = "agent_bridge.agents.hub.callback_daemon"
+_POSTER = "agent_bridge.agents.hub.callback_poster"
 
 
 def process_of(peer_dir: PeerDir) -> Background:
@@ -34,7 +34,7 @@ def secret_path(peer_dir: PeerDir) -> Path:
 
 def create_task(peer_dir: PeerDir, url: str, create: Callable[[], "Task"]) -> "Task":
     """Call `create`, and have the outcome of the task that it makes posted to a URL."""
-    if own_agent(peer_dir.context) or sandbox.is_present(peer_dir.context):
+    if own_agent(peer_dir.context) or sandbox.is_present(peer_dir.context.env):
         # A runner acts on what peers write, and a sandbox would end the process that does the posting.
         cause = "A callback cannot be set by an agent's runner or in a sandbox."
         raise BridgeError("callback_refused", cause, "Leave it out.")
@@ -49,14 +49,24 @@ def create_task(peer_dir: PeerDir, url: str, create: Callable[[], "Task"]) -> "T
     return task
 
 
+def are_owed(peer_dir: PeerDir) -> bool:
+    """Tell whether any callback is yet to be posted. Once the peer has ended, no other task of its ever will."""
+    if not process_of(peer_dir).status_file.exists():
+        return False
+    store = CallbackStore(peer_dir.journal)
+    return store.has_retries() if peer_dir.state.is_drained else not store.is_empty()
+
+
 def resume(peer_dir: PeerDir) -> None:
-    """Start the process that posts callbacks, if any is owed and it is not running."""
+    """Start the process that posts callbacks, if any is owed and neither that nor the daemon is running."""
     process = process_of(peer_dir)
-    if not process.status_file.exists() or peer_dir.ended or sandbox.is_present(peer_dir.context):
+    if not process.status_file.exists() or peer_dir.ended or sandbox.is_present(peer_dir.context.env):
+        return
+    if peer_dir.has_daemon():
         return
     with process.alone():
         if not CallbackStore(peer_dir.journal).is_empty() and not process.pid():
-            process.start(_DAEMON, [str(peer_dir.state_dir.path), peer_dir.peer_id])
+            process.start(_POSTER, [str(peer_dir.state_dir.path), peer_dir.peer_id])
 
 
 def _owe(peer_dir: PeerDir, task_id: str, url: str) -> None:

@@ -158,7 +158,12 @@ def start(
         _start_with_endpoint(call, agents, chosen, port, code=code, restart=restart)
         return
     with call.output.spinner(f"Starting {len(chosen)}"):
-        started = agents.start(*chosen, code=code, restart=restart) if chosen else []
+        try:
+            started = agents.start(*chosen, code=code, restart=restart) if chosen else []
+        finally:
+            # One agent's failure leaves the others running, and they need supervising.
+            if any(agent.pid for agent in agents.list()):
+                call.start_daemon()
     warnings = [warning for agent in started if agent.allow for warning in agents.cautions(agent.name)]
     _show(call, started, warnings)
 
@@ -225,6 +230,7 @@ def _start_with_endpoint(
         http_server.listen(port).close()
     needs_restart = restart or is_other_port or not current_port
     started = agents.start_as(name, MODULE, [str(port)], code=code, restart=needs_restart)
+    call.start_daemon()
     url = f"http://127.0.0.1:{started.port}"
     fields = fields_of(started) | {"agents": [started], "url": url, "token": token}
     call.output.show(fields, [_line(started), command_line(url), f"Authorization: Bearer {token}"])

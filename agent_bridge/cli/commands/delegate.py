@@ -24,6 +24,8 @@ def delegate(
 ) -> None:
     """Hand a peer a task, and print its id without waiting for the result."""
     source = call.open_peer()
+    if callback:
+        call.start_daemon()
     task = source.hub.delegate(peer, read_prompt(call, prompt), callback=callback, priority=priority)
     if timeout is not None:
         with call.output.spinner(f"Waiting for {peer}"):

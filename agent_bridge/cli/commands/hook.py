@@ -1,6 +1,7 @@
 """The `hook` command."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,12 @@ def hook(call: Invocation) -> None:
     named_places = (event.get("cwd"), call.context.env.get("CLAUDE_PROJECT_DIR"))
     places = [Path(str(place)) for place in named_places if place]
     try:
-        wakes = claude_hook.run(call.project, str(session), [*places, call.context.cwd], call.output.to_stderr)
+        peer = claude_hook.adopted_peer(call.project, str(session), [*places, call.context.cwd])
+        if peer is None:
+            return
+        call.before_listening(peer)
+        flush = partial(call.flush_mail, peer, exit_code=_WAKE)
+        wakes = claude_hook.Hook(peer, str(session), call.output.to_stderr, flush).run()
     except BridgeError as error:
         if error.code == "agent_gone":
             return
@@ -34,10 +40,11 @@ def hook(call: Invocation) -> None:
 
 def _event(call: Invocation) -> dict[str, Any]:
     """Return what Claude Code wrote to stdin."""
-    if call.stdin is None or call.stdin.isatty():
+    stdin = call.stdin
+    if stdin is None or stdin.isatty():
         return {}
     try:
-        event = json.loads(call.stdin.buffer.read())
+        event = json.loads(stdin.buffer.read())
     except (ValueError, OSError):
         return {}
     return event if isinstance(event, dict) else {}

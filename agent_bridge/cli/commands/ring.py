@@ -25,11 +25,12 @@ def ring(
     ] = None,
     thread: Annotated[str | None, Option(help="By default the Codex thread that last used the bridge.")] = None,
 ) -> None:
-    """Fetch and send mail for an agent, and wake it. Run it in your own terminal, outside any sandbox."""
+    """Wake an agent when it has mail. Run it in your own terminal, outside any sandbox."""
     if (client is None) == (not command) or (command and thread):
         raise BridgeError("usage", "Name one way to wake the agent.", "Either `ring codex` or `ring --exec CMD`.")
     call.refuse_in_sandbox(even_with_network=True)
     peer = call.open_peer()
     waker = CommandWaker(command, call.context) if command else _WAKERS[str(client)](peer, thread)
+    call.before_listening(peer)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     peer.waking.run_ring(waker, call.output.progress)

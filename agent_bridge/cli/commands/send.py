@@ -11,6 +11,7 @@ from agent_bridge.cli.arguments import at_most_one, duration
 from agent_bridge.cli.bodies import outgoing_body
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import next_step, styled
+from agent_bridge.cli.transfer_text import showing_transfers
 from agent_bridge.coding_agents import listening
 from agent_bridge.presentation import plain, wording
 from agent_bridge.presentation.json_text import fields_of
@@ -40,6 +41,7 @@ def send(
     """Send a message."""
     at_most_one({"--thread": thread, "--new-thread": new_thread or None})
     at_most_one({"--redact": redact or None, "--allow-secret": allow_secret})
+    call.require_plain_files(path for path in (body_file, *(file or ())) if path and path != "-")
     request = SendRequest(
         type_,
         expires=None if expires is None else duration("--expires", expires),
@@ -57,7 +59,8 @@ def send(
         _show_preview(call, peer, peer.conversation.preview(request))
         return
     listening.adopt_if_free(peer)
-    outcome = peer.conversation.send(request)
+    with showing_transfers(call.output, peer):
+        outcome = peer.conversation.send(request)
     warnings = listening.worded(peer, outcome.cautions)
     lines = [plain.sent_line(peer.roster(), outcome.sent)]
     if peer.conversation.is_resting():

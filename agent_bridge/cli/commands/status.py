@@ -4,6 +4,8 @@ from typing import Any
 
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import styled
+from agent_bridge.cli.transfer_text import showing_transfers, transfer_line
+from agent_bridge.daemon import report
 from agent_bridge.presentation import plain, wording
 from agent_bridge.presentation.json_text import fields_of
 from agent_bridge.protocol import names
@@ -14,15 +16,19 @@ from agent_bridge.records import Peer, Status
 def status(call: Invocation) -> None:
     """Show this peer, the relay and who is listening."""
     peer = call.open_peer()
-    current = peer.status()
+    with showing_transfers(call.output, peer):
+        current = peer.status()
+    transfers = peer.transfers()
     lines: list[Any] = [styled(_headline(current), "bold")]
     if not current.ended:
         reach = "reachable" if current.reachable else "UNREACHABLE"
         lines.append(styled(f"relay {' '.join(current.addresses)}: {reach}", "" if current.reachable else "red"))
         roster = peer.roster()
         lines += [_table(roster, current)] if call.output.is_terminal else _peer_lines(roster, current)
-    warnings = [*current.warnings, *peer.coordinator_warnings()]
-    call.output.show(fields_of(current) | {"warnings": warnings}, lines, warnings, peer.version_note())
+    lines += map(transfer_line, transfers)
+    warnings = [*current.warnings, *peer.coordinator_warnings(), *report.read(peer.state_folder).warnings()]
+    fields = fields_of(current) | {"transfers": transfers, "warnings": warnings}
+    call.output.show(fields, lines, warnings, peer.version_note())
 
 
 def _headline(current: Status) -> str:

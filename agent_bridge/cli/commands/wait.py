@@ -12,6 +12,7 @@ from agent_bridge.cli.arguments import MaxBody, Timeout, seconds
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.message_text import message_lines, renderer_for
 from agent_bridge.cli.output import next_step
+from agent_bridge.cli.transfer_text import showing_transfers
 from agent_bridge.coding_agents import listening
 from agent_bridge.coding_agents.clients import claude
 from agent_bridge.protocol.errors import BridgeError, TimedOut, Unreachable
@@ -30,6 +31,7 @@ def wait(
     peer = call.open_peer()
     lifeline = listening.Lifeline(call.context)
     _refuse_discarded_output(call)
+    call.before_listening(peer)
     again = _same_again(call, {"--timeout": timeout, "--settle": settle, "--max-body": max_body})
     needs_ring = listening.needs_ring(peer)
     if timeout is None:
@@ -38,7 +40,7 @@ def wait(
     renderer = renderer_for(peer, max_body)
     with peer.conversation.listen(lambda _: lifeline.check(), takeover=takeover, expendable=True) as listener:
         listening.adopt(peer)
-        with _advising(peer, again, needs_ring=needs_ring):
+        with _advising(peer, again, needs_ring=needs_ring), showing_transfers(call.output, peer):
             batch = listener.take(renderer, timeout, SETTLE_SECONDS if settle is None else settle)
         if batch.cycle_ended:
             step = peer.command("report")
@@ -49,6 +51,7 @@ def wait(
         lines = [*message_lines(renderer, batch.messages, more=batch.more), next_step(step)]
         lifeline.check(now=True)
         call.output.show({"messages": batch.messages, "more": batch.more, "next": step}, lines, note=batch.note)
+        call.flush_mail(peer, batch.messages, exit_code=0)
         listener.confirm(batch)
 
 

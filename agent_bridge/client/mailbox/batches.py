@@ -1,16 +1,18 @@
 """One wake of an agent: what it is shown, and what is recorded once it has been."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import plain
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Message
-from agent_bridge.states import Origin
+from agent_bridge.states import MessageState, Origin
 
 from . import cycles, status
-from .listener import Listener
+from .listener import Listener, record_read
 
 SETTLE_SECONDS = 3.0
 
@@ -34,10 +36,23 @@ def confirm(peer_dir: PeerDir, listener: Listener, batch: Batch) -> None:
     # The mail is out, and an error after it would only confuse. If this fails, the mail is shown again.
     with suppress(BridgeError), peer_dir.journal.transaction():
         listener.confirm_as(batch.messages, batch.renderer.characters)
-        peer_dir.journal.peers.mark_versions_noted()
-        for message in batch.messages:
-            if message.thread and message.origin == Origin.PEER:
-                peer_dir.state.last_thread = message.thread
+        _note_shown(peer_dir, batch.messages)
+
+
+def confirm_shown(peer_dir: PeerDir, message_ids: Sequence[str]) -> None:
+    """Like `confirm`, for a batch that was printed for a listener which has ended before it could confirm."""
+    with peer_dir.journal.transaction():
+        unread = [one for one in message_ids if peer_dir.journal.messages.state_of(one) is MessageState.DELIVERED]
+        if messages := list(history.load(peer_dir, unread)):
+            record_read(peer_dir.journal, messages, lambda message: len(message.text))
+            _note_shown(peer_dir, messages)
+
+
+def _note_shown(peer_dir: PeerDir, messages: Sequence[Message]) -> None:
+    peer_dir.journal.peers.mark_versions_noted()
+    for message in messages:
+        if message.thread and message.origin == Origin.PEER:
+            peer_dir.state.last_thread = message.thread
 
 
 def remember_thread(peer_dir: PeerDir, thread: str | None, *, forget: bool = False) -> None:

@@ -1,11 +1,12 @@
 """The one process for each peer that hands mail to its agent."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 from agent_bridge.client.guards import loops, stale
 from agent_bridge.client.storage import history
+from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.presentation import plain
@@ -88,18 +89,7 @@ class Listener:
 
     def confirm_as(self, messages: Iterable[Message], cost: Callable[[Message], int]) -> None:
         """Like `confirm`, for a caller that knows how many characters each message took."""
-        journal = self._peer_dir.journal
-        batch = list(messages)
-        with journal.transaction():
-            spent = Counter[str]()
-            for message in batch:
-                if journal.messages.state_of(message.id) is MessageState.DELIVERED:
-                    spent[message.thread or ""] += cost(message)
-            journal.spending.add_wake(spent)
-            journal.inbox.mark_read(message.id for message in batch)
-            stored = list(filter(None, (journal.messages.get(message.id) for message in batch)))
-            stale.note_read(journal, stored)
-            loops.note_wake(journal, stored)
+        record_read(self._peer_dir.journal, list(messages), cost)
         self._watcher.subscription.journal_changed()
 
     def _on_tick(self) -> None:
@@ -109,6 +99,20 @@ class Listener:
         self._lock.raise_if_replaced()
         if self._check:
             self._check(self._watcher)
+
+
+def record_read(journal: Journal, batch: Sequence[Message], cost: Callable[[Message], int]) -> None:
+    """Record one wake of the agent, in which it was shown these messages."""
+    with journal.transaction():
+        spent = Counter[str]()
+        for message in batch:
+            if journal.messages.state_of(message.id) is MessageState.DELIVERED:
+                spent[message.thread or ""] += cost(message)
+        journal.spending.add_wake(spent)
+        journal.inbox.mark_read(message.id for message in batch)
+        stored = list(filter(None, (journal.messages.get(message.id) for message in batch)))
+        stale.note_read(journal, stored)
+        loops.note_wake(journal, stored)
 
 
 def _size_in_memory(message: Message) -> int:

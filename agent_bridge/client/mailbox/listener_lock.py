@@ -7,7 +7,7 @@ from contextlib import suppress
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError, ListenerRunning
-from agent_bridge.system import clock, files
+from agent_bridge.system import clock, files, locks, sandbox
 from agent_bridge.system.locks import Lock
 
 from .watcher import TICK_SECONDS
@@ -16,6 +16,12 @@ from .watcher import TICK_SECONDS
 _LOCK_SECONDS = 1.0
 _GLANCE_SECONDS = 0.05
 _TAKEOVER_SECONDS = 3.0
+
+
+def is_held_in_sandbox(peer_dir: PeerDir) -> bool:
+    """Tell whether the peer has a listener that cannot tell the relay so itself."""
+    is_listening = locks.is_held(peer_dir.listener_lock)
+    return is_listening and files.read_json(peer_dir.path / "listener.json").get("sandboxed") is True
 
 
 class ListenerLock:
@@ -33,7 +39,14 @@ class ListenerLock:
         is_free = self._lock.acquire(_GLANCE_SECONDS if takeover else _LOCK_SECONDS)
         if not is_free and not (takeover and self._take_over()):
             raise self._in_use(takeover)
-        holder = {"pid": os.getpid(), "since": clock.now_ms(), "token": self._token, "expendable": expendable}
+        context = self._peer_dir.context
+        holder = {
+            "pid": context.pid,
+            "since": clock.now_ms(),
+            "token": self._token,
+            "expendable": expendable,
+            "sandboxed": sandbox.blocks_network(context.env),
+        }
         # On a full disk, mail that is already here can still be handed over.
         with suppress(BridgeError):
             files.write_json(self._status_file, holder, durable=False)

@@ -1,5 +1,6 @@
 """The one owner of a peer's mail."""
 
+import copy
 import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -63,6 +64,14 @@ class Mailbox:
     def for_peer(self, peer_dir: PeerDir) -> "Mailbox":
         """Return a mailbox like this one for another peer, such as one of the folder's services."""
         return self.mailboxes.open(peer_dir)
+
+    def for_command(self, peer_dir: PeerDir) -> "Mailbox":
+        """Return this mailbox for the same peer as one command opened it, with that command's folder and caller."""
+        mailbox = copy.copy(self)
+        mailbox.peer_dir = peer_dir
+        mailbox.outbox = Outbox(peer_dir)
+        mailbox.engine = self.engine.for_command(peer_dir)
+        return mailbox
 
     # Sending. All of it goes through `Outbox`, and so through the guards.
 

@@ -11,7 +11,7 @@ from agent_bridge.client.storage.tables.outbox import Stage
 from agent_bridge.protocol import envelope
 from agent_bridge.states import Direction, MessageState
 
-from . import cycles
+from . import cycles, repeats
 
 
 class Outbox:
@@ -28,15 +28,21 @@ class Outbox:
         """Pass a message through the guards, save it, and return its id. Raises if they refuse it."""
         return self.add(screening.screen(self.peer_dir, outgoing).cleared())
 
-    def add(self, cleared: Cleared) -> str:
-        """Save a message that the guards have cleared, and return its id."""
+    def add(self, cleared: Cleared, command_key: str | None = None) -> str:
+        """Save a message that the guards have cleared, and return its id. One `command_key` saves only one."""
         peer_dir = self.peer_dir
         content = cleared.content
         key = os.urandom(envelope.KEY_BYTES)
         sealed = envelope.seal(peer_dir.roster().bridge_id, peer_dir.peer_id, content.encode(), key)
         files = attachments.save(peer_dir.state_dir.path, sealed.id, content.files)
         with self._journal.transaction():
+            if earlier := repeats.saved_by_command(self._journal, command_key):
+                return earlier
+            # A message must not turn up after its sender was killed, and so perhaps after that sender's next one.
+            peer_dir.context.require_caller()
             peer_dir.require_membership()
+            if command_key:
+                repeats.remember_command(self._journal, command_key, sealed.id)
             self._journal.messages.add(
                 sealed.id,
                 content,

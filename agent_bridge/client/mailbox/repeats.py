@@ -13,6 +13,8 @@ from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 
 _REPEAT_MS = 10 * 60_000
+# A command may be suspended for long between its first run and its second.
+_COMMAND_KEY_MS = 7 * 86_400_000
 
 
 def key_of(content: Content, to: Sequence[str], claim: str | None) -> str:
@@ -28,6 +30,17 @@ def remember(journal: Journal, key: str, message_id: str) -> None:
     # The message is saved, and a full disk must not keep the caller from hearing so.
     with suppress(BridgeError):
         journal.repeats.remember(key, message_id, now=now, until=now + _REPEAT_MS)
+
+
+def remember_command(journal: Journal, key: str, message_id: str) -> None:
+    """Record which message a command has saved. Call it in the transaction that saves the message."""
+    now = clock.now_ms()
+    journal.repeats.remember(f"command {key}", message_id, now=now, until=now + _COMMAND_KEY_MS)
+
+
+def saved_by_command(journal: Journal, key: str | None) -> str | None:
+    """Return the id of the message that an earlier run of the same command has saved."""
+    return None if key is None else journal.repeats.id_under(f"command {key}")
 
 
 def earlier_message(journal: Journal, key: str) -> str | None:

@@ -12,7 +12,7 @@ from agent_bridge.client.guards import stale
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.rows import StoredMessage
-from agent_bridge.client.sync import ring_requests
+from agent_bridge.client.sync import courier
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.protocol.errors import BridgeError, TimedOut
@@ -112,8 +112,8 @@ class Claim:
         peer_dir = self._peer_dir
         if peer_dir.state.is_drained:
             peer_dir.require_membership()
-        if sandbox.blocks_network(peer_dir.context) and not peer_dir.is_listening():
-            raise ring_requests.sandboxed(peer_dir.context, peer_dir)
+        if sandbox.blocks_network(peer_dir.context.env) and not peer_dir.has_courier():
+            raise courier.sandboxed(peer_dir.context, peer_dir)
         if self._subscription is None:
             self._subscription = self._engine.subscribe(Demand.FALLBACK, changed=self._changed)
         self._subscription.raise_fault()

@@ -1,4 +1,4 @@
-"""The ring: it wakes an agent that no background exit can wake, and moves the mail of one that is in a sandbox.
+"""The ring: it wakes an agent that no background exit can wake. With no daemon, it is also a sandbox's courier.
 
 What it wakes with may arrive as the user's own words, so that is one fixed line, with nothing that a peer wrote.
 """
@@ -7,16 +7,15 @@ import math
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NoReturn, Protocol
 
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.sync import ring_requests
+from agent_bridge.client.sync import courier
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, Unreachable
-from agent_bridge.protocol.wire import Presence
 from agent_bridge.states import MessageState
 from agent_bridge.system import locks, processes
 
@@ -165,12 +164,8 @@ class Ring:
         return outcome.result()
 
     def _on_tick(self) -> None:
-        ring_requests.answer(self._peer_dir, self._sync)
+        if courier.has_questions(self._peer_dir) and not self._peer_dir.has_daemon():
+            self._engine.serve_sandbox()
         is_overdue = self._rung_for is not None and time.monotonic() - self._rung_at > _UNANSWERED_SECONDS
         is_unanswered = is_overdue and not self._is_taken()
         self._watcher.subscription.set_listening(bool(self._waker.target()) and not is_unanswered)
-
-    def _sync(self) -> Iterable[Presence]:
-        self._engine.sync(presence=True)
-        self._engine.flush_all()
-        return [sighting.presence for sighting in self._engine.presence.everyone().values()]

@@ -1,6 +1,7 @@
 """One `send`: plan it, save it, relay it, and say how it went."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from agent_bridge.cautions import Caution, CautionKind
@@ -35,16 +36,21 @@ def send(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome:
     journal = engine.peer_dir.journal
     # A caller that has just caught up has the presence that it needs.
     presence_mark = 0 if draft.caught_up else engine.presence.mark()
+    command_key = engine.peer_dir.context.key
+    if earlier := repeats.saved_by_command(journal, command_key):
+        return _finish(engine, earlier, presence_mark)
     plan = planning.make(engine, draft)
     cleared = plan.screening.cleared()
     repeat_key = repeats.key_of(cleared.content, cleared.to, cleared.claim)
     repeated = repeats.earlier_message(journal, repeat_key)
-    message_id = repeated or outbox.add(cleared)
+    message_id = repeated or outbox.add(cleared, command_key)
     outage = plan.outage or _relay(engine, message_id, presence_mark)
     if outage and journal.messages.state_of(message_id) is MessageState.LOCAL:
         repeats.remember(journal, repeat_key, message_id)
-        raise _saved_for_later(engine.peer_dir, plan, message_id, outage, is_repeat=bool(repeated))
-    return _outcome(engine, plan, message_id, is_repeat=bool(repeated))
+        raise _saved_for_later(engine.peer_dir, message_id, outage, is_repeat=bool(repeated))
+    outcome = _outcome(engine, message_id)
+    cautions = _cautions(engine.peer_dir, plan, repeated)
+    return outcome._replace(cautions=(*outcome.cautions, *cautions))
 
 
 def retract(engine: SyncEngine, outbox: Outbox, prefix: str) -> list[str]:
@@ -65,6 +71,14 @@ def retract(engine: SyncEngine, outbox: Outbox, prefix: str) -> list[str]:
     return [roster.members[receipt.peer].role for receipt in receipts if receipt.state == MessageState.READ]
 
 
+def _finish(engine: SyncEngine, message_id: str, presence_mark: int) -> Outcome:
+    """Go on with a message that the daemon saved before it died."""
+    outage = _relay(engine, message_id, presence_mark)
+    if outage and engine.peer_dir.journal.messages.state_of(message_id) is MessageState.LOCAL:
+        raise _saved_for_later(engine.peer_dir, message_id, outage, is_repeat=False)
+    return _outcome(engine, message_id)
+
+
 def _relay(engine: SyncEngine, message_id: str, presence_mark: int) -> BridgeError | None:
     """Hand a saved message to the relay. An error is returned, since the caller must hear that it will still go."""
     try:
@@ -81,39 +95,47 @@ def _relay(engine: SyncEngine, message_id: str, presence_mark: int) -> BridgeErr
     return None
 
 
-def _saved_for_later(
-    peer_dir: PeerDir, plan: Plan, message_id: str, outage: BridgeError, *, is_repeat: bool
-) -> SavedForLater:
+def _saved_for_later(peer_dir: PeerDir, message_id: str, outage: BridgeError, *, is_repeat: bool) -> SavedForLater:
     short = names.short(message_id)
     subject = f"This is a repeat of {short}, which" if is_repeat else short
-    how = "" if peer_dir.is_listening() else f" once `{peer_dir.command('wait')}` or any command reaches it"
+    is_moving = peer_dir.is_listening() or peer_dir.has_daemon()
+    how = "" if is_moving else f" once `{peer_dir.command('wait')}` or any command reaches it"
     saved = f"{subject} is saved and will go by itself{how}; do not send it again."
     error = SavedForLater(outage.code, f"{outage.message} {saved}", outage.fix)
     error.id = message_id
-    error.thread = plan.outgoing.content.thread
+    error.thread = _thread_of(peer_dir, message_id)
     return error
 
 
-def _outcome(engine: SyncEngine, plan: Plan, message_id: str, *, is_repeat: bool) -> Outcome:
+def _outcome(engine: SyncEngine, message_id: str) -> Outcome:
     peer_dir = engine.peer_dir
     roster = peer_dir.roster()
     receipts = peer_dir.journal.outbox.deliveries(message_id)
     receipts.sort(key=lambda receipt: roster.members[receipt.peer].joined)
     cautions = [Caution(CautionKind.UNDELIVERED, text) for text in _failures(peer_dir, receipts)]
-    if is_repeat:
-        text = f"This is a repeat of {names.short(message_id)}, saved earlier. No second message was made."
-        cautions.append(Caution(CautionKind.REPEAT, text))
-    if plan.screening.is_masked:
-        cautions.append(Caution(CautionKind.MASKED, f"Masked {secrets.listed(plan.screening.findings)}."))
     state = peer_dir.journal.messages.state_of(message_id) or MessageState.LOCAL
     sent = Sent(
         id=message_id,
-        thread=plan.outgoing.content.thread,
+        thread=_thread_of(peer_dir, message_id),
         state=state.value,
         recipients=tuple(status.recipient(engine, receipt.peer, receipt.state) for receipt in receipts),
         warnings=(),
     )
-    return Outcome(sent, (*cautions, *planning.cautions(peer_dir, plan)))
+    return Outcome(sent, tuple(cautions))
+
+
+def _cautions(peer_dir: PeerDir, plan: Plan, repeated: str | None) -> Iterator[Caution]:
+    if repeated:
+        text = f"This is a repeat of {names.short(repeated)}, saved earlier. No second message was made."
+        yield Caution(CautionKind.REPEAT, text)
+    if plan.screening.is_masked:
+        yield Caution(CautionKind.MASKED, f"Masked {secrets.listed(plan.screening.findings)}.")
+    yield from planning.cautions(peer_dir, plan)
+
+
+def _thread_of(peer_dir: PeerDir, message_id: str) -> str | None:
+    message = peer_dir.journal.messages.get(message_id)
+    return message.thread if message else None
 
 
 def _failures(peer_dir: PeerDir, receipts: list[Receipt]) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agent_bridge.client.guards import loops
+from agent_bridge.client.sync import transfers
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.reporter import ACK_DELAY_SECONDS
 from agent_bridge.client.sync.states import PollStatus
@@ -24,6 +25,8 @@ from . import replies
 
 # The engine signals what comes from the relay, so a tick this long is enough, and costs a fraction of a percent.
 TICK_SECONDS = 0.1
+# The daemon's own poll signals mail, and its channel the caller's end, which leaves little to look for.
+_DAEMON_TICK_SECONDS = 1.0
 # Waiting mail is held back for this long, to hear of a kick first.
 _ROSTER_CHECK_SECONDS = 1.0
 # Even with no time to wait, the relay gets one chance to answer.
@@ -68,7 +71,7 @@ class MailWatcher:
 
     def report(self) -> None:
         """After `stop`, send the last receipts and mail. What does not get through goes with the next command."""
-        if self._was_connected:
+        if self._was_connected and not self._engine.is_borrowed:
             with suppress(BridgeError):
                 self._engine.report(_REPORT_SECONDS)
                 self._engine.flush_all(_REPORT_SECONDS)
@@ -77,14 +80,15 @@ class MailWatcher:
         """Return once mail wakes, `settle` seconds after it came. Raises at the timeout, an outage or the end."""
         clock.check_seconds(timeout, settle)
         started = time.monotonic()
+        deadline = started + timeout - self._peer_dir.context.waited
         self._last_tick = time.time()
         self.subscription.set_ack_delay(min(settle, _LONGEST_SETTLE_BEFORE_ACK_SECONDS) + ACK_DELAY_SECONDS)
-        self._await_first_contact(started, timeout)
+        self._await_first_contact(started, deadline - started)
         while not self.waking:
-            self._raise_if_over(timeout, is_timed_out=time.monotonic() - started >= timeout)
+            self._raise_if_over(timeout, is_timed_out=time.monotonic() >= deadline)
             if self.waking:
                 return
-            self.tick()
+            self.tick(max(0, min(self._idle_tick(), deadline - time.monotonic())))
             self._settle(settle)
 
     def tick(self, timeout: float = TICK_SECONDS) -> None:
@@ -114,6 +118,10 @@ class MailWatcher:
     def unread_ids(self) -> list[str]:
         return self._journal.inbox.ids_for_listener(self._live_claims(), _MOST_IN_A_BATCH)
 
+    def _idle_tick(self) -> float:
+        is_signalled = self._engine.is_borrowed and self.subscription.mail is not None and not self._has_claims
+        return _DAEMON_TICK_SECONDS if is_signalled else TICK_SECONDS
+
     def _await_first_contact(self, started: float, timeout: float) -> None:
         self.tick(0)
         while self._is_first_contact_pending():
@@ -125,7 +133,8 @@ class MailWatcher:
 
     def _is_first_contact_pending(self) -> bool:
         poll = self.subscription.mail
-        return poll is not None and not poll.is_settled and self.subscription.fault is None
+        is_pending = poll is not None and not poll.is_settled and self.subscription.fault is None
+        return is_pending and not transfers.has_slow_download(self._peer_dir)
 
     def _settle(self, seconds: float) -> None:
         """If mail wakes, give what follows it time to join the same batch."""
@@ -163,11 +172,12 @@ class MailWatcher:
             peer_dir.require_membership()
         if poll is not None:
             self._raise_outage(poll, is_timed_out=is_timed_out)
-        elif is_timed_out or (sandbox.blocks_network(peer_dir.context) and not peer_dir.has_ring()):
+        elif is_timed_out or (sandbox.blocks_network(peer_dir.context.env) and not peer_dir.has_courier()):
             self._ask_relay()
         if is_timed_out and not self.waking:
             fix = f"This is normal. Listen again: {peer_dir.command('wait')}"
-            raise TimedOut("timeout", f"No mail in {wording.span(timeout * 1000)}.", fix)
+            arriving = " Some is still being downloaded." if transfers.has_slow_download(peer_dir) else ""
+            raise TimedOut("timeout", f"No mail in {wording.span(timeout * 1000)}.{arriving}", fix)
 
     def _raise_outage(self, poll: PollStatus, *, is_timed_out: bool) -> None:
         is_long = self._seconds_without_relay >= self._outage_limit and not self._is_outage_reported
@@ -179,7 +189,7 @@ class MailWatcher:
             raise self._engine.relay.no_answer()
 
     def _ask_relay(self) -> None:
-        """Sync once, when a ring holds the poll. Silence means no mail only if the relay can be reached."""
+        """Sync once, when another process holds the poll. Silence means no mail only if the relay can be reached."""
         self._engine.sync(timeout=GLANCE_SECONDS)
         self.tick(0)
         if self._is_drained and not self.waking:

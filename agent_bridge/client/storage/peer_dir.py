@@ -36,15 +36,17 @@ class PeerDir:
     """Owns one peer's files: its keys, its journal and its locks. Any thread may call it."""
 
     def __init__(self, state_dir: "StateDir", peer_id: str) -> None:
+        already_open = state_dir.open_peers.get(peer_id)
         self.state_dir = state_dir
         self.context = state_dir.context
         self.peer_id = peer_id
         self.path = state_dir.path / "peers" / peer_id
         self.listener_lock = self.path / "listener.lock"
         self.ring_lock = self.path / "ring.lock"
+        self.daemon_lock = self.path / "daemon.lock"
         self.busy_lock = self.path / "busy.lock"
         self.dashboard = Background(self.path, "dashboard", self.context)
-        self.journal = Journal(Database(self.path / "journal.db"))
+        self.journal: Journal = already_open.journal if already_open else Journal(Database(self.path / "journal.db"))
         self.state = self.journal.state
         self.picked_by: str | None = None
         """The `--as` that chose this peer, if one did."""
@@ -100,6 +102,14 @@ class PeerDir:
 
     def has_ring(self) -> bool:
         return locks.is_held(self.ring_lock)
+
+    def has_daemon(self) -> bool:
+        """Tell whether the folder's daemon is moving this peer's mail."""
+        return locks.is_held(self.daemon_lock)
+
+    def has_courier(self) -> bool:
+        """Tell whether a process outside any sandbox will go to the relay for a command inside one."""
+        return self.has_daemon() or self.has_ring()
 
     @contextmanager
     def listening(self) -> Iterator[None]:

@@ -90,4 +90,6 @@ MIGRATIONS = (
     ALTER TABLE approvals ADD COLUMN covers TEXT;
     ALTER TABLE outbox ADD COLUMN approved_readers TEXT
     """,
+    # `stalled` also holds the key of each send that is handed to the daemon, so it has too many rows to scan.
+    "CREATE INDEX stalled_until ON stalled (until)",
 )

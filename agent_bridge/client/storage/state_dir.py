@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from agent_bridge.protocol.encoding import PEER_ID, base64
 from agent_bridge.protocol.errors import BridgeError, needs_upgrade
 from agent_bridge.protocol.keys import Identity
 from agent_bridge.system import files, git
+from agent_bridge.system.background import Background
 from agent_bridge.system.context import Context
 from agent_bridge.system.resources import resource
 
@@ -36,6 +37,9 @@ class StateDir:
     def __init__(self, path: FilePath, context: Context) -> None:
         self.path = context.absolute(context.expand_home(path))
         self.context = context
+        self.daemon = Background(self.path / "daemon", "daemon", context)
+        self.open_peers: Mapping[str, PeerDir] = {}
+        """The peers that the daemon holds open, by id. A command that it runs shares their journals."""
         if files.read_json(self.path / "format.json").get("format", FORMAT) != FORMAT:
             raise needs_upgrade(str(self.path))
 
@@ -175,6 +179,12 @@ class StateDir:
     def service_roles(self) -> list[str]:
         """Return the roles of the service peers, without opening their journals."""
         return [mark.read_text(errors="replace") for mark in self.path.glob(f"peers/*/{_SERVICE_MARK}")]
+
+    def service_role(self, peer_id: str) -> str:
+        """Return one service peer's role, without opening its journal."""
+        mark = self.path / "peers" / peer_id / _SERVICE_MARK
+        with files.writing(mark):
+            return mark.read_text(errors="replace")
 
     def services(self, role: str | None = None) -> Iterator[PeerDir]:
         """Yield the service peers that have keys here, or only those with one role."""

@@ -1,5 +1,6 @@
 """The one object through which a peer talks to its relay."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,12 +9,12 @@ from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.protocol.roster import Roster, entry_hash
-from agent_bridge.protocol.wire import Call
+from agent_bridge.protocol.wire import Call, Presence
 from agent_bridge.states import Ending
 from agent_bridge.system import sandbox
 from agent_bridge.system.scheduling import Clock
 
-from . import ring_requests
+from . import courier
 from .deliveries import Deliveries
 from .exchange import MOST_PAGES, Exchange
 from .handlers import Handler
@@ -23,6 +24,7 @@ from .presence import PresenceCache, Sighting
 from .relay_client import RelayClient
 from .subscription import Demand, Subscription
 from .supervisor import Supervisor
+from .transfers import LARGE_BYTES
 from .transport import GLANCE_SECONDS, SYNC_SECONDS, Connector, Refused
 
 _MOST_APPEND_TRIES = 10
@@ -37,7 +39,7 @@ class SyncEngine:
 
     `sync`, `catch_up`, `flush` and `append` do one job in the caller's thread. `subscribe` keeps mail moving in the
     background. The journal is the only truth, so several processes may each have an engine for the same peer, and any
-    of them may be killed at any moment. In a sandbox, the jobs are passed to the ring, which runs outside it.
+    of them may be killed at any moment. In a sandbox, the jobs are passed to a courier outside it.
     """
 
     def __init__(
@@ -60,6 +62,18 @@ class SyncEngine:
         self._exchange = Exchange(peer_dir, self.relay, self.inbound, self.presence, clock)
         self._outbound = Outbound(peer_dir, self.relay, self._exchange, self.deliveries, clock)
         self._supervisor = Supervisor(peer_dir, self._exchange, self._outbound, self.presence, clock)
+        self.is_borrowed = False
+        """It came from `for_command`, so its connection and its background jobs outlive its caller."""
+
+    def for_command(self, peer_dir: PeerDir) -> "SyncEngine":
+        """Return an engine that shares this one's connection and polls, for the same peer as one command opened it."""
+        engine = copy.copy(self)
+        engine.peer_dir = peer_dir
+        engine.is_borrowed = True
+        engine._last_try = _LastTry()
+        engine._exchange = self._exchange.attended()
+        engine._outbound = Outbound(peer_dir, self.relay, engine._exchange, self.deliveries, self._clock)
+        return engine
 
     @property
     def last_failure(self) -> BridgeError | None:
@@ -68,12 +82,15 @@ class SyncEngine:
 
     def close(self) -> None:
         """Close the connection. The engine opens another if it is used again."""
-        self.relay.close()
+        if not self.is_borrowed:
+            self.relay.close()
 
     def subscribe(
         self, demand: Demand, *, presence: bool = False, changed: threading.Event | None = None
     ) -> Subscription:
         """Keep mail, and with `presence` the peers' presence, arriving until the result is closed."""
+        if demand is Demand.DAEMON:
+            self._exchange.is_unattended = True
         subscription = Subscription(
             self._supervisor, demand, wants_presence=presence, changed=changed or threading.Event()
         )
@@ -81,14 +98,17 @@ class SyncEngine:
         return subscription
 
     def sync(self, *, presence: bool = False, timeout: float = SYNC_SECONDS) -> None:
-        """Fetch and acknowledge everything, and flush the outbox."""
+        """Fetch and acknowledge everything, and flush the outbox. A slow transfer is left to a poll that is open."""
         with self._forgetting_presence_on_failure():
-            if self._left_to_the_ring():
+            if self._left_to_the_courier():
                 return
             for _ in range(MOST_PAGES):
-                if self._exchange.fetch(Call(fetch=True, presence=presence), timeout).more:
+                is_polled = self._supervisor.is_mail_polled() and not self.peer_dir.ended
+                fetch = self._exchange.fetch_if_quick if is_polled else self._exchange.fetch
+                if fetch(Call(fetch=True, presence=presence), timeout).more:
                     continue
-                self._outbound.flush()
+                if not is_polled or self._outbox.due_bytes() < LARGE_BYTES:
+                    self._outbound.flush()
                 if not self._exchange.owes_report():
                     return
 
@@ -108,15 +128,15 @@ class SyncEngine:
         return True
 
     def catch_up(self, about: Sequence[str] = ()) -> None:
-        """Fetch the whole roster and presence, and no more mail than comes with them.
+        """Fetch the whole roster and presence, and no more mail than comes quickly with them.
 
         `about` limits the presence to the peers with some ids or roles.
         """
         with self._forgetting_presence_on_failure():
-            if self._left_to_the_ring():
+            if self._left_to_the_courier():
                 return
             for _ in range(MOST_PAGES):
-                update = self._exchange.fetch(Call(fetch=True, presence=True, about=tuple(about)))
+                update = self._exchange.fetch_if_quick(Call(fetch=True, presence=True, about=tuple(about)))
                 if update.length <= len(self.peer_dir.roster()):
                     break
         self.drain_if_ended()
@@ -133,7 +153,7 @@ class SyncEngine:
         If another caller is sending, leave it to that one, but wait for the message `until` to go. The default
         `timeout` for that allows for the message's size.
         """
-        if not self._outbox.has_due() or self._left_to_the_ring():
+        if not self._outbox.has_due() or self._left_to_the_courier():
             return
         if until is None:
             self._outbound.flush()
@@ -147,6 +167,16 @@ class SyncEngine:
             if pending is None:
                 return
             self.flush(pending.sealed.id, timeout)
+
+    def serve_sandbox(self) -> None:
+        """Go to the relay for the sandboxed commands that have asked, as their courier."""
+
+        def sync() -> list[Presence]:
+            self.sync(presence=True)
+            self.flush_all()
+            return [sighting.presence for sighting in self.presence.everyone().values()]
+
+        courier.answer(self.peer_dir, sync)
 
     def report(self, timeout: float = SYNC_SECONDS) -> None:
         """Tell the relay what has been stored and read, if a sender would gain by that."""
@@ -179,11 +209,11 @@ class SyncEngine:
             return True
         return self.peer_dir.ended is Ending.CLOSED and self._outbox.newest_relayed() is not None
 
-    def _left_to_the_ring(self) -> bool:
-        if not sandbox.blocks_network(self.peer_dir.context):
+    def _left_to_the_courier(self) -> bool:
+        if not sandbox.blocks_network(self.peer_dir.context.env):
             return False
         asked_at = self._clock.monotonic()
-        heard = ring_requests.ask(self.peer_dir)
+        heard = courier.ask(self.peer_dir)
         self.presence.add(Sighting(presence, self._clock.now_ms(), asked_at) for presence in heard)
         return True
 

@@ -1,26 +1,32 @@
 """One round with the relay: a request that carries this peer's reports, and an answer that goes into the journal."""
 
+import copy
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import islice
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.wire import Ack, Call, Receipt, Update
-from agent_bridge.states import Ending, MessageState
+from agent_bridge.states import Ending, MessageState, Way
 from agent_bridge.system.scheduling import Clock
 
 from .inbound import Inbound
 from .presence import PresenceCache, Sighting
 from .relay_client import RelayClient
-from .transport import SYNC_SECONDS, ConnectionLost, Hangup, NoAnswer
+from .transfers import LARGE_BYTES, SLOW_SECONDS, Meter, has_slow_download
+from .transport import SYNC_SECONDS, ConnectionLost, Hangup, NoAnswer, Progress
 from .upload import slow_link_seconds
 
 # This bounds every loop that a hostile relay could otherwise keep going.
 MOST_PAGES = 2000
 # Receipts and stubs ride on the next request. Only this many are worth a request of their own.
 _LAZY_ACKS = 100
+
+
+class _TooSlow(Exception):
+    """A page of mail is taking longer to come than its caller will wait."""
 
 
 class Exchange:
@@ -43,12 +49,27 @@ class Exchange:
         self._stub_acks: set[str] = set()
         self._seen_receipts: set[Receipt] = set()
         self._reported_roster_length = 0
+        self.is_unattended = False
+        """Its requests are the daemon's own, and are no sign of an agent or a person."""
 
-    def call(self, operation: str, call: Call, timeout: float = SYNC_SECONDS, sent: str | None = None) -> Update:
+    def attended(self) -> "Exchange":
+        """Return an exchange for a command, which shares what this one has yet to acknowledge."""
+        exchange = copy.copy(self)
+        exchange.is_unattended = False
+        return exchange
+
+    def call(
+        self,
+        operation: str,
+        call: Call,
+        timeout: float = SYNC_SECONDS,
+        sent: str | None = None,
+        progress: Progress | None = None,
+    ) -> Update:
         """Make a request, and return its answer once that is in the journal."""
         call = self.with_reports(call)
         asked_at = self._clock.monotonic()
-        update = self._relay.request(operation, call, timeout)
+        update = self._relay.request(operation, call, timeout, progress=progress)
         self._absorb(call, update, sent, as_of=asked_at)
         if operation != "append":
             self._mend_roster(call, update)
@@ -56,20 +77,39 @@ class Exchange:
 
     def fetch(self, call: Call, timeout: float = SYNC_SECONDS) -> Update:
         """Make a `sync` that fetches mail. A proxy may say nothing until it has a whole page of it."""
-        try:
-            return self.call("sync", call, timeout)
-        except ConnectionLost:
-            raise
-        except NoAnswer:
-            if not self._may_have_mail(timeout):
+        with closing(Meter(self._peer_dir, Way.DOWNLOAD)) as meter:
+            try:
+                return self.call("sync", call, timeout, progress=meter.note)
+            except ConnectionLost:
                 raise
-        return self.call("sync", call, slow_link_seconds(limits.PAGE_BYTES + limits.REQUEST_BYTES))
+            except NoAnswer:
+                if not self._may_have_mail(timeout):
+                    raise
+            whole_page = slow_link_seconds(limits.PAGE_BYTES + limits.REQUEST_BYTES)
+            return self.call("sync", call, whole_page, progress=meter.note)
+
+    def fetch_if_quick(self, call: Call, timeout: float = SYNC_SECONDS) -> Update:
+        """Like `fetch`, but if the mail is slow to come, leave it at the relay and get the rest of the answer."""
+        deadline = self._clock.monotonic() + SLOW_SECONDS
+
+        def give_up_if_slow(done: int, size: int) -> None:
+            if done < size and size >= LARGE_BYTES and self._clock.monotonic() > deadline:
+                raise _TooSlow
+
+        if not has_slow_download(self._peer_dir):
+            try:
+                return self.call("sync", call, timeout, progress=give_up_if_slow)
+            except ConnectionLost:
+                raise
+            except (_TooSlow, NoAnswer):
+                pass
+        return self.call("sync", call._replace(fetch=False), timeout)
 
     @contextmanager
-    def poll(self, call: Call, hangup: Hangup) -> Iterator[Iterator[Update | None]]:
+    def poll(self, call: Call, hangup: Hangup, progress: Progress | None = None) -> Iterator[Iterator[Update | None]]:
         """Open a poll. Each update is in the journal by the time that it is yielded, and a heartbeat is None."""
         call = self.with_reports(call)
-        with self._relay.poll(call, hangup) as updates:
+        with self._relay.poll(call, hangup, progress) as updates:
             yield self._absorbed(call, updates)
 
     def owes_report(self) -> bool:
@@ -96,6 +136,7 @@ class Exchange:
             roster=len(self._peer_dir.roster()),
             acks=tuple(Ack(*ack) for ack in islice(acks.items(), limits.PAGE_ITEMS)),
             seen=seen,
+            unattended=self.is_unattended and not call.listening,
             # A backup lacks the newest messages, so a relay that knows the newest knows them all.
             expects=None if self._peer_dir.ended else self._journal.outbox.newest_relayed(),
         )

@@ -21,12 +21,13 @@ from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import Update
 
 from . import ngrok_errors
-from .transport import ConnectionLost, Hangup, NoAnswer, Refused
+from .transport import ConnectionLost, Hangup, NoAnswer, Progress, Refused
 
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
 _REFUSAL_BYTES = 4096
+_UPLOAD_PIECE_BYTES = 16 * limits.KIB
 _KEPT_CONNECTIONS = httpx.Limits(max_connections=100, max_keepalive_connections=20)
 _HTTP_ERRORS = (httpx.HTTPError, httpx.InvalidURL, UnicodeError)
 # A proxy has stopped waiting for the relay. 524 is Cloudflare's.
@@ -81,27 +82,40 @@ class HttpTransport:
                 raise self._unreachable("sent a reply that makes no sense") from error
 
     def request(
-        self, operation: str, body: bytes, headers: Mapping[str, str], timeout: float, hangup: Hangup | None = None
+        self,
+        operation: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        timeout: float,
+        hangup: Hangup | None = None,
+        progress: Progress | None = None,
     ) -> Update:
-        with self._response("POST", operation, body, headers, timeout, hangup) as response:
+        content: bytes | Iterator[bytes] = body
+        if progress and operation == "send":
+            content = _in_pieces(body, progress)
+            headers = {**headers, "content-length": str(len(body))}
+            progress = None
+        with self._response("POST", operation, content, headers, timeout, hangup) as response:
             try:
-                return Update.decode(self._read(response, limits.REPLY_BYTES))
+                return Update.decode(self._read(response, limits.REPLY_BYTES, progress))
             except Invalid as error:
                 raise self._unreachable("sent a reply that makes no sense") from error
 
     @contextmanager
-    def stream(self, body: bytes, headers: Mapping[str, str], hangup: Hangup) -> Iterator[Iterator[Update | None]]:
+    def stream(
+        self, body: bytes, headers: Mapping[str, str], hangup: Hangup, progress: Progress | None = None
+    ) -> Iterator[Iterator[Update | None]]:
         try:
             with self._response("POST", "poll", body, headers, _CONNECT_SECONDS, hangup) as response:
                 # A relay answers at once. After that, two heartbeats may go missing before the poll counts as dead.
                 response.request.extensions["timeout"]["read"] = 2.5 * limits.HEARTBEAT_SECONDS
-                yield self._updates(response)
+                yield self._updates(response, progress)
         finally:
             hangup.attach(None)
 
-    def _updates(self, response: httpx.Response) -> Iterator[Update | None]:
+    def _updates(self, response: httpx.Response, progress: Progress | None) -> Iterator[Update | None]:
         try:
-            for frame in wire.frames(_translated(response.iter_raw(), self._failure)):
+            for frame in wire.frames(_translated(response.iter_raw(), self._failure), progress):
                 yield Update.decode(frame) if frame else None
         except Invalid as error:
             raise self._unreachable("sent a reply that makes no sense") from error
@@ -111,7 +125,7 @@ class HttpTransport:
         self,
         method: str,
         operation: str,
-        body: bytes,
+        body: bytes | Iterator[bytes],
         headers: Mapping[str, str],
         timeout: float,
         hangup: Hangup | None = None,
@@ -136,12 +150,16 @@ class HttpTransport:
             self._check(response)
             yield response
 
-    def _read(self, response: httpx.Response, most: int) -> bytes:
+    def _read(self, response: httpx.Response, most: int, progress: Progress | None = None) -> bytes:
         body = bytearray()
+        # A proxy may send the reply in chunks, with no length.
+        size = int(response.headers.get("content-length", 0))
         for chunk in _translated(response.iter_raw(), self._failure):
             body += chunk
             if len(body) > most:
                 raise Invalid("too_large", "The reply is over the size limit.")
+            if progress:
+                progress(len(body), size or len(body) + 1)
         return bytes(body)
 
     def _check(self, response: httpx.Response) -> None:
@@ -198,6 +216,13 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> I
         except _HTTP_ERRORS as error:
             raise _server_failure(error) from error
         yield response.status_code, _translated(response.iter_lines(), _server_failure)
+
+
+def _in_pieces(body: bytes, progress: Progress) -> Iterator[bytes]:
+    for start in range(0, len(body), _UPLOAD_PIECE_BYTES):
+        progress(start, len(body))
+        yield body[start : start + _UPLOAD_PIECE_BYTES]
+    progress(len(body), len(body))
 
 
 def _trace(hangup: Hangup, event: str, details: Mapping[str, Any]) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.tables.outbox import Pending
-from agent_bridge.protocol import envelope, limits, request
+from agent_bridge.protocol import envelope, request
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.protocol.wire import Call
@@ -15,14 +15,13 @@ from agent_bridge.system.scheduling import Clock
 from .deliveries import UPLOAD_BREAKS, Deliveries
 from .exchange import MOST_PAGES, Exchange
 from .relay_client import RelayClient
+from .transfers import LARGE_BYTES
 from .transport import Refused
 from .upload import slow_link_seconds, upload
 
 # This is the time for a relay on a slow disk to store the largest envelope.
 SEND_SECONDS = 30
 _MOST_TRIES = 10
-# No proxy balks at a request that is smaller than this.
-_LARGE_BYTES = 64 * limits.KIB
 _LARGE_TRIES = 3
 _LOCK_SECONDS = 0.05
 # A message that is refused with one of these would be refused for ever, and must not hold up those behind it.
@@ -83,7 +82,7 @@ class Outbound:
     def _send(self, pending: Pending, attempt: int) -> None:
         """Try once. The message stays due if the roster has moved on, and the next try addresses it afresh."""
         message_id = pending.sealed.id
-        is_large = len(pending.sealed.ciphertext) >= _LARGE_BYTES
+        is_large = len(pending.sealed.ciphertext) >= LARGE_BYTES
         # An earlier upload, by any process, may have arrived without an answer.
         if is_large and self._is_settled(message_id):
             return

@@ -2,22 +2,26 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import closing
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.protocol.wire import Call
+from agent_bridge.states import Way
 from agent_bridge.system import backoff
 from agent_bridge.system.scheduling import Clock, Job, Pause
 
 from .exchange import Exchange
 from .faults import RETRY_SECONDS, Faults
 from .states import Event, PollStatus, SyncState
+from .transfers import Meter
 from .transport import Hangup
 
 _FIRST_RETRY_SECONDS = 0.1
 # Every try through a tunnel counts against its quota. Tries on loopback or the LAN are free.
 _LONGEST_NEARBY_RETRY_SECONDS = 2.0
 _LONGEST_FAR_RETRY_SECONDS = 20.0
+_LONGEST_UNHURRIED_RETRY_SECONDS = 300.0
 # A poll that lasted this long was sound, so its end is no reason to back off further.
 _STEADY_SECONDS = 5
 
@@ -45,7 +49,11 @@ class Poller:
         self._retry_now = threading.Event()
         self._is_stopped = False
         self._tries = 0
+        self._open_call = call
+        self._meter = Meter(peer_dir, Way.DOWNLOAD)
         self.status = PollStatus()
+        self.is_awaited = True
+        """Some caller is waiting for what the poll brings."""
 
     @property
     def is_failing(self) -> bool:
@@ -85,9 +93,18 @@ class Poller:
             self._retry_now.set()
 
     def change_call(self, call: Call) -> None:
-        if call != self._call:
-            self._call = call
-            self.reconnect()
+        if call == self._call:
+            return
+        self._call = call
+        # A new poll would start a download again. Only a claim to be listening that has become false is worth that.
+        if self._meter.is_active and not self._open_call.listening:
+            return
+        if call.listening:
+            # A new listener needs the relay's word of now, and this connection may have died unnoticed.
+            self.status = self.status._replace(is_settled=False)
+        if self.status.is_connected:
+            self._tries = 0
+        self.reconnect()
 
     def _try_once(self, hangup: Hangup) -> Job:
         started = self._clock.monotonic()
@@ -102,13 +119,17 @@ class Poller:
             self._tries = 1
 
     def _hold_open(self, hangup: Hangup) -> Job:
-        with self._exchange.poll(self._call, hangup) as updates:
+        self._open_call = self._call
+        with closing(self._meter), self._exchange.poll(self._open_call, hangup, self._meter.note) as updates:
             self._note(Event.OPENED)
             for update in updates:
                 if update is not None:
                     self._faults.clear(self)
                     self._note_end_of_membership()
                     self._note(Event.PAGE if update.more else Event.LAST_PAGE)
+                if self._call != self._open_call:
+                    self.reconnect()
+                    return
                 yield Pause(0, self._retry_now)
 
     def _note_end_of_membership(self) -> None:
@@ -116,8 +137,13 @@ class Poller:
             self._note(Event.DRAINED if self._peer_dir.state.is_drained else Event.BRIDGE_ENDED)
 
     def _next_pause(self) -> float:
-        longest = _LONGEST_NEARBY_RETRY_SECONDS if self._peer_dir.address.is_nearby else _LONGEST_FAR_RETRY_SECONDS
-        return backoff.pause_after(self._tries, first=_FIRST_RETRY_SECONDS, longest=longest)
+        if self._peer_dir.address.is_nearby:
+            longest = _LONGEST_NEARBY_RETRY_SECONDS
+        elif self.is_awaited or self._peer_dir.journal.outbox.has_due():
+            longest = _LONGEST_FAR_RETRY_SECONDS
+        else:
+            longest = _LONGEST_UNHURRIED_RETRY_SECONDS
+        return backoff.pause_after(max(1, self._tries), first=_FIRST_RETRY_SECONDS, longest=longest)
 
     def _note(self, event: Event, outage: Unreachable | None = None) -> None:
         self.status = self.status.after(event, outage)

@@ -12,11 +12,13 @@ from agent_bridge.protocol import limits, request
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.protocol.wire import Call, Update
+from agent_bridge.states import Way
 from agent_bridge.system import sandbox
 from agent_bridge.system.scheduling import Clock
 
-from . import ring_requests
-from .transport import SYNC_SECONDS, ConnectionLost, Connector, Hangup, Refused, Transport, request_unsigned
+from . import courier
+from .transfers import Meter
+from .transport import SYNC_SECONDS, ConnectionLost, Connector, Hangup, Progress, Refused, Transport, request_unsigned
 
 T = TypeVar("T")
 Headers = dict[str, str]
@@ -61,19 +63,25 @@ class RelayClient:
             return self._transport
 
     def new_transport(self, address: Address) -> Transport:
-        if sandbox.blocks_network(self._peer_dir.context):
-            raise ring_requests.sandboxed(self._peer_dir.context, self._peer_dir)
+        if sandbox.blocks_network(self._peer_dir.context.env):
+            raise courier.sandboxed(self._peer_dir.context, self._peer_dir)
         return self._connect(address, self._how_to_reconnect)
 
     def request(
-        self, operation: str, call: Call, timeout: float = SYNC_SECONDS, *, through: Transport | None = None
+        self,
+        operation: str,
+        call: Call,
+        timeout: float = SYNC_SECONDS,
+        *,
+        through: Transport | None = None,
+        progress: Progress | None = None,
     ) -> Update:
         body = call.encode()
 
         def try_once() -> Update:
             # The transport is fetched for each try, since another thread may have closed it.
             transport = through or self.transport()
-            attempt = partial(transport.request, operation, body, timeout=timeout)
+            attempt = partial(transport.request, operation, body, timeout=timeout, progress=progress)
             return self._signed(transport, operation, body, attempt)
 
         # Every operation is safe to repeat, under a new signature.
@@ -86,19 +94,20 @@ class RelayClient:
         transport = self.transport()
 
         def attempt(headers: Headers) -> Update:
-            with closing(self.new_transport(transport.address)) as unused:
-                return unused.request("send", body, headers, timeout, hangup)
+            meter = Meter(self._peer_dir, Way.UPLOAD)
+            with closing(self.new_transport(transport.address)) as unused, closing(meter):
+                return unused.request("send", body, headers, timeout, hangup, meter.note)
 
         return self._signed(transport, "send", body, attempt)
 
     @contextmanager
-    def poll(self, call: Call, hangup: Hangup) -> Iterator[Iterator[Update | None]]:
+    def poll(self, call: Call, hangup: Hangup, progress: Progress | None = None) -> Iterator[Iterator[Update | None]]:
         transport = self.transport()
         body = call.encode()
         with ExitStack() as stack:
 
             def attempt(headers: Headers) -> Iterator[Update | None]:
-                return stack.enter_context(transport.stream(body, headers, hangup))
+                return stack.enter_context(transport.stream(body, headers, hangup, progress))
 
             yield self._signed(transport, "poll", body, attempt)
 

@@ -18,6 +18,8 @@ class Demand(Enum):
     """It wants only presence."""
     FALLBACK = auto()
     """It awaits something in the journal. One such process polls, and only while the peer has no listener."""
+    DAEMON = auto()
+    """It is the folder's daemon. It polls unless a listener or a ring does so in a process of its own."""
     LISTENER = auto()
     """It holds the listener's lock. It polls unless a ring does."""
     SERVICE = auto()
@@ -81,6 +83,10 @@ class Subscription:
     def set_ack_delay(self, seconds: float) -> None:
         self.ack_delay = seconds
         self._supervisor.review()
+
+    def look_again(self) -> None:
+        """Have every job and subscriber in this process look at once, and cut short the pause after an outage."""
+        self._supervisor.look_again()
 
     def journal_changed(self) -> None:
         """Tell the engine that there may be something to send or to acknowledge, or a new address."""

@@ -5,13 +5,16 @@ from the journal and presence from a file, and one of them takes over when the h
 """
 
 import threading
+from contextlib import suppress
 from typing import NamedTuple
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol.address import Address
+from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.wire import Call
-from agent_bridge.system import sandbox
+from agent_bridge.system import channel, sandbox
 from agent_bridge.system.lease import Lease
+from agent_bridge.system.locks import Lock, is_held
 from agent_bridge.system.scheduling import Clock, Job, Pause, RunningJob
 
 from . import presence_file
@@ -27,6 +30,8 @@ from .subscription import Demand, Subscription
 _HANDOVER_TICK_SECONDS = 0.02
 _FALLBACK_TICK_SECONDS = 0.1
 _TICK_SECONDS = 0.5
+# The daemon is told of whatever is urgent, and has to cost next to nothing when idle.
+_DAEMON_TICK_SECONDS = 2.0
 # A folder may hold a hundred idle agents, and nothing takes the poll from a service.
 _SERVICE_TICK_SECONDS = 10.0
 # A fallback makes way for a listener within a tick. One that takes longer than this is not waited for.
@@ -36,6 +41,7 @@ _ABANDONED_SECONDS = 5.0
 _SLEEP_GAP_SECONDS = 5.0
 # A job that is still connecting when it is stopped ends by itself once that is done.
 _STOP_SECONDS = 0.2
+_PROBE_SECONDS = 0.02
 _ALWAYS_POLL = {Demand.RING, Demand.SERVICE}
 
 
@@ -65,6 +71,8 @@ class Supervisor:
         self._running: dict[object, RunningJob] = {}
         self._stopping: list[RunningJob] = []
         self._mail_lease = Lease(peer_dir.path / "poll.lock", clock)
+        self._priority = Lock(peer_dir.path / "priority.lock")
+        """A process that takes the mail poll from any other holds this, and the daemon then leaves the poll to it."""
         self._mail: _MailJobs | None = None
         self._is_awaiting_mail_lease = False
         self._presence_lease = Lease(peer_dir.path / "watch.lock", clock)
@@ -83,13 +91,17 @@ class Supervisor:
         poller = self._presence_poller
         return poller.status if poller else self._shared_presence_status
 
+    def is_mail_polled(self) -> bool:
+        """Tell whether the daemon runs, or another process has just shown that it is fetching this peer's mail."""
+        if self._peer_dir.has_daemon():
+            return True
+        return self._mail_lease.is_held_by_anyone() and self._mail_lease.is_recently_renewed()
+
     def add(self, subscription: Subscription) -> None:
         with self._lock:
             self._subscriptions += (subscription,)
             self.review()
-            # A new caller should not have to wait out a pause that has grown through an outage which may be over.
-            for poller in self._pollers():
-                poller.retry_now()
+            self._retry_now()
             if self._wake is None:
                 self._wake = threading.Event()
                 self._clock.start(self._run(self._wake))
@@ -113,6 +125,11 @@ class Supervisor:
             wake.set()
         if mail := self._mail:
             mail.reporter.wake()
+
+    def look_again(self) -> None:
+        self._retry_now()
+        self.wake()
+        self._tell_subscribers()
 
     def review(self) -> None:
         """Start and stop jobs to suit the subscriptions, and what the peer's other processes are doing."""
@@ -164,6 +181,7 @@ class Supervisor:
         call = Call(fetch=True, listening=any(subscription.is_listening for subscription in self._subscriptions))
         mail = self._mail or self._start_mail(call)
         mail.poller.change_call(call)
+        mail.poller.is_awaited = call.listening or demands != {Demand.DAEMON}
         mail.reporter.ack_delay = max(subscription.ack_delay for subscription in self._subscriptions)
         self._is_awaiting_mail_lease = False
 
@@ -171,20 +189,41 @@ class Supervisor:
         """Tell whether this process should hold the mail poll now, and set how soon to look again."""
         peer_dir = self._peer_dir
         self._tick = _TICK_SECONDS
-        if not demands or sandbox.blocks_network(peer_dir.context):
+        if not demands or sandbox.blocks_network(peer_dir.context.env):
             return self._leave_to_others()
+        if Demand.DAEMON in demands:
+            return self._is_daemons_turn(demands)
         if demands & _ALWAYS_POLL or (Demand.LISTENER in demands and not peer_dir.has_ring()):
             return self._take_priority(demands)
         if Demand.PROBE in demands:
             return True
         if Demand.FALLBACK in demands and not peer_dir.is_listening() and not peer_dir.relay_has_stopped():
             self._tick = _FALLBACK_TICK_SECONDS
-            self._is_awaiting_mail_lease = False
-            is_failing = self._mail is not None and self._mail.poller.is_failing
-            return self._mail_lease.hold(take_over_after=_ABANDONED_SECONDS, is_failing=is_failing)
+            return self._share_lease()
         return self._leave_to_others()
 
+    def _is_daemons_turn(self, demands: set[Demand]) -> bool:
+        if is_held(self._priority.path):
+            return self._leave_to_others()
+        self._tick = _DAEMON_TICK_SECONDS
+        if Demand.LISTENER in demands:
+            return self._take_lease(demands)
+        return self._leave_to_others() if self._peer_dir.relay_has_stopped() else self._share_lease()
+
+    def _share_lease(self) -> bool:
+        self._is_awaiting_mail_lease = False
+        is_failing = self._mail is not None and self._mail.poller.is_failing
+        return self._mail_lease.hold(take_over_after=_ABANDONED_SECONDS, is_failing=is_failing)
+
     def _take_priority(self, demands: set[Demand]) -> bool:
+        if Demand.SERVICE not in demands and self._priority.inode() is None:
+            # On a full disk, the daemon and this process both poll, which is harmless.
+            with suppress(BridgeError):
+                self._priority.acquire(_PROBE_SECONDS)
+            channel.poke(self._peer_dir.state_dir.path)
+        return self._take_lease(demands)
+
+    def _take_lease(self, demands: set[Demand]) -> bool:
         if not self._mail_lease.hold(take_over_after=_HANDOVER_SECONDS, even_if_running=True):
             self._is_awaiting_mail_lease = True
             self._tick = _HANDOVER_TICK_SECONDS
@@ -197,6 +236,9 @@ class Supervisor:
         # The poll is closed before the lease goes, so that the next holder's does not overlap it.
         self._stop_mail()
         self._mail_lease.release()
+        if self._priority.inode() is not None:
+            self._priority.release()
+            channel.poke(self._peer_dir.state_dir.path)
         self._is_awaiting_mail_lease = False
         return False
 
@@ -224,7 +266,7 @@ class Supervisor:
 
     def _review_presence(self) -> None:
         is_wanted = any(subscription.wants_presence for subscription in self._subscriptions)
-        if not is_wanted or sandbox.blocks_network(self._peer_dir.context):
+        if not is_wanted or sandbox.blocks_network(self._peer_dir.context.env):
             if self._presence_poller:
                 presence_file.remove(self._presence_path)
             self._stop_presence()
@@ -275,6 +317,11 @@ class Supervisor:
         if self._address not in (None, address):
             self._reconnect()
         self._address = address
+
+    def _retry_now(self) -> None:
+        """A new caller should not have to wait out a pause that has grown through an outage which may be over."""
+        for poller in self._pollers():
+            poller.retry_now()
 
     def _reconnect(self) -> None:
         for poller in self._pollers():

@@ -14,6 +14,9 @@ SYNC_SECONDS = 10
 # This timeout is for commands that work offline, and should not keep anyone waiting to find out that they are.
 GLANCE_SECONDS = 3
 
+# This is told how many bytes have passed, and how many there are. What it raises ends the request.
+Progress = Callable[[int, int], None]
+
 
 class Refused(Unreachable):
     """The relay's own refusal. It is unsigned, so by itself it ends nothing."""
@@ -64,12 +67,21 @@ class Transport(Protocol):
         """Check that a relay answers here, and return its time."""
 
     def request(
-        self, operation: str, body: bytes, headers: Mapping[str, str], timeout: float, hangup: Hangup | None = None
+        self,
+        operation: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        timeout: float,
+        hangup: Hangup | None = None,
+        progress: Progress | None = None,
     ) -> Update:
-        """Make one request. `timeout` limits each silence, not the whole. `hangup` needs an unused transport."""
+        """Make one request. `timeout` limits each silence, not the whole. `hangup` needs an unused transport.
+
+        `progress` follows the body of a `send`, and the reply to anything else.
+        """
 
     def stream(
-        self, body: bytes, headers: Mapping[str, str], hangup: Hangup
+        self, body: bytes, headers: Mapping[str, str], hangup: Hangup, progress: Progress | None = None
     ) -> AbstractContextManager[Iterator[Update | None]]:
         """Open a poll. The block is entered once the relay has answered, and a heartbeat comes as None."""
 

@@ -13,6 +13,7 @@ from agent_bridge.api.project import Project
 from agent_bridge.coding_agents import listening
 from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, TimedOut, Unreachable
+from agent_bridge.records import Message
 
 from . import claude, claude_settings
 
@@ -31,12 +32,9 @@ class _NothingToDo(Exception):
     """The conversation no longer has the peer, or the cycle has ended."""
 
 
-def run(project: Project, session: str, places: list[Path], say: Say) -> bool:
-    """Listen as the peer that a conversation has adopted. Returns whether it said something that should wake that."""
-    for peer in _peers_at(project, places):
-        if peer.waking.state.claude_session == session:
-            return _Hook(peer, session, say).run()
-    return False
+def adopted_peer(project: Project, session: str, places: list[Path]) -> LocalPeer | None:
+    """Return the peer that a conversation listens as, if it has adopted one."""
+    return next((peer for peer in _peers_at(project, places) if peer.waking.state.claude_session == session), None)
 
 
 def _peers_at(project: Project, places: list[Path]) -> Iterator[LocalPeer]:
@@ -48,18 +46,21 @@ def _peers_at(project: Project, places: list[Path]) -> Iterator[LocalPeer]:
                 raise
 
 
-class _Hook:
+class Hook:
     """One run of the hook, for one peer and one conversation."""
 
-    def __init__(self, peer: LocalPeer, session: str, say: Say) -> None:
+    def __init__(self, peer: LocalPeer, session: str, say: Say, flush: Callable[[list[Message]], None]) -> None:
+        """`flush` returns once the mail that was said is out."""
         self._peer = peer
         self._state = peer.waking.state
         self._session = session
         self._say = say
+        self._flush = flush
         self._lifeline = listening.Lifeline(peer.context)
         self._checked_revision: object = None
 
     def run(self) -> bool:
+        """Listen, and return whether it said something that should wake the conversation."""
         self._state.hook_ran_in = self._session
         was_drained = self._peer.is_drained
         is_unattended = claude.is_unattended(self._peer.context)
@@ -93,6 +94,7 @@ class _Hook:
             time.sleep(max(0, started + _SHORTEST_LIFE_SECONDS - time.monotonic()))
             self._lifeline.check(now=True)
             self._say(list(self._lines(batch)))
+            self._flush(batch.messages)
             listener.confirm(batch)
             self._state.hook_reported_outage = False
 

@@ -38,7 +38,13 @@ def serve_stdio(toolbox: Toolbox) -> None:
     asyncio.run(run())
 
 
-def serve_http(toolbox: Toolbox, port: int, token: str, announce: http_server.Announce) -> None:
+def serve_http(
+    toolbox: Toolbox,
+    port: int,
+    token: str,
+    announce: http_server.Announce,
+    wait: http_server.Wait = http_server.wait_until_stopped,
+) -> None:
     """Serve on loopback, until the process is told to stop."""
     # Each request gets one JSON reply instead of a stream, so that a client that hangs up cancels its `wait`.
     app = create_server(toolbox).streamable_http_app(
@@ -47,4 +53,4 @@ def serve_http(toolbox: Toolbox, port: int, token: str, announce: http_server.An
     listener = http_server.listen(port)
     with listener, http_server.running(AuthMiddleware(app, token), listener, lifespan=True):
         announce(f"{http_server.url_of(listener)}/mcp", token)
-        http_server.wait_until_stopped(threading.Event())
+        wait(threading.Event())

@@ -24,7 +24,13 @@ MODULE = "agent_bridge.gateways.rpc.serving"
 
 
 def serve(
-    project: SharedProject, port: int, webhooks: WebhookSettings, announce: http_server.Announce, *, everywhere: bool
+    project: SharedProject,
+    port: int,
+    webhooks: WebhookSettings,
+    announce: http_server.Announce,
+    *,
+    everywhere: bool,
+    wait: http_server.Wait = http_server.wait_until_stopped,
 ) -> None:
     """Serve as the project's peer, until SIGTERM or `POST /shutdown`. A folder with no bridge gets one on loopback."""
     with http_server.listen(port, everywhere=everywhere) as listener:
@@ -38,7 +44,7 @@ def serve(
         with peer.webhooks.keep_sending(), http_server.running(app, listener):
             announce(http_server.url_of(listener), token)
             try:
-                http_server.wait_until_stopped(stopped)
+                wait(stopped)
             finally:
                 # After Ctrl-C too, or the calls that are under way would be cut off with no reply.
                 gateway.calls.finish()

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from agent_bridge.client.guards.screening import program_message
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.membership import changes, services
+from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.protocol.errors import TimedOut
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
@@ -21,6 +23,7 @@ from . import routing, rules_location
 from .health_checks import HealthCheck
 from .rules import Rules
 
+MODULE = "agent_bridge.tasks.coordinator.daemon"
 # The types of the hidden message that asks for a pass, and of its reply.
 CHECK = "check"
 CHECKED = "checked"
@@ -28,7 +31,7 @@ CHECKED = "checked"
 REPORT_SECONDS = 12
 _REPLY_SECONDS = REPORT_SECONDS + 8
 # A coordinator that is told to stop has this long to announce that it is going offline.
-_GRACE_SECONDS = 8
+GRACE_SECONDS = 8
 
 
 class Started(NamedTuple):
@@ -55,12 +58,13 @@ def start(mailbox: Mailbox, rules_path: Path | None, code: str | None) -> Starte
     rules_location.remember(folder, rules_path)
     for other in folder.services(COORDINATOR):
         if other.ended:
-            process_of(other).stop(_GRACE_SECONDS)
+            process_of(other).stop(GRACE_SECONDS)
     process = process_of(peer_dir)
     with process.alone():
         was_running = bool(process.pid()) and not process.is_outdated()
         if not was_running:
-            process.start("agent_bridge.tasks.coordinator.daemon", [str(folder.path), peer_dir.peer_id])
+            process.start(MODULE, [str(folder.path), peer_dir.peer_id])
+        process_records.remember(peer_dir, Kind.COORDINATOR, process.read()["pid"])
         return Started(peer_dir.peer_id, process.read()["pid"], was_running)
 
 
@@ -70,7 +74,8 @@ def stop(peer_dir: PeerDir) -> bool:
     for coordinator in peer_dir.state_dir.services(COORDINATOR):
         process = process_of(coordinator)
         with process.alone():
-            stopped |= process.stop(_GRACE_SECONDS)
+            process_records.forget(peer_dir.context, coordinator.peer_id, Kind.COORDINATOR)
+            stopped |= process.stop(GRACE_SECONDS)
     return stopped
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent_bridge.client.guards.screening import program_message
+from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.client.storage.state_dir import StateDir
@@ -193,6 +194,7 @@ def main(state_folder: str, peer_id: str) -> None:
     def work() -> None:
         with process.held(), peer_dir.listening():
             _Daemon(peer_dir, process).run()
+            process_records.forget(PROCESS, peer_id, process_records.Kind.COORDINATOR)
 
     process.run(work)
 

@@ -77,6 +77,9 @@ class OutboxTable:
     def has_due(self) -> bool:
         return self._db.row("SELECT 1 FROM outbox WHERE stage = 'due' LIMIT 1") is not None
 
+    def due_bytes(self) -> int:
+        return int(self._db.value("SELECT sum(length(ciphertext)) FROM outbox WHERE stage = 'due'") or 0)
+
     def is_due(self, message_id: str) -> bool:
         return self._db.row("SELECT 1 FROM outbox WHERE id = ? AND stage = 'due'", message_id) is not None
 

@@ -1,4 +1,4 @@
-"""Sends that ended without the relay, and that the caller may repeat."""
+"""Sends that may be repeated: they ended without the relay, or the daemon ran them and may die."""
 
 from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.system.database import Database
@@ -14,7 +14,8 @@ class RepeatsTable:
 
     def remember(self, key: str, message_id: str, *, now: int, until: int) -> None:
         with self._db.transaction():
-            self._db.run("DELETE FROM stalled WHERE until <= ? OR (request = ? AND id != ?)", now, key, message_id)
+            self._db.run("DELETE FROM stalled WHERE until <= ?", now)
+            self._db.run("DELETE FROM stalled WHERE request = ? AND id != ?", key, message_id)
             self._db.insert("stalled", request=key, id=message_id, until=until)
 
     def find(self, key: str, now: int) -> StoredMessage | None:
@@ -26,6 +27,11 @@ class RepeatsTable:
             now,
         )
         return StoredMessage.from_row(row) if row else None
+
+    def id_under(self, key: str) -> str | None:
+        """Return the id that was remembered under a key, whatever has become of its message."""
+        message_id: str | None = self._db.value("SELECT id FROM stalled WHERE request = ?", key)
+        return message_id
 
     def has_sent_since(self, message: StoredMessage) -> bool:
         """Tell whether this peer has sent anything later in the same thread."""

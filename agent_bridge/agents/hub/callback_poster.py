@@ -1,16 +1,17 @@
-"""The background process that posts delegated tasks' outcomes. It ends once no callback is owed."""
+"""Posting delegated tasks' outcomes, in a thread of the daemon, or where none runs, as a process of its own."""
 
 import hmac
 import json
 import logging
 import sys
+import threading
 import time
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.client.sync import http
 from agent_bridge.protocol.errors import Unreachable
-from agent_bridge.system import backoff, clock, files
+from agent_bridge.system import backoff, clock, files, locks
 from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks.handler import MAILBOXES
 from agent_bridge.tasks.lifecycle import DONE, FoldedTask, TaskState
@@ -28,10 +29,11 @@ _FIRST_PAUSE_SECONDS = 4 / 3
 _LONGEST_PAUSE_SECONDS = 8 * 3600
 _POST_SECONDS = 15
 _TICK_SECONDS = 0.25
+_DAEMON_TICK_SECONDS = 0.5
 
 
 class CallbackPoster:
-    """Posts one peer's callbacks as their tasks end. Only the process's main thread calls it."""
+    """Posts one peer's callbacks as their tasks end. Only one thread may call it."""
 
     def __init__(self, peer_dir: PeerDir) -> None:
         self._peer_dir = peer_dir
@@ -39,7 +41,26 @@ class CallbackPoster:
         self._owed = CallbackStore(peer_dir.journal)
         self._tasks = Store(peer_dir)
 
+    def post_while_owed(self, stopped: threading.Event) -> None:
+        """Post for the daemon, which fetches the mail. A poster's process that was running first is left to it."""
+        lock = locks.Lock(self._process.lock)
+        if not lock.acquire():
+            return
+        try:
+            # The pid of a process that has ended would seem to be the lock's holder.
+            self._process.update(pid=0)
+            while not stopped.is_set():
+                # This is read before the posts, so that a task that ended just before its bridge did is not missed.
+                is_last_round = not callbacks.are_owed(self._peer_dir)
+                self._post_those_due()
+                if is_last_round:
+                    return
+                stopped.wait(_DAEMON_TICK_SECONDS)
+        finally:
+            lock.release()
+
     def run(self) -> None:
+        """Be the poster's process, until no callback is owed."""
         peer_dir = self._peer_dir
         with self._process.held(), MAILBOXES.open(peer_dir).claim() as claim:
             self._process.ready()

@@ -1,4 +1,7 @@
-"""How a process in a sandbox gets the ring, which runs outside it, to go to the relay. Files are all they share."""
+"""How a process in a sandbox gets a courier outside it to go to the relay. Files are all that they share.
+
+The courier is the folder's daemon, or where none runs, the ring.
+"""
 
 import os
 import time
@@ -29,13 +32,16 @@ def sandboxed(context: Context, peer_dir: PeerDir | None) -> Unreachable:
     if "CODEX_SANDBOX_NETWORK_DISABLED" in context.env:
         fix = f"Have your user run, in their own terminal in this project: {ring_line(context, peer_dir)}"
     else:
-        fix = 'Have your user add "agent-bridge *" to sandbox.excludedCommands in Claude Code\'s settings.'
+        fix = (
+            "Have your user run `agent-bridge up` in their own terminal in this project,"
+            ' or add "agent-bridge *" to sandbox.excludedCommands in Claude Code\'s settings.'
+        )
     return Unreachable("sandbox", "This sandbox cannot reach the relay.", fix)
 
 
 def ask(peer_dir: PeerDir) -> list[Presence]:
-    """Have the ring fetch, flush and report. Returns the presence that it heard, or raises the error that it met."""
-    if not peer_dir.has_ring():
+    """Have the courier fetch, flush and report. Returns the presence that it heard, or raises the error that it met."""
+    if not peer_dir.has_courier():
         raise sandboxed(peer_dir.context, peer_dir)
     question = files.make_folder(peer_dir.path / "asks") / f"{os.urandom(8).hex()}.ask"
     answer_path = question.with_suffix(".answer")
@@ -52,8 +58,13 @@ def ask(peer_dir: PeerDir) -> list[Presence]:
     return [Presence(*presence) for presence in answered["presence"]]
 
 
+def has_questions(peer_dir: PeerDir) -> bool:
+    folder = peer_dir.path / "asks"
+    return folder.is_dir() and any(folder.glob("*.ask"))
+
+
 def answer(peer_dir: PeerDir, sync: Callable[[], Iterable[Presence]]) -> None:
-    """Answer, as the ring, everyone who has asked so far, with one trip to the relay."""
+    """Answer, as the courier, everyone who has asked so far, with one trip to the relay."""
     questions = list(peer_dir.path.glob("asks/*.ask"))
     if not questions:
         return
@@ -73,8 +84,9 @@ def _await_answer(peer_dir: PeerDir, path: Path) -> dict[str, Any]:
     while True:
         if answered := files.read_json(path):
             return answered
-        if not peer_dir.has_ring():
+        if not peer_dir.has_courier():
             raise sandboxed(peer_dir.context, peer_dir)
         if time.monotonic() > deadline:
-            raise Unreachable("ring_silent", "The ring does not answer.", "Have your user start it again.")
+            cause = "The daemon or ring outside this sandbox does not answer."
+            raise Unreachable("ring_silent", cause, "Have your user run `agent-bridge up`, or start the ring again.")
         time.sleep(_STEP_SECONDS)

@@ -1,0 +1,13 @@
+"""The `down` command."""
+
+from agent_bridge.cli.invocation import Invocation
+from agent_bridge.daemon.folder import Folder
+
+
+def down(call: Invocation) -> None:
+    """Stop all of this folder's background processes until `up`. The bridge and its mail are kept."""
+    call.refuse_in_sandbox(even_with_network=True)
+    with call.output.spinner("Stopping"):
+        stopped = Folder(call.context).down()
+    line = f"Stopped: {', '.join(stopped)}. To bring it back: agent-bridge up" if stopped else "Nothing was running."
+    call.output.show({"stopped": stopped}, [line])

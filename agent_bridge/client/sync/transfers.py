@@ -1,0 +1,73 @@
+"""How far a large download or upload has got, for any of the peer's processes to see."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.records import Transfer
+from agent_bridge.states import Way
+from agent_bridge.system import clock, files, locks
+
+# No proxy balks at a request that is smaller than this, and no link takes long over it.
+LARGE_BYTES = 64 * limits.KIB
+# A transfer that takes longer than this is one that a small command does not wait for.
+SLOW_SECONDS = 0.5
+_PUBLISH_SECONDS = 0.25
+_PROBE_SECONDS = 0.02
+
+
+class Meter:
+    """Publishes one connection's large transfers. One thread at a time may call it, and any may read `is_active`.
+
+    A lock says that a transfer is under way, so one that was killed is not shown.
+    """
+
+    def __init__(self, peer_dir: PeerDir, way: Way) -> None:
+        self._way = way
+        self._file = peer_dir.path / f"{way}.json"
+        self._lock = locks.Lock(self._file.with_suffix(".lock"))
+        self._started_at = 0
+        self._next_publication = 0.0
+        self.is_active = False
+
+    def note(self, done: int, size: int) -> None:
+        """Record that `done` bytes of `size` have passed."""
+        if size < LARGE_BYTES or (done >= size and self._way is Way.DOWNLOAD):
+            self.close()
+            return
+        # Progress is only shown, so a full disk must not break the transfer.
+        with suppress(BridgeError):
+            if not self.is_active:
+                self.is_active = True
+                self._started_at = clock.now_ms()
+                self._lock.acquire(_PROBE_SECONDS)
+            is_due = done >= size or time.monotonic() >= self._next_publication
+            if is_due and self._lock.inode() is not None:
+                self._next_publication = time.monotonic() + _PUBLISH_SECONDS
+                files.write_json(self._file, {"size": size, "done": done, "since": self._started_at}, durable=False)
+
+    def close(self) -> None:
+        if self._lock.inode() is not None:
+            with suppress(OSError):
+                self._file.unlink()
+        self._lock.release()
+        self._next_publication = 0.0
+        self.is_active = False
+
+
+def slow(peer_dir: PeerDir) -> Iterator[Transfer]:
+    """Yield the transfers that have gone on for long enough to be worth showing, whichever process makes them."""
+    for way in Way:
+        if not locks.is_held(peer_dir.path / f"{way}.lock"):
+            continue
+        stored = files.read_json(peer_dir.path / f"{way}.json")
+        with suppress(KeyError, TypeError, ValueError):
+            if clock.now_ms() - stored["since"] > SLOW_SECONDS * 1000:
+                yield Transfer(direction=way, size=int(stored["size"]), done=int(stored["done"]))
+
+
+def has_slow_download(peer_dir: PeerDir) -> bool:
+    return any(transfer.direction == Way.DOWNLOAD for transfer in slow(peer_dir))
