@@ -21,6 +21,17 @@ def pytest_addoption(parser):
     parser.addoption("--daemon", action="store_true", help="give every project a daemon, and run commands as processes")
 
 
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("daemon"):
+        # The other tests would only run a second time, in just the same way.
+        items[:] = [item for item in items if _is_changed_by_a_daemon(item)]
+
+
+def _is_changed_by_a_daemon(item):
+    has_own_mode = item.get_closest_marker("daemon") or item.get_closest_marker("no_daemon")
+    return "world" in item.fixturenames and not has_own_mode
+
+
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("AGENT_BRIDGE_", "CLAUDE", "CODEX_"))]:

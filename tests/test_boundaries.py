@@ -51,7 +51,7 @@ def private_attributes(source):
     """Return each use of another object's private attribute."""
     found = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)]
     private = [node for node in found if re.fullmatch(r"_(?!_|asdict$|replace$|fields$)\w+", node.attr)]
-    return [ast.unparse(node) for node in private if ast.unparse(node.value) not in ("self", "cls")]
+    return [ast.unparse(node) for node in private if ast.unparse(node.value) not in ("self", "cls", "super()", "os")]
 
 
 def inner_objects(source):

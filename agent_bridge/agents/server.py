@@ -144,7 +144,7 @@ class AgentServer:
         subscription.close()
         with suppress(BridgeError):
             self._review(may_start=False)
-            self._mailbox.engine.try_sync()
+            self._mailbox.engine.sign_off()
 
     def _refusal_of(self, peer: str) -> BridgeError | None:
         """Return why the agent does not serve this peer, or None if it does."""

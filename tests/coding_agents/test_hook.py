@@ -130,7 +130,8 @@ def test_it_renews_itself_before_its_timeout_unless_nobody_attends(claude, mobil
     assert listening.default_timeout(PROCESS) == (21_600 if wakes else 540)
     monkeypatch.setattr(listening, "default_timeout", lambda _: 0)
     said = []
-    assert claude_hook.run(Project(PROCESS), "first", [mobile.path], said.extend) == wakes == bool(said)
+    peer = claude_hook.adopted_peer(Project(PROCESS), "first", [mobile.path])
+    assert claude_hook.Hook(peer, "first", said.extend, flush=said.extend).run() == wakes == bool(said)
 
 
 @pytest.mark.parametrize("listener", ["wait", "hook"])

@@ -127,6 +127,13 @@ class SyncEngine:
             return False
         return True
 
+    def sign_off(self) -> None:
+        """Sync a last time, for a process that is ending. A closed bridge's relay stays up until it has heard this."""
+        self.try_sync()
+        if self.peer_dir.ended is Ending.CLOSED:
+            with suppress(BridgeError):
+                self.report(GLANCE_SECONDS)
+
     def catch_up(self, about: Sequence[str] = ()) -> None:
         """Fetch the whole roster and presence, and no more mail than comes quickly with them.
 

@@ -90,7 +90,7 @@ class _Daemon:
             with suppress(BridgeError):
                 if self._is_wanted():
                     self._cycle.announce_state(Kind.OFFLINE, clock.now_ms())
-                self._mailbox.engine.try_sync()
+                self._mailbox.engine.sign_off()
 
     def _is_wanted(self) -> bool:
         return self._process.status_file.exists() and not self._peer_dir.ended

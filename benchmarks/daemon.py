@@ -1,0 +1,125 @@
+"""How fast thin commands are, and how light an idle daemon is. Run: uv run python -m benchmarks.daemon
+
+Every time is reported as a ratio of medians from this one run, with the commands and the baseline taking turns.
+"""
+
+import argparse
+import json
+import os
+import platform
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+
+from agent_bridge.protocol import limits
+from tests.support.projects import World, until
+from tests.support.proxy import Proxy
+
+PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
+BASELINE = [sys.executable, "-c", "pass"]
+SEND = [PROGRAM, "send", "--type", "question", "--body", json.dumps({"text": "x" * 500})]
+WAIT = [PROGRAM, "wait", "--settle", "0"]
+MONTH_SECONDS = 30 * 86_400
+# This is the time for a listener's poll to open, and for the last round's receipts to pass.
+REST_SECONDS = 0.3
+
+
+def timed(command, folder, env, stdin=b""):
+    start = time.perf_counter()
+    subprocess.run(command, cwd=folder, env=env, input=stdin, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def send_to_wake(sender, recipient, env):
+    """Return the time from the start of `send` to the exit of the `wait` that it wakes."""
+    with subprocess.Popen(WAIT, cwd=recipient.path, env=env, stdout=subprocess.PIPE) as listener:
+        until(recipient.is_heard)
+        time.sleep(REST_SECONDS)
+        start = time.perf_counter()
+        with subprocess.Popen(SEND, cwd=sender.path, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as send:
+            # With no timeout, this is one blocking call. With one, it would poll.
+            listener.wait()
+            seconds = time.perf_counter() - start
+            assert (listener.returncode, send.wait()) == (0, 0)
+    time.sleep(REST_SECONDS)
+    return seconds
+
+
+def idle(project, seconds):
+    """Return the daemon's share of a core, and its resident megabytes."""
+    daemon = psutil.Process(project.daemon.process.pid())
+    time.sleep(3)
+    before = sum(daemon.cpu_times()[:2])
+    time.sleep(seconds)
+    return (sum(daemon.cpu_times()[:2]) - before) / seconds, daemon.memory_info().rss / 1e6
+
+
+def measure(world, rounds, idle_seconds):
+    env = world.env
+    # The rounds are just the endless back-and-forth that the loop guard stops. It still does its counting.
+    env["AGENT_BRIDGE_WAKE_LIMIT"] = "1000000"
+    backend, mobile, elsewhere = map(world.project, ("backend", "mobile", "elsewhere"))
+    for project in (backend, mobile):
+        # Every command asks git whether it tracks the state folder, so a project without git would flatter them.
+        subprocess.run(["git", "init", "--quiet"], cwd=project.path, check=True)
+    mobile.connect(backend.host(), "mobile")
+    event = json.dumps({"session_id": "s", "cwd": str(elsewhere.path), "hook_event_name": "Stop"}).encode()
+    samples = [
+        (
+            timed(BASELINE, world.root, env),
+            send_to_wake(backend, mobile, env),
+            timed([PROGRAM, "hook"], elsewhere.path, env, event),
+            timed([PROGRAM, "status"], mobile.path, env),
+        )
+        for _ in range(rounds + 1)
+    ]
+    # In a checkout, the first round compiles the package.
+    baseline, wake, hook, status = map(statistics.median, zip(*samples[1:], strict=True))
+    print(f"medians of {rounds}: python -c pass {baseline * 1000:.1f} ms, send to wake {wake * 1000:.1f} ms")
+    yield "start of send to exit of wait / `pass`", wake / baseline, 4
+    yield "hook with no bridge / `pass`", hook / baseline, 2
+    yield "status / `pass`", status / baseline, None
+
+    with closing(Proxy(backend.port)) as proxy:
+        mobile.run("resume", proxy.address)
+        time.sleep(3)
+        proxy.requests.clear()
+        core, megabytes = idle(mobile, idle_seconds)
+        requests = len(proxy.requests)
+        yield "idle daemon, % of a core", 100 * core, 0.2
+        yield "idle daemon, MB resident", megabytes, 60
+        yield f"its requests in {idle_seconds:g} s", requests, None
+        # The relay ends a poll after a fixed time, which a shorter run does not see.
+        renewals = MONTH_SECONDS / limits.POLL_SECONDS
+        seen = requests * MONTH_SECONDS / idle_seconds
+        yield "its requests in 30 days, worked out", seen if idle_seconds > limits.POLL_SECONDS else seen + renewals, 2000
+        mobile.listen()
+        core, _ = idle(mobile, min(idle_seconds, 50))
+        yield "the same with a wait, % of a core", 100 * core, None
+    core, megabytes = idle(backend, min(idle_seconds, 50))
+    yield "the host's, which has sent, % of a core", 100 * core, 0.2
+    yield "the host's, MB resident", megabytes, 60
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--idle-seconds", type=float, default=60)
+    options = parser.parse_args()
+    print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as root, closing(World(Path(root), has_daemons=True)) as world:
+        os.environ["AGENT_BRIDGE_DATA"] = world.env["AGENT_BRIDGE_DATA"]
+        for what, value, target in measure(world, options.rounds, options.idle_seconds):
+            verdict = "" if target is None else f"target {target:<5} {'met' if value <= target else 'MISSED'}"
+            print(f"{what:42} {value:8.2f}   {verdict}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
