@@ -99,7 +99,11 @@ def measure(world, rounds, idle_seconds):
         # The relay ends a poll after a fixed time, which a shorter run does not see.
         renewals = MONTH_SECONDS / limits.POLL_SECONDS
         seen = requests * MONTH_SECONDS / idle_seconds
-        yield "its requests in 30 days, worked out", seen if idle_seconds > limits.POLL_SECONDS else seen + renewals, 2000
+        yield (
+            "its requests in 30 days, worked out",
+            seen if idle_seconds > limits.POLL_SECONDS else seen + renewals,
+            2000,
+        )
         mobile.listen()
         core, _ = idle(mobile, min(idle_seconds, 50))
         yield "the same with a wait, % of a core", 100 * core, None

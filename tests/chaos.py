@@ -1,4 +1,4 @@
-"""Sends through a lossy proxy while the relay, senders and listeners are killed, then checks the promise.
+"""Sends through a lossy proxy while the relay, daemons, senders and listeners are killed, then checks the promise.
 
     uv run python -m tests.chaos --messages 2000 --kills 100 --seed 1
 
@@ -7,13 +7,17 @@ The seed fixes who is killed when and which replies are dropped. The scheduler s
 
 import argparse
 import json
+import os
 import random
 import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support.projects import World, until
 from tests.support.proxy import Proxy
@@ -36,6 +40,7 @@ class Side:
 class Chaos:
     def __init__(self, world, messages, kills, seed):
         self.messages, self.kills, self.random = messages, kills, random.Random(seed)
+        self.victims = ("relay", "sender", "listener", *(["daemon", "host's daemon"] if world.has_daemons else []))
         self.counts, self.attempts, self.finished = Counter(), 0, threading.Event()
         # Two sides that write to each other without end are what the loop guard stops.
         world.env["AGENT_BRIDGE_WAKE_LIMIT"] = "0"
@@ -104,18 +109,32 @@ class Chaos:
         for n in range(self.kills):
             due = self.messages * n // self.kills
             until(lambda due=due: sum(len(s.reported) for s in self.sides) >= due or self.finished.is_set(), 600)
-            victim, side = ("relay", "sender", "listener")[n % 3], self.random.choice(self.sides)
+            victim, side = self.victims[n % len(self.victims)], self.random.choice(self.sides)
             time.sleep(self.random.uniform(0, LONGEST_DELAY_SECONDS))
             if self.finished.is_set():
                 return
             if victim == "relay":
-                self.host.kill_relay()
-                self.host.host()
+                self.kill_relay()
+            elif victim == "daemon":
+                # The side's listener starts the next one.
+                kill_daemon(side.project)
+            elif victim == "host's daemon":
+                kill_daemon(self.host)
+                self.host.run("up")
             else:
                 process = until(lambda s=side, v=victim: (p := s.running.get(v)) and p.poll() is None and p)
                 process.was_killed = True
                 process.kill()
             self.counts[f"{victim} kills"] += 1
+
+    def kill_relay(self):
+        if not self.host.world.has_daemons:
+            self.host.kill_relay()
+            self.host.host()
+            return
+        pid = until(lambda: self.host.processes()["relay"]["pid"])
+        psutil.Process(pid).kill()
+        until(lambda: self.host.processes()["relay"]["pid"] not in (None, pid), 120)
 
     def has_settled(self):
         a, b = self.sides
@@ -137,13 +156,20 @@ class Chaos:
         self.counts["shown again after a kill"] += sum(recipient.shown.values()) - len(recipient.shown)
 
 
+def kill_daemon(project):
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(until(project.daemon.process.pid)).kill()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for flag, default in (("--messages", 2000), ("--kills", 100), ("--seed", 1)):
         parser.add_argument(flag, type=int, default=default)
+    parser.add_argument("--no-daemon", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
-        world = World(Path(root))
+        world = World(Path(root), has_daemons=not options.no_daemon)
+        os.environ["AGENT_BRIDGE_DATA"] = world.env["AGENT_BRIDGE_DATA"]
         try:
             counts = Chaos(world, options.messages, options.kills, options.seed).run()
         finally:

@@ -185,6 +185,10 @@ class Project:
         with closing(sqlite3.connect(self.mailbox.peer_dir.path / "journal.db", timeout=30)) as db, db:
             return db.execute(sql, values).fetchall()
 
+    def relay_rows(self, sql, *values):
+        with closing(sqlite3.connect(self.control.database, timeout=30)) as db, db:
+            return db.execute(sql, values).fetchall()
+
     def dashboard(self):
         return self.json("dashboard", "--port", free_port())["url"]
 

@@ -6,6 +6,7 @@ from agent_bridge.api.diagnostics import Check, Verdict
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import styled
 from agent_bridge.coding_agents.doctor import examine
+from agent_bridge.daemon import checks as daemon_checks
 from agent_bridge.presentation import wording
 
 _STYLES = {Verdict.OK: "green", Verdict.WARN: "yellow", Verdict.FAIL: "bold red"}
@@ -13,7 +14,7 @@ _STYLES = {Verdict.OK: "green", Verdict.WARN: "yellow", Verdict.FAIL: "bold red"
 
 def doctor(call: Invocation) -> None:
     """Check the whole path from a peer to this agent, and give the fix for what is wrong."""
-    checks = list(examine(call.project))
+    checks = [*examine(call.project), *daemon_checks.examine(call.context)]
     failure = next((check for check in checks if check.status is Verdict.FAIL), None)
     fields: dict[str, object] = {"ok": failure is None, "checks": [check._asdict() for check in checks]}
     if failure:

@@ -64,11 +64,14 @@ def _show(call: Invocation, folder: Folder, outcomes: Sequence[Outcome]) -> bool
     missing |= {row.name: row.problem or "It is not open yet." for row in rows if row.kind == "tunnel" and not row.pid}
     warnings = [f"The {name} is not running. {problem}" for name, problem in missing.items()]
     warnings += [f"The {outcome.name} is back. {warning}" for outcome in outcomes for warning in outcome.warnings]
-    fields = {
+    fields: dict[str, object] = {
         "processes": rows,
         "started": [outcome.name for outcome in outcomes if outcome.was_started],
         "missing": [{"name": name, "problem": problem} for name, problem in missing.items()],
         "warnings": warnings,
     }
+    if missing:
+        cause = f"Not running: {', '.join(missing)}."
+        fields["error"] = {"code": "not_restored", "message": cause, "fix": next(iter(missing.values()))}
     call.output.show(fields, process_lines(call.context, rows), warnings)
     return not missing

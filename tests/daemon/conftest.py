@@ -1,0 +1,1 @@
+from tests.agents.conftest import fleet  # noqa: F401

@@ -1,0 +1,33 @@
+import psutil
+
+from tests.support.projects import is_alive, until
+
+SANDBOX = {"CODEX_SANDBOX_NETWORK_DISABLED": "1"}
+
+
+def daemon_pid(project):
+    return project.daemon.process.pid()
+
+
+def kill(pid):
+    psutil.Process(pid).kill()
+    until(lambda: not is_alive(pid))
+
+
+def our_processes(project):
+    """Return every process that names the project's state folder on its command line, whoever has recorded it."""
+    found = psutil.process_iter(["cmdline"])
+    return [process for process in found if str(project.state) in (process.info["cmdline"] or ())]
+
+
+def unread(project):
+    """Return the bodies in the journal, without going to the relay."""
+    sql = "SELECT body FROM messages WHERE origin = 'peer' AND state = 'delivered' AND direction = 'in' AND NOT hidden"
+    return [body for (body,) in project.rows(sql)]
+
+
+def is_thin(project, *arguments, env=None, **options):
+    """Run a command, and tell whether its process got by without the parser."""
+    result = project.run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1", **(env or {})}, **options)
+    assert "agent_bridge.cli.thin" in result.err
+    return "typer" not in result.err
