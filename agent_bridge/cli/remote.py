@@ -16,7 +16,7 @@ from agent_bridge.daemon.control import settings_digest
 from agent_bridge.daemon.residents import Residents
 from agent_bridge.daemon.session import Abandoned, Session
 from agent_bridge.records import Message
-from agent_bridge.system import build, channel, sandbox
+from agent_bridge.system import build, channel, files, sandbox
 from agent_bridge.system.context import PROCESS, Context
 
 from . import main, thin
@@ -35,6 +35,7 @@ class Request(NamedTuple):
     version: str
     arguments: list[str]
     cwd: str
+    view: list[str]
     env: dict[str, str]
     file_encoding: str
     pid: int
@@ -73,7 +74,8 @@ def _is_as_in_own_process(request: Request) -> bool:
     callers = settings_digest(Context(Path(request.cwd), request.env).child_env(), request.file_encoding)
     has_same_settings = callers == settings_digest(PROCESS.child_env(), sys.getfilesystemencoding())
     is_thin = thin.command_in(request.arguments) in thin.COMMANDS
-    return has_same_settings and is_thin and sandbox.allows_daemon(request.env)
+    has_same_view = files.exists(Path(request.cwd)) and channel.view_from(request.cwd) == request.view
+    return has_same_settings and has_same_view and is_thin and sandbox.allows_daemon(request.env)
 
 
 class _RemoteContext(Context):

@@ -122,6 +122,7 @@ class ThinCommand:
             "version": __version__,
             "arguments": self.arguments,
             "cwd": os.getcwd(),
+            "view": channel.view_from(os.getcwd()),
             "env": dict(self._env),
             "file_encoding": sys.getfilesystemencoding(),
             "pid": os.getpid(),

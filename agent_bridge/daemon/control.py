@@ -122,7 +122,7 @@ class DaemonControl:
             return False
         except OSError:
             # It may be ending, or putting back a socket that was deleted.
-            self._await_end(seconds=1)
+            self._await_end(seconds=0.4)
             return False
         with suppress(OSError), closing(connection):
             connection.send(channel.REVIEW)

@@ -45,7 +45,7 @@ class Reason(Enum):
     REPLACED = "another is taking its place"
     SIGNAL = "it was told to by a signal"
     ENDED = "its bridge has ended"
-    FOLDER_GONE = "its folder was moved, deleted or taken over"
+    FOLDER_GONE = "its folder was moved, deleted, taken over, or migrated by a newer version"
     UNUSED = "it had no use and nothing to supervise"
 
 
@@ -150,8 +150,11 @@ class Daemon:
         try:
             for resident in self._residents.all():
                 resident.peer_dir.journal.require_in_place()
+                resident.peer_dir.journal.require_known_tables()
             return channel.identity_of(folder) != self._identity or location.recorded(folder).taken_over
-        except (BridgeError, OSError):
+        except BridgeError as error:
+            return error.code in ("folder_gone", "needs_upgrade")
+        except OSError:
             return True
 
     def _is_unused(self) -> bool:
@@ -225,6 +228,9 @@ class Daemon:
             self._execute(session, request, self._residents)
         finally:
             self._note_use()
+            if self._report and self._report.sync_problem:
+                # The command may have found that the relay is back.
+                self._residents.look_again()
             with self._lock:
                 self._sessions.discard(session)
                 self._lock.notify_all()

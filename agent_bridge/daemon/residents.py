@@ -180,6 +180,8 @@ class _ResidentProject(Project):
         state_dir = super()._state_dir(start)
         # Another folder may hold the same peer, if it is a copy of this one.
         here = [one.peer_dir for one in self._mailboxes.values() if one.peer_dir.state_dir.path == state_dir.path]
+        for peer_dir in here:
+            peer_dir.journal.require_known_tables()
         state_dir.open_peers = {peer_dir.peer_id: peer_dir for peer_dir in here}
         return state_dir
 

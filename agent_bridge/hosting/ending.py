@@ -2,6 +2,8 @@
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.membership import changes, services
+from agent_bridge.client.storage import process_records
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.records import Departure
 
 from . import startup, stopped_relay, supervisor
@@ -21,6 +23,7 @@ def end_bridge(mailbox: Mailbox, *, force: bool) -> Departure:
             # The relay is down, as after a reboot, and the others can learn only from it that the bridge is closed.
             startup.restart(control, mailbox, control.wanted())
         departure = _announce_end(mailbox, force=force)
+        process_records.forget(host.context, host.peer_id, Kind.RELAY)
         # The folder may host a newer bridge, which needs the same relay.
         if force and current_host(host.state_dir) is None:
             _stop_relay(control, mailbox)

@@ -101,6 +101,12 @@ def identity_of(state_folder: "FilePath") -> str:
     return f"{status.st_dev}-{status.st_ino}"
 
 
+def view_from(folder: "FilePath") -> list[str]:
+    """Return what differs between two processes to which the same paths or process ids may mean different things."""
+    namespaces = [f"/proc/self/ns/{kind}" for kind in ("mnt", "pid", "net")]
+    return [identity_of(folder), *(os.readlink(link) for link in namespaces if os.path.lexists(link))]
+
+
 def address_file(state_folder: "FilePath") -> str:
     """Return the file with a daemon's address. On Windows, a state folder is only as private as its project."""
     if sys.platform == "win32":

@@ -54,6 +54,7 @@ def test_wait_straight_after_sigterm_is_not_refused_and_loses_nothing(backend, m
         assert mobile.wait().bodies == [str(n)]
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_the_sender_is_told_of_an_absent_peer_and_later_sees_its_message_read(backend, mobile):
     assert "not listening" in backend.run("send", "--type", "question", "--body", "anyone?").out
     assert backend.run("log").out.splitlines()[-2].endswith(" · relayed")
@@ -114,6 +115,7 @@ def test_two_peers_in_one_folder_never_get_each_others_mail(world, backend, mobi
 
 
 @pytest.mark.parametrize("lost", [1, 2])
+@pytest.mark.no_daemon(reason="needs mail that stays unsent between commands")
 def test_a_commit_whose_reply_is_lost_gives_exactly_one_copy(backend, mobile, proxy, lost):
     proxy.drops_reply = lambda request: request.operation == "send" and len(proxy.seen("send")) <= lost
     if lost == 2:

@@ -2,12 +2,15 @@
 
 import re
 
+import pytest
+
 
 def imported_by(project, *arguments):
     report = project.run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     return set(re.findall(r"^import time:.*\| +(\S+)$", report, re.MULTILINE))
 
 
+@pytest.mark.no_daemon(reason="is about what a command loads in its own process")
 def test_send_and_wait_do_not_import_pydantic(backend, mobile):
     by_send = imported_by(backend, "send", "--type", "question", "--body", "hello")
     by_wait = imported_by(mobile, "wait", "--settle", 0, "--timeout", 30)

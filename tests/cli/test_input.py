@@ -158,8 +158,8 @@ def small_disk(world):
 def test_a_peers_full_disk_gives_an_error_and_loses_nothing(host, small_disk):
     small_disk.connect(host.invitation, "mobile")
     small_disk.send("reported")
-    host.send("x" * 50_000)
     small_disk.fill()
+    host.send("x" * 50_000)
     assert small_disk.fails("wait")["code"] == "disk_full"
     assert small_disk.fails("send", "--type", "question", "--body", "y" * 50_000)["code"] == "disk_full"
     assert small_disk.run("log", "--json").bodies == ["reported"]

@@ -161,6 +161,7 @@ def test_a_folder_hosts_and_pairs_again_at_once_and_keeps_its_history(backend, m
     assert backend.run("log", "--json", "--as", first).bodies == ["in the first bridge"]
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_force_stops_the_relay_now_or_leaves_without_it(backend, mobile):
     backend.send("never fetched")
     assert [peer["role"] for peer in backend.json("close", "--force")["waiting"]] == ["mobile"]

@@ -54,6 +54,7 @@ def test_the_network_and_the_relays_files_hold_no_body_type_thread_file_name_or_
 
 
 @pytest.mark.parametrize("part", ["header", "signature", "ciphertext", "wrap"])
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_a_tampered_envelope_is_set_aside_and_blocks_nothing(backend, mobile, proxy, part):
     def flip(data):
         return data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]
@@ -136,6 +137,7 @@ def test_a_substituted_bridge_is_refused_and_the_code_stays_good(world, host, pr
     assert mobile.connect(host.invitation, "mobile")["role"] == "mobile"
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_a_kicked_peer_cannot_open_later_mail_even_when_handed_it(backend, mobile, frontend, proxy):
     backend.run("resume", proxy.address)
     backend.run("kick", "mobile")

@@ -146,6 +146,7 @@ def test_attachments_are_untrusted_until_hellos_and_one_more_message_have_gone_e
     assert marks == [", untrusted", ", untrusted", "", *[", untrusted: never run it"] * 3]
 
 
+@pytest.mark.no_daemon(reason="counts one process's requests")
 def test_the_first_decision_stands_and_approvals_never_cross_the_relay(backend, mobile, proxy):
     asked = backend.send("May I?")["id"]
     mobile.api().inbox()

@@ -24,6 +24,7 @@ def texts(messages):
     return [message.text for message in messages if message.origin == "peer"]
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_a_relay_restored_from_a_backup_gets_its_roster_and_mail_back(world, backend, mobile):
     def restart(change):
         backend.kill_relay()
@@ -70,6 +71,7 @@ def test_a_wrong_clock_is_corrected_for_requests_only(backend, mobile, proxy, mo
     assert clock.to_ms(first.sent_at) > clock.now_ms() + 3_000_000
 
 
+@pytest.mark.no_daemon(reason="counts one process's requests")
 def test_a_message_costs_four_requests_in_all(backend, mobile, proxy):
     backend.api().resume(proxy.address)
     proxy.requests.clear()
@@ -93,6 +95,7 @@ def test_a_backlog_of_several_pages_arrives_whole_and_in_order(backend, mobile):
     assert {message.state for message in backend.api().log(520)} == {"read"}
 
 
+@pytest.mark.no_daemon(reason="needs mail that stays unsent between commands")
 def test_queued_mail_is_rewrapped_for_a_new_observer_and_fails_only_for_who_has_gone(world, backend, mobile, frontend):
     sender = mobile.mailbox
     sender.engine.sync()
@@ -193,6 +196,7 @@ def test_an_update_from_before_the_close_does_not_end_the_fetching(backend, mobi
     assert mobile.wait().bodies + mobile.run("inbox", "--json").bodies == ["first", "last"]
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_wait_does_not_exit_5_while_the_relay_may_still_hold_mail(backend, mobile, proxy):
     backend.api().send("ack", "last words")
     backend.api().close()
@@ -223,6 +227,7 @@ def test_an_upload_that_always_breaks_fails_alone(backend, mobile, proxy):
     assert texts(backend.api().wait(30)) == ["small"]
 
 
+@pytest.mark.no_daemon(reason="counts one process's requests")
 def test_an_idle_listener_keeps_its_one_poll_and_leaves_an_address_that_never_answers(backend, mobile, proxy):
     idle = mobile.listen()
     with socket.create_server(("127.0.0.1", 0)) as silent:

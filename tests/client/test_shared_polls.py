@@ -105,6 +105,7 @@ def test_fifty_asks_at_once_share_two_polls(backend, mobile, proxy, ask_all, has
         assert sum(Call.decode(request.body).listening for request in proxy.seen("poll")) == 1
 
 
+@pytest.mark.no_daemon(reason="counts one process's requests")
 def test_a_claimant_makes_way_for_a_listener_and_takes_over_again(backend, mobile, proxy):
     with mobile.mailbox.subscribe(Demand.FALLBACK) as fallback:
         until(lambda: fallback.mail and fallback.mail.is_live)
@@ -116,6 +117,7 @@ def test_a_claimant_makes_way_for_a_listener_and_takes_over_again(backend, mobil
     assert proxy.most_polls == 1
 
 
+@pytest.mark.no_daemon(reason="counts one process's requests")
 def test_presence_is_polled_once_and_outlives_its_first_holder(backend, mobile, proxy):
     first = mobile.mailbox
     second = mobile.mailbox
@@ -131,6 +133,7 @@ def test_presence_is_polled_once_and_outlives_its_first_holder(backend, mobile, 
     assert (len(proxy.seen("poll")), proxy.most_polls) == (2, 1)
 
 
+@pytest.mark.no_daemon(reason="counts one process's requests")
 def test_a_poll_that_the_relay_has_yet_to_answer_ends_with_its_subscription(backend, mobile, proxy):
     may_answer = threading.Event()
     proxy.before_reply = lambda request: request.operation == "poll" and may_answer.wait(30)

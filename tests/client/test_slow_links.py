@@ -78,6 +78,7 @@ def test_a_gateway_that_times_out_and_goes_on_forwarding_gets_it_once(backend, m
     assert len(proxy.seen("send")) == 1
 
 
+@pytest.mark.no_daemon(reason="needs mail that stays unsent between commands")
 def test_an_upload_that_arrived_before_an_outage_is_not_repeated_by_the_next_command(backend, mobile, proxy):
     def fail_from_the_upload_on(request):
         if is_large(request):

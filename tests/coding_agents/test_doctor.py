@@ -1,6 +1,8 @@
 import json
 import os
 
+import pytest
+
 from agent_bridge.api.project import Project
 from agent_bridge.client.mailbox import probe
 from agent_bridge.coding_agents import doctor
@@ -50,6 +52,7 @@ def test_a_relay_that_answers_and_spoils_mail_fails_the_round_trip(backend, mobi
 
 
 @needs.posix
+@pytest.mark.no_daemon(reason="needs a sandbox with no courier")
 def test_each_fault_gets_its_fix(world, backend, mobile, proxy):
     mobile.run("setup", "claude")
     (mobile.path / ".claude/skills/agent-bridge/SKILL.md").write_text("older")

@@ -53,6 +53,7 @@ def test_an_idle_codex_gets_one_fixed_line_for_each_batch(backend, mobile, calls
     mobile.wait(env=SANDBOX, expect=5)
 
 
+@pytest.mark.no_daemon(reason="needs a sandbox with no courier")
 def test_in_a_sandbox_the_ring_moves_the_mail(world, backend, mobile, calls):
     error = mobile.fails("send", "--type", "question", "--body", "early", env=SANDBOX, expect=3)
     assert "is saved" in error["message"] and error["fix"].endswith(f"agent-bridge ring codex --thread {THREAD}")

@@ -36,6 +36,7 @@ def test_neither_the_api_nor_a_command_with_no_daemon_or_in_a_sandbox_starts_one
     with Bridge.host("backend", folder=backend.state, local=True, port=0) as bridge:
         mobile.env = NO_DAEMON
         mobile.connect(vars(bridge.invite()), "mobile")
+        mobile.send("hello")
         bridge.wait(timeout=30)
     mobile.wait(timeout=0, expect=2)
     assert "no daemon" in mobile.run("up").err

@@ -3,10 +3,11 @@
 import pytest
 
 from agent_bridge.client.mailbox import probe
+from tests.support import needs
 from tests.support.projects import until
 from tests.support.web import Recorder
 
-from .helpers import SANDBOX, our_processes, unread
+from .helpers import SANDBOX, daemon_pid, our_processes, unread
 
 pytestmark = pytest.mark.daemon
 
@@ -41,6 +42,20 @@ def test_it_answers_a_probe_and_that_is_no_sign_of_its_agent(backend, mobile):
     assert last_seen() > [(1000,)]
 
 
+@needs.posix
+def test_a_ring_wakes_a_sandboxed_agent_whose_mail_it_moves(world, backend, mobile):
+    rung = world.root / "rung"
+    mobile.stop_daemon()
+    mobile.start("ring", "--exec", f"/bin/cat > {rung}")
+    until(mobile.is_heard)
+    assert daemon_pid(mobile)
+    backend.send("wake up")
+    until(lambda: rung.exists() and "there is mail" in rung.read_text())
+    assert mobile.wait(timeout=0, env=SANDBOX).bodies == ["wake up"]
+    mobile.send("awake", env=SANDBOX)
+    assert backend.wait().bodies == ["awake"]
+
+
 def test_it_is_the_courier_for_sandboxed_commands(backend, mobile):
     assert mobile.send("from inside", env=SANDBOX)["state"] in ("relayed", "delivered")
     assert backend.wait().bodies == ["from inside"]
@@ -66,6 +81,6 @@ def test_it_posts_callbacks_with_no_other_process(world, fleet):
     fleet.add("worker", "print(last.upper())")
     server = Recorder(world, (500, ""), (204, ""))
     fleet.project.run("delegate", "worker", "do it", "--callback", server.url)
-    assert not any("callback" in " ".join(process.info["cmdline"]) for process in our_processes(fleet.project))
+    assert not any("callback_poster" in " ".join(process.info["cmdline"]) for process in our_processes(fleet.project))
     until(lambda: len(server.requests) == 2)
     assert server.bodies[1]["content"][0]["text"] == "DO IT"

@@ -5,6 +5,7 @@ import os
 import re
 import select
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -135,6 +136,8 @@ def test_a_send_that_is_killed_before_it_is_saved_never_goes(backend, mobile, pr
         if request.operation == "sync" and until(lambda: senders)[0].poll() is None:
             senders[0].kill()
             senders[0].wait()
+            # The daemon's thread that notices has nothing to show for it, so it is simply given time.
+            time.sleep(0.5)
 
     proxy.before_reply = kill_sender
     senders.append(mobile.start(*SEND, "--body", "killed"))
@@ -185,10 +188,10 @@ def test_a_suspended_daemon_is_replaced(backend, mobile):
 
 
 def test_it_works_in_a_deeply_nested_project(world, backend):
-    deep = world.project(os.path.join(*["a-rather-long-folder-name"] * (12 if os.name == "posix" else 2)))
+    deep = world.project("a-rather-long-folder-name/" * (12 if os.name == "posix" else 2))
     deep.env = {"TMPDIR": str(deep.path)}
     deep.connect(backend.json("code"), "deep")
-    assert is_thin(deep, *SEND, "--body", "from the deep")
+    assert is_thin(deep, *SEND, "--body", "from the deep", "--to", "backend")
     assert backend.wait().bodies == ["from the deep"]
 
 
@@ -197,7 +200,7 @@ def test_a_hook_finds_its_bridge_by_the_event_alone(world, backend):
     project = world.project('näme "with" \\ quotes')
     project.connect(backend.json("code"), "qa")
     env = world.env | {"CLAUDE_CODE_SESSION_ID": "s"}
-    project.run(*SEND, "--body", "hello", env=env)
+    project.run(*SEND, "--body", "hello", "--to", "backend", env=env)
     backend.send("wake up", "--to", "qa")
     event = json.dumps({"session_id": "s", "cwd": str(project.path)}).encode()
     hook = subprocess.run([PROGRAM, "hook"], cwd=world.root, env=env, input=event, capture_output=True, timeout=60)

@@ -37,7 +37,6 @@ def reinstall(world):
 def paired(world, reinstall):
     backend, mobile = world.project("backend"), world.project("mobile")
     mobile.connect(backend.host(), "mobile")
-    backend.wait()
     backend.dashboard()
     return backend, mobile
 

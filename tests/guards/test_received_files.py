@@ -93,6 +93,7 @@ def test_a_hidden_message_saves_no_file(backend, mobile):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does a locale set the encoding of file names")
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_a_name_that_the_locale_cannot_spell_is_saved_under_one_that_it_can(backend, mobile):
     mobile.env = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     backend.mailbox.send(Draft("question", "Look", files=(File("日本.txt", b"x"),)))

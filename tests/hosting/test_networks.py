@@ -109,13 +109,15 @@ def test_wait_outlasts_nginxs_idle_limit_on_one_request_and_is_not_held_back(wor
     nginx = Nginx(world, backend.port, "proxy_read_timeout 2s;")
     mobile = world.join(backend, "mobile", address=nginx.address)
     listener = mobile.listen()
+    # A daemon has had a poll of its own before the listener's.
+    earlier = until(nginx.ended_polls) if world.has_daemons else 0
     time.sleep(4.5)
-    assert (nginx.ended_polls(), listener.poll()) == (0, None)
+    assert (nginx.ended_polls(), listener.poll()) == (earlier, None)
     backend.send("through nginx")
     # The stream would last 30 minutes and never fill a buffer, so this arrives only if nginx passes it on.
     assert listener.finish().bodies == ["through nginx"]
     until(lambda: not backend.api().status().peers[0].listening)
-    assert nginx.ended_polls() == 1
+    assert nginx.ended_polls() == earlier + 1
 
 
 @needs.nginx

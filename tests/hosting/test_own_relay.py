@@ -52,6 +52,7 @@ def test_a_kicked_peer_that_mends_up_to_its_kick_is_out_once_another_connects(wo
 
 
 @pytest.mark.slow
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_a_change_before_the_peers_have_connected_is_a_fork_that_names_its_cause(world, backend, mobile, frontend):
     backup = kick_after_backup(world, backend, "frontend")
     mobile.api().status()

@@ -16,6 +16,7 @@ def _as_parameter(section):
 
 
 @pytest.mark.parametrize("section", [_as_parameter(section) for section in SECTIONS])
+@pytest.mark.no_daemon(reason="pins the keys of a list that is empty once a daemon has fetched the mail")
 def test_nothing_that_a_release_offered_is_lost(world, section):
     current = SECTIONS[section](Program(world))
     found = []

@@ -210,7 +210,7 @@ class Project:
 
     def stop_supervising(self, *kinds):
         """Keep the daemon from starting these kinds of process again, for a test of what happens while one is dead."""
-        if self.world.has_daemons:
+        if (self.state / "daemon").exists():
             state_dir = StateDir(self.state, Context(self.path, self.world.env | self.env))
             for record in table.wanted(state_dir):
                 if record.kind in kinds:

@@ -90,6 +90,7 @@ def test_each_deadline_alerts_the_assignee_once_and_not_before_its_time(backend,
         assert woken(mobile) == ["sla_alert"]
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_the_second_breach_reroutes_and_a_late_completion_is_kept_but_ignored(backend, mobile, frontend):
     coordinator = Clocked(backend)
     theirs = mobile.api().tasks
@@ -205,6 +206,7 @@ def test_a_connected_peer_whose_journal_is_locked_is_reported(backend, mobile):
     assert woken(backend) == []
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_a_peer_whose_answer_came_before_its_receipt_is_probed_again(backend, mobile):
     coordinator = Clocked(backend)
     coordinator.work()
@@ -221,6 +223,7 @@ def test_a_peer_whose_answer_came_before_its_receipt_is_probed_again(backend, mo
 
 
 @needs.posix
+@pytest.mark.no_daemon(reason="limits what the listener's own process may write")
 def test_so_is_one_whose_listener_dies_of_a_failed_write_whenever_it_connects(backend, mobile):
     import resource
 

@@ -86,6 +86,7 @@ def test_a_late_coordinator_does_not_route_such_a_task(backend, mobile, cancelle
 
 
 @pytest.mark.parametrize("confirms", ["source", "host"])
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_a_late_joiner_is_woken_once_the_source_or_the_host_confirms(world, backend, mobile, frontend, confirms):
     coordinator = join_as_coordinator(world, backend, backend.api().invite("coordinator", observer=True).code)
     task = frontend.api().tasks.create("Still wanted")

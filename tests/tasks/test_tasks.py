@@ -139,6 +139,7 @@ def test_tasks_never_trip_the_loop_guard_and_pass_a_paused_thread(backend, mobil
     assert woken(mobile) == ["task_assigned"]
 
 
+@pytest.mark.no_daemon(reason="needs mail that stays unsent between commands")
 def test_a_late_joiner_gets_the_open_tasks_from_whoever_is_online(world, backend, mobile):
     tasks = backend.api().tasks
     done = tasks.create("Done")

@@ -80,5 +80,5 @@ def _advising(peer: LocalPeer, again: str, *, needs_ring: bool) -> Iterator[None
     except Unreachable as outage:
         # The next `wait` would fail at once, and each exit costs the agent a turn.
         if needs_ring or outage.code == "sandbox":
-            outage.fix = f"Do not re-arm. {outage.fix}"
+            raise Unreachable(outage.code, outage.message, f"Do not re-arm. {outage.fix}") from None
         raise

@@ -36,6 +36,8 @@ def send(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome:
     journal = engine.peer_dir.journal
     # A caller that has just caught up has the presence that it needs.
     presence_mark = 0 if draft.caught_up else engine.presence.mark()
+    # The daemon signs with the keys that it has in memory, and damaged ones have to be named before anything is saved.
+    _ = engine.peer_dir.identity
     command_key = engine.peer_dir.context.key
     if earlier := repeats.saved_by_command(journal, command_key):
         return _finish(engine, earlier, presence_mark)

@@ -70,6 +70,10 @@ class Journal:
     def is_intact(self) -> bool:
         return bool(self._db.value("PRAGMA quick_check(1)") == "ok")
 
+    def require_known_tables(self) -> None:
+        """Raise if a newer version of the program has migrated the file since it was opened."""
+        self._db.migrate("client", MIGRATIONS)
+
     def require_in_place(self) -> None:
         """Raise if the file was moved, deleted or replaced."""
         self._db.require_in_place()

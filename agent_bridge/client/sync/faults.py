@@ -35,6 +35,9 @@ class Faults:
         self._by_job[job] = fault
         self._on_change()
 
+    def clear_all(self) -> None:
+        self._by_job.clear()
+
     def clear(self, job: object) -> None:
         if self._by_job.pop(job, None):
             self._on_change()

@@ -50,6 +50,10 @@ class Reporter:
     def wake(self) -> None:
         self._may_have_work.set()
 
+    def retry_now(self) -> None:
+        self._retry_at = None
+        self.wake()
+
     def stop(self) -> None:
         self._is_stopped = True
         self.wake()

@@ -99,6 +99,10 @@ class Supervisor:
 
     def add(self, subscription: Subscription) -> None:
         with self._lock:
+            if subscription.demand is Demand.LISTENER and self._mail:
+                # A fault from before this listener may have been mended. If it has not, it is soon recorded again.
+                self.faults.clear_all()
+                self._mail.reporter.retry_now()
             self._subscriptions += (subscription,)
             self.review()
             self._retry_now()
@@ -169,6 +173,9 @@ class Supervisor:
             return last_revision
         if revision != last_revision:
             mail.reporter.wake()
+            if not mail.poller.is_awaited:
+                # In an outage, the daemon's pause may have grown to minutes while it had nothing to send.
+                mail.poller.retry_now()
         return revision
 
     # Mail.
