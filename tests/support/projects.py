@@ -24,6 +24,7 @@ from agent_bridge.daemon.kinds import table
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol.wire import Call
 from agent_bridge.system import files, processes
+from agent_bridge.system.background import Background
 from agent_bridge.system.context import PROCESS, Context
 from agent_bridge.tasks.handler import MAILBOXES
 
@@ -259,9 +260,7 @@ class World:
         for process in self.started:
             process.kill()
         for status_file in self.root.glob("**/daemon/daemon.json") if self.has_daemons else ():
-            control = DaemonControl.of(Context(self.root, self.env), status_file.parent.parent)
-            with control.process.alone():
-                control.stop()
+            Background(status_file.parent, "daemon", PROCESS).stop(grace=30)
         for card in self.root.glob("data/agents/*/agent.json"):
             if pid := files.read_json(card).get("pid"):
                 processes.end_holder(pid, card.with_suffix(".lock"), grace=5)
