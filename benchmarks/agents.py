@@ -56,6 +56,7 @@ def main():
     parser.add_argument("--idle-seconds", type=float, default=40)
     options = parser.parse_args()
     figures = []
+    os.environ["AGENT_BRIDGE_NO_DAEMON"] = "1"
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as root:
         with fleet(Path(root, "one"), 1) as (owner, _):

@@ -1,4 +1,4 @@
-"""How fast and how light the commands are. Run: uv run python -m benchmarks.commands
+"""How fast and how light the commands are with no daemon. Run: uv run python -m benchmarks.commands
 
 Every time is reported as a ratio of medians from this one run, with the two sides taking turns.
 """
@@ -99,6 +99,7 @@ def main():
     options = parser.parse_args()
     # An installed package is compiled. In a checkout, the first round does that, and is left out.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["AGENT_BRIDGE_NO_DAEMON"] = "1"
     # The rounds are just the endless back-and-forth that the loop guard stops. It still does its counting.
     os.environ["AGENT_BRIDGE_WAKE_LIMIT"] = "1000000"
     with (

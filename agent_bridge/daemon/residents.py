@@ -63,17 +63,20 @@ class Resident:
     def look_again(self) -> None:
         self._subscription.look_again()
 
-    def tick(self) -> None:
+    def tick(self) -> bool:
+        """Do what is due, and return whether the peer still has mail to move or callbacks to post."""
         self._subscription.set_listening(listener_lock.is_held_in_sandbox(self.peer_dir))
-        if not self._is_posting() and self.owes_callbacks():
-            self._poster = threading.Thread(target=self._post_callbacks, daemon=True)
-            self._poster.start()
+        try:
+            if not self._is_posting() and self.owes_callbacks():
+                self._poster = threading.Thread(target=self._post_callbacks, daemon=True)
+                self._poster.start()
+            return self._is_posting() or not _is_finished(self.peer_dir)
+        except BridgeError:
+            # The engine meets a damaged or locked journal too and reports it, and supervision has to go on.
+            return True
 
     def owes_callbacks(self) -> bool:
         return self._callbacks_file.exists() and callbacks.are_owed(self.peer_dir)
-
-    def has_work(self) -> bool:
-        return not _is_finished(self.peer_dir) or self._is_posting() or self.owes_callbacks()
 
     def problem(self) -> str | None:
         """Return why mail is not moving, if that is known."""
@@ -136,8 +139,7 @@ class Residents:
 
     def tick(self) -> None:
         for resident in self.all():
-            resident.tick()
-            if not resident.has_work():
+            if not resident.tick():
                 self._let_go(resident)
                 self._finished.add(resident.peer_dir.peer_id)
 

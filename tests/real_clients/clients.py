@@ -18,7 +18,10 @@ class Client:
         self.project, self.home, self.model = project, project.world.root / "home", ScriptedModel()
         path = project.world.env["PATH"] + os.pathsep + os.environ["PATH"]
         self.env = project.env = {"PATH": path, "HOME": str(self.home), "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
-        self.env["TERM"] = "xterm-256color"
+        self.env |= {"TERM": "xterm-256color", "AGENT_BRIDGE_DATA": project.world.env["AGENT_BRIDGE_DATA"]}
+        if project.daemon.process.pid():
+            # A daemon with another home than the agent's would be handed none of its commands.
+            project.daemon.ensure(with_these_settings=True)
         # A login shell sets PATH afresh.
         self.write(".bash_profile", f"export PATH='{path}'\n")
 

@@ -130,5 +130,5 @@ def llama(world):
 
 
 if __name__ == "__main__":
-    with closing(World(Path(sys.argv[2]))) as world:
+    with closing(World(Path(sys.argv[2]), has_daemons=True)) as world:
         globals()[sys.argv[1]](world)

@@ -150,7 +150,7 @@ def codex_ring(world, backend, invitation):
 
 
 if __name__ == "__main__":
-    world = World(Path(sys.argv[2]))
+    world = World(Path(sys.argv[2]), has_daemons=True)
     backend = world.project("backend")
     # Nothing is cleaned up: this is the first process of its tree, and all the others end with it.
     globals()[sys.argv[1]](world, backend, backend.host())
