@@ -107,8 +107,11 @@ def measure(world, rounds, idle_seconds):
         mobile.listen()
         core, _ = idle(mobile, min(idle_seconds, 50))
         yield "the same with a wait, % of a core", 100 * core, None
+    (mobile.path / "video.mp4").write_bytes(os.urandom(5_000_000))
+    mobile.send("large", "--file", "video.mp4")
+    backend.wait()
     core, megabytes = idle(backend, min(idle_seconds, 50))
-    yield "the host's, which has sent, % of a core", 100 * core, 0.2
+    yield "the host's, after 5 MB came, % of a core", 100 * core, 0.2
     yield "the host's, MB resident", megabytes, 60
 
 

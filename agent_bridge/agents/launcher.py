@@ -161,7 +161,7 @@ def _remember(profile: Profile, peer_dir: PeerDir) -> None:
     status = profile.status()
     pid = profile.process.pid()
     if pid and not status.is_embedded:
-        process_records.remember(peer_dir, Kind.AGENT, pid, launch=status.same_launch())
+        process_records.remember(peer_dir, Kind.AGENT, pid, profile.settings().api_key_env, launch=status.same_launch())
 
 
 def _stop_one(profile: Profile) -> None:

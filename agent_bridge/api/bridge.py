@@ -276,7 +276,8 @@ class Bridge:
 
     def _resume_callbacks(self) -> None:
         """Start the process that posts callbacks again, if some are owed and a reboot has ended it."""
-        if (self._mailbox.peer_dir.path / "callbacks.json").exists():
+        peer_dir = self._mailbox.peer_dir
+        if (peer_dir.path / "callbacks.json").exists() and not peer_dir.state_dir.is_down():
             from agent_bridge.agents.hub import callbacks
 
-            callbacks.resume(self._mailbox.peer_dir)
+            callbacks.resume(peer_dir)

@@ -89,7 +89,8 @@ class Conversation:
     def send(self, request: SendRequest) -> Outcome:
         """Send a message, and remember its thread. The warnings come typed, for the front end to word."""
         try:
-            outcome = self._mailbox.send(self._draft(request))
+            # The earlier try comes first, since the files that it read may have gone by now.
+            outcome = self._mailbox.finish_earlier_try() or self._mailbox.send(self._draft(request))
         except SavedForLater as saved:
             batches.remember_thread(self._peer_dir, saved.thread, forget=request.forget_thread)
             raise

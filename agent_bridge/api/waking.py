@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NoReturn
 
+from agent_bridge.client.mailbox import listener_lock
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.peer_state import WakeState
 from agent_bridge.client.sync import courier
@@ -27,6 +28,9 @@ class Waking:
     def is_listening(self) -> bool:
         """Tell whether any process on this machine is this peer's listener or ring."""
         return self._peer_dir.is_listening()
+
+    def is_takeover_asked(self) -> bool:
+        return listener_lock.is_takeover_asked(self._peer_dir)
 
     def has_ring(self) -> bool:
         return self._peer_dir.has_ring()

@@ -50,6 +50,8 @@ class Invocation:
         self._opened: list[LocalPeer] = []
         self._thin = thin
         self._is_use_noted = False
+        self._passed_over: tuple[DaemonControl, int | None] | None = None
+        """For a listener in its own process: the folder's daemon, and the process of it that did not take it."""
 
     @property
     def stdin(self) -> TextIO | None:
@@ -95,19 +97,29 @@ class Invocation:
 
     def before_listening(self, peer: "LocalPeer") -> None:
         """Start the daemon for a listener, and raise `HandOver` if the command can go on there."""
-        if (
-            peer.ended
-            or not sandbox.allows_daemon(self.context.env)
-            or (self._thin and not self._thin.may_start_daemon)
-        ):
+        if peer.ended or not sandbox.allows_daemon(self.context.env):
             return
-        try:
-            self._daemon(peer).ensure()
-        except BridgeError:
-            # A listener moves its own mail, and a warning would cost its agent tokens at every wake.
-            return
-        if self._thin and self._thin.can_hand_over:
-            raise HandOver
+        daemon = self._daemon(peer)
+        # A listener that began before `down` must not undo it.
+        is_stopped = daemon.was_downed_within(self.context.waited) or not (
+            self._thin is None or self._thin.may_start_daemon
+        )
+        # A listener moves its own mail, and a warning would cost its agent tokens at every wake.
+        with suppress(BridgeError):
+            if not is_stopped:
+                daemon.ensure()
+                self._hand_over_if_possible()
+        self._passed_over = (daemon, daemon.process.pid() if not is_stopped else None)
+
+    def join_new_daemon(self) -> None:
+        """For a listener in its own process: raise `HandOver` if a daemon has started since, as after `up`."""
+        if self._thin and self._passed_over:
+            daemon, known_pid = self._passed_over
+            pid = daemon.process.pid()
+            if pid not in (None, known_pid):
+                self._passed_over = (daemon, pid)
+                self._thin.forget_failures()
+                self._hand_over_if_possible()
 
     def require_plain_files(self, paths: Iterable[str]) -> None:
         """In the daemon, give the command back unless it can read these as its caller would, unlike `/dev/stdin`."""
@@ -130,6 +142,10 @@ class Invocation:
             line += f" && {self.project.ring_line()}"
         fix = f"Have your user run, in their own terminal in this project: {line}"
         raise BridgeError("sandbox", "This cannot work inside a sandbox.", fix)
+
+    def _hand_over_if_possible(self) -> None:
+        if self._thin and self._thin.can_hand_over:
+            raise HandOver
 
     # The API and the daemon are imported where they are used, so that `--help` and `relay` do not load the client.
 

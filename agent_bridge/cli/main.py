@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, TimedOut, Unreachable
-from agent_bridge.system.context import PROCESS, Context
+from agent_bridge.system.context import PROCESS, Attempt, Context
 
 from .entry import INTERRUPTED
 from .invocation import HandOver, Invocation
 from .output import Streams
-from .thin import ThinCommand
+from .thin import COMMANDS, ThinCommand
 
 _EXIT_CODES = {TimedOut: 2, Unreachable: 3, ListenerRunning: 4, Ended: 5}
 _FAILED = 1
@@ -38,7 +38,8 @@ def _finish(command: ThinCommand) -> int:
     """Run a command here, or what is left of it. A listener goes to the daemon once it has started one."""
     while not command.shown:
         stdin = sys.stdin if command.stdin is None else io.TextIOWrapper(io.BytesIO(command.stdin))
-        context = PROCESS.resumed(command.key, command.waited) if command.waited else PROCESS
+        attempt = Attempt(command.key if command.was_offered else None, command.waited, command.notes)
+        context = PROCESS.for_attempt(attempt) if command.name in COMMANDS else PROCESS
         try:
             return execute(Invocation(command.arguments, context, Streams(stdin, sys.stdout, sys.stderr), command))
         except HandOver:

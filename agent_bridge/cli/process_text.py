@@ -27,7 +27,9 @@ def process_lines(context: Context, rows: Sequence[Row], *, with_folders: bool =
                 lines.append(f"  {wording.escape(row.problem)}")
     if not with_folders and any(row.state in (State.DOWN, State.DEAD) and not row.problem for row in rows):
         lines.append(next_step("agent-bridge up"))
-    return lines or ["Nothing is running."]
+    return lines or [
+        "Nothing is running." if with_folders else "Nothing is running here. For every folder: agent-bridge ps --all"
+    ]
 
 
 def _cells(context: Context, row: Row) -> list[str]:

@@ -3,8 +3,8 @@
 import io
 import logging
 import os
-import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, cast
 
@@ -12,12 +12,12 @@ from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.project import Project
 from agent_bridge.config import input_files
 from agent_bridge.config.caller import Caller
-from agent_bridge.daemon.control import settings_digest
+from agent_bridge.daemon import settings
 from agent_bridge.daemon.residents import Residents
 from agent_bridge.daemon.session import Abandoned, Session
 from agent_bridge.records import Message
-from agent_bridge.system import build, channel, files, sandbox
-from agent_bridge.system.context import PROCESS, Context
+from agent_bridge.system import build, channel, files, processes, sandbox
+from agent_bridge.system.context import PROCESS, Attempt, Context
 
 from . import main, thin
 from .invocation import Invocation
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 log = logging.getLogger("agent_bridge.daemon")
+
+# Searching more than this for secrets takes longer than a process does to start, and memory that the daemon would keep.
+_LARGEST_INPUT_BYTES = 100_000
 
 
 class Request(NamedTuple):
@@ -41,6 +44,7 @@ class Request(NamedTuple):
     pid: int
     key: str
     waited: float
+    notes: dict[str, Any]
     stdin: bytes | None
     """None until the command has asked for it."""
     terminals: dict[int, int]
@@ -56,7 +60,7 @@ def execute(session: Session, fields: Mapping[str, Any], residents: Residents) -
         return
     request = Request(**fields)
     try:
-        if not _is_as_in_own_process(request):
+        if not _is_as_in_own_process(request, residents):
             raise Abandoned(channel.DECLINED)
         output = _RemoteOutput(session, request)
         code = main.execute(_RemoteInvocation(session, request, output, residents))
@@ -69,18 +73,23 @@ def execute(session: Session, fields: Mapping[str, Any], residents: Residents) -
         session.finish(channel.DECLINED)
 
 
-def _is_as_in_own_process(request: Request) -> bool:
+def _is_as_in_own_process(request: Request, residents: Residents) -> bool:
     """Tell whether the command would do here just what it would do by itself."""
-    callers = settings_digest(Context(Path(request.cwd), request.env).child_env(), request.file_encoding)
-    has_same_settings = callers == settings_digest(PROCESS.child_env(), sys.getfilesystemencoding())
+    callers = settings.digests(Context(Path(request.cwd), request.env), request.file_encoding)
+    has_same_settings = not settings.differing(callers, _own_settings(), uses_https=residents.use_https())
     is_thin = thin.command_in(request.arguments) in thin.COMMANDS
     has_same_view = files.exists(Path(request.cwd)) and channel.view_from(request.cwd) == request.view
     return has_same_settings and has_same_view and is_thin and sandbox.allows_daemon(request.env)
 
 
+@cache
+def _own_settings() -> dict[str, str]:
+    return settings.digests(PROCESS)
+
+
 class _RemoteContext(Context):
     def __init__(self, session: Session, request: Request) -> None:
-        super().__init__(Path(request.cwd), request.env, key=request.key, waited=request.waited)
+        super().__init__(Path(request.cwd), request.env, Attempt(request.key, request.waited, request.notes))
         self._session = session
         self._pid = request.pid
 
@@ -90,6 +99,10 @@ class _RemoteContext(Context):
 
     def require_caller(self) -> None:
         self._session.require_caller()
+
+    def note(self, name: str, value: Any) -> None:
+        super().note(name, value)
+        self._session.send(channel.NOTE, name, value)
 
 
 class _Captured(io.TextIOBase):
@@ -156,21 +169,30 @@ class _RemoteInvocation(Invocation):
     def stdin(self) -> TextIO:
         if self._request.stdin is None:
             raise Abandoned(channel.NEEDS_STDIN, input_files.LARGEST_ENCODED_BODY + 1)
+        if len(self._request.stdin) > _LARGEST_INPUT_BYTES:
+            raise Abandoned(channel.DECLINED)
         return io.TextIOWrapper(io.BytesIO(self._request.stdin))
 
     def require_plain_files(self, paths: Iterable[str]) -> None:
+        size = 0
         for typed in paths:
             path = os.path.normpath(self.context.absolute(typed))
             is_own = path.startswith(("/dev/", "/proc/")) or os.path.realpath(path) != path
             if is_own or not Path(path).is_file():
                 raise Abandoned(channel.DECLINED)
+            size += Path(path).stat().st_size
+        if size > _LARGEST_INPUT_BYTES:
+            raise Abandoned(channel.DECLINED)
 
     def before_listening(self, peer: LocalPeer) -> None:
         """The command is in the daemon already."""
 
     def flush_mail(self, peer: LocalPeer, messages: Sequence[Message], exit_code: int) -> None:
         ids = [message.id for message in messages]
-        self._session.deliver(channel.MAIL, self._remote_output.take_printed(), peer.peer_id, ids, exit_code)
+        frame = (channel.MAIL, self._remote_output.take_printed(), peer.peer_id, ids, exit_code)
+        self._session.deliver(
+            frame, lambda: peer.waking.is_takeover_asked() or processes.is_suspended(self.context.pid)
+        )
 
     def _new_project(self, caller: Caller) -> Project:
         return self._residents.project(self.context, self.peer, caller)

@@ -50,18 +50,21 @@ class ThinCommand:
         """What has been read from stdin."""
         self.shown: tuple[str, str, list[str], int] | None = None
         """Mail that was printed and not yet confirmed: its state folder, its peer, its ids, and the exit code."""
+        self.notes: dict[str, object] = {}
+        self.was_offered = False
+        """Some daemon has been sent the command."""
         self.may_start_daemon = True
         self.met_silent_daemon = False
         self._env = env
         self._is_thin = self.name in COMMANDS and "--help" not in arguments and "-h" not in arguments
-        self._started: float | None = None
+        self._started = time.monotonic()
         self._successor_due = 0.0
         self._short_tries = 0
 
     @property
     def waited(self) -> float:
-        """The seconds since a daemon first took the command."""
-        return 0 if self._started is None else time.monotonic() - self._started
+        """The seconds since the command began."""
+        return time.monotonic() - self._started
 
     @property
     def can_hand_over(self) -> bool:
@@ -70,6 +73,11 @@ class ThinCommand:
         is_windows_console = has_streams and sys.platform == "win32" and (sys.stdout.isatty() or sys.stderr.isatty())
         is_possible = self._is_thin and has_streams and not is_windows_console
         return is_possible and self._short_tries < _SHORT_TRIES and sandbox.allows_daemon(self._env)
+
+    def forget_failures(self) -> None:
+        """Let the command be handed over again, since there is a new daemon."""
+        self._short_tries = 0
+        self.may_start_daemon = True
 
     def hand_over(self) -> int | None:
         """Have the daemon run the command and return its exit code, or None if this process has to finish it."""
@@ -115,8 +123,7 @@ class ThinCommand:
             time.sleep(_SUCCESSOR_STEP_SECONDS)
 
     def _request(self) -> dict[str, object]:
-        waited = self.waited
-        self._started = self._started or time.monotonic()
+        self.was_offered = True
         is_discarded = sys.platform != "win32" and os.path.samestat(os.fstat(1), os.stat(os.devnull))
         return {
             "version": __version__,
@@ -127,7 +134,8 @@ class ThinCommand:
             "file_encoding": sys.getfilesystemencoding(),
             "pid": os.getpid(),
             "key": self.key,
-            "waited": waited,
+            "waited": self.waited,
+            "notes": self.notes,
             "stdin": self.stdin,
             "terminals": {
                 descriptor: os.get_terminal_size(descriptor)[0] for descriptor in (1, 2) if os.isatty(descriptor)
@@ -139,10 +147,13 @@ class ThinCommand:
     def _follow(self, connection: channel.Connection, folder: str) -> int | None:
         """Act on the daemon's frames until it has finished with the command."""
         for kind, *details in self._frames(connection):
-            if kind == channel.PROGRESS:
+            if kind == channel.NOTE:
+                self.notes[details[0]] = details[1]
+            elif kind == channel.PROGRESS:
                 _write([(2, details[0])])
             elif kind == channel.MAIL:
                 printed, peer_id, message_ids, code = details
+                _send_if_open(connection, channel.WRITING)
                 if not _write(printed):
                     return 1
                 self.shown = (folder, peer_id, message_ids, code)
@@ -179,7 +190,8 @@ class ThinCommand:
                 frame = None
             since_beat = time.monotonic() - last_beat
             # Mail that came during a suspension may have been handed to another listener since.
-            if output and since_beat > _GAP_SECONDS and not self.shown:
+            is_note = frame is not None and frame[0] == channel.NOTE
+            if output and since_beat > _GAP_SECONDS and not (self.shown or is_note):
                 raise _Again
             if frame:
                 unanswered = 0

@@ -1,7 +1,7 @@
 """How the coding agent that is running a command will hear its mail."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from agent_bridge.api.conversation import DEFAULT_TIMEOUT
@@ -64,13 +64,21 @@ class Lifeline:
     Only one thread may call it.
     """
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, also: Callable[[], None] = lambda: None) -> None:
+        """`also` is called at each look, and may raise too."""
         from agent_bridge.system import processes  # psutil is slow to load, and `send` does not need it.
 
-        pids = [env.pid(context, variable) for variable in ("AGENT_BRIDGE_AGENT_PID", claude.PID_VARIABLE)]
-        pids.append(processes.first_ancestor_that_is_no_shell(context.pid))
-        # A named agent that is gone already is a variable left over from another session or process namespace.
-        self._agent = next((agent for agent in map(processes.Watched, pids) if agent.lives()), None)
+        # An earlier try at the same command has found the agent, which may have ended since.
+        found = context.noted("agent")
+        if found is None:
+            pids = [env.pid(context, variable) for variable in ("AGENT_BRIDGE_AGENT_PID", claude.PID_VARIABLE)]
+            pids.append(processes.first_ancestor_that_is_no_shell(context.pid))
+            # A named agent that is gone already is a variable left over from another session or process namespace.
+            pid = next((pid for pid in pids if processes.Watched(pid).lives()), 0)
+            found = (pid, processes.birth(pid) if pid else None)
+            context.note("agent", found)
+        self._agent = processes.Watched(*found) if found[0] else None
+        self._also = also
         self._context = context
         self._next_check = 0.0
 
@@ -82,6 +90,7 @@ class Lifeline:
         self._next_check = time.monotonic() + _LIFELINE_CHECK_SECONDS
         if self._agent and not self._agent.lives():
             raise BridgeError("agent_gone", "The agent that started this has ended.", "No mail was consumed.")
+        self._also()
 
 
 def _is_woken_after_turn(peer: LocalPeer) -> bool:

@@ -10,7 +10,7 @@ from agent_bridge.system.context import Context
 from .folder import Folder
 from .listing import State
 
-_SEE_PS = "See: agent-bridge ps"
+_RUN_UP = "Run: agent-bridge up"
 
 
 def examine(context: Context) -> Iterator[Check]:
@@ -22,12 +22,19 @@ def examine(context: Context) -> Iterator[Check]:
         return
     rows = folder.rows()
     daemon = next((row for row in rows if row.kind == "daemon"), None)
-    if daemon and daemon.state is State.RUNNING:
+    allows_daemon = sandbox.allows_daemon(context.env)
+    if daemon is None or daemon.state is not State.RUNNING:
+        if allows_daemon:
+            yield warn("daemon", "None is at work, so mail moves only while a command runs.", _RUN_UP)
+    elif daemon.problem:
+        yield warn("daemon", daemon.problem, f"See its log: {context.shown(daemon.log)}")
+    elif allows_daemon and (differing := folder.differing_settings()):
+        detail = f"Commands from here run by themselves, since they differ from it in: {', '.join(differing)}."
+        yield warn("daemon", detail, f"Give a service manager the same values, or else {_RUN_UP.lower()}")
+    else:
         yield ok("daemon", "running")
-    elif sandbox.allows_daemon(context.env):
-        yield warn("daemon", "None is at work, so mail moves only while a command runs.", "Run: agent-bridge up")
     for row in rows:
-        if row.state is State.CRASH_LOOP:
-            yield warn(row.name, row.problem or "It is in a crash loop.", _SEE_PS)
-        elif row.state in (State.DEAD, State.RESTARTING, State.SUSPENDED) and row.kind not in ("daemon", "relay"):
-            yield warn(row.name, f"It is {row.state}. {row.problem or ''}".strip(), _SEE_PS)
+        # The checks of the path have had their say on the relay and its tunnel, unless those keep failing.
+        is_covered = row.kind == "daemon" or (row.kind in ("relay", "tunnel") and row.state is not State.CRASH_LOOP)
+        if not is_covered and (row.problem or row.state in (State.DEAD, State.RESTARTING)):
+            yield warn(row.name, f"Its state is {row.state.replace('_', ' ')}.", row.problem or _RUN_UP)

@@ -1,38 +1,27 @@
 """Starting, replacing and stopping a state folder's daemon, from a command."""
 
-import hashlib
 import os
 import sys
 import time
-from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import Self
 
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import channel, files, locks
+from agent_bridge.system import channel, clock, files, locks
 from agent_bridge.system.build import Build
 from agent_bridge.system.context import Context
 
+from . import settings
+
 MODULE = "agent_bridge.cli.daemon_process"
-# Python and its libraries read these from the process's own environment, so the daemon cannot take a command's.
-_PROCESS_VARIABLES = (
-    *("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"),
-    *("HOME", "USERPROFILE", "XDG_DATA_HOME", "AGENT_BRIDGE_DATA", "TZ", "PYTHONPATH"),
-)
 _ANSWER_SECONDS = 5.0
 # This allows for a hundred agents that are replaced after an upgrade.
 _REVIEW_SECONDS = 180.0
 _STOP_SECONDS = 45.0
 _STEP_SECONDS = 0.02
 _START_TRIES = 3
-
-
-def settings_digest(variables: Mapping[str, str], file_encoding: str) -> str:
-    """Return a digest of what a command and the daemon must have in common, for the daemon to run that command."""
-    values = [variables.get(name) for name in _PROCESS_VARIABLES]
-    return hashlib.sha256(ascii([values, file_encoding]).encode()).hexdigest()
 
 
 class DaemonControl:
@@ -65,6 +54,11 @@ class DaemonControl:
                     self._start()
                 if self._review():
                     return
+            if self.process.read().get("view") == channel.view_from(self._state_dir.path):
+                # It is in this container, and cannot be reached all the same.
+                self._start()
+                if self._review():
+                    return
         fix = f"If it runs in another container, that is harmless. Otherwise see {self._shown_log()}"
         raise BridgeError("daemon_unreachable", "This folder's daemon does not answer.", fix)
 
@@ -76,6 +70,20 @@ class DaemonControl:
             os.utime(self.process.lock)
         if self._is_outdated():
             self.ensure()
+
+    def differing_settings(self, *, uses_https: bool = True) -> list[str]:
+        """Return the names of the settings in which the caller differs from the daemon, and so runs by itself."""
+        theirs = self.process.read().get("settings")
+        return settings.differing(settings.digests(self._context), theirs or {}, uses_https=uses_https)
+
+    def was_downed_within(self, seconds: float) -> bool:
+        return self._state_dir.downed_at() > clock.now_ms() - 1000 * seconds
+
+    def has_died(self) -> bool:
+        """Tell whether one has run, and has neither finished its work nor been stopped by `down`."""
+        status = self.process.read()
+        is_gone = "started_at" in status and not locks.is_held(self.process.lock)
+        return is_gone and not (status.get("is_done") or self._state_dir.is_down() or self.process.is_being_changed())
 
     def stop(self, *, successor: str | None = None) -> bool:
         """Stop the daemon alone, and return whether it ran. The caller must be inside `process.alone()`.
@@ -122,7 +130,7 @@ class DaemonControl:
             return False
         except OSError:
             # It may be ending, or putting back a socket that was deleted.
-            self._await_end(seconds=0.4)
+            self._await_end(seconds=0.3)
             return False
         with suppress(OSError), closing(connection):
             connection.send(channel.REVIEW)
@@ -148,7 +156,7 @@ class DaemonControl:
         # A service manager's settings are the user's considered choice.
         if not self.process.pid() or status.get("foreground"):
             return False
-        return status.get("settings") != settings_digest(self._context.child_env(), sys.getfilesystemencoding())
+        return bool(self.differing_settings())
 
     def _shown_log(self) -> str:
         return self._context.shown(self.process.log)

@@ -3,21 +3,22 @@
 import logging
 import os
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files, logs, processes
+from agent_bridge.system import clock, files, locks, logs, processes
 from agent_bridge.system.context import Context
 
-from . import listing, restore
+from . import listing, restore, server
 from .control import MODULE, DaemonControl
-from .listing import Row
+from .listing import Row, State
 from .loop import Daemon, Execute, Reason
 from .restore import Outcome
 
 FOREGROUND = "--foreground"
+_ALONE_SECONDS = 300
 
 
 class Folder:
@@ -30,10 +31,33 @@ class Folder:
     def rows(self) -> list[Row]:
         return listing.of_folder(self._state_dir)
 
+    def names_of_down(self) -> list[str]:
+        return [row.name for row in self.rows() if row.state is State.DOWN] if self._state_dir.downed_at() else []
+
     def require_bridge(self) -> None:
         """Raise unless some peer here is in a bridge."""
-        if all(peer_dir.ended for peer_dir in self._state_dir.peers()):
-            self._state_dir.pick().require_membership()
+        if not self.is_in_bridge():
+            self._require_peers()
+            self._state_dir.peers(services=True)[-1].require_membership()
+
+    def is_in_bridge(self) -> bool:
+        return listing.is_in_bridge(self._state_dir)
+
+    def differing_settings(self) -> list[str]:
+        """Return the names of the settings that keep the caller's commands from being handed to the daemon."""
+        uses_https = any(peer_dir.address.scheme == "https" for peer_dir in self._state_dir.peers())
+        return self._control.differing_settings(uses_https=uses_https)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keep out any other `up` or `down`, so that the later one decides."""
+        lock = locks.Lock(files.make_folder(self._control.process.lock.parent) / "up-or-down.lock")
+        if not lock.acquire(timeout=_ALONE_SECONDS):
+            raise BridgeError("daemon_busy", "Another `up` or `down` is at work in this folder.", "Let it finish.")
+        try:
+            yield
+        finally:
+            lock.release()
 
     def restore(self) -> list[Outcome]:
         """Start all that the folder should be running, apart from its daemon."""
@@ -41,13 +65,11 @@ class Folder:
 
     def down(self) -> list[str]:
         """Stop every process until `up`, and return the names of those that ran."""
-        if not self._state_dir.peer_ids(services=True):
-            # This raises, with the way to a bridge.
-            self._state_dir.pick()
-        restore.mark_all_down(self._state_dir)
-        files.make_folder(self._control.process.lock.parent)
-        with self._control.process.alone():
+        self._require_peers()
+        with self.alone(), self._control.process.alone():
+            self._mark_down()
             stopped = ["daemon"] if self._control.stop() else []
+            server.remove_leftovers(self._state_dir.path)
             return stopped + restore.stop_all(self._state_dir)
 
     def run_in_background(self, execute: Execute) -> None:
@@ -78,9 +100,18 @@ class Folder:
             command = processes.module_command(MODULE, [str(self._state_dir.path), FOREGROUND], ending.successor)
             os.execv(ending.successor, command)
         if ending.reason is Reason.SIGNAL:
-            restore.mark_all_down(self._state_dir)
+            self._mark_down()
             restore.stop_all(self._state_dir)
         return ending.reason.value
+
+    def _mark_down(self) -> None:
+        restore.mark_all_down(self._state_dir)
+        self._control.process.update(downed_at=clock.now_ms())
+
+    def _require_peers(self) -> None:
+        if not self._state_dir.peers(services=True):
+            fix = "Run this in a project that is. To find those: agent-bridge ps --all"
+            raise BridgeError("no_bridge", "This project is not in a bridge.", fix)
 
     def _take_over(self) -> None:
         process = self._control.process

@@ -17,6 +17,7 @@ from agent_bridge.system.context import Context
 from agent_bridge.system.restarts import CRASH_LOOP_FAILURES
 
 from . import report, restore
+from .control import DaemonControl
 from .kinds import table
 from .kinds.process import Process
 from .report import Report
@@ -54,8 +55,14 @@ def of_folder(state_dir: StateDir) -> list[Row]:
     return list(_Listing(state_dir).rows())
 
 
+def is_in_bridge(state_dir: StateDir) -> bool:
+    """Tell whether any of a folder's peers is. An agent stays in the bridge when only its owner is kicked."""
+    return any(not peer_dir.ended for services in (False, True) for peer_dir in state_dir.peers(services=services))
+
+
 def of_user(context: Context) -> list[Row]:
     """Return the rows of every state folder in which this user has started a process, and which is still there."""
+    process_records.forget_abandoned(context)
     rows = []
     for folder in {folder.resolve(): folder for folder in process_records.known_folders(context)}.values():
         with suppress(BridgeError):
@@ -73,9 +80,12 @@ class _Listing:
         self._control = Control(state_dir.path)
 
     def rows(self) -> Iterator[Row]:
+        log = self._state_dir.daemon.log
         if self._daemon_pid:
-            problem = self._report.sync_problem
-            yield self._row("daemon", "daemon", self._state_dir.daemon.log, self._daemon_pid, problem=problem)
+            problem = self._report.failure or self._report.sync_problem
+            yield self._row("daemon", "daemon", log, self._daemon_pid, problem=problem)
+        elif DaemonControl(self._state_dir).has_died() and is_in_bridge(self._state_dir):
+            yield self._row("daemon", "daemon", log, None, state=State.DEAD)
         kinds = set()
         for record in table.wanted(self._state_dir):
             with suppress(BridgeError):
@@ -98,11 +108,13 @@ class _Listing:
         trouble = self._report.troubles.get(record.key)
         state = None
         problem = None
-        if trouble and trouble.is_crash_loop:
+        if running:
+            problem = self._shortcoming(record, process)
+            if trouble and trouble.is_crash_loop:
+                problem = f"It has only just started again, after a crash loop of {trouble.failures} failures."
+        elif trouble and trouble.is_crash_loop:
             state = State.CRASH_LOOP
             problem = trouble.warning()
-        elif running:
-            problem = self._shortcoming(record, process)
         else:
             state, problem = self._why_not_running(record, process)
             problem = trouble.warning() if trouble and trouble.problem else problem
@@ -124,7 +136,7 @@ class _Listing:
             return f"It runs without {', '.join(lacking)}, which it had before. Set that, and run: agent-bridge up"
         if restore.is_outdated(record, process):
             return "It runs an earlier installation of the program."
-        return None
+        return process.problem()
 
     def _why_not_running(self, record: Record, process: Process) -> tuple[State, str | None]:
         if record.is_down:
@@ -165,6 +177,8 @@ class _Listing:
         """Return a row. Without a `state`, the process runs."""
         if state is None:
             state = State.SUSPENDED if pid and processes.is_suspended(pid) else State.RUNNING
+        if state is State.SUSPENDED:
+            problem = f"A signal has stopped it. To resume it: kill -CONT {pid}"
         return Row(
             folder=self._state_dir.path,
             kind=str(kind),

@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -17,8 +16,7 @@ from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import build, channel, clock, processes
 
-from . import report, restore
-from .control import settings_digest
+from . import report, restore, settings
 from .report import Report
 from .residents import Residents
 from .server import ChannelServer
@@ -84,8 +82,12 @@ class Daemon:
     def run(self, on_ready: Callable[[], None] = lambda: None) -> Ending:
         """Be the folder's daemon until there is a reason to end, and return it. What it supervises runs on."""
         process = self._state_dir.daemon
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self._on_signal)
+        for name in ("SIGTERM", "SIGINT", "SIGHUP"):
+            # Windows has no SIGHUP, and `nohup` has asked for it to be ignored.
+            number = getattr(signal, name, None)
+            if number and (name == "SIGTERM" or signal.getsignal(number) is not signal.SIG_IGN):
+                signal.signal(number, self._on_signal)
+        processes.return_freed_memory()
         processes.allow_many_connections()
         with process.held(), ExitStack() as stack:
             for part in (self._residents, self._supervisor):
@@ -95,14 +97,21 @@ class Daemon:
             self._publish()
             self._server.open()
             stack.callback(self._turn_callers_away)
-            settings = settings_digest(self._state_dir.context.env, sys.getfilesystemencoding())
             process.ready(
-                build=build.CURRENT, foreground=self._is_foreground, settings=settings, started_at=clock.now_us()
+                build=build.CURRENT,
+                foreground=self._is_foreground,
+                settings=settings.digests(self._state_dir.context),
+                view=channel.view_from(self._state_dir.path),
+                started_at=clock.now_ms(),
+                is_done=False,
             )
             log.info("started")
             on_ready()
             ending = self._loop()
             log.info("ending, because %s", ending.reason.value)
+            if ending.reason in (Reason.ENDED, Reason.UNUSED):
+                with suppress(BridgeError):
+                    process.update(is_done=True)
         for connection in self._stoppers:
             _answer(connection, channel.DONE)
         return ending
@@ -112,11 +121,7 @@ class Daemon:
             self._wake.clear()
             with self._lock:
                 reviewers = list(self._reviewers)
-            try:
-                self._tick(is_review=bool(reviewers) or time.monotonic() >= self._next_review)
-            except (BridgeError, OSError) as error:
-                # A full disk or a locked journal passes, and a folder that has gone is noticed at the next tick.
-                log.error("%s", error)
+            self._tick(is_review=bool(reviewers) or time.monotonic() >= self._next_review)
             if self._ending:
                 return self._ending
             if not self._supervisor.is_replacing():
@@ -129,18 +134,22 @@ class Daemon:
             self._end(Ending(Reason.FOLDER_GONE))
         if self._ending:
             return
+        steps = [self._server.keep_open, self._residents.tick, self._supervisor.tick, self._end_if_done]
         if is_review:
             self._next_review = time.monotonic() + _REVIEW_SECONDS
-            self._residents.take_in_newcomers()
-            self._supervisor.read_records()
-        self._server.keep_open()
-        self._residents.tick()
-        self._supervisor.tick()
-        self._publish()
-        if not self._residents.all():
-            # A peer may have joined another bridge since the last review.
-            self._residents.take_in_newcomers()
-        if not self._residents.all():
+            steps = [self._residents.take_in_newcomers, self._supervisor.read_records, *steps]
+        failure = None
+        for step in steps:
+            try:
+                step()
+            except (BridgeError, OSError) as error:
+                # A full disk or a locked journal passes, and must not keep the other steps from being done.
+                failure = str(error)
+        self._publish(failure)
+
+    def _end_if_done(self) -> None:
+        has_residents = bool(self._residents.all())
+        if not has_residents and self._residents.are_all_finished() and not self._supervisor.has_needed_process():
             self._end(Ending(Reason.ENDED))
         elif self._is_unused():
             self._end(Ending(Reason.UNUSED))
@@ -151,7 +160,12 @@ class Daemon:
             for resident in self._residents.all():
                 resident.peer_dir.journal.require_in_place()
                 resident.peer_dir.journal.require_known_tables()
-            return channel.identity_of(folder) != self._identity or location.recorded(folder).taken_over
+            # A daemon whose lock has been deleted can no longer keep a second one out.
+            return (
+                not self._state_dir.daemon.lock.exists()
+                or channel.identity_of(folder) != self._identity
+                or location.recorded(folder).taken_over
+            )
         except BridgeError as error:
             return error.code in ("folder_gone", "needs_upgrade")
         except OSError:
@@ -169,10 +183,11 @@ class Daemon:
             self._last_use = max(self._last_use, self._state_dir.daemon.lock.stat().st_mtime)
         return time.time() - self._last_use >= self._idle_seconds
 
-    def _publish(self) -> None:
-        problems = (resident.problem() for resident in self._residents.all())
-        current = Report(self._supervisor.troubles(), next(filter(None, problems), None))
+    def _publish(self, failure: str | None = None) -> None:
+        current = Report(self._supervisor.troubles(), self._residents.problem(), failure)
         if current != self._report:
+            if failure:
+                log.error("%s", failure)
             self._report = current
             report.write(self._state_dir.path, current)
 

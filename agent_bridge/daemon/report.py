@@ -14,6 +14,7 @@ class Trouble(NamedTuple):
     """One process's failures."""
 
     name: str
+    log: str
     failures: int
     """How often in a row it has failed to start, or has ended soon after its start."""
     restarts: int
@@ -27,7 +28,7 @@ class Trouble(NamedTuple):
     def warning(self) -> str:
         if not self.is_crash_loop:
             return f"The {self.name} could not be started again. {self.problem}"
-        reason = self.problem or "Its log is named by: agent-bridge ps"
+        reason = self.problem or f"See its log: {self.log}"
         return f"The {self.name} is in a crash loop, with {self.failures} failures in a row. {reason}"
 
 
@@ -36,9 +37,12 @@ class Report(NamedTuple):
     """By the keys of their records."""
     sync_problem: str | None = None
     """Why some peer's mail is not moving."""
+    failure: str | None = None
+    """What keeps the daemon from part of its own work."""
 
     def warnings(self) -> list[str]:
-        return [trouble.warning() for trouble in self.troubles.values() if trouble.is_crash_loop or trouble.problem]
+        found = [trouble.warning() for trouble in self.troubles.values() if trouble.is_crash_loop or trouble.problem]
+        return [*found, f"The daemon is failing. {self.failure}"] if self.failure else found
 
 
 def write(state_folder: Path, report: Report) -> None:
@@ -52,7 +56,8 @@ def read(state_folder: Path) -> Report:
         return Report()
     stored = files.read_json(_path(state_folder))
     try:
-        return Report({key: Trouble(*fields) for key, fields in stored["troubles"].items()}, stored["sync_problem"])
+        troubles = {key: Trouble(*fields) for key, fields in stored["troubles"].items()}
+        return Report(troubles, stored["sync_problem"], stored["failure"])
     except (AttributeError, KeyError, TypeError):
         return Report()
 

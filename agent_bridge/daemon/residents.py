@@ -1,6 +1,7 @@
 """The peers whose mailboxes the daemon holds open: all of its folder's, apart from the services."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -47,6 +48,7 @@ class Resident:
         self.mailbox.engine.inbound.retry_set_aside()
         self._lock = locks.Lock(peer_dir.daemon_lock)
         self._lock.acquire(timeout=1)
+        self._date_lock()
         self._subscription = self.mailbox.subscribe(Demand.DAEMON)
         threading.Thread(target=self._be_courier, daemon=True).start()
 
@@ -65,6 +67,7 @@ class Resident:
 
     def tick(self) -> bool:
         """Do what is due, and return whether the peer still has mail to move or callbacks to post."""
+        self._date_lock()
         self._subscription.set_listening(listener_lock.is_held_in_sandbox(self.peer_dir))
         try:
             if not self._is_posting() and self.owes_callbacks():
@@ -85,6 +88,10 @@ class Resident:
         if reason is None:
             return None
         return reason.message if isinstance(reason, BridgeError) else f"Syncing fails ({type(reason).__name__})."
+
+    def _date_lock(self) -> None:
+        with suppress(OSError):
+            os.utime(self._lock.path)
 
     def _is_posting(self) -> bool:
         return self._poster is not None and self._poster.is_alive()
@@ -116,7 +123,7 @@ class Resident:
 class Residents:
     """Keeps a `Resident` for each peer that still has mail to move.
 
-    The daemon's main thread calls it. Any thread may call `project` and `look_again`.
+    The daemon's main thread calls it. Any thread may call `project`, `use_https` and `look_again`.
     """
 
     def __init__(self, state_dir: StateDir, on_use: Callable[[], None]) -> None:
@@ -125,17 +132,32 @@ class Residents:
         self._by_id: dict[str, Resident] = {}
         """It is replaced and never changed, so that other threads can read it."""
         self._finished: set[str] = set()
+        self._unreadable: str | None = None
+        """Why a peer's journal could not be opened."""
 
     def all(self) -> list[Resident]:
         return list(self._by_id.values())
 
+    def are_all_finished(self) -> bool:
+        """Tell whether every peer that has ever joined from this folder is known to have ended."""
+        self.take_in_newcomers()
+        return not self._by_id and not self._unreadable
+
+    def use_https(self) -> bool:
+        return any(resident.peer_dir.address.scheme == "https" for resident in self.all())
+
+    def problem(self) -> str | None:
+        """Return why some peer's mail is not moving, if that is known."""
+        return self._unreadable or next(filter(None, (resident.problem() for resident in self.all())), None)
+
     def take_in_newcomers(self) -> None:
+        self._unreadable = None
         for peer_id in set(self._state_dir.peer_ids()) - self._by_id.keys() - self._finished:
             try:
                 self._take_in(PeerDir(self._state_dir, peer_id))
             except BridgeError as error:
                 # One damaged journal must not stop the folder's other peers.
-                log.error("%s", error)
+                self._unreadable = str(error)
 
     def tick(self) -> None:
         for resident in self.all():

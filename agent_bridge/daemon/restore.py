@@ -66,9 +66,9 @@ def restore(state_dir: StateDir, record: Record, *, even_if_down: bool = False) 
                 return Outcome(name)
             return _restore_alone(state_dir, current, process)
     except BridgeError as error:
-        # A fix that names a flag is about the command that first started the process.
-        where = f" The command is: {process.command}" if error.code in ("port_taken", "cannot_listen") else ""
-        return Outcome(name, problem=f"{error}{where}")
+        if error.code == "port_taken":
+            error.fix = f"Free it, and the daemon starts it again. Or move it: {process.command} --port PORT"
+        return Outcome(name, problem=str(error))
 
 
 def mark_all_down(state_dir: StateDir) -> None:
@@ -138,7 +138,7 @@ def _restore_alone(state_dir: StateDir, record: Record, process: Process) -> Out
         process_records.write(state_dir, record)
     can_mend = any(context.env.get(name) for name in lacking_variables(record)) and not record.options.get("embedded")
     is_due = (can_mend or is_outdated(record, process)) and not process.is_busy()
-    if process.is_alive() and not is_due:
+    if process.is_alive() and not (is_due or process.is_astray()):
         return Outcome(process.name)
     warnings = process.start(record.options)
     if running := process.running():

@@ -42,23 +42,26 @@ class ChannelServer:
         self._listener: socket.socket | None = None
         self._socket_path: Path | None = None
         self._content = b""
+        self._is_missing = False
 
     def open(self) -> None:
-        """Listen, in place of a daemon that was killed and has left its socket behind."""
-        with suppress(OSError, ValueError, IndexError):
-            _remove_socket(Path(os.fsdecode(self._address_file.read_bytes().split(b"\0")[2])))
+        remove_leftovers(self._state_folder)
         listener, address = self._listen()
         self._listener = listener
         identity = channel.identity_of(self._state_folder)
         fields = [channel.VERSION.encode(), identity.encode(), address, self._callers_password, self._daemons_password]
         self._content = b"\0".join(fields)
-        files.make_folder(self._address_file.parent, parents=sys.platform == "win32")
+        if sys.platform == "win32":
+            files.make_folder(self._address_file.parent, parents=True)
         files.write(self._address_file, self._content, durable=False)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
 
     def keep_open(self) -> None:
         """Listen anew if the socket or its address has been deleted, as cleaners of temporary files do."""
-        if not self._address_file.exists() or (self._socket_path and not self._socket_path.exists()):
+        was_missing = self._is_missing
+        self._is_missing = not all(path.exists() for path in (self._address_file, self._socket_path) if path)
+        # It takes two looks, since a file that is made while its folder is being deleted would make the deletion fail.
+        if was_missing and self._is_missing:
             self.close()
             self.open()
 
@@ -112,6 +115,14 @@ class ChannelServer:
         except Exception:
             log.exception("a call failed")
             connection.close()
+
+
+def remove_leftovers(state_folder: Path) -> None:
+    """Delete the socket and the address of a daemon that was killed."""
+    address_file = Path(channel.address_file(state_folder))
+    with suppress(OSError, ValueError, IndexError):
+        _remove_socket(Path(os.fsdecode(address_file.read_bytes().split(b"\0")[2])))
+        address_file.unlink()
 
 
 def _new_password() -> bytes:

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from agent_bridge.system import channel
 
+_WRITING_CHECK_SECONDS = 0.25
+
 
 class Abandoned(BaseException):
     """The command is given up in the daemon, and its caller is sent `frame`.
@@ -27,6 +29,8 @@ class Session:
         self._send_lock = threading.Lock()
         self._changed = threading.Condition()
         self._is_caller_there = True
+        self._is_closed = False
+        self._is_writing = False
         self._is_written = False
         self._is_finished = False
         self._stopping: Abandoned | None = None
@@ -49,14 +53,22 @@ class Session:
         if not self._is_caller_there:
             raise Abandoned(channel.AGAIN)
 
-    def deliver(self, *frame: object) -> None:
-        """Send a frame, and return once the caller has written out what it holds."""
+    def deliver(self, frame: tuple[object, ...], is_given_up: Callable[[], bool]) -> None:
+        """Send a frame, and return once the caller has written out what it holds.
+
+        A caller whose reader is slow cannot send heartbeats, so it is waited for until `is_given_up`.
+        """
         self.require_caller()
         self.send(*frame)
         with self._changed:
-            self._changed.wait_for(lambda: self._is_written or not self._is_caller_there)
-        if not self._is_written:
-            raise Abandoned(channel.AGAIN)
+            while not self._is_written:
+                is_there = self._is_caller_there or (self._is_writing and not self._is_closed)
+                if not is_there:
+                    raise Abandoned(channel.AGAIN)
+                has_news = self._changed.wait(_WRITING_CHECK_SECONDS)
+                # A caller that has not begun to write would still do so if it came back within its time of silence.
+                if not has_news and self._is_writing and is_given_up():
+                    raise Abandoned(channel.AGAIN)
 
     def interrupt(self, *, is_replaced: bool) -> None:
         """Give the command back to its caller at its next `require_caller`, because the daemon is stopping."""
@@ -73,10 +85,12 @@ class Session:
             except OSError:
                 break
             else:
+                self._is_writing |= kind == channel.WRITING
                 self._is_written |= kind == channel.WRITTEN
                 self._note_caller(is_there=True)
                 if kind == channel.ALIVE:
                     self.send(channel.ALIVE)
+        self._is_closed = True
         self._note_caller(is_there=False)
         with self._send_lock:
             self._connection.close()

@@ -65,6 +65,9 @@ class Supervisor:
     def has_work(self) -> bool:
         return bool(self._watched)
 
+    def has_needed_process(self) -> bool:
+        return any(_is_needed(watched.process) for watched in self._watched.values())
+
     def is_replacing(self) -> bool:
         """Tell whether any process is being replaced after an upgrade."""
         return any(watched.is_being_replaced for watched in self._watched.values())
@@ -77,7 +80,13 @@ class Supervisor:
     def troubles(self) -> dict[str, Trouble]:
         """Return what there is to say of the processes that have ever failed, by their records' keys."""
         return {
-            key: Trouble(watched.process.name, watched.restarts.failures, watched.restarts.total, watched.problem)
+            key: Trouble(
+                watched.process.name,
+                str(watched.process.log),
+                watched.restarts.failures,
+                watched.restarts.total,
+                watched.problem,
+            )
             for key, watched in self._watched.items()
             if watched.restarts.failures or watched.restarts.total
         }
@@ -144,7 +153,7 @@ class Supervisor:
         watched.is_being_replaced = False
         for warning in outcome.warnings:
             log.warning("%s", warning)
-            self._tell_agents(f"The {outcome.name} was started again. {warning} Tell your user.")
+            self._tell_agents(f"Tell your user that the {outcome.name} was started again. {warning}")
         if outcome.problem:
             log.error("the %s did not start: %s", outcome.name, outcome.problem)
             self._note_failure(watched, outcome.problem, now)
@@ -162,7 +171,7 @@ class Supervisor:
         if watched.restarts.failures == CRASH_LOOP_FAILURES:
             text = self.troubles()[watched.record.key].warning()
             log.error("%s", text)
-            self._tell_agents(f"{text} Tell your user.")
+            self._tell_agents(f"Tell your user: {text}")
 
     def _restore(self, watched: _Watched) -> None:
         context = self._state_dir.context
@@ -175,8 +184,11 @@ class Supervisor:
         arguments = [str(self._state_dir.path), record.peer_id, record.kind]
         try:
             result = processes.run_module(restore.MODULE, arguments, self._state_dir.path, context, _RESTORE_SECONDS)
-        except (OSError, subprocess.TimeoutExpired) as error:
-            return Outcome(name, problem=f"It could not be started ({type(error).__name__}).")
+        except subprocess.TimeoutExpired:
+            return Outcome(name, problem="Its start did not end. Run: agent-bridge up")
+        except OSError as error:
+            cause = f"Python could not be run ({error.filename}: {error.strerror})."
+            return Outcome(name, problem=f"{cause} If the program was moved or installed anew, run: agent-bridge up")
         try:
             return Outcome(*json.loads(result.stdout))
         except ValueError:

@@ -65,6 +65,8 @@ def _serve_while_wanted(peer: LocalPeer, port: int | None) -> None:
             if live.has_peer_ended and live.unwatched_seconds() * 1000 > limits.DRAIN_MS:
                 break
             time.sleep(_CHECK_SECONDS)
+        # The status file also seems to be gone if the project has moved, and the dashboard is then still wanted.
+        peer.require_folder()
         peer.supervision.forget(Kind.DASHBOARD)
 
 

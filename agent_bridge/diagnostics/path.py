@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from agent_bridge.client.mailbox import probe
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.sync import transfers
 from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.hosting import ngrok
 from agent_bridge.hosting.control import Control
@@ -88,10 +89,15 @@ def _round_trip(mailbox: Mailbox, public_address: Address | None) -> Check:
     if public_address and not sandbox.blocks_network(mailbox.peer_dir.context.env):
         mailbox = mailbox.mailboxes.open(mailbox.peer_dir, public_address)
     started = time.monotonic()
+    behind = warn(
+        "round trip", "It would have to wait behind a large transfer.", "Run this again once `status` shows none."
+    )
+    if any(transfers.slow(mailbox.peer_dir)):
+        return behind
     try:
         probe.round_trip(mailbox)
     except BridgeError as error:
-        return failed("round trip", error)
+        return behind if any(transfers.slow(mailbox.peer_dir)) else failed("round trip", error)
     return ok("round trip", f"sealed, relayed and opened in {(time.monotonic() - started) * 1000:.0f} ms")
 
 

@@ -31,10 +31,12 @@ COMMAND = "command"  # a dict with the fields of `cli.remote.Request`
 POKE = "poke"  # nothing
 REVIEW = "review"  # nothing. The answer is DONE, once the daemon has acted on what is in the folder.
 STOP = "stop"  # the Python of the daemon that is to replace it, or None
+WRITING = "writing"  # nothing. It has taken the mail, and may now be silent for as long as its reader is slow.
 WRITTEN = "written"  # nothing
 # Each side sends this once a second while a command runs.
 ALIVE = "alive"
 # These are the daemon's.
+NOTE = "note"  # a name and a value, for any later try at the command
 PROGRESS = "progress"  # bytes for stderr
 MAIL = "mail"  # the output so far, the peer's id, the ids of the messages in it, and the exit code
 DONE = "done"  # the rest of the output, and the exit code
@@ -104,7 +106,8 @@ def identity_of(state_folder: "FilePath") -> str:
 def view_from(folder: "FilePath") -> list[str]:
     """Return what differs between two processes to which the same paths or process ids may mean different things."""
     namespaces = [f"/proc/self/ns/{kind}" for kind in ("mnt", "pid", "net")]
-    return [identity_of(folder), *(os.readlink(link) for link in namespaces if os.path.lexists(link))]
+    user = "" if sys.platform == "win32" else str(os.geteuid())
+    return [identity_of(folder), user, *(os.readlink(link) for link in namespaces if os.path.lexists(link))]
 
 
 def address_file(state_folder: "FilePath") -> str:

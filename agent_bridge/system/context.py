@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from platformdirs import user_data_path
 
@@ -13,17 +14,25 @@ _HOME_VARIABLE = "USERPROFILE" if sys.platform == "win32" else "HOME"
 _TEMP_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 
 
-class Context:
-    """Where a command runs, and with which variables. It never changes, so any thread may read it."""
+class Attempt(NamedTuple):
+    """One try at a thin command, which is run anew whenever it passes between its own process and a daemon."""
 
-    def __init__(self, cwd: Path, env: Mapping[str, str], *, key: str | None = None, waited: float = 0) -> None:
-        """`key` and `waited` are for a command that may be run again, because the daemon that ran it has died."""
+    key: str | None
+    """This is the same in every try, so that it sends its message once. None until a daemon has had the command."""
+    waited: float
+    """The seconds that the earlier tries took."""
+    notes: dict[str, Any]
+
+
+class Context:
+    """Where a command runs, and with which variables. Those never change, so any thread may read them."""
+
+    def __init__(self, cwd: Path, env: Mapping[str, str], attempt: Attempt | None = None) -> None:
         self._cwd = cwd
         self._env = env
-        self.key = key
-        """This is the same in every run of one command, so that it sends its message once."""
-        self.waited = waited
-        """The seconds that its earlier runs took."""
+        self._attempt = attempt
+        self.key = attempt.key if attempt else None
+        self.waited = attempt.waited if attempt else 0.0
 
     @property
     def cwd(self) -> Path:
@@ -41,6 +50,14 @@ class Context:
     def require_caller(self) -> None:
         """Raise if the command's process has ended or is suspended, which only the daemon can outlive."""
 
+    def note(self, name: str, value: Any) -> None:
+        """Keep a value of built-in types for the later tries at the same command, if there can be any."""
+        if self._attempt:
+            self._attempt.notes[name] = value
+
+    def noted(self, name: str) -> Any:
+        return self._attempt.notes.get(name) if self._attempt else None
+
     @property
     def home(self) -> Path:
         """The user's home folder."""
@@ -49,7 +66,9 @@ class Context:
     @property
     def temp_dir(self) -> Path:
         named = (self.absolute(self.env[name]) for name in _TEMP_VARIABLES if self.env.get(name))
-        return next((path for path in named if path.is_dir()), None) or Path(tempfile.gettempdir())
+        # `gettempdir` goes by the process's own variables, which in the daemon are not the command's.
+        default = Path(tempfile.gettempdir() if sys.platform == "win32" else "/tmp")
+        return next((path for path in named if path.is_dir()), default)
 
     @property
     def data_dir(self) -> Path:
@@ -86,12 +105,11 @@ class Context:
 class _ProcessContext(Context):
     """Follows `os.chdir` and `os.environ`, as a program that uses the Python API expects."""
 
-    def __init__(self, *, key: str | None = None, waited: float = 0) -> None:
-        super().__init__(Path(), os.environ, key=key, waited=waited)
+    def __init__(self, attempt: Attempt | None = None) -> None:
+        super().__init__(Path(), os.environ, attempt)
 
-    def resumed(self, key: str, waited: float) -> Context:
-        """Return the context for a command that the daemon has begun."""
-        return _ProcessContext(key=key, waited=waited)
+    def for_attempt(self, attempt: Attempt) -> Context:
+        return _ProcessContext(attempt)
 
     @property
     def cwd(self) -> Path:

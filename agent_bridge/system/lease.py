@@ -45,8 +45,9 @@ class Lease:
         from any holder after that long. A holder that `is_failing` at the job does not renew, so that another may try.
         """
         try:
-            if self._inode is not None and self._keep(is_failing=is_failing):
-                return True
+            if self._inode is not None:
+                # A lost lease's file is not made again at once, since its folder may be half deleted.
+                return self._keep(is_failing=is_failing)
             if self._acquire():
                 return True
             if not self._may_take_over(take_over_after, even_if_running):

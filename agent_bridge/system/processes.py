@@ -19,6 +19,8 @@ _SWEEPS = 5
 # macOS reports no hard limit on open files, and yet refuses more than this.
 _SAFE_OPEN_FILES = 10_240
 _SHELLS_AND_WRAPPERS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
+_M_MMAP_THRESHOLD = -3
+_MAPPED_FROM_BYTES = 64 * 1024
 _DETACHED_FLAGS = 0
 if sys.platform == "win32":
     _DETACHED_FLAGS = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
@@ -27,10 +29,12 @@ if sys.platform == "win32":
 class Watched:
     """One process, told apart from any later one that is given its number."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, born: float | None = None) -> None:
+        """With `born`, it is the process that started then, and else whichever has the number now."""
         self._process: psutil.Process | None = None
         with suppress(psutil.Error, ValueError, OverflowError):
-            self._process = psutil.Process(pid) if pid else None
+            if pid and (born is None or born == birth(pid)):
+                self._process = psutil.Process(pid)
 
     def lives(self) -> bool:
         """Tell whether it still runs. A zombie does not, and one that may not be looked at is taken to."""
@@ -105,6 +109,16 @@ def allow_many_connections(most: int = _SAFE_OPEN_FILES) -> None:
         if 0 <= soft < wanted:
             with suppress(OSError, ValueError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def return_freed_memory() -> None:
+    """Have glibc hand large blocks back when they are freed. After one large message, it would keep them for good."""
+    if sys.platform == "linux":
+        import ctypes
+
+        # musl has no such function, and no need of it.
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MAPPED_FROM_BYTES)
 
 
 def end_holder(pid: int, lock: Path, grace: float = _GRACE_SECONDS) -> None:

@@ -35,6 +35,7 @@ def test_a_healthy_path_is_proved_without_waking_anyone(backend, mobile):
         "skill",
         "allow rules",
         "name",
+        *(["daemon"] if mobile.world.has_daemons else []),
     ]
     assert {check["status"] for check in found.values()} == {"ok"}
     assert [listener.poll() for listener in listeners] == [None, None]

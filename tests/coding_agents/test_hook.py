@@ -131,7 +131,11 @@ def test_it_renews_itself_before_its_timeout_unless_nobody_attends(claude, mobil
     monkeypatch.setattr(listening, "default_timeout", lambda _: 0)
     said = []
     peer = claude_hook.adopted_peer(Project(PROCESS), "first", [mobile.path])
-    assert claude_hook.Hook(peer, "first", said.extend, flush=said.extend).run() == wakes == bool(said)
+    assert (
+        claude_hook.Hook(peer, "first", listening.Lifeline(PROCESS), said.extend, flush=said.extend).run()
+        == wakes
+        == bool(said)
+    )
 
 
 @pytest.mark.parametrize("listener", ["wait", "hook"])

@@ -1,7 +1,6 @@
 """Who can talk to a daemon, and to whom a command will talk."""
 
 import os
-import pwd
 import queue
 import shutil
 import socket
@@ -24,10 +23,11 @@ def address_fields(state):
     return Path(channel.address_file(state)).read_bytes().split(b"\0")
 
 
-@pytest.fixture(params=[False, True], ids=["socket", "port, as on Windows"])
+@pytest.fixture(params=[pytest.param(False, marks=needs.posix), True], ids=["socket", "port, as on Windows"])
 def served(request, tmp_path, monkeypatch):
     """A server for a bare folder. It yields the frames that it has been sent."""
     monkeypatch.setattr(channel, "USES_PORT", request.param)
+    (tmp_path / "daemon").mkdir()
     frames = queue.Queue()
 
     def serve(connection):
@@ -71,7 +71,7 @@ def test_what_has_taken_a_dead_daemons_port_is_sent_no_command(tmp_path, monkeyp
 
         threading.Thread(target=echo, daemon=True).start()
         fields = [channel.VERSION, channel.identity_of(tmp_path), str(impostor.getsockname()[1]), "a" * 32, "b" * 32]
-        (tmp_path / "daemon").mkdir()
+        Path(channel.address_file(tmp_path)).parent.mkdir(parents=True, exist_ok=True)
         Path(channel.address_file(tmp_path)).write_text("\0".join(fields))
         with pytest.raises(ConnectionRefusedError, match="something else"):
             channel.connect(tmp_path, 30)
@@ -86,7 +86,7 @@ def test_another_user_cannot_connect_even_with_the_address(mobile):
         pid = os.fork()
         if pid == 0:
             try:
-                os.setuid(pwd.getpwnam(user).pw_uid)
+                os.setuid(user)
                 socket.socket(socket.AF_UNIX).connect(address)
                 os._exit(0)
             except PermissionError:
@@ -95,7 +95,7 @@ def test_another_user_cannot_connect_even_with_the_address(mobile):
                 os._exit(1)
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
-    assert (try_as("root"), try_as("nobody")) == (0, 13)
+    assert (try_as(0), try_as(65_534)) == (0, 13)
     assert Path(channel.address_file(mobile.state)).stat().st_mode & 0o077 == 0
 
 
@@ -107,6 +107,7 @@ def test_a_copy_of_the_folder_does_not_reach_the_originals_daemon(world, mobile)
     assert copy.fails("status")["code"] == copy.fails("down")["code"] == "copied_folder"
 
 
+@needs.posix
 @pytest.mark.daemon
 def test_a_socket_that_is_deleted_comes_back(mobile):
     shutil.rmtree(Path(os.fsdecode(address_fields(mobile.state)[2])).parent)

@@ -3,15 +3,19 @@
 import os
 import shutil
 import signal
+import sys
+import tempfile
+from pathlib import Path
 
 import psutil
 import pytest
 
 from agent_bridge import Bridge
+from agent_bridge.system import channel
 from tests.support import needs
 from tests.support.projects import is_alive, until
 
-from .helpers import SANDBOX, daemon_pid, kill, our_processes
+from .helpers import SANDBOX, daemon_pid, is_thin, kill, our_processes
 
 pytestmark = pytest.mark.daemon
 NO_DAEMON = {"AGENT_BRIDGE_NO_DAEMON": "1"}
@@ -43,7 +47,7 @@ def test_neither_the_api_nor_a_command_with_no_daemon_or_in_a_sandbox_starts_one
     mobile.env = {"CODEX_SANDBOX": "seatbelt"}
     mobile.wait(timeout=0, expect=2)
     assert mobile.fails("up", env=SANDBOX)["code"] == "sandbox"
-    assert not (backend.state / "daemon").exists() and not (mobile.state / "daemon").exists()
+    assert not any(project.daemon.process.log.exists() for project in (backend, mobile))
 
 
 @pytest.mark.slow
@@ -111,10 +115,12 @@ def test_up_replaces_one_that_has_other_proxy_settings(mobile):
 
 
 @needs.posix
-def test_in_the_foreground_it_takes_over_and_sigterm_stops_everything(backend, mobile):
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_in_the_foreground_it_takes_over_and_a_signal_stops_everything(backend, mobile, name):
     backend.dashboard()
     listener = backend.listen()
-    foreground = backend.start("up", "--foreground")
+    foreground = backend.start("up", "--foreground", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
     until(lambda: daemon_pid(backend) == foreground.pid)
     assert backend.fails("up", "--foreground")["code"] == "daemon_running"
     mobile.send("still heard")
@@ -122,7 +128,7 @@ def test_in_the_foreground_it_takes_over_and_sigterm_stops_everything(backend, m
     relay = backend.processes()["relay"]["pid"]
     kill(relay)
     until(lambda: backend.processes()["relay"]["pid"] not in (None, relay))
-    os.kill(foreground.pid, signal.SIGTERM)
+    os.kill(foreground.pid, getattr(signal, name))
     assert "dashboard" in foreground.finish(0).out
     assert our_processes(backend) == []
     assert {row["state"] for row in backend.processes().values()} == {"down"}
@@ -138,5 +144,50 @@ def test_down_ends_one_in_the_foreground_with_success(backend):
 def test_without_a_bridge_the_commands_say_so_and_make_nothing(world):
     project = world.project("empty")
     assert project.fails("up")["code"] == project.fails("down")["code"] == "no_bridge"
-    assert project.run("ps").out == "Nothing is running.\n"
+    assert project.run("ps").out.startswith("Nothing is running here.")
     assert not project.state.exists()
+
+
+def test_one_that_has_died_is_named_and_one_that_was_stopped_is_not(backend):
+    kill(daemon_pid(backend))
+    assert backend.processes()["daemon"]["state"] == "dead"
+    assert backend.run("ps").out.endswith("next: agent-bridge up\n")
+    assert "daemon has died" in backend.run("status").err
+    socket_folder = Path(os.fsdecode(Path(channel.address_file(backend.state)).read_bytes().split(b"\0")[2])).parent
+    backend.run("down")
+    assert "daemon" not in backend.processes() and "daemon" not in backend.run("status").err
+    assert os.name != "posix" or not socket_folder.exists()
+
+
+@pytest.mark.slow
+def test_of_an_up_and_a_down_at_once_one_decides(backend):
+    backend.run("down")
+    up = backend.start("up", "--json")
+    until(backend.control.is_running)
+    backend.run("down")
+    assert {row["state"] for row in up.finish().json["processes"]} == {"running"}
+    assert our_processes(backend) == []
+
+
+@needs.posix
+def test_it_goes_on_when_its_temporary_folder_is_deleted(world, backend):
+    temporary = Path(tempfile.mkdtemp())
+    backend.stop_daemon()
+    backend.run("up", env={"TMPDIR": str(temporary)})
+    shutil.rmtree(temporary)
+    relay = backend.processes()["relay"]["pid"]
+    kill(relay)
+    until(lambda: backend.processes()["relay"]["pid"] not in (None, relay) and is_thin(backend, "status"))
+
+
+@pytest.mark.slow
+def test_it_stays_for_an_agent_whose_owner_alone_is_kicked(backend, mobile):
+    mobile.run("agent", "create", "helper", "--runner", "command", "--command", sys.executable)
+    pid = mobile.json("agent", "start", "helper", "--code", backend.json("code")["code"])["pid"]
+    backend.run("kick", "mobile")
+    mobile.wait(expect=5)
+    kill(pid)
+    until(lambda: mobile.processes()["agent helper"]["pid"] not in (None, pid))
+    mobile.run("up")
+    backend.run("close")
+    until(lambda: our_processes(mobile) == [])

@@ -1,5 +1,6 @@
 """What moves while no command runs."""
 
+import psutil
 import pytest
 
 from agent_bridge.client.mailbox import probe
@@ -84,3 +85,16 @@ def test_it_posts_callbacks_with_no_other_process(world, fleet):
     assert not any("callback_poster" in " ".join(process.info["cmdline"]) for process in our_processes(fleet.project))
     until(lambda: len(server.requests) == 2)
     assert server.bodies[1]["content"][0]["text"] == "DO IT"
+
+
+@needs.posix
+@pytest.mark.slow
+def test_a_ring_is_the_courier_while_the_daemon_is_suspended(backend, mobile):
+    mobile.start("ring", "--exec", "/bin/true")
+    until(mobile.is_heard)
+    daemon = psutil.Process(daemon_pid(mobile))
+    with mobile.mailbox.journal.transaction():
+        daemon.suspend()
+    mobile.send("from inside", env=SANDBOX)
+    daemon.resume()
+    assert backend.wait().bodies == ["from inside"]

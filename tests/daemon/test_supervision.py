@@ -75,7 +75,7 @@ def test_ps_shows_each_with_its_state_memory_and_log(world, full):
     everywhere = world.project("elsewhere").json("ps", "--all")["processes"]
     assert [row["folder"] for row in everywhere] == [str(full.state)] * len(rows) + [str(mobile.state)]
     psutil.Process(rows["dashboard"]["pid"]).suspend()
-    assert "dashboard      suspended" in full.run("ps").out
+    assert full.processes()["dashboard"]["state"] == "suspended"
 
 
 def test_each_that_is_killed_comes_back_with_its_port_and_environment(full):
@@ -156,7 +156,8 @@ def test_after_down_a_listener_brings_back_nothing_else(backend):
     backend.run("down")
     backend.wait(timeout=0, expect=3)
     assert column(backend, "state") == {"daemon": "running", "relay": "down", "dashboard": "down"}
-    backend.host()
+    assert "agent-bridge up" in backend.run("status").err
+    assert "Still stopped by `down`: dashboard." in backend.host()["warnings"][0]
     assert column(backend, "state") == {"daemon": "running", "relay": "running", "dashboard": "down"}
 
 
@@ -212,3 +213,30 @@ def test_a_project_that_has_moved_is_restored_there(world, fleet):
     fleet.project.state.rename(moved.state)
     assert moved.json("up")["started"] == ["relay", "agent helper"]
     assert moved.json("ask", "helper", "here")["answer"] == "here"
+
+
+def test_a_project_that_is_moved_as_it_runs_loses_none_of_its_processes(world, full):
+    pids = column(full, "pid")
+    # An idle agent looks at its folder only twice a minute, and `up` has to do without that.
+    del pids["agent helper"]
+    moved = world.project("moved")
+    full.state.rename(moved.state)
+    until(lambda: not any(map(is_alive, pids.values())))
+    moved.run("up", env=KEY | SECRET)
+    assert column(moved, "state") == dict.fromkeys(EVERYTHING, "running")
+    assert moved.json("ask", "helper", "here", "--timeout", 30)["answer"] == "here"
+
+
+def test_a_key_that_an_agents_settings_name_is_missed_by_name(backend):
+    flags = ("--runner", "openai", "--model", "m", "--base-url", "http://127.0.0.1:9/v1", "--api-key-env", "MY_KEY")
+    backend.run("agent", "create", "helper", *flags)
+    backend.run("agent", "start", "helper", env={"MY_KEY": "its value"})
+    backend.run("down")
+    assert "without MY_KEY" in backend.json("up")["warnings"][0]
+
+
+def test_broken_settings_of_an_agent_that_runs_are_named(fleet):
+    with (fleet.add("helper").path / "agent.toml").open("a") as settings:
+        settings.write("x = [")
+    assert "agent.toml" in fleet.project.processes()["agent helper"]["problem"]
+    assert "agent.toml" in fleet.project.run("doctor").out

@@ -5,11 +5,13 @@ import os
 import re
 import select
 import subprocess
+import sys
 import time
 
 import psutil
 import pytest
 
+from agent_bridge.system import channel, locks
 from tests.support import needs
 from tests.support.projects import PROGRAM, until
 from tests.support.terminal import on_terminal
@@ -32,7 +34,7 @@ def test_the_frequent_commands_are_thin(backend, mobile):
     assert unread(mobile) == []
 
 
-@pytest.mark.parametrize("env", [{"AGENT_BRIDGE_NO_DAEMON": "1"}, SANDBOX, {"HTTPS_PROXY": "http://127.0.0.1:9"}])
+@pytest.mark.parametrize("env", [{"AGENT_BRIDGE_NO_DAEMON": "1"}, SANDBOX, {"TZ": "Asia/Tokyo"}])
 def test_a_command_that_the_daemon_could_not_run_alike_runs_by_itself(backend, mobile, env):
     assert not is_thin(backend, *SEND, "--body", "itself", env=env)
     assert mobile.wait(env=env).bodies == ["itself"]
@@ -75,6 +77,8 @@ def test_the_file_gate_still_knows_a_file_on_stdin(world, backend):
 
 @needs.posix
 def test_a_terminal_gets_what_it_would_without_the_daemon(backend, mobile):
+    # "Last seen" would change between the two.
+    backend.listen()
     through_daemon = on_terminal(mobile, "status")
     mobile.env = {"AGENT_BRIDGE_NO_DAEMON": "1"}
     assert through_daemon == on_terminal(mobile, "status")
@@ -96,7 +100,7 @@ def test_a_suspended_wait_stops_listening_consumes_nothing_and_goes_on_when_resu
     until(lambda: not mobile.is_heard() and not mobile.json("status")["listening"])
     assert mobile.wait().bodies == ["for another"]
     psutil.Process(listener.pid).resume()
-    until(mobile.is_heard)
+    until(lambda: mobile.is_heard() or listener.poll() is not None)
     backend.send("for the first")
     assert listener.finish().bodies == ["for the first"]
 
@@ -205,3 +209,120 @@ def test_a_hook_finds_its_bridge_by_the_event_alone(world, backend):
     event = json.dumps({"session_id": "s", "cwd": str(project.path)}).encode()
     hook = subprocess.run([PROGRAM, "hook"], cwd=world.root, env=env, input=event, capture_output=True, timeout=60)
     assert hook.returncode == 2 and b"wake up" in hook.stderr
+
+
+def suspended_until_given_up(project, listener):
+    psutil.Process(listener.pid).suspend()
+    until(lambda: not project.mailbox.peer_dir.is_listening())
+
+
+@needs.posix
+@pytest.mark.slow
+def test_a_wait_whose_agent_ended_while_it_was_suspended_consumes_nothing(world, backend, mobile):
+    world.started.append(agent := subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE))
+    listener = mobile.listen(env={"AGENT_BRIDGE_AGENT_PID": str(agent.pid)})
+    suspended_until_given_up(mobile, listener)
+    agent.kill()
+    agent.wait()
+    backend.send("precious")
+    psutil.Process(listener.pid).resume()
+    assert listener.finish(1).error["code"] == "agent_gone"
+    assert mobile.wait().bodies == ["precious"]
+
+
+@needs.posix
+@pytest.mark.slow
+def test_a_resumed_takeover_does_not_displace_a_later_listener(backend, mobile):
+    first = mobile.listen("--takeover")
+    suspended_until_given_up(mobile, first)
+    later = mobile.listen()
+    psutil.Process(first.pid).resume()
+    assert first.finish(4).error["code"] == "listener_running"
+    backend.send("hello")
+    assert later.finish().bodies == ["hello"]
+
+
+@needs.posix
+@pytest.mark.slow
+def test_a_wait_that_was_suspended_through_down_does_not_undo_it(mobile):
+    listener = mobile.listen()
+    suspended_until_given_up(mobile, listener)
+    mobile.run("down")
+    psutil.Process(listener.pid).resume()
+    until(mobile.is_heard)
+    assert daemon_pid(mobile) is None
+
+
+@needs.posix
+@pytest.mark.slow
+def test_a_wait_that_went_on_by_itself_joins_the_next_daemon(mobile):
+    listener = mobile.listen()
+    priority = mobile.mailbox.peer_dir.path / "priority.lock"
+    mobile.run("down")
+    until(lambda: locks.is_held(priority))
+    mobile.run("up")
+    until(lambda: not locks.is_held(priority) and mobile.is_heard())
+    suspended_until_given_up(mobile, listener)
+
+
+@needs.posix
+@pytest.mark.slow
+def test_a_wait_with_a_slow_reader_stays_the_listener_until_a_takeover(backend, mobile):
+    backend.api().send("question", "x " * 100_000)
+    listener = mobile.start("wait", "--json", "--settle", 0)
+    assert select.select([listener.stdout], [], [], 30)[0]
+    time.sleep(channel.SILENCE_SECONDS + 1)
+    mobile.wait(expect=4)
+    assert len(mobile.wait("--takeover").bodies) == 1
+
+
+def test_a_send_that_is_tried_again_needs_no_file_and_says_what_was_masked(backend, mobile, proxy):
+    draft = mobile.path / "draft.txt"
+    draft.write_text("Authorization: Bearer 8xLOxBtZp8a7f3k2mQ9vYc1dR4")
+    daemon = [daemon_pid(mobile)]
+
+    def kill_daemon(request):
+        if request.operation == "send" and daemon:
+            draft.unlink()
+            kill(daemon.pop())
+
+    proxy.before_reply = kill_daemon
+    sent = mobile.json(*SEND, "--body-file", draft, "--redact")
+    assert sent["warnings"][0].startswith("Masked") and len(backend.wait().mail) == 1
+
+
+def test_a_send_that_is_tried_again_in_an_outage_is_still_known_as_a_repeat(backend, mobile, proxy):
+    daemon = [daemon_pid(mobile)]
+
+    def fail_from_the_send_on(request):
+        if request.operation == "send" and daemon:
+            kill(daemon.pop())
+        return None if daemon else (502, {}, b"")
+
+    proxy.answer = fail_from_the_send_on
+    first, second = (mobile.fails(*SEND, "--body", "once", expect=3) for _ in range(2))
+    assert first["id"] == second["id"]
+
+
+@needs.posix
+def test_the_file_gate_goes_by_the_commands_temporary_folder(world, backend, mobile):
+    theirs = world.root / "home" / "tmp"
+    theirs.mkdir()
+    (theirs / "private.txt").write_text("nothing that looks secret")
+    backend.stop_daemon()
+    backend.run("up", env={"TMPDIR": str(theirs)})
+    attach = (*SEND, "--body", "see", "--file", theirs / "private.txt")
+    assert is_thin(backend, *attach, env={"CLAUDECODE": "1", "TMPDIR": str(theirs)})
+    by_itself = backend.run(*attach, env={"CLAUDECODE": "1", "AGENT_BRIDGE_NO_DAEMON": "1"}, expect=None)
+    assert is_thin(backend, *attach, env={"CLAUDECODE": "1"}, expect=by_itself.code)
+
+
+def test_a_large_send_is_searched_in_its_own_process(backend, mobile):
+    (backend.path / "large.log").write_text("a line\n" * 20_000)
+    assert not is_thin(backend, *SEND, "--body", "see", "--file", "large.log")
+    assert not is_thin(backend, *SEND, "--body-file", "-", stdin=b"a line\n" * 20_000)
+    assert until(lambda: len(unread(mobile)) == 2) and unread(mobile)[1] == "a line\n" * 20_000
+
+
+def test_doctor_names_what_keeps_commands_from_the_daemon(mobile):
+    assert "differ from it in: TZ." in mobile.run("doctor", env={"TZ": "Asia/Tokyo", "NO_PROXY": "example.test"}).out

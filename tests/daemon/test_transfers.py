@@ -44,6 +44,7 @@ def test_small_commands_do_not_wait_for_a_download(backend, mobile, link, env):
     assert "still being downloaded" in mobile.run("inbox", env=env).err
     mobile.run("log", env=env)
     mobile.run("task", "list", env=env)
+    assert "behind a large transfer" in mobile.run("doctor", env=env).out
     download = download_of(mobile, env=env)
     assert download["direction"] == "download" and 0 < download["done"] < SIZE < download["size"]
     assert unread(mobile) == [] and backend.wait().bodies == ["short"]

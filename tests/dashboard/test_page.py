@@ -88,7 +88,7 @@ def test_it_recovers_from_restarts_of_the_dashboard_and_the_relay(page, backend,
 
     backend.kill_relay()
     expect(page.locator("#link")).to_have_text("Relay unreachable")
-    expect(page.locator("#banners code")).to_have_text("agent-bridge host")
+    expect(page.locator("#banners code")).to_have_text("agent-bridge up")
     expect(peer(page, "mobile")).to_contain_text("Unknown")
     backend.host()
     mobile.send("after the relay came back")

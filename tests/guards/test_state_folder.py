@@ -140,6 +140,7 @@ def test_a_copy_that_takes_over_stops_the_original_and_its_listener(backend, mob
     assert copy.wait().bodies == ["for the copy"]
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_a_copy_of_the_host_that_takes_over_carries_the_bridge_on(backend, mobile):
     copy = copy_of(backend, "copy")
     mobile.send("sent after the copy was made")

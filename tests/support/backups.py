@@ -6,6 +6,7 @@ import shutil
 def stop_relay(project):
     if project.control.is_running():
         project.kill_relay()
+    project.stop_daemon()
 
 
 def back_up(project):

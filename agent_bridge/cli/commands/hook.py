@@ -8,6 +8,7 @@ from typing import Any
 from typer import Exit
 
 from agent_bridge.cli.invocation import Invocation
+from agent_bridge.coding_agents import listening
 from agent_bridge.coding_agents.clients import claude, claude_hook
 from agent_bridge.protocol.errors import BridgeError
 
@@ -26,9 +27,10 @@ def hook(call: Invocation) -> None:
         peer = claude_hook.adopted_peer(call.project, str(session), [*places, call.context.cwd])
         if peer is None:
             return
+        lifeline = listening.Lifeline(call.context, call.join_new_daemon)
         call.before_listening(peer)
         flush = partial(call.flush_mail, peer, exit_code=_WAKE)
-        wakes = claude_hook.Hook(peer, str(session), call.output.to_stderr, flush).run()
+        wakes = claude_hook.Hook(peer, str(session), lifeline, call.output.to_stderr, flush).run()
     except BridgeError as error:
         if error.code == "agent_gone":
             return

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import styled
 from agent_bridge.cli.transfer_text import showing_transfers, transfer_line
 from agent_bridge.daemon import report
+from agent_bridge.daemon.control import DaemonControl
 from agent_bridge.presentation import plain, wording
 from agent_bridge.presentation.json_text import fields_of
 from agent_bridge.protocol import names
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.records import Peer, Status
+from agent_bridge.system import sandbox
 
 
 def status(call: Invocation) -> None:
@@ -26,9 +29,16 @@ def status(call: Invocation) -> None:
         roster = peer.roster()
         lines += [_table(roster, current)] if call.output.is_terminal else _peer_lines(roster, current)
     lines += map(transfer_line, transfers)
-    warnings = [*current.warnings, *peer.coordinator_warnings(), *report.read(peer.state_folder).warnings()]
+    warnings = [*current.warnings, *peer.coordinator_warnings(), *_daemon_warnings(call, peer)]
     fields = fields_of(current) | {"transfers": transfers, "warnings": warnings}
     call.output.show(fields, lines, warnings, peer.version_note())
+
+
+def _daemon_warnings(call: Invocation, peer: LocalPeer) -> list[str]:
+    is_missed = not peer.ended and sandbox.allows_daemon(call.context.env)
+    if is_missed and DaemonControl.of(call.context, peer.state_folder).has_died():
+        return ["The daemon has died, so mail moves only while a command runs. Run: agent-bridge up"]
+    return report.read(peer.state_folder).warnings()
 
 
 def _headline(current: Status) -> str:

@@ -29,7 +29,7 @@ def wait(
 ) -> None:
     """Block until there is mail, and print it. Run it in a background shell."""
     peer = call.open_peer()
-    lifeline = listening.Lifeline(call.context)
+    lifeline = listening.Lifeline(call.context, call.join_new_daemon)
     _refuse_discarded_output(call)
     call.before_listening(peer)
     again = _same_again(call, {"--timeout": timeout, "--settle": settle, "--max-body": max_body})

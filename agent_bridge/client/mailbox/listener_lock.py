@@ -24,6 +24,12 @@ def is_held_in_sandbox(peer_dir: PeerDir) -> bool:
     return is_listening and files.read_json(peer_dir.path / "listener.json").get("sandboxed") is True
 
 
+def is_takeover_asked(peer_dir: PeerDir) -> bool:
+    """Tell whether another listener is asking the present one to go."""
+    token = files.read_json(peer_dir.path / "takeover.json").get("token")
+    return token is not None and token == files.read_json(peer_dir.path / "listener.json").get("token")
+
+
 class ListenerLock:
     """Owns the listener's lock, and the status file that says who holds it. Only one thread may call it."""
 
@@ -36,10 +42,13 @@ class ListenerLock:
 
     def acquire(self, *, takeover: bool, expendable: bool) -> None:
         """Take the lock or raise. An `expendable` process has no other job, so a takeover may end it if it hangs."""
+        context = self._peer_dir.context
+        # A command that has listened before, and is now tried again, must not displace a listener that came after it.
+        takeover = takeover and not context.noted("has listened")
         is_free = self._lock.acquire(_GLANCE_SECONDS if takeover else _LOCK_SECONDS)
         if not is_free and not (takeover and self._take_over()):
             raise self._in_use(takeover)
-        context = self._peer_dir.context
+        context.note("has listened", True)
         holder = {
             "pid": context.pid,
             "since": clock.now_ms(),

@@ -79,6 +79,10 @@ class Mailbox:
         """Address, judge, save and relay a message. Raises `SavedForLater` if the relay cannot be reached."""
         return sending.send(self.engine, self.outbox, draft)
 
+    def finish_earlier_try(self) -> Outcome | None:
+        """Like `send`, for the message that an earlier try at the same command has saved, if there is one."""
+        return sending.finish_earlier_try(self.engine)
+
     def preview(self, draft: Draft) -> Preview:
         """Return what `send` would do, and write the masked copies."""
         return preview.make(self.engine, draft)

@@ -22,6 +22,8 @@ from .drafts import Draft
 from .outbox import Outbox
 from .planning import Plan
 
+_SAVING = "saving"
+
 
 class Outcome(NamedTuple):
     sent: Sent
@@ -38,21 +40,37 @@ def send(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome:
     presence_mark = 0 if draft.caught_up else engine.presence.mark()
     # The daemon signs with the keys that it has in memory, and damaged ones have to be named before anything is saved.
     _ = engine.peer_dir.identity
-    command_key = engine.peer_dir.context.key
-    if earlier := repeats.saved_by_command(journal, command_key):
-        return _finish(engine, earlier, presence_mark)
+    context = engine.peer_dir.context
     plan = planning.make(engine, draft)
     cleared = plan.screening.cleared()
     repeat_key = repeats.key_of(cleared.content, cleared.to, cleared.claim)
     repeated = repeats.earlier_message(journal, repeat_key)
-    message_id = repeated or outbox.add(cleared, command_key)
+    masked = f"Masked {secrets.listed(plan.screening.findings)}." if plan.screening.is_masked else None
+    context.note(_SAVING, (repeat_key, masked))
+    message_id = repeated or outbox.add(cleared, context.key)
     outage = plan.outage or _relay(engine, message_id, presence_mark)
     if outage and journal.messages.state_of(message_id) is MessageState.LOCAL:
         repeats.remember(journal, repeat_key, message_id)
         raise _saved_for_later(engine.peer_dir, message_id, outage, is_repeat=bool(repeated))
     outcome = _outcome(engine, message_id)
-    cautions = _cautions(engine.peer_dir, plan, repeated)
+    cautions = _cautions(engine.peer_dir, plan, repeated, masked)
     return outcome._replace(cautions=(*outcome.cautions, *cautions))
+
+
+def finish_earlier_try(engine: SyncEngine) -> Outcome | None:
+    """Go on with the message that the same command saved in a daemon which has died. Return None if it saved none."""
+    peer_dir = engine.peer_dir
+    message_id = repeats.saved_by_command(peer_dir.journal, peer_dir.context.key)
+    if message_id is None:
+        return None
+    repeat_key, masked = peer_dir.context.noted(_SAVING) or (None, None)
+    outage = _relay(engine, message_id, engine.presence.mark())
+    if outage and peer_dir.journal.messages.state_of(message_id) is MessageState.LOCAL:
+        if repeat_key:
+            repeats.remember(peer_dir.journal, repeat_key, message_id)
+        raise _saved_for_later(peer_dir, message_id, outage, is_repeat=False)
+    outcome = _outcome(engine, message_id)
+    return outcome._replace(cautions=(*outcome.cautions, Caution(CautionKind.MASKED, masked))) if masked else outcome
 
 
 def retract(engine: SyncEngine, outbox: Outbox, prefix: str) -> list[str]:
@@ -71,14 +89,6 @@ def retract(engine: SyncEngine, outbox: Outbox, prefix: str) -> list[str]:
         send(engine, outbox, Draft(RETRACT, to=to, reply_to=message.id, hidden=True))
     receipts = peer_dir.journal.outbox.deliveries(message.id)
     return [roster.members[receipt.peer].role for receipt in receipts if receipt.state == MessageState.READ]
-
-
-def _finish(engine: SyncEngine, message_id: str, presence_mark: int) -> Outcome:
-    """Go on with a message that the daemon saved before it died."""
-    outage = _relay(engine, message_id, presence_mark)
-    if outage and engine.peer_dir.journal.messages.state_of(message_id) is MessageState.LOCAL:
-        raise _saved_for_later(engine.peer_dir, message_id, outage, is_repeat=False)
-    return _outcome(engine, message_id)
 
 
 def _relay(engine: SyncEngine, message_id: str, presence_mark: int) -> BridgeError | None:
@@ -126,12 +136,12 @@ def _outcome(engine: SyncEngine, message_id: str) -> Outcome:
     return Outcome(sent, tuple(cautions))
 
 
-def _cautions(peer_dir: PeerDir, plan: Plan, repeated: str | None) -> Iterator[Caution]:
+def _cautions(peer_dir: PeerDir, plan: Plan, repeated: str | None, masked: str | None) -> Iterator[Caution]:
     if repeated:
         text = f"This is a repeat of {names.short(repeated)}, saved earlier. No second message was made."
         yield Caution(CautionKind.REPEAT, text)
-    if plan.screening.is_masked:
-        yield Caution(CautionKind.MASKED, f"Masked {secrets.listed(plan.screening.findings)}.")
+    if masked:
+        yield Caution(CautionKind.MASKED, masked)
     yield from planning.cautions(peer_dir, plan)
 
 

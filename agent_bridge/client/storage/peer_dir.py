@@ -1,7 +1,7 @@
 """One peer's part of a state folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,8 @@ from .tables.outbox import Stage
 if TYPE_CHECKING:
     from .state_dir import StateDir
 
+# The daemon dates its lock every second, so this allows for a busy machine.
+_DAEMON_SILENCE_SECONDS = 8
 _ENDINGS = {
     Ending.KICKED: "The host removed this peer from the bridge.",
     Ending.LEFT: "This peer has left the bridge.",
@@ -104,8 +106,11 @@ class PeerDir:
         return locks.is_held(self.ring_lock)
 
     def has_daemon(self) -> bool:
-        """Tell whether the folder's daemon is moving this peer's mail."""
-        return locks.is_held(self.daemon_lock)
+        """Tell whether the folder's daemon has just shown that it is at work for this peer, by dating its lock."""
+        with suppress(OSError):
+            is_recent = clock.now_ms() / 1000 - self.daemon_lock.stat().st_mtime < _DAEMON_SILENCE_SECONDS
+            return is_recent and locks.is_held(self.daemon_lock)
+        return False
 
     def has_courier(self) -> bool:
         """Tell whether a process outside any sandbox will go to the relay for a command inside one."""

@@ -6,6 +6,7 @@ it follows a project that moves. It holds the names of variables, and never thei
 """
 
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from enum import StrEnum
@@ -41,6 +42,7 @@ _NEEDED_VARIABLES = {
 }
 # The daemon leaves a note of this kind for each peer, so that `ps --all` finds a folder that runs nothing else.
 _DAEMON = "daemon"
+_ABANDONED_SECONDS = 90 * 86_400
 
 
 class Record(NamedTuple):
@@ -68,8 +70,11 @@ def directory(context: Context) -> Path:
     return context.data_dir / "processes"
 
 
-def remember(peer_dir: PeerDir, kind: Kind, pid: int, **options: object) -> None:
-    """Record a process that the user has just started, or has asked for and found running, and tell the daemon."""
+def remember(peer_dir: PeerDir, kind: Kind, pid: int, also_needs: str = "", /, **options: object) -> None:
+    """Record a process that the user has just started, or has asked for and found running, and tell the daemon.
+
+    `also_needs` is the name of a variable that its settings name.
+    """
     from agent_bridge.system import processes  # psutil is slow to load, and most commands start no process.
 
     born = processes.birth(pid)
@@ -77,7 +82,7 @@ def remember(peer_dir: PeerDir, kind: Kind, pid: int, **options: object) -> None
     if record and (record.pid, record.born) == (pid, born):
         record = record._replace(options=options, is_down=False)
     else:
-        pattern = _NEEDED_VARIABLES.get(kind, "")
+        pattern = f"{_NEEDED_VARIABLES.get(kind, '')}|{re.escape(also_needs)}"
         variables = [name for name, value in peer_dir.context.env.items() if value and re.fullmatch(pattern, name)]
         record = Record(peer_dir.peer_id, kind, options, False, pid, born, build.CURRENT, tuple(sorted(variables)))
     # The process runs, and a full disk must not have it reported as failed. The daemon records what it finds running.
@@ -135,6 +140,15 @@ def known_folders(context: Context) -> list[Path]:
     """Return where each of this user's state folders was when it last started a process."""
     named = (files.read_json(path).get("folder") for path in directory(context).glob("*.json"))
     return sorted({Path(folder) for folder in named if isinstance(folder, str)})
+
+
+def forget_abandoned(context: Context) -> None:
+    """Delete the old records of folders that are gone. One that has only moved is likely to be used again sooner."""
+    for path in directory(context).glob("*.json"):
+        with suppress(OSError):
+            is_old = time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
+            if is_old and not files.exists(Path(str(files.read_json(path).get("folder")))):
+                path.unlink()
 
 
 def _write(state_dir: StateDir, key: str, fields: Mapping[str, object]) -> None:

@@ -68,6 +68,16 @@ class StateDir:
     def project(self) -> Path:
         return self.path.parent if self.path.name == FOLDER_NAME else self.context.cwd
 
+    def downed_at(self) -> int:
+        """Return when `down` last stopped the folder's processes, or zero."""
+        moment = self.daemon.read().get("downed_at")
+        return moment if isinstance(moment, int) else 0
+
+    def is_down(self) -> bool:
+        """Tell whether `down` has run, and no daemon has started since."""
+        started_at = self.daemon.read().get("started_at")
+        return self.downed_at() > (started_at if isinstance(started_at, int) else 0)
+
     def create(self) -> None:
         origin.refuse_if_nested(self.path)
         is_new = not (self.path / "format.json").exists()

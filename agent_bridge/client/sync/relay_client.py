@@ -167,6 +167,6 @@ class RelayClient:
         if self._peer_dir.state.is_on_team_relay:
             return "Ask its operator. If it has moved or lost this bridge: agent-bridge host --relay URL"
         if self._peer_dir.is_host:
-            return "Start it again: agent-bridge host"
+            return "Start it again: agent-bridge up (agent-bridge host also prints a new code)."
         resume = self._peer_dir.command("resume ADDRESS")
         return f"Have the host run `agent-bridge host`; if its address changed, run `{resume}`."

@@ -49,14 +49,21 @@ def _peers_at(project: Project, places: list[Path]) -> Iterator[LocalPeer]:
 class Hook:
     """One run of the hook, for one peer and one conversation."""
 
-    def __init__(self, peer: LocalPeer, session: str, say: Say, flush: Callable[[list[Message]], None]) -> None:
+    def __init__(
+        self,
+        peer: LocalPeer,
+        session: str,
+        lifeline: listening.Lifeline,
+        say: Say,
+        flush: Callable[[list[Message]], None],
+    ) -> None:
         """`flush` returns once the mail that was said is out."""
         self._peer = peer
         self._state = peer.waking.state
         self._session = session
         self._say = say
         self._flush = flush
-        self._lifeline = listening.Lifeline(peer.context)
+        self._lifeline = lifeline
         self._checked_revision: object = None
 
     def run(self) -> bool:

@@ -4,7 +4,7 @@ from agent_bridge.agents.profile import Profile
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import locks
+from agent_bridge.system import files, locks
 
 from .process import BackgroundProcess, Options, Running
 
@@ -23,6 +23,17 @@ class AgentProcess(BackgroundProcess):
 
     def is_busy(self) -> bool:
         return locks.is_held(self._state_dir.path / "peers" / self._peer_id / "busy.lock")
+
+    def is_astray(self) -> bool:
+        folder = self._profile.status().state_folder
+        return folder is not None and not files.exists(folder)
+
+    def problem(self) -> str | None:
+        try:
+            self._profile.settings()
+        except BridgeError as error:
+            return str(error)
+        return None
 
     def options_as_found(self) -> Options | None:
         status = self._profile.status()

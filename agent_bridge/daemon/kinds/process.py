@@ -42,6 +42,12 @@ class Process(Protocol):
     def is_busy(self) -> bool:
         """Tell whether replacing it now would interrupt work."""
 
+    def is_astray(self) -> bool:
+        """Tell whether it runs for the place where the state folder was before a move."""
+
+    def problem(self) -> str | None:
+        """Return what is known to keep it from its work although it runs."""
+
     def options_as_found(self) -> Options | None:
         """Return what to record if it has no record, as after an upgrade, or None if it should get none."""
 
@@ -82,6 +88,13 @@ class BackgroundProcess:
 
     def is_busy(self) -> bool:
         return False
+
+    def is_astray(self) -> bool:
+        # It notices a move within a second, and ends.
+        return False
+
+    def problem(self) -> str | None:
+        return None
 
     def options_as_found(self) -> Options | None:
         return None

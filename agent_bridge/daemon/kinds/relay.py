@@ -42,6 +42,12 @@ class RelayProcess:
     def is_busy(self) -> bool:
         return False
 
+    def is_astray(self) -> bool:
+        return False
+
+    def problem(self) -> str | None:
+        return None
+
     def options_as_found(self) -> Options | None:
         # An open bridge needs its relay, whether or not that runs now.
         return {} if self._control.wanted_file.exists() and self.is_needed() else None

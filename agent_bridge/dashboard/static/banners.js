@@ -30,7 +30,7 @@ export function show(state, broken, reconnect) {
   } else {
     if (state.relay === "unreachable") {
       [shade, label] = ["warn", "Relay unreachable"];
-      banners.push(["warn", `${state.outage} Mail is kept until then.`.replace(/: (agent-bridge host) /, ": `$1`. ")]);
+      banners.push(["warn", `${state.outage} Mail is kept until then.`.replace(/: (agent-bridge up) \(.*?\)\. /, ": `$1`. ")]);
     }
     if (state.problem) banners.push(["bad", state.problem]);
     for (const thread of state.paused) {

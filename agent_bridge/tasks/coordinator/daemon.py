@@ -194,6 +194,8 @@ def main(state_folder: str, peer_id: str) -> None:
     def work() -> None:
         with process.held(), peer_dir.listening():
             _Daemon(peer_dir, process).run()
+            # The status file also seems to be gone if the project has moved, and the coordinator is then still wanted.
+            peer_dir.require_folder()
             process_records.forget(PROCESS, peer_id, process_records.Kind.COORDINATOR)
 
     process.run(work)
