@@ -1,4 +1,4 @@
-"""How fast thin commands are, and how light an idle daemon is. Run: uv run python -m benchmarks.daemon
+"""How fast thin commands and restarts are, and how light a daemon is. Run: uv run python -m benchmarks.daemon
 
 Every time is reported as a ratio of medians from this one run, with the commands and the baseline taking turns.
 """
@@ -14,13 +14,18 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import psutil
 
+from agent_bridge.daemon.folder import Folder
 from agent_bridge.protocol import limits
+from agent_bridge.system.context import Context
+from tests.support.ngrok import Ngrok
 from tests.support.projects import World, until
 from tests.support.proxy import Proxy
+from tests.support.slow_link import SlowLink
 
 PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
 BASELINE = [sys.executable, "-c", "pass"]
@@ -107,12 +112,63 @@ def measure(world, rounds, idle_seconds):
         mobile.listen()
         core, _ = idle(mobile, min(idle_seconds, 50))
         yield "the same with a wait, % of a core", 100 * core, None
+    mobile.run("resume", f"127.0.0.1:{backend.port}")
     (mobile.path / "video.mp4").write_bytes(os.urandom(5_000_000))
     mobile.send("large", "--file", "video.mp4")
     backend.wait()
     core, megabytes = idle(backend, min(idle_seconds, 50))
     yield "the host's, after 5 MB came, % of a core", 100 * core, 0.2
     yield "the host's, MB resident", megabytes, 60
+
+
+def beside_a_download(world):
+    """Time `status` and `send` on a link of 50 kB/s: with nothing else on it, and with 5 MB coming down."""
+    backend = world.project("sender")
+    invitation = backend.host()
+    link = SlowLink(world, backend.port)
+    mobile = world.project("downloader")
+    mobile.connect(invitation, "mobile", address=link.address)
+    link.down_rate = 50_000
+
+    def medians():
+        commands = ([PROGRAM, "status"], SEND)
+        return [statistics.median(timed(command, mobile.path, world.env) for _ in range(9)) for command in commands]
+
+    alone = medians()
+    (backend.path / "video.mp4").write_bytes(os.urandom(5_000_000))
+    backend.send("large", "--file", "video.mp4")
+    beside = medians()
+    assert mobile.json("status")["transfers"], "the download has to be under way still"
+    print(f"beside a download of 100 s: status {beside[0]:.2f} s, send {beside[1]:.2f} s")
+    yield "status beside a download / with none", beside[0] / alone[0], None
+    yield "send, likewise", beside[1] / alone[1], None
+
+
+def restarts(world):
+    """Kill each kind of process three times, and time its return until `ps` shows it ready."""
+    Ngrok(world)
+    project = world.project("everything")
+    project.run("host", "--role", "backend", "--port", 0)
+    project.run("dashboard", "--port", 0)
+    project.run("coordinator", "start")
+    project.run("agent", "create", "helper", "--runner", "command", "--command", sys.executable)
+    project.run("agent", "start", "helper", "--port", 0)
+    project.run("serve", "--background", "--port", 0)
+    project.run("mcp", "--http", "--background", "--port", 0)
+    folder = Folder(Context(project.path, world.env))
+
+    def pid_of(name):
+        return next(row.pid for row in folder.rows() if row.name == name)
+
+    for name in [row.name for row in folder.rows() if row.kind != "daemon"]:
+        seconds = []
+        for _ in range(3):
+            pid = until(lambda name=name: pid_of(name))
+            start = time.perf_counter()
+            psutil.Process(pid).kill()
+            until(lambda name=name, pid=pid: pid_of(name) not in (None, pid))
+            seconds.append(time.perf_counter() - start)
+        yield f"{name} is back after, at worst, s", max(seconds), 5
 
 
 def main():
@@ -123,7 +179,9 @@ def main():
     print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     with tempfile.TemporaryDirectory() as root, closing(World(Path(root), has_daemons=True)) as world:
         os.environ["AGENT_BRIDGE_DATA"] = world.env["AGENT_BRIDGE_DATA"]
-        for what, value, target in measure(world, options.rounds, options.idle_seconds):
+        for what, value, target in chain(
+            measure(world, options.rounds, options.idle_seconds), beside_a_download(world), restarts(world)
+        ):
             verdict = "" if target is None else f"target {target:<5} {'met' if value <= target else 'MISSED'}"
             print(f"{what:42} {value:8.2f}   {verdict}", flush=True)
 

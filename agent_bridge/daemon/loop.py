@@ -1,6 +1,7 @@
 """The daemon's process: its main loop, the calls that it takes, and the decision when to end."""
 
 import logging
+import math
 import os
 import signal
 import threading
@@ -25,7 +26,8 @@ from .supervisor import Supervisor
 
 log = logging.getLogger("agent_bridge.daemon")
 
-_TICK_SECONDS = 1.0
+_TICK_SECONDS = 2.0
+_WATCH_SECONDS = 1.0
 # Commands poke the daemon when they change the folder, so this only covers a poke that was lost.
 _REVIEW_SECONDS = 30.0
 _REQUEST_SECONDS = 5.0
@@ -126,8 +128,14 @@ class Daemon:
                 return self._ending
             if not self._supervisor.is_replacing():
                 self._answer_reviewers(reviewers)
-            due_at = self._supervisor.next_due()
-            self._wake.wait(_TICK_SECONDS if due_at is None else min(_TICK_SECONDS, due_at - time.monotonic()))
+            self._rest()
+
+    def _rest(self) -> None:
+        """Return when the next tick is due. Meanwhile it looks only for a process's end, which costs far less."""
+        tick_at = min(time.monotonic() + _TICK_SECONDS, self._supervisor.next_due() or math.inf)
+        while (left := tick_at - time.monotonic()) > 0:
+            if self._wake.wait(min(left, _WATCH_SECONDS)) or self._supervisor.has_lost_one():
+                return
 
     def _tick(self, *, is_review: bool) -> None:
         if self._is_folder_gone():

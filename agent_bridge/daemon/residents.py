@@ -68,7 +68,6 @@ class Resident:
     def tick(self) -> bool:
         """Do what is due, and return whether the peer still has mail to move or callbacks to post."""
         self._date_lock()
-        self._subscription.set_listening(listener_lock.is_held_in_sandbox(self.peer_dir))
         try:
             if not self._is_posting() and self.owes_callbacks():
                 self._poster = threading.Thread(target=self._post_callbacks, daemon=True)
@@ -99,6 +98,7 @@ class Resident:
     def _be_courier(self) -> None:
         busy_until = 0.0
         while not self._closed.wait(_BUSY_COURIER_SECONDS if time.monotonic() < busy_until else _IDLE_COURIER_SECONDS):
+            self._subscription.set_listening(listener_lock.is_held_in_sandbox(self.peer_dir))
             if not courier.has_questions(self.peer_dir):
                 continue
             self._on_use()

@@ -68,6 +68,10 @@ class Supervisor:
     def has_needed_process(self) -> bool:
         return any(_is_needed(watched.process) for watched in self._watched.values())
 
+    def has_lost_one(self) -> bool:
+        """Tell whether a process that ran at the last tick has ended."""
+        return any(one.restarts.is_running and not one.process.is_alive() for one in self._watched.values())
+
     def is_replacing(self) -> bool:
         """Tell whether any process is being replaced after an upgrade."""
         return any(watched.is_being_replaced for watched in self._watched.values())

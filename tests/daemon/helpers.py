@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import psutil
 
 from tests.support.projects import is_alive, until
@@ -10,8 +12,16 @@ def daemon_pid(project):
 
 
 def kill(pid):
-    psutil.Process(pid).kill()
-    until(lambda: not is_alive(pid))
+    """Return once the process has let go of its locks and ports, which is only when its last thread has ended."""
+
+    def has_ended():
+        with suppress(psutil.NoSuchProcess):
+            return not is_alive(pid) and process.num_threads() <= 1
+        return True
+
+    process = psutil.Process(pid)
+    process.kill()
+    until(has_ended)
 
 
 def our_processes(project):

@@ -25,7 +25,7 @@ from .tables.outbox import Stage
 if TYPE_CHECKING:
     from .state_dir import StateDir
 
-# The daemon dates its lock every second, so this allows for a busy machine.
+# The daemon dates its lock every two seconds, so this allows for a busy machine.
 _DAEMON_SILENCE_SECONDS = 8
 _ENDINGS = {
     Ending.KICKED: "The host removed this peer from the bridge.",

@@ -90,7 +90,7 @@ class BackgroundProcess:
         return False
 
     def is_astray(self) -> bool:
-        # It notices a move within a second, and ends.
+        # It notices a move within seconds, and ends.
         return False
 
     def problem(self) -> str | None:
