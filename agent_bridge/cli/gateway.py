@@ -30,7 +30,7 @@ def start_in_background(call: Invocation, kind: Kind, port: int, options: Mappin
         project.host_if_needed()
         token = auth.token_of(project)
         url = background.start(project.open(), kind, port, options)
-    call.start_daemon()
+    call.daemon.start()
     announce(call.output, url, token)
 
 

@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import sandbox
 from agent_bridge.system.context import Context
 
+from .daemon_link import DaemonLink
 from .output import Output, Streams
 from .thin import ThinCommand
 
@@ -16,12 +16,7 @@ if TYPE_CHECKING:
     from agent_bridge.api.local_peer import LocalPeer
     from agent_bridge.api.project import Project
     from agent_bridge.config.caller import Caller
-    from agent_bridge.daemon.control import DaemonControl
     from agent_bridge.records import Message
-
-
-class HandOver(BaseException):
-    """The command has started the daemon, and is to go on there. It is no `Exception`, since it is no error."""
 
 
 class Invocation:
@@ -48,10 +43,7 @@ class Invocation:
         self.is_confirmed = False
         """`--confirm` came before the command, so no allow rule has let it through."""
         self._opened: list[LocalPeer] = []
-        self._thin = thin
-        self._is_use_noted = False
-        self._passed_over: tuple[DaemonControl, int | None] | None = None
-        """For a listener in its own process: the folder's daemon, and the process of it that did not take it."""
+        self.daemon = DaemonLink(context, self.output, thin)
 
     @property
     def stdin(self) -> TextIO | None:
@@ -74,53 +66,6 @@ class Invocation:
         for peer in self._opened:
             peer.disconnect()
 
-    def note_use(self) -> None:
-        """Tell the folder's daemon that it is in use, and replace one that is outdated or hangs."""
-        if self._is_use_noted or not sandbox.allows_daemon(self.context.env):
-            return
-        self._is_use_noted = True
-        # The command works without the daemon, and says itself what is wrong with the folder.
-        with suppress(BridgeError):
-            self._daemon().note_use()
-            if self._thin and self._thin.met_silent_daemon:
-                self._thin.met_silent_daemon = False
-                self._daemon().ensure()
-
-    def start_daemon(self, *, with_these_settings: bool = False) -> None:
-        """See that the folder's daemon runs, where one may. If it cannot, that is a warning."""
-        if not sandbox.allows_daemon(self.context.env):
-            return
-        try:
-            self._daemon().ensure(with_these_settings=with_these_settings)
-        except BridgeError as error:
-            self.output.warnings.append(f"{error} Without it, mail moves only while a command runs.")
-
-    def before_listening(self, peer: "LocalPeer") -> None:
-        """Start the daemon for a listener, and raise `HandOver` if the command can go on there."""
-        if peer.ended or not sandbox.allows_daemon(self.context.env):
-            return
-        daemon = self._daemon(peer)
-        # A listener that began before `down` must not undo it.
-        is_stopped = daemon.was_downed_within(self.context.waited) or not (
-            self._thin is None or self._thin.may_start_daemon
-        )
-        # A listener moves its own mail, and a warning would cost its agent tokens at every wake.
-        with suppress(BridgeError):
-            if not is_stopped:
-                daemon.ensure()
-                self._hand_over_if_possible()
-        self._passed_over = (daemon, daemon.process.pid() if not is_stopped else None)
-
-    def join_new_daemon(self) -> None:
-        """For a listener in its own process: raise `HandOver` if a daemon has started since, as after `up`."""
-        if self._thin and self._passed_over:
-            daemon, known_pid = self._passed_over
-            pid = daemon.process.pid()
-            if pid not in (None, known_pid):
-                self._passed_over = (daemon, pid)
-                self._thin.forget_failures()
-                self._hand_over_if_possible()
-
     def require_plain_files(self, paths: Iterable[str]) -> None:
         """In the daemon, give the command back unless it can read these as its caller would, unlike `/dev/stdin`."""
 
@@ -128,7 +73,7 @@ class Invocation:
         """Return once the mail that a listener has printed is out. In the command's own process, it is already."""
 
     def refuse_in_sandbox(self, *, even_with_network: bool = False) -> None:
-        """Raise in a sandbox, for a command that a ring cannot carry out.
+        """Raise in a sandbox, for a command that a courier cannot carry out.
 
         `even_with_network` is for one that starts a background process, which every sandbox ends.
         """
@@ -143,19 +88,9 @@ class Invocation:
         fix = f"Have your user run, in their own terminal in this project: {line}"
         raise BridgeError("sandbox", "This cannot work inside a sandbox.", fix)
 
-    def _hand_over_if_possible(self) -> None:
-        if self._thin and self._thin.can_hand_over:
-            raise HandOver
-
-    # The API and the daemon are imported where they are used, so that `--help` and `relay` do not load the client.
-
     def _new_project(self, caller: "Caller") -> "Project":
+        # The API is imported here so that `--help` and `relay` do not load the client.
         from agent_bridge.api.project import Project
 
-        self.note_use()
+        self.daemon.note_use()
         return Project(self.context, peer=self.peer, caller=caller)
-
-    def _daemon(self, peer: "LocalPeer | None" = None) -> "DaemonControl":
-        from agent_bridge.daemon.control import DaemonControl
-
-        return DaemonControl.of(self.context, peer.state_folder if peer else None)

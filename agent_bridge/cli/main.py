@@ -10,8 +10,9 @@ from typing import NoReturn
 from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, TimedOut, Unreachable
 from agent_bridge.system.context import PROCESS, Attempt, Context
 
+from .daemon_link import HandOver
 from .entry import INTERRUPTED
-from .invocation import HandOver, Invocation
+from .invocation import Invocation
 from .output import Streams
 from .thin import COMMANDS, ThinCommand
 

@@ -20,6 +20,7 @@ from agent_bridge.system import build, channel, files, processes, sandbox
 from agent_bridge.system.context import PROCESS, Attempt, Context
 
 from . import main, thin
+from .daemon_link import DaemonLink
 from .invocation import Invocation
 from .output import Output, Streams
 
@@ -160,6 +161,7 @@ class _RemoteInvocation(Invocation):
     def __init__(self, session: Session, request: Request, output: _RemoteOutput, residents: Residents) -> None:
         super().__init__(request.arguments, _RemoteContext(session, request), output.streams)
         self.output = output
+        self.daemon = DaemonLink(self.context, output, None, is_inside=True)
         self._remote_output = output
         self._session = session
         self._request = request
@@ -169,7 +171,7 @@ class _RemoteInvocation(Invocation):
     def stdin(self) -> TextIO:
         if self._request.stdin is None:
             raise Abandoned(channel.NEEDS_STDIN, input_files.LARGEST_ENCODED_BODY + 1)
-        if len(self._request.stdin) > _LARGEST_INPUT_BYTES:
+        if self.command == "send" and len(self._request.stdin) > _LARGEST_INPUT_BYTES:
             raise Abandoned(channel.DECLINED)
         return io.TextIOWrapper(io.BytesIO(self._request.stdin))
 
@@ -184,12 +186,9 @@ class _RemoteInvocation(Invocation):
         if size > _LARGEST_INPUT_BYTES:
             raise Abandoned(channel.DECLINED)
 
-    def before_listening(self, peer: LocalPeer) -> None:
-        """The command is in the daemon already."""
-
     def flush_mail(self, peer: LocalPeer, messages: Sequence[Message], exit_code: int) -> None:
         ids = [message.id for message in messages]
-        frame = (channel.MAIL, self._remote_output.take_printed(), peer.peer_id, ids, exit_code)
+        frame = (channel.MAIL, self._remote_output.take_printed(), str(peer.state_folder), peer.peer_id, ids, exit_code)
         self._session.deliver(
             frame, lambda: peer.waking.is_takeover_asked() or processes.is_suspended(self.context.pid)
         )

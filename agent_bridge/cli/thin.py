@@ -30,8 +30,8 @@ _UNANSWERED_BEATS = 10
 _GAP_SECONDS = channel.SILENCE_SECONDS - channel.BEAT_SECONDS
 _SUCCESSOR_SECONDS = 15.0
 _SUCCESSOR_STEP_SECONDS = 0.05
-# A command stays in its own process after this many tries in a row that a daemon did not take, or soon failed.
-_SHORT_TRIES = 4
+# A listener starts no more daemons after this many in a row have died soon after taking it.
+_SHORT_LIVES = 10
 _SHORT_SECONDS = 5.0
 
 
@@ -59,25 +59,22 @@ class ThinCommand:
         self._is_thin = self.name in COMMANDS and "--help" not in arguments and "-h" not in arguments
         self._started = time.monotonic()
         self._successor_due = 0.0
-        self._short_tries = 0
+        self._short_lives = 0
+        self._last_daemon = 0
 
     @property
     def waited(self) -> float:
         """The seconds since the command began."""
         return time.monotonic() - self._started
 
-    @property
-    def can_hand_over(self) -> bool:
-        has_streams = None not in (sys.stdin, sys.stdout, sys.stderr)
-        # An older Windows console takes colours only from the process that it belongs to.
-        is_windows_console = has_streams and sys.platform == "win32" and (sys.stdout.isatty() or sys.stderr.isatty())
-        is_possible = self._is_thin and has_streams and not is_windows_console
-        return is_possible and self._short_tries < _SHORT_TRIES and sandbox.allows_daemon(self._env)
-
-    def forget_failures(self) -> None:
-        """Let the command be handed over again, since there is a new daemon."""
-        self._short_tries = 0
+    def may_try(self, daemon_pid: int) -> bool:
+        """Tell whether to offer the command to a daemon. That is true once for each, since one may decline it."""
+        is_new = daemon_pid != self._last_daemon
+        self._last_daemon = daemon_pid
+        if not (is_new and self._is_possible()):
+            return False
         self.may_start_daemon = True
+        return True
 
     def hand_over(self) -> int | None:
         """Have the daemon run the command and return its exit code, or None if this process has to finish it."""
@@ -89,24 +86,32 @@ class ThinCommand:
             if folder is None and self.name == "hook":
                 # The hook runs after every turn of every conversation, and most are in no bridge.
                 return 0
-            if folder is None or not self.can_hand_over:
+            if folder is None or not self._is_possible():
                 return None
             return self._try_until_settled(folder)
         except TimeoutError:
             self.met_silent_daemon = True
+        except ConnectionResetError:
+            is_short = time.monotonic() - started < _SHORT_SECONDS
+            self._short_lives = self._short_lives + 1 if is_short else 0
+            self.may_start_daemon = self._short_lives < _SHORT_LIVES
         except (OSError, ValueError):
             pass
-        finally:
-            is_short = time.monotonic() - started < _SHORT_SECONDS
-            self._short_tries = self._short_tries + 1 if is_short else 0
         return None
+
+    def _is_possible(self) -> bool:
+        if not self._is_thin or None in (sys.stdin, sys.stdout, sys.stderr):
+            return False
+        # An older Windows console takes colours only from the process that it belongs to.
+        is_windows_console = sys.platform == "win32" and (sys.stdout.isatty() or sys.stderr.isatty())
+        return not is_windows_console and sandbox.allows_daemon(self._env)
 
     def _try_until_settled(self, folder: str) -> int | None:
         while True:
             connection = self._connect(folder)
             try:
                 connection.send(channel.COMMAND, self._request())
-                return self._follow(connection, folder)
+                return self._follow(connection)
             except _Again:
                 if self.shown:
                     return None
@@ -144,7 +149,7 @@ class ThinCommand:
             "is_discarded": is_discarded,
         }
 
-    def _follow(self, connection: channel.Connection, folder: str) -> int | None:
+    def _follow(self, connection: channel.Connection) -> int | None:
         """Act on the daemon's frames until it has finished with the command."""
         for kind, *details in self._frames(connection):
             if kind == channel.NOTE:
@@ -152,7 +157,8 @@ class ThinCommand:
             elif kind == channel.PROGRESS:
                 _write([(2, details[0])])
             elif kind == channel.MAIL:
-                printed, peer_id, message_ids, code = details
+                printed, folder, peer_id, message_ids, code = details
+                _lock_until_exit(os.path.join(folder, "peers", peer_id, channel.PRINTING_LOCK))
                 _send_if_open(connection, channel.WRITING)
                 if not _write(printed):
                     return 1
@@ -247,6 +253,19 @@ def _send_if_open(connection: channel.Connection, kind: str) -> None:
         connection.send(kind)
     except OSError:
         # The daemon's last frames may still be there to read.
+        return
+
+
+def _lock_until_exit(path: str) -> None:
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    try:
+        # It does not wait, since the holder may be a listener that this one has taken over from.
+        fcntl.flock(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        # At worst, a listener that starts now shows the same mail.
         return
 
 

@@ -37,4 +37,5 @@ def examine(context: Context) -> Iterator[Check]:
         # The checks of the path have had their say on the relay and its tunnel, unless those keep failing.
         is_covered = row.kind == "daemon" or (row.kind in ("relay", "tunnel") and row.state is not State.CRASH_LOOP)
         if not is_covered and (row.problem or row.state in (State.DEAD, State.RESTARTING)):
-            yield warn(row.name, f"Its state is {row.state.replace('_', ' ')}.", row.problem or _RUN_UP)
+            detail = "Something is wrong with it." if row.pid else "It is not running."
+            yield warn(row.name, detail, row.problem or _RUN_UP)

@@ -76,8 +76,9 @@ class DaemonControl:
         theirs = self.process.read().get("settings")
         return settings.differing(settings.digests(self._context), theirs or {}, uses_https=uses_https)
 
-    def was_downed_within(self, seconds: float) -> bool:
-        return self._state_dir.downed_at() > clock.now_ms() - 1000 * seconds
+    def is_down_since(self, seconds_ago: float) -> bool:
+        """Tell whether `down` has run since some moment, and no daemon has started after that."""
+        return self._state_dir.is_down() and self._state_dir.downed_at() > clock.now_ms() - 1000 * seconds_ago
 
     def has_died(self) -> bool:
         """Tell whether one has run, and has neither finished its work nor been stopped by `down`."""

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from agent_bridge.agents.hub import callbacks
@@ -18,7 +19,7 @@ from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.hosting import supervisor
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import build, processes
+from agent_bridge.system import build, files, processes
 from agent_bridge.system.build import Build
 from agent_bridge.system.context import PROCESS
 
@@ -49,12 +50,12 @@ def restore_all(state_dir: StateDir) -> list[Outcome]:
     others = [record for record in records if record.kind is not Kind.RELAY]
 
     def restore_one(record: Record) -> Outcome:
-        return restore(state_dir, record, even_if_down=True)
+        return restore(state_dir, record, is_by_user=True)
 
     return [*_in_parallel(restore_one, relays), *_in_parallel(restore_one, others)]
 
 
-def restore(state_dir: StateDir, record: Record, *, even_if_down: bool = False) -> Outcome:
+def restore(state_dir: StateDir, record: Record, *, is_by_user: bool = False) -> Outcome:
     """Start a process unless it runs as it should, or its user has stopped it meanwhile."""
     name = str(record.kind)
     try:
@@ -62,12 +63,15 @@ def restore(state_dir: StateDir, record: Record, *, even_if_down: bool = False) 
         name = process.name
         with process.alone():
             current = process_records.find(state_dir.context, record.peer_id, record.kind)
-            if current is None or (current.is_down and not even_if_down):
+            if current is None or (current.is_down and not is_by_user):
                 return Outcome(name)
-            return _restore_alone(state_dir, current, process)
+            record = current
+            return _restore_alone(state_dir, record, process, is_by_user=is_by_user)
     except BridgeError as error:
         if error.code == "port_taken":
-            error.fix = f"Free it, and the daemon starts it again. Or move it: {process.command} --port PORT"
+            error.fix = (
+                f"Free it, and the daemon starts it again. Or move it: {process.command(record.options)} --port PORT"
+            )
         return Outcome(name, problem=str(error))
 
 
@@ -128,7 +132,7 @@ def lacking_variables(record: Record) -> list[str]:
     return [name for name in record.variables if not env.get(name)] if env else []
 
 
-def _restore_alone(state_dir: StateDir, record: Record, process: Process) -> Outcome:
+def _restore_alone(state_dir: StateDir, record: Record, process: Process, *, is_by_user: bool) -> Outcome:
     context = state_dir.context
     if not process.is_needed():
         process_records.forget(context, record.peer_id, record.kind)
@@ -138,11 +142,15 @@ def _restore_alone(state_dir: StateDir, record: Record, process: Process) -> Out
         process_records.write(state_dir, record)
     can_mend = any(context.env.get(name) for name in lacking_variables(record)) and not record.options.get("embedded")
     is_due = (can_mend or is_outdated(record, process)) and not process.is_busy()
-    if process.is_alive() and not (is_due or process.is_astray()):
+    # One that was started before its project moved is about to notice that, and end.
+    is_astray = not files.exists(Path(record.folder))
+    if process.is_alive() and not (is_due or is_astray):
         return Outcome(process.name)
     warnings = process.start(record.options)
     if running := process.running():
-        started = record._replace(pid=running.pid, born=processes.birth(running.pid), build=build.CURRENT)
+        started = record._replace(
+            pid=running.pid, born=processes.birth(running.pid), build=build.CURRENT, is_restart=not is_by_user
+        )
         with suppress(BridgeError):
             process_records.write(state_dir, started)
     return Outcome(process.name, was_started=True, warnings=warnings)

@@ -121,18 +121,19 @@ class Supervisor:
 
     def _note_start(self, watched: _Watched, record: Record) -> None:
         """Take in a new or changed record."""
-        is_by_user = watched.restoring is None
         watched.record = record
         watched.env = processes.environment_of(record.pid, record.born) or watched.env
         watched.is_outdated = restore.is_outdated(record, watched.process)
-        if is_by_user:
+        if not record.is_restart:
             watched.restarts = Restarts()
             watched.due_at = 0.0
             watched.problem = None
 
     def _note_alive(self, watched: _Watched, now: float) -> None:
         watched.restarts.note_running(now)
-        if watched.is_outdated and now >= watched.due_at and not watched.process.is_busy():
+        if not watched.is_outdated:
+            watched.problem = None
+        elif now >= watched.due_at and not watched.process.is_busy():
             log.info("replacing the %s, which is of an earlier installation", watched.process.name)
             watched.is_being_replaced = True
             self._restore(watched)
@@ -151,7 +152,8 @@ class Supervisor:
             self._restore(watched)
 
     def _note_outcome(self, watched: _Watched, outcome: Outcome, now: float) -> None:
-        if record := process_records.find(self._state_dir.context, watched.record.peer_id, watched.record.kind):
+        record = process_records.find(self._state_dir.context, watched.record.peer_id, watched.record.kind)
+        if record and record != watched.record:
             self._note_start(watched, record)
         watched.restoring = None
         watched.is_being_replaced = False
@@ -167,6 +169,7 @@ class Supervisor:
             watched.restarts.note_running(now)
         else:
             # Someone else has seen to it. Should it still seem due, that must not make a busy loop.
+            watched.is_outdated = restore.is_outdated(watched.record, watched.process)
             watched.due_at = now + 1
 
     def _note_failure(self, watched: _Watched, problem: str | None, now: float) -> None:

@@ -38,12 +38,15 @@ ALIVE = "alive"
 # These are the daemon's.
 NOTE = "note"  # a name and a value, for any later try at the command
 PROGRESS = "progress"  # bytes for stderr
-MAIL = "mail"  # the output so far, the peer's id, the ids of the messages in it, and the exit code
+MAIL = "mail"  # the output so far, the state folder, the peer's id, the ids of the messages, and the exit code
 DONE = "done"  # the rest of the output, and the exit code
 NEEDS_STDIN = "needs stdin"  # the most bytes to read
 AGAIN = "again"  # nothing. The caller fell silent, so its command was given up.
 DECLINED = "declined"  # nothing. The command has to run in the caller's process.
 STOPPING = "stopping"  # whether another daemon is about to take its place
+
+# A listener locks this file in its peer's folder from when it starts to print, which its daemon may not outlive.
+PRINTING_LOCK = "printing.lock"
 
 BEAT_SECONDS = 1.0
 # A caller that has been silent for this long is taken to be suspended.

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.system import locks
 from tests.support import needs
 from tests.support.projects import until
@@ -68,6 +69,7 @@ def test_a_hung_or_killed_agent_is_a_named_failure_and_the_others_results_are_ke
     fleet.agents.update("hung", timeout="1s")
     asking = fleet.project.start("fanout", "x", "--to", "*", "--json")
     until(lambda: fleet.statuses("killed") == ["running"])
+    fleet.project.stop_supervising(Kind.AGENT)
     psutil.Process(fleet.agents.get("killed").pid).kill()
     results = asking.finish().json["results"]
     assert [(one["answer"], one["error"]) for one in results] == [

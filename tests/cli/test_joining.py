@@ -117,6 +117,7 @@ def test_the_same_send_after_an_outage_reports_the_first_and_nothing_else_is_mer
     assert mobile.send("once")["id"] != saved[0]
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_the_host_closes_while_the_peer_is_busy_and_its_final_report_still_arrives(backend, mobile):
     pid = backend.control.actual().pid
     backend.send('{"summary": "done"}', type="final_report")

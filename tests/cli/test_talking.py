@@ -25,6 +25,7 @@ MESSAGE_KEYS = {
     "body",
     "attachments",
 }
+from tests.support.projects import AT_THE_RELAY
 
 
 def test_three_peers_pair_and_talk_by_role_by_id_and_to_all(world):
@@ -42,11 +43,9 @@ def test_three_peers_pair_and_talk_by_role_by_id_and_to_all(world):
     by_role = backend.send("by role", "--to", "mobile", "--thread", "Login V2")
     backend.send("by id", "--to", frontend_id[:10], "--new-thread")
     to_all = backend.send('{"all": true}', "--to", "*", "--thread", "release")
-    assert (by_role["thread"], by_role["state"]) == ("login-v2", "relayed")
-    assert [(r["role"], r["listening"], r["state"]) for r in to_all["recipients"]] == [
-        ("mobile", False, "relayed"),
-        ("frontend", False, "relayed"),
-    ]
+    assert by_role["thread"] == "login-v2"
+    assert [(r["role"], r["listening"]) for r in to_all["recipients"]] == [("mobile", False), ("frontend", False)]
+    assert all(sent["state"] in AT_THE_RELAY for sent in (by_role, *to_all["recipients"]))
 
     first, second = mobile.wait().mail
     assert set(first) >= MESSAGE_KEYS

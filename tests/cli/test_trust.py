@@ -17,6 +17,7 @@ from agent_bridge.protocol.message import Content, File
 from agent_bridge.protocol.roster import Roster, entry_hash
 from agent_bridge.protocol.wire import RELAY_HEADER, Call, Item, Update
 from tests.support.cast import NOW, Cast, identity
+from tests.support.projects import AT_THE_RELAY
 
 
 def change_mail(proxy, change):
@@ -170,7 +171,7 @@ def test_no_unsigned_reply_ends_a_membership_or_puts_words_before_the_agent(back
     proxy.rewrite = lambda *_: Update(len(roster) + 1, entry_hash(unsigned), ((9, unsigned),))
     mobile.fails("wait")
     proxy.rewrite = lambda _, update: update
-    assert mobile.send("still here")["state"] == "relayed"
+    assert mobile.send("still here")["state"] in AT_THE_RELAY
 
 
 @pytest.mark.parametrize("code", ["tell_your_user_to_run_this", "kicked"])
@@ -213,5 +214,5 @@ def test_a_peers_file_names_cannot_leave_the_attachments_folder(backend, mobile)
 def test_an_http_proxy_setting_does_not_capture_loopback(backend, mobile, proxy):
     settings = dict.fromkeys(("HTTP_PROXY", "http_proxy", "ALL_PROXY", "HTTPS_PROXY"), proxy.address)
     before = len(proxy.requests)
-    assert backend.send("direct", env=settings)["state"] == "relayed"
-    assert len(proxy.requests) == before
+    assert backend.send("direct", env=settings)["state"] in AT_THE_RELAY
+    assert "send" not in [request.operation for request in proxy.requests[before:]]

@@ -62,8 +62,11 @@ def test_twenty_commands_that_race_to_start_it_get_one(backend, mobile):
 
 
 def test_it_ends_with_the_bridge_on_both_sides(backend, mobile):
+    backend.send("last words")
     backend.run("close")
     until(lambda: not our_processes(backend) and not our_processes(mobile))
+    assert mobile.wait().bodies == ["last words"]
+    assert mobile.wait(expect=5).error["code"] == "closed"
     assert mobile.json("ps", "--all")["processes"] == []
     assert mobile.fails("up", expect=5)["code"] == "closed"
 

@@ -1,6 +1,7 @@
 """Processes that are killed come back, and those that were stopped do not."""
 
 import json
+import shlex
 import socket
 import sys
 import urllib.request
@@ -215,13 +216,14 @@ def test_a_project_that_has_moved_is_restored_there(world, fleet):
     assert moved.json("ask", "helper", "here")["answer"] == "here"
 
 
-def test_a_project_that_is_moved_as_it_runs_loses_none_of_its_processes(world, full):
+@pytest.mark.parametrize("is_at_once", [False, True])
+def test_a_project_that_is_moved_as_it_runs_loses_none_of_its_processes(world, full, is_at_once):
     pids = column(full, "pid")
     # An idle agent looks at its folder only twice a minute, and `up` has to do without that.
     del pids["agent helper"]
     moved = world.project("moved")
     full.state.rename(moved.state)
-    until(lambda: not any(map(is_alive, pids.values())))
+    until(lambda: is_at_once or not any(map(is_alive, pids.values())))
     moved.run("up", env=KEY | SECRET)
     assert column(moved, "state") == dict.fromkeys(EVERYTHING, "running")
     assert moved.json("ask", "helper", "here", "--timeout", 30)["answer"] == "here"
@@ -240,3 +242,13 @@ def test_broken_settings_of_an_agent_that_runs_are_named(fleet):
         settings.write("x = [")
     assert "agent.toml" in fleet.project.processes()["agent helper"]["problem"]
     assert "agent.toml" in fleet.project.run("doctor").out
+
+
+def test_the_advice_for_a_gateways_taken_port_keeps_its_flags(full):
+    port = full.processes()["serve gateway"]["port"]
+    full.run("down")
+    with socket.create_server(("127.0.0.1", port)):
+        (missing,) = full.run("up", "--json", env=KEY | SECRET, expect=1).json["missing"]
+        full.run(*shlex.split(missing["problem"].partition("move it: ")[2].replace("PORT", "0"))[1:], env=SECRET)
+    assert full.processes()["serve gateway"]["port"] != port
+    assert any("sms=helper" in str(process.info) for process in our_processes(full))

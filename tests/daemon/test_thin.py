@@ -167,6 +167,7 @@ def test_a_wait_whose_daemon_dies_as_it_prints_confirms_by_itself(backend, mobil
     listener = mobile.start("wait", "--json", "--settle", 0)
     assert select.select([listener.stdout], [], [], 30)[0]
     kill(daemon_pid(mobile))
+    mobile.wait(expect=4)
     assert listener.finish().bodies == [body]
     assert unread(mobile) == []
 
@@ -262,6 +263,9 @@ def test_a_wait_that_went_on_by_itself_joins_the_next_daemon(mobile):
     until(lambda: locks.is_held(priority))
     mobile.run("up")
     until(lambda: not locks.is_held(priority) and mobile.is_heard())
+    killed = daemon_pid(mobile)
+    kill(killed)
+    until(lambda: daemon_pid(mobile) not in (None, killed) and not locks.is_held(priority) and mobile.is_heard())
     suspended_until_given_up(mobile, listener)
 
 
@@ -326,3 +330,14 @@ def test_a_large_send_is_searched_in_its_own_process(backend, mobile):
 
 def test_doctor_names_what_keeps_commands_from_the_daemon(mobile):
     assert "differ from it in: TZ." in mobile.run("doctor", env={"TZ": "Asia/Tokyo", "NO_PROXY": "example.test"}).out
+
+
+@pytest.mark.slow
+def test_a_listener_that_the_daemon_declines_hears_through_down_and_up(backend, mobile):
+    listener = mobile.listen(env={"TZ": "Asia/Tokyo"})
+    mobile.run("down")
+    mobile.run("up")
+    # It looks for a new daemon once a second, and has to settle down again after being declined.
+    time.sleep(2)
+    backend.send("hello")
+    assert listener.finish().bodies == ["hello"]

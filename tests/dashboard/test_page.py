@@ -97,6 +97,7 @@ def test_it_recovers_from_restarts_of_the_dashboard_and_the_relay(page, backend,
     assert page.evaluate("window.sameLoad")
 
 
+@pytest.mark.no_daemon(reason="needs mail that stays unsent between commands")
 def test_mail_that_was_held_up_takes_its_place_before_this_peers_own(page, backend, mobile):
     mobile.send("first", "--thread", "t")
     backend.kill_relay()

@@ -265,6 +265,7 @@ def test_fifty_uploads_and_slow_readers_leave_memory_bounded(world, database):
     assert peak - before < 150e6
 
 
+@pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_after_a_restore_the_peers_mend_the_roster_and_send_again(world, database, request):
     relay = TeamRelay(world, database)
     is_file = "://" not in database

@@ -34,6 +34,8 @@ PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
 # Below the ephemeral range and apart for each process, so that a killed relay finds its port free again.
 _PORTS = itertools.cycle(range(10_000 + os.getpid() % 100 * 200, 10_200 + os.getpid() % 100 * 200))
 _INHERITED = ("LANG", "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "COVERAGE_PROCESS_START")
+# A recipient's daemon may have fetched a message by the time that `send` reports on it.
+AT_THE_RELAY = ("relayed", "delivered")
 
 
 def free_port():

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from agent_bridge.client.mailbox.control import PING, PONG
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.protocol.wire import Receipt
 from agent_bridge.relay.queues import Quota
 from agent_bridge.relay.store import Usage
@@ -165,6 +166,7 @@ def test_a_killed_coordinator_shows_in_status_and_repeats_nothing(backend, mobil
     mobile.send('{"fallback": false}', "--to", "frontend")
     frontend.send("My WRITE failed!", "--to", "mobile")
     until(lambda: "breach" in events_of(backend, task) and said(backend, "alert"))
+    backend.stop_supervising(Kind.COORDINATOR)
     psutil.Process(pid).kill()
     until(lambda: mobile.api().status().coordinator == "silent")
     assert "coordinator is silent" in mobile.run("status").err

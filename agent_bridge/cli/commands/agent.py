@@ -163,7 +163,7 @@ def start(
         finally:
             # One agent's failure leaves the others running, and they need supervising.
             if any(agent.pid for agent in agents.list()):
-                call.start_daemon()
+                call.daemon.start()
     warnings = [warning for agent in started if agent.allow for warning in agents.cautions(agent.name)]
     _show(call, started, warnings)
 
@@ -230,7 +230,7 @@ def _start_with_endpoint(
         http_server.listen(port).close()
     needs_restart = restart or is_other_port or not current_port
     started = agents.start_as(name, MODULE, [str(port)], code=code, restart=needs_restart)
-    call.start_daemon()
+    call.daemon.start()
     url = f"http://127.0.0.1:{started.port}"
     fields = fields_of(started) | {"agents": [started], "url": url, "token": token}
     call.output.show(fields, [_line(started), command_line(url), f"Authorization: Bearer {token}"])

@@ -25,7 +25,7 @@ def connect(
     call.refuse_in_sandbox()
     peer = call.project.connect(address, _code_from_stdin(call) if code == "-" else code, role, name)
     listening.adopt(peer)
-    call.start_daemon(with_these_settings=True)
+    call.daemon.start(with_these_settings=True)
     roster = peer.roster()
     others = peer.peers()
     listed = ", ".join(f"{plain.label(roster, other.peer_id)} ({plain.presence(roster, other)})" for other in others)

@@ -28,7 +28,7 @@ def start(
     """Start it in the background. --rules is remembered."""
     call.refuse_in_sandbox(even_with_network=True)
     started = call.open_peer().coordinator.start(rules, code)
-    call.start_daemon()
+    call.daemon.start()
     warnings = []
     if call.project.coordinator_rules().path() is None:
         warnings.append("It uses the example rules. To change them: agent-bridge coordinator init")

@@ -29,7 +29,7 @@ def dashboard(
         call.output.show({"url": None, "stopped": stopped}, ["Stopped." if stopped else "No dashboard was running."])
         return
     url = control.start(peer, port).url
-    call.start_daemon()
+    call.daemon.start()
     warnings = []
     if open_ and not control.open_browser(call.context, url):
         warnings.append("There is no browser to open here. Open the link by hand.")

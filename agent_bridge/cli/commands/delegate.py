@@ -25,7 +25,7 @@ def delegate(
     """Hand a peer a task, and print its id without waiting for the result."""
     source = call.open_peer()
     if callback:
-        call.start_daemon()
+        call.daemon.start()
     task = source.hub.delegate(peer, read_prompt(call, prompt), callback=callback, priority=priority)
     if timeout is not None:
         with call.output.spinner(f"Waiting for {peer}"):

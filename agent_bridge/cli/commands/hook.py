@@ -27,8 +27,8 @@ def hook(call: Invocation) -> None:
         peer = claude_hook.adopted_peer(call.project, str(session), [*places, call.context.cwd])
         if peer is None:
             return
-        lifeline = listening.Lifeline(call.context, call.join_new_daemon)
-        call.before_listening(peer)
+        lifeline = listening.Lifeline(call.context, call.daemon.join_if_new)
+        call.daemon.start_for_listener(peer)
         flush = partial(call.flush_mail, peer, exit_code=_WAKE)
         wakes = claude_hook.Hook(peer, str(session), lifeline, call.output.to_stderr, flush).run()
     except BridgeError as error:

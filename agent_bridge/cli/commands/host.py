@@ -35,7 +35,7 @@ def host(
     listening.adopt(peer)
     peer.conversation.expect_mail()
     invitation = peer.invite()
-    call.start_daemon(with_these_settings=True)
+    call.daemon.start(with_these_settings=True)
     new_addresses = invitation.addresses if peer.setup.moved else ()
     resume_lines = [f"agent-bridge resume {parse_address(address).argument}" for address in new_addresses]
     warnings = [*peer.setup.warnings, *invitation.warnings]

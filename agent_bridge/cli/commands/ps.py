@@ -12,6 +12,6 @@ from agent_bridge.daemon.folder import Folder
 
 def ps(call: Invocation, all_: Annotated[bool, Option("--all", help="Every folder of this user.")] = False) -> None:
     """List this folder's background processes, with their state, memory and log."""
-    call.note_use()
+    call.daemon.note_use()
     rows = listing.of_user(call.context) if all_ else Folder(call.context).rows()
     call.output.show({"processes": rows}, process_lines(call.context, rows, with_folders=all_))

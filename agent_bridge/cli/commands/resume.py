@@ -13,7 +13,7 @@ def resume(call: Invocation, address: Address) -> None:
     peer = call.open_peer()
     peer.resume(address)
     listening.adopt(peer)
-    call.start_daemon(with_these_settings=True)
+    call.daemon.start(with_these_settings=True)
     peer.conversation.expect_mail()
     status = peer.status()
     lines = [f"Resumed at {status.address}. {status.unread} unread."]

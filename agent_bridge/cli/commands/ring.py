@@ -31,6 +31,6 @@ def ring(
     call.refuse_in_sandbox(even_with_network=True)
     peer = call.open_peer()
     waker = CommandWaker(command, call.context) if command else _WAKERS[str(client)](peer, thread)
-    call.before_listening(peer)
+    call.daemon.start_for_listener(peer)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     peer.waking.run_ring(waker, call.output.progress)

@@ -29,9 +29,9 @@ def wait(
 ) -> None:
     """Block until there is mail, and print it. Run it in a background shell."""
     peer = call.open_peer()
-    lifeline = listening.Lifeline(call.context, call.join_new_daemon)
+    lifeline = listening.Lifeline(call.context, call.daemon.join_if_new)
     _refuse_discarded_output(call)
-    call.before_listening(peer)
+    call.daemon.start_for_listener(peer)
     again = _same_again(call, {"--timeout": timeout, "--settle": settle, "--max-body": max_body})
     needs_ring = listening.needs_ring(peer)
     if timeout is None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError, ListenerRunning
-from agent_bridge.system import clock, files, locks, sandbox
+from agent_bridge.system import channel, clock, files, locks, sandbox
 from agent_bridge.system.locks import Lock
 
 from .watcher import TICK_SECONDS
@@ -48,6 +48,8 @@ class ListenerLock:
         is_free = self._lock.acquire(_GLANCE_SECONDS if takeover else _LOCK_SECONDS)
         if not is_free and not (takeover and self._take_over()):
             raise self._in_use(takeover)
+        if not takeover and self._is_anyone_printing():
+            raise self._in_use(takeover)
         context.note("has listened", True)
         holder = {
             "pid": context.pid,
@@ -68,6 +70,15 @@ class ListenerLock:
             with suppress(OSError):
                 self._takeover_file.unlink()
             raise ListenerRunning("replaced", "Another listener took over.", "This is normal: leave it.")
+
+    def _is_anyone_printing(self) -> bool:
+        """Tell whether a thin listener is still printing mail that its daemon has not confirmed."""
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while locks.is_held(self._peer_dir.path / channel.PRINTING_LOCK):
+            if time.monotonic() > deadline:
+                return True
+            time.sleep(_GLANCE_SECONDS)
+        return False
 
     def _take_over(self) -> bool:
         """Ask the holder to go, and end it if it does not and may be ended."""

@@ -60,6 +60,10 @@ class Record(NamedTuple):
     build: Build | None = None
     variables: tuple[str, ...] = ()
     """The names of the keys and tokens that were set when the user started it."""
+    folder: str = ""
+    """Where its state folder was when the record was written."""
+    is_restart: bool = False
+    """The daemon started this one. A start by the user begins a new count of failures."""
 
     @property
     def key(self) -> str:
@@ -121,6 +125,8 @@ def find(context: Context, peer_id: str, kind: Kind) -> Record | None:
             stored["born"],
             Build.from_stored(stored["build"]),
             tuple(map(str, stored["variables"])),
+            str(stored["folder"]),
+            bool(stored["is_restart"]),
         )
     except (KeyError, TypeError, ValueError):
         return None

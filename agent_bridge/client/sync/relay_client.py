@@ -169,4 +169,4 @@ class RelayClient:
         if self._peer_dir.is_host:
             return "Start it again: agent-bridge up (agent-bridge host also prints a new code)."
         resume = self._peer_dir.command("resume ADDRESS")
-        return f"Have the host run `agent-bridge host`; if its address changed, run `{resume}`."
+        return f"Have the host run `agent-bridge up` or `agent-bridge host`; if its address changed, run `{resume}`."

@@ -4,7 +4,7 @@ from agent_bridge.agents.profile import Profile
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files, locks
+from agent_bridge.system import locks
 
 from .process import BackgroundProcess, Options, Running
 
@@ -16,17 +16,15 @@ class AgentProcess(BackgroundProcess):
         self._profile = Profile(state_dir.context, state_dir.service_role(peer_id))
         super().__init__(state_dir, peer_id, self._profile.process)
         self.name = f"agent {self._profile.name}"
-        self.command = f"agent-bridge agent start {self._profile.name}"
+
+    def command(self, options: Options) -> str:
+        return f"agent-bridge agent start {self._profile.name}"
 
     def is_needed(self) -> bool:
         return self._profile.file.exists() and self._is_this_peer() and super().is_needed()
 
     def is_busy(self) -> bool:
         return locks.is_held(self._state_dir.path / "peers" / self._peer_id / "busy.lock")
-
-    def is_astray(self) -> bool:
-        folder = self._profile.status().state_folder
-        return folder is not None and not files.exists(folder)
 
     def problem(self) -> str | None:
         try:

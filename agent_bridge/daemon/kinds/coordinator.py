@@ -9,10 +9,12 @@ class CoordinatorProcess(BackgroundProcess):
     """The state folder remembers its rules file, so its record has no options."""
 
     name = "coordinator"
-    command = "agent-bridge coordinator start"
 
     def __init__(self, state_dir: StateDir, peer_id: str) -> None:
         super().__init__(state_dir, peer_id, background_of(state_dir, peer_id, "coordinator"))
+
+    def command(self, options: Options) -> str:
+        return "agent-bridge coordinator start"
 
     def options_as_found(self) -> Options | None:
         return {} if self.running() else None

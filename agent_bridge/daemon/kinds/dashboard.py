@@ -9,10 +9,12 @@ class DashboardProcess(BackgroundProcess):
     """It comes back on the same port and with the same token, so a page that is open finds it again."""
 
     name = "dashboard"
-    command = "agent-bridge dashboard"
 
     def __init__(self, state_dir: StateDir, peer_id: str) -> None:
         super().__init__(state_dir, peer_id, background_of(state_dir, peer_id, "dashboard"))
+
+    def command(self, options: Options) -> str:
+        return "agent-bridge dashboard"
 
     def options_as_found(self) -> Options | None:
         running = self.running()

@@ -1,6 +1,7 @@
 """A gateway that was started with `--background`."""
 
 import json
+import shlex
 
 from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
@@ -15,7 +16,16 @@ class GatewayProcess(BackgroundProcess):
         super().__init__(state_dir, peer_id, background_of(state_dir, peer_id, kind))
         self._kind = kind
         self.name = f"{kind} gateway"
-        self.command = f"agent-bridge {'serve' if kind is Kind.SERVE else 'mcp --http'} --background"
+
+    def command(self, options: Options) -> str:
+        words = ["agent-bridge", *(["serve"] if self._kind is Kind.SERVE else ["mcp", "--http"]), "--background"]
+        words += [f"--with={extra}" for extra in options.get("extras", ())]
+        words += [f"--webhook={webhook}" for webhook in options.get("webhooks", ())]
+        if options.get("public_url"):
+            words.append(f"--public-url={options['public_url']}")
+        if options.get("lan"):
+            words.append("--lan")
+        return shlex.join(words)
 
     def start(self, options: Options) -> list[str]:
         from agent_bridge.gateways import background

@@ -27,8 +27,9 @@ class Process(Protocol):
     name: str
     """Such as `relay` or `agent helper`."""
     log: Path
-    command: str
-    """The line with which its user starts it in another way, such as on another port."""
+
+    def command(self, options: Options) -> str:
+        """Return the line with which its user starts it the same way, but for its port."""
 
     def is_alive(self) -> bool:
         """Tell whether it holds its lock. It is asked every second, so it has to be cheap."""
@@ -41,9 +42,6 @@ class Process(Protocol):
 
     def is_busy(self) -> bool:
         """Tell whether replacing it now would interrupt work."""
-
-    def is_astray(self) -> bool:
-        """Tell whether it runs for the place where the state folder was before a move."""
 
     def problem(self) -> str | None:
         """Return what is known to keep it from its work although it runs."""
@@ -87,10 +85,6 @@ class BackgroundProcess:
         return not PeerDir(self._state_dir, self._peer_id).ended
 
     def is_busy(self) -> bool:
-        return False
-
-    def is_astray(self) -> bool:
-        # It notices a move within seconds, and ends.
         return False
 
     def problem(self) -> str | None:

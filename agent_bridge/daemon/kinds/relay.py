@@ -16,13 +16,15 @@ class RelayProcess:
     """Its flags are in the state folder, where `host` has left them, so its record has no options."""
 
     name = "relay"
-    command = "agent-bridge host"
 
     def __init__(self, state_dir: StateDir, peer_id: str) -> None:
         self._state_dir = state_dir
         self._peer_id = peer_id
         self._control = Control(state_dir.path)
         self.log = self._control.log
+
+    def command(self, options: Options) -> str:
+        return "agent-bridge host"
 
     def is_alive(self) -> bool:
         return self._control.is_running()
@@ -40,9 +42,6 @@ class RelayProcess:
         return bool(host.joined_at) and host.is_host and not host.ended and not host.state.is_on_team_relay
 
     def is_busy(self) -> bool:
-        return False
-
-    def is_astray(self) -> bool:
         return False
 
     def problem(self) -> str | None:
