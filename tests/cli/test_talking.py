@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from agent_bridge.protocol.message import Content
+from tests.support.projects import AT_THE_RELAY
 
 MESSAGE_KEYS = {
     "id",
@@ -25,7 +26,6 @@ MESSAGE_KEYS = {
     "body",
     "attachments",
 }
-from tests.support.projects import AT_THE_RELAY
 
 
 def test_three_peers_pair_and_talk_by_role_by_id_and_to_all(world):
