@@ -262,7 +262,7 @@ def _lock_until_exit(path: str) -> None:
     import fcntl
 
     try:
-        # It does not wait, since the holder may be a listener that this one has taken over from.
+        # It does not wait, since nothing may hold up mail that the daemon has handed over.
         fcntl.flock(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
         # At worst, a listener that starts now shows the same mail.

@@ -111,7 +111,7 @@ class _Listing:
         if running:
             problem = self._shortcoming(record, process)
             if trouble and trouble.is_crash_loop:
-                problem = f"It has only just started again, after a crash loop of {trouble.failures} failures."
+                problem = trouble._replace(is_running=True, problem=None).warning()
         elif trouble and trouble.is_crash_loop:
             state = State.CRASH_LOOP
             problem = trouble.warning()

@@ -20,12 +20,15 @@ class Trouble(NamedTuple):
     restarts: int
     problem: str | None
     """Why its last start failed. None if it started and then ended."""
+    is_running: bool
 
     @property
     def is_crash_loop(self) -> bool:
         return self.failures >= CRASH_LOOP_FAILURES
 
     def warning(self) -> str:
+        if self.is_running and not self.problem:
+            return f"The {self.name} has only just started again, after a crash loop of {self.failures} failures."
         if not self.is_crash_loop:
             return f"The {self.name} could not be started again. {self.problem}"
         reason = self.problem or f"See its log: {self.log}"

@@ -90,6 +90,7 @@ class Supervisor:
                 watched.restarts.failures,
                 watched.restarts.total,
                 watched.problem,
+                watched.restarts.is_running,
             )
             for key, watched in self._watched.items()
             if watched.restarts.failures or watched.restarts.total

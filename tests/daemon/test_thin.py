@@ -278,6 +278,8 @@ def test_a_wait_with_a_slow_reader_stays_the_listener_until_a_takeover(backend, 
     time.sleep(channel.SILENCE_SECONDS + 1)
     mobile.wait(expect=4)
     assert len(mobile.wait("--takeover").bodies) == 1
+    backend.send("later")
+    assert mobile.wait().bodies == ["later"] and listener.poll() is None
 
 
 def test_a_send_that_is_tried_again_needs_no_file_and_says_what_was_masked(backend, mobile, proxy):

@@ -38,6 +38,7 @@ class ListenerLock:
         self._lock = Lock(peer_dir.listener_lock)
         self._status_file = peer_dir.path / "listener.json"
         self._takeover_file = peer_dir.path / "takeover.json"
+        self._printing_lock = peer_dir.path / channel.PRINTING_LOCK
         self._token = os.urandom(8).hex()
 
     def acquire(self, *, takeover: bool, expendable: bool) -> None:
@@ -48,7 +49,11 @@ class ListenerLock:
         is_free = self._lock.acquire(_GLANCE_SECONDS if takeover else _LOCK_SECONDS)
         if not is_free and not (takeover and self._take_over()):
             raise self._in_use(takeover)
-        if not takeover and self._is_anyone_printing():
+        if takeover:
+            # A displaced listener may be stuck in its printing for good, and must not keep later ones out.
+            with suppress(OSError):
+                self._printing_lock.unlink()
+        elif self._is_anyone_printing():
             raise self._in_use(takeover)
         context.note("has listened", True)
         holder = {
@@ -74,7 +79,7 @@ class ListenerLock:
     def _is_anyone_printing(self) -> bool:
         """Tell whether a thin listener is still printing mail that its daemon has not confirmed."""
         deadline = time.monotonic() + _LOCK_SECONDS
-        while locks.is_held(self._peer_dir.path / channel.PRINTING_LOCK):
+        while locks.is_held(self._printing_lock):
             if time.monotonic() > deadline:
                 return True
             time.sleep(_GLANCE_SECONDS)
