@@ -139,6 +139,7 @@ def test_a_send_that_meets_the_close_fails_and_loses_none_of_the_remaining_mail(
     assert mobile.wait().bodies == ["last words"]
 
 
+@pytest.mark.no_daemon(reason="needs mail that stays unsent between commands")
 def test_mail_saved_offline_is_reported_as_failed_once_the_bridge_has_closed(backend, mobile):
     backend.kill_relay()
     saved = mobile.fails("send", "--type", "question", "--body", "never goes", expect=3)["id"]
