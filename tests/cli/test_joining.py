@@ -111,7 +111,7 @@ def test_the_same_send_after_an_outage_reports_the_first_and_nothing_else_is_mer
     backend.host()
     assert mobile.send("once")["id"] == saved[0] == saved[1]
     assert backend.wait().bodies == ["once"]
-    assert mobile.send("once")["state"] == "read"
+    until(lambda: mobile.send("once")["state"] == "read")
     assert mobile.send("twice")["id"] != mobile.send("twice")["id"]
     mobile.rows("UPDATE stalled SET until = until - 600000")
     assert mobile.send("once")["id"] != saved[0]

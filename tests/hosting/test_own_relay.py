@@ -21,6 +21,7 @@ def test_a_peer_that_joined_while_the_host_ran_no_command_survives_a_restore(wor
     assert roles(backend) == ["mobile", "qa"]
 
 
+@pytest.mark.no_daemon(reason="stages the order in which peers reach a restored relay")
 def test_on_a_new_machine_peers_at_different_lengths_mend_the_roster(world, backend, mobile, frontend):
     offline = world.join(backend, "offline")
     backup = kick_after_backup(world, backend, "frontend")
@@ -37,6 +38,7 @@ def test_on_a_new_machine_peers_at_different_lengths_mend_the_roster(world, back
 
 
 @pytest.mark.slow
+@pytest.mark.no_daemon(reason="stages the order in which peers reach a restored relay")
 def test_a_kicked_peer_that_mends_up_to_its_kick_is_out_once_another_connects(world, backend, mobile, frontend):
     backup = back_up(backend)
     backend.host()

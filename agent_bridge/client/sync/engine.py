@@ -108,7 +108,7 @@ class SyncEngine:
                 if fetch(Call(fetch=True, presence=presence), timeout).more:
                     continue
                 if not is_polled or self._outbox.due_bytes() < LARGE_BYTES:
-                    self._outbound.flush()
+                    self._flush_small()
                 if not self._exchange.owes_report():
                     return
 
@@ -206,6 +206,16 @@ class SyncEngine:
                 return
             self.peer_dir.require_membership()
         raise self.relay.keeps_refusing("a roster entry")
+
+    def _flush_small(self) -> None:
+        """Send what is due. If the daemon is doing that just now, give it a moment, so that the caller sees it sent."""
+        self._outbound.flush()
+        if self._outbox.has_due() and self.peer_dir.has_daemon():
+            try:
+                self.flush_all(GLANCE_SECONDS)
+            except Unreachable as error:
+                if error.code != "relay_slow":
+                    raise
 
     def _has_entry(self, raw: bytes) -> bool:
         return entry_hash(raw) in self.peer_dir.roster().numbers
