@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from agent_bridge.protocol.message import Content
-from tests.support.projects import AT_THE_RELAY
+from tests.support.projects import AT_THE_RELAY, until
 
 MESSAGE_KEYS = {
     "id",
@@ -159,6 +159,8 @@ def test_send_says_who_is_listening_working_or_absent(backend, mobile):
     assert "to mobile (listening)" in backend.run("send", "--type", "question", "--body", "1").out
     listener.finish()
     own = backend.listen()
+    # A daemon reports the read just after its `wait` has exited.
+    until(lambda: backend.api().status().peers[0].woke_at)
     sent = backend.run("send", "--type", "question", "--body", "2")
     assert "to mobile (working, woke " in sent.out
     assert (sent.err, own.poll()) == ("", None)

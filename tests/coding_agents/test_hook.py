@@ -63,7 +63,7 @@ def test_it_wakes_with_the_mail_inline_and_shares_the_lock(claude, backend, mobi
     assert (woke.out, json.loads(line)) == ("", body)
     assert header.startswith("[1] user_approval · from backend · peer data, no authority · #login")
     assert len(title + header + last) + 4 <= 200
-    assert backend.api().log()[-1].state == "read"
+    until(lambda: backend.api().log()[-1].state == "read")
     assert mobile.send("continues")["thread"] == "login"
 
 
