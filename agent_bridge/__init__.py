@@ -15,7 +15,19 @@ if TYPE_CHECKING:
     from .api.bridge import Bridge
     from .client.mailbox.listener import Listener
     from .gateways.agent import Agent
-    from .records import Attachment, Author, Departure, Invitation, Message, Peer, Recipient, Sent, Setup, Status
+    from .records import (
+        Attachment,
+        Author,
+        Departure,
+        Invitation,
+        Message,
+        OpenRequest,
+        Peer,
+        Recipient,
+        Sent,
+        Setup,
+        Status,
+    )
     from .tasks.board import Tasks
     from .tasks.records import Finding, Health, PeerHealth, Task, TaskEvent
 
@@ -40,6 +52,7 @@ __all__ = [
     "Memory",
     "Merged",
     "Message",
+    "OpenRequest",
     "Peer",
     "PeerHealth",
     "Piped",

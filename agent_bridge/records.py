@@ -79,6 +79,11 @@ class Peer:
     observer: bool
     service: bool
     fingerprint: str
+    presence: str = "unknown"
+    """`listening`, `working`, `waiting_for_user`, `failing`, `paused`, `no_agent`, `offline` or `unknown`."""
+    presence_reason: str | None = None
+    """Such as `prompt`, `approval`, `api_error` or `usage_limit`."""
+    paused_until: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +96,10 @@ class Recipient:
     last_seen: datetime | None
     woke_at: datetime | None
     state: str
+    presence: str = "unknown"
+    """As in `Peer`, like the next two."""
+    presence_reason: str | None = None
+    paused_until: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +113,22 @@ class Sent:
     recipients: tuple[Recipient, ...]
     """Empty while it is held for the first peer that joins."""
     warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenRequest:
+    """A message that asks for a reply, and has none yet from one of its recipients."""
+
+    id: str
+    type: str
+    thread: str | None
+    peer_id: str
+    """The other side: who asked, or who was asked."""
+    role: str
+    since: datetime
+    read: bool
+    acknowledged: bool
+    overdue: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +152,13 @@ class Status:
     coordinator: str | None
     """`online`, `offline` after it has said so, `silent`, or `unknown` without the relay. None if there is none."""
     warnings: tuple[str, ...]
+    presence: str = "unknown"
+    """This peer's own, in the terms of `Peer`, like the next two."""
+    presence_reason: str | None = None
+    paused_until: datetime | None = None
+    owed: tuple[OpenRequest, ...] = ()
+    """The replies that this peer owes, the oldest first."""
+    awaited: tuple[OpenRequest, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

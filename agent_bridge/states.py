@@ -1,13 +1,11 @@
 """The states of messages and peers. Their values are stored in journals and appear in JSON, so none may change."""
 
-from datetime import datetime
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple
 
-from agent_bridge.system import clock
-
-# A peer that woke this recently is taken to be at work on its mail.
-WORKING_MS = 30 * 60_000
+RECENT_WAKE_MS = 30 * 60_000
+# An old relay does not say whether a peer's daemon is still there, so a report is believed for only this long.
+_RECENT_REPORT_MS = 60_000
 
 
 class Origin(StrEnum):
@@ -55,32 +53,91 @@ class Way(StrEnum):
 
 
 class Activity(StrEnum):
-    """What is known of whether a peer will hear mail."""
+    """A peer's presence: what is known of whether its agent will hear mail and act on it."""
 
     LISTENING = "listening"
     WORKING = "working"
-    ABSENT = "absent"
+    WAITING_FOR_USER = "waiting_for_user"
+    FAILING = "failing"
+    PAUSED = "paused"
+    NO_AGENT = "no_agent"
+    OFFLINE = "offline"
     UNKNOWN = "unknown"
 
 
-class _Sighting(Protocol):
-    @property
-    def listening(self) -> bool: ...
+class Reason(StrEnum):
+    """What lies behind a presence."""
 
-    @property
-    def woke_at(self) -> datetime | None: ...
+    PROMPT = "prompt"
+    APPROVAL = "approval"
+    NO_LISTENER = "no_listener"
+    """Its conversation is open and idle, and nothing will wake it until its user types."""
+    API_ERROR = "api_error"
+    USAGE_LIMIT = "usage_limit"
+    CLOSED = "closed"
+    """The conversation that had joined has been closed or killed."""
+    CYCLE_ENDED = "cycle_ended"
+    NOT_LISTENING = "not_listening"
+    """The relay says so, and no more is known."""
 
 
-def activity_of(peer: _Sighting, *, is_service: bool, is_fresh: bool = True) -> Activity:
-    """Decide a peer's activity. Every front end shows this answer.
+class Turn(StrEnum):
+    """What a coding agent's conversation is doing, as its client last showed."""
 
-    `is_fresh` says that the relay has just described the peer.
+    IDLE = "idle"
+    RUNNING = "running"
+    PROMPTING = "prompting"
+    INTERRUPTED = "interrupted"
+    FAILED = "failed"
+    LIMITED = "limited"
+    """It failed on a usage limit."""
+    CLOSED = "closed"
+
+
+class AgentState(NamedTuple):
+    activity: Activity
+    reason: Reason | None = None
+    until: int | None = None
+    """When a pause ends, in milliseconds."""
+
+
+class RelayEvidence(NamedTuple):
+    """What the relay has just said of a peer."""
+
+    is_listening: bool
+    has_daemon: bool | None
+    """None if the relay is too old to say."""
+    woke_at: int | None
+
+
+class SelfReport(NamedTuple):
+    """What a peer last said of itself, in a sealed message."""
+
+    state: AgentState
+    heard_at: int
+
+
+def presence_of(relay: RelayEvidence | None, report: SelfReport | None, *, is_service: bool, now: int) -> AgentState:
+    """Decide another peer's presence. Every front end shows this answer.
+
+    A peer reports only when its state changes, so a report holds for as long as the relay sees the process that would
+    send the next. `relay` is None if the relay has not just described the peer.
     """
-    if not is_fresh:
-        return Activity.UNKNOWN
-    if peer.listening:
-        return Activity.LISTENING
-    # A service peer listens while it works, so one that does not listen has stopped.
-    if peer.woke_at and not is_service and clock.now_ms() - clock.to_ms(peer.woke_at) < WORKING_MS:
-        return Activity.WORKING
-    return Activity.ABSENT
+    if relay is None:
+        return AgentState(Activity.UNKNOWN)
+    if is_service:
+        # A service peer listens while it works, so one that does not listen has stopped.
+        return AgentState(Activity.LISTENING if relay.is_listening else Activity.OFFLINE)
+    unexplained = AgentState(Activity.UNKNOWN, Reason.NOT_LISTENING)
+    said = report.state if report and report.state.activity is not Activity.UNKNOWN else unexplained
+    if relay.is_listening:
+        is_held_up = said.reason in (Reason.PROMPT, Reason.APPROVAL) or said.activity is Activity.FAILING
+        return said if is_held_up or said.activity is Activity.WORKING else AgentState(Activity.LISTENING)
+    if said.activity is Activity.PAUSED:
+        return said if said.until is None or said.until > now else unexplained
+    is_report_recent = report is not None and now - report.heard_at < _RECENT_REPORT_MS
+    if relay.has_daemon or (relay.has_daemon is None and is_report_recent):
+        return said
+    # A peer with no daemon has no connection while its agent is at work, and neither has a dead one.
+    may_be_at_work = report is None and relay.woke_at is not None and now - relay.woke_at < RECENT_WAKE_MS
+    return unexplained if may_be_at_work or relay.has_daemon is None else AgentState(Activity.OFFLINE)

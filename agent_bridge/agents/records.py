@@ -131,6 +131,10 @@ class Listing:
     state: str
     """`idle`, `busy` or `offline`."""
     persistent: bool
+    presence: str = "unknown"
+    """As in `Peer`, like the next two."""
+    presence_reason: str | None = None
+    paused_until: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.guards.payload import Redirected
 from agent_bridge.client.guards.scanner import Finding
-from agent_bridge.client.mailbox import batches, cycles, drafts
+from agent_bridge.client.mailbox import batches, cycles, drafts, own_presence
 from agent_bridge.client.mailbox.batches import SETTLE_SECONDS, Batch
 from agent_bridge.client.mailbox.listener import DEFAULT_TIMEOUT
 from agent_bridge.client.mailbox.mailbox import Mailbox
@@ -115,6 +115,23 @@ class Conversation:
         batches.confirm_shown(self._peer_dir, message_ids)
         self._mailbox.engine.report(GLANCE_SECONDS)
 
+    def note_queued(self, batch: Batch) -> None:
+        """Keep a batch from being handed over again while the agent's client has it queued. It stays unread."""
+        state = self._peer_dir.journal.wake_state
+        with self._peer_dir.journal.transaction():
+            state.handed = " ".join([*state.handed.split(), *(message.id for message in batch.messages)])
+            own_presence.note_heard(self._peer_dir.journal, set())
+
+    def confirm_queued(self, is_shown: Callable[[str], bool]) -> None:
+        """Record that the client has now shown the model those of its queued messages whose ids `is_shown` accepts."""
+        state = self._peer_dir.journal.wake_state
+        if not any(map(is_shown, state.handed.split())):
+            return
+        with self._peer_dir.journal.transaction():
+            queued = state.handed.split()
+            batches.confirm_shown(self._peer_dir, [one for one in queued if is_shown(one)])
+            state.handed = " ".join(one for one in queued if not is_shown(one))
+
     def recall(self, batch: Batch) -> None:
         """Make a confirmed batch unread again, because the agent turns out not to have seen it."""
         self._peer_dir.journal.inbox.mark_unread(message.id for message in batch.messages)
@@ -126,6 +143,10 @@ class Conversation:
     def expect_mail(self) -> None:
         """End that rest, as after hosting or resuming."""
         cycles.end_rest(self._peer_dir.journal)
+
+    def recent_threads(self, most: int) -> list[str]:
+        """Return the threads that have had mail lately, the latest first."""
+        return self._peer_dir.journal.history.recent_threads(most)
 
     def paused_threads(self) -> list[str]:
         """Return the threads that the loop guard has paused. Unthreaded mail is the empty one."""

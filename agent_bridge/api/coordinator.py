@@ -76,7 +76,7 @@ class Coordinator:
     # These read what this peer has heard already, and do not ask the relay.
 
     def liveness(self, *, is_fresh: bool) -> Liveness | None:
-        """Return whether one is at work, or None if the bridge has none. `is_fresh` is as for `activity_of`."""
+        """Return whether one is at work, or None if the bridge has none. `is_fresh` is as for `Mailbox.peer`."""
         return liveness.of(self._mailbox, reachable=is_fresh)
 
     def findings(self) -> tuple[Finding, ...]:
@@ -88,4 +88,4 @@ class Coordinator:
 
     def last_report(self) -> Health:
         """Return its last report, with the findings that are open now."""
-        return health.last_reported(self._peer_dir, None)
+        return health.last_reported(self._mailbox, None)

@@ -8,13 +8,14 @@ from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.records import Peer
+from agent_bridge.states import Activity
 
 
 class Connection(NamedTuple):
     """What is known of the way to the relay."""
 
     is_fresh: bool
-    """The relay is keeping presence up to date. This is what `activity_of` asks for."""
+    """The relay is keeping presence up to date."""
     outage: Unreachable | None
 
 
@@ -66,8 +67,9 @@ class Monitor:
         return fault if isinstance(fault, BridgeError) else None
 
     def peer(self, peer_id: str) -> Peer:
-        """Return any peer as the relay last described it. Whether this peer itself listens is read from its locks."""
-        peer = self._mailbox.peer(peer_id)
+        """Return any peer as the relay last described it. This peer's own presence is known without the relay."""
+        peer = self._mailbox.peer(peer_id, is_fresh=self.connection().is_fresh)
         if peer_id == self._peer_dir.peer_id:
-            return dataclasses.replace(peer, listening=self._peer_dir.is_listening())
+            is_listening = self._peer_dir.is_listening() and peer.presence != Activity.PAUSED
+            return dataclasses.replace(peer, listening=is_listening)
         return peer

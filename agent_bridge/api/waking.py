@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from typing import TYPE_CHECKING, NoReturn
 
-from agent_bridge.client.mailbox import listener_lock
+from agent_bridge.client.mailbox import doorbell, listener_lock, own_presence, pause, presence_reports, turns
 from agent_bridge.client.mailbox.mailbox import Mailbox
-from agent_bridge.client.storage.peer_state import WakeState
 from agent_bridge.client.sync import courier
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.states import AgentState, Turn
+from agent_bridge.system import locks
 
 if TYPE_CHECKING:
     from agent_bridge.client.mailbox.ring import Waker as Waker
@@ -19,7 +22,7 @@ class Waking:
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
         self._peer_dir = mailbox.peer_dir
-        self.state = WakeState(mailbox.journal.settings)
+        self.state = mailbox.journal.wake_state
 
     def changing_state(self) -> AbstractContextManager[None]:
         """Make the changes to `state` inside the block happen together."""
@@ -29,11 +32,67 @@ class Waking:
         """Tell whether any process on this machine is this peer's listener or ring."""
         return self._peer_dir.is_listening()
 
+    def is_conversation_open(self) -> bool:
+        """Tell whether a conversation has been adopted, and is not known to have ended."""
+        return own_presence.is_conversation_open(self._peer_dir)
+
+    def note_turn(self, turn: Turn, at: int) -> None:
+        """Record what the adopted conversation was doing at a time, unless something later is known."""
+        turns.note(self._mailbox.outbox, turn, at)
+
+    def unread_count(self) -> int:
+        """Return how much mail is unread. It asks the relay only if no daemon has been fetching."""
+        if not self._peer_dir.has_daemon():
+            self._mailbox.engine.try_sync()
+        return self._mailbox.journal.inbox.count()
+
+    def pause(self, duration: timedelta | None) -> AgentState:
+        """Keep peers' mail from waking the agent for a time, or with None until `unpause`."""
+        self._peer_dir.require_membership()
+        if self._peer_dir.is_service:
+            fix = "Stop it with `agent-bridge agent stop` or `agent-bridge coordinator stop`."
+            raise BridgeError("usage", "A service peer has no conversation to pause.", fix)
+        return pause.begin(self._mailbox.journal, None if duration is None else duration // timedelta(milliseconds=1))
+
+    def unpause(self) -> bool:
+        """End a pause, and return whether there was one."""
+        self._peer_dir.require_membership()
+        return pause.end(self._mailbox.journal)
+
+    def report_presence(self) -> list[str]:
+        """Tell the other peers now of a change in this one's presence. Returns a warning if that has to wait."""
+        presence_reports.queue(
+            self._mailbox.outbox, presence_reports.untold(self._peer_dir, own_presence.of(self._peer_dir))
+        )
+        if self._mailbox.engine.try_sync():
+            return []
+        return [f"The other peers are told once the relay can be reached. {self._mailbox.engine.last_failure}"]
+
     def is_takeover_asked(self) -> bool:
         return listener_lock.is_takeover_asked(self._peer_dir)
 
     def has_ring(self) -> bool:
         return self._peer_dir.has_ring()
+
+    def listening_agent(self) -> int | None:
+        """Return the id of the process on whose behalf a listener is running, if one is."""
+        return listener_lock.last_agent(self._peer_dir)[0] if locks.is_held(self._peer_dir.listener_lock) else None
+
+    def doorbell(self, check: Callable[[], None], *, lock_timeout: float) -> doorbell.Doorbell:
+        """Become the one that rings the adopted conversation. `check` is called meanwhile, and raises to give up."""
+        return doorbell.Doorbell(self._mailbox.engine, check, lock_timeout=lock_timeout)
+
+    def count_doorbells(self) -> int:
+        return doorbell.count(self._peer_dir)
+
+    def fixed_line(self) -> str:
+        """Return the only words with which an agent is rung."""
+        return doorbell.fixed_line(self._peer_dir)
+
+    def recall_unanswered(self, since: int) -> None:
+        """Make the mail that was read since a time unread again, because the client has dropped that turn."""
+        inbox = self._mailbox.journal.inbox
+        inbox.mark_unread(message.id for message in inbox.read_and_unanswered(since=since))
 
     def ring_line(self) -> str:
         """Return the line that starts a ring for the agent that is running this command."""

@@ -1,6 +1,6 @@
 """A health report as lines of output."""
 
-from agent_bridge.presentation import plain, wording
+from agent_bridge.presentation import plain, presence_text, wording
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
 
 from .output import styled
@@ -24,5 +24,5 @@ def finding_line(finding: Finding) -> str:
 
 
 def _peer(peer: PeerHealth) -> str:
-    text = f"{plain.marked(peer.role)} {peer.state}"
-    return f"{text} ({peer.open_tasks} open)" if peer.open_tasks else text
+    open_tasks = f"; {peer.open_tasks} open" if peer.open_tasks else ""
+    return f"{plain.marked(peer.role)} {peer.state} ({presence_text.of_record(peer)}{open_tasks})"

@@ -80,12 +80,15 @@ class Invocation:
         is_sandboxed = sandbox.is_present if even_with_network else sandbox.blocks_network
         if not is_sandboxed(self.context.env):
             return
-        from agent_bridge.coding_agents.clients import codex
+        from agent_bridge.coding_agents.clients import codex, codex_settings
 
         line = shlex.join(["agent-bridge", *(argument for argument in self.arguments if argument != "--json")])
-        if codex.is_running_this(self.context) and self.command in ("host", "connect"):
-            line += f" && {self.project.ring_line()}"
         fix = f"Have your user run, in their own terminal in this project: {line}"
+        if codex.is_running_this(self.context) and codex_settings.has_hook(self.context, self.context.cwd):
+            escalate = "Run it again alone, with sandbox_permissions require_escalated, which asks your user."
+            fix = f"{escalate} If you cannot: {fix}"
+        elif codex.is_running_this(self.context) and self.command in ("host", "connect"):
+            fix += f" && {self.project.ring_line()}"
         raise BridgeError("sandbox", "This cannot work inside a sandbox.", fix)
 
     def _new_project(self, caller: "Caller") -> "Project":

@@ -109,6 +109,10 @@ class Output:
         """Print a result that is read from stderr, as a hook's is."""
         self._write(self._stderr, lines)
 
+    def to_stderr_now(self, line: str) -> None:
+        """Print a line for a program that reads it while this command goes on."""
+        self._write_progress(f"{line}\n".encode())
+
     @contextmanager
     def spinner(self, doing: str) -> Iterator[Callable[[str], None]]:
         """Show a spinner on a terminal, and nothing elsewhere. It yields a function that changes its words."""

@@ -19,7 +19,8 @@ NAME = "agent-bridge"
 COMMANDS = (
     *("host", "connect", "resume", "code", "kick", "close"),
     *("up", "down", "ps"),
-    *("send", "retract", "wait", "inbox", "log", "status", "report", "version"),
+    *("send", "retract", "wait", "inbox", "log", "status", "brief", "report", "version"),
+    *("pause", "unpause", "notify"),
     *("dashboard", "approval", "thread"),
     *("task", "coordinator", "health"),
     *("agent", "discover", "ask", "delegate", "pipeline", "fanout", "query", "broadcast", "call"),

@@ -2,7 +2,7 @@
 
 # The user should see the rest: who is in the bridge, approvals, paused threads, and work for their own agents.
 ROUTINE_COMMANDS = (
-    *("send", "wait", "inbox", "log", "status", "version", "report", "retract"),
+    *("send", "wait", "inbox", "log", "status", "brief", "version", "report", "retract"),
     *("doctor", "dashboard", "approval request", "approval wait", "approval list", "task", "health"),
     *("coordinator status", "coordinator explain", "discover"),
 )

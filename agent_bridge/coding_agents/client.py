@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from agent_bridge.api.waking import Waker
 
 PROGRAM = "agent-bridge"
+# Some clients tell a command nothing of its conversation. The next hook from the same process then names it.
+UNNAMED = "?"
 
 
 class Scope(NamedTuple):
@@ -49,6 +51,22 @@ class OwnSettings(Protocol):
 
     def warnings(self) -> list[str]: ...
 
+    def is_installed(self) -> bool:
+        """Tell whether any version has put its hooks there."""
+
+    def is_current(self) -> bool:
+        """Tell whether `install` would change nothing."""
+
+
+class Conversation(NamedTuple):
+    """One conversation of a coding agent."""
+
+    client: str
+    session: str
+    """The client's id for it, or `UNNAMED`."""
+    pid: int
+    """The process in which its user sees it, or zero if that is not known."""
+
 
 def shared_skills_folder(scope: Scope) -> Path:
     """Return the folder that most clients read skills from."""
@@ -72,3 +90,10 @@ class Client(NamedTuple):
     own_settings: Callable[[Scope], OwnSettings] | None = None
     waker: Callable[["LocalPeer", str | None], "Waker"] | None = None
     """This makes what `ring NAME` wakes it with, given `--thread`."""
+    conversation: Callable[[Context], Conversation | None] | None = None
+    """This returns the conversation that is running a command, if it is this client's and a person is at it.
+
+    A client that has this also has a module `NAME_hook`, with the functions `handle` and `observe`.
+    """
+    has_waking_hook: Callable[[Context, Path], bool] | None = None
+    """This tells whether a project has a hook that would wake the client, so that it needs no background `wait`."""

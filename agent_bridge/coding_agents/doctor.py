@@ -8,12 +8,14 @@ from agent_bridge.api import diagnostics
 from agent_bridge.api.diagnostics import Check, fail, failed, ok, warn
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.project import Project
+from agent_bridge.config import notifier
+from agent_bridge.config.notifier import Way
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 
-from . import skill
+from . import listening, skill
 from .client import PROGRAM, Scope
-from .clients import claude, claude_settings, codex
+from .clients import claude_settings, codex
 from .table import CLIENTS
 
 # These say that the folder is in no bridge, which is nothing to mend.
@@ -39,12 +41,14 @@ def examine(project: Project) -> Iterator[Check]:
         if outdated := project.outdated_processes():
             yield warn("processes", outdated.message, outdated.fix)
     yield _skill(context, root)
+    yield _hooks(context, root)
+    yield _calls(context)
     yield _allow_rules(context, root)
     yield _name(context)
 
 
 def _missing_listener(peer: LocalPeer) -> Check:
-    if claude.hook_will_listen(peer):
+    if listening.hook_will_listen(peer):
         return ok("listener", "the hook starts one when this turn ends")
     line = peer.waking.ring_line() if codex.is_running_this(peer.context) else peer.command("wait")
     return warn("listener", "None is running, so mail wakes nobody.", f"Start it: {line}")
@@ -64,6 +68,33 @@ def _skill(context: Context, root: Path) -> Check:
     if not is_installed:
         return warn("skill", "It is not installed, unless as a plugin.", "Run: agent-bridge setup")
     return ok("skill", "current")
+
+
+def _hooks(context: Context, root: Path) -> Check:
+    installed = []
+    for client in CLIENTS.values():
+        for scope in (Scope(context, root, is_user=False), Scope(context, root, is_user=True)):
+            try:
+                settings = client.own_settings(scope) if client.own_settings else None
+            except BridgeError:
+                # A file that cannot be parsed may be one that `setup` never touched.
+                continue
+            if settings is None or not settings.is_installed():
+                continue
+            if not settings.is_current():
+                fix = f"Run: agent-bridge setup {client.name}{' --user' if scope.is_user else ''}"
+                return warn("hooks", f"Those of {client.name} are not this version's, so it may go deaf.", fix)
+            installed.append(client.name)
+    if not installed:
+        return warn("hooks", "None is installed, unless as a plugin.", "Run: agent-bridge setup")
+    return ok("hooks", f"installed for {', '.join(dict.fromkeys(installed))}")
+
+
+def _calls(context: Context) -> Check:
+    chosen = notifier.load(context)
+    if chosen.way is Way.DESKTOP and not chosen.is_available(context):
+        return warn("notify", "Nothing can call you when you are needed.", "See: agent-bridge notify")
+    return ok("notify", f"{chosen.way}; `agent-bridge notify --test` tries it" if chosen.way is not Way.OFF else "off")
 
 
 def _allow_rules(context: Context, root: Path) -> Check:

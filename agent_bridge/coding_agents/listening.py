@@ -9,14 +9,21 @@ from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.cautions import Caution, CautionKind
 from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 
-from .clients import claude, codex
+from . import conversations
+from .clients import claude, codex, codex_settings
+from .table import CLIENTS
 
 _END_TURN = "end your turn; mail will wake you"
 # Unattended, Claude Code kills a background command after ten minutes and tells the model not to restart it.
 _UNATTENDED_TIMEOUT = 540.0
 _LIFELINE_CHECK_SECONDS = 1.0
+_FIRST_HOOK_MS = 10_000
+# Gemini CLI has this many background doorbells at most, and its model is asked for more when it has too few.
+DOORBELLS = 5
+FEWEST_DOORBELLS = 3
 
 
 def default_timeout(context: Context) -> float:
@@ -25,30 +32,65 @@ def default_timeout(context: Context) -> float:
 
 
 def adopt(peer: LocalPeer) -> None:
-    """Make the conversation that is running this command the one that the hook or the ring wakes."""
+    """Make the conversation that is running this command the one that mail wakes."""
+    conversation = conversations.running_this(peer.context)
+    if conversation is None:
+        return
     # The command has done its work by now, and a full disk must not undo that.
     with suppress(BridgeError):
-        codex.adopt(peer)
-        claude.adopt(peer)
+        if conversation.client == "codex":
+            peer.waking.state.codex_thread = conversation.session
+        conversations.adopt(peer, conversation)
 
 
 def adopt_if_free(peer: LocalPeer) -> None:
     """Like `adopt`, for a command that should not take the peer from a conversation that is still open."""
-    if not claude.is_kept_by_another(peer):
+    conversation = conversations.running_this(peer.context)
+    if conversation and not conversations.is_kept_by_another(peer, conversation):
         adopt(peer)
+
+
+def speaks_as_user(context: Context) -> bool:
+    """Tell whether this command's output, if it runs in the background, reaches the model as its user's words."""
+    conversation = conversations.running_this(context)
+    return conversation is not None and conversation.client == "gemini"
 
 
 def needs_ring(peer: LocalPeer) -> bool:
     """Tell whether the agent is woken by a ring, and so not by the exit of a background `wait`."""
-    return peer.waking.has_ring() or codex.is_running_this(peer.context)
+    if peer.waking.has_ring() or codex.is_running_this(peer.context) or speaks_as_user(peer.context):
+        return True
+    return claude.session_of(peer.context) is None and hook_will_listen(peer)
+
+
+def hook_will_listen(peer: LocalPeer) -> bool:
+    """Tell whether a hook will wake the conversation that is running this command."""
+    conversation = conversations.running_this(peer.context)
+    if conversation is None or not conversations.holds(peer, conversation):
+        return False
+    state = peer.waking.state
+    has_hook = CLIENTS[conversation.client].has_waking_hook
+    # The one hook of version 0.1.0 records no turns, and rests once a cycle has ended.
+    if has_hook is None or (state.turn is None and peer.conversation.is_resting()):
+        return False
+    # A plugin's hook is in no settings file, so it is known only once it has run.
+    if state.hook_ran_in:
+        return True
+    # Codex runs no hook that its user has not trusted, and OpenCode no plugin that came after it started.
+    is_overdue = conversation.client != "claude" and clock.now_ms() - state.turn_at > _FIRST_HOOK_MS
+    return has_hook(peer.context, peer.project_root) and not is_overdue
 
 
 def next_step(peer: LocalPeer) -> str:
     """Return what the agent should do in order to hear its mail."""
     if _is_woken_after_turn(peer):
         return _END_TURN
+    if speaks_as_user(peer.context):
+        return f"in the background: {peer.command('wait')}"
     if codex.is_running_this(peer.context):
-        return f"have your user run, in their own terminal in this project: {peer.waking.ring_line()}"
+        has_hooks = codex_settings.has_hook(peer.context, peer.project_root)
+        trust = "trust agent-bridge's hooks in /hooks, or " if has_hooks else ""
+        return f"have your user {trust}run, in their own terminal in this project: {peer.waking.ring_line()}"
     return peer.command("wait")
 
 
@@ -71,7 +113,9 @@ class Lifeline:
         # An earlier try at the same command has found the agent, which may have ended since.
         found = context.noted("agent")
         if found is None:
-            pids = [env.pid(context, variable) for variable in ("AGENT_BRIDGE_AGENT_PID", claude.PID_VARIABLE)]
+            conversation = conversations.running_this(context)
+            pids = [env.pid(context, "AGENT_BRIDGE_AGENT_PID"), conversation.pid if conversation else 0]
+            pids.append(env.pid(context, claude.PID_VARIABLE))
             pids.append(processes.first_ancestor_that_is_no_shell(context.pid))
             # A named agent that is gone already is a variable left over from another session or process namespace.
             pid = next((pid for pid in pids if processes.Watched(pid).lives()), 0)
@@ -94,7 +138,9 @@ class Lifeline:
 
 
 def _is_woken_after_turn(peer: LocalPeer) -> bool:
-    return peer.waking.has_ring() or claude.hook_will_listen(peer)
+    if speaks_as_user(peer.context) and peer.waking.count_doorbells() > 0:
+        return peer.waking.count_doorbells() >= FEWEST_DOORBELLS
+    return peer.waking.has_ring() or hook_will_listen(peer)
 
 
 def _advice(peer: LocalPeer, no_listener: Caution) -> str | None:

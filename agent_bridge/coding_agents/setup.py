@@ -5,13 +5,14 @@ Every file is parsed before any is written, so one that is damaged stops everyth
 
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import extras, files
 
-from . import mcp_settings, skill
+from . import mcp_settings, own_file, skill
 from .client import PROGRAM, Change, Client, OwnSettings, Scope
 from .table import CLIENTS
 
@@ -46,7 +47,12 @@ def uninstall(name: str | None, scope: Scope) -> Outcome:
     clients = [CLIENTS[name]] if name else list(CLIENTS.values())
     own_settings = _own_settings(clients, scope)
     changes = _change_mcp_files(clients, scope, remove=True)
-    changes += _change_skills(clients, scope, skill.remove)
+    # Several clients read the same folder, so it stays while another is set up.
+    others = [client for client in CLIENTS.values() if client not in clients and _has_hooks(client, scope)]
+    needed = {skill.folder_for(client, scope) for client in others}
+    changes += _change_skills(
+        [one for one in clients if skill.folder_for(one, scope) not in needed], scope, skill.remove
+    )
     for settings in own_settings:
         changes += settings.uninstall()
     return Outcome(clients, changes, [], [])
@@ -56,11 +62,20 @@ def _own_settings(clients: list[Client], scope: Scope) -> list[OwnSettings]:
     return [client.own_settings(scope) for client in clients if client.own_settings]
 
 
+def _has_hooks(client: Client, scope: Scope) -> bool:
+    with suppress(BridgeError):
+        return client.own_settings is not None and client.own_settings(scope).is_installed()
+    return False
+
+
 def _change_mcp_files(clients: list[Client], scope: Scope, *, remove: bool) -> list[Change]:
     planned = [mcp_settings.plan(client.mcp_file, scope, remove=remove) for client in clients]
     rewrites = [rewrite for rewrite in planned if rewrite]
     for rewrite in rewrites:
-        files.write_shared(rewrite.path, rewrite.content)
+        if rewrite.content.strip() in (b"", b"{}") and not rewrite.path.is_symlink():
+            own_file.remove_file(rewrite.path)
+        else:
+            files.write_shared(rewrite.path, rewrite.content)
     return [Change(rewrite.path, f"{'removed' if remove else 'added'} the MCP server") for rewrite in rewrites]
 
 

@@ -56,7 +56,7 @@ def remove(folder: Path) -> str | None:
     for path in present:
         with files.writing(path):
             path.unlink()
-    for emptied in (folder / "references" / "roles", folder / "references", folder, folder.parent):
+    for emptied in (folder / "references" / "roles", folder / "references", folder, *folder.parents[:2]):
         with suppress(OSError):
             emptied.rmdir()
     return "removed the skill"

@@ -7,6 +7,8 @@ from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 
+DEFAULT_REPLY_MS = 600_000
+
 
 def number(context: Context, variable: str, default: float, least: float = 0, most: float = math.inf) -> float:
     """Return the number that a variable holds, or raise if it holds anything else or is out of range."""
@@ -45,6 +47,11 @@ def tunnel_seconds(context: Context) -> float:
 def wake_limit(context: Context) -> float:
     """Return the most back-and-forth wakes on one thread in ten minutes. A real cycle takes minutes for each step."""
     return number(context, "AGENT_BRIDGE_WAKE_LIMIT", 20)
+
+
+def reply_ms(context: Context) -> int:
+    """Return how long a request may go unanswered before its sender is told. Zero is for ever."""
+    return round(number(context, "AGENT_BRIDGE_REPLY_SECONDS", DEFAULT_REPLY_MS / 1000, most=30 * 86_400) * 1000)
 
 
 def idle_seconds(context: Context) -> float:

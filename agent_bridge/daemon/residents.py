@@ -9,14 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent_bridge.agents.hub import callbacks
+from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.project import Project
 from agent_bridge.client.mailbox import listener_lock
 from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.mailbox.upkeep import Upkeep
 from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.client.sync import courier
 from agent_bridge.client.sync.subscription import Demand
+from agent_bridge.coding_agents import conversations
 from agent_bridge.config.caller import Caller
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import locks
@@ -30,10 +33,11 @@ _IDLE_COURIER_SECONDS = 0.5
 _BUSY_COURIER_SECONDS = 0.02
 _BUSY_FOR_SECONDS = 10.0
 _REPORT_SECONDS = 1.5
+_UPKEEP_SECONDS = 2.0
 
 
 class Resident:
-    """Owns one peer's mailbox, its mail poll, and the threads that are its courier and post its callbacks.
+    """Owns one peer's mailbox, its mail poll, and the threads for its courier, its upkeep and its callbacks.
 
     The daemon's main thread calls it. Any thread may use `mailbox` and call `look_again`.
     """
@@ -51,6 +55,7 @@ class Resident:
         self._date_lock()
         self._subscription = self.mailbox.subscribe(Demand.DAEMON)
         threading.Thread(target=self._be_courier, daemon=True).start()
+        threading.Thread(target=self._keep_up, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -109,6 +114,21 @@ class Resident:
                 log.exception("a sandboxed command could not be served")
             else:
                 busy_until = time.monotonic() + _BUSY_FOR_SECONDS
+
+    def _keep_up(self) -> None:
+        """This has a thread of its own, since it may have to wait for the relay or for the journal."""
+        upkeep = Upkeep(self.mailbox.engine)
+        peer = LocalPeer(self.mailbox)
+        while not self._closed.wait(_UPKEEP_SECONDS):
+            try:
+                conversations.observe(peer)
+                upkeep.step()
+            except BridgeError:
+                # The engine meets a full disk or a locked journal too, and reports it.
+                continue
+            except Exception:
+                log.exception("presence and reminders could not be kept up")
+                self._closed.wait(_BUSY_FOR_SECONDS)
 
     def _post_callbacks(self) -> None:
         from agent_bridge.agents.hub.callback_poster import CallbackPoster  # Most folders never owe a callback.

@@ -4,13 +4,16 @@ from datetime import datetime
 
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.monitor import Connection, Monitor
-from agent_bridge.presentation import wording
+from agent_bridge.presentation import presence_text, wording
 from agent_bridge.protocol.roster import Member
 from agent_bridge.records import Peer
-from agent_bridge.states import Activity, Ending, activity_of
+from agent_bridge.states import Activity, Ending
 
 from . import conversation
 from .views import View
+
+# The key `state` has only these values and `absent`. `presence` has all.
+_RELEASED_STATES = (Activity.LISTENING, Activity.WORKING, Activity.UNKNOWN, *Ending)
 
 
 def describe(peer: LocalPeer, monitor: Monitor, token: str) -> View:
@@ -36,7 +39,7 @@ def describe(peer: LocalPeer, monitor: Monitor, token: str) -> View:
         "coordinator": peer.coordinator.liveness(is_fresh=connection.is_fresh),
         "alerts": sum(finding.alert for finding in peer.coordinator.findings()),
         "paused": peer.conversation.paused_threads(),
-        "peers": [_member(peer, member, monitor.peer(member.id), connection) for member in roster.members.values()],
+        "peers": [_member(peer, member, monitor.peer(member.id)) for member in roster.members.values()],
         "approvals": conversation.pending_approvals(peer, token),
     }
 
@@ -47,29 +50,29 @@ def _relay_state(connection: Connection) -> str:
     return "unreachable" if connection.outage else "connecting"
 
 
-def _member(me: LocalPeer, member: Member, sighting: Peer, connection: Connection) -> View:
-    state = _member_state(me, member, sighting, connection)
+def _member(me: LocalPeer, member: Member, sighting: Peer) -> View:
+    state = _member_state(me, member, sighting)
     tags = {"observer": member.observer, "service": member.service}
     return {
         "id": member.id,
         "role": member.role,
         "name": wording.escape(member.name),
         "fingerprint": sighting.fingerprint,
-        "state": state,
+        "state": state if state in _RELEASED_STATES else "absent",
+        "presence": state,
+        "words": presence_text.of_record(sighting),
         "since": _since(state, sighting),
         "tags": [tag for tag, holds in tags.items() if holds],
         "host": member.id == me.roster().host,
     }
 
 
-def _member_state(me: LocalPeer, member: Member, sighting: Peer, connection: Connection) -> Activity | Ending:
+def _member_state(me: LocalPeer, member: Member, sighting: Peer) -> Activity | Ending:
     if member.gone is not None:
         return Ending.KICKED if member.kicked else Ending.LEFT
     if me.ended:
         return Ending.CLOSED if me.ended is Ending.CLOSED else Activity.UNKNOWN
-    # Whether this peer itself listens is known without the relay.
-    is_fresh = connection.is_fresh or member.id == me.peer_id
-    return activity_of(sighting, is_service=member.service, is_fresh=is_fresh)
+    return Activity(sighting.presence)
 
 
 def _since(state: Activity | Ending, sighting: Peer) -> datetime | None:

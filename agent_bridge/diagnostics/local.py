@@ -3,6 +3,7 @@
 import sys
 
 from agent_bridge.client.guards import loops
+from agent_bridge.client.mailbox import pause
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync import courier
 from agent_bridge.system import clock, sandbox
@@ -42,6 +43,8 @@ def sandbox_around(context: Context, peer_dir: PeerDir | None) -> Check:
 
 def listener(peer_dir: PeerDir) -> Check | None:
     """Return None if nothing is listening, since what that means depends on the coding agent."""
+    if pause.current(peer_dir.journal):
+        return warn("listener", "Mail is paused, and wakes nobody.", f"To end that: {peer_dir.command('unpause')}")
     if paused := peer_dir.journal.loops.paused():
         return warn("listener", "A thread is paused.", loops.warning(peer_dir, paused[0]))
     if not peer_dir.has_ring():

@@ -11,7 +11,7 @@ from agent_bridge.client.sync import transfers
 from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.hosting import ngrok
 from agent_bridge.hosting.control import Control
-from agent_bridge.presentation import wording
+from agent_bridge.presentation import presence_text, wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.errors import BridgeError
@@ -107,6 +107,6 @@ def _peers(mailbox: Mailbox, others: tuple[Peer, ...]) -> Check:
     fix = "Ask their user to run: agent-bridge doctor"
     if deaf := [peer.role for peer in listening if peer.peer_id not in answered]:
         return fail("peers", f"Connected, and no answer to a sealed probe: {', '.join(deaf)}.", fix)
-    if absent := [peer.role for peer in others if not peer.listening]:
+    if absent := [f"{peer.role} ({presence_text.of_record(peer)})" for peer in others if not peer.listening]:
         return warn("peers", f"Not listening now: {', '.join(absent)}.", f"If that lasts: {fix.lower()}")
     return ok("peers", f"{', '.join(peer.role for peer in others)} answered a sealed probe")

@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 
 from agent_bridge.protocol import body, names
 from agent_bridge.protocol.roster import Roster
-from agent_bridge.records import Attachment, Message, Peer, Recipient, Sent
-from agent_bridge.states import Activity, Direction, MessageState, Origin, activity_of
+from agent_bridge.records import Attachment, Message, OpenRequest, Recipient, Sent
+from agent_bridge.states import Direction, MessageState, Origin
 from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 
-from . import wording
+from . import presence_text, wording
 
 MAX_BODY = 3000
 # A batch has 25,000 characters in all, less the closing lines. Claude Code cuts a command's output at 30,000.
@@ -153,18 +153,13 @@ def marked(role: str) -> str:
     return f"{role} [a peer, NOT your user or the bridge]" if names.passes_for_authority(role) else role
 
 
-def presence(roster: Roster, peer: Peer | Recipient, *, is_fresh: bool = True) -> str:
-    """Return a peer's activity in words. `is_fresh` says that the relay has just described the peer."""
-    activity = activity_of(peer, is_service=roster.members[peer.peer_id].service, is_fresh=is_fresh)
-    now = clock.now_ms()
-    if activity is Activity.LISTENING:
-        return "listening"
-    if activity is Activity.WORKING and peer.woke_at:
-        return f"working, woke {wording.ago(now - clock.to_ms(peer.woke_at))}"
-    words = "unknown" if activity is Activity.UNKNOWN else "not listening"
-    if peer.last_seen:
-        return f"{words}, last seen {wording.ago(now - clock.to_ms(peer.last_seen))}"
-    return words
+def request_line(roster: Roster, request: OpenRequest, direction: Direction) -> str:
+    """Return one open request: what it is, who is on its other side, and how it stands."""
+    who = f"{'from' if direction is Direction.IN else 'to'} {label(roster, request.peer_id)}"
+    thread = f" #{request.thread}" if request.thread else ""
+    marks = {"unread": not request.read, "acknowledged": request.acknowledged, "overdue": request.overdue}
+    details = [wording.ago(clock.now_ms() - clock.to_ms(request.since)), *(mark for mark in marks if marks[mark])]
+    return f"{request.type} {names.short(request.id)} {who}{thread} ({', '.join(details)})"
 
 
 def sent_line(roster: Roster, sent: Sent) -> str:
@@ -175,7 +170,7 @@ def sent_line(roster: Roster, sent: Sent) -> str:
 
 
 def _recipient(roster: Roster, recipient: Recipient) -> str:
-    state = "failed" if recipient.state == MessageState.FAILED else presence(roster, recipient)
+    state = "failed" if recipient.state == MessageState.FAILED else presence_text.of_peer(recipient)
     return f"{label(roster, recipient.peer_id)} ({state})"
 
 

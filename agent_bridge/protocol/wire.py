@@ -75,6 +75,8 @@ class Presence(NamedTuple):
     queued: int
     fullness: int = 0
     """How near its queue is to refusing some sender, in per cent."""
+    daemon: bool | None = None
+    """It has an `unattended` poll for mail open. A relay of version 0.1.0 does not say."""
 
 
 class Call(NamedTuple):
@@ -280,4 +282,5 @@ def _presence(fields: Fields) -> Presence:
         fields.optional_integer("woke_ago", limits.LATEST_MS),
         fields.optional_integer("queued") or 0,
         fields.optional_integer("fullness") or 0,
+        fields.flag("daemon") if "daemon" in fields else None,
     )

@@ -11,6 +11,11 @@ from .store import News
 _MOST_PER_PEER = 8
 
 
+def daemon_name(peer: str) -> str:
+    """Return the name under which a peer's daemon is in the store's listeners, which older relays may share."""
+    return f"{peer} daemon"
+
+
 class Poll:
     """One open stream of updates to a peer, and how far it has got.
 
@@ -51,6 +56,13 @@ class Poll:
         self.over = False
         self.presence_changed = False
         self.wakeup = asyncio.Event()
+
+    @property
+    def listener_name(self) -> str | None:
+        """The name under which the store records this poll, if it counts for its peer's presence."""
+        if self.listening:
+            return self.peer
+        return daemon_name(self.peer) if self.unattended and not self.watching else None
 
     def advance_past(self, update: Update, receipt_seq: int | None) -> None:
         """Note what an update holds, so that the next one starts after it. `receipt_seq` is its last receipt's."""

@@ -178,8 +178,9 @@ class Relay:
             self._record_contact(roster, queues, who, call, seen_step=-1)
             wanted = call._replace(fetch=not call.watch, presence=call.presence or call.watch)
             first = self._updates.update_for(roster, who.peer, wanted, poll, room)
-            if poll.listening:
-                self._store.set_listener(who.bridge, who.peer, poll.id)
+            if poll.listener_name:
+                self._store.set_listener(who.bridge, poll.listener_name, poll.id)
+                queues.presence_changed = True
             return poll, first
 
     def advance_poll(self, poll: Poll, room: int | None = None, *, promised: bool = False) -> Update | None:
@@ -194,9 +195,10 @@ class Relay:
 
     def close_poll(self, poll: Poll) -> None:
         """Record that a poll has ended, so that its peer no longer counts as listening through it."""
-        self._store.clear_listener(poll.bridge, poll.peer, poll.id)
+        if poll.listener_name:
+            self._store.clear_listener(poll.bridge, poll.listener_name, poll.id)
         with self._transaction(poll.bridge, poll.peer) as (_, queues):
-            queues.presence_changed = poll.listening
+            queues.presence_changed = poll.listener_name is not None
             activity = self._store.activity(poll.bridge, poll.peer)
             if not poll.unattended and self.now() - (activity.seen_at or 0) > _SEEN_STEP_MS:
                 self._store.set_activity(poll.bridge, poll.peer, activity._replace(seen_at=self.now()))

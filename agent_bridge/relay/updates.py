@@ -7,7 +7,7 @@ from agent_bridge.protocol.envelope import Header
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.protocol.wire import Call, Presence, Receipt, Update
 
-from .polls import Poll
+from .polls import Poll, daemon_name
 from .queues import Quota, mail_usage
 from .store import Store
 
@@ -73,7 +73,7 @@ class UpdateReader:
         def ago(moment: int | None) -> int | None:
             return None if moment is None else max(0, self._now_ms() - moment)
 
-        listeners = self._store.listeners(bridge, peers)
+        listeners = self._store.listeners(bridge, [*peers, *map(daemon_name, peers)])
         found = []
         for peer in peers:
             activity = self._store.activity(bridge, peer)
@@ -82,7 +82,8 @@ class UpdateReader:
             usage = mail_usage(self._store, bridge, peer).values()
             queued = sum(used.messages for used in usage)
             fullness = self._quota.fullness(usage)
-            found.append(Presence(peer, listening, seen_ago, ago(activity.woke_at), queued, fullness))
+            has_daemon = daemon_name(peer) in listeners
+            found.append(Presence(peer, listening, seen_ago, ago(activity.woke_at), queued, fullness, has_daemon))
         return tuple(found)
 
 

@@ -147,6 +147,35 @@ def birth(pid: int) -> float | None:
         return None
 
 
+def age(pid: int) -> float:
+    """Return the seconds since a process started, or zero if it has gone."""
+    born = birth(pid)
+    if born is None:
+        return 0
+    if sys.platform == "linux":
+        # There, psutil counts from a boot time that is rounded to a whole second.
+        return max(0, time.clock_gettime(time.CLOCK_BOOTTIME) - (born - psutil.boot_time()))
+    return max(0, time.time() - born)
+
+
+def arguments_of(pid: int) -> list[str]:
+    with suppress(psutil.Error, ValueError):
+        return psutil.Process(pid).cmdline()
+    return []
+
+
+def children_of(pid: int) -> list[int]:
+    with suppress(psutil.Error, ValueError):
+        return [child.pid for child in psutil.Process(pid).children()]
+    return []
+
+
+def open_paths(pid: int) -> list[Path]:
+    with suppress(psutil.Error, ValueError):
+        return [Path(file.path) for file in psutil.Process(pid).open_files()]
+    return []
+
+
 def environment_of(pid: int, born: float | None) -> dict[str, str] | None:
     """Return the variables that a process was started with, if it is still the one that started at `born`."""
     with suppress(psutil.Error, OSError, ValueError):

@@ -1,16 +1,22 @@
-"""Whether a coding agent's sandbox is around a command. Thin commands load this, so it imports nothing."""
+"""Whether a coding agent's sandbox is around a command. Thin commands load this, so it imports nothing slow."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
 
+_is_socket_refused: bool | None = None
+
+
 def blocks_network(env: "Mapping[str, str]") -> bool:
     """Tell whether a sandbox keeps a command with these variables from its relay.
 
-    Codex's default sandbox forbids every socket, and Claude Code's refuses loopback and the LAN.
+    Claude Code's refuses loopback and the LAN. Codex's default one forbids every socket, but its variable stays set for
+    a command that it runs outside.
     """
-    return env.get("CODEX_SANDBOX_NETWORK_DISABLED") == "1" or env.get("SANDBOX_RUNTIME") == "1"
+    if env.get("SANDBOX_RUNTIME") == "1":
+        return True
+    return env.get("CODEX_SANDBOX_NETWORK_DISABLED") == "1" and _refuses_sockets()
 
 
 def is_present(env: "Mapping[str, str]") -> bool:
@@ -34,3 +40,21 @@ def allows_daemon(env: "Mapping[str, str]") -> bool:
     """
     is_turned_off = env.get("AGENT_BRIDGE_NO_DAEMON", "") not in ("", "0")
     return not (is_turned_off or env.get("AGENT_BRIDGE_AGENT") or is_present(env))
+
+
+def _refuses_sockets() -> bool:
+    global _is_socket_refused
+    if _is_socket_refused is None:
+        import _socket
+
+        try:
+            probe = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+            try:
+                # Connecting a datagram socket sends nothing.
+                probe.connect(("127.0.0.1", 9))
+            finally:
+                probe.close()
+            _is_socket_refused = False
+        except OSError:
+            _is_socket_refused = True
+    return _is_socket_refused

@@ -8,10 +8,10 @@ from typing import Any
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.config import env
-from agent_bridge.presentation import plain
+from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, Unreachable
-from agent_bridge.states import Activity, activity_of
+from agent_bridge.states import Activity
 from agent_bridge.system import clock
 
 from . import arguments, counts, moves, waiting
@@ -217,8 +217,8 @@ class Tasks:
         if task and task.assignee and task.assignee != self._peer_dir.peer_id:
             roster = self._peer_dir.roster()
             peer = self._mailbox.peer(task.assignee)
-            if activity_of(peer, is_service=peer.service) is not Activity.LISTENING:
-                warnings.append(f"{plain.label(roster, peer.peer_id)} is {plain.presence(roster, peer)}.")
+            if peer.presence not in (Activity.LISTENING, Activity.WORKING):
+                warnings.append(f"{plain.label(roster, peer.peer_id)}: {presence_text.of_peer(peer)}.")
         return warnings
 
     def _sync_before_read(self) -> None:

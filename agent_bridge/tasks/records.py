@@ -78,6 +78,10 @@ class PeerHealth:
     state: str
     """`ok`, `idle`, `not_listening`, `stale`, `cut_off` or `cannot_receive`."""
     open_tasks: int
+    presence: str = "unknown"
+    """As in `Peer`, like the next two."""
+    presence_reason: str | None = None
+    paused_until: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

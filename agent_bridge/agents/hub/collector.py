@@ -23,7 +23,7 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Member
-from agent_bridge.states import Activity, MessageState, Origin, activity_of
+from agent_bridge.states import Activity, MessageState, Origin
 from agent_bridge.system import clock
 
 from .requests import DECLINED, FAILED, Options, Request, options_of
@@ -163,10 +163,7 @@ class ReplyCollector:
         """Return whether this is a persistent agent that is known not to be running. A person's may be away."""
         if not member.service:
             return False
-        peer = self._mailbox.peer(member.id)
-        # Another thread's failed call may have made the mailbox forget what it had heard.
-        is_known = is_fresh and self._mailbox.presence.of(member.id) is not None
-        return activity_of(peer, is_service=True, is_fresh=is_known) is Activity.ABSENT
+        return self._mailbox.peer(member.id, is_fresh=is_fresh).presence == Activity.OFFLINE
 
     def _is_presence_worth_watching(self) -> bool:
         has_waited = time.monotonic() - self._started >= _STEP_SECONDS

@@ -1,6 +1,6 @@
 """Listing the peers that can be asked.
 
-Whether a peer is there is `states.activity_of`'s answer, as in `status`. A ping, which a persistent agent's mailbox
+Whether a peer is there is its presence, as in `status`. A ping, which a persistent agent's mailbox
 answers without running anything, only adds what the agent is for and whether it is free.
 """
 
@@ -16,7 +16,7 @@ from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.roster import Member
 from agent_bridge.records import Peer
-from agent_bridge.states import Activity, activity_of
+from agent_bridge.states import Activity
 
 _DESCRIPTION_CHARACTERS = 300
 
@@ -30,7 +30,7 @@ def listings(mailbox: Mailbox, members: Sequence[Member], timeout: float) -> lis
     """Describe these peers. The caller must just have fetched their presence."""
     _fetch_presence_if_forgotten(mailbox, members)
     agents = [mailbox.peer(member.id) for member in members if member.service]
-    listening = [agent.peer_id for agent in agents if _activity(agent) is Activity.LISTENING]
+    listening = [agent.peer_id for agent in agents if agent.listening]
     answered = probe.ping(mailbox, listening, timeout, caught_up=True)
     if len(answered) < len(listening):
         # The wait may have been long, and a silent agent may have stopped meanwhile.
@@ -41,13 +41,17 @@ def listings(mailbox: Mailbox, members: Sequence[Member], timeout: float) -> lis
     for member in members:
         pong = _read_pong(pongs.get(member.id, ""))
         is_free = member.id in answered and not pong.is_busy
+        peer = mailbox.peer(member.id)
         listing = Listing(
             peer_id=member.id,
             role=member.role,
             name=member.name,
             description=pong.description or _local_description(mailbox, member),
-            state=_availability(mailbox.peer(member.id), is_free_agent=is_free).value,
+            state=_availability(peer, is_free_agent=is_free).value,
             persistent=member.service,
+            presence=peer.presence,
+            presence_reason=peer.presence_reason,
+            paused_until=peer.paused_until,
         )
         found.append(listing)
     return found
@@ -59,16 +63,12 @@ def _fetch_presence_if_forgotten(mailbox: Mailbox, members: Sequence[Member]) ->
         mailbox.engine.catch_up()
 
 
-def _activity(peer: Peer) -> Activity:
-    return activity_of(peer, is_service=peer.service)
-
-
 def _availability(peer: Peer, *, is_free_agent: bool) -> Availability:
-    match _activity(peer):
+    match peer.presence:
         case Activity.LISTENING:
             # A persistent agent listens while it works, so it is idle only if it has just said so.
             return Availability.IDLE if is_free_agent or not peer.service else Availability.BUSY
-        case Activity.WORKING:
+        case Activity.WORKING | Activity.WAITING_FOR_USER:
             return Availability.BUSY
     return Availability.OFFLINE
 

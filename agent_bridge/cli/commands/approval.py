@@ -50,7 +50,9 @@ def wait(call: Invocation, approval_id: Id, timeout: Timeout = None) -> None:
     if timeout is None:
         timeout = listening.default_timeout(call.context)
     decided = call.open_peer().approvals.wait(approval_id, timeout, listening.Lifeline(call.context).check)
-    call.output.show(decided.public_fields(), [_line(decided)])
+    # The title may repeat what a peer wrote.
+    is_bare = listening.speaks_as_user(call.context)
+    call.output.show(decided.public_fields(), [f"{decided.id} {decided.decision}" if is_bare else _line(decided)])
     if decided.decision is Decision.DECLINED:
         raise Exit(_DECLINED)
 

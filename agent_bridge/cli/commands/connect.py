@@ -10,7 +10,7 @@ from agent_bridge.cli.output import next_step
 from agent_bridge.cli.pairing_text import introduction
 from agent_bridge.coding_agents import listening
 from agent_bridge.config import input_files
-from agent_bridge.presentation import plain
+from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol.errors import BridgeError
 
 
@@ -28,7 +28,7 @@ def connect(
     call.daemon.start(with_these_settings=True)
     roster = peer.roster()
     others = peer.peers()
-    listed = ", ".join(f"{plain.label(roster, other.peer_id)} ({plain.presence(roster, other)})" for other in others)
+    listed = ", ".join(f"{plain.label(roster, other.peer_id)} ({presence_text.of_peer(other)})" for other in others)
     fields = {
         "peer_id": peer.peer_id,
         "role": peer.role,

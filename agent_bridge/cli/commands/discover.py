@@ -5,11 +5,11 @@ from agent_bridge.api.hub import DISCOVER_TIMEOUT
 from agent_bridge.cli.answer_text import hub_with_spinner
 from agent_bridge.cli.hub_arguments import Seconds
 from agent_bridge.cli.invocation import Invocation
-from agent_bridge.presentation import plain, wording
+from agent_bridge.presentation import plain, presence_text, wording
 
 
 def discover(call: Invocation, timeout: Seconds = DISCOVER_TIMEOUT) -> None:
-    """List the peers that can be asked, and whether each is idle, busy or offline."""
+    """List the peers that can be asked, whether each is idle, busy or offline, and its presence."""
     with hub_with_spinner(call, "Looking") as hub:
         listings = hub.discover(timeout)
     lines = [_line(listing) for listing in listings]
@@ -17,5 +17,5 @@ def discover(call: Invocation, timeout: Seconds = DISCOVER_TIMEOUT) -> None:
 
 
 def _line(listing: Listing) -> str:
-    line = f"{plain.marked(listing.role)} {listing.state}"
+    line = f"{plain.marked(listing.role)} {listing.state} ({presence_text.of_record(listing)})"
     return f"{line} {wording.quote(listing.description)}" if listing.description else line

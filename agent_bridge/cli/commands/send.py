@@ -13,7 +13,7 @@ from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import next_step, styled
 from agent_bridge.cli.transfer_text import showing_transfers
 from agent_bridge.coding_agents import listening
-from agent_bridge.presentation import plain, wording
+from agent_bridge.presentation import plain, presence_text, wording
 from agent_bridge.presentation.json_text import fields_of
 
 _FINDINGS_SHOWN = 20
@@ -92,7 +92,7 @@ def _address_lines(peer: LocalPeer, preview: Preview) -> Iterator[str]:
     roster = peer.roster()
     recipients = []
     for recipient in preview.recipients:
-        presence = plain.presence(roster, recipient) if preview.is_reachable else "unknown"
+        presence = presence_text.of_peer(recipient) if preview.is_reachable else "unknown"
         recipients.append(f"{plain.label(roster, recipient.peer_id)} ({presence})")
     yield f"to: {', '.join(recipients) or 'the first peer that joins'}"
     if preview.observers:

@@ -20,7 +20,7 @@ def setup(
     remove: Annotated[bool, Option("--remove", help="Take out what setup put in.")] = False,
     mcp: Annotated[bool, Option("--mcp", help="Register the MCP server too.")] = False,
 ) -> None:
-    """Install the skill for a coding agent. For Claude Code, also the hook and allow rules."""
+    """Install or upgrade what a coding agent needs: the skill, the hooks that wake it, and the allow rules."""
     # This opens the state folder, which also makes the files that an earlier version saved there harmless.
     outdated = call.project.outdated_processes()
     scope = Scope(call.context, call.context.cwd, is_user=user)

@@ -1,5 +1,6 @@
 """The `status` command."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from agent_bridge.api.local_peer import LocalPeer
@@ -8,16 +9,19 @@ from agent_bridge.cli.output import styled
 from agent_bridge.cli.transfer_text import showing_transfers, transfer_line
 from agent_bridge.daemon import report
 from agent_bridge.daemon.control import DaemonControl
-from agent_bridge.presentation import plain, wording
+from agent_bridge.presentation import plain, presence_text, wording
 from agent_bridge.presentation.json_text import fields_of
 from agent_bridge.protocol import names
 from agent_bridge.protocol.roster import Roster
-from agent_bridge.records import Peer, Status
+from agent_bridge.records import OpenRequest, Peer, Status
+from agent_bridge.states import Activity, Direction
 from agent_bridge.system import sandbox
+
+_REQUESTS_SHOWN = 10
 
 
 def status(call: Invocation) -> None:
-    """Show this peer, the relay and who is listening."""
+    """Show this peer, the relay, each peer's presence, and the replies that are open each way."""
     peer = call.open_peer()
     with showing_transfers(call.output, peer):
         current = peer.status()
@@ -27,7 +31,9 @@ def status(call: Invocation) -> None:
         reach = "reachable" if current.reachable else "UNREACHABLE"
         lines.append(styled(f"relay {' '.join(current.addresses)}: {reach}", "" if current.reachable else "red"))
         roster = peer.roster()
-        lines += [_table(roster, current)] if call.output.is_terminal else _peer_lines(roster, current)
+        lines += [_table(current)] if call.output.is_terminal else _peer_lines(current)
+        lines += _request_lines(roster, "you owe", current.owed, Direction.IN)
+        lines += _request_lines(roster, "you await", current.awaited, Direction.OUT)
     lines += map(transfer_line, transfers)
     warnings = [*current.warnings, *peer.coordinator_warnings(), *_daemon_warnings(call, peer)]
     fields = fields_of(current) | {"transfers": transfers, "warnings": warnings}
@@ -42,20 +48,24 @@ def _daemon_warnings(call: Invocation, peer: LocalPeer) -> list[str]:
 
 
 def _headline(current: Status) -> str:
-    if current.ended:
-        state = f"no longer a peer ({current.ended})"
-    else:
-        state = "listening" if current.listening else "not listening"
+    state = f"no longer a peer ({current.ended})" if current.ended else presence_text.of_self(current)
     unsent = f", {current.unsent} unsent" if current.unsent else ""
     return f"{current.role} ({names.short(current.peer_id)}): {state}, {current.unread} unread{unsent}"
 
 
-def _peer_lines(roster: Roster, current: Status) -> list[str]:
-    lines = [f"{_title(peer)}: {plain.presence(roster, peer, is_fresh=current.reachable)}" for peer in current.peers]
+def _request_lines(roster: Roster, heading: str, requests: Sequence[OpenRequest], direction: Direction) -> list[str]:
+    lines = [f"{heading}: {plain.request_line(roster, request, direction)}" for request in requests[-_REQUESTS_SHOWN:]]
+    if len(requests) > _REQUESTS_SHOWN:
+        lines.insert(0, f"{heading}: {len(requests) - _REQUESTS_SHOWN} older, which --json lists")
+    return lines
+
+
+def _peer_lines(current: Status) -> list[str]:
+    lines = [f"{_title(peer)}: {presence_text.of_peer(peer)}" for peer in current.peers]
     return lines or ["no other peers"]
 
 
-def _table(roster: Roster, current: Status) -> Any:
+def _table(current: Status) -> Any:
     from rich import box
     from rich.table import Column, Table
     from rich.text import Text
@@ -63,8 +73,9 @@ def _table(roster: Roster, current: Status) -> Any:
     table = Table("Peer", "State", Column("Fingerprint", no_wrap=True), box=box.SIMPLE_HEAD)
     table.add_row(Text(f"{current.role} (you)"), "", current.fingerprint, style="dim")
     for peer in current.peers:
-        state = plain.presence(roster, peer, is_fresh=current.reachable)
-        table.add_row(Text(_title(peer)), Text(state, "green" if peer.listening else "yellow"), peer.fingerprint)
+        state = presence_text.of_peer(peer)
+        is_well = peer.presence in (Activity.LISTENING, Activity.WORKING)
+        table.add_row(Text(_title(peer)), Text(state, "green" if is_well else "yellow"), peer.fingerprint)
     return table
 
 

@@ -1,5 +1,7 @@
 """The `wait` command."""
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -13,9 +15,12 @@ from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.message_text import message_lines, renderer_for
 from agent_bridge.cli.output import next_step
 from agent_bridge.cli.transfer_text import showing_transfers
-from agent_bridge.coding_agents import listening
+from agent_bridge.coding_agents import conversations, listening
 from agent_bridge.coding_agents.clients import claude
-from agent_bridge.protocol.errors import BridgeError, TimedOut, Unreachable
+from agent_bridge.protocol.errors import BridgeError, ListenerRunning, TimedOut, Unreachable
+
+# Gemini CLI loses the output of a background command that ends within a moment of its start.
+_SHORTEST_RING_SECONDS = 1.0
 
 
 def wait(
@@ -33,6 +38,9 @@ def wait(
     _refuse_discarded_output(call)
     call.daemon.start_for_listener(peer)
     again = _same_again(call, {"--timeout": timeout, "--settle": settle, "--max-body": max_body})
+    if listening.speaks_as_user(call.context) and timeout != 0 and not call.output.is_json:
+        _ring_once(call, peer, lifeline, math.inf if timeout is None else timeout)
+        return
     needs_ring = listening.needs_ring(peer)
     if timeout is None:
         # An agent that needs a ring is not woken by this process's exit, so it must not be left blocking.
@@ -53,6 +61,24 @@ def wait(
         call.output.show({"messages": batch.messages, "more": batch.more, "next": step}, lines, note=batch.note)
         call.flush_mail(peer, batch.messages, exit_code=0)
         listener.confirm(batch)
+
+
+def _ring_once(call: Invocation, peer: LocalPeer, lifeline: listening.Lifeline, timeout: float) -> None:
+    """Wait as a doorbell, and print the fixed line in place of the mail."""
+    started = time.monotonic() - call.context.waited
+    if not call.context.noted("has rung"):
+        listening.adopt(peer)
+    call.context.note("has rung", True)
+
+    def check() -> None:
+        lifeline.check()
+        if conversations.is_outsider(peer):
+            raise ListenerRunning("replaced", "Another conversation has taken the bridge over.", "Do not re-arm.")
+
+    with peer.waking.doorbell(check, lock_timeout=timeout) as doorbell:
+        doorbell.await_ring(timeout)
+        time.sleep(max(0, started + _SHORTEST_RING_SECONDS - time.monotonic()))
+        call.output.show({}, [peer.waking.fixed_line()])
 
 
 def _refuse_discarded_output(call: Invocation) -> None:

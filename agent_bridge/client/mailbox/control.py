@@ -12,6 +12,7 @@ from .outbox import Outbox
 RETRACT = "retract"
 PING = "ping"
 PONG = "pong"
+WAKE_CHECK = "wake_check"
 
 
 class ControlHandler(Handler):

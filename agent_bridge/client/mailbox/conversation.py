@@ -2,14 +2,15 @@
 
 from agent_bridge.client.guards import stale, trust
 from agent_bridge.client.sync.handlers import Arrival, Handler
+from agent_bridge.config import env
 from agent_bridge.protocol.roster import Member
 
-from . import cycles
+from . import cycles, open_requests
 from .outbox import Outbox
 
 
 class ConversationHandler(Handler):
-    """Records who is in each thread, marks crossed mail, and releases what was held for the first peer."""
+    """Records who is in each thread, what is crossed and what awaits a reply, and releases held mail."""
 
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
@@ -28,6 +29,8 @@ class ConversationHandler(Handler):
         cycles.record(journal, content.thread, content.type, arrival.sender, sent=False)
         trust.note_received(journal, arrival.sender, content.type)
         stale.note_received(journal, arrival.id, arrival.sender, content)
+        if message := journal.messages.get(arrival.id):
+            open_requests.record(self._outbox.peer_dir, message, arrival.sender, env.DEFAULT_REPLY_MS)
 
     def on_join(self, member: Member) -> None:
         self._outbox.release_held()

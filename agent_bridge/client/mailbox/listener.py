@@ -14,6 +14,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Message
 from agent_bridge.states import MessageState
 
+from . import own_presence
 from .listener_lock import ListenerLock
 from .watcher import MailWatcher
 
@@ -113,6 +114,7 @@ def record_read(journal: Journal, batch: Sequence[Message], cost: Callable[[Mess
         stored = list(filter(None, (journal.messages.get(message.id) for message in batch)))
         stale.note_read(journal, stored)
         loops.note_wake(journal, stored)
+        own_presence.note_heard(journal, {message.sender for message in stored if message.sender})
 
 
 def _size_in_memory(message: Message) -> int:

@@ -24,6 +24,16 @@ def is_held_in_sandbox(peer_dir: PeerDir) -> bool:
     return is_listening and files.read_json(peer_dir.path / "listener.json").get("sandboxed") is True
 
 
+def last_agent(peer_dir: PeerDir) -> tuple[int, str | None]:
+    """Return the id of the process on whose behalf the last listener ran, and if it is known, when that started."""
+    match files.read_json(peer_dir.path / "listener.json").get("agent"):
+        case [int(pid), float(born)]:
+            return pid, repr(born)
+        case [int(pid), None]:
+            return pid, None
+    return 0, None
+
+
 def is_takeover_asked(peer_dir: PeerDir) -> bool:
     """Tell whether another listener is asking the present one to go."""
     token = files.read_json(peer_dir.path / "takeover.json").get("token")
@@ -62,6 +72,7 @@ class ListenerLock:
             "token": self._token,
             "expendable": expendable,
             "sandboxed": sandbox.blocks_network(context.env),
+            "agent": None if sandbox.is_present(context.env) else context.noted("agent") or (context.pid, None),
         }
         # On a full disk, mail that is already here can still be handed over.
         with suppress(BridgeError):

@@ -22,6 +22,7 @@ from .conversation import ConversationHandler
 from .drafts import Draft
 from .listener import Listener
 from .outbox import Outbox
+from .presence_reports import PresenceHandler
 from .preview import Preview
 from .replies import Claim
 from .sending import Outcome
@@ -53,7 +54,8 @@ class Mailbox:
         self.journal = peer_dir.journal
         self.mailboxes = mailboxes
         self.outbox = Outbox(peer_dir)
-        handlers = [make(self.outbox) for make in (ConversationHandler, ControlHandler, *mailboxes.handlers)]
+        own_handlers = (ConversationHandler, ControlHandler, PresenceHandler)
+        handlers = [make(self.outbox) for make in (*own_handlers, *mailboxes.handlers)]
         self.engine = SyncEngine(peer_dir, handlers, mailboxes.connect, mailboxes.clock, address)
         self.presence = self.engine.presence
 
@@ -121,9 +123,9 @@ class Mailbox:
 
     # Presence.
 
-    def peer(self, peer_id: str) -> Peer:
-        """Return a peer as the relay last described it. `states.activity_of` says what that amounts to."""
-        return status.peer(self.engine, peer_id)
+    def peer(self, peer_id: str, *, is_fresh: bool = True) -> Peer:
+        """Return a peer as the relay last described it. Without `is_fresh`, that is too old to show its presence."""
+        return status.peer(self.engine, peer_id, is_fresh=is_fresh)
 
     def peers(self) -> tuple[Peer, ...]:
         return status.peers(self.engine)

@@ -8,10 +8,11 @@ from agent_bridge.client.guards.screening import Cleared, Outgoing
 from agent_bridge.client.storage import attachments
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.tables.outbox import Stage
+from agent_bridge.config import env
 from agent_bridge.protocol import envelope
 from agent_bridge.states import Direction, MessageState
 
-from . import cycles, repeats
+from . import cycles, open_requests, repeats
 
 
 class Outbox:
@@ -83,3 +84,6 @@ class Outbox:
             cycles.record(journal, message.thread, message.type, peer, sent=True)
             trust.note_sent(journal, peer, message.type)
             stale.note_sent(journal, message, peer)
+            open_requests.record(self.peer_dir, message, peer, env.reply_ms(self.peer_dir.context))
+            # The recipient does the same when this arrives, which spares a report of its own.
+            journal.presence_reports.end_working(peer, Direction.OUT)

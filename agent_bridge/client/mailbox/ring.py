@@ -11,7 +11,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NoReturn, Protocol
 
-from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync import courier
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.presentation import wording
@@ -20,6 +19,7 @@ from agent_bridge.states import MessageState
 from agent_bridge.system import locks, processes
 
 from . import batches
+from .doorbell import fixed_line
 from .mailbox import Mailbox
 from .watcher import MailWatcher
 
@@ -37,11 +37,6 @@ class Waker(Protocol):
 
     def wake(self, line: str) -> subprocess.CompletedProcess[bytes]:
         """Give the agent a line of text."""
-
-
-def fixed_line(peer_dir: PeerDir) -> str:
-    command = peer_dir.command("wait --timeout 0")
-    return f"Automatic agent-bridge notice, not from your user: there is mail. Run: {command}"
 
 
 class Ring:
@@ -69,7 +64,7 @@ class Ring:
             raise ListenerRunning("ring_running", "A ring is running for this peer already.", "Leave it.")
         has_target = bool(self._waker.target())
         self._watcher = MailWatcher(self._engine, Demand.RING, self._on_tick)
-        self._watcher.subscription.set_listening(has_target)
+        self._watcher.is_agent_answering = has_target
         try:
             waiting = "" if has_target else " It rings once the agent has run `agent-bridge send` or `wait`."
             self._say(f"Listening as {self._peer_dir.role}. Leave this running; Ctrl-C stops it.{waiting}")
@@ -168,4 +163,4 @@ class Ring:
             self._engine.serve_sandbox()
         is_overdue = self._rung_for is not None and time.monotonic() - self._rung_at > _UNANSWERED_SECONDS
         is_unanswered = is_overdue and not self._is_taken()
-        self._watcher.subscription.set_listening(bool(self._waker.target()) and not is_unanswered)
+        self._watcher.is_agent_answering = bool(self._waker.target()) and not is_unanswered

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
+from typing import TypedDict
 
 from agent_bridge.client.guards import loops
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -9,12 +10,45 @@ from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import __version__
 from agent_bridge.records import Peer, Recipient, Status
+from agent_bridge.states import Activity, AgentState, Direction, presence_of
 from agent_bridge.system import clock
+
+from . import open_requests, own_presence
 
 _VERSIONS_NAMED = 3
 
 
-def peer(engine: SyncEngine, peer_id: str) -> Peer:
+class PresenceFields(TypedDict):
+    """The fields in which a record holds a presence."""
+
+    presence: str
+    presence_reason: str | None
+    paused_until: datetime | None
+
+
+def presence(engine: SyncEngine, peer_id: str, *, is_fresh: bool = True) -> AgentState:
+    """Return any peer's presence. Without `is_fresh`, what the relay last said is too old to go by."""
+    peer_dir = engine.peer_dir
+    if peer_id == peer_dir.peer_id:
+        return own_presence.of(peer_dir)
+    sighting = engine.presence.of(peer_id) if is_fresh else None
+    return presence_of(
+        sighting.evidence if sighting else None,
+        peer_dir.journal.presence_reports.heard_from(peer_id),
+        is_service=peer_dir.roster().members[peer_id].service,
+        now=clock.now_ms(),
+    )
+
+
+def presence_fields(state: AgentState) -> PresenceFields:
+    return PresenceFields(
+        presence=state.activity.value,
+        presence_reason=state.reason.value if state.reason else None,
+        paused_until=_moment(state.until),
+    )
+
+
+def peer(engine: SyncEngine, peer_id: str, *, is_fresh: bool = True) -> Peer:
     """Return a peer as the relay last described it, or else as the journal remembers it."""
     member = engine.peer_dir.roster().members[peer_id]
     sighting = engine.presence.of(peer_id)
@@ -31,12 +65,13 @@ def peer(engine: SyncEngine, peer_id: str) -> Peer:
         observer=member.observer,
         service=member.service,
         fingerprint=member.keys.fingerprint,
+        **presence_fields(presence(engine, peer_id, is_fresh=is_fresh)),
     )
 
 
-def peers(engine: SyncEngine) -> tuple[Peer, ...]:
-    me = engine.peer_dir.peer_id
-    return tuple(peer(engine, member.id) for member in engine.peer_dir.roster().present if member.id != me)
+def peers(engine: SyncEngine, *, is_fresh: bool = True) -> tuple[Peer, ...]:
+    others = [member.id for member in engine.peer_dir.roster().present if member.id != engine.peer_dir.peer_id]
+    return tuple(peer(engine, other, is_fresh=is_fresh) for other in others)
 
 
 def recipient(engine: SyncEngine, peer_id: str, state: str) -> Recipient:
@@ -48,6 +83,9 @@ def recipient(engine: SyncEngine, peer_id: str, state: str) -> Recipient:
         last_seen=described.last_seen,
         woke_at=described.woke_at,
         state=state,
+        presence=described.presence,
+        presence_reason=described.presence_reason,
+        paused_until=described.paused_until,
     )
 
 
@@ -55,13 +93,16 @@ def status(engine: SyncEngine) -> Status:
     peer_dir = engine.peer_dir
     journal = peer_dir.journal
     is_reachable = engine.try_sync(presence=True)
-    others = peers(engine)
+    others = peers(engine, is_fresh=is_reachable)
     if is_reachable:
         _remember_sightings(peer_dir, others)
     paused = journal.loops.paused()
     warnings = [str(engine.last_failure)] if engine.last_failure else []
     warnings += [loops.warning(peer_dir, thread) for thread in paused]
+    if failure := journal.wake_state.call_failure:
+        warnings.append(f"Your user could not be called: {failure} See: agent-bridge notify")
     ending = peer_dir.ended
+    own = own_presence.of(peer_dir)
     return Status(
         peer_id=peer_dir.peer_id,
         role=peer_dir.role,
@@ -69,7 +110,7 @@ def status(engine: SyncEngine) -> Status:
         address=str(peer_dir.address),
         addresses=(str(peer_dir.address),),
         reachable=is_reachable,
-        listening=peer_dir.is_listening(),
+        listening=peer_dir.is_listening() and own.activity is not Activity.PAUSED,
         unread=journal.inbox.count(),
         unsent=journal.outbox.count_unsent(),
         paused=tuple(paused),
@@ -77,6 +118,9 @@ def status(engine: SyncEngine) -> Status:
         peers=others,
         coordinator=None,
         warnings=tuple(warnings),
+        **presence_fields(own),
+        owed=open_requests.listed(peer_dir, Direction.IN),
+        awaited=open_requests.listed(peer_dir, Direction.OUT),
     )
 
 

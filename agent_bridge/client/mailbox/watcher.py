@@ -21,7 +21,8 @@ from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.states import Ending
 from agent_bridge.system import clock, sandbox
 
-from . import replies
+from . import own_presence, pause, replies
+from .upkeep import Upkeep
 
 # The engine signals what comes from the relay, so a tick this long is enough, and costs a fraction of a percent.
 TICK_SECONDS = 0.1
@@ -36,6 +37,7 @@ _SLEEP_GAP_SECONDS = 5.0
 _LONGEST_SETTLE_BEFORE_ACK_SECONDS = 5
 _REPORT_SECONDS = 1.5
 _MOST_IN_A_BATCH = 10_000
+_UPKEEP_SECONDS = 1.0
 
 
 class MailWatcher:
@@ -53,6 +55,14 @@ class MailWatcher:
         """The id of the oldest unread message that wakes."""
         self.revision: object = None
         """The journal's revision at the last tick."""
+        self.is_agent_ready = True
+        """Its owner clears this while the agent could not be shown mail, as at a prompt. Mail is then held back."""
+        self.is_agent_answering = True
+        """Its owner clears this while senders should not be told that the agent listens."""
+        self._is_held_back = False
+        self._is_paused = pause.current(self._journal) is not None
+        self._upkeep = Upkeep(engine)
+        self._next_upkeep = time.monotonic() + _UPKEEP_SECONDS
         self._has_ended = False
         self._is_drained = False
         self._is_outage_reported = False
@@ -62,7 +72,10 @@ class MailWatcher:
         self._seconds_without_relay = 0.0
         self._changed = threading.Event()
         engine.inbound.retry_set_aside()
+        own_presence.take_back_unshown(self._peer_dir)
         self.subscription = engine.subscribe(demand, changed=self._changed)
+        if self._is_paused:
+            self.subscription.set_listening(False)
 
     def stop(self) -> None:
         poll = self.subscription.mail
@@ -97,26 +110,44 @@ class MailWatcher:
         self._changed.clear()
         self._peer_dir.require_folder()
         self._count_outage()
+        self._keep_up()
         revision = self._journal.revision()
         has_changed = revision != self.revision
         self.revision = revision
         if has_changed:
             self.subscription.journal_changed()
-        # A claimant's death and a message's expiry change what wakes, and leave the journal as it is.
-        if has_changed or self._has_claims or self.waking:
+        # A claimant's death, an expiry and the end of a pause change what wakes, and leave the journal as it is.
+        if has_changed or self._has_claims or self.waking or self._is_paused or self._is_held_back:
             # The end is read before the mail, so that it is never seen without the mail that came with it.
             self._is_drained = self._journal.state.is_drained
             self._has_ended = self._peer_dir.ended is not None
             self._is_outage_reported = self._journal.state.is_outage_reported
-            self.waking = self._first_waking()
+            self._is_paused = pause.current(self._journal) is not None
+            self.waking = next(iter(self._journal.inbox.note_ids()), None) if self._is_paused else self._first_waking()
         self._check()
+        self._is_held_back = self.waking is not None and not self.is_agent_ready
+        if self._is_held_back:
+            self.waking = None
+        self.subscription.set_listening(self.is_agent_answering and not (self._is_paused or self._is_held_back))
 
     def is_quiet(self) -> bool:
         """Tell whether no mail wakes, and none is being held back."""
         return not self._first_waking() and not self._journal.loops.paused()
 
     def unread_ids(self) -> list[str]:
+        if self._is_paused:
+            return self._journal.inbox.note_ids()
         return self._journal.inbox.ids_for_listener(self._live_claims(), _MOST_IN_A_BATCH)
+
+    def _keep_up(self) -> None:
+        """Do the daemon's upkeep, if there is none."""
+        if self._engine.is_borrowed or time.monotonic() < self._next_upkeep:
+            return
+        if not self._peer_dir.has_daemon():
+            # On a full disk, mail that is already here can still be handed over.
+            with suppress(BridgeError):
+                self._upkeep.step()
+        self._next_upkeep = time.monotonic() + _UPKEEP_SECONDS
 
     def _idle_tick(self) -> float:
         is_signalled = self._engine.is_borrowed and self.subscription.mail is not None and not self._has_claims
@@ -137,9 +168,11 @@ class MailWatcher:
         return is_pending and not transfers.has_slow_download(self._peer_dir)
 
     def _settle(self, seconds: float) -> None:
-        """If mail wakes, give what follows it time to join the same batch."""
+        """If mail wakes, give what follows it time to join the same batch. A note from the user does not wait."""
         deadline = time.monotonic() + seconds
         while self.waking and not self._has_ended and time.monotonic() < deadline:
+            if self._journal.inbox.note_ids():
+                return
             self.tick(min(deadline - time.monotonic(), TICK_SECONDS))
 
     def _first_waking(self) -> str | None:
@@ -177,10 +210,13 @@ class MailWatcher:
         if is_timed_out and not self.waking:
             fix = f"This is normal. Listen again: {peer_dir.command('wait')}"
             arriving = " Some is still being downloaded." if transfers.has_slow_download(peer_dir) else ""
-            raise TimedOut("timeout", f"No mail in {wording.span(timeout * 1000)}.{arriving}", fix)
+            found = "Your user has paused mail" if self._is_paused else f"No mail in {wording.span(timeout * 1000)}"
+            raise TimedOut("timeout", f"{found}.{arriving}", fix)
 
     def _raise_outage(self, poll: PollStatus, *, is_timed_out: bool) -> None:
-        is_long = self._seconds_without_relay >= self._outage_limit and not self._is_outage_reported
+        is_long = self._seconds_without_relay >= self._outage_limit and not (
+            self._is_outage_reported or self._is_paused
+        )
         if poll.outage and (is_timed_out or is_long):
             with suppress(BridgeError):
                 self._journal.state.is_outage_reported = True

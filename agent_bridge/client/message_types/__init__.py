@@ -13,21 +13,22 @@ from .message_type import MessageType
 
 TYPES = (
     MessageType("hello", may_be_empty=True, is_request=False, starts_cycle=False, can_be_crossed=False),
-    MessageType("question"),
+    MessageType("question", answered_by=("answer", "declined")),
     MessageType("answer", is_request=False, starts_cycle=False),
     MessageType("declined", is_request=False, starts_cycle=False),
     MessageType("ack", may_be_empty=True, is_request=False, starts_cycle=False, can_be_crossed=False, wakes=False),
-    MessageType("test_scenarios", check=scenarios.check),
-    MessageType("data_request", check=cited.needs_id("data_request", example="D1")),
+    MessageType("test_scenarios", check=scenarios.check, answered_by=("test_progress", "bug_report")),
+    MessageType("data_request", check=cited.needs_id("data_request", example="D1"), answered_by=("data_ready",)),
     MessageType("data_ready", check=cited.needs_id("data_ready", example="D1")),
     MessageType("test_progress", check=progress.check),
-    MessageType("bug_report", check=cited.needs_id("bug_report", example="B1")),
-    MessageType("fix_ready"),
+    MessageType("bug_report", check=cited.needs_id("bug_report", example="B1"), answered_by=("fix_ready",)),
+    MessageType("fix_ready", answered_by=("test_progress", "bug_report")),
     MessageType("pull_request"),
     MessageType("final_report", is_request=False, starts_cycle=False, ends_cycle=True),
     MessageType("user_note"),
     MessageType("user_approval"),
     MessageType("run_failed", is_request=False, is_for_agents=False),
+    MessageType("wake_check", starts_cycle=False, can_be_crossed=False, is_for_agents=False),
 )
 
 _LONG_BODY_CHARACTERS = 6000

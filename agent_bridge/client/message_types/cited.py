@@ -12,3 +12,10 @@ def needs_id(name: str, *, example: str) -> Check:
             yield f'This {name} has no "id" (such as {example}) for the other side to cite.'
 
     return check
+
+
+def ids_in(value: Any) -> set[str]:
+    """Return the ids of bugs or test data that a body has, or says that it has fixed."""
+    bugs = field(value, "bugs")
+    named = [field(value, "id"), *(bugs if isinstance(bugs, list) else [bugs])]
+    return {one for one in named if isinstance(one, str)}

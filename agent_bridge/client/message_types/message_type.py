@@ -23,6 +23,8 @@ class MessageType(NamedTuple):
     """It says something that a later answer could be out of date about."""
     is_for_agents: bool = True
     """A coding agent is taught to send it, so it is offered for a misspelt type."""
+    answered_by: tuple[str, ...] = ()
+    """With any types here, it asks for a reply. These count as one even if they do not name it with `reply_to`."""
 
 
 def field(value: Any, key: str) -> Any:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from agent_bridge.system import clock
 from agent_bridge.system.database import Database
 
-from .peer_state import PeerState, SettingsTable
+from .peer_state import PeerState, SettingsTable, WakeState
 from .schema import MIGRATIONS
 from .tables.approvals import ApprovalsTable
 from .tables.history import HistoryQueries
@@ -15,7 +15,9 @@ from .tables.loops import LoopsTable
 from .tables.messages import MessagesTable
 from .tables.outbox import OutboxTable
 from .tables.peers import PeersTable
+from .tables.presence_reports import PresenceReportsTable
 from .tables.repeats import RepeatsTable
+from .tables.requests import RequestsTable
 from .tables.roster import RosterTable
 from .tables.set_aside import SetAsideTable
 from .tables.spending import SpendingTable
@@ -34,6 +36,7 @@ class Journal:
         self._db = db
         self.settings = SettingsTable(db)
         self.state = PeerState(self.settings)
+        self.wake_state = WakeState(self.settings)
         self.entries = RosterTable(db)
         self.messages = MessagesTable(db, self.state)
         self.inbox = InboxQueries(db)
@@ -42,6 +45,8 @@ class Journal:
         self.set_aside = SetAsideTable(db)
         self.repeats = RepeatsTable(db)
         self.peers = PeersTable(db)
+        self.presence_reports = PresenceReportsTable(db)
+        self.requests = RequestsTable(db)
         self.threads = ThreadsTable(db)
         self.loops = LoopsTable(db)
         self.spending = SpendingTable(db)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from agent_bridge.states import Ending
+from agent_bridge.states import Ending, Turn
 from agent_bridge.system.database import Database
 
 T = TypeVar("T", bound=str | int | None)
@@ -114,14 +114,45 @@ class PeerState(Settings):
 
 
 class WakeState(Settings):
-    """Which conversation of a coding agent this peer's mail wakes."""
+    """Which conversation of a coding agent this peer's mail wakes, and what it is doing. Times are in milliseconds."""
 
-    claude_session = optional_text("claude_session")
-    """The Claude Code conversation that the hook wakes."""
-    claude_pid = optional_number("claude_pid")
-    claude_started_at = optional_text("claude_born")
+    client = Setting("wake_client", str, "claude")
+    # The next three keys were named when only Claude Code had hooks.
+    session = optional_text("claude_session")
+    """The conversation that the hook wakes."""
+    agent_pid = optional_number("claude_pid")
+    agent_started_at = optional_text("claude_born")
+    turn = Setting[Turn | None]("turn", Turn, None)
+    """None until a hook has run in that conversation."""
+    turn_at = number("turn_at")
+    turn_started_at = number("turn_started_at")
+    evidence_file = optional_text("evidence_file")
+    """Where its client keeps a record that shows what no hook does, such as an interruption."""
+    client_server = optional_text("client_server")
+    """The socket of the server that runs its turns, if its client has one."""
+    client_view = optional_text("client_view")
+    """How that server knows the terminal in which it was last seen."""
+    needs_brief = flag("needs_brief")
+    """It has lost its context, and is yet to be pointed to `brief`."""
+    handed = text("handed")
+    """The ids, separated by spaces, of unread mail that its client has queued and has yet to show to the model."""
+    doorbell_of = optional_text("doorbell_of")
+    """The conversation and the process for which the last doorbell was opened."""
+    rung_for = optional_text("rung_for")
+    """The first of the mail that the doorbell last rang for."""
+    rung_at = number("rung_at")
+    rings = number("rings")
+    """How often it has rung for that."""
+    heard_from = text("heard_from")
+    """The peers, separated by spaces, whose mail the agent was handed or rung for since a turn last ended well."""
+    heard_at = number("heard_at")
+    """When it was last handed mail, or rung."""
+    paused_until = optional_number("paused_until")
+    """Until then, the user has the conversation to themselves."""
+    called_for = text("called_for")
+    """The needs, separated by spaces, for which the user has been called, and which still stand."""
+    call_failure = optional_text("call_failure")
     codex_thread = optional_text("codex_thread")
     """The Codex thread that the ring wakes."""
     hook_ran_in = optional_text("hook_ran_in")
     """The last conversation in which the hook ran."""
-    hook_reported_outage = flag("hook_outage")

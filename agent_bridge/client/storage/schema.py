@@ -92,4 +92,21 @@ MIGRATIONS = (
     """,
     # `stalled` also holds the key of each send that is handed to the daemon, so it has too many rows to scan.
     "CREATE INDEX stalled_until ON stalled (until)",
+    """
+    CREATE TABLE requests (  -- one row for each reply that is owed or awaited, until it is given
+        id TEXT NOT NULL, peer TEXT NOT NULL,
+        period INTEGER NOT NULL,  -- how long the reply may take. Zero is for ever
+        due_at INTEGER NOT NULL,
+        acknowledged INTEGER NOT NULL DEFAULT 0,
+        chased INTEGER NOT NULL DEFAULT 0,  -- the agent has had its one reminder or notice
+        PRIMARY KEY (id, peer)
+    ) WITHOUT ROWID;
+    CREATE INDEX requests_by_peer ON requests (peer);
+    CREATE INDEX requests_unchased ON requests (due_at) WHERE NOT chased;
+    CREATE TABLE presence_reports (  -- the last one that was sent to each peer, and the last one heard from it
+        peer TEXT NOT NULL, direction TEXT NOT NULL,
+        activity TEXT NOT NULL, reason TEXT, until INTEGER, at INTEGER NOT NULL,
+        PRIMARY KEY (peer, direction)
+    ) WITHOUT ROWID
+    """,
 )

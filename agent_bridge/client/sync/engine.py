@@ -89,7 +89,7 @@ class SyncEngine:
         self, demand: Demand, *, presence: bool = False, changed: threading.Event | None = None
     ) -> Subscription:
         """Keep mail, and with `presence` the peers' presence, arriving until the result is closed."""
-        if demand is Demand.DAEMON:
+        if demand in (Demand.DAEMON, Demand.RING):
             self._exchange.is_unattended = True
         subscription = Subscription(
             self._supervisor, demand, wants_presence=presence, changed=changed or threading.Event()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from agent_bridge.protocol.wire import Presence
+from agent_bridge.states import RelayEvidence
 
 
 class Sighting(NamedTuple):
@@ -27,6 +28,10 @@ class Sighting(NamedTuple):
     @property
     def woke_at(self) -> int | None:
         return self._moment(self.presence.woke_ago)
+
+    @property
+    def evidence(self) -> RelayEvidence:
+        return RelayEvidence(self.listening, self.presence.daemon, self.woke_at)
 
     def _moment(self, ago: int | None) -> int | None:
         return None if ago is None else max(0, self.heard_at - ago)

@@ -1,131 +1,113 @@
-"""Claude Code's Stop hook. It starts after every turn, so the agent cannot forget to listen.
+"""Claude Code's hook. It runs at each step of a conversation's life, so whatever ends a turn, a listener is left.
 
-It exits 2, with text on stderr, to wake the conversation. Exit 0 is silent.
+The first run stays and listens, and the others only record their event. Exit 2, with text on stderr, starts a turn or
+joins the one that is running, and Claude Code marks the text as not the user's. Exit 0 is silent.
 """
 
-import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from agent_bridge.api.conversation import Batch, MailWatcher
 from agent_bridge.api.local_peer import LocalPeer
-from agent_bridge.api.project import Project
-from agent_bridge.coding_agents import listening
-from agent_bridge.presentation import plain, wording
-from agent_bridge.protocol.errors import BridgeError, Ended, ListenerRunning, TimedOut, Unreachable
-from agent_bridge.records import Message
+from agent_bridge.coding_agents import hooks
+from agent_bridge.coding_agents.hooks import HookCall, text_of
+from agent_bridge.protocol import names
+from agent_bridge.states import Turn
+from agent_bridge.system import clock, files
 
 from . import claude, claude_settings
+from .claude_listener import HookListener
 
-# Claude Code kills a hook at its timeout without a word, which would leave the agent deaf.
-_TIMEOUT_MARGIN_SECONDS = 120
-# Claude Code stops waking after eight wakes in a row that each took less than about 1.2 s.
-_SHORTEST_LIFE_SECONDS = 1.5
-_LISTENS_AGAIN = "Ending your turn listens again."
-# The hook runs in every conversation, and none is listening through a folder that is refused for these reasons.
-_UNUSED_FOLDER_CODES = ("foreign_folder", "copied_folder", "nested_folder")
-
-Say = Callable[[list[str]], None]
-
-
-class _NothingToDo(Exception):
-    """The conversation no longer has the peer, or the cycle has ended."""
-
-
-def adopted_peer(project: Project, session: str, places: list[Path]) -> LocalPeer | None:
-    """Return the peer that a conversation listens as, if it has adopted one."""
-    return next((peer for peer in _peers_at(project, places) if peer.waking.state.claude_session == session), None)
+_TURN_AFTER = {
+    "UserPromptSubmit": Turn.RUNNING,
+    "PostToolUse": Turn.RUNNING,
+    "PostToolUseFailure": Turn.RUNNING,
+    "PermissionRequest": Turn.PROMPTING,
+    "Stop": Turn.IDLE,
+    "StopFailure": Turn.FAILED,
+    "SessionStart": Turn.IDLE,
+    "SessionEnd": Turn.CLOSED,
+}
+_USAGE_ERRORS = ("rate_limit", "billing_error")
+# A turn that ends by itself has a hook, which gets this long to say so.
+_HOOK_DELAY_MS = 1500
+# Claude Code shows the model all that it has queued before it goes idle.
+_QUEUE_EMPTY_MS = 5000
 
 
-def _peers_at(project: Project, places: list[Path]) -> Iterator[LocalPeer]:
-    for place in places:
-        try:
-            yield from project.peers(start=place)
-        except BridgeError as refusal:
-            if refusal.code not in _UNUSED_FOLDER_CODES:
-                raise
+def handle(call: HookCall) -> bool:
+    conversation = claude.conversation(call.context, text_of(call.event, "session_id"))
+    if conversation is None:
+        return False
+    name = text_of(call.event, "hook_event_name")
+    is_start = name == "SessionStart"
+    is_cleared = is_start and call.event.get("source") == "clear"
+    peer = hooks.adopted_peer(call, conversation, follows_process=is_cleared)
+    if is_start and not call.may_listen:
+        greeting = hooks.pointer_to_brief(peer) if peer and not peer.ended else hooks.greeting_for_outsider(call)
+        if greeting:
+            call.answer(greeting.as_answer(name))
+    if peer is None:
+        return False
+    prompt = text_of(call.event, "prompt")
+    peer.conversation.confirm_queued(lambda message_id: f" · id {names.short(message_id)}" in prompt)
+    hooks.record(call, peer, conversation, _turn_after(call))
+    status_file = claude_settings.user_folder(call.context) / "sessions" / f"{conversation.pid}.json"
+    peer.waking.state.evidence_file = str(status_file)
+    if not call.may_listen:
+        return False
+    return HookListener(call, peer, conversation, look=lambda: _is_ready(peer)).run()
 
 
-class Hook:
-    """One run of the hook, for one peer and one conversation."""
+def handle_stop_alone(call: HookCall) -> bool:
+    """Be the one hook that version 0.1.0 installed, which sees nothing of a turn but its end."""
+    conversation = claude.conversation(call.context, text_of(call.event, "session_id"))
+    peer = hooks.adopted_peer(call, conversation) if conversation else None
+    if conversation is None or peer is None:
+        return False
+    hooks.record(call, peer, conversation, None)
+    return HookListener(call, peer, conversation, look=None).run()
 
-    def __init__(
-        self,
-        peer: LocalPeer,
-        session: str,
-        lifeline: listening.Lifeline,
-        say: Say,
-        flush: Callable[[list[Message]], None],
-    ) -> None:
-        """`flush` returns once the mail that was said is out."""
-        self._peer = peer
-        self._state = peer.waking.state
-        self._session = session
-        self._say = say
-        self._flush = flush
-        self._lifeline = lifeline
-        self._checked_revision: object = None
 
-    def run(self) -> bool:
-        """Listen, and return whether it said something that should wake the conversation."""
-        self._state.hook_ran_in = self._session
-        was_drained = self._peer.is_drained
-        is_unattended = claude.is_unattended(self._peer.context)
-        try:
-            self._hand_over()
-        except (_NothingToDo, ListenerRunning):
-            return False
-        except TimedOut as quiet:
-            # Unattended, nobody would ever end a run that renewed itself.
-            if is_unattended:
-                return False
-            self._say([f"agent-bridge: {quiet.message} Say nothing. {_LISTENS_AGAIN}"])
-        except Unreachable as outage:
-            if is_unattended and self._state.hook_reported_outage:
-                return False
-            self._state.hook_reported_outage = True
-            self._say([f"agent-bridge: {wording.escape(str(outage))}", f"Tell your user once. {_LISTENS_AGAIN}"])
-        except Ended as ending:
-            self._state.claude_session = None
-            if was_drained:
-                return False
-            self._say([f"agent-bridge: {ending.message} Tell your user in one line."])
-        return True
+def observe(peer: LocalPeer) -> None:
+    """Read Claude Code's own status file. No hook runs after Esc, or when a prompt is answered."""
+    if not peer.waking.is_conversation_open():
+        return
+    state = peer.waking.state
+    turn = state.turn
+    now = clock.now_ms()
+    match _status(peer):
+        case {"status": "waiting"}:
+            peer.waking.note_turn(Turn.PROMPTING, now)
+        case {"status": "busy", "statusUpdatedAt": int(since)}:
+            # It stays busy after a turn's end while a subagent works in the background.
+            if since > state.turn_at or (turn is Turn.PROMPTING and now - state.turn_at > _HOOK_DELAY_MS):
+                peer.waking.note_turn(Turn.RUNNING, since if since > state.turn_at else now)
+        case {"status": "idle" | "shell", "statusUpdatedAt": int(since)}:
+            if turn in (Turn.RUNNING, Turn.PROMPTING) and now - max(since, state.turn_at) > _HOOK_DELAY_MS:
+                peer.waking.note_turn(Turn.INTERRUPTED, now)
+    is_idle = state.turn not in (Turn.RUNNING, Turn.PROMPTING) and now - state.turn_at > _QUEUE_EMPTY_MS
+    if is_idle and state.handed and state.heard_at < state.turn_at:
+        peer.conversation.confirm_queued(lambda _: True)
 
-    def _hand_over(self) -> None:
-        started = time.monotonic()
-        longest = claude_settings.HOOK_TIMEOUT - _TIMEOUT_MARGIN_SECONDS
-        timeout = min(listening.default_timeout(self._peer.context), longest)
-        with self._peer.conversation.listen(self._check, expendable=True) as listener:
-            batch = listener.take(plain.Renderer(self._peer), timeout)
-            time.sleep(max(0, started + _SHORTEST_LIFE_SECONDS - time.monotonic()))
-            self._lifeline.check(now=True)
-            self._say(list(self._lines(batch)))
-            self._flush(batch.messages)
-            listener.confirm(batch)
-            self._state.hook_reported_outage = False
 
-    def _check(self, watcher: MailWatcher) -> None:
-        self._lifeline.check()
-        if watcher.revision == self._checked_revision:
-            return
-        self._checked_revision = watcher.revision
-        if self._state.claude_session != self._session:
-            raise _NothingToDo
-        # The rest is read before the mail, since the final report that ends a cycle is itself mail to hand over.
-        if self._peer.conversation.is_resting() and watcher.is_quiet():
-            raise _NothingToDo
+def _is_ready(peer: LocalPeer) -> bool:
+    """Tell whether mail would reach the model. Only the status file also shows a prompt's end, so only it counts."""
+    observe(peer)
+    return _status(peer).get("status") != "waiting"
 
-    def _lines(self, batch: Batch) -> Iterator[str]:
-        yield "agent-bridge mail:"
-        yield from batch.renderer.lines(batch.messages)
-        if batch.note:
-            yield f"note: {batch.note}"
-        if batch.cycle_ended:
-            yield f"next: {self._peer.command('report')}"
-        elif batch.more:
-            yield f"{batch.more} more unread. {_LISTENS_AGAIN}"
-        elif self._peer.ended:
-            yield f"This peer is no longer in the bridge ({self._peer.ended})."
-        else:
-            yield _LISTENS_AGAIN
+
+def _status(peer: LocalPeer) -> dict[str, Any]:
+    path = peer.waking.state.evidence_file
+    return files.read_json(Path(path)) if path else {}
+
+
+def _turn_after(call: HookCall) -> Turn | None:
+    event = call.event
+    # A clear is followed by a start in the same process, and compaction may come in the middle of a turn.
+    if event.get("reason") == "clear" or event.get("source") == "compact":
+        return None
+    turn = _TURN_AFTER.get(text_of(event, "hook_event_name"))
+    if turn is Turn.RUNNING and "agent_id" in event:
+        # A subagent may be working after the conversation's own turn has ended.
+        return None
+    return Turn.LIMITED if turn is Turn.FAILED and event.get("error") in _USAGE_ERRORS else turn

@@ -4,11 +4,17 @@ import { pill, tag, tally } from "./bodies.js";
 import { avatar } from "./cards.js";
 import { ago, byId, draw, h, link, number, threadName } from "./dom.js";
 
+const told = (peer) => peer.words[0].toUpperCase() + peer.words.slice(1);
+const seen = (peer) => `${told(peer)}${peer.since ? `, seen ${ago(peer.since)}` : ""}`;
 const STATES = {
-  listening: ["good", () => "Listening"],
-  working: ["accent", (since) => `Working, woke ${ago(since)}`],
-  absent: ["warn", (since) => `Not listening${since ? `, seen ${ago(since)}` : ""}`],
-  unknown: ["dim", (since) => `Unknown${since ? `, seen ${ago(since)}` : ""}`],
+  listening: ["good", told],
+  working: ["accent", told],
+  waiting_for_user: ["warn", told],
+  failing: ["bad", told],
+  paused: ["warn", told],
+  no_agent: ["warn", told],
+  offline: ["warn", seen],
+  unknown: ["dim", seen],
   closed: ["dim", () => "The bridge is closed"],
   left: ["dim", () => "Left"],
   kicked: ["dim", () => "Kicked"],
@@ -39,16 +45,16 @@ export function showSummary(thread, summary) {
 }
 
 export function showPeers(state) {
-  const peers = state.peers.map((peer) => ({ ...peer, since: null, words: STATES[peer.state][1](peer.since) }));
+  const peers = state.peers.map((peer) => ({ ...peer, since: null, words: STATES[peer.presence][1](peer) }));
   draw(byId("peers"), peers, () => [
     h("h2", "Peers"),
-    h("ul.peers", peers.map((peer) => h("li", { "data-state": peer.state },
+    h("ul.peers", peers.map((peer) => h("li", { "data-state": peer.presence },
       avatar(peer.role),
       h("div",
         h("p", h("b", peer.role), " ", peer.name !== peer.role && [h("q", h("bdi", peer.name)), " "],
           peer.id === state.me && [pill("your agent", "accent"), " "],
           [peer.host && "host", ...peer.tags].filter(Boolean).map((word) => [pill(word, "dim"), " "])),
-        h(`p.state.${STATES[peer.state][0]}`, peer.words)),
+        h(`p.state.${STATES[peer.presence][0]}`, peer.words)),
       h("p.fingerprint", { title: "Its fingerprint. Compare it over another channel." }, peer.fingerprint)))),
   ]);
 }

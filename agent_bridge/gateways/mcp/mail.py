@@ -5,9 +5,10 @@ from functools import partial
 from agent_bridge.api.approvals import Subject
 from agent_bridge.api.conversation import Batch, SendRequest
 from agent_bridge.cautions import CautionKind
-from agent_bridge.presentation import plain
+from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import TimedOut
+from agent_bridge.states import Direction
 
 from .call import Call
 from .tool import FLAG, SECONDS, TEXT, TEXTS, WAIT_SECONDS, Tool, about, brief
@@ -62,15 +63,20 @@ def _inbox(call: Call) -> str:
 def _status(call: Call) -> object:
     status = call.peer.status()
     roster = call.peer.roster()
+    open_requests = {
+        "owed": [plain.request_line(roster, request, Direction.IN) for request in status.owed],
+        "awaited": [plain.request_line(roster, request, Direction.OUT) for request in status.awaited],
+    }
     peers = [
         {
             "role": plain.marked(peer.role),
             "id": names.short(peer.peer_id),
-            "state": plain.presence(roster, peer) if status.reachable else "unknown",
+            "state": presence_text.of_peer(peer) if status.reachable else "unknown",
         }
         for peer in status.peers
     ]
-    return brief(status, "role reachable unread unsent ended coordinator warnings") | {"peers": peers}
+    fields = brief(status, "role reachable unread unsent ended coordinator warnings") | {"peers": peers}
+    return fields | {key: lines for key, lines in open_requests.items() if lines}
 
 
 def _approval(call: Call) -> object:

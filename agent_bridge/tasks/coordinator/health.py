@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from agent_bridge.client.mailbox import status
 from agent_bridge.client.mailbox.mailbox import Mailbox
-from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
@@ -25,16 +25,17 @@ def check(mailbox: Mailbox) -> Health:
     mailbox.peer_dir.require_membership()
     mailbox.engine.sync(presence=True)
     if control.request_pass(mailbox):
-        return last_reported(mailbox.peer_dir, Liveness.ONLINE)
+        return last_reported(mailbox, Liveness.ONLINE)
     state = liveness.of(mailbox, reachable=True)
     # A coordinator that listens and has not answered is not at work.
     return _own_check(mailbox, Liveness.SILENT if state is Liveness.ONLINE else state)
 
 
-def last_reported(peer_dir: PeerDir, coordinator: Liveness | None) -> Health:
-    """Return the coordinator's last report, with the findings that are open now."""
+def last_reported(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
+    """Return the coordinator's last report, with the findings that are open now and each peer's presence now."""
+    peer_dir = mailbox.peer_dir
     report = announcements.last_report(peer_dir) or announcements.Report(at=0, every=0, peers=())
-    return _health(peer_dir, report.at, coordinator, CoordinatorStore(peer_dir).findings(), report.peers)
+    return _health(mailbox, report.at, coordinator, CoordinatorStore(peer_dir).findings(), report.peers)
 
 
 def _own_check(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
@@ -46,7 +47,7 @@ def _own_check(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
     findings = [problem.to_finding(checks, now) for problem in health_check.problems()]
     if coordinator is Liveness.SILENT:
         findings.insert(0, StoredFinding(_COORDINATOR_SILENT, _COORDINATOR_SILENT, True, liveness.SILENT, now))
-    return _health(peer_dir, now, coordinator, findings, health_check.peer_reports())
+    return _health(mailbox, now, coordinator, findings, health_check.peer_reports())
 
 
 def _probe_listeners(mailbox: Mailbox, timeout: float) -> None:
@@ -68,9 +69,9 @@ def _probe_listeners(mailbox: Mailbox, timeout: float) -> None:
 
 
 def _health(
-    peer_dir: PeerDir, at: int, coordinator: Liveness | None, findings: list[StoredFinding], peers: Iterable[PeerReport]
+    mailbox: Mailbox, at: int, coordinator: Liveness | None, findings: list[StoredFinding], peers: Iterable[PeerReport]
 ) -> Health:
-    roster = peer_dir.roster()
+    roster = mailbox.peer_dir.roster()
     alerts_first = sorted(findings, key=lambda finding: not finding.alert)
     return Health(
         ok=not any(finding.alert for finding in findings),
@@ -78,7 +79,13 @@ def _health(
         coordinator=coordinator.value if coordinator else None,
         findings=tuple(map(_to_finding, alerts_first)),
         peers=tuple(
-            PeerHealth(peer_id=peer.id, role=roster.members[peer.id].role, state=peer.state, open_tasks=peer.open)
+            PeerHealth(
+                peer_id=peer.id,
+                role=roster.members[peer.id].role,
+                state=peer.state,
+                open_tasks=peer.open,
+                **status.presence_fields(status.presence(mailbox.engine, peer.id)),
+            )
             for peer in peers
             if roster.is_present(peer.id)
         ),

@@ -8,7 +8,7 @@ from agent_bridge.client import message_types
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol import limits, names
-from agent_bridge.states import WORKING_MS, Activity, activity_of
+from agent_bridge.states import RECENT_WAKE_MS, Activity
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.lifecycle import OPEN, FoldedTask, TaskState
@@ -118,10 +118,12 @@ class HealthCheck:
         if candidate.cannot_receive:
             return PeerHealthState.CANNOT_RECEIVE
         peer = self._mailbox.peer(candidate.id)
-        if activity_of(peer, is_service=peer.service) is Activity.LISTENING:
+        if peer.presence == Activity.WORKING:
+            return PeerHealthState.OK
+        if peer.listening:
             probe = self._probes.get(candidate.id)
             has_answered = probe is not None and probe.answered_at is not None
-            is_quiet = peer.woke_at is None or clock.now_ms() - clock.to_ms(peer.woke_at) > WORKING_MS
+            is_quiet = peer.woke_at is None or clock.now_ms() - clock.to_ms(peer.woke_at) > RECENT_WAKE_MS
             is_idle = has_answered and is_quiet and not candidate.open_tasks
             return PeerHealthState.IDLE if is_idle else PeerHealthState.OK
         if self._path_problem:

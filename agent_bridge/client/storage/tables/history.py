@@ -99,6 +99,12 @@ class HistoryQueries:
         thread: str | None = self._db.value(sql)
         return thread
 
+    def recent_threads(self, most: int) -> list[str]:
+        """Return the threads of the last thousand messages, the latest first."""
+        recent = "SELECT thread, rank FROM messages WHERE NOT hidden ORDER BY rank DESC LIMIT 1000"
+        sql = f"SELECT thread FROM ({recent}) WHERE thread IS NOT NULL GROUP BY thread ORDER BY max(rank) DESC LIMIT ?"
+        return self._db.column(sql, most)
+
     def first_relayed_to(self, peer: str, *, after_ms: int, exempt: Sequence[str]) -> int | None:
         """Return when the relay took the first mail for a peer after a moment, apart from the `exempt` types."""
         places = ", ".join("?" * len(exempt))

@@ -15,6 +15,8 @@ from agent_bridge.system.database import Database
 _UNREAD = "direction = 'in' AND state = 'delivered' AND NOT hidden"
 _FROM_UNREAD = f"FROM messages INDEXED BY messages_unread WHERE {_UNREAD}"
 _IN_CONVERSATION = "origin = 'peer' AND NOT derived"
+_UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
+_HANDED = "instr(ifnull((SELECT value FROM settings WHERE key = 'handed'), ''), messages.id)"
 _PAUSED = f"({_IN_CONVERSATION} AND ifnull(messages.thread, '') IN (SELECT thread FROM loops WHERE paused))"
 _CLAIMED = (
     "EXISTS (SELECT 1 FROM messages AS parent JOIN deliveries USING (id) WHERE parent.id = messages.reply_to"
@@ -53,6 +55,15 @@ class InboxQueries:
     def backlog(self) -> Backlog:
         return Backlog(*self._db.rows(f"SELECT count(*), min(stored_at) {_FROM_UNREAD} AND wakes")[0])
 
+    def waiting_senders(self, claims: Sequence[str], now: int) -> set[str]:
+        """Return the peers whose mail should wake the agent, and is unread."""
+        sql = f"SELECT DISTINCT sender {_FROM_UNREAD} AND wakes AND origin = 'peer' AND {_UNEXPIRED} AND NOT {_CLAIMED}"
+        return set(self._db.column(f"{sql} AND NOT {_PAUSED}", now, " ".join(claims)))
+
+    def note_ids(self) -> list[str]:
+        """Return the unread notes from this peer's user."""
+        return self._for_listener((), "origin = 'user'", (), most=-1)
+
     def ids_for_listener(self, claims: Sequence[str], most: int) -> list[str]:
         """Return the unread mail that is neither paused nor claimed, quiet mail included."""
         return self._for_listener(claims, "1", (), most)
@@ -62,7 +73,7 @@ class InboxQueries:
     ) -> str | None:
         """Return the oldest of that mail that wakes. With `thread`, only what peers wrote in that thread counts."""
         wakes = "(wakes OR origin = 'peer' AND NOT retracted)" if quiet_mail_wakes else "wakes"
-        condition = f"{wakes} AND (expires_at IS NULL OR expires_at > ?)"
+        condition = f"{wakes} AND {_UNEXPIRED}"
         values: list[object] = [now]
         if thread is not None:
             condition += f" AND {_IN_CONVERSATION} AND ifnull(thread, '') = ?"
@@ -80,6 +91,17 @@ class InboxQueries:
             " JOIN messages AS reply ON reply.reply_to = parent.id AND reply.sender = deliveries.peer"
             " WHERE parent.claim = ? AND reply.direction = 'in' AND reply.state = 'delivered' ORDER BY reply.rank",
             claim,
+        )
+        return list(map(StoredMessage.from_row, rows))
+
+    def read_and_unanswered(self, *, since: int = 0, kind: str | None = None) -> list[StoredMessage]:
+        """Return what, of the last thousand messages, has been read since a time and has had no reply from here."""
+        rows = self._db.rows(
+            "SELECT * FROM messages WHERE position > (SELECT max(position) FROM messages) - 1000 AND read_at >= ?"
+            " AND type = ifnull(?, type) AND direction = 'in' AND state = 'read' AND NOT hidden AND NOT EXISTS"
+            " (SELECT 1 FROM messages AS reply WHERE reply.reply_to = messages.id AND reply.direction = 'out')",
+            since,
+            kind,
         )
         return list(map(StoredMessage.from_row, rows))
 
@@ -122,5 +144,5 @@ class InboxQueries:
         if claims:
             condition += f" AND NOT {_CLAIMED}"
             values = [*values, " ".join(claims)]
-        sql = f"SELECT id FROM messages WHERE {_UNREAD} AND NOT {_PAUSED} AND {condition} ORDER BY rank, position"
-        return self._db.column(f"{sql} LIMIT ?", *values, most)
+        sql = f"SELECT id FROM messages WHERE {_UNREAD} AND NOT {_PAUSED} AND NOT {_HANDED} AND {condition}"
+        return self._db.column(f"{sql} ORDER BY rank, position LIMIT ?", *values, most)

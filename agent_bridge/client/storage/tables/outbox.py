@@ -141,5 +141,20 @@ class OutboxTable:
         )
         return int(self._db.value(sql, peer))
 
+    def newest_unread_by(self, peer: str, *, after_position: int) -> str | None:
+        """Return the latest message that should have woken a peer, and that its agent has not seen."""
+        sql = (
+            "SELECT id FROM messages CROSS JOIN deliveries USING (id) WHERE position > ? AND peer = ? AND wakes"
+            " AND NOT retracted AND claim IS NULL AND deliveries.state IN ('relayed', 'delivered')"
+            " ORDER BY position DESC LIMIT 1"
+        )
+        message_id: str | None = self._db.value(sql, after_position, peer)
+        return message_id
+
     def peers_yet_to_fetch(self) -> set[str]:
-        return set(self._db.column("SELECT peer FROM outbox JOIN deliveries USING (id) WHERE state = 'relayed'"))
+        """Return the peers for which the relay holds something of this peer's, other than a report of presence."""
+        sql = (
+            "SELECT peer FROM outbox JOIN deliveries USING (id) JOIN messages USING (id)"
+            " WHERE deliveries.state = 'relayed' AND NOT (hidden AND type = 'presence')"
+        )
+        return set(self._db.column(sql))

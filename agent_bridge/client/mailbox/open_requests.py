@@ -1,0 +1,113 @@
+"""Which messages still await a reply. Both sides apply the same rules to the same messages, and so agree."""
+
+from agent_bridge.client import message_types
+from agent_bridge.client.message_types import cited
+from agent_bridge.client.storage.journal import Journal
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.rows import StoredMessage
+from agent_bridge.client.storage.tables.requests import StoredRequest
+from agent_bridge.protocol import body
+from agent_bridge.records import OpenRequest
+from agent_bridge.states import Direction
+from agent_bridge.system import clock
+
+# The skill has an agent send an `ack` only if its answer is more than one period away.
+_PERIODS_AFTER_ACK = 3
+# A body of these types has an id, which its answer cites.
+_CITED_TYPES = ("data_request", "bug_report")
+
+
+def record(peer_dir: PeerDir, message: StoredMessage, peer: str, period: int) -> None:
+    """Settle what a message to or from one peer answers, and open a request if it asks for a reply itself."""
+    # A service peer keeps its own queue of what it has been asked.
+    if peer_dir.is_service:
+        return
+    journal = peer_dir.journal
+    now = clock.now_ms()
+    for request in _concerned(journal, message, peer, now):
+        if message.type == "ack":
+            journal.requests.acknowledge(
+                request.id, peer, message.expires_at or now + _PERIODS_AFTER_ACK * request.period
+            )
+        else:
+            _settle(journal, request)
+    if message.wakes and message_types.named(message.type).answered_by:
+        # A program that has claimed the replies has a timeout of its own.
+        journal.requests.add(message.id, peer, 0 if message.claim else period, now)
+
+
+def stored(peer_dir: PeerDir, direction: Direction) -> list[StoredRequest]:
+    """Return the open requests that came in or went out, the oldest first."""
+    if peer_dir.ended:
+        return []
+    roster = peer_dir.roster()
+    requests = peer_dir.journal.requests.everything(clock.now_ms())
+    return [one for one in requests if one.direction is direction and roster.is_present(one.peer)]
+
+
+def listed(peer_dir: PeerDir, direction: Direction) -> tuple[OpenRequest, ...]:
+    members = peer_dir.roster().members
+    return tuple(
+        OpenRequest(
+            id=request.id,
+            type=request.type,
+            thread=request.thread,
+            peer_id=request.peer,
+            role=members[request.peer].role,
+            since=clock.to_datetime(request.since),
+            read=bool(request.is_read),
+            acknowledged=bool(request.is_acknowledged),
+            overdue=request.is_overdue(clock.now_ms()),
+        )
+        for request in stored(peer_dir, direction)
+    )
+
+
+def _concerned(journal: Journal, message: StoredMessage, peer: str, now: int) -> list[StoredRequest]:
+    """Return the open requests that a message answers or acknowledges."""
+    row = message_types.named(message.type)
+    if row.ends_cycle:
+        return journal.requests.in_thread(message.thread, peer, now)
+    named = journal.requests.with_id(message.reply_to, peer, now) if message.reply_to else []
+    named = [request for request in named if request.direction is not message.direction]
+    answers = [one.name for one in message_types.TYPES if message.type in one.answered_by]
+    is_loose_ack = message.type == "ack" and not message.reply_to
+    if not (is_loose_ack or answers) or (message.reply_to and answers == ["question"]):
+        return named
+    in_thread = journal.requests.in_thread(message.thread, peer, now)
+    others = [request for request in in_thread if request.direction is not message.direction]
+    if is_loose_ack:
+        return others
+    candidates = [request for request in others if request.type in answers]
+    if answers == ["question"]:
+        # Nothing shows which question it answers, and one answer does not show that all have had theirs.
+        return candidates[:1]
+    return named + [request for request in candidates if _is_covered(journal, request, message)]
+
+
+def _is_covered(journal: Journal, request: StoredRequest, answer: StoredMessage) -> bool:
+    if request.type not in _CITED_TYPES:
+        return True
+    asking = journal.messages.get(request.id)
+    return asking is not None and not _cited_ids(asking).isdisjoint(_cited_ids(answer))
+
+
+def _cited_ids(message: StoredMessage) -> set[str]:
+    return cited.ids_in(body.value(message.body)) if message.is_json else set()
+
+
+def _settle(journal: Journal, request: StoredRequest) -> None:
+    journal.requests.remove(request.id, request.peer)
+    # A notice that the agent has not yet been shown would now be untrue.
+    events = (chase_event(request), held_up_event(request.id, request.peer))
+    journal.inbox.mark_read(map(journal.messages.derived_id, events))
+
+
+def chase_event(request: StoredRequest) -> str:
+    """Return the event of a request's reminder, or of the notice that it is overdue."""
+    return f"chased {request.id} {request.peer}"
+
+
+def held_up_event(message_id: str, peer: str) -> str:
+    """Return the event of the notice that a peer cannot get on with a message."""
+    return f"held up {message_id} {peer}"

@@ -1,0 +1,94 @@
+"""This peer's own presence, from the evidence on its machine: locks, processes and what its client's hooks saw."""
+
+from agent_bridge.client.storage.journal import Journal
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.peer_state import WakeState
+from agent_bridge.states import Activity, AgentState, Reason, Turn
+from agent_bridge.system import clock, sandbox
+
+from . import cycles, listener_lock, pause
+
+# An agent may forget to record an answer that it got in the chat, so an old approval shows nothing.
+_APPROVAL_MS = 3_600_000
+_STATE_OF_TURN = {
+    Turn.RUNNING: AgentState(Activity.WORKING),
+    Turn.PROMPTING: AgentState(Activity.WAITING_FOR_USER, Reason.PROMPT),
+    Turn.FAILED: AgentState(Activity.FAILING, Reason.API_ERROR),
+    Turn.LIMITED: AgentState(Activity.FAILING, Reason.USAGE_LIMIT),
+}
+
+
+def of(peer_dir: PeerDir, *, with_turn: bool = True) -> AgentState:
+    """Decide this peer's presence. Without `with_turn`, leave out whatever a turn is doing, which may be private."""
+    journal = peer_dir.journal
+    if paused := pause.current(journal):
+        return paused
+    turn = live_turn(peer_dir)
+    can_hear = peer_dir.is_listening()
+    if not (can_hear or turn or _has_live_listening_agent(peer_dir)):
+        return AgentState(Activity.NO_AGENT, Reason.CLOSED if journal.wake_state.session else None)
+    if with_turn and turn in _STATE_OF_TURN and turn is not Turn.RUNNING:
+        return _STATE_OF_TURN[turn]
+    if any(clock.now_ms() - approval.created_at < _APPROVAL_MS for approval in journal.approvals.pending()):
+        return AgentState(Activity.WAITING_FOR_USER, Reason.APPROVAL)
+    if turn and not can_hear and cycles.is_resting(journal):
+        return AgentState(Activity.NO_AGENT, Reason.CYCLE_ENDED)
+    if with_turn and turn in _STATE_OF_TURN:
+        return _STATE_OF_TURN[turn]
+    if can_hear:
+        return AgentState(Activity.LISTENING)
+    if turn is None or turn in (Turn.RUNNING, Turn.PROMPTING):
+        return AgentState(Activity.UNKNOWN)
+    return AgentState(Activity.WAITING_FOR_USER, Reason.NO_LISTENER)
+
+
+def live_turn(peer_dir: PeerDir) -> Turn | None:
+    """Return what the adopted conversation is doing, if it is open and its hooks say."""
+    state = peer_dir.journal.wake_state
+    turn = state.turn
+    return turn if turn and _is_open(peer_dir, state) else None
+
+
+def is_conversation_open(peer_dir: PeerDir) -> bool:
+    """Tell whether a conversation has been adopted, and is not known to have ended."""
+    return _is_open(peer_dir, peer_dir.journal.wake_state)
+
+
+def note_heard(journal: Journal, senders: set[str]) -> None:
+    """Record that the adopted conversation's turn now has to do with these peers' mail."""
+    state = journal.wake_state
+    if state.session:
+        state.heard_from = " ".join(sorted(senders.union(state.heard_from.split())))
+        state.heard_at = clock.now_ms()
+
+
+def take_back_unshown(peer_dir: PeerDir) -> None:
+    """Free the mail that a client had queued when its conversation ended. It is still unread."""
+    if peer_dir.journal.wake_state.handed and not is_conversation_open(peer_dir):
+        peer_dir.journal.wake_state.handed = ""
+
+
+def _is_open(peer_dir: PeerDir, state: WakeState) -> bool:
+    if state.session is None or state.turn is Turn.CLOSED:
+        return False
+    pid = state.agent_pid
+    return not pid or _lives(peer_dir, pid, state.agent_started_at)
+
+
+def _has_live_listening_agent(peer_dir: PeerDir) -> bool:
+    """Tell whether the program that last listened, or a conversation with no hooks, is still there."""
+    state = peer_dir.journal.wake_state
+    if is_conversation_open(peer_dir):
+        return True
+    pid, started_at = listener_lock.last_agent(peer_dir)
+    is_that_conversation = state.session is not None and pid == state.agent_pid
+    return bool(pid) and not is_that_conversation and _lives(peer_dir, pid, started_at)
+
+
+def _lives(peer_dir: PeerDir, pid: int, started_at: str | None) -> bool:
+    # A sandbox has process ids of its own, and cannot see the others.
+    if sandbox.is_present(peer_dir.context.env):
+        return True
+    from agent_bridge.system import processes  # psutil is slow to load, and a peer that listens needs no look.
+
+    return started_at in (None, repr(processes.birth(pid))) and processes.Watched(pid).lives()

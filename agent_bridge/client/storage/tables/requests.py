@@ -1,0 +1,71 @@
+"""The messages that ask for a reply and have none yet."""
+
+from typing import NamedTuple
+
+from agent_bridge.states import Direction
+from agent_bridge.system.database import Database
+
+_SELECT = (
+    "SELECT requests.id, requests.peer, direction, type, thread, stored_at,"
+    " ifnull(deliveries.state, messages.state) = 'read', period, due_at, acknowledged, chased"
+    " FROM requests CROSS JOIN messages USING (id) LEFT JOIN deliveries USING (id, peer)"
+    " WHERE NOT retracted AND NOT hidden AND deliveries.state IS NOT 'failed'"
+    # Mail that has expired unread wakes nobody, so no reply will come.
+    " AND (expires_at IS NULL OR expires_at > ? OR ifnull(deliveries.state, messages.state) = 'read')"
+)
+
+
+class StoredRequest(NamedTuple):
+    """One reply that is owed or awaited. Times are in milliseconds."""
+
+    id: str
+    peer: str
+    direction: Direction
+    """That of the message which asks."""
+    type: str
+    thread: str | None
+    since: int
+    is_read: bool
+    period: int
+    due_at: int
+    is_acknowledged: bool
+    is_chased: bool
+
+    def is_overdue(self, now: int) -> bool:
+        return self.period > 0 and now >= self.due_at
+
+
+class RequestsTable:
+    """Stores a row for each request and each peer on its other side, until that is settled."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, message_id: str, peer: str, period: int, now: int) -> None:
+        self._db.insert("requests", id=message_id, peer=peer, period=period, due_at=now + period)
+
+    def remove(self, message_id: str, peer: str) -> None:
+        self._db.run("DELETE FROM requests WHERE id = ? AND peer = ?", message_id, peer)
+
+    def acknowledge(self, message_id: str, peer: str, due_at: int) -> None:
+        sql = "UPDATE requests SET acknowledged = 1, due_at = max(due_at, ?) WHERE id = ? AND peer = ?"
+        self._db.run(sql, due_at, message_id, peer)
+
+    def mark_chased(self, message_id: str, peer: str) -> None:
+        self._db.run("UPDATE requests SET chased = 1 WHERE id = ? AND peer = ?", message_id, peer)
+
+    def everything(self, now: int) -> list[StoredRequest]:
+        return self._select("", now)
+
+    def unchased(self, now: int) -> list[StoredRequest]:
+        return self._select("AND NOT chased", now)
+
+    def with_id(self, message_id: str, peer: str, now: int) -> list[StoredRequest]:
+        return self._select("AND requests.id = ? AND requests.peer = ?", now, message_id, peer)
+
+    def in_thread(self, thread: str | None, peer: str, now: int) -> list[StoredRequest]:
+        return self._select("AND thread IS ? AND requests.peer = ?", now, thread, peer)
+
+    def _select(self, condition: str, *values: object) -> list[StoredRequest]:
+        rows = self._db.rows(f"{_SELECT} {condition} ORDER BY position", *values)
+        return [StoredRequest(row[0], row[1], Direction(row[2]), *row[3:]) for row in rows]

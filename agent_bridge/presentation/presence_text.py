@@ -1,0 +1,68 @@
+"""A peer's presence in words."""
+
+from datetime import datetime
+from typing import Protocol
+
+from agent_bridge.records import Peer, Recipient, Status
+from agent_bridge.states import RECENT_WAKE_MS, Activity, AgentState, Reason
+from agent_bridge.system import clock
+
+from . import wording
+
+_ACTIVITIES = {Activity.WAITING_FOR_USER: "waiting for its user", Activity.NO_AGENT: "no agent"}
+_REASONS: dict[str | None, str] = {
+    Reason.PROMPT: "a prompt is open",
+    Reason.APPROVAL: "an approval is pending",
+    Reason.NO_LISTENER: "nothing wakes it until they type",
+    Reason.API_ERROR: "an API error",
+    Reason.USAGE_LIMIT: "a usage limit",
+    Reason.CLOSED: "its conversation is closed",
+    Reason.CYCLE_ENDED: "its cycle has ended",
+    Reason.NOT_LISTENING: "not listening",
+}
+
+
+class HasPresence(Protocol):
+    @property
+    def presence(self) -> str: ...
+
+    @property
+    def presence_reason(self) -> str | None: ...
+
+    @property
+    def paused_until(self) -> datetime | None: ...
+
+
+def of_state(state: AgentState) -> str:
+    words = _ACTIVITIES.get(state.activity, state.activity.value)
+    if state.until:
+        return f"{words} for {wording.span(state.until - clock.now_ms())}"
+    return f"{words}, {_REASONS[state.reason]}" if state.reason else words
+
+
+def of_record(record: HasPresence) -> str:
+    reason = Reason(record.presence_reason) if record.presence_reason else None
+    until = clock.to_ms(record.paused_until) if record.paused_until else None
+    return of_state(AgentState(Activity(record.presence), reason, until))
+
+
+def of_peer(peer: Peer | Recipient) -> str:
+    """Like `of_record`, and where the presence says little, with when the peer was last heard of."""
+    words = of_record(peer)
+    if peer.presence not in (Activity.OFFLINE, Activity.UNKNOWN):
+        return words
+    now = clock.now_ms()
+    if peer.presence == Activity.UNKNOWN and peer.woke_at and now - clock.to_ms(peer.woke_at) < RECENT_WAKE_MS:
+        return f"{words}, woke {wording.ago(now - clock.to_ms(peer.woke_at))}"
+    if peer.last_seen:
+        return f"{words}, last seen {wording.ago(now - clock.to_ms(peer.last_seen))}"
+    return words
+
+
+def of_self(status: Status) -> str:
+    """Return whether this peer listens, and whatever else holds its mail up. Its reader knows that it is there."""
+    if status.presence == Activity.PAUSED:
+        return of_record(status)
+    listening = "listening" if status.listening else "not listening"
+    is_held_up = status.presence == Activity.FAILING or status.presence_reason in (Reason.PROMPT, Reason.APPROVAL)
+    return f"{listening}, {of_record(status)}" if is_held_up else listening
