@@ -76,11 +76,16 @@ class Waking:
 
     def listening_agent(self) -> int | None:
         """Return the id of the process on whose behalf a listener is running, if one is."""
-        return listener_lock.last_agent(self._peer_dir)[0] if locks.is_held(self._peer_dir.listener_lock) else None
+        is_running = locks.is_held(self._peer_dir.listener_lock)
+        return listener_lock.last_holder(self._peer_dir).agent_pid if is_running else None
 
     def doorbell(self, check: Callable[[], None], *, lock_timeout: float) -> doorbell.Doorbell:
         """Become the one that rings the adopted conversation. `check` is called meanwhile, and raises to give up."""
         return doorbell.Doorbell(self._mailbox.engine, check, lock_timeout=lock_timeout)
+
+    def is_rung(self) -> bool:
+        """Tell whether the doorbell has rung for mail that the agent is yet to take, and may take now."""
+        return doorbell.is_outstanding(self._mailbox.journal) and not pause.current(self._mailbox.journal)
 
     def count_doorbells(self) -> int:
         return doorbell.count(self._peer_dir)

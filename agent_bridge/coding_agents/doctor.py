@@ -94,6 +94,8 @@ def _calls(context: Context) -> Check:
     chosen = notifier.load(context)
     if chosen.way is Way.DESKTOP and not chosen.is_available(context):
         return warn("notify", "Nothing can call you when you are needed.", "See: agent-bridge notify")
+    if failure := notifier.last_failure(context):
+        return warn("notify", f"The last call did not reach you: {failure}", "See: agent-bridge notify")
     return ok("notify", f"{chosen.way}; `agent-bridge notify --test` tries it" if chosen.way is not Way.OFF else "off")
 
 

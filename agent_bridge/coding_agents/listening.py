@@ -23,7 +23,7 @@ _LIFELINE_CHECK_SECONDS = 1.0
 _FIRST_HOOK_MS = 10_000
 # Gemini CLI has this many background doorbells at most, and its model is asked for more when it has too few.
 DOORBELLS = 5
-FEWEST_DOORBELLS = 3
+_FEWEST_DOORBELLS = 3
 
 
 def default_timeout(context: Context) -> float:
@@ -48,6 +48,18 @@ def adopt_if_free(peer: LocalPeer) -> None:
     conversation = conversations.running_this(peer.context)
     if conversation and not conversations.is_kept_by_another(peer, conversation):
         adopt(peer)
+
+
+def refuse_unseen_turn(peer: LocalPeer) -> None:
+    """Raise if this command comes from a turn that nobody can see, which must not take mail."""
+    conversation = conversations.running_this(peer.context)
+    if conversation is None or conversation.client != "codex" or not conversations.holds(peer, conversation):
+        return
+    from .clients import codex_hook
+
+    if codex_hook.is_unseen(peer):
+        cause = "Your user has left this conversation, so no mail was taken."
+        raise BridgeError("conversation_closed", cause, "End your turn, and do not run this again.")
 
 
 def speaks_as_user(context: Context) -> bool:
@@ -139,7 +151,7 @@ class Lifeline:
 
 def _is_woken_after_turn(peer: LocalPeer) -> bool:
     if speaks_as_user(peer.context) and peer.waking.count_doorbells() > 0:
-        return peer.waking.count_doorbells() >= FEWEST_DOORBELLS
+        return peer.waking.count_doorbells() >= _FEWEST_DOORBELLS
     return peer.waking.has_ring() or hook_will_listen(peer)
 
 

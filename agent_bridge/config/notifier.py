@@ -42,7 +42,16 @@ class Notifier(NamedTuple):
         return self.way is Way.COMMAND
 
     def call(self, context: Context, text: str) -> None:
-        """Show the user one line, or raise."""
+        """Show the user one line, or raise. A failure is kept for `last_failure` until a call works."""
+        try:
+            self._run(context, text)
+        except BridgeError as error:
+            files.make_folder(context.data_dir, parents=True)
+            files.write_json(_failure_path(context), {"cause": error.message}, durable=False)
+            raise
+        _failure_path(context).unlink(missing_ok=True)
+
+    def _run(self, context: Context, text: str) -> None:
         try:
             result = subprocess.run(
                 self.command or _desktop_command(text),
@@ -78,6 +87,16 @@ def load(context: Context) -> Notifier:
 def save(context: Context, notifier: Notifier) -> None:
     files.make_folder(context.data_dir, parents=True)
     files.write_json(_path(context), notifier._asdict())
+    _failure_path(context).unlink(missing_ok=True)
+
+
+def last_failure(context: Context) -> str | None:
+    """Return why the last call did not reach the user, if it did not."""
+    return files.read_json(_failure_path(context)).get("cause")
+
+
+def _failure_path(context: Context) -> Path:
+    return context.data_dir / "notify-failure.json"
 
 
 def _path(context: Context) -> Path:

@@ -71,13 +71,15 @@ def _openai(_request, step, key):
     yield "response.completed", {"response": {"id": key, "usage": usage}}
 
 
-def _gemini(_request, step, key):
+def _gemini(request, step, key):
     if isinstance(step, str):
         part = {"text": step}
     else:
         part = {"functionCall": {"id": f"call_{key}", "name": step[0], "args": step[1]}}
     candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
-    usage = {"promptTokenCount": 9, "candidatesTokenCount": 1, "totalTokenCount": 10}
+    # Gemini CLI compresses a history only if this count says that it would gain by it.
+    tokens = len(json.dumps(request)) // 4
+    usage = {"promptTokenCount": tokens, "candidatesTokenCount": 1, "totalTokenCount": tokens + 1}
     yield None, {"responseId": key, "candidates": [candidate], "usageMetadata": usage}
 
 

@@ -21,6 +21,7 @@ _ASKS_FOR_DOORBELL = re.compile(r"in the background[^:]*: agent-bridge wait")
 class Stage:
     def __init__(self, name, root):
         world = World(root, has_daemons=True)
+        self.world = world
         self.backend = world.project("backend")
         self.mobile = world.project("mobile")
         self._invitation = self.backend.host()
@@ -111,13 +112,13 @@ class Stage:
             return step or 400
         if f"Run: {_READ}" in news:
             return self.client.shell(_READ)
+        if _ASKS_FOR_DOORBELL.search(news):
+            return self.client.shell("agent-bridge wait", is_background=True)
         shown = " ".join(item.text for item in items if item.role != "model")
         said = " ".join(item.text for item in items if item.role == "model")
         for message_id in _QUESTION.findall(shown):
             if f"--reply-to {message_id}" not in said:
                 return self.client.shell(f"agent-bridge send --type answer --reply-to {message_id} --body done")
-        if _ASKS_FOR_DOORBELL.search(news):
-            return self.client.shell("agent-bridge wait", is_background=True)
         return "Done."
 
     def _check(self, items):

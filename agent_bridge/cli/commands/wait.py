@@ -41,6 +41,7 @@ def wait(
     if listening.speaks_as_user(call.context) and timeout != 0 and not call.output.is_json:
         _ring_once(call, peer, lifeline, math.inf if timeout is None else timeout)
         return
+    listening.refuse_unseen_turn(peer)
     needs_ring = listening.needs_ring(peer)
     if timeout is None:
         # An agent that needs a ring is not woken by this process's exit, so it must not be left blocking.

@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Demand
@@ -41,6 +42,12 @@ def fixed_line(peer_dir: PeerDir) -> str:
 def count(peer_dir: PeerDir) -> int:
     """Return how many doorbells are open, the spare ones included."""
     return sum(map(locks.is_held, _folder(peer_dir).glob("*.lock")))
+
+
+def is_outstanding(journal: Journal) -> bool:
+    """Tell whether the agent has been rung, and has not yet taken that mail."""
+    rung_for = journal.wake_state.rung_for
+    return rung_for is not None and journal.messages.state_of(rung_for) is MessageState.DELIVERED
 
 
 class Doorbell:
@@ -107,7 +114,7 @@ class Doorbell:
         self._watcher.tick(0)
         if not self._watcher.waking:
             return False
-        if not self._is_outstanding():
+        if not is_outstanding(self._journal):
             return True
         if state.turn in _BUSY_TURNS:
             return False
@@ -116,16 +123,11 @@ class Doorbell:
         last_sign = state.turn_at if is_turn_over else state.rung_at + _UNANSWERED_MS
         return bool(clock.now_ms() > last_sign + pause)
 
-    def _is_outstanding(self) -> bool:
-        """Tell whether the agent has been rung, and has not yet taken that mail."""
-        rung_for = self._state.rung_for
-        return rung_for is not None and self._journal.messages.state_of(rung_for) is MessageState.DELIVERED
-
     def _note_ring(self) -> None:
         state = self._state
         now = clock.now_ms()
         with self._journal.transaction():
-            state.rings = state.rings + 1 if self._is_outstanding() else 1
+            state.rings = state.rings + 1 if is_outstanding(self._journal) else 1
             state.rung_for = self._watcher.waking
             state.rung_at = now
             senders = self._journal.inbox.waiting_senders(replies.live_claims(self._peer_dir), now)
@@ -137,7 +139,7 @@ class Doorbell:
         watcher = self._watcher
         watcher.is_agent_ready = state.turn is not Turn.PROMPTING
         is_ignored = False
-        if watcher.waking and state.turn not in _BUSY_TURNS and self._is_outstanding():
+        if watcher.waking and state.turn not in _BUSY_TURNS and is_outstanding(self._journal):
             is_ignored = state.rings > 1 or (state.turn_at < state.rung_at < clock.now_ms() - _UNANSWERED_MS)
         watcher.is_agent_answering = not is_ignored
 

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import wording
@@ -24,14 +25,19 @@ def is_held_in_sandbox(peer_dir: PeerDir) -> bool:
     return is_listening and files.read_json(peer_dir.path / "listener.json").get("sandboxed") is True
 
 
-def last_agent(peer_dir: PeerDir) -> tuple[int, str | None]:
-    """Return the id of the process on whose behalf the last listener ran, and if it is known, when that started."""
-    match files.read_json(peer_dir.path / "listener.json").get("agent"):
-        case [int(pid), float(born)]:
-            return pid, repr(born)
-        case [int(pid), None]:
-            return pid, None
-    return 0, None
+class Holder(NamedTuple):
+    """When a listener started, and the process on whose behalf it ran."""
+
+    since: int = 0
+    agent_pid: int = 0
+    agent_started_at: str | None = None
+
+
+def last_holder(peer_dir: PeerDir) -> Holder:
+    match files.read_json(peer_dir.path / "listener.json"):
+        case {"since": int(since), "agent": [int(pid), born]}:
+            return Holder(since, pid, None if born is None else repr(born))
+    return Holder()
 
 
 def is_takeover_asked(peer_dir: PeerDir) -> bool:

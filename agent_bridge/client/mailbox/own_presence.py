@@ -80,9 +80,10 @@ def _has_live_listening_agent(peer_dir: PeerDir) -> bool:
     state = peer_dir.journal.wake_state
     if is_conversation_open(peer_dir):
         return True
-    pid, started_at = listener_lock.last_agent(peer_dir)
-    is_that_conversation = state.session is not None and pid == state.agent_pid
-    return bool(pid) and not is_that_conversation and _lives(peer_dir, pid, started_at)
+    last = listener_lock.last_holder(peer_dir)
+    # A conversation's process may outlive it.
+    has_closed_since = state.turn is Turn.CLOSED and last.since <= state.turn_at
+    return bool(last.agent_pid) and not has_closed_since and _lives(peer_dir, last.agent_pid, last.agent_started_at)
 
 
 def _lives(peer_dir: PeerDir, pid: int, started_at: str | None) -> bool:

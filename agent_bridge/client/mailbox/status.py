@@ -7,6 +7,7 @@ from typing import TypedDict
 from agent_bridge.client.guards import loops
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.engine import SyncEngine
+from agent_bridge.config import notifier
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import __version__
 from agent_bridge.records import Peer, Recipient, Status
@@ -99,8 +100,8 @@ def status(engine: SyncEngine) -> Status:
     paused = journal.loops.paused()
     warnings = [str(engine.last_failure)] if engine.last_failure else []
     warnings += [loops.warning(peer_dir, thread) for thread in paused]
-    if failure := journal.wake_state.call_failure:
-        warnings.append(f"Your user could not be called: {failure} See: agent-bridge notify")
+    if journal.wake_state.called_for and (failure := notifier.last_failure(peer_dir.context)):
+        warnings.append(f"Your user is needed, and could not be called: {failure} See: agent-bridge notify")
     ending = peer_dir.ended
     own = own_presence.of(peer_dir)
     return Status(

@@ -50,10 +50,6 @@ def call(peer_dir: PeerDir, standing: dict[str, str], ripe: set[str]) -> None:
 
 
 def _run(peer_dir: PeerDir, chosen: notifier.Notifier, line: str) -> None:
-    failure = None
-    try:
-        chosen.call(peer_dir.context, line)
-    except BridgeError as error:
-        failure = error.message
+    # `status` and `doctor` tell of a failure.
     with suppress(BridgeError):
-        peer_dir.journal.wake_state.call_failure = failure
+        chosen.call(peer_dir.context, line)

@@ -151,7 +151,6 @@ class WakeState(Settings):
     """Until then, the user has the conversation to themselves."""
     called_for = text("called_for")
     """The needs, separated by spaces, for which the user has been called, and which still stand."""
-    call_failure = optional_text("call_failure")
     codex_thread = optional_text("codex_thread")
     """The Codex thread that the ring wakes."""
     hook_ran_in = optional_text("hook_ran_in")

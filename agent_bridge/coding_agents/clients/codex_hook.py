@@ -14,7 +14,7 @@ from agent_bridge.coding_agents.client import Conversation
 from agent_bridge.coding_agents.hooks import HookCall, LostPeer, text_of
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.states import Turn
-from agent_bridge.system import clock, processes
+from agent_bridge.system import clock, processes, sandbox
 
 from . import codex, codex_screen, codex_server
 from .codex_server import AppServer, ServerError
@@ -56,7 +56,9 @@ def handle(call: HookCall) -> bool:
     if not is_subagents:
         state.evidence_file = text_of(call.event, "transcript_path") or None
     state.client_server = None if conversation.pid else str(codex_server.socket_of(call.context))
-    if call.may_listen:
+    if name == "PostToolUse" and _needs_ring_by_hook(peer, conversation) and not is_subagents:
+        call.answer(hooks.Greeting(peer.waking.fixed_line()).as_answer(name))
+    elif call.may_listen:
         bell = _Bell(peer, conversation)
         hooks.stay_and_ring(call, peer, conversation, bell.ring, bell.look)
     return False
@@ -71,6 +73,16 @@ def observe(peer: LocalPeer) -> None:
     _look(peer, conversation)
     if state.client_server and state.client_view and peer.waking.is_conversation_open():
         threading.Thread(target=_ring_without_hook, args=(peer, conversation), daemon=True).start()
+
+
+def is_unseen(peer: LocalPeer) -> bool:
+    """Tell whether the adopted thread is known to be on no screen. A turn may be running in it all the same."""
+    state = peer.waking.state
+    if state.turn is None:
+        return False
+    if not sandbox.is_present(peer.context.env):
+        _look(peer, Conversation("codex", state.session or "", state.agent_pid or 0))
+    return state.turn is Turn.CLOSED
 
 
 class _Bell:
@@ -94,6 +106,8 @@ class _Bell:
         if not self._peer.waking.is_conversation_open():
             state.rung_for = None
             raise LostPeer
+        if state.turn is Turn.RUNNING and not state.client_view:
+            return
         # A ring that fails starts no turn, which the doorbell notices, and peers then see.
         with suppress(BridgeError, OSError, subprocess.TimeoutExpired):
             server = Path(state.client_server) if state.client_server else None
@@ -106,6 +120,11 @@ def _ring_without_hook(peer: LocalPeer, conversation: Conversation) -> None:
         hooks.ring_for_good(peer, conversation, bell.ring, bell.look)
     except BridgeError as error:
         log.warning("Codex could not be rung: %s", error)
+
+
+def _needs_ring_by_hook(peer: LocalPeer, conversation: Conversation) -> bool:
+    """Without a server, a queued ring would wait for the turn's end, so the hook after a tool call gives it."""
+    return not peer.waking.state.client_view and hooks.has_doorbell(peer, conversation) and peer.waking.is_rung()
 
 
 def _conversation(call: HookCall) -> Conversation | None:

@@ -13,7 +13,7 @@ from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.coding_agents import hooks, transcript
 from agent_bridge.coding_agents.client import PROGRAM, Conversation
 from agent_bridge.coding_agents.hooks import HookCall, text_of
-from agent_bridge.coding_agents.listening import DOORBELLS, FEWEST_DOORBELLS
+from agent_bridge.coding_agents.listening import DOORBELLS
 from agent_bridge.states import Turn
 from agent_bridge.system import clock, processes
 
@@ -29,6 +29,8 @@ _ONLY_IN_FOREGROUND = (
 )
 # A process that starts this soon after a prompt opens is the prompt's own hook.
 _OWN_HOOK_SECONDS = 1.0
+# Holding a turn's end back shows the user a warning, so it is done only to keep one spare.
+_FEWEST_AT_TURNS_END = 2
 
 
 def handle(call: HookCall) -> bool:
@@ -133,7 +135,7 @@ def _should_ask_for_doorbell(call: HookCall, peer: LocalPeer) -> bool:
     is_asked_already = bool(call.event.get("stop_hook_active"))
     if is_asked_already or peer.waking.state.turn is not Turn.IDLE:
         return False
-    return peer.waking.count_doorbells() < FEWEST_DOORBELLS and not peer.conversation.is_resting()
+    return peer.waking.count_doorbells() < _FEWEST_AT_TURNS_END and not peer.conversation.is_resting()
 
 
 def _start_spare(call: HookCall, peer: LocalPeer) -> None:
