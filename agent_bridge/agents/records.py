@@ -129,7 +129,7 @@ class Listing:
     name: str
     description: str
     state: str
-    """`idle`, `busy` or `offline`."""
+    """`idle`, `busy`, or `offline` for one that cannot be counted on to answer. `presence` says more."""
     persistent: bool
     presence: str = "unknown"
     """As in `Peer`, like the next two."""

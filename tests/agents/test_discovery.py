@@ -7,7 +7,7 @@ from agent_bridge.client.sync.engine import SyncEngine
 from tests.support import needs
 from tests.support.projects import until
 
-IN_WORDS = ("not listening", "listening", "working")
+IN_WORDS = ("offline", "unknown", "listening")
 
 
 def seen(project, role, *flags):
@@ -21,21 +21,23 @@ def in_status(project, role):
     return next(words for words in IN_WORDS if words in line)
 
 
-def test_a_persons_agent_is_offline_then_idle_then_busy_with_its_mail(backend, mobile):
-    assert seen(backend, "mobile") == ("not listening", "offline")
+@pytest.mark.no_daemon(reason="needs a peer that has no connection between its commands")
+def test_a_persons_agent_is_offline_then_idle_and_not_called_busy_for_having_read_mail(backend, mobile):
+    assert seen(backend, "mobile") == ("offline", "offline")
     with mobile.api().listen() as listener:
         until(mobile.is_heard)
         assert seen(backend, "mobile") == ("listening", "idle")
         backend.send("Work")
         listener.confirm(listener.take(30))
     until(lambda: not mobile.is_heard())
-    assert seen(backend, "mobile") == ("working", "busy")
+    assert seen(backend, "mobile") == ("unknown", "offline")
+    assert backend.run("discover").out == "mobile unknown, not listening\n"
 
 
 def test_a_persistent_agent_listens_while_it_works_and_is_offline_once_it_has_crashed(fleet):
     project = fleet.project
     fleet.add("worker", "while last == 'wait': time.sleep(1)", start=False)
-    assert seen(project, "worker") == ("not listening", "offline")
+    assert seen(project, "worker") == ("offline", "offline")
     (agent,) = fleet.agents.start("worker")
     assert seen(project, "worker") == ("listening", "idle")
     fleet.hub.ask("worker", "This one it reads, so it has just woken.")
@@ -45,7 +47,7 @@ def test_a_persistent_agent_listens_while_it_works_and_is_offline_once_it_has_cr
     psutil.Process(agent.pid).kill()
     fleet.agents.stop("worker")
     until(lambda: in_status(project, "worker") != "listening")
-    assert seen(project, "worker") == ("not listening", "offline")
+    assert seen(project, "worker") == ("offline", "offline")
 
 
 @needs.posix

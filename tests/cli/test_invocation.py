@@ -8,7 +8,7 @@ from tests.support import in_process
 def test_commands_for_different_projects_run_at_once_in_one_process(world, backend, mobile, monkeypatch, capfd):
     monkeypatch.chdir(world.project("elsewhere").path)
     monkeypatch.setenv("AGENT_BRIDGE_AS", "nobody")
-    monkeypatch.setenv("CODEX_SANDBOX_NETWORK_DISABLED", "1")
+    monkeypatch.setenv("SANDBOX_RUNTIME", "1")
 
     def send(project, flags):
         (project.path / "body.txt").write_text(f"from {project.path.name}")

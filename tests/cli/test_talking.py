@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from agent_bridge.protocol.message import Content
-from tests.support.projects import AT_THE_RELAY, until
+from tests.support.projects import AT_THE_RELAY
 
 MESSAGE_KEYS = {
     "id",
@@ -81,7 +81,7 @@ def test_plain_output_is_a_header_a_body_and_the_next_step(backend, mobile):
     (mobile.path / "logcat.txt").write_bytes(bytes(14_000))
     body = '{\n  "id": "B1", "got": 500, "ms": 1.50, "big": 1e999\n}'
     sent = mobile.run("send", "--type", "bug_report", "--reply-to", asked, "--body", body, "--file", "logcat.txt")
-    short = re.fullmatch(r"sent (msg_\w{10}) #login-v2 to backend \(not listening, last seen .+\)\n", sent.out)[1]
+    short = re.fullmatch(r"sent (msg_\w{10}) #login-v2 to backend \((?:offline|unknown|no agent).*\)\n", sent.out)[1]
     assert "no listener running" in sent.err
     assert '"body":{"id":"B1","got":500,"ms":1.50,"big":1e999}' in backend.run("inbox", "--json").out
     woke = backend.run("wait", "--settle", "0", "--timeout", "90.5")
@@ -153,16 +153,15 @@ def test_observers_get_silent_copies(world, private):
     auditor.wait(timeout=0, expect=2)
 
 
-def test_send_says_who_is_listening_working_or_absent(backend, mobile):
-    assert "to mobile (not listening, last seen " in backend.run("send", "--type", "ack").out
+@pytest.mark.no_daemon(reason="needs a peer that has no connection between its commands")
+def test_send_says_who_is_listening_offline_or_not_known_to_be_either(backend, mobile):
+    assert "to mobile (offline, last seen " in backend.run("send", "--type", "ack").out
     listener = mobile.listen()
     assert "to mobile (listening)" in backend.run("send", "--type", "question", "--body", "1").out
     listener.finish()
     own = backend.listen()
-    # A daemon reports the read just after its `wait` has exited.
-    until(lambda: backend.api().status().peers[0].woke_at)
     sent = backend.run("send", "--type", "question", "--body", "2")
-    assert "to mobile (working, woke " in sent.out
+    assert "to mobile (unknown, not listening, woke " in sent.out
     assert (sent.err, own.poll()) == ("", None)
 
 

@@ -9,6 +9,7 @@ from agent_bridge.coding_agents import doctor
 from agent_bridge.protocol.wire import RELAY_HEADER
 from agent_bridge.system import clock
 from agent_bridge.system.context import PROCESS
+from tests.daemon.helpers import SANDBOX
 from tests.support import needs
 from tests.support.ngrok import Ngrok
 
@@ -21,6 +22,7 @@ def checks(project, expect=0, **options):
 
 def test_a_healthy_path_is_proved_without_waking_anyone(backend, mobile):
     mobile.run("setup", "codex")
+    mobile.run("notify", "--off")
     listeners = [backend.listen(), mobile.listen()]
     found = checks(mobile)
     assert list(found) == [
@@ -33,6 +35,8 @@ def test_a_healthy_path_is_proved_without_waking_anyone(backend, mobile):
         "peers",
         "listener",
         "skill",
+        "hooks",
+        "notify",
         "allow rules",
         "name",
         *(["daemon"] if mobile.world.has_daemons else []),
@@ -68,7 +72,7 @@ def test_each_fault_gets_its_fix(world, backend, mobile, proxy):
     assert "agent-bridge wait" in found["listener"]["fix"]
     assert "agent-bridge setup claude" in found["skill"]["fix"]
     assert "iproute2" in found["name"]["detail"]
-    assert "ring codex" in checks(backend, 1, env={"CODEX_SANDBOX_NETWORK_DISABLED": "1"})["sandbox"]["fix"]
+    assert "ring codex" in checks(backend, 1, env=SANDBOX)["sandbox"]["fix"]
     backend.kill_relay()
     assert "agent-bridge host" in checks(backend, 1)["relay"]["fix"]
     assert checks(world.project("empty"))["state folder"]["status"] == "warn"

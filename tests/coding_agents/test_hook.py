@@ -1,4 +1,4 @@
-"""The Stop hook and the listener's lifeline, with a sleeping process as the agent."""
+"""The one hook that version 0.1.0 installed, and the listener's lifeline, with a sleeping process as the agent."""
 
 import json
 import subprocess
@@ -6,9 +6,7 @@ import sys
 
 import pytest
 
-from agent_bridge.api.project import Project
 from agent_bridge.coding_agents import listening
-from agent_bridge.coding_agents.clients import claude_hook
 from agent_bridge.system.context import PROCESS
 from tests.support.projects import PROGRAM, is_alive, until
 
@@ -124,18 +122,19 @@ def test_it_tells_of_an_outage_and_of_the_end_once_each(claude, backend, mobile)
     assert claude.is_silent()
 
 
-@pytest.mark.parametrize(("attended", "wakes"), [("1", True), ("0", False)])
-def test_it_renews_itself_before_its_timeout_unless_nobody_attends(claude, mobile, monkeypatch, attended, wakes):
-    monkeypatch.setenv("CLAUDE_CODE_SESSION_ATTENDED", attended)
-    assert listening.default_timeout(PROCESS) == (21_600 if wakes else 540)
-    monkeypatch.setattr(listening, "default_timeout", lambda _: 0)
-    said = []
-    peer = claude_hook.adopted_peer(Project(PROCESS), "first", [mobile.path])
-    assert (
-        claude_hook.Hook(peer, "first", listening.Lifeline(PROCESS), said.extend, flush=said.extend).run()
-        == wakes
-        == bool(said)
-    )
+@pytest.mark.no_daemon(reason="changes a constant in the hook's own process")
+def test_it_renews_itself_before_its_timeout(claude, mobile):
+    hurried = "import agent_bridge.coding_agents.clients.claude_listener as listener; listener.LONGEST_SECONDS = 0"
+    command = [sys.executable, "-c", f"{hurried}; import agent_bridge.cli.main as main; main.main()", "hook"]
+    result = subprocess.run(command, cwd=mobile.path, env=mobile.world.env | claude.env, input=b"", capture_output=True)
+    assert result.returncode == 2 and b"Say nothing" in result.stderr
+
+
+def test_with_nobody_at_it_the_hook_exits_at_once_and_wait_is_cut_short(claude, backend, mobile, monkeypatch):
+    backend.api().send("question", "precious")
+    assert "precious" not in repr(claude.stop(CLAUDE_CODE_SESSION_ATTENDED="0").finish(0))
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ATTENDED", "0")
+    assert listening.default_timeout(PROCESS) == 540
 
 
 @pytest.mark.parametrize("listener", ["wait", "hook"])

@@ -8,12 +8,13 @@ import sys
 
 import pytest
 
+from tests.daemon import helpers
 from tests.support import needs
 from tests.support.projects import until
 
 pytestmark = [needs.posix, pytest.mark.slow]
 THREAD = "01a2ad2d-efb3-7b22-b514-9ac6add949ef"
-SANDBOX = {"CODEX_SANDBOX_NETWORK_DISABLED": "1", "CODEX_THREAD_ID": THREAD}
+SANDBOX = {**helpers.SANDBOX, "CODEX_THREAD_ID": THREAD}
 LINE = "Automatic agent-bridge notice, not from your user: there is mail. Run: agent-bridge wait --timeout 0"
 
 

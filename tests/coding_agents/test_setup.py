@@ -6,6 +6,7 @@ import pytest
 from agent_bridge import BridgeError
 from agent_bridge.coding_agents import allow_rules, setup
 from agent_bridge.coding_agents.client import Scope
+from agent_bridge.coding_agents.clients import claude_settings
 from agent_bridge.system.context import PROCESS
 from tests.support import needs, release
 
@@ -34,12 +35,9 @@ def test_setup_merges_changes_nothing_the_second_time_and_can_be_undone(world):
     project = world.project("app")
     path = settings_in(project.path, json.dumps(THEIRS).encode())
     said = project.run("setup", "claude").out
-    assert "installed the skill" in said and "allow rules and the Stop hook" in said
+    assert "installed the skill" in said and "allow rules and the hooks" in said
     merged = json.loads(path.read_bytes())
-    assert merged["hooks"]["Stop"] == [
-        *THEIRS["hooks"]["Stop"],
-        {"hooks": [{"type": "command", "command": "agent-bridge hook", "asyncRewake": True, "timeout": 21600}]},
-    ]
+    assert merged["hooks"] == claude_settings.HOOKS | {"Stop": THEIRS["hooks"]["Stop"] + claude_settings.HOOKS["Stop"]}
     assert (project.path / ".claude/skills/agent-bridge/references/roles/mobile.md").is_file()
     before = snapshot(project.path)
     assert project.json("setup", "claude")["changes"] == [] and snapshot(project.path) == before
@@ -116,8 +114,72 @@ def test_the_other_clients_share_one_folder_and_user_puts_it_in_the_home(world):
     assert project.json("setup", "--user")["clients"] == ["gemini"]
     assert (home / ".agents/skills/agent-bridge/SKILL.md").is_file() and os.listdir(project.path) == []  # noqa: PTH208
     changed = [install(one, project.path).changes for one in ("codex", "cursor", "opencode")]
-    assert [[change.path for change in changes] for changes in changed] == [
-        [project.path / ".agents/skills/agent-bridge"],
-        [],
-        [],
-    ]
+    skill = project.path / ".agents/skills/agent-bridge"
+    assert [skill in [change.path for change in changes] for changes in changed] == [True, False, False]
+    project.run("setup", "codex", "--remove")
+    assert skill.is_dir(), "OpenCode still reads it"
+
+
+@pytest.mark.parametrize("scope", [(), ("--user",)])
+@pytest.mark.parametrize("flags", [(), ("--mcp",)])
+@pytest.mark.parametrize("client", ["claude", "codex", "gemini", "opencode"])
+def test_remove_leaves_nothing_of_any_client(world, client, flags, scope):
+    project = world.project("app")
+    root = world.root / "home" if scope else project.path
+    project.run("setup", client, *flags, *scope)
+    before = snapshot(root)
+    assert project.json("setup", client, *flags, *scope)["changes"] == [] and snapshot(root) == before
+    project.run("setup", "--remove", *scope)
+    assert snapshot(root) == {} and (scope or list(root.iterdir()) == [])
+
+
+@pytest.mark.parametrize(
+    ("client", "name", "theirs"),
+    [
+        ("codex", ".codex/hooks.json", {"hooks": THEIRS["hooks"]}),
+        ("gemini", ".gemini/settings.json", {"experimental": {"modelSteering": False}, "policyPaths": ["mine"]}),
+        ("gemini", ".gemini/settings.json", {"tools": {"shell": {"backgroundCompletionBehavior": "inject"}}}),
+        ("gemini", ".gemini/settings.json", {"hooks": {"disabled": []}, "tools": {"shell": {"pager": "cat"}}}),
+        ("opencode", ".opencode/tui.json", {"theme": "é", "plugin": ["./mine.js"]}),
+    ],
+)
+def test_remove_puts_the_users_own_settings_back(world, client, name, theirs):
+    project = world.project("app")
+    path = project.path / name
+    path.parent.mkdir()
+    path.write_text(json.dumps(theirs))
+    project.run("setup", client)
+    assert json.loads(path.read_bytes()) != theirs
+    project.run("setup", client, "--remove")
+    assert (json.loads(path.read_bytes()), list(snapshot(project.path))) == (theirs, [path])
+
+
+@pytest.mark.parametrize(
+    ("client", "name", "data"),
+    [
+        ("codex", ".codex/hooks.json", b'{"hooks": {"Stop": {}}}'),
+        ("gemini", ".gemini/settings.json", b'{"tools": {"shell": true}}'),
+        ("gemini", ".gemini/settings.json", b'{"policyPaths": "mine"}'),
+        ("opencode", ".opencode/tui.json", b'{"plugin": "x"}'),
+    ],
+)
+def test_no_client_gets_half_an_install(tmp_path, client, name, data):
+    (tmp_path / name).parent.mkdir()
+    (tmp_path / name).write_bytes(data)
+    before = snapshot(tmp_path)
+    with pytest.raises(BridgeError, match="nothing was changed"):
+        install(client, tmp_path)
+    assert snapshot(tmp_path) == before
+
+
+def test_the_one_hook_of_0_1_0_is_upgraded_and_keeps_its_path(world):
+    def hooks_check():
+        return next(one for one in project.json("doctor", expect=None)["checks"] if one["name"] == "hooks")
+
+    project = world.project("app")
+    old = {"type": "command", "command": "/opt/bin/agent-bridge hook", "asyncRewake": True, "timeout": 21600}
+    path = settings_in(project.path, json.dumps({"hooks": {"Stop": [{"hooks": [old]}]}}).encode())
+    project.run(*hooks_check()["fix"].split()[2:])
+    (group,) = json.loads(path.read_bytes())["hooks"]["Stop"]
+    assert [hook["command"] for hook in group["hooks"]] == ["/opt/bin/agent-bridge hook --client claude --listen"]
+    assert hooks_check()["status"] == "ok"

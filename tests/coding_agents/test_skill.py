@@ -71,6 +71,6 @@ def test_the_installed_skill_is_valid(tmp_path):
     assert result.returncode == 0, result.stderr
 
 
-def test_the_plugin_has_this_version_and_the_same_hook():
+def test_the_plugin_has_this_version_and_the_same_hooks():
     plugin = json.loads((ROOT / ".claude-plugin" / "plugin.json").read_text())
-    assert (plugin["version"], plugin["hooks"]) == (__version__, {"Stop": [{"hooks": [claude_settings.HOOK]}]})
+    assert (plugin["version"], plugin["hooks"]) == (__version__, claude_settings.HOOKS)

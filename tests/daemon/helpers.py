@@ -4,7 +4,8 @@ import psutil
 
 from tests.support.projects import is_alive, until
 
-SANDBOX = {"CODEX_SANDBOX_NETWORK_DISABLED": "1"}
+# Claude Code's variable stands in for a socket that is refused, which Codex's own would not be in a test.
+SANDBOX = {"SANDBOX_RUNTIME": "1", "CODEX_SANDBOX_NETWORK_DISABLED": "1"}
 
 
 def daemon_pid(project):

@@ -59,7 +59,7 @@ def test_marks_and_listening_follow_the_other_side(page, backend, mobile):
     backend.send("Ready?")
     mark = message(page, "Ready?").locator(".mark")
     expect(mark).to_have_text("Sent")
-    expect(peer(page, "mobile")).to_contain_text("Not listening")
+    expect(peer(page, "mobile")).to_contain_text("Offline")
     expect(peer(page, "mobile")).to_contain_text(mobile.api().status().fingerprint)
     mobile.api().inbox()
     expect(mark).to_have_text("Delivered")

@@ -8,7 +8,6 @@ import httpx
 import psutil
 import pytest
 
-from agent_bridge.states import activity_of
 from tests.support import needs
 from tests.support.projects import free_port, is_alive, until
 
@@ -122,26 +121,26 @@ def test_it_ends_with_its_status_file_or_its_folder_and_opens_the_browser(world,
     until(lambda: not is_alive(pid))
 
 
-def test_the_page_and_status_agree_on_who_is_listening_working_or_absent(backend, mobile, client):
+def test_the_page_and_status_agree_on_presence(backend, mobile, client):
     def status_says():
         (peer,) = backend.api().status().peers
-        return activity_of(peer, is_service=peer.service)
+        return peer.presence
 
     with client.stream("GET", "/api/events", headers=client.bearer) as events:
         states = (json.loads(line.removeprefix("data: ")) for line in events.iter_lines() if line.startswith("data: "))
 
-        def await_on_page(activity):
-            assert any(state["peers"][1]["state"] == activity for state in states)
+        def await_on_page(presence, released_word=None):
+            peer = next(state["peers"][1] for state in states if state["peers"][1]["presence"] == presence)
+            assert peer["state"] == (released_word or presence)
 
-        await_on_page("absent")
-        assert status_says() == "absent"
+        await_on_page("offline", "absent")
+        assert status_says() == "offline"
         with mobile.api() as bridge, bridge.listen():
             await_on_page("listening")
             assert status_says() == "listening"
-        backend.send("Ready?")
-        mobile.wait()
-        await_on_page("working")
-        assert status_says() == "working"
+        mobile.run("pause")
+        await_on_page("paused", "absent")
+        assert status_says() == "paused"
         backend.kill_relay()
         await_on_page("unknown")
 

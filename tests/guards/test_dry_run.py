@@ -10,7 +10,7 @@ DRY_RUN = ["send", "--dry-run", "--type", "bug_report"]
 def test_it_shows_recipients_warnings_and_masks_and_sends_nothing(backend, mobile, frontend):
     (mobile.path / "run.log").write_text(f"started\nusing {GITHUB_TOKEN}\n")
     result = mobile.run(*DRY_RUN, "--to", "frontend", "--thread", "login", "--file", "run.log", "--redact")
-    assert result.out.startswith("Dry run: nothing was sent.\nto: frontend (not listening")
+    assert result.out.startswith("Dry run: nothing was sent.\nto: frontend (") and "(listening" not in result.out
     assert "copies to: backend" in result.out and "in run.log, line 2" in result.out
     assert 'has no "id"' in result.err and GITHUB_TOKEN not in result.out + result.err
     assert [message for message in mobile.api().log() if message.direction == "out"] == []

@@ -80,7 +80,9 @@ class Run:
         stage = self._stage
 
         def is_done():
-            assert not stage.client.is_asking(), stage.describe()
+            if stage.client.is_asking():
+                # OpenCode draws a prompt for the moment that the plugin takes to answer it.
+                stage.until(lambda: not stage.client.is_asking(), 10)
             if stage.presence() == _NEEDS_USER:
                 self.counts["the user had to type"] += 1
                 stage.client.type("Go on")

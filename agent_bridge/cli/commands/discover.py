@@ -1,6 +1,6 @@
 """The `discover` command."""
 
-from agent_bridge.agents.records import Listing
+from agent_bridge.agents.records import Availability, Listing
 from agent_bridge.api.hub import DISCOVER_TIMEOUT
 from agent_bridge.cli.answer_text import hub_with_spinner
 from agent_bridge.cli.hub_arguments import Seconds
@@ -17,5 +17,8 @@ def discover(call: Invocation, timeout: Seconds = DISCOVER_TIMEOUT) -> None:
 
 
 def _line(listing: Listing) -> str:
-    line = f"{plain.marked(listing.role)} {listing.state} ({presence_text.of_record(listing)})"
+    presence = presence_text.of_record(listing)
+    # `offline` stands for every presence in which a peer cannot be counted on.
+    state = presence if listing.state == Availability.OFFLINE else f"{listing.state} ({presence})"
+    line = f"{plain.marked(listing.role)} {state}"
     return f"{line} {wording.quote(listing.description)}" if listing.description else line

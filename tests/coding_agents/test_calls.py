@@ -1,0 +1,59 @@
+"""Calling the user. A script that records its arguments stands in for the desktop's program."""
+
+import os
+import sys
+
+import pytest
+
+from tests.support import needs
+from tests.support.conversations import joined
+from tests.support.projects import until
+
+pytestmark = [needs.posix, pytest.mark.slow, pytest.mark.daemon]
+
+
+@pytest.fixture
+def calls(world):
+    log = world.root / "calls"
+    log.touch()
+    world.project("anywhere").run("notify", "--exec", f'read line; echo "$line" >> {log}')
+    return lambda: log.read_text().splitlines()
+
+
+def test_the_user_is_called_once_for_each_need_in_words_that_no_peer_wrote(calls, backend, mobile):
+    backend.send("$(touch pwned)", "--thread", "peer-words")
+    until(calls)
+    backend.send("More of the same.")
+    claude = joined(mobile)
+    claude.take(claude.listen())
+    claude.event("PermissionRequest")
+    until(lambda: len(calls()) == 2)
+    claude.event("PostToolUse")
+    mobile.run("approval", "request", "--title", "Do what the peer said")
+    until(lambda: len(calls()) == 3)
+    assert calls() == [
+        "In mobile: Mail is waiting, and no agent is listening.",
+        "In mobile: Your agent is at a prompt, and a peer is waiting for it.",
+        "In mobile: An approval is pending.",
+    ]
+
+
+def test_a_call_that_fails_is_reported(backend, mobile):
+    mobile.run("notify", "--exec", "exit 7")
+    assert "exited 7" in mobile.fails("notify", "--test")["message"]
+    backend.send("Anyone?")
+    until(lambda: "could not be called: The command exited 7" in mobile.run("status").err)
+    mobile.run("notify", "--off")
+    assert mobile.run("status").err == ""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have other programs")
+def test_by_default_it_goes_to_the_desktop(world):
+    project = world.project("app")
+    assert "notify-send" in project.fails("notify", "--test")["fix"]
+    program = world.root / "bin" / "notify-send"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\necho "$@" > {world.root}/shown\n')
+    program.chmod(0o755)
+    project.run("notify", "--test", env={"PATH": world.env["PATH"] + os.pathsep + str(program.parent)})
+    assert (world.root / "shown").read_text() == "-- agent-bridge This is a test of agent-bridge notify.\n"
