@@ -122,8 +122,8 @@ class Conversation:
             state.handed = " ".join([*state.handed.split(), *(message.id for message in batch.messages)])
             own_presence.note_heard(self._peer_dir.journal, set())
 
-    def confirm_queued(self, is_shown: Callable[[str], bool]) -> None:
-        """Record that the client has now shown the model those of its queued messages whose ids `is_shown` accepts."""
+    def confirm_queued(self, is_shown: Callable[[str], bool], at: int) -> None:
+        """Record that at a time, the client showed the model those queued messages whose ids `is_shown` accepts."""
         state = self._peer_dir.journal.wake_state
         if not any(map(is_shown, state.handed.split())):
             return
@@ -131,6 +131,7 @@ class Conversation:
             queued = state.handed.split()
             batches.confirm_shown(self._peer_dir, [one for one in queued if is_shown(one)])
             state.handed = " ".join(one for one in queued if not is_shown(one))
+            state.heard_at = at
 
     def recall(self, batch: Batch) -> None:
         """Make a confirmed batch unread again, because the agent turns out not to have seen it."""

@@ -96,6 +96,11 @@ def adopted_peer(call: HookCall, conversation: Conversation, *, follows_process:
     return None
 
 
+def time_of(call: HookCall) -> int:
+    """Return when the event happened. Hooks run side by side, so only their starts are in the events' order."""
+    return clock.now_ms() - round(processes.age(call.context.pid) * 1000)
+
+
 def record(call: HookCall, peer: LocalPeer, conversation: Conversation, turn: Turn | None) -> None:
     """Record that a hook of the adopted conversation has run, and what that shows of its turn."""
     if turn is not Turn.CLOSED:
@@ -104,7 +109,7 @@ def record(call: HookCall, peer: LocalPeer, conversation: Conversation, turn: Tu
     state = peer.waking.state
     state.hook_ran_in = conversation.session
     if turn:
-        at = clock.now_ms() - round(processes.age(call.context.pid) * 1000)
+        at = time_of(call)
         peer.waking.note_turn(turn, at if state.turn else max(at, state.turn_at))
 
 

@@ -7,11 +7,11 @@ from tests.support.projects import until
 
 def test_a_pause_holds_mail_back_from_a_running_listener_and_peers_see_it(backend, mobile):
     listener = mobile.listen()
-    assert mobile.run("pause", "2h").out.startswith("Paused for 2 h.")
+    assert mobile.run("pause", "3h").out.startswith("Paused for 3 h.")
     until(lambda: not mobile.is_heard())
-    assert "to mobile (paused for 2 h)" in backend.run("send", "--type", "question", "--body", "held").out
-    assert "mobile paused for 2 h" in backend.run("discover").out
-    assert "(paused for 2 h)" in backend.run("health").out
+    assert "to mobile (paused for 3 h)" in backend.run("send", "--type", "question", "--body", "held").out
+    assert "mobile paused for 3 h" in backend.run("discover").out
+    assert "(paused for 3 h)" in backend.run("health").out
     until(lambda: mobile.json("status")["unread"] == 1)
     assert (listener.poll(), mobile.json("status")["listening"]) == (None, False)
     assert mobile.run("unpause").out == "Unpaused. 1 unread.\n"

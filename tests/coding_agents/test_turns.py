@@ -112,7 +112,9 @@ def test_a_report_is_sealed_and_none_of_its_words_is_kept(backend, mobile):
 
 def test_doctor_proves_a_wake_only_once_a_turn_has_had_it(claude, backend, mobile):
     def verdict(doctor, expect):
-        return doctor.finish(expect).json["checks"][-1]
+        result = doctor.finish(None)
+        assert result.code == expect, result.error
+        return result.json["checks"][-1]
 
     failed = verdict(backend.start("doctor", "--json", "--wake", "mobile", "--timeout", 1), 1)
     assert failed["name"] == "wake" and "no agent has taken it" in failed["detail"]

@@ -23,7 +23,7 @@ def remind(peer_dir: PeerDir) -> None:
     is_idle = turn is Turn.IDLE or (turn in _BROKEN_TURNS and now - journal.wake_state.turn_at > _AFTER_BREAK_MS)
     if not is_idle:
         return
-    owed = [one for one in _unchased(peer_dir, Direction.IN) if _needs_reminder(peer_dir, one, now)]
+    owed = [one for one in _unchased(peer_dir, Direction.IN) if _needs_reminder(one, now)]
     if not owed or journal.approvals.pending() or not own_presence.is_conversation_open(peer_dir):
         return
     for request in owed:
@@ -51,12 +51,8 @@ def report_overdue(engine: SyncEngine) -> None:
         _chase(peer_dir, request, "no_reply", text)
 
 
-def _needs_reminder(peer_dir: PeerDir, request: StoredRequest, now: int) -> bool:
-    if not request.is_read or (request.is_acknowledged and not request.is_overdue(now)):
-        return False
-    # Mail that has just been handed to an idle agent is about to start its turn.
-    message = peer_dir.journal.messages.get(request.id)
-    return message is not None and (message.read_at or 0) < peer_dir.journal.wake_state.turn_at
+def _needs_reminder(request: StoredRequest, now: int) -> bool:
+    return request.is_read and (request.is_overdue(now) or not request.is_acknowledged)
 
 
 def _overdue(peer_dir: PeerDir) -> list[StoredRequest]:

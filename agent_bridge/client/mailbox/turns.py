@@ -27,10 +27,21 @@ def note(outbox: Outbox, turn: Turn, at: int) -> None:
             return
         state.turn = turn
         state.turn_at = at
-        if turn is Turn.IDLE and state.heard_from and state.heard_at < at:
+        follow_up(outbox)
+
+
+def follow_up(outbox: Outbox) -> None:
+    """Do what is due if a turn has ended since the agent was last handed mail."""
+    journal = outbox.peer_dir.journal
+    state = journal.wake_state
+    # Mail that has just been handed to an idle agent is about to start its turn.
+    if state.heard_at > state.turn_at:
+        return
+    if state.turn is Turn.IDLE and state.heard_from:
+        with journal.transaction():
             state.heard_from = ""
             _answer_wake_checks(outbox)
-        reminders.remind(outbox.peer_dir)
+    reminders.remind(outbox.peer_dir)
 
 
 def _answer_wake_checks(outbox: Outbox) -> None:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.system import sandbox
 
-from . import own_presence, presence_reports, reminders, user_calls
+from . import own_presence, presence_reports, reminders, turns, user_calls
 from .outbox import Outbox
 
 T = TypeVar("T", bound=Hashable)
@@ -39,7 +39,7 @@ class Upkeep:
             presence_reports.queue(self._outbox, dict(news))
         needs = user_calls.needs(peer_dir, state)
         user_calls.call(peer_dir, needs, set(self._steady("needs", needs)))
-        reminders.remind(peer_dir)
+        turns.follow_up(self._outbox)
         reminders.report_overdue(self._engine)
 
     def _steady(self, kind: str, current: Iterable[T]) -> list[T]:

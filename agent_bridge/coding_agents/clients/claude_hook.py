@@ -49,7 +49,9 @@ def handle(call: HookCall) -> bool:
     if peer is None:
         return False
     prompt = text_of(call.event, "prompt")
-    peer.conversation.confirm_queued(lambda message_id: f" · id {names.short(message_id)}" in prompt)
+    peer.conversation.confirm_queued(
+        lambda message_id: f" · id {names.short(message_id)}" in prompt, hooks.time_of(call)
+    )
     hooks.record(call, peer, conversation, _turn_after(call))
     status_file = claude_settings.user_folder(call.context) / "sessions" / f"{conversation.pid}.json"
     peer.waking.state.evidence_file = str(status_file)
@@ -87,7 +89,7 @@ def observe(peer: LocalPeer) -> None:
                 peer.waking.note_turn(Turn.INTERRUPTED, now)
     is_idle = state.turn not in (Turn.RUNNING, Turn.PROMPTING) and now - state.turn_at > _QUEUE_EMPTY_MS
     if is_idle and state.handed and state.heard_at < state.turn_at:
-        peer.conversation.confirm_queued(lambda _: True)
+        peer.conversation.confirm_queued(lambda _: True, state.heard_at)
 
 
 def _is_ready(peer: LocalPeer) -> bool:
