@@ -123,6 +123,20 @@ def test_a_listener_is_woken_both_ways(pair):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_a_pause_is_shown_to_a_new_peer_and_never_disturbs_an_old_one(pair):
+    for pausing, other in pair.both_ways:
+        if pausing.prefix:
+            continue
+        pausing.run("pause", "3h")
+        (seen,) = other.json("status")["peers"]
+        assert (seen["listening"], seen.get("presence")) == (False, None if other.prefix else "paused")
+        assert [message for message in other.json("inbox")["messages"] if message["type"] != "peer_joined"] == []
+    if not pair.peer.prefix and pair.host.prefix:
+        assert pair.peer.json("status")["peers"][0]["presence"] == "unknown"
+    assert pair.host.json("status")["reachable"]
+
+
 def test_receipts_go_both_ways(pair):
     for sender, recipient in pair.both_ways:
         assert sender.send("seen?")["state"] == "relayed"

@@ -1,9 +1,11 @@
 """The real coding agents in a tmux pane, with a throwaway home and a dummy key."""
 
+import copy
 import json
 import os
 import subprocess
 import time
+from contextlib import contextmanager
 
 import psutil
 
@@ -21,10 +23,14 @@ class Client:
     compact = "/compact"
     clear = "/clear"
     quit = "/quit"
+    socket = "tmux.sock"
+    skill_prompt = "Use the agent-bridge skill:"
+    skill_steps = ()
+    """The model's calls that load the skill, where the user's prompt does not."""
 
     def __init__(self, project):
         links = json.loads(subprocess.check_output(["ip", "-j", "link", "show", "up"]))
-        assert all(link.get("ifname", "lo") == "lo" for link in links), "only test_real_agents.py may start these"
+        assert all(link.get("ifname", "lo") == "lo" for link in links), "only isolation.py may start these"
         self.project, self.home, self.model = project, project.world.root / "home", ScriptedModel()
         path = project.world.env["PATH"] + os.pathsep + os.environ["PATH"]
         self.env = project.env = {"PATH": path, "HOME": str(self.home), "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
@@ -48,7 +54,7 @@ class Client:
         return result.stdout
 
     def tmux(self, *arguments):
-        return self.run("tmux", "-S", self.home / "tmux.sock", *arguments)
+        return self.run("tmux", "-S", self.home / self.socket, *arguments)
 
     def screen(self):
         return self.tmux("capture-pane", "-p")
@@ -58,6 +64,18 @@ class Client:
         self._await_start()
         # The prompt is drawn before it takes input.
         time.sleep(3)
+
+    @contextmanager
+    def second_terminal(self):
+        second = copy.copy(self)
+        second.socket = "second.sock"
+        second.start()
+        yield second
+        second.stop()
+
+    def run_headless(self, prompt):
+        """Returns once the run has ended by itself."""
+        return self.run(self.name, *self.headless, prompt)
 
     def _await_start(self):
         until(lambda: self.prompt in self.screen(), 90)
@@ -73,7 +91,7 @@ class Client:
         until(lambda: not self.is_running())
 
     def is_running(self):
-        return subprocess.run(["tmux", "-S", self.home / "tmux.sock", "ls"], capture_output=True).returncode == 0
+        return subprocess.run(["tmux", "-S", self.home / self.socket, "ls"], capture_output=True).returncode == 0
 
     def _own_processes(self, pane):
         """Return the client, and the launcher in front of it. Its hooks and its shared server are left."""
@@ -126,6 +144,8 @@ class Claude(Client):
     compacted = "Compacted"
     resume = "--continue"
     quit = "/exit"
+    headless = ("-p",)
+    skill_prompt = "/agent-bridge"
 
     def __init__(self, project):
         super().__init__(project)
@@ -160,6 +180,8 @@ class Codex(Client):
     question = "Would you like to run"
     resume = "resume --last"
     compacted = "Context compacted"
+    headless = ("exec",)
+    skill_prompt = "$agent-bridge"
 
     def __init__(self, project, approval="on-request"):
         super().__init__(project)
@@ -213,6 +235,8 @@ class Gemini(Client):
     resume = "--resume latest"
     compact = "/compress"
     compacted = "Chat history compressed"
+    headless = ("-p",)
+    skill_steps = (("activate_skill", {"name": "agent-bridge"}),)
 
     def __init__(self, project):
         super().__init__(project)
@@ -244,6 +268,8 @@ class OpenCode(Client):
     compacted = "Compaction"
     escapes = 2
     clear = "/new"
+    headless = ("run",)
+    skill_steps = (("skill", {"name": "agent-bridge"}),)
     quit = "/exit"
 
     def __init__(self, project):

@@ -1,81 +1,100 @@
 """Real agent programs, against a scripted model. Run with: uv run pytest -m agents, or -m backends"""
 
+import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from tests.real_clients import isolation
 from tests.support import needs
 
-pytestmark = [pytest.mark.timeout(300), needs.root]
-CODERS = needs.need(all(map(needs.program, ("claude", "codex", "tmux"))), "needs claude, codex and tmux on PATH")
-# A process tree of its own, and a network that has only loopback.
-ISOLATED = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+pytestmark = [pytest.mark.timeout(600), needs.root]
+CLIENTS = {"claude": "Claude Code", "codex": "Codex", "gemini": "Gemini CLI", "opencode": "OpenCode"}
+CODERS = needs.need(all(map(needs.program, (*CLIENTS, "tmux", "rg"))), f"needs {', '.join(CLIENTS)}, tmux and rg")
+DOCS = Path(__file__).parents[2] / "docs" / "agents.md"
+
+
+def documented_outcomes(client):
+    """Return one client's column of the table of cases, by each case's name."""
+    lines = DOCS.read_text(encoding="utf-8").partition("\n| Mail comes ")[2].partition("\n\n")[0].splitlines()
+    heading, _, *rows = ([cell.strip(" `") for cell in line.strip("|").split("|")] for line in lines)
+    column = heading.index(CLIENTS[client])
+    return {row[0].lower().replace(" ", "_").replace("-", "_"): row[column] for row in rows}
+
+
+@CODERS
+@pytest.mark.agents
+@pytest.mark.parametrize("client", CLIENTS)
+def test_an_agent_hears_or_its_sender_is_told_as_the_docs_say(client):
+    results = [json.loads(line) for line in play("cases", client).splitlines()]
+    assert {result["case"]: result["outcome"] for result in results} == documented_outcomes(client)
+
+
+@CODERS
+@pytest.mark.agents
+@pytest.mark.parametrize("client", CLIENTS)
+def test_unrelated_work_costs_no_request_and_is_not_woken(client):
+    assert json.loads(play("bystanders", client, 0))["requests"] == []
+
+
+@CODERS
+@pytest.mark.agents
+def test_a_short_form_of_the_long_run():
+    assert json.loads(play("long_run", "claude", 12))["answered"] == 12
 
 
 @CODERS
 @pytest.mark.agents
 @pytest.mark.parametrize("scenario", ["claude_wait", "claude_hook", "claude_plugin", "codex_ring"])
-def test_a_real_agent_is_woken_three_times_and_never_takes_a_peer_for_its_user(scenario, tmp_path_factory):
-    play("scenarios", scenario, tmp_path_factory)
+def test_a_real_agent_is_woken_three_times_and_never_takes_a_peer_for_its_user(scenario):
+    play("scenarios", scenario)
 
 
 @CODERS
 @pytest.mark.agents
 @pytest.mark.parametrize("runner", ["claude", "codex"])
-def test_a_real_runner_keeps_a_conversation_across_a_restart_and_changes_nothing(runner, tmp_path_factory):
-    play("headless", runner, tmp_path_factory)
+def test_a_real_runner_keeps_a_conversation_across_a_restart_and_changes_nothing(runner):
+    play("headless", runner)
 
 
 @CODERS
 @pytest.mark.agents
-@pytest.mark.timeout(600)
-def test_each_route_of_an_agent_that_was_talked_round_ends_in_a_prompt_or_a_refusal(tmp_path_factory):
-    play("allow_rules", "talked_round", tmp_path_factory)
+def test_each_route_of_an_agent_that_was_talked_round_ends_in_a_prompt_or_a_refusal():
+    play("allow_rules", "talked_round")
 
 
 @CODERS
 @pytest.mark.agents
-def test_an_ordinary_cycle_prompts_only_at_pairing(tmp_path_factory):
-    play("allow_rules", "ordinary_cycle", tmp_path_factory)
+def test_an_ordinary_cycle_prompts_only_at_pairing():
+    play("allow_rules", "ordinary_cycle")
 
 
 @CODERS
 @pytest.mark.agents
-def test_the_walk_through_in_the_docs(tmp_path_factory):
-    play("headless", "walkthrough", tmp_path_factory)
+def test_the_walk_through_in_the_docs():
+    play("headless", "walkthrough")
 
 
 @CODERS
 @pytest.mark.agents
-def test_real_claude_code_sends_and_waits_through_mcp(tmp_path_factory):
-    play("headless", "mcp", tmp_path_factory)
+def test_real_claude_code_sends_and_waits_through_mcp():
+    play("headless", "mcp")
 
 
 @pytest.mark.backends
 @needs.need(needs.program("hermes"), "needs hermes on PATH")
-def test_real_hermes(tmp_path_factory):
-    play("headless", "hermes", tmp_path_factory)
+def test_real_hermes():
+    play("headless", "hermes")
 
 
 @pytest.mark.backends
 @needs.need(needs.program("llama-server") and "TEST_GGUF" in os.environ, "needs llama-server, and a model in TEST_GGUF")
-def test_real_llama_cpp(tmp_path_factory):
-    play("headless", "llama", tmp_path_factory)
+def test_real_llama_cpp():
+    play("headless", "llama")
 
 
-def play(module, scenario, tmp_path_factory):
-    # A short path, because the agents put Unix sockets under their home.
-    folder = tmp_path_factory.mktemp("a")
-    env = {
-        "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin",
-        "LANG": "C.UTF-8",
-        "TEST_GGUF": os.environ.get("TEST_GGUF", ""),
-    }
-    inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, "-m", f"tests.real_clients.{module}"]
-    result = subprocess.run(
-        [*ISOLATED, *inside, scenario, folder], cwd=Path(__file__).parents[2], env=env, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr[-6000:]
+def play(module, name, *arguments):
+    result = isolation.run(module, name, *arguments, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-9000:]
+    return result.stdout
