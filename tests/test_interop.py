@@ -123,7 +123,6 @@ def test_a_listener_is_woken_both_ways(pair):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_a_pause_is_shown_to_a_new_peer_and_never_disturbs_an_old_one(pair):
     for pausing, other in pair.both_ways:
         if pausing.prefix:
@@ -137,6 +136,7 @@ def test_a_pause_is_shown_to_a_new_peer_and_never_disturbs_an_old_one(pair):
     assert pair.host.json("status")["reachable"]
 
 
+@pytest.mark.slow
 def test_receipts_go_both_ways(pair):
     for sender, recipient in pair.both_ways:
         assert sender.send("seen?")["state"] == "relayed"
