@@ -43,7 +43,7 @@ def test_a_folder_with_no_bridge_gets_one_and_the_profile_outlives_it(world):
     assert project.fails("ask", "big-mouth", "x")["code"] == "offline"
     first = project.json("agent", "start", "--all")
     project.run("agent", "update", "big-mouth", "--description", "Louder")
-    assert project.run("discover").out == 'big-mouth idle "Louder"\n'
+    assert project.run("discover").out == 'big-mouth idle (listening) "Louder"\n'
     assert project.json("status")["role"] == "owner", "it never makes --as necessary"
     project.run("close")
     until(lambda: not is_alive(first["pid"]))
