@@ -76,7 +76,7 @@ class PeerHealth:
     peer_id: str
     role: str
     state: str
-    """`ok`, `idle`, `not_listening`, `stale`, `cut_off` or `cannot_receive`."""
+    """`ok`, `idle`, `held_up`, `not_listening`, `stale`, `cut_off` or `cannot_receive`."""
     open_tasks: int
     presence: str = "unknown"
     """As in `Peer`, like the next two."""

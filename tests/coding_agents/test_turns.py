@@ -44,6 +44,7 @@ def test_a_sender_sees_work_a_prompt_a_limit_and_a_kill(claude, backend, mobile)
     claude.listen("StopFailure", error="rate_limit")
     until(lambda: presence(backend) == "failing usage_limit")
     assert "mobile: failing, a usage limit" in notices(backend, "held_up")[0]
+    assert "mobile held_up (failing, a usage limit)" in backend.run("health").out
     claude.kill()
     until(lambda: presence(backend) == "no_agent closed")
     assert len(notices(backend, "held_up")) == 1

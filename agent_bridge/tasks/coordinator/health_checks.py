@@ -26,6 +26,8 @@ class PeerHealthState(StrEnum):
     OK = "ok"
     IDLE = "idle"
     """It listens, has answered a probe, and has had no work for a while."""
+    HELD_UP = "held_up"
+    """It listens, and has said that it is failing or is waiting for its user."""
     NOT_LISTENING = "not_listening"
     STALE = "stale"
     CUT_OFF = "cut_off"
@@ -120,6 +122,8 @@ class HealthCheck:
         peer = self._mailbox.peer(candidate.id)
         if peer.presence == Activity.WORKING:
             return PeerHealthState.OK
+        if peer.listening and peer.presence in (Activity.FAILING, Activity.WAITING_FOR_USER):
+            return PeerHealthState.HELD_UP
         if peer.listening:
             probe = self._probes.get(candidate.id)
             has_answered = probe is not None and probe.answered_at is not None
