@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import NamedTuple, Self
 
+from agent_bridge.client import message_types
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.guards.payload import Redirected
 from agent_bridge.client.guards.scanner import Finding
@@ -148,6 +149,9 @@ class Conversation:
     def recent_threads(self, most: int) -> list[str]:
         """Return the threads that have had mail lately, the latest first."""
         return self._peer_dir.journal.history.recent_threads(most)
+
+    def types_that_answer(self, request_type: str) -> tuple[str, ...]:
+        return message_types.named(request_type).answered_by
 
     def paused_threads(self) -> list[str]:
         """Return the threads that the loop guard has paused. Unthreaded mail is the empty one."""

@@ -58,7 +58,7 @@ def examine(mailbox: Mailbox, name: str, timeout: float) -> Iterator[Check]:
 def _verdict(mailbox: Mailbox, sent: Sent, peer: Peer, seconds: float | None, timeout: float) -> Check:
     who = plain.label(mailbox.peer_dir.roster(), peer.peer_id)
     if seconds is not None:
-        return ok("wake", f"{who} was woken, and its turn answered in {seconds:.1f} s")
+        return ok("wake", f"{who} had it in a turn, and answered in {seconds:.1f} s")
     state = mailbox.journal.outbox.delivery_state(sent.id, peer.peer_id)
     how_far = _HOW_FAR.get(state or MessageState.FAILED, "It was not delivered")
     detail = f"No answer from {who} in {wording.span(timeout * 1000)}. {how_far}. It is: {presence_text.of_peer(peer)}."

@@ -11,6 +11,7 @@ from . import plain, presence_text
 # This leaves room for the last line break.
 LONGEST = 998
 _MOST_ITEMS = 8
+_WHERE_TO_LOOK = "The agent-bridge skill has the rules. Each peer's hello, in the log, has its environment."
 
 
 def lines(roster: Roster, status: Status, threads: Sequence[str], step: str) -> list[str]:
@@ -18,13 +19,13 @@ def lines(roster: Roster, status: Status, threads: Sequence[str], step: str) -> 
     lists = {
         "peers": [f"{plain.label(roster, one.peer_id)} ({presence_text.of_record(one)})" for one in status.peers],
         "threads": [f"#{thread}" for thread in threads],
-        "you owe": [_request(roster, request, "from") for request in status.owed],
-        "you await": [_request(roster, request, "to") for request in status.awaited],
+        "you owe a reply to": [_request(roster, request, "from") for request in status.owed],
+        "you await a reply to": [_request(roster, request, "to") for request in status.awaited],
     }
     shown = {heading: min(len(items), _MOST_ITEMS) for heading, items in lists.items()}
     while True:
         listed = {heading: _listed(heading, items, shown[heading]) for heading, items in lists.items()}
-        brief = [_headline(status), *listed.values(), f"next: {step}"]
+        brief = [_headline(status), *listed.values(), _WHERE_TO_LOOK, f"next: {step}"]
         can_be_cut = [heading for heading in lists if shown[heading]]
         if len("\n".join(brief)) <= LONGEST or not can_be_cut:
             return brief

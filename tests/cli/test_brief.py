@@ -12,9 +12,10 @@ def test_it_says_who_what_is_open_and_what_is_next_with_no_peer_text(backend, mo
     assert me.startswith("You are mobile in a bridge") and peers.startswith("peers: backend (")
     assert rest == [
         "threads: #builds; #login",
-        f"you owe: question {owed[:14]} from backend",
-        f"you await: question {awaited[:14]} to backend",
-        f"next: reply to {owed[:14]}. To read it again: agent-bridge log --thread login",
+        f"you owe a reply to: question {owed[:14]} from backend",
+        f"you await a reply to: question {awaited[:14]} to backend",
+        "The agent-bridge skill has the rules. Each peer's hello, in the log, has its environment.",
+        f"next: reply to {owed[:14]} with answer or declined. To read it again: agent-bridge log --thread login",
     ]
 
 
@@ -27,8 +28,8 @@ def test_it_stays_under_1000_characters_with_the_longest_names(world, backend):
             bridge.send("data_request", {"id": "D1"}, to=other.peer_id, thread=f"{n}".ljust(64, "u"))
     printed = reader.run("brief").out
     assert brief_text.LONGEST // 2 < len(printed) < 1000
-    assert [line.partition(":")[0] for line in printed.splitlines()[1:]] == [
-        *("peers", "threads", "you owe", "you await", "next")
+    assert [line.partition(":")[0] for line in printed.splitlines() if ": " in line][1:] == [
+        *("peers", "threads", "you owe a reply to", "you await a reply to", "next")
     ]
 
 
@@ -39,3 +40,8 @@ def test_another_conversation_takes_over_only_when_asked(backend, mobile):
     assert "--take-over" not in first.run("brief").out
     assert "--take-over" not in second.run("brief", "--take-over").out
     assert "--take-over" in first.run("brief").out
+
+
+def test_during_a_pause_it_still_says_how_to_listen(backend, mobile):
+    mobile.run("pause", "1m")
+    assert mobile.json("brief")["next"].endswith("To hear it afterwards: agent-bridge wait")

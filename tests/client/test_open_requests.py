@@ -45,9 +45,30 @@ def test_a_reply_settles_its_own_message_for_its_own_sender(backend, mobile, fro
     mobile.api().send("declined", "no", reply_to=second)
     awaited = {(request.id, request.role) for request in backend.api().status().awaited}
     assert awaited == {(first, "mobile"), (first, "frontend"), (second, "frontend")}
-    assert f"you owe: question {first[:14]} from backend #t (just now, unread)" in mobile.run("status").out
+    assert f"you owe a reply to: question {first[:14]} from backend #t (just now, unread)" in mobile.run("status").out
     backend.run("kick", "frontend")
     backend.run("retract", first)
+    assert open_ids(backend, mobile) == []
+
+
+@pytest.mark.parametrize("kind", ["question", "data_request"])
+def test_a_tester_who_asks_for_something_first_still_owes_the_run(backend, mobile, kind):
+    scenarios = backend.api().send("test_scenarios", {}, thread="t").id
+    mobile.api().inbox()
+    mobile.api().send(kind, {"id": "D1"}, reply_to=scenarios)
+    assert open_ids(backend, mobile) == [scenarios] and backend.api().status().awaited[0].acknowledged
+    mobile.api().send("test_progress", {}, thread="t")
+    assert open_ids(backend, mobile) == []
+
+
+@pytest.mark.parametrize("do_they_cross", [False, True])
+def test_a_final_report_is_open_until_one_has_come_back(backend, mobile, do_they_cross):
+    first = backend.api().send("final_report", {}, thread="t").id
+    if not do_they_cross:
+        assert open_ids(backend, mobile) == [first]
+    mobile.inject(Content("final_report", "{}", clock.now_ms(), thread="t"), [backend.peer_id])
+    assert open_ids(backend, mobile) == open_ids(mobile, backend) == []
+    backend.api().send("final_report", {"summary": "A correction"}, thread="t")
     assert open_ids(backend, mobile) == []
 
 

@@ -41,10 +41,11 @@ def _next_step(peer: LocalPeer, status: Status) -> str:
     if conversations.is_outsider(peer):
         return f"nothing, unless your user asks you to take the bridge over: {peer.command('brief --take-over')}"
     if status.presence == Activity.PAUSED:
-        return "nothing; your user has paused mail"
+        return f"your user has paused mail. To hear it afterwards: {listening.next_step(peer)}"
     if owed := next((request for request in status.owed if request.read), None):
         log = f"log --thread {owed.thread}" if owed.thread else "log"
-        return f"reply to {names.short(owed.id)}. To read it again: {peer.command(log)}"
+        reply = " or ".join(peer.conversation.types_that_answer(owed.type))
+        return f"reply to {names.short(owed.id)} with {reply}. To read it again: {peer.command(log)}"
     if peer.conversation.is_resting() and not status.unread:
         return peer.command("report")
     return listening.next_step(peer)

@@ -32,8 +32,8 @@ def status(call: Invocation) -> None:
         lines.append(styled(f"relay {' '.join(current.addresses)}: {reach}", "" if current.reachable else "red"))
         roster = peer.roster()
         lines += [_table(current)] if call.output.is_terminal else _peer_lines(current)
-        lines += _request_lines(roster, "you owe", current.owed, Direction.IN)
-        lines += _request_lines(roster, "you await", current.awaited, Direction.OUT)
+        lines += _request_lines(roster, "you owe a reply to", current.owed, Direction.IN)
+        lines += _request_lines(roster, "you await a reply to", current.awaited, Direction.OUT)
     lines += map(transfer_line, transfers)
     warnings = [*current.warnings, *peer.coordinator_warnings(), *_daemon_warnings(call, peer)]
     fields = fields_of(current) | {"transfers": transfers, "warnings": warnings}

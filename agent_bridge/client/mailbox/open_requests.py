@@ -15,6 +15,9 @@ from agent_bridge.system import clock
 _PERIODS_AFTER_ACK = 3
 # A body of these types has an id, which its answer cites.
 _CITED_TYPES = ("data_request", "bug_report")
+# A tester who asks for data or an explanation first still owes the run.
+_PRELIMINARY_TYPES = ("question", "data_request")
+_TYPES_THAT_ASK_FOR_A_RUN = ("test_scenarios", "fix_ready")
 
 
 def record(peer_dir: PeerDir, message: StoredMessage, peer: str, period: int) -> None:
@@ -25,13 +28,14 @@ def record(peer_dir: PeerDir, message: StoredMessage, peer: str, period: int) ->
     journal = peer_dir.journal
     now = clock.now_ms()
     for request in _concerned(journal, message, peer, now):
+        later = now + _PERIODS_AFTER_ACK * request.period
         if message.type == "ack":
-            journal.requests.acknowledge(
-                request.id, peer, message.expires_at or now + _PERIODS_AFTER_ACK * request.period
-            )
+            journal.requests.acknowledge(request.id, peer, message.expires_at or later)
+        elif message.type in _PRELIMINARY_TYPES and request.type in _TYPES_THAT_ASK_FOR_A_RUN:
+            journal.requests.acknowledge(request.id, peer, later)
         else:
             _settle(journal, request)
-    if message.wakes and message_types.named(message.type).answered_by:
+    if _asks_for_reply(peer_dir, message, peer):
         # A program that has claimed the replies has a timeout of its own.
         journal.requests.add(message.id, peer, 0 if message.claim else period, now)
 
@@ -61,6 +65,16 @@ def listed(peer_dir: PeerDir, direction: Direction) -> tuple[OpenRequest, ...]:
         )
         for request in stored(peer_dir, direction)
     )
+
+
+def _asks_for_reply(peer_dir: PeerDir, message: StoredMessage, peer: str) -> bool:
+    row = message_types.named(message.type)
+    if not (message.wakes and row.answered_by):
+        return False
+    if not row.ends_cycle:
+        return True
+    # Only the first of two final reports asks for the other, and a service peer writes none.
+    return peer_dir.journal.threads.is_cycle_open(message.thread, peer) and not peer_dir.roster().members[peer].service
 
 
 def _concerned(journal: Journal, message: StoredMessage, peer: str, now: int) -> list[StoredRequest]:

@@ -24,7 +24,7 @@ TYPES = (
     MessageType("bug_report", check=cited.needs_id("bug_report", example="B1"), answered_by=("fix_ready",)),
     MessageType("fix_ready", answered_by=("test_progress", "bug_report")),
     MessageType("pull_request"),
-    MessageType("final_report", is_request=False, starts_cycle=False, ends_cycle=True),
+    MessageType("final_report", is_request=False, starts_cycle=False, ends_cycle=True, answered_by=("final_report",)),
     MessageType("user_note"),
     MessageType("user_approval"),
     MessageType("run_failed", is_request=False, is_for_agents=False),

@@ -29,7 +29,10 @@ class ThreadsTable:
         """Record a final report. Returns whether one has now gone each way, which closes the cycle."""
         self._update(thread, peer, "sent_final = 1" if sent else "got_final = 1")
         self._update(thread, peer, "open = NOT (sent_final AND got_final)")
-        return not self._db.value(f"SELECT open FROM participants {_WHERE}", thread or "", peer)
+        return not self.is_cycle_open(thread, peer)
+
+    def is_cycle_open(self, thread: str | None, peer: str) -> bool:
+        return bool(self._db.value(f"SELECT open FROM participants {_WHERE}", thread or "", peer))
 
     def close_cycle(self, thread: str | None, peer: str) -> None:
         self._update(thread, peer, "open = 0")
