@@ -1,7 +1,7 @@
 """How one peer's mail reaches its coding agent: who listens, and which conversation is woken."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, NoReturn
 
@@ -10,10 +10,14 @@ from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.sync import courier
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.states import AgentState, Turn
-from agent_bridge.system import locks
+from agent_bridge.system import clock, locks
 
 if TYPE_CHECKING:
     from agent_bridge.client.mailbox.ring import Waker as Waker
+
+# Mail is counted as any conversation starts, so that must neither hold one up nor spend a tunnel's quota.
+_COUNT_AGAIN_MS = 600_000
+_COUNT_SECONDS = 1.0
 
 
 class Waking:
@@ -41,10 +45,16 @@ class Waking:
         turns.note(self._mailbox.outbox, turn, at)
 
     def unread_count(self) -> int:
-        """Return how much mail is unread. It asks the relay only if no daemon has been fetching."""
-        if not self._peer_dir.has_daemon():
-            self._mailbox.engine.try_sync()
+        """Return how much mail is unread. With no daemon it asks the relay, briefly and at most six times an hour."""
+        now = clock.now_ms()
+        if not self._peer_dir.has_daemon() and abs(now - self.state.counted_at) >= _COUNT_AGAIN_MS:
+            with suppress(BridgeError):
+                self.state.counted_at = now
+                self._mailbox.engine.sync(timeout=_COUNT_SECONDS)
         return self._mailbox.journal.inbox.count()
+
+    def has_waiting_mail(self) -> bool:
+        return bool(presence_reports.waiting(self._peer_dir))
 
     def pause(self, duration: timedelta | None) -> AgentState:
         """Keep peers' mail from waking the agent for a time, or with None until `unpause`."""
@@ -56,15 +66,21 @@ class Waking:
 
     def unpause(self) -> bool:
         """End a pause, and return whether there was one."""
-        self._peer_dir.require_membership()
+        # Mail that came before the bridge ended is still to be heard.
+        if not pause.current(self._mailbox.journal):
+            self._peer_dir.require_membership()
         return pause.end(self._mailbox.journal)
 
     def report_presence(self) -> list[str]:
         """Tell the other peers now of a change in this one's presence. Returns a warning if that has to wait."""
-        presence_reports.queue(
-            self._mailbox.outbox, presence_reports.untold(self._peer_dir, own_presence.of(self._peer_dir))
-        )
-        if self._mailbox.engine.try_sync():
+        engine = self._mailbox.engine
+        # With no daemon, the roster may lack a peer that has joined since the last command.
+        is_reachable = self._peer_dir.has_daemon() or engine.try_sync()
+        if self._peer_dir.ended:
+            return []
+        news = presence_reports.untold(self._peer_dir, own_presence.of(self._peer_dir))
+        presence_reports.queue(self._mailbox.outbox, news)
+        if is_reachable and engine.try_sync():
             return []
         return [f"The other peers are told once the relay can be reached. {self._mailbox.engine.last_failure}"]
 
@@ -85,7 +101,7 @@ class Waking:
 
     def is_rung(self) -> bool:
         """Tell whether the doorbell has rung for mail that the agent is yet to take, and may take now."""
-        return doorbell.is_outstanding(self._mailbox.journal) and not pause.current(self._mailbox.journal)
+        return own_presence.is_ring_outstanding(self._mailbox.journal) and not pause.current(self._mailbox.journal)
 
     def count_doorbells(self) -> int:
         return doorbell.count(self._peer_dir)

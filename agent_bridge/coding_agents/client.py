@@ -40,6 +40,8 @@ class McpFile(NamedTuple):
     in_home: str
     table: str = "mcpServers"
     entry: Mapping[str, object] = {"command": PROGRAM, "args": ["mcp"]}
+    has_comments: bool = False
+    """It is JSON, and its client allows comments in it."""
 
 
 class OwnSettings(Protocol):

@@ -73,6 +73,8 @@ def adopt(peer: LocalPeer, conversation: Conversation) -> None:
         if holds(other, conversation):
             other.waking.state.session = None
     with peer.waking.changing_state():
+        if state.turn is Turn.CLOSED and not is_same:
+            state.left_session = state.session
         state.client = conversation.client
         state.session = conversation.session
         state.agent_pid = conversation.pid
@@ -81,6 +83,8 @@ def adopt(peer: LocalPeer, conversation: Conversation) -> None:
         state.turn_at = clock.now_ms()
         state.hook_ran_in = None
         state.evidence_file = None
+        state.transcript_file = None
+        state.server_pid = None
         state.client_server = None
         state.client_view = state.client_view if is_same else None
         state.needs_brief = False
@@ -93,10 +97,7 @@ def is_kept_by_another(peer: LocalPeer, conversation: Conversation) -> bool:
     """Tell whether a conversation in another process, which may still be open, has the peer."""
     if holds(peer, conversation) or is_in_same_process(peer, conversation):
         return False
-    state = peer.waking.state
-    # A Codex thread whose hooks never ran shows no sign of its end, and would keep the peer for good.
-    is_unobserved = state.client == "codex" and state.turn is None
-    return peer.waking.is_conversation_open() and not is_unobserved
+    return peer.waking.is_conversation_open()
 
 
 def is_outsider(peer: LocalPeer) -> bool:

@@ -146,7 +146,7 @@ def ring_for_good(
         if not (is_same and peer.waking.is_conversation_open()):
             raise LostPeer
 
-    if peer.is_drained:
+    if peer.is_drained and not peer.waking.has_waiting_mail():
         return
     with suppress(LostPeer, ListenerRunning), peer.waking.doorbell(check, lock_timeout=_HANDOVER_SECONDS) as doorbell:
         state.doorbell_of = _name(conversation)

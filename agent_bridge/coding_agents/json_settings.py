@@ -9,25 +9,30 @@ from typing import Any
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, text
 
+from . import jsonc
 from .client import PROGRAM, Change
 from .own_file import remove_file
 
 # For each event, the groups of hooks that it runs. A group has its `hooks`, and may have a `matcher`.
 HookGroups = Mapping[str, Sequence[Mapping[str, Any]]]
 
-_OUR_COMMAND = re.compile(rf"""(.*{PROGRAM}(?:\.exe)?["']?) hook\b""")
+_LAUNCHER = r"(?:\w+=[^\s;&|]* )*(?:(?:\S*/)?(?:uvx|uv run|pipx run|poetry run|env) (?:[^\s;&|]+ )*?)?"
+_PATH = rf"""[^\s;&|"']*{PROGRAM}(?:\.exe)?|"[^"]*"[^\s;&|"']*{PROGRAM}|["'][^"']*{PROGRAM}(?:\.exe)?["']"""
+# A command that does anything else as well is the user's own.
+_OUR_COMMAND = re.compile(rf"({_LAUNCHER}(?:{_PATH})) hook(?: [\w-]+)*\s*")
 
 
 class JsonSettings:
-    """One file. Everything that is not ours stays as it is, and so do its indentation and line endings."""
+    """One file. Everything that is not ours stays as it is, and so do its comments, indentation and line endings."""
 
-    def __init__(self, path: Path) -> None:
-        """Raises if the file cannot be parsed. One that is missing is empty."""
+    def __init__(self, path: Path, *, has_comments: bool = False) -> None:
+        """Raises if the file cannot be parsed. One that is missing is empty. `has_comments`: its client allows them."""
         self.path = path
         try:
             self._raw = path.read_bytes() if path.exists() else b""
             self._text = text.decode(self._raw)
-            self.value = json.loads(self._text) if self._text.strip() else {}
+            self._json = jsonc.without_comments(self._text) if has_comments else self._text
+            self.value = json.loads(self._json) if self._json.strip() else {}
         except json.JSONDecodeError as error:
             raise self._unusable(f"is not valid JSON (line {error.lineno}, column {error.colno})") from None
         except (OSError, ValueError, RecursionError):
@@ -88,11 +93,12 @@ class JsonSettings:
 
     def save(self) -> None:
         """Write the file, or remove it if nothing is left in it."""
-        if not self.value and not self.path.is_symlink():
+        if not self.value and self._json == self._text and not self.path.is_symlink():
             remove_file(self.path)
             return
-        indented = re.search(r"^[ \t]+", self._text, re.MULTILINE)
+        indented = re.search(r'^[ \t]+(?=")', self._text, re.MULTILINE)
         content = json.dumps(self.value, indent=indented[0] if indented else 2, ensure_ascii=False) + "\n"
+        content = jsonc.with_comments_of(self._text, content)
         if b"\r" in self._raw:
             content = content.replace("\n", "\r\n")
         files.write_shared(self.path, content.encode(errors="backslashreplace"))
@@ -107,7 +113,7 @@ class JsonSettings:
 
 def _program_of(hook: object) -> str | None:
     """Return how a hook names this program, if it is one of ours."""
-    found = _OUR_COMMAND.match(str(hook.get("command"))) if isinstance(hook, dict) else None
+    found = _OUR_COMMAND.fullmatch(str(hook.get("command"))) if isinstance(hook, dict) else None
     return found[1] if found else None
 
 

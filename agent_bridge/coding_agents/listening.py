@@ -9,10 +9,12 @@ from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.cautions import Caution, CautionKind
 from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.states import Turn
 from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 
 from . import conversations
+from .client import Conversation
 from .clients import claude, codex, codex_settings
 from .table import CLIENTS
 
@@ -34,7 +36,7 @@ def default_timeout(context: Context) -> float:
 def adopt(peer: LocalPeer) -> None:
     """Make the conversation that is running this command the one that mail wakes."""
     conversation = conversations.running_this(peer.context)
-    if conversation is None:
+    if conversation is None or _is_unseen(peer, conversation):
         return
     # The command has done its work by now, and a full disk must not undo that.
     with suppress(BridgeError):
@@ -53,11 +55,12 @@ def adopt_if_free(peer: LocalPeer) -> None:
 def refuse_unseen_turn(peer: LocalPeer) -> None:
     """Raise if this command comes from a turn that nobody can see, which must not take mail."""
     conversation = conversations.running_this(peer.context)
-    if conversation is None or conversation.client != "codex" or not conversations.holds(peer, conversation):
+    if conversation is None or conversation.client != "codex":
         return
     from .clients import codex_hook
 
-    if codex_hook.is_unseen(peer):
+    codex_hook.look_at_screen(peer, conversation)
+    if _is_unseen(peer, conversation):
         cause = "Your user has left this conversation, so no mail was taken."
         raise BridgeError("conversation_closed", cause, "End your turn, and do not run this again.")
 
@@ -147,6 +150,18 @@ class Lifeline:
         if self._agent and not self._agent.lives():
             raise BridgeError("agent_gone", "The agent that started this has ended.", "No mail was consumed.")
         self._also()
+
+
+def _is_unseen(peer: LocalPeer, conversation: Conversation) -> bool:
+    """Tell whether this is a Codex thread that is known to be on no screen. No other client goes on with one."""
+    state = peer.waking.state
+    if conversation.client != "codex":
+        return False
+    return (
+        state.turn is Turn.CLOSED
+        if conversations.holds(peer, conversation)
+        else state.left_session == conversation.session
+    )
 
 
 def _is_woken_after_turn(peer: LocalPeer) -> bool:

@@ -10,6 +10,7 @@ import tomlkit
 from agent_bridge.config import input_files
 from agent_bridge.protocol.errors import BridgeError
 
+from . import jsonc
 from .client import PROGRAM, McpFile, Scope
 
 
@@ -24,7 +25,7 @@ def plan(file: McpFile, scope: Scope, *, remove: bool) -> Rewrite | None:
     text = input_files.text_from_file(scope.context, path) if path.exists() else ""
     if remove and PROGRAM not in text:
         return None
-    settings = _parse(path, text, file.table)
+    settings = _parse(path, jsonc.without_comments(text) if file.has_comments else text, file.table)
     servers = settings.get(file.table, {})
     # An entry that is there already may have the user's own arguments.
     if (PROGRAM in servers) != remove:
@@ -35,7 +36,7 @@ def plan(file: McpFile, scope: Scope, *, remove: bool) -> Rewrite | None:
         del servers[PROGRAM]
     else:
         del settings[file.table]
-    return Rewrite(path, _dump(path, settings).encode(errors="backslashreplace"))
+    return Rewrite(path, _dump(path, settings, text).encode(errors="backslashreplace"))
 
 
 def _parse(path: Path, text: str, table: str) -> MutableMapping[str, Any]:
@@ -49,7 +50,7 @@ def _parse(path: Path, text: str, table: str) -> MutableMapping[str, Any]:
     return settings
 
 
-def _dump(path: Path, settings: MutableMapping[str, Any]) -> str:
+def _dump(path: Path, settings: MutableMapping[str, Any], former_text: str) -> str:
     if path.suffix == ".toml":
         return tomlkit.dumps(settings)
-    return json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
+    return jsonc.with_comments_of(former_text, json.dumps(settings, indent=2, ensure_ascii=False) + "\n")

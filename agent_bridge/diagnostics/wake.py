@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from agent_bridge.client.mailbox import control
 from agent_bridge.client.mailbox.drafts import Draft
@@ -23,6 +24,11 @@ _HOW_FAR = {
 }
 
 
+class _Answer(NamedTuple):
+    type: str
+    seconds: float
+
+
 def examine(mailbox: Mailbox, name: str, timeout: float) -> Iterator[Check]:
     """Yield one check for each peer that `name` means."""
     journal = mailbox.journal
@@ -36,14 +42,14 @@ def examine(mailbox: Mailbox, name: str, timeout: float) -> Iterator[Check]:
         except BridgeError as error:
             yield failed("wake", error)
             return
-        seconds: dict[str | None, float] = {}
+        answers: dict[str | None, _Answer] = {}
 
         def have_all_answered() -> bool:
             replies = claim.unread_replies()
             claim.mark_read(replies)
             for reply in replies:
-                seconds.setdefault(reply.sender, time.monotonic() - started)
-            return len(seconds) == len(sent.recipients)
+                answers.setdefault(reply.sender, _Answer(reply.type, time.monotonic() - started))
+            return len(answers) == len(sent.recipients)
 
         try:
             claim.until(have_all_answered, timeout)
@@ -52,13 +58,18 @@ def examine(mailbox: Mailbox, name: str, timeout: float) -> Iterator[Check]:
                 journal.messages.set_claim(sent.id, SETTLED)
     mailbox.engine.try_sync(presence=True)
     for recipient in sent.recipients:
-        yield _verdict(mailbox, sent, mailbox.peer(recipient.peer_id), seconds.get(recipient.peer_id), timeout)
+        yield _verdict(mailbox, sent, mailbox.peer(recipient.peer_id), answers.get(recipient.peer_id), timeout)
 
 
-def _verdict(mailbox: Mailbox, sent: Sent, peer: Peer, seconds: float | None, timeout: float) -> Check:
+def _verdict(mailbox: Mailbox, sent: Sent, peer: Peer, answer: _Answer | None, timeout: float) -> Check:
     who = plain.label(mailbox.peer_dir.roster(), peer.peer_id)
-    if seconds is not None:
-        return ok("wake", f"{who} had it in a turn, and answered in {seconds:.1f} s")
+    if answer and answer.type == "run_failed":
+        return fail("wake", f"{who} was woken, and its run failed.", "Ask its owner to run: agent-bridge runs list")
+    # A persistent agent declines a caller that it does not serve without running anything.
+    if answer and answer.type == "declined" and peer.service:
+        return fail("wake", f"{who} declined it, so no turn is known to have run.", "See why: agent-bridge log")
+    if answer:
+        return ok("wake", f"{who} had it in a turn, and answered in {answer.seconds:.1f} s")
     state = mailbox.journal.outbox.delivery_state(sent.id, peer.peer_id)
     how_far = _HOW_FAR.get(state or MessageState.FAILED, "It was not delivered")
     detail = f"No answer from {who} in {wording.span(timeout * 1000)}. {how_far}. It is: {presence_text.of_peer(peer)}."

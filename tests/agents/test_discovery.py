@@ -22,7 +22,7 @@ def in_status(project, role):
 
 
 @pytest.mark.no_daemon(reason="needs a peer that has no connection between its commands")
-def test_a_persons_agent_is_offline_then_idle_and_not_called_busy_for_having_read_mail(backend, mobile):
+def test_a_persons_agent_is_offline_then_idle_then_of_unknown_presence_once_it_has_read_mail(backend, mobile):
     assert seen(backend, "mobile") == ("offline", "offline")
     with mobile.api().listen() as listener:
         until(mobile.is_heard)
@@ -30,7 +30,7 @@ def test_a_persons_agent_is_offline_then_idle_and_not_called_busy_for_having_rea
         backend.send("Work")
         listener.confirm(listener.take(30))
     until(lambda: not mobile.is_heard())
-    assert seen(backend, "mobile") == ("unknown", "offline")
+    assert seen(backend, "mobile") == ("unknown", "busy")
     assert backend.run("discover").out == "mobile unknown, not listening\n"
 
 
@@ -80,3 +80,12 @@ def test_an_agent_is_not_called_stopped_because_another_call_has_just_failed(fle
     assert fleet.hub.ask("echo", "hello").answer == "hello"
     failures = ["in another thread"]
     assert [listing.state for listing in fleet.hub.discover()] == ["idle"]
+
+
+@pytest.mark.slow
+def test_doctor_does_not_take_a_failed_run_or_a_refusal_for_a_wake(world, fleet):
+    fleet.add("broken", "sys.exit(3)")
+    stranger = world.join(fleet.project, "mobile")
+    for asker, words in ((fleet.project, "its run failed"), (stranger, "declined it")):
+        check = asker.run("doctor", "--json", "--wake", "broken", expect=1).json["checks"][-1]
+        assert (check["name"], check["status"]) == ("wake", "fail") and words in check["detail"]

@@ -34,9 +34,21 @@ def open_ids(asker, asked):
 )
 def test_a_reply_that_names_no_message_settles_only_what_it_shows(backend, mobile, asked, reply, left):
     ids = [backend.api().send(kind, body, thread="t").id for kind, body in asked]
-    mobile.api().inbox()
+    mobile.wait()
     mobile.api().send(*reply, thread="t")
     assert open_ids(backend, mobile) == [ids[n] for n in left]
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply"),
+    [("fix_ready", "test_progress"), ("question", "answer"), ("question", "ack"), ("question", "final_report")],
+)
+def test_a_reply_that_names_no_message_leaves_what_its_writer_had_not_read(backend, mobile, asked, reply):
+    backend.api().send("answer", "Read.", thread="t")
+    mobile.wait()
+    unread = backend.api().send(asked, {}, thread="t").id
+    mobile.api().send(reply, {}, thread="t")
+    assert open_ids(backend, mobile) == [unread] and not backend.api().status().awaited[0].acknowledged
 
 
 def test_a_reply_settles_its_own_message_for_its_own_sender(backend, mobile, frontend):
@@ -54,7 +66,7 @@ def test_a_reply_settles_its_own_message_for_its_own_sender(backend, mobile, fro
 @pytest.mark.parametrize("kind", ["question", "data_request"])
 def test_a_tester_who_asks_for_something_first_still_owes_the_run(backend, mobile, kind):
     scenarios = backend.api().send("test_scenarios", {}, thread="t").id
-    mobile.api().inbox()
+    mobile.wait()
     mobile.api().send(kind, {"id": "D1"}, reply_to=scenarios)
     assert open_ids(backend, mobile) == [scenarios] and backend.api().status().awaited[0].acknowledged
     mobile.api().send("test_progress", {}, thread="t")

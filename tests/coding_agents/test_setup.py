@@ -183,3 +183,55 @@ def test_the_one_hook_of_0_1_0_is_upgraded_and_keeps_its_path(world):
     (group,) = json.loads(path.read_bytes())["hooks"]["Stop"]
     assert [hook["command"] for hook in group["hooks"]] == ["/opt/bin/agent-bridge hook --client claude --listen"]
     assert hooks_check()["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("command", "is_ours"),
+    [
+        ("uv run --quiet agent-bridge hook", True),
+        ('"C:\\Program Files\\agent-bridge.exe" hook', True),
+        ('"$CLAUDE_PROJECT_DIR"/.venv/bin/agent-bridge hook', True),
+        ("AGENT_BRIDGE_DIR=/x agent-bridge hook", True),
+        ("npm test; agent-bridge hook", False),
+        ("agent-bridge hook && say done", False),
+        ("./deny.sh 'agent-bridge hook'", False),
+        ("./deny.sh agent-bridge hook", False),
+    ],
+)
+def test_a_hook_that_does_more_than_run_this_program_is_the_users_own(tmp_path, command, is_ours):
+    theirs = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}
+    path = settings_in(tmp_path, json.dumps(theirs).encode())
+    install("claude", tmp_path)
+    hooks = json.loads(path.read_bytes())["hooks"]
+    assert hooks["SessionEnd"][0]["hooks"][0]["command"].startswith(command if is_ours else "agent-bridge hook --")
+    assert (theirs["hooks"]["Stop"][0] in hooks["Stop"]) != is_ours
+
+
+COMMENTED = """\
+// Mine.
+{
+  "theme": "a // b", // Dark.
+  /* Two
+     lines. */
+  "plugin": [
+    // The first.
+    "./mine.js"
+  ],
+  "tools": { // Tools.
+    "sandbox": false
+  }
+}
+"""
+
+
+@pytest.mark.parametrize("flags", [(), ("--mcp",)])
+@pytest.mark.parametrize(("client", "name"), [("gemini", ".gemini/settings.json"), ("opencode", ".opencode/tui.json")])
+def test_comments_stay_where_a_client_allows_them(world, client, name, flags):
+    project = world.project("app")
+    path = project.path / name
+    path.parent.mkdir()
+    path.write_text(COMMENTED)
+    project.run("setup", client, *flags)
+    assert "agent-bridge" in path.read_text()
+    project.run("setup", "--remove")
+    assert path.read_text() == COMMENTED

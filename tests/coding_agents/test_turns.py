@@ -6,7 +6,7 @@ import pytest
 
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
-from tests.support.conversations import Conversation, joined, notices, presence
+from tests.support.conversations import Conversation, joined, keep_up, notices, presence
 from tests.support.projects import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.daemon]
@@ -31,6 +31,65 @@ def test_mail_is_read_only_once_the_model_has_it_and_a_closed_conversation_gives
     assert "agent-bridge brief" in resumed.event("SessionStart", source="resume")
     assert "precious" in resumed.take(resumed.listen("SessionStart", source="resume"))
     until(lambda: state_of(backend, sent) == "read")
+
+
+def test_mail_that_the_client_has_dropped_is_handed_over_again(claude, backend, mobile):
+    hook = claude.listen("UserPromptSubmit")
+    sent = backend.send("precious")["id"]
+    dropped = hook.finish(2).err
+    claude.record({"type": "queue-operation", "content": f"<task-notification>{dropped}"})
+    hook = claude.listen("Stop")
+    assert "precious" in hook.finish(2).err and state_of(mobile, sent) == "delivered"
+
+
+def test_mail_that_the_transcript_shows_is_read(claude, backend, mobile):
+    hook = claude.listen("UserPromptSubmit")
+    sent = backend.send("precious")["id"]
+    claude.record({"type": "attachment", "attachment": {"prompt": f"<task-notification>{hook.finish(2).err}"}})
+    until(lambda: state_of(backend, sent) == "read")
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_mail_that_is_held_back_is_still_heard_after_the_bridge_has_closed(claude, backend, mobile, is_paused):
+    hook = claude.listen("UserPromptSubmit")
+    if is_paused:
+        mobile.run("pause")
+    else:
+        claude.set_status("waiting")
+    backend.send("Last words.")
+    backend.run("close")
+    until(lambda: mobile.mailbox.peer_dir.state.is_drained)
+    assert mobile.json("status")["unread"] and hook.poll() is None
+    if is_paused:
+        mobile.run("unpause")
+    else:
+        claude.set_status("idle")
+    assert "Last words." in hook.finish(2).err
+
+
+def test_the_turn_that_a_user_starts_after_esc_is_their_own(claude, backend, mobile):
+    hook = claude.listen()
+    backend.send("Just so you know.", type="answer")
+    claude.take(hook)
+    claude.listen("PostToolUse")
+    claude.set_status("idle")
+    until(lambda: mobile.mailbox.journal.wake_state.turn == "interrupted")
+    claude.set_status("busy")
+    claude.event("UserPromptSubmit", prompt="My private work")
+    claude.set_status("waiting")
+    claude.event("PermissionRequest")
+    keep_up(mobile)
+    assert presence(backend) == "listening"
+
+
+def test_a_notice_is_withdrawn_if_the_peer_gets_going_before_it_is_shown(claude, backend, mobile):
+    hook = claude.listen("UserPromptSubmit")
+    claude.set_status("waiting")
+    backend.send("Just so you know.", type="answer")
+    until(lambda: notices(backend, "held_up"))
+    claude.set_status("busy")
+    claude.take(hook)
+    until(lambda: notices(backend, "held_up") == [])
 
 
 def test_a_sender_sees_work_a_prompt_a_limit_and_a_kill(claude, backend, mobile):

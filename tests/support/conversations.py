@@ -16,6 +16,7 @@ class Conversation:
         self.process = process or subprocess.Popen([sys.executable, "-c", "import time; time.sleep(170)"])
         project.world.started.append(self.process)
         self.env = {"CLAUDE_CODE_SESSION_ID": session, "CLAUDE_PID": str(self.process.pid)}
+        self.transcript = project.world.root / f"{session}.jsonl"
 
     def run(self, *arguments, **options):
         return self.project.run(*arguments, env=self.env, **options)
@@ -41,6 +42,10 @@ class Conversation:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps({"status": status, "statusUpdatedAt": round(time.time() * 1000)}))
 
+    def record(self, entry):
+        with self.transcript.open("a") as transcript:
+            transcript.write(json.dumps(entry) + "\n")
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -48,6 +53,7 @@ class Conversation:
     def _start(self, name, fields, *flags):
         event = self.project.world.root / f"event-{time.monotonic_ns()}.json"
         common = {"session_id": self.session, "cwd": str(self.project.path), "hook_event_name": name}
+        common["transcript_path"] = str(self.transcript)
         event.write_text(json.dumps(common | fields))
         with event.open() as stdin:
             return self.project.start("hook", "--client", "claude", *flags, stdin=stdin, env=self.env)

@@ -16,7 +16,8 @@ from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.roster import Member
 from agent_bridge.records import Peer
-from agent_bridge.states import Activity
+from agent_bridge.states import RECENT_WAKE_MS, Activity
+from agent_bridge.system import clock
 
 _DESCRIPTION_CHARACTERS = 300
 
@@ -70,7 +71,10 @@ def _availability(peer: Peer, *, is_free_agent: bool) -> Availability:
             return Availability.IDLE if is_free_agent or not peer.service else Availability.BUSY
         case Activity.WORKING | Activity.WAITING_FOR_USER:
             return Availability.BUSY
-    return Availability.OFFLINE
+        case Activity.UNKNOWN if peer.woke_at and clock.now_ms() - clock.to_ms(peer.woke_at) < RECENT_WAKE_MS:
+            # This key has no word for unknown, and has always called such a peer busy.
+            return Availability.BUSY
+    return Availability.IDLE if peer.listening else Availability.OFFLINE
 
 
 def _read_pong(text: str) -> _Pong:

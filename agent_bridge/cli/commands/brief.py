@@ -36,6 +36,8 @@ def brief(
 
 
 def _next_step(peer: LocalPeer, status: Status) -> str:
+    if status.ended and status.unread and status.presence != Activity.PAUSED:
+        return peer.command("wait --timeout 0")
     if status.ended:
         return f"nothing. The history is in: {peer.command('log')}"
     if conversations.is_outsider(peer):

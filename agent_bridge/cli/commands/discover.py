@@ -1,11 +1,12 @@
 """The `discover` command."""
 
-from agent_bridge.agents.records import Availability, Listing
+from agent_bridge.agents.records import Listing
 from agent_bridge.api.hub import DISCOVER_TIMEOUT
 from agent_bridge.cli.answer_text import hub_with_spinner
 from agent_bridge.cli.hub_arguments import Seconds
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.presentation import plain, presence_text, wording
+from agent_bridge.states import Activity
 
 
 def discover(call: Invocation, timeout: Seconds = DISCOVER_TIMEOUT) -> None:
@@ -18,7 +19,8 @@ def discover(call: Invocation, timeout: Seconds = DISCOVER_TIMEOUT) -> None:
 
 def _line(listing: Listing) -> str:
     presence = presence_text.of_record(listing)
-    # `offline` stands for every presence in which a peer cannot be counted on.
-    state = presence if listing.state == Availability.OFFLINE else f"{listing.state} ({presence})"
+    # In any other presence, the three words of `state` would say more than is known.
+    is_at_hand = listing.presence in (Activity.LISTENING, Activity.WORKING)
+    state = f"{listing.state} ({presence})" if is_at_hand else presence
     line = f"{plain.marked(listing.role)} {state}"
     return f"{line} {wording.quote(listing.description)}" if listing.description else line

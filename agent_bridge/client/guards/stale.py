@@ -6,6 +6,7 @@ from agent_bridge.client import message_types
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.protocol import names
+from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.message import Content
 from agent_bridge.states import Direction, MessageState
 
@@ -40,6 +41,16 @@ def note_read(journal: Journal, messages: Iterable[StoredMessage]) -> None:
     for message in messages:
         if message.sender and not message.derived and message_types.named(message.type).can_be_crossed:
             journal.threads.set_last_read(message.thread, message.sender, message.id)
+
+
+def had_been_read(journal: Journal, earlier_id: str, reply: StoredMessage) -> bool:
+    """Tell whether the writer of a reply had read an earlier message in its thread. Both peers get the same answer."""
+    fields = Fields.parse(reply.fields)
+    earlier = journal.messages.get(earlier_id)
+    if "seen" not in fields or earlier is None:
+        return True
+    known = filter(None, map(journal.messages.get, filter(None, (*fields.texts("seen"), reply.reply_to))))
+    return any(one.sender == earlier.sender and one.position >= earlier.position for one in known)
 
 
 def retract(journal: Journal, sender: str, message_id: str) -> None:

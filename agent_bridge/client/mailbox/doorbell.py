@@ -12,12 +12,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.protocol.errors import Ended, ListenerRunning, Unreachable
-from agent_bridge.states import MessageState, Turn
+from agent_bridge.states import Turn
 from agent_bridge.system import clock, files, locks
 
 from . import batches, own_presence, replies
@@ -42,12 +41,6 @@ def fixed_line(peer_dir: PeerDir) -> str:
 def count(peer_dir: PeerDir) -> int:
     """Return how many doorbells are open, the spare ones included."""
     return sum(map(locks.is_held, _folder(peer_dir).glob("*.lock")))
-
-
-def is_outstanding(journal: Journal) -> bool:
-    """Tell whether the agent has been rung, and has not yet taken that mail."""
-    rung_for = journal.wake_state.rung_for
-    return rung_for is not None and journal.messages.state_of(rung_for) is MessageState.DELIVERED
 
 
 class Doorbell:
@@ -114,7 +107,7 @@ class Doorbell:
         self._watcher.tick(0)
         if not self._watcher.waking:
             return False
-        if not is_outstanding(self._journal):
+        if not own_presence.is_ring_outstanding(self._journal):
             return True
         if state.turn in _BUSY_TURNS:
             return False
@@ -127,7 +120,7 @@ class Doorbell:
         state = self._state
         now = clock.now_ms()
         with self._journal.transaction():
-            state.rings = state.rings + 1 if is_outstanding(self._journal) else 1
+            state.rings = state.rings + 1 if own_presence.is_ring_outstanding(self._journal) else 1
             state.rung_for = self._watcher.waking
             state.rung_at = now
             senders = self._journal.inbox.waiting_senders(replies.live_claims(self._peer_dir), now)
@@ -139,8 +132,11 @@ class Doorbell:
         watcher = self._watcher
         watcher.is_agent_ready = state.turn is not Turn.PROMPTING
         is_ignored = False
-        if watcher.waking and state.turn not in _BUSY_TURNS and is_outstanding(self._journal):
-            is_ignored = state.rings > 1 or (state.turn_at < state.rung_at < clock.now_ms() - _UNANSWERED_MS)
+        if watcher.waking and state.turn not in _BUSY_TURNS and own_presence.is_ring_outstanding(self._journal):
+            now = clock.now_ms()
+            if state.ring_ignored_at <= state.turn_at < state.rung_at < now - _UNANSWERED_MS:
+                state.ring_ignored_at = now
+            is_ignored = state.rings > 1 or state.ring_ignored_at > state.turn_at
         watcher.is_agent_answering = not is_ignored
 
 

@@ -1,6 +1,7 @@
 """Which messages still await a reply. Both sides apply the same rules to the same messages, and so agree."""
 
 from agent_bridge.client import message_types
+from agent_bridge.client.guards import stale
 from agent_bridge.client.message_types import cited
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -79,9 +80,9 @@ def _asks_for_reply(peer_dir: PeerDir, message: StoredMessage, peer: str) -> boo
 
 def _concerned(journal: Journal, message: StoredMessage, peer: str, now: int) -> list[StoredRequest]:
     """Return the open requests that a message answers or acknowledges."""
-    row = message_types.named(message.type)
-    if row.ends_cycle:
-        return journal.requests.in_thread(message.thread, peer, now)
+    if message_types.named(message.type).ends_cycle:
+        in_thread = journal.requests.in_thread(message.thread, peer, now)
+        return [request for request in in_thread if _is_ended_by(journal, request, message)]
     named = journal.requests.with_id(message.reply_to, peer, now) if message.reply_to else []
     named = [request for request in named if request.direction is not message.direction]
     answers = [one.name for one in message_types.TYPES if message.type in one.answered_by]
@@ -91,17 +92,23 @@ def _concerned(journal: Journal, message: StoredMessage, peer: str, now: int) ->
     in_thread = journal.requests.in_thread(message.thread, peer, now)
     others = [request for request in in_thread if request.direction is not message.direction]
     if is_loose_ack:
-        return others
-    candidates = [request for request in others if request.type in answers]
+        return [request for request in others if stale.had_been_read(journal, request.id, message)]
+    covered = [request for request in others if request.type in answers and _is_covered(journal, request, message)]
     if answers == ["question"]:
         # Nothing shows which question it answers, and one answer does not show that all have had theirs.
-        return candidates[:1]
-    return named + [request for request in candidates if _is_covered(journal, request, message)]
+        return covered[:1]
+    return named + covered
+
+
+def _is_ended_by(journal: Journal, request: StoredRequest, final_report: StoredMessage) -> bool:
+    if request.direction is final_report.direction or request.type == final_report.type:
+        return True
+    return stale.had_been_read(journal, request.id, final_report)
 
 
 def _is_covered(journal: Journal, request: StoredRequest, answer: StoredMessage) -> bool:
     if request.type not in _CITED_TYPES:
-        return True
+        return stale.had_been_read(journal, request.id, answer)
     asking = journal.messages.get(request.id)
     return asking is not None and not _cited_ids(asking).isdisjoint(_cited_ids(answer))
 

@@ -3,8 +3,8 @@
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.peer_state import WakeState
-from agent_bridge.states import Activity, AgentState, Reason, Turn
-from agent_bridge.system import clock, sandbox
+from agent_bridge.states import Activity, AgentState, MessageState, Reason, Turn
+from agent_bridge.system import clock, locks, sandbox
 
 from . import cycles, listener_lock, pause
 
@@ -24,9 +24,10 @@ def of(peer_dir: PeerDir, *, with_turn: bool = True) -> AgentState:
     if paused := pause.current(journal):
         return paused
     turn = live_turn(peer_dir)
-    can_hear = peer_dir.is_listening()
+    can_hear = is_heard(peer_dir)
     if not (can_hear or turn or _has_live_listening_agent(peer_dir)):
-        return AgentState(Activity.NO_AGENT, Reason.CLOSED if journal.wake_state.session else None)
+        has_closed = journal.wake_state.session and not _is_unobserved(journal.wake_state)
+        return AgentState(Activity.NO_AGENT, Reason.CLOSED if has_closed else None)
     if with_turn and turn in _STATE_OF_TURN and turn is not Turn.RUNNING:
         return _STATE_OF_TURN[turn]
     if any(clock.now_ms() - approval.created_at < _APPROVAL_MS for approval in journal.approvals.pending()):
@@ -40,6 +41,20 @@ def of(peer_dir: PeerDir, *, with_turn: bool = True) -> AgentState:
     if turn is None or turn in (Turn.RUNNING, Turn.PROMPTING):
         return AgentState(Activity.UNKNOWN)
     return AgentState(Activity.WAITING_FOR_USER, Reason.NO_LISTENER)
+
+
+def is_heard(peer_dir: PeerDir) -> bool:
+    """Tell whether a listener is running, or a ring that the agent is not known to ignore."""
+    state = peer_dir.journal.wake_state
+    if state.ring_ignored_at > state.turn_at and is_ring_outstanding(peer_dir.journal):
+        return locks.is_held(peer_dir.listener_lock)
+    return peer_dir.is_listening()
+
+
+def is_ring_outstanding(journal: Journal) -> bool:
+    """Tell whether the agent has been rung, and has not yet taken that mail."""
+    rung_for = journal.wake_state.rung_for
+    return rung_for is not None and journal.messages.state_of(rung_for) is MessageState.DELIVERED
 
 
 def live_turn(peer_dir: PeerDir) -> Turn | None:
@@ -69,10 +84,18 @@ def take_back_unshown(peer_dir: PeerDir) -> None:
 
 
 def _is_open(peer_dir: PeerDir, state: WakeState) -> bool:
-    if state.session is None or state.turn is Turn.CLOSED:
+    if state.session is None or state.turn is Turn.CLOSED or _is_unobserved(state):
         return False
-    pid = state.agent_pid
-    return not pid or _lives(peer_dir, pid, state.agent_started_at)
+    if pid := state.agent_pid:
+        return _lives(peer_dir, pid, state.agent_started_at)
+    # A view says more than its server's process, which may be replaced while the conversation goes on.
+    server = None if state.client_view else state.server_pid
+    return not server or _lives(peer_dir, server, state.server_started_at)
+
+
+def _is_unobserved(state: WakeState) -> bool:
+    """Tell whether this is a Codex thread whose hooks never ran. Nothing would ever show that it has ended."""
+    return state.client == "codex" and state.turn is None
 
 
 def _has_live_listening_agent(peer_dir: PeerDir) -> bool:

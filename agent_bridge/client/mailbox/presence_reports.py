@@ -19,6 +19,7 @@ from . import open_requests, own_presence, replies
 from .outbox import Outbox
 
 PRESENCE = "presence"
+_HELD_UP = "held_up"
 NOTHING_TO_ADD = AgentState(Activity.UNKNOWN)
 # A notice that mail is held up is about what was sent lately, so only this many of the journal's messages are searched.
 _RECENT_MESSAGES = 1000
@@ -31,11 +32,11 @@ def concerned(peer_dir: PeerDir, state: AgentState) -> set[str]:
     in_turn = set(journal.wake_state.heard_from.split())
     if state.activity is Activity.FAILING:
         # The next turn may well work, so unread mail is not affected yet.
-        return in_turn if peer_dir.is_listening() else in_turn | _waiting(peer_dir)
+        return in_turn if peer_dir.is_listening() else in_turn | waiting(peer_dir)
     owed = open_requests.stored(peer_dir, Direction.IN)
     if state.activity is Activity.WORKING:
-        return in_turn & {one.peer for one in owed} if peer_dir.is_listening() else in_turn | _waiting(peer_dir)
-    return in_turn | _waiting(peer_dir) | {one.peer for one in owed if not one.is_overdue(now)}
+        return in_turn & {one.peer for one in owed} if peer_dir.is_listening() else in_turn | waiting(peer_dir)
+    return in_turn | waiting(peer_dir) | {one.peer for one in owed if not one.is_overdue(now)}
 
 
 def untold(peer_dir: PeerDir, state: AgentState) -> dict[str, AgentState]:
@@ -73,7 +74,8 @@ def queue(outbox: Outbox, news: dict[str, AgentState]) -> None:
                 journal.presence_reports.set(peer, Direction.OUT, state, now)
 
 
-def _waiting(peer_dir: PeerDir) -> set[str]:
+def waiting(peer_dir: PeerDir) -> set[str]:
+    """Return the peers whose mail should wake the agent, and is unread."""
     return peer_dir.journal.inbox.waiting_senders(replies.live_claims(peer_dir), clock.now_ms())
 
 
@@ -100,19 +102,28 @@ class PresenceHandler(Handler):
         journal = self._journal
         if self._peer_dir.is_service:
             return
+        is_stopped = state.activity is Activity.FAILING or state.reason is Reason.CLOSED
+        if not (is_stopped or state.reason in (Reason.PROMPT, Reason.NO_LISTENER)):
+            self._withdraw_notices(peer)
+            return
         recent = journal.history.last_position() - _RECENT_MESSAGES
         message_id = journal.outbox.newest_unread_by(peer, after_position=recent)
-        is_stopped = state.activity is Activity.FAILING or state.reason is Reason.CLOSED
         if is_stopped and message_id is None:
             awaited = open_requests.stored(self._peer_dir, Direction.OUT)
             message_id = next((one.id for one in reversed(awaited) if one.peer == peer and one.period), None)
-        if message_id and (is_stopped or state.reason in (Reason.PROMPT, Reason.NO_LISTENER)):
+        if message_id:
             who = plain.label(self._peer_dir.roster(), peer)
             text = (
                 f"{names.short(message_id)} is held up. {who}: {presence_text.of_state(state)}. Do not send it again."
             )
             event = open_requests.held_up_event(message_id, peer)
-            journal.messages.add_notice(event, "held_up", text, wakes=True, about=message_id)
+            journal.messages.add_notice(event, _HELD_UP, text, wakes=True, about=message_id)
+
+    def _withdraw_notices(self, peer: str) -> None:
+        """A notice that the agent has not yet been shown would now be untrue."""
+        journal = self._journal
+        events = [open_requests.held_up_event(one, peer) for one in journal.inbox.subjects_of_notices(_HELD_UP)]
+        journal.inbox.mark_read(map(journal.messages.derived_id, events))
 
 
 def _read(content: Content) -> AgentState:

@@ -12,7 +12,7 @@ from . import open_requests, own_presence, status
 
 # A user who has pressed Esc is about to type, and an API error may need a moment to pass.
 _AFTER_BREAK_MS = 60_000
-_BROKEN_TURNS = (Turn.INTERRUPTED, Turn.FAILED, Turn.LIMITED)
+BROKEN_TURNS = (Turn.INTERRUPTED, Turn.FAILED, Turn.LIMITED)
 
 
 def remind(peer_dir: PeerDir) -> None:
@@ -20,7 +20,7 @@ def remind(peer_dir: PeerDir) -> None:
     journal = peer_dir.journal
     now = clock.now_ms()
     turn = journal.wake_state.turn
-    is_idle = turn is Turn.IDLE or (turn in _BROKEN_TURNS and now - journal.wake_state.turn_at > _AFTER_BREAK_MS)
+    is_idle = turn is Turn.IDLE or (turn in BROKEN_TURNS and now - journal.wake_state.turn_at > _AFTER_BREAK_MS)
     if not is_idle:
         return
     owed = [one for one in _unchased(peer_dir, Direction.IN) if _needs_reminder(one, now)]

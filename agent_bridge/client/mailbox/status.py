@@ -111,7 +111,7 @@ def status(engine: SyncEngine) -> Status:
         address=str(peer_dir.address),
         addresses=(str(peer_dir.address),),
         reachable=is_reachable,
-        listening=peer_dir.is_listening() and own.activity is not Activity.PAUSED,
+        listening=own_presence.is_heard(peer_dir) and own.activity is not Activity.PAUSED,
         unread=journal.inbox.count(),
         unsent=journal.outbox.count_unsent(),
         paused=tuple(paused),

@@ -1,11 +1,12 @@
 """Recording what the adopted conversation is doing, and what follows from the end of a turn."""
 
 from agent_bridge.client.guards.screening import program_message
+from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol.message import Content
-from agent_bridge.states import Turn
+from agent_bridge.states import Direction, Turn
 from agent_bridge.system import clock
 
-from . import reminders
+from . import open_requests, presence_reports, reminders
 from .control import PONG, WAKE_CHECK
 from .outbox import Outbox
 
@@ -25,6 +26,8 @@ def note(outbox: Outbox, turn: Turn, at: int) -> None:
         is_better_evidence = state.turn is Turn.INTERRUPTED and turn in (Turn.IDLE, Turn.FAILED, Turn.LIMITED)
         if 0 < state.turn_at - at < _OVERTAKEN_MS and not is_better_evidence:
             return
+        if turn is Turn.RUNNING and state.turn in reminders.BROKEN_TURNS and state.heard_at <= state.turn_at:
+            _leave_mail_behind(outbox.peer_dir)
         state.turn = turn
         state.turn_at = at
         follow_up(outbox)
@@ -42,6 +45,14 @@ def follow_up(outbox: Outbox) -> None:
             state.heard_from = ""
             _answer_wake_checks(outbox)
     reminders.remind(outbox.peer_dir)
+
+
+def _leave_mail_behind(peer_dir: PeerDir) -> None:
+    """A turn that starts without mail is the user's own, and concerns only the peers that are still waiting."""
+    state = peer_dir.journal.wake_state
+    owed = {request.peer for request in open_requests.stored(peer_dir, Direction.IN)}
+    still_waiting = owed | presence_reports.waiting(peer_dir)
+    state.heard_from = " ".join(peer for peer in state.heard_from.split() if peer in still_waiting)
 
 
 def _answer_wake_checks(outbox: Outbox) -> None:

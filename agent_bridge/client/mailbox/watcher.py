@@ -202,8 +202,9 @@ class MailWatcher:
         poll = self.subscription.mail
         is_relay_gone = poll is not None and poll.outage is not None and peer_dir.relay_has_stopped()
         if self._has_ended and (self._is_drained or is_relay_gone):
-            peer_dir.require_membership()
-        if poll is not None:
+            if not self._is_end_held_back(is_timed_out=is_timed_out):
+                peer_dir.require_membership()
+        elif poll is not None:
             self._raise_outage(poll, is_timed_out=is_timed_out)
         elif is_timed_out or (sandbox.blocks_network(peer_dir.context.env) and not peer_dir.has_courier()):
             self._ask_relay()
@@ -212,6 +213,10 @@ class MailWatcher:
             arriving = " Some is still being downloaded." if transfers.has_slow_download(peer_dir) else ""
             found = "Your user has paused mail" if self._is_paused else f"No mail in {wording.span(timeout * 1000)}"
             raise TimedOut("timeout", f"{found}.{arriving}", fix)
+
+    def _is_end_held_back(self, *, is_timed_out: bool) -> bool:
+        """Tell whether news of the end has to wait. No listener follows it, and it must not break a pause."""
+        return self._is_held_back or (self._is_paused and not (is_timed_out and self.is_quiet()))
 
     def _raise_outage(self, poll: PollStatus, *, is_timed_out: bool) -> None:
         is_long = self._seconds_without_relay >= self._outage_limit and not (

@@ -128,6 +128,13 @@ class WakeState(Settings):
     turn_started_at = number("turn_started_at")
     evidence_file = optional_text("evidence_file")
     """Where its client keeps a record that shows what no hook does, such as an interruption."""
+    transcript_file = optional_text("transcript_file")
+    """Where its client records what the model was shown, if that is another file."""
+    server_pid = optional_number("server_pid")
+    """The process that runs its turns, if that is not the one in which its user sees it."""
+    server_started_at = optional_text("server_born")
+    left_session = optional_text("left_session")
+    """An earlier conversation, which its user had left when this one took over. A turn may still be running in it."""
     client_server = optional_text("client_server")
     """The socket of the server that runs its turns, if its client has one."""
     client_view = optional_text("client_view")
@@ -143,6 +150,10 @@ class WakeState(Settings):
     rung_at = number("rung_at")
     rings = number("rings")
     """How often it has rung for that."""
+    ring_ignored_at = number("ring_ignored_at")
+    """When a ring was found to have started no turn."""
+    counted_at = number("counted_at")
+    """When the relay was last asked for mail on behalf of a conversation that has not adopted the peer."""
     heard_from = text("heard_from")
     """The peers, separated by spaces, whose mail the agent was handed or rung for since a turn last ended well."""
     heard_at = number("heard_at")

@@ -4,11 +4,13 @@ The first run stays and listens, and the others only record their event. Exit 2,
 joins the one that is running, and Claude Code marks the text as not the user's. Exit 0 is silent.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from agent_bridge.api.local_peer import LocalPeer
-from agent_bridge.coding_agents import hooks
+from agent_bridge.coding_agents import hooks, transcript
 from agent_bridge.coding_agents.hooks import HookCall, text_of
 from agent_bridge.protocol import names
 from agent_bridge.states import Turn
@@ -49,12 +51,12 @@ def handle(call: HookCall) -> bool:
     if peer is None:
         return False
     prompt = text_of(call.event, "prompt")
-    peer.conversation.confirm_queued(
-        lambda message_id: f" · id {names.short(message_id)}" in prompt, hooks.time_of(call)
-    )
+    peer.conversation.confirm_queued(partial(_has_message, prompt), hooks.time_of(call))
     hooks.record(call, peer, conversation, _turn_after(call))
     status_file = claude_settings.user_folder(call.context) / "sessions" / f"{conversation.pid}.json"
     peer.waking.state.evidence_file = str(status_file)
+    if "agent_id" not in call.event:
+        peer.waking.state.transcript_file = text_of(call.event, "transcript_path") or None
     if not call.may_listen:
         return False
     return HookListener(call, peer, conversation, look=lambda: _is_ready(peer)).run()
@@ -87,9 +89,38 @@ def observe(peer: LocalPeer) -> None:
         case {"status": "idle" | "shell", "statusUpdatedAt": int(since)}:
             if turn in (Turn.RUNNING, Turn.PROMPTING) and now - max(since, state.turn_at) > _HOOK_DELAY_MS:
                 peer.waking.note_turn(Turn.INTERRUPTED, now)
+    if state.handed:
+        _follow_queue(peer, now)
+
+
+def _follow_queue(peer: LocalPeer, now: int) -> None:
+    """Confirm the queued mail that the transcript has, and free what Claude Code has dropped, to be handed again."""
+    state = peer.waking.state
+    shown = "\n".join(_prompts(state.transcript_file))
+    peer.conversation.confirm_queued(partial(_has_message, shown), state.heard_at)
+    if _is_queue_empty(peer, now):
+        with peer.waking.changing_state():
+            # More may have been queued since the look above.
+            if _is_queue_empty(peer, now):
+                state.handed = ""
+
+
+def _is_queue_empty(peer: LocalPeer, now: int) -> bool:
+    state = peer.waking.state
     is_idle = state.turn not in (Turn.RUNNING, Turn.PROMPTING) and now - state.turn_at > _QUEUE_EMPTY_MS
-    if is_idle and state.handed and state.heard_at < state.turn_at:
-        peer.conversation.confirm_queued(lambda _: True, state.heard_at)
+    return is_idle and state.heard_at < state.turn_at
+
+
+def _prompts(path: str | None) -> Iterator[str]:
+    """Yield the texts from the queue that have lately started a turn, or joined one."""
+    for entry in transcript.latest_entries(path, containing=(b"task-notification",)):
+        match entry:
+            case {"type": "user", "message": {"content": str(text)}} | {"attachment": {"prompt": str(text)}}:
+                yield text
+
+
+def _has_message(text: str, message_id: str) -> bool:
+    return f" · id {names.short(message_id)}" in text
 
 
 def _is_ready(peer: LocalPeer) -> bool:

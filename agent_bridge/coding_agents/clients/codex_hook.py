@@ -42,6 +42,8 @@ def handle(call: HookCall) -> bool:
     name = text_of(call.event, "hook_event_name")
     if name == "SessionStart":
         _note_new_thread(call, conversation)
+    if name in ("SessionStart", "UserPromptSubmit"):
+        _note_return(call, conversation)
     peer = hooks.adopted_peer(call, conversation)
     if name == "SessionStart" and not call.may_listen:
         greeting = hooks.pointer_to_brief(peer) if peer and not peer.ended else hooks.greeting_for_outsider(call)
@@ -55,7 +57,8 @@ def handle(call: HookCall) -> bool:
     state = peer.waking.state
     if not is_subagents:
         state.evidence_file = text_of(call.event, "transcript_path") or None
-    state.client_server = None if conversation.pid else str(codex_server.socket_of(call.context))
+    if not conversation.pid:
+        _note_server(call, peer)
     if name == "PostToolUse" and _needs_ring_by_hook(peer, conversation) and not is_subagents:
         call.answer(hooks.Greeting(peer.waking.fixed_line()).as_answer(name))
     elif call.may_listen:
@@ -75,14 +78,11 @@ def observe(peer: LocalPeer) -> None:
         threading.Thread(target=_ring_without_hook, args=(peer, conversation), daemon=True).start()
 
 
-def is_unseen(peer: LocalPeer) -> bool:
-    """Tell whether the adopted thread is known to be on no screen. A turn may be running in it all the same."""
+def look_at_screen(peer: LocalPeer, conversation: Conversation) -> None:
+    """From one of a thread's own commands, record whether its user has left it."""
     state = peer.waking.state
-    if state.turn is None:
-        return False
-    if not sandbox.is_present(peer.context.env):
-        _look(peer, Conversation("codex", state.session or "", state.agent_pid or 0))
-    return state.turn is Turn.CLOSED
+    if state.turn and not sandbox.is_present(peer.context.env):
+        _look(peer, conversation._replace(pid=state.agent_pid or 0))
 
 
 class _Bell:
@@ -144,10 +144,25 @@ def _note_new_thread(call: HookCall, conversation: Conversation) -> None:
             continue
         if not _is_in_same_terminal(peer, conversation):
             continue
+        peer.waking.note_turn(Turn.CLOSED, clock.now_ms())
         if call.event.get("source") == "clear":
             conversations.adopt(peer, conversation)
-        else:
-            peer.waking.note_turn(Turn.CLOSED, clock.now_ms())
+
+
+def _note_return(call: HookCall, conversation: Conversation) -> None:
+    """Nothing rings a thread that has lost the peer, so a new turn in one shows that its user is back."""
+    for peer in hooks.peers(call):
+        if peer.waking.state.left_session == conversation.session:
+            peer.waking.state.left_session = None
+
+
+def _note_server(call: HookCall, peer: LocalPeer) -> None:
+    state = peer.waking.state
+    pid = processes.first_ancestor_that_is_no_shell(call.context.pid)
+    with peer.waking.changing_state():
+        state.client_server = str(codex_server.socket_of(call.context))
+        state.server_pid = pid
+        state.server_started_at = repr(processes.birth(pid))
 
 
 def _is_in_same_terminal(peer: LocalPeer, conversation: Conversation) -> bool:

@@ -30,7 +30,7 @@ CLIENT = Client(
     settings_folder=".gemini",
     variables=("GEMINI_CLI",),
     hint="In Gemini CLI, trust the folder, and ask the agent to host or join a bridge.",
-    mcp_file=McpFile(".gemini/settings.json", ".gemini/settings.json"),
+    mcp_file=McpFile(".gemini/settings.json", ".gemini/settings.json", has_comments=True),
     own_settings=gemini_settings.Installer,
     conversation=conversation,
 )

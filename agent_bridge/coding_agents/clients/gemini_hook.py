@@ -20,7 +20,9 @@ from agent_bridge.system import clock, processes
 from . import gemini
 
 _SHELL_TOOL = "run_shell_command"
-_NAMES_PROGRAM = re.compile(rf"(?<![\w.-])(?:{PROGRAM}|bridge)(?:\.exe)?[\"']?\s")
+_COMMAND_START = r"""(?:^|[;&|(`\n]|\s-\w*c\s|\b(?:run|exec|env|nohup|time|uvx)\s)[\s"']*(?:\w+=\S*\s+)*(?:\S*[/\\])?"""
+# `bridge` is a common word, so it counts only where a command starts.
+_RUNS_PROGRAM = re.compile(rf"""(?:(?<![\w.-])agent[-_]|{_COMMAND_START})bridge(?:\.exe)?["']*[ \t]+[^\s;&|]""")
 _SPARE = re.compile(r"agent-bridge doorbell (\d+)")
 _PLAIN_WORDS = re.compile(r"[\w .=-]+")
 _ONLY_IN_FOREGROUND = (
@@ -159,13 +161,20 @@ def _start_spare(call: HookCall, peer: LocalPeer) -> None:
 
 def _could_print_mail_as_user(call: HookCall) -> bool:
     command = text_of(_background_input(call), "command")
-    if not _NAMES_PROGRAM.search(command):
+    if not _RUNS_PROGRAM.search(command):
         return False
     words = _words(command)
     if words[:3] == [PROGRAM, "approval", "wait"]:
         return "--json" in words
-    takes_mail = "--json" in words or re.search(r"--timeout[ =]+-?0*\.?0*(?:e|\s|$)", command) is not None
-    return words[:2] != [PROGRAM, "wait"] or takes_mail
+    timeouts = re.findall(r"--timeout[ =]+(\S*)", command)
+    return words[:2] != [PROGRAM, "wait"] or "--json" in words or not all(map(_is_positive, timeouts))
+
+
+def _is_positive(number: str) -> bool:
+    try:
+        return float(number) > 0
+    except ValueError:
+        return False
 
 
 def _background_input(call: HookCall) -> dict[str, Any]:

@@ -100,7 +100,7 @@ class Installer:
         return has_values and has_policy and not settings.set_hooks(HOOKS)
 
     def _load(self) -> JsonSettings:
-        settings = JsonSettings(self._undo_file.with_name("settings.json"))
+        settings = JsonSettings(self._undo_file.with_name("settings.json"), has_comments=True)
         settings.check_hooks(HOOKS)
         settings.require(isinstance(settings.value.get("policyPaths", []), list))
         for key in _NEEDED:

@@ -27,7 +27,7 @@ class Installer:
         source = Path(__file__).with_name("opencode_plugin.js").read_text(encoding="utf-8")
         source = source.replace("ROUTINE_COMMANDS = []", f"ROUTINE_COMMANDS = {json.dumps(ROUTINE_COMMANDS)}")
         self._plugin = OwnFile(folder / _PLUGIN_NAME, source, "the plugin")
-        self._settings = JsonSettings(folder / "tui.json")
+        self._settings = JsonSettings(folder / "tui.json", has_comments=True)
         self._settings.require(isinstance(self._settings.value.get("plugin", []), list))
 
     def install(self, *, mcp: bool) -> list[Change]:

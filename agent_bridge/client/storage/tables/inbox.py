@@ -60,6 +60,10 @@ class InboxQueries:
         sql = f"SELECT DISTINCT sender {_FROM_UNREAD} AND wakes AND origin = 'peer' AND {_UNEXPIRED} AND NOT {_CLAIMED}"
         return set(self._db.column(f"{sql} AND NOT {_PAUSED}", now, " ".join(claims)))
 
+    def subjects_of_notices(self, kind: str) -> list[str]:
+        """Return the messages about which a notice of one kind is unread."""
+        return self._db.column(f"SELECT reply_to {_FROM_UNREAD} AND origin = 'bridge' AND type = ?", kind)
+
     def note_ids(self) -> list[str]:
         """Return the unread notes from this peer's user."""
         return self._for_listener((), "origin = 'user'", (), most=-1)
