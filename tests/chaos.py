@@ -143,7 +143,7 @@ class Chaos:
 
     def check(self, sender, recipient):
         stored = recipient.project.rows(
-            "SELECT id, body FROM messages WHERE origin = 'peer' AND direction = 'in' ORDER BY position"
+            "SELECT id, body FROM messages WHERE origin = 'peer' AND direction = 'in' AND NOT hidden ORDER BY position"
         )
         numbers = [int(body.split()[1]) for _, body in stored]
         assert sender.reported.items() <= set(stored), "a reported message was lost"

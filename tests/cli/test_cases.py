@@ -62,7 +62,7 @@ def test_the_sender_is_told_of_an_absent_peer_and_later_sees_its_message_read(ba
     assert backend.run("log", "--json").mail[0]["state"] == "delivered"
     mobile.wait()
     assert backend.run("log").out.splitlines()[-2].endswith(" · read")
-    assert backend.rows("SELECT * FROM outbox") == []
+    assert backend.rows("SELECT id FROM outbox JOIN messages USING (id) WHERE type != 'presence'") == []
 
 
 def test_a_second_listener_exits_4_and_names_the_first_and_takeover_replaces_it(backend, mobile):

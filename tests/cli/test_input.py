@@ -78,7 +78,7 @@ def test_each_limit_is_named_and_nothing_is_saved(backend, mobile):
         ("--type", "日本"): "1 to 64",
     }.items():
         assert limit in backend.fails("send", "--type", "question", *flags)["message"]
-    assert backend.rows("SELECT * FROM messages WHERE direction = 'out'") == []
+    assert backend.rows("SELECT * FROM messages WHERE direction = 'out' AND type != 'presence'") == []
     (path / "big.txt").write_bytes(("x" * limits.BODY_BYTES).encode("utf-16"))
     backend.run("send", "--type", "question", "--body-file", "big.txt", *("--file", "small") * 32)
     (message,) = mobile.wait().mail

@@ -43,7 +43,10 @@ def test_a_healthy_path_is_proved_without_waking_anyone(backend, mobile):
     ]
     assert {check["status"] for check in found.values()} == {"ok"}
     assert [listener.poll() for listener in listeners] == [None, None]
-    assert (mobile.run("log", "--json").mail, mobile.rows("SELECT * FROM outbox")) == ([], [])
+    assert (
+        mobile.run("log", "--json").mail,
+        mobile.rows("SELECT id FROM outbox JOIN messages USING (id) WHERE type != 'presence'"),
+    ) == ([], [])
 
 
 def test_a_relay_that_answers_and_spoils_mail_fails_the_round_trip(backend, mobile, proxy, monkeypatch):

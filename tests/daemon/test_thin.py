@@ -130,7 +130,7 @@ def test_a_send_whose_daemon_dies_finishes_by_itself_and_goes_once(backend, mobi
     sent = mobile.json(*SEND, "--thread", "t", "--body-file", "-", stdin=b"once")
     assert not daemon and sent["thread"] == "t" and sent["recipients"][0]["role"] == "backend"
     assert [(message["id"], message["body"]) for message in backend.wait().mail] == [(sent["id"], "once")]
-    assert mobile.rows("SELECT count(*) FROM messages WHERE direction = 'out'") == [(1,)]
+    assert mobile.rows("SELECT count(*) FROM messages WHERE direction = 'out' AND type != 'presence'") == [(1,)]
 
 
 def test_a_send_that_is_killed_before_it_is_saved_never_goes(backend, mobile, proxy):

@@ -65,11 +65,13 @@ def test_marks_and_listening_follow_the_other_side(page, backend, mobile):
     expect(mark).to_have_text("Delivered")
     mobile.wait()
     expect(mark).to_have_text("Read")
-    expect(peer(page, "mobile")).to_contain_text("Working")
+    expect(peer(page, "mobile")).to_contain_text("Unknown, not listening")
     listener = mobile.listen()
     expect(peer(page, "mobile")).to_have_attribute("data-state", "listening")
     listener.kill()
-    expect(peer(page, "mobile")).to_have_attribute("data-state", "working")
+    expect(peer(page, "mobile")).to_have_attribute("data-state", "unknown")
+    mobile.run("pause")
+    expect(peer(page, "mobile")).to_contain_text("Paused")
     assert not mobile.api().status().peers[0].listening, "a dashboard is no listener"
 
 

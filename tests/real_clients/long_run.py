@@ -99,6 +99,7 @@ def main(name, folder, messages=200, seed=1):
     stage = Stage(name, Path(folder))
     stage.pair()
     run = Run(stage, int(seed))
+    stage.proxy.requests.clear()
     started = time.monotonic()
     while len(run.questions) < int(messages):
         run.burst(int(messages) - len(run.questions))
@@ -108,6 +109,7 @@ def main(name, folder, messages=200, seed=1):
     twice = [question for question in run.questions if answers[question] > 1]
     result = {"client": name, "messages": len(run.questions), "answered": len(answers), "answered twice": len(twice)}
     result |= {"faults": sorted(set(stage.faults)), "seconds": round(time.monotonic() - started), **run.counts}
+    result["requests"] = len(stage.proxy.requests)
     print(json.dumps(result))
     assert not (twice or stage.faults)
 

@@ -12,6 +12,8 @@ from tests.support import needs
 pytestmark = [pytest.mark.timeout(600), needs.root]
 CLIENTS = {"claude": "Claude Code", "codex": "Codex", "gemini": "Gemini CLI", "opencode": "OpenCode"}
 CODERS = needs.need(all(map(needs.program, (*CLIENTS, "tmux", "rg"))), f"needs {', '.join(CLIENTS)}, tmux and rg")
+# This is a promise that the docs make, and fixed delays take up most of it. It is no measure of speed.
+TOLD_WITHIN_SECONDS = 15
 DOCS = Path(__file__).parents[2] / "docs" / "agents.md"
 
 
@@ -29,6 +31,7 @@ def documented_outcomes(client):
 def test_an_agent_hears_or_its_sender_is_told_as_the_docs_say(client):
     results = [json.loads(line) for line in play("cases", client).splitlines()]
     assert {result["case"]: result["outcome"] for result in results} == documented_outcomes(client)
+    assert [result for result in results if result["seconds"] > TOLD_WITHIN_SECONDS] == []
 
 
 @CODERS
@@ -40,8 +43,9 @@ def test_unrelated_work_costs_no_request_and_is_not_woken(client):
 
 @CODERS
 @pytest.mark.agents
-def test_a_short_form_of_the_long_run():
-    assert json.loads(play("long_run", "claude", 12))["answered"] == 12
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_short_form_of_the_long_run(client):
+    assert json.loads(play("long_run", client, 12))["answered"] == 12
 
 
 @CODERS
@@ -96,5 +100,6 @@ def test_real_llama_cpp():
 
 def play(module, name, *arguments):
     result = isolation.run(module, name, *arguments, capture_output=True, text=True)
+    print(result.stdout)
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-9000:]
     return result.stdout
