@@ -76,6 +76,8 @@ class Reason(StrEnum):
     USAGE_LIMIT = "usage_limit"
     CLOSED = "closed"
     """The conversation that had joined has been closed or killed."""
+    CUT_SHORT = "cut_short"
+    """It ended in the middle of a turn on this peer's mail."""
     CYCLE_ENDED = "cycle_ended"
     NOT_LISTENING = "not_listening"
     """The relay says so, and no more is known."""

@@ -87,6 +87,8 @@ def _hooks(context: Context, root: Path) -> Check:
             installed.append(client.name)
     if not installed:
         return warn("hooks", "None is installed, unless as a plugin.", "Run: agent-bridge setup")
+    if "claude" in installed and (obstacle := claude_settings.obstacle(context, root)):
+        return warn("hooks", obstacle.message, obstacle.fix)
     return ok("hooks", f"installed for {', '.join(dict.fromkeys(installed))}")
 
 

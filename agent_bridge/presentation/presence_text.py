@@ -17,6 +17,7 @@ _REASONS: dict[str | None, str] = {
     Reason.API_ERROR: "an API error",
     Reason.USAGE_LIMIT: "a usage limit",
     Reason.CLOSED: "its conversation is closed",
+    Reason.CUT_SHORT: "its conversation ended in mid-turn",
     Reason.CYCLE_ENDED: "its cycle has ended",
     Reason.NOT_LISTENING: "not listening",
 }
@@ -60,9 +61,9 @@ def of_peer(peer: Peer | Recipient) -> str:
 
 
 def of_self(status: Status) -> str:
-    """Return whether this peer listens, and whatever else holds its mail up. Its reader knows that it is there."""
+    """Return what holds this peer's mail up, or else whether it listens. Its reader knows that it is there."""
     if status.presence == Activity.PAUSED:
         return of_record(status)
     listening = "listening" if status.listening else "not listening"
     is_held_up = status.presence == Activity.FAILING or status.presence_reason in (Reason.PROMPT, Reason.APPROVAL)
-    return f"{listening}, {of_record(status)}" if is_held_up else listening
+    return of_record(status) if is_held_up else listening

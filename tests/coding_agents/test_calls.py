@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support import needs
-from tests.support.conversations import joined
+from tests.support.conversations import joined, keep_up
 from tests.support.projects import until
 
 pytestmark = [needs.posix, pytest.mark.slow, pytest.mark.daemon]
@@ -57,3 +57,30 @@ def test_by_default_it_goes_to_the_desktop(world):
     program.chmod(0o755)
     project.run("notify", "--test", env={"PATH": world.env["PATH"] + os.pathsep + str(program.parent)})
     assert (world.root / "shown").read_text() == "-- agent-bridge This is a test of agent-bridge notify.\n"
+
+
+def test_the_user_is_called_for_an_agent_that_dies_with_mail_in_hand(calls, backend, mobile):
+    claude = joined(mobile)
+    hook = claude.listen()
+    backend.send("It is 42.", type="answer")
+    claude.take(hook)
+    claude.kill()
+    assert until(calls) == ["In mobile: Your agent's conversation has ended in mid-turn, and a peer is waiting for it."]
+
+
+def test_the_user_is_called_once_an_agent_with_no_hooks_has_left_mail_for_two_minutes(calls, backend, mobile):
+    joined(mobile)
+    backend.send("Hello?")
+    until(lambda: mobile.json("status")["unread"])
+    keep_up(mobile)
+    assert mobile.mailbox.journal.wake_state.called_for == ""
+    mobile.rows("UPDATE messages SET stored_at = stored_at - 120000")
+    assert until(calls) == ["In mobile: Mail is waiting, and no agent is listening."]
+
+
+def test_a_call_that_failed_is_made_again_with_the_new_command(world, backend, mobile):
+    mobile.run("notify", "--exec", "exit 3")
+    mobile.run("approval", "request", "--title", "Reset staging")
+    until(lambda: "could not be called" in str(mobile.json("status")["warnings"]))
+    mobile.run("notify", "--exec", f"echo > {world.root / 'called'}")
+    until((world.root / "called").exists)

@@ -235,3 +235,21 @@ def test_comments_stay_where_a_client_allows_them(world, client, name, flags):
     assert "agent-bridge" in path.read_text()
     project.run("setup", "--remove")
     assert path.read_text() == COMMENTED
+
+
+def test_remove_leaves_a_rule_that_the_user_had_before(world):
+    project = world.project("app")
+    theirs = {"permissions": {"allow": ["Bash(agent-bridge status:*)"]}}
+    path = settings_in(project.path, json.dumps(theirs).encode())
+    for flags in ((), (), ("--remove",)):
+        project.run("setup", "claude", *flags)
+    assert (json.loads(path.read_bytes()), list(snapshot(project.path))) == (theirs, [path])
+
+
+@pytest.mark.parametrize("theirs", [{"disableAllHooks": True}, {"permissions": {"deny": ["Bash(agent-bridge:*)"]}}])
+def test_setup_and_doctor_name_a_setting_that_keeps_the_agent_deaf(world, theirs):
+    project = world.project("app")
+    settings_in(project.path, b"{}").with_name("settings.local.json").write_text(json.dumps(theirs))
+    (warning,) = [one for one in project.json("setup", "claude")["warnings"] if "settings.local.json" in one]
+    check = next(one for one in project.json("doctor", expect=None)["checks"] if one["name"] == "hooks")
+    assert check["status"] == "warn" and check["detail"] in warning

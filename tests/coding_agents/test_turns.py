@@ -103,12 +103,48 @@ def test_a_sender_sees_work_a_prompt_a_limit_and_a_kill(claude, backend, mobile)
     claude.listen("StopFailure", error="rate_limit")
     until(lambda: presence(backend) == "failing usage_limit")
     assert "mobile: failing, a usage limit" in notices(backend, "held_up")[0]
-    assert "mobile held_up (failing, a usage limit)" in backend.run("health").out
+    health = backend.run("health").out
+    assert health.startswith("NOT OK") and "mobile held_up (failing, a usage limit)" in health
     claude.kill()
-    until(lambda: presence(backend) == "no_agent closed")
+    until(lambda: presence(backend) == "no_agent cut_short")
     assert len(notices(backend, "held_up")) == 1
     mobile.stop_daemon()
     until(lambda: presence(backend) == "offline")
+
+
+def test_a_turn_that_fails_on_any_mail_is_reported_and_tried_again_a_few_times(claude, backend, mobile):
+    state = mobile.mailbox.journal.wake_state
+    hook = claude.listen()
+    backend.send("An older question")
+    sent = backend.send("It is 42.", type="answer")["id"]
+    while "It is 42." not in claude.take(hook):
+        hook = claude.listen("PostToolUse")
+    mobile.send("Done.", type="answer")
+    hook = claude.listen("StopFailure")
+    assert sent[:14] in until(lambda: notices(backend, "held_up"))[0]
+    for _ in range(5):
+        until(lambda: state.turn == "failed")
+        state.heard_at -= 2 * 3_600_000
+        state.turn_at -= 2 * 3_600_000
+        assert "turn_lost · from bridge" in claude.take(hook)
+        hook = claude.listen("StopFailure")
+    state.heard_at -= 2 * 3_600_000
+    state.turn_at -= 2 * 3_600_000
+    keep_up(mobile)
+    assert notices(mobile, "turn_lost") == []
+
+
+def test_a_kill_in_mid_turn_is_told_to_that_mails_sender_and_to_the_next_conversation(
+    claude, backend, mobile, frontend
+):
+    hook = claude.listen()
+    sent = backend.send("It is 42.", "--to", "mobile", type="answer")["id"]
+    claude.take(hook)
+    claude.kill()
+    assert sent[:14] in until(lambda: notices(backend, "held_up"))[0]
+    until(lambda: presence(frontend) == "no_agent closed")
+    resumed = Conversation(mobile)
+    assert "turn_lost" in resumed.take(resumed.listen("SessionStart", source="resume"))
 
 
 def test_a_killed_listener_is_not_called_working(claude, backend, mobile):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -118,7 +119,8 @@ def ordinary_cycle(world, backend, invitation):
     bridge = backend.api()
     outbox = claude.project.state / "outbox"
     (claude.project.path / "trace.har").write_text(json.dumps({"headers": {"Authorization": f"Bearer {GITHUB_TOKEN}"}}))
-    screenshot = shutil.copy(Path(__file__).parents[2] / "docs" / "dashboard.png", world.root)
+    temporary = tempfile.TemporaryDirectory()
+    screenshot = shutil.copy(Path(__file__).parents[2] / "docs" / "dashboard.png", temporary.name)
 
     def turn(kind, body, *steps):
         until(lambda: bridge.status().peers[0].listening, 60)

@@ -43,8 +43,10 @@ def declined_prompt(stage):
     stage.until(lambda: stage.turn() == "interrupted")
 
 
-def await_quiet(proxy):
-    """Let the receipts of pairing finish, each of which leads to the next."""
+def await_quiet(stage):
+    """Let the other peer's first report and the receipts of pairing finish, each of which leads to the next."""
+    proxy = stage.proxy
+    stage.until(lambda: stage.backend.rows("SELECT 1 FROM messages WHERE type = 'presence' AND state = 'delivered'"))
     for _ in range(5):
         proxy.requests.clear()
         time.sleep(_LINGER_SECONDS)
@@ -55,7 +57,7 @@ def await_quiet(proxy):
 
 def unrelated_work(stage, seconds):
     """Take each kind of turn once, and then more until the time is up. Returns how many, and their requests."""
-    await_quiet(stage.proxy)
+    await_quiet(stage)
     kinds = (long_turn, failed_turn, declined_prompt)
     deadline = time.monotonic() + seconds
     for count, turn in enumerate(itertools.cycle(kinds), start=1):

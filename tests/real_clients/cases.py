@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.real_clients.stage import Stage
 
 _BRIEF = "To carry on, run: agent-bridge brief"
+_UNREAD = "bridge has 1 unread"
 _TROUBLE = ("waiting_for_user", "failing", "no_agent")
 
 
@@ -38,6 +39,8 @@ def stays_unread(stage, question):
 def await_all_answered(stage, question):
     stage.until(lambda: stage.answers()[question])
     stage.await_listening()
+    # A report of this case's trouble is withdrawn a few seconds later, and must not pass for the next case's.
+    stage.until(lambda: not stage.backend.rows("SELECT 1 FROM presence_reports WHERE direction = 'in' AND reason > ''"))
 
 
 def take_over(stage, question):
@@ -161,8 +164,11 @@ def check_new_conversation(stage, question):
     client = stage.client
     client.start()
     since = len(stage.model.turns)
+    # OpenCode's toast goes away by itself, and Codex shows nothing until the first turn.
+    is_user_told = _UNREAD in client.screen()
     client.type("Something unrelated")
-    stage.until(lambda: "bridge has 1 unread" in client.screen() and stage.has_seen("bridge has 1 unread", since))
+    stage.until(lambda: is_user_told or _UNREAD in client.screen())
+    stage.until(lambda: stage.has_seen(_UNREAD, since))
     stays_unread(stage, question)
     take_over(stage, question)
 

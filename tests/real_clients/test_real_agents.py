@@ -19,7 +19,7 @@ DOCS = Path(__file__).parents[2] / "docs" / "agents.md"
 
 def documented_outcomes(client):
     """Return one client's column of the table of cases, by each case's name."""
-    lines = DOCS.read_text(encoding="utf-8").partition("\n| Mail comes ")[2].partition("\n\n")[0].splitlines()
+    lines = DOCS.read_text(encoding="utf-8").partition("\n| Mail ")[2].partition("\n\n")[0].splitlines()
     heading, _, *rows = ([cell.strip(" `") for cell in line.strip("|").split("|")] for line in lines)
     column = heading.index(CLIENTS[client])
     return {row[0].lower().replace(" ", "_").replace("-", "_"): row[column] for row in rows}

@@ -170,7 +170,8 @@ def test_a_killed_coordinator_shows_in_status_and_repeats_nothing(backend, mobil
     psutil.Process(pid).kill()
     until(lambda: mobile.api().status().coordinator == "silent")
     assert "coordinator is silent" in mobile.run("status").err
-    assert [finding["condition"] for finding in mobile.json("health")["findings"]] == ["coordinator_silent"]
+    conditions = [finding["condition"] for finding in mobile.json("health")["findings"]]
+    assert [condition for condition in conditions if condition != "held_up"] == ["coordinator_silent"]
     backend.run("coordinator", "start")
     assert [finding["condition"] for finding in backend.json("coordinator", "check")["findings"]] == [
         "reported_trouble"

@@ -26,6 +26,8 @@ def of(peer_dir: PeerDir, *, with_turn: bool = True) -> AgentState:
     turn = live_turn(peer_dir)
     can_hear = is_heard(peer_dir)
     if not (can_hear or turn or _has_live_listening_agent(peer_dir)):
+        if with_turn and was_cut_short(peer_dir):
+            return AgentState(Activity.NO_AGENT, Reason.CUT_SHORT)
         has_closed = journal.wake_state.session and not _is_unobserved(journal.wake_state)
         return AgentState(Activity.NO_AGENT, Reason.CLOSED if has_closed else None)
     if with_turn and turn in _STATE_OF_TURN and turn is not Turn.RUNNING:
@@ -62,6 +64,13 @@ def live_turn(peer_dir: PeerDir) -> Turn | None:
     state = peer_dir.journal.wake_state
     turn = state.turn
     return turn if turn and _is_open(peer_dir, state) else None
+
+
+def was_cut_short(peer_dir: PeerDir) -> bool:
+    """Tell whether the adopted conversation has ended during a turn that had to do with mail."""
+    state = peer_dir.journal.wake_state
+    was_in_turn = bool(state.heard_from) and state.turn not in (None, Turn.IDLE, Turn.INTERRUPTED)
+    return was_in_turn and not _is_open(peer_dir, state)
 
 
 def is_conversation_open(peer_dir: PeerDir) -> bool:

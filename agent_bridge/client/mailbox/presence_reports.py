@@ -20,6 +20,7 @@ from .outbox import Outbox
 
 PRESENCE = "presence"
 _HELD_UP = "held_up"
+_PRIVATE_REASONS = (Reason.PROMPT, Reason.CUT_SHORT)
 NOTHING_TO_ADD = AgentState(Activity.UNKNOWN)
 # A notice that mail is held up is about what was sent lately, so only this many of the journal's messages are searched.
 _RECENT_MESSAGES = 1000
@@ -30,6 +31,8 @@ def concerned(peer_dir: PeerDir, state: AgentState) -> set[str]:
     journal = peer_dir.journal
     now = clock.now_ms()
     in_turn = set(journal.wake_state.heard_from.split())
+    if state.reason is Reason.CUT_SHORT:
+        return in_turn
     if state.activity is Activity.FAILING:
         # The next turn may well work, so unread mail is not affected yet.
         return in_turn if peer_dir.is_listening() else in_turn | waiting(peer_dir)
@@ -41,7 +44,7 @@ def concerned(peer_dir: PeerDir, state: AgentState) -> set[str]:
 
 def untold(peer_dir: PeerDir, state: AgentState) -> dict[str, AgentState]:
     """Return what each peer should be told and has not been. `state` is this peer's whole presence."""
-    is_private = state.activity in (Activity.WORKING, Activity.FAILING) or state.reason is Reason.PROMPT
+    is_private = state.activity in (Activity.WORKING, Activity.FAILING) or state.reason in _PRIVATE_REASONS
     public = own_presence.of(peer_dir, with_turn=False) if is_private else state
     may_know = concerned(peer_dir, state) if is_private else set()
     told = peer_dir.journal.presence_reports.told()
@@ -102,12 +105,14 @@ class PresenceHandler(Handler):
         journal = self._journal
         if self._peer_dir.is_service:
             return
-        is_stopped = state.activity is Activity.FAILING or state.reason is Reason.CLOSED
+        # Only a peer whose mail the turn had is told of these two.
+        has_lost_turn = state.activity is Activity.FAILING or state.reason is Reason.CUT_SHORT
+        is_stopped = has_lost_turn or state.reason is Reason.CLOSED
         if not (is_stopped or state.reason in (Reason.PROMPT, Reason.NO_LISTENER)):
             self._withdraw_notices(peer)
             return
         recent = journal.history.last_position() - _RECENT_MESSAGES
-        message_id = journal.outbox.newest_unread_by(peer, after_position=recent)
+        message_id = journal.outbox.newest_waking(peer, after_position=recent, even_if_read=has_lost_turn)
         if is_stopped and message_id is None:
             awaited = open_requests.stored(self._peer_dir, Direction.OUT)
             message_id = next((one.id for one in reversed(awaited) if one.peer == peer and one.period), None)

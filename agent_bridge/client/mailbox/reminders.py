@@ -1,4 +1,4 @@
-"""The one reminder of a reply that this peer owes, and the one notice of a reply that it has not had."""
+"""The notices that keep work from stalling: of a reply that is owed or has not come, and of a turn that was lost."""
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.tables.requests import StoredRequest
@@ -8,11 +8,14 @@ from agent_bridge.protocol import names
 from agent_bridge.states import Direction, MessageState, Turn
 from agent_bridge.system import clock
 
-from . import open_requests, own_presence, status
+from . import open_requests, own_presence, presence_reports, status
 
 # A user who has pressed Esc is about to type, and an API error may need a moment to pass.
 _AFTER_BREAK_MS = 60_000
 BROKEN_TURNS = (Turn.INTERRUPTED, Turn.FAILED, Turn.LIMITED)
+# These span two hours. An error that outlasts them needs the user, who has been called.
+_RETRY_MINUTES = (1, 3, 9, 27, 81)
+_TURN_LOST = "turn_lost"
 
 
 def remind(peer_dir: PeerDir) -> None:
@@ -31,6 +34,38 @@ def remind(peer_dir: PeerDir) -> None:
         line = peer_dir.command(f"send --type TYPE --reply-to {names.short(request.id)} …")
         text = f"{who} awaits a reply to this {request.type}. Answer, decline or `ack` it: {line}"
         _chase(peer_dir, request, "reply_owed", text)
+
+
+def retry_failed_turn(peer_dir: PeerDir) -> None:
+    """Wake the agent again if its turn on some mail has failed. That mail counts as read, so it wakes nobody."""
+    state = peer_dir.journal.wake_state
+    if state.turn not in (Turn.FAILED, Turn.LIMITED) or not state.heard_from or state.retries >= len(_RETRY_MINUTES):
+        return
+    is_due = clock.now_ms() - state.turn_at > _RETRY_MINUTES[state.retries] * 60_000
+    if not is_due or peer_dir.journal.inbox.backlog().messages or not own_presence.is_conversation_open(peer_dir):
+        return
+    with peer_dir.journal.transaction():
+        state.retries += 1
+        _tell_of_lost_turn(peer_dir, "Your last turn on mail ended in an error. Carry on with that mail.")
+
+
+def note_cut_short(peer_dir: PeerDir) -> None:
+    """Leave word for the next conversation, if the last one ended while it had mail in hand."""
+    if not own_presence.was_cut_short(peer_dir) or peer_dir.journal.inbox.subjects_of_notices(_TURN_LOST):
+        return
+    # Mail that is still unread speaks for itself.
+    if set(peer_dir.journal.wake_state.heard_from.split()) - presence_reports.waiting(peer_dir):
+        text = (
+            f"A conversation ended in the middle of a turn on mail. See what is left to do: {peer_dir.command('log')}"
+        )
+        _tell_of_lost_turn(peer_dir, text)
+
+
+def _tell_of_lost_turn(peer_dir: PeerDir, text: str) -> None:
+    journal = peer_dir.journal
+    event = f"{_TURN_LOST} {journal.wake_state.turn_at}"
+    if journal.messages.state_of(journal.messages.derived_id(event)) is None:
+        journal.messages.add_notice(event, _TURN_LOST, text, wakes=True)
 
 
 def report_overdue(engine: SyncEngine) -> None:

@@ -28,6 +28,10 @@ def note(outbox: Outbox, turn: Turn, at: int) -> None:
             return
         if turn is Turn.RUNNING and state.turn in reminders.BROKEN_TURNS and state.heard_at <= state.turn_at:
             _leave_mail_behind(outbox.peer_dir)
+        if turn is Turn.CLOSED and state.turn in (Turn.IDLE, Turn.INTERRUPTED):
+            state.heard_from = ""
+        if turn is Turn.IDLE:
+            state.retries = 0
         state.turn = turn
         state.turn_at = at
         follow_up(outbox)
@@ -37,6 +41,7 @@ def follow_up(outbox: Outbox) -> None:
     """Do what is due if a turn has ended since the agent was last handed mail."""
     journal = outbox.peer_dir.journal
     state = journal.wake_state
+    reminders.note_cut_short(outbox.peer_dir)
     # Mail that has just been handed to an idle agent is about to start its turn.
     if state.heard_at > state.turn_at:
         return
@@ -45,6 +50,7 @@ def follow_up(outbox: Outbox) -> None:
             state.heard_from = ""
             _answer_wake_checks(outbox)
     reminders.remind(outbox.peer_dir)
+    reminders.retry_failed_turn(outbox.peer_dir)
 
 
 def _leave_mail_behind(peer_dir: PeerDir) -> None:

@@ -10,7 +10,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.states import Activity, AgentState, Reason
 from agent_bridge.system import clock
 
-from . import presence_reports, replies
+from . import presence_reports
 
 _APPROVAL = "An approval is pending."
 _NO_AGENT = "Mail is waiting, and no agent is listening."
@@ -18,24 +18,41 @@ _HOLDING_UP_A_PEER: dict[Reason | None, str] = {
     Reason.PROMPT: "Your agent is at a prompt, and a peer is waiting for it.",
     Reason.API_ERROR: "Your agent has stopped on an API error, and a peer is waiting for it.",
     Reason.USAGE_LIMIT: "Your agent has met a usage limit, and a peer is waiting for it.",
+    Reason.CUT_SHORT: "Your agent's conversation has ended in mid-turn, and a peer is waiting for it.",
+    Reason.CLOSED: "Your agent's conversation is closed, and a peer is waiting for it.",
 }
+# An agent with no hooks does not listen while it works, so it gets this long to come back.
+_UNKNOWN_MS = 120_000
+_CALL_AGAIN_MS = 300_000
 
 
 def needs(peer_dir: PeerDir, state: AgentState) -> dict[str, str]:
     """Return what the user is needed for now: each need's key, and the words for it."""
     journal = peer_dir.journal
     found = {approval.id: _APPROVAL for approval in journal.approvals.pending()}
-    if state.reason and state.reason in _HOLDING_UP_A_PEER and presence_reports.concerned(peer_dir, state):
-        found[state.reason.value] = _HOLDING_UP_A_PEER[state.reason]
-    is_unheard = state.activity is Activity.NO_AGENT or state.reason is Reason.NO_LISTENER
-    if is_unheard and journal.inbox.waiting_senders(replies.live_claims(peer_dir), clock.now_ms()):
+    if _is_unheard(peer_dir, state) and presence_reports.waiting(peer_dir):
         found[Activity.NO_AGENT.value] = _NO_AGENT
+    elif state.reason and state.reason in _HOLDING_UP_A_PEER and presence_reports.concerned(peer_dir, state):
+        # A missing agent is one need, however much mail follows.
+        key = Activity.NO_AGENT if state.activity is Activity.NO_AGENT else state.reason
+        found[key.value] = _HOLDING_UP_A_PEER[state.reason]
     return found
+
+
+def _is_unheard(peer_dir: PeerDir, state: AgentState) -> bool:
+    if state.activity is not Activity.UNKNOWN:
+        return state.activity is Activity.NO_AGENT or state.reason is Reason.NO_LISTENER
+    oldest = peer_dir.journal.inbox.backlog().oldest_stored_at
+    return oldest is not None and clock.now_ms() - oldest > _UNKNOWN_MS
 
 
 def call(peer_dir: PeerDir, standing: dict[str, str], ripe: set[str]) -> None:
     """Call the user for those `ripe` needs that they have not been called for. It does not wait for the call."""
     state = peer_dir.journal.wake_state
+    if state.call_failed_at and _may_call_again(peer_dir):
+        with peer_dir.journal.transaction():
+            state.call_failed_at = 0
+            state.called_for = ""
     if ripe == set(state.called_for.split()):
         return
     with peer_dir.journal.transaction():
@@ -50,6 +67,14 @@ def call(peer_dir: PeerDir, standing: dict[str, str], ripe: set[str]) -> None:
 
 
 def _run(peer_dir: PeerDir, chosen: notifier.Notifier, line: str) -> None:
-    # `status` and `doctor` tell of a failure.
-    with suppress(BridgeError):
+    try:
         chosen.call(peer_dir.context, line)
+    except BridgeError:
+        # `status` and `doctor` tell of the failure.
+        with suppress(BridgeError):
+            peer_dir.journal.wake_state.call_failed_at = clock.now_ms()
+
+
+def _may_call_again(peer_dir: PeerDir) -> bool:
+    is_mended = notifier.last_failure(peer_dir.context) is None
+    return is_mended or clock.now_ms() - peer_dir.journal.wake_state.call_failed_at > _CALL_AGAIN_MS

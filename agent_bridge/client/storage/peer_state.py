@@ -158,6 +158,10 @@ class WakeState(Settings):
     """The peers, separated by spaces, whose mail the agent was handed or rung for since a turn last ended well."""
     heard_at = number("heard_at")
     """When it was last handed mail, or rung."""
+    retries = number("retries")
+    """How often it has been woken to try a failed turn again, since a turn last ended well."""
+    call_failed_at = number("call_failed_at")
+    """When a call did not reach the user, if it has not been made again."""
     paused_until = optional_number("paused_until")
     """Until then, the user has the conversation to themselves."""
     called_for = text("called_for")

@@ -1,5 +1,6 @@
 """Claude Code's settings files: what we add to them, and whether our hooks are there."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,9 +12,11 @@ from agent_bridge.coding_agents.allow_rules import (
     CLAUDE_RULES,
     RETIRED_CLAUDE_RULES,
 )
-from agent_bridge.coding_agents.client import Change, Scope
+from agent_bridge.coding_agents.client import PROGRAM, Change, Scope
 from agent_bridge.coding_agents.json_settings import HookGroups, JsonSettings
+from agent_bridge.coding_agents.own_file import remove_file
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import files
 from agent_bridge.system.context import Context
 
 HOOK_TIMEOUT = 21_600
@@ -34,6 +37,12 @@ HOOKS: HookGroups = {
     "PermissionRequest": [{"hooks": [_RECORD | {"async": True}]}],
     "SessionEnd": [{"hooks": [_RECORD]}],
 }
+_NEEDED_RULES = (
+    "Bash(agent-bridge:*)",
+    "Bash(agent-bridge *)",
+    "Bash(agent-bridge send:*)",
+    "Bash(agent-bridge wait:*)",
+)
 
 
 def folder(scope: Scope) -> Path:
@@ -45,6 +54,20 @@ def has_hook(context: Context, project: Path) -> bool:
     if any(settings.value.get("disableAllHooks") for settings in every):
         return False
     return any(settings.our_hooks() for settings in every)
+
+
+def obstacle(context: Context, project: Path) -> BridgeError | None:
+    """Return a warning if one of the user's own settings keeps the hooks or the commands from running."""
+    for settings in _in_force(context, project):
+        path = context.shown(settings.path)
+        if settings.value.get("disableAllHooks"):
+            cause = f"{path} sets disableAllHooks, so no hook wakes Claude Code."
+            return BridgeError("hooks_disabled", cause, "Take that out of it.")
+        denied = settings.value.get("permissions", {}).get("deny")
+        if isinstance(denied, list) and (rules := [rule for rule in denied if rule in _NEEDED_RULES]):
+            cause = f"{path} denies {', '.join(rules)}, so the agent cannot deal with its mail."
+            return BridgeError("commands_denied", cause, "Take that out of it.")
+    return None
 
 
 def unsafe_rules(context: Context, project: Path) -> BridgeError | None:
@@ -76,14 +99,22 @@ def _in_force(context: Context, project: Path) -> Iterator["Settings"]:
 
 
 class Installer:
-    """Puts the hooks and the allow rules into one scope's `settings.json`, and takes them out."""
+    """Puts the hooks and the allow rules into one scope's `settings.json`, and takes them out.
+
+    If the user had some of those rules already, a file beside it lists them, so that `uninstall` leaves them.
+    """
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._settings = Settings(folder(scope) / "settings.json")
+        self._undo_file = folder(scope) / f"{PROGRAM}.json"
 
     def install(self, *, mcp: bool) -> list[Change]:
         done = []
+        theirs = self._settings.allowed(CLAUDE_RULES + CLAUDE_MCP_RULES)
+        # A full set is an earlier install's, whose hooks the user has taken out.
+        if theirs and not self.is_installed() and not set(CLAUDE_RULES) <= set(theirs):
+            files.write_shared(self._undo_file, json.dumps({"allow": theirs}, indent=2).encode() + b"\n")
         if retired := self._settings.retire_rules():
             done.append(f"took out {', '.join(retired)}")
         if added := self._settings.add(mcp=mcp):
@@ -91,12 +122,15 @@ class Installer:
         return self._saved(done)
 
     def uninstall(self) -> list[Change]:
-        removed = self._settings.remove()
+        theirs = files.read_json(self._undo_file).get("allow", [])
+        removed = self._settings.remove(keep=theirs)
+        if theirs:
+            remove_file(self._undo_file)
         return self._saved([f"removed {' and '.join(removed)}"] if removed else [])
 
     def warnings(self) -> list[str]:
-        unsafe = unsafe_rules(self._scope.context, self._scope.project)
-        return [str(unsafe)] if unsafe else []
+        found = (look(self._scope.context, self._scope.project) for look in (unsafe_rules, obstacle))
+        return [str(warning) for warning in found if warning]
 
     def is_installed(self) -> bool:
         return bool(self._settings.our_hooks())
@@ -144,13 +178,13 @@ class Settings(JsonSettings):
             changes.append("the hooks")
         return changes
 
-    def remove(self) -> list[str]:
+    def remove(self, keep: Sequence[str] = ()) -> list[str]:
         """Take out the rules and the hooks, and return what there was to take out."""
         changes = []
         ours = {"ask": CLAUDE_ASK_RULES, "allow": CLAUDE_RULES + CLAUDE_MCP_RULES + RETIRED_CLAUDE_RULES}
         for kind, rules in ours.items():
             listed = self.value.get("permissions", {}).get(kind, [])
-            if present := [rule for rule in listed if rule in rules]:
+            if present := [rule for rule in listed if rule in rules and rule not in keep]:
                 listed[:] = [rule for rule in listed if rule not in present]
                 self.prune("permissions", kind)
                 changes.append(_counted(present, kind))

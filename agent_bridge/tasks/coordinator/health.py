@@ -1,11 +1,13 @@
 """`Bridge.health`: the coordinator's report if one answers, and otherwise this peer's own check."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from agent_bridge.client.mailbox import status
+from agent_bridge.client.mailbox import open_requests, status
 from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol.errors import Unreachable
+from agent_bridge.states import Activity, Direction
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
@@ -16,8 +18,10 @@ from .announcements import PeerReport
 from .health_checks import HealthCheck
 from .liveness import Liveness
 
-# Only a peer's own check can find this, and it is always an alert.
+# Only a peer's own check can find these two, and they are always alerts.
 _COORDINATOR_SILENT = "coordinator_silent"
+_HELD_UP = "held_up"
+_STUCK = (Activity.WAITING_FOR_USER, Activity.NO_AGENT, Activity.OFFLINE)
 
 
 def check(mailbox: Mailbox) -> Health:
@@ -72,6 +76,7 @@ def _health(
     mailbox: Mailbox, at: int, coordinator: Liveness | None, findings: list[StoredFinding], peers: Iterable[PeerReport]
 ) -> Health:
     roster = mailbox.peer_dir.roster()
+    findings = [*findings, *_held_up(mailbox)]
     alerts_first = sorted(findings, key=lambda finding: not finding.alert)
     return Health(
         ok=not any(finding.alert for finding in findings),
@@ -90,6 +95,17 @@ def _health(
             if roster.is_present(peer.id)
         ),
     )
+
+
+def _held_up(mailbox: Mailbox) -> Iterator[StoredFinding]:
+    """Yield an alert for each peer that is failing, or that owes this one a reply and cannot get on with it."""
+    peer_dir = mailbox.peer_dir
+    awaited = {request.peer for request in open_requests.stored(peer_dir, Direction.OUT)}
+    for peer in status.peers(mailbox.engine):
+        if peer.presence == Activity.FAILING or (peer.peer_id in awaited and peer.presence in _STUCK):
+            owing = ", and owes a reply" if peer.peer_id in awaited else ""
+            text = f"{plain.label(peer_dir.roster(), peer.peer_id)}: {presence_text.of_record(peer)}{owing}."
+            yield StoredFinding(f"{_HELD_UP} {peer.peer_id}", _HELD_UP, True, text, clock.now_ms())
 
 
 def _to_finding(stored: StoredFinding) -> Finding:

@@ -141,14 +141,14 @@ class OutboxTable:
         )
         return int(self._db.value(sql, peer))
 
-    def newest_unread_by(self, peer: str, *, after_position: int) -> str | None:
-        """Return the latest message that should have woken a peer, and that its agent has not seen."""
+    def newest_waking(self, peer: str, *, after_position: int, even_if_read: bool) -> str | None:
+        """Return the latest message that should have woken a peer. Without `even_if_read`, only unread ones count."""
         sql = (
             "SELECT id FROM messages CROSS JOIN deliveries USING (id) WHERE position > ? AND peer = ? AND wakes"
-            " AND NOT retracted AND claim IS NULL AND deliveries.state IN ('relayed', 'delivered')"
+            " AND NOT retracted AND claim IS NULL AND deliveries.state IN ('relayed', 'delivered', ?)"
             " ORDER BY position DESC LIMIT 1"
         )
-        message_id: str | None = self._db.value(sql, after_position, peer)
+        message_id: str | None = self._db.value(sql, after_position, peer, "read" if even_if_read else None)
         return message_id
 
     def peers_yet_to_fetch(self) -> set[str]:
