@@ -121,7 +121,7 @@ class Conversation:
         state = self._peer_dir.journal.wake_state
         with self._peer_dir.journal.transaction():
             state.handed = " ".join([*state.handed.split(), *(message.id for message in batch.messages)])
-            own_presence.note_heard(self._peer_dir.journal, set())
+            own_presence.note_heard(self._peer_dir, set())
 
     def confirm_queued(self, is_shown: Callable[[str], bool], at: int) -> None:
         """Record that at a time, the client showed the model those queued messages whose ids `is_shown` accepts."""

@@ -29,6 +29,7 @@ class HookCall(Protocol):
     context: Context
     event: Mapping[str, Any]
     """What the client wrote to stdin."""
+    command_names: Sequence[str]
     may_listen: bool
     """The client goes on without waiting for this run, so it may stay and listen."""
 

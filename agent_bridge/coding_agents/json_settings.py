@@ -16,8 +16,10 @@ from .own_file import remove_file
 # For each event, the groups of hooks that it runs. A group has its `hooks`, and may have a `matcher`.
 HookGroups = Mapping[str, Sequence[Mapping[str, Any]]]
 
-_LAUNCHER = r"(?:\w+=[^\s;&|]* )*(?:(?:\S*/)?(?:uvx|uv run|pipx run|poetry run|env) (?:[^\s;&|]+ )*?)?"
-_PATH = rf"""[^\s;&|"']*{PROGRAM}(?:\.exe)?|"[^"]*"[^\s;&|"']*{PROGRAM}|["'][^"']*{PROGRAM}(?:\.exe)?["']"""
+_VARIABLE = r"\w+=[^\s;&|]*"
+_OPTION = rf"{_VARIABLE}|--(?:from|with|project|directory|python) [^\s;&|]+|-[^\s;&|]*"
+_LAUNCHER = rf"(?:{_VARIABLE} )*(?:(?:\S*/)?(?:uvx|(?:uv|uv tool|pipx|poetry) run|mise exec|env) (?:(?:{_OPTION}) )*)?"
+_PATH = rf"""(?:"[^"]*")?(?:\\ |[^\s;&|"'])*{PROGRAM}(?:\.exe)?|["'][^"']*{PROGRAM}(?:\.exe)?["']"""
 # A command that does anything else as well is the user's own.
 _OUR_COMMAND = re.compile(rf"({_LAUNCHER}(?:{_PATH})) hook(?: [\w-]+)*\s*")
 

@@ -36,7 +36,10 @@ def plan(file: McpFile, scope: Scope, *, remove: bool) -> Rewrite | None:
         del servers[PROGRAM]
     else:
         del settings[file.table]
-    return Rewrite(path, _dump(path, settings, text).encode(errors="backslashreplace"))
+    content = _dump(path, settings, text)
+    if path.exists() and b"\r" in path.read_bytes():
+        content = content.replace("\r\n", "\n").replace("\n", "\r\n")
+    return Rewrite(path, content.encode(errors="backslashreplace"))
 
 
 def _parse(path: Path, text: str, table: str) -> MutableMapping[str, Any]:

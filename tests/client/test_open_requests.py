@@ -84,6 +84,13 @@ def test_a_final_report_is_open_until_one_has_come_back(backend, mobile, do_they
     assert open_ids(backend, mobile) == []
 
 
+def test_no_final_report_is_due_once_the_work_goes_on(backend, mobile):
+    backend.api().send("final_report", {}, thread="t")
+    mobile.wait()
+    mobile.api().send("bug_report", {"id": "B2"}, thread="t")
+    assert open_ids(backend, mobile) == []
+
+
 def test_the_sender_gets_one_notice_with_the_reason(backend, mobile):
     mobile.run("pause")
     backend.send("Anyone?", env=SOON)

@@ -86,3 +86,22 @@ def test_new_conversations_do_not_each_ask_the_relay_to_count_the_mail(backend, 
         assert "1 unread" in Conversation(mobile, session).event("SessionStart", source="startup")
         counts.append(len(proxy.requests))
     assert 0 < counts[0] == counts[-1]
+
+
+@pytest.mark.daemon
+def test_an_agent_whose_turns_leave_the_mail_is_waiting_for_its_user(world, backend, mobile):
+    pid = Conversation(mobile).process.pid
+    mobile.run("brief", "--take-over", env={"OPENCODE_PID": str(pid)})
+    event = {"session_id": "s", "pid": pid, "turn": "idle", "cause": "command"}
+    mobile.run("hook", "--client", "opencode", stdin=json.dumps(event).encode())
+    (world.root / "event.json").write_text(json.dumps(event))
+    with (world.root / "event.json").open() as stdin:
+        mobile.start("hook", "--client", "opencode", "--listen", stdin=stdin)
+    backend.send("Hello?")
+    for rings in (1, 2):
+        until(lambda rings=rings: mobile.mailbox.journal.wake_state.rings == rings)
+        for turn in ("running", "idle"):
+            mobile.run(
+                "hook", "--client", "opencode", stdin=json.dumps(event | {"turn": turn}).encode(), as_process=True
+            )
+    assert mobile.json("status")["presence_reason"] == "no_listener"

@@ -192,6 +192,9 @@ def test_the_one_hook_of_0_1_0_is_upgraded_and_keeps_its_path(world):
         ('"C:\\Program Files\\agent-bridge.exe" hook', True),
         ('"$CLAUDE_PROJECT_DIR"/.venv/bin/agent-bridge hook', True),
         ("AGENT_BRIDGE_DIR=/x agent-bridge hook", True),
+        ("uv tool run --from . agent-bridge hook", True),
+        ("mise exec -- /My\\ Tools/agent-bridge hook", True),
+        ("uv run ./audit.py agent-bridge hook", False),
         ("npm test; agent-bridge hook", False),
         ("agent-bridge hook && say done", False),
         ("./deny.sh 'agent-bridge hook'", False),
@@ -230,18 +233,19 @@ def test_comments_stay_where_a_client_allows_them(world, client, name, flags):
     project = world.project("app")
     path = project.path / name
     path.parent.mkdir()
-    path.write_text(COMMENTED)
+    saved = COMMENTED.replace("\n", "\r\n").encode()
+    path.write_bytes(saved)
     project.run("setup", client, *flags)
     assert "agent-bridge" in path.read_text()
     project.run("setup", "--remove")
-    assert path.read_text() == COMMENTED
+    assert path.read_bytes() == saved
 
 
 def test_remove_leaves_a_rule_that_the_user_had_before(world):
     project = world.project("app")
-    theirs = {"permissions": {"allow": ["Bash(agent-bridge status:*)"]}}
+    theirs = {"permissions": {"allow": ["Bash(agent-bridge status:*)"], "ask": list(allow_rules.CLAUDE_ASK_RULES)}}
     path = settings_in(project.path, json.dumps(theirs).encode())
-    for flags in ((), (), ("--remove",)):
+    for flags in (("--remove",), (), (), ("--remove",), ("--remove",)):
         project.run("setup", "claude", *flags)
     assert (json.loads(path.read_bytes()), list(snapshot(project.path))) == (theirs, [path])
 
@@ -253,3 +257,12 @@ def test_setup_and_doctor_name_a_setting_that_keeps_the_agent_deaf(world, theirs
     (warning,) = [one for one in project.json("setup", "claude")["warnings"] if "settings.local.json" in one]
     check = next(one for one in project.json("doctor", expect=None)["checks"] if one["name"] == "hooks")
     assert check["status"] == "warn" and check["detail"] in warning
+
+
+def test_a_project_may_turn_back_on_the_hooks_that_its_user_has_turned_off(world):
+    project = world.project("app")
+    (world.root / "home").mkdir(exist_ok=True)
+    settings_in(world.root / "home", b'{"disableAllHooks": true}')
+    assert "disableAllHooks" in project.run("setup", "claude").err
+    (project.path / ".claude" / "settings.local.json").write_text('{"disableAllHooks": false}')
+    assert "disableAllHooks" not in project.run("setup", "claude").err

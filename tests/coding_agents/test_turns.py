@@ -90,6 +90,27 @@ def test_a_notice_is_withdrawn_if_the_peer_gets_going_before_it_is_shown(claude,
     claude.set_status("busy")
     claude.take(hook)
     until(lambda: notices(backend, "held_up") == [])
+    claude.kill()
+    assert "in mid-turn" in until(lambda: notices(backend, "held_up"))[0]
+
+
+def test_mail_that_a_script_takes_after_a_clean_exit_is_no_lost_turn(claude, backend, mobile):
+    claude.event("Stop")
+    claude.event("SessionEnd", reason="prompt_input_exit")
+    backend.send("It is 42.", type="answer")
+    mobile.wait()
+    keep_up(mobile)
+    assert notices(mobile, "turn_lost") == [] and presence(backend) != "no_agent cut_short"
+
+
+def test_a_turn_that_fails_after_it_has_replied_is_not_the_peers_business(claude, backend, mobile):
+    hook = claude.listen()
+    asked = backend.send("Well?")["id"]
+    claude.take(hook)
+    claude.run("send", "--type", "answer", "--reply-to", asked, "--body", "Yes.")
+    claude.listen("StopFailure", error="rate_limit")
+    keep_up(mobile)
+    assert (presence(backend), notices(backend, "held_up")) == ("listening", [])
 
 
 def test_a_sender_sees_work_a_prompt_a_limit_and_a_kill(claude, backend, mobile):
@@ -115,18 +136,18 @@ def test_a_sender_sees_work_a_prompt_a_limit_and_a_kill(claude, backend, mobile)
 def test_a_turn_that_fails_on_any_mail_is_reported_and_tried_again_a_few_times(claude, backend, mobile):
     state = mobile.mailbox.journal.wake_state
     hook = claude.listen()
-    backend.send("An older question")
     sent = backend.send("It is 42.", type="answer")["id"]
-    while "It is 42." not in claude.take(hook):
-        hook = claude.listen("PostToolUse")
-    mobile.send("Done.", type="answer")
+    claude.take(hook)
     hook = claude.listen("StopFailure")
     assert sent[:14] in until(lambda: notices(backend, "held_up"))[0]
+    until(lambda: state.called_for == "api_error")
     for _ in range(5):
         until(lambda: state.turn == "failed")
         state.heard_at -= 2 * 3_600_000
         state.turn_at -= 2 * 3_600_000
         assert "turn_lost · from bridge" in claude.take(hook)
+        keep_up(mobile)
+        assert state.called_for == "api_error", "or the next failure would call the user again"
         hook = claude.listen("StopFailure")
     state.heard_at -= 2 * 3_600_000
     state.turn_at -= 2 * 3_600_000
@@ -142,9 +163,11 @@ def test_a_kill_in_mid_turn_is_told_to_that_mails_sender_and_to_the_next_convers
     claude.take(hook)
     claude.kill()
     assert sent[:14] in until(lambda: notices(backend, "held_up"))[0]
+    assert not backend.json("health")["ok"]
     until(lambda: presence(frontend) == "no_agent closed")
     resumed = Conversation(mobile)
-    assert "turn_lost" in resumed.take(resumed.listen("SessionStart", source="resume"))
+    heading = resumed.take(resumed.listen("SessionStart", source="resume")).splitlines()[1]
+    assert "turn_lost" in heading and f"re {sent[:14]}" in heading
 
 
 def test_a_killed_listener_is_not_called_working(claude, backend, mobile):

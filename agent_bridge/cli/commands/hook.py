@@ -9,6 +9,7 @@ from typer import Exit, Option
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.project import Project
 from agent_bridge.cli.invocation import Invocation
+from agent_bridge.cli.program import COMMANDS
 from agent_bridge.coding_agents import conversations
 from agent_bridge.coding_agents.clients import claude_hook
 from agent_bridge.coding_agents.table import CLIENTS
@@ -45,6 +46,7 @@ class _HookCall:
         self._call = call
         self.context = call.context
         self.event: Mapping[str, Any] = _event(call)
+        self.command_names: Sequence[str] = COMMANDS
         self.may_listen = may_listen
 
     @property

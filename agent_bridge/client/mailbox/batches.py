@@ -44,7 +44,7 @@ def confirm_shown(peer_dir: PeerDir, message_ids: Sequence[str]) -> None:
     with peer_dir.journal.transaction():
         unread = [one for one in message_ids if peer_dir.journal.messages.state_of(one) is MessageState.DELIVERED]
         if messages := list(history.load(peer_dir, unread)):
-            record_read(peer_dir.journal, messages, lambda message: len(message.text))
+            record_read(peer_dir, messages, lambda message: len(message.text))
             _note_shown(peer_dir, messages)
 
 

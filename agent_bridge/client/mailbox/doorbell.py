@@ -124,7 +124,7 @@ class Doorbell:
             state.rung_for = self._watcher.waking
             state.rung_at = now
             senders = self._journal.inbox.waiting_senders(replies.live_claims(self._peer_dir), now)
-            own_presence.note_heard(self._journal, senders)
+            own_presence.note_heard(self._peer_dir, senders)
 
     def _on_tick(self) -> None:
         self._check()

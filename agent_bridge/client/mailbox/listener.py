@@ -6,7 +6,7 @@ from typing import Self
 
 from agent_bridge.client.guards import loops, stale
 from agent_bridge.client.storage import history
-from agent_bridge.client.storage.journal import Journal
+from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.presentation import plain
@@ -90,7 +90,7 @@ class Listener:
 
     def confirm_as(self, messages: Iterable[Message], cost: Callable[[Message], int]) -> None:
         """Like `confirm`, for a caller that knows how many characters each message took."""
-        record_read(self._peer_dir.journal, list(messages), cost)
+        record_read(self._peer_dir, list(messages), cost)
         self._watcher.subscription.journal_changed()
 
     def _on_tick(self) -> None:
@@ -102,8 +102,9 @@ class Listener:
             self._check(self._watcher)
 
 
-def record_read(journal: Journal, batch: Sequence[Message], cost: Callable[[Message], int]) -> None:
+def record_read(peer_dir: PeerDir, batch: Sequence[Message], cost: Callable[[Message], int]) -> None:
     """Record one wake of the agent, in which it was shown these messages."""
+    journal = peer_dir.journal
     with journal.transaction():
         spent = Counter[str]()
         for message in batch:
@@ -114,7 +115,7 @@ def record_read(journal: Journal, batch: Sequence[Message], cost: Callable[[Mess
         stored = list(filter(None, (journal.messages.get(message.id) for message in batch)))
         stale.note_read(journal, stored)
         loops.note_wake(journal, stored)
-        own_presence.note_heard(journal, {message.sender for message in stored if message.sender})
+        own_presence.note_heard(peer_dir, {message.sender for message in stored if message.sender})
 
 
 def _size_in_memory(message: Message) -> int:

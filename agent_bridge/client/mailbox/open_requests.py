@@ -14,6 +14,8 @@ from agent_bridge.system import clock
 
 # The skill has an agent send an `ack` only if its answer is more than one period away.
 _PERIODS_AFTER_ACK = 3
+# Nobody still awaits the answer to an older wake check.
+_WAKE_CHECK_MS = 600_000
 # A body of these types has an id, which its answer cites.
 _CITED_TYPES = ("data_request", "bug_report")
 # A tester who asks for data or an explanation first still owes the run.
@@ -36,6 +38,14 @@ def record(peer_dir: PeerDir, message: StoredMessage, peer: str, period: int) ->
             journal.requests.acknowledge(request.id, peer, later)
         else:
             _settle(journal, request)
+    row = message_types.named(message.type)
+    if row.starts_cycle and row.answered_by:
+        # The work goes on, so no final report is due yet.
+        for request in journal.requests.in_thread(message.thread, peer, now):
+            if message_types.named(request.type).ends_cycle:
+                _settle(journal, request)
+    if message.direction is Direction.OUT and message.type != "ack":
+        _note_dealt_with(peer_dir, peer)
     if _asks_for_reply(peer_dir, message, peer):
         # A program that has claimed the replies has a timeout of its own.
         journal.requests.add(message.id, peer, 0 if message.claim else period, now)
@@ -66,6 +76,17 @@ def listed(peer_dir: PeerDir, direction: Direction) -> tuple[OpenRequest, ...]:
         )
         for request in stored(peer_dir, direction)
     )
+
+
+def _note_dealt_with(peer_dir: PeerDir, peer: str) -> None:
+    """Once a turn has written back and owes a peer nothing, the rest of it does not concern that peer."""
+    journal = peer_dir.journal
+    in_turn = journal.wake_state.heard_from.split()
+    if peer not in in_turn or any(request.peer == peer for request in stored(peer_dir, Direction.IN)):
+        return
+    # The turn's end answers a wake check.
+    if not journal.inbox.read_and_unanswered(kind="wake_check", since=clock.now_ms() - _WAKE_CHECK_MS):
+        journal.wake_state.heard_from = " ".join(one for one in in_turn if one != peer)
 
 
 def _asks_for_reply(peer_dir: PeerDir, message: StoredMessage, peer: str) -> bool:

@@ -48,7 +48,8 @@ def of(peer_dir: PeerDir, *, with_turn: bool = True) -> AgentState:
 def is_heard(peer_dir: PeerDir) -> bool:
     """Tell whether a listener is running, or a ring that the agent is not known to ignore."""
     state = peer_dir.journal.wake_state
-    if state.ring_ignored_at > state.turn_at and is_ring_outstanding(peer_dir.journal):
+    has_turns_without_it = state.rings > 1 and state.turn is Turn.IDLE and state.turn_at > state.rung_at
+    if (has_turns_without_it or state.ring_ignored_at > state.turn_at) and is_ring_outstanding(peer_dir.journal):
         return locks.is_held(peer_dir.listener_lock)
     return peer_dir.is_listening()
 
@@ -78,10 +79,11 @@ def is_conversation_open(peer_dir: PeerDir) -> bool:
     return _is_open(peer_dir, peer_dir.journal.wake_state)
 
 
-def note_heard(journal: Journal, senders: set[str]) -> None:
+def note_heard(peer_dir: PeerDir, senders: set[str]) -> None:
     """Record that the adopted conversation's turn now has to do with these peers' mail."""
-    state = journal.wake_state
-    if state.session:
+    state = peer_dir.journal.wake_state
+    # Once it has ended, whatever takes mail is not that conversation.
+    if _is_open(peer_dir, state):
         state.heard_from = " ".join(sorted(senders.union(state.heard_from.split())))
         state.heard_at = clock.now_ms()
 

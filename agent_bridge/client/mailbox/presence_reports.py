@@ -123,12 +123,13 @@ class PresenceHandler(Handler):
             )
             event = open_requests.held_up_event(message_id, peer)
             journal.messages.add_notice(event, _HELD_UP, text, wakes=True, about=message_id)
+            journal.messages.renew_notice(event, text)
 
     def _withdraw_notices(self, peer: str) -> None:
         """A notice that the agent has not yet been shown would now be untrue."""
         journal = self._journal
-        events = [open_requests.held_up_event(one, peer) for one in journal.inbox.subjects_of_notices(_HELD_UP)]
-        journal.inbox.mark_read(map(journal.messages.derived_id, events))
+        for message_id in journal.inbox.subjects_of_notices(_HELD_UP):
+            journal.messages.withdraw_notice(open_requests.held_up_event(message_id, peer))
 
 
 def _read(content: Content) -> AgentState:

@@ -62,10 +62,13 @@ def note_cut_short(peer_dir: PeerDir) -> None:
 
 
 def _tell_of_lost_turn(peer_dir: PeerDir, text: str) -> None:
+    """The notice is headed with the last message that the turn had, and with its thread."""
     journal = peer_dir.journal
     event = f"{_TURN_LOST} {journal.wake_state.turn_at}"
     if journal.messages.state_of(journal.messages.derived_id(event)) is None:
-        journal.messages.add_notice(event, _TURN_LOST, text, wakes=True)
+        senders = journal.wake_state.heard_from.split()
+        in_hand = [message.id for message in journal.inbox.read_and_unanswered() if message.sender in senders]
+        journal.messages.add_notice(event, _TURN_LOST, text, wakes=True, about=in_hand[-1] if in_hand else None)
 
 
 def report_overdue(engine: SyncEngine) -> None:

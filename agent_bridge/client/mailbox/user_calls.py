@@ -10,7 +10,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.states import Activity, AgentState, Reason
 from agent_bridge.system import clock
 
-from . import presence_reports
+from . import own_presence, presence_reports
 
 _APPROVAL = "An approval is pending."
 _NO_AGENT = "Mail is waiting, and no agent is listening."
@@ -55,8 +55,11 @@ def call(peer_dir: PeerDir, standing: dict[str, str], ripe: set[str]) -> None:
             state.called_for = ""
     if ripe == set(state.called_for.split()):
         return
+    unmet = standing.keys() | _being_retried(peer_dir)
+    if ripe <= set(state.called_for.split()) <= unmet:
+        return
     with peer_dir.journal.transaction():
-        called = set(state.called_for.split()) & standing.keys()
+        called = set(state.called_for.split()) & unmet
         state.called_for = " ".join(sorted(called | ripe))
     texts = dict.fromkeys(standing[key] for key in sorted(ripe - called))
     chosen = notifier.load(peer_dir.context)
@@ -64,6 +67,13 @@ def call(peer_dir: PeerDir, standing: dict[str, str], ripe: set[str]) -> None:
         return
     line = f"In {wording.escape(peer_dir.state_dir.project.name)}: {' '.join(texts)}"
     threading.Thread(target=_run, args=(peer_dir, chosen, line)).start()
+
+
+def _being_retried(peer_dir: PeerDir) -> set[str]:
+    """Return the needs that a turn which is trying again only seems to have ended."""
+    journal = peer_dir.journal
+    failures = {Reason.API_ERROR.value, Reason.USAGE_LIMIT.value} if journal.wake_state.heard_from else set()
+    return failures | {Activity.NO_AGENT.value} if own_presence.is_ring_outstanding(journal) else failures
 
 
 def _run(peer_dir: PeerDir, chosen: notifier.Notifier, line: str) -> None:

@@ -61,6 +61,9 @@ class HookListener:
         except Unreachable as outage:
             self._call.say([f"agent-bridge: {wording.escape(str(outage))}", f"Tell your user once. {_LISTENS_AGAIN}"])
         except Ended as ending:
+            # Only a hook of the adopted conversation can confirm what is queued, so the next one gives the news.
+            if self._state.handed:
+                return False
             self._state.session = None
             if was_drained:
                 return False

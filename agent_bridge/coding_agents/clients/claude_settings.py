@@ -51,18 +51,17 @@ def folder(scope: Scope) -> Path:
 
 def has_hook(context: Context, project: Path) -> bool:
     every = list(_in_force(context, project))
-    if any(settings.value.get("disableAllHooks") for settings in every):
-        return False
-    return any(settings.our_hooks() for settings in every)
+    return _disabling_hooks(every) is None and any(settings.our_hooks() for settings in every)
 
 
 def obstacle(context: Context, project: Path) -> BridgeError | None:
     """Return a warning if one of the user's own settings keeps the hooks or the commands from running."""
-    for settings in _in_force(context, project):
+    every = list(_in_force(context, project))
+    if disabling := _disabling_hooks(every):
+        cause = f"{context.shown(disabling.path)} sets disableAllHooks, so no hook wakes Claude Code."
+        return BridgeError("hooks_disabled", cause, "Take that out of it.")
+    for settings in every:
         path = context.shown(settings.path)
-        if settings.value.get("disableAllHooks"):
-            cause = f"{path} sets disableAllHooks, so no hook wakes Claude Code."
-            return BridgeError("hooks_disabled", cause, "Take that out of it.")
         denied = settings.value.get("permissions", {}).get("deny")
         if isinstance(denied, list) and (rules := [rule for rule in denied if rule in _NEEDED_RULES]):
             cause = f"{path} denies {', '.join(rules)}, so the agent cannot deal with its mail."
@@ -88,6 +87,12 @@ def user_folder(context: Context) -> Path:
     return context.absolute(context.env.get("CLAUDE_CONFIG_DIR") or context.home / ".claude")
 
 
+def _disabling_hooks(every: Sequence["Settings"]) -> "Settings | None":
+    """Return the file that turns all hooks off. Of those that have a say, the last one wins."""
+    last = next((settings for settings in reversed(every) if "disableAllHooks" in settings.value), None)
+    return last if last and last.value["disableAllHooks"] else None
+
+
 def _in_force(context: Context, project: Path) -> Iterator["Settings"]:
     """Yield each settings file that Claude Code would read here, if it can be parsed."""
     paths = [user_folder(context) / "settings.json"]
@@ -111,10 +116,12 @@ class Installer:
 
     def install(self, *, mcp: bool) -> list[Change]:
         done = []
-        theirs = self._settings.allowed(CLAUDE_RULES + CLAUDE_MCP_RULES)
-        # A full set is an earlier install's, whose hooks the user has taken out.
-        if theirs and not self.is_installed() and not set(CLAUDE_RULES) <= set(theirs):
-            files.write_shared(self._undo_file, json.dumps({"allow": theirs}, indent=2).encode() + b"\n")
+        asked = [
+            rule for rule in self._settings.value.get("permissions", {}).get("ask", []) if rule in CLAUDE_ASK_RULES
+        ]
+        theirs = [*self._settings.allowed(CLAUDE_RULES + CLAUDE_MCP_RULES), *asked]
+        if theirs and not self._has_been_run():
+            files.write_shared(self._undo_file, json.dumps({"rules": theirs}, indent=2).encode() + b"\n")
         if retired := self._settings.retire_rules():
             done.append(f"took out {', '.join(retired)}")
         if added := self._settings.add(mcp=mcp):
@@ -122,7 +129,9 @@ class Installer:
         return self._saved(done)
 
     def uninstall(self) -> list[Change]:
-        theirs = files.read_json(self._undo_file).get("allow", [])
+        theirs = files.read_json(self._undo_file).get("rules", [])
+        if not (theirs or self._has_been_run()):
+            return []
         removed = self._settings.remove(keep=theirs)
         if theirs:
             remove_file(self._undo_file)
@@ -137,6 +146,10 @@ class Installer:
 
     def is_current(self) -> bool:
         return not Settings(self._settings.path).set_hooks(HOOKS)
+
+    def _has_been_run(self) -> bool:
+        """Tell whether the rules are an install's. If the user has taken its hooks out, most of its rules show that."""
+        return self.is_installed() or len(self._settings.allowed(CLAUDE_RULES)) > len(CLAUDE_RULES) // 2
 
     def _saved(self, done: list[str]) -> list[Change]:
         if done:

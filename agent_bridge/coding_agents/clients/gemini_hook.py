@@ -20,9 +20,8 @@ from agent_bridge.system import clock, processes
 from . import gemini
 
 _SHELL_TOOL = "run_shell_command"
-_COMMAND_START = r"""(?:^|[;&|(`\n]|\s-\w*c\s|\b(?:run|exec|env|nohup|time|uvx)\s)[\s"']*(?:\w+=\S*\s+)*(?:\S*[/\\])?"""
-# `bridge` is a common word, so it counts only where a command starts.
-_RUNS_PROGRAM = re.compile(rf"""(?:(?<![\w.-])agent[-_]|{_COMMAND_START})bridge(?:\.exe)?["']*[ \t]+[^\s;&|]""")
+# `bridge` is a common word, so it counts only before one of this program's commands, or what a shell may make one of.
+_NAME_AND_FLAGS = r"""(?<![\w.-])(?:agent[-_])?bridge(?:\.exe)?["']*\s+(?:--as[ =]\S+\s+|-\S+\s+)*["'\\]*"""
 _SPARE = re.compile(r"agent-bridge doorbell (\d+)")
 _PLAIN_WORDS = re.compile(r"[\w .=-]+")
 _ONLY_IN_FOREGROUND = (
@@ -161,7 +160,7 @@ def _start_spare(call: HookCall, peer: LocalPeer) -> None:
 
 def _could_print_mail_as_user(call: HookCall) -> bool:
     command = text_of(_background_input(call), "command")
-    if not _RUNS_PROGRAM.search(command):
+    if not re.search(rf"{_NAME_AND_FLAGS}(?:[$`]|(?:{'|'.join(call.command_names)})(?![\w.:/-]))", command):
         return False
     words = _words(command)
     if words[:3] == [PROGRAM, "approval", "wait"]:

@@ -30,6 +30,7 @@ CLIENT = Client(
         ".config/opencode/opencode.json",
         table="mcp",
         entry={"type": "local", "command": [PROGRAM, "mcp"]},
+        has_comments=True,
     ),
     own_settings=opencode_settings.Installer,
     conversation=conversation,

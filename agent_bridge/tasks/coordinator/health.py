@@ -7,7 +7,7 @@ from agent_bridge.client.mailbox import open_requests, status
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol.errors import Unreachable
-from agent_bridge.states import Activity, Direction
+from agent_bridge.states import Activity, Direction, Reason
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
@@ -98,11 +98,12 @@ def _health(
 
 
 def _held_up(mailbox: Mailbox) -> Iterator[StoredFinding]:
-    """Yield an alert for each peer that is failing, or that owes this one a reply and cannot get on with it."""
+    """Yield an alert for each peer that has lost a turn, or that owes this one a reply and cannot get on with it."""
     peer_dir = mailbox.peer_dir
     awaited = {request.peer for request in open_requests.stored(peer_dir, Direction.OUT)}
     for peer in status.peers(mailbox.engine):
-        if peer.presence == Activity.FAILING or (peer.peer_id in awaited and peer.presence in _STUCK):
+        has_lost_turn = peer.presence == Activity.FAILING or peer.presence_reason == Reason.CUT_SHORT
+        if has_lost_turn or (peer.peer_id in awaited and peer.presence in _STUCK):
             owing = ", and owes a reply" if peer.peer_id in awaited else ""
             text = f"{plain.label(peer_dir.roster(), peer.peer_id)}: {presence_text.of_record(peer)}{owing}."
             yield StoredFinding(f"{_HELD_UP} {peer.peer_id}", _HELD_UP, True, text, clock.now_ms())

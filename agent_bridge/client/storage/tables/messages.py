@@ -91,6 +91,16 @@ class MessagesTable:
             seq=seq,
         )
 
+    def withdraw_notice(self, event: str) -> None:
+        """Take back a notice that has not been shown."""
+        sql = "UPDATE messages SET state = 'read', retracted = 1 WHERE id = ? AND state = 'delivered'"
+        self._db.run(sql, self.derived_id(event))
+
+    def renew_notice(self, event: str, text: str) -> None:
+        """Give a notice new words if it has not been shown, and put it back if it was withdrawn."""
+        sql = "UPDATE messages SET state = 'delivered', retracted = 0, body = ? WHERE id = ?"
+        self._db.run(f"{sql} AND (retracted OR state = 'delivered')", text, self.derived_id(event))
+
     def add_derived(self, event: str, content: Content, sender: str, to: str, visibility: Visibility) -> bool:
         """Store this peer's own wording of a hidden message. Returns False if that `event` has been told of."""
         is_mail = visibility is not Visibility.LOG
