@@ -93,6 +93,16 @@ class Run:
             return heard and stage.turn() not in ("running", "prompting")
 
         stage.until(is_done, 180)
+        self._check_none_is_missed()
+
+    def _check_none_is_missed(self):
+        """What counts as read has to be in the conversation, which a turn that ended well has just shown."""
+        stage = self._stage
+        if stage.turn() != "idle":
+            return
+        answers = stage.answers()
+        missed = [one for one in self.questions[:-4] if not answers[one] and stage.state_of(one) == "read"]
+        assert not missed, f"missed {missed}\n{stage.describe()}"
 
 
 def main(name, folder, messages=200, seed=1):

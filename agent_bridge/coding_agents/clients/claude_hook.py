@@ -107,8 +107,10 @@ def _follow_queue(peer: LocalPeer, now: int) -> None:
 
 def _is_queue_empty(peer: LocalPeer, now: int) -> bool:
     state = peer.waking.state
-    is_idle = state.turn not in (Turn.RUNNING, Turn.PROMPTING) and now - state.turn_at > _QUEUE_EMPTY_MS
-    return is_idle and state.heard_at < state.turn_at
+    is_quiet = now - max(state.turn_at, state.heard_at) > _QUEUE_EMPTY_MS
+    # The listener that queued the mail has exited, so one that is running comes from a later hook.
+    has_later_hook = state.heard_at < state.turn_at or peer.waking.is_listening()
+    return state.turn not in (Turn.RUNNING, Turn.PROMPTING) and is_quiet and has_later_hook
 
 
 def _prompts(path: str | None) -> Iterator[str]:
