@@ -102,15 +102,20 @@ def time_of(call: HookCall) -> int:
     return clock.now_ms() - round(processes.age(call.context.pid) * 1000)
 
 
-def record(call: HookCall, peer: LocalPeer, conversation: Conversation, turn: Turn | None) -> None:
-    """Record that a hook of the adopted conversation has run, and what that shows of its turn."""
+def record(
+    call: HookCall, peer: LocalPeer, conversation: Conversation, turn: Turn | None, *, is_awaited: bool = False
+) -> None:
+    """Record that a hook of the adopted conversation has run, and what that shows of its turn.
+
+    `is_awaited` means that the client does nothing until the hook has ended, so its event is the latest.
+    """
     if turn is not Turn.CLOSED:
         # The conversation may have been resumed, in a new process.
         conversations.adopt(peer, conversation)
     state = peer.waking.state
     state.hook_ran_in = conversation.session
     if turn:
-        at = time_of(call)
+        at = clock.now_ms() if is_awaited else time_of(call)
         peer.waking.note_turn(turn, at if state.turn else max(at, state.turn_at))
 
 

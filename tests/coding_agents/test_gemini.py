@@ -1,6 +1,7 @@
 """In Gemini CLI a background command's output arrives as the user's, so none of it may be a peer's."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -54,3 +55,26 @@ def test_only_a_doorbell_may_run_in_the_background(mobile, command, is_refused):
     event["tool_input"] = {"command": command, "is_background": True}
     printed = mobile.run("hook", "--client", "gemini", stdin=json.dumps(event).encode()).out
     assert ('"deny"' in printed) == is_refused
+
+
+@pytest.mark.slow
+def test_mail_that_esc_drops_is_unread_again_even_in_a_turn_that_began_right_after_another_esc(world, backend, mobile):
+    transcript = world.root / "transcript.jsonl"
+
+    def begin_turn():
+        event = {"hook_event_name": "BeforeAgent", "session_id": "s", "transcript_path": str(transcript)}
+        mobile.run("hook", "--client", "gemini", stdin=json.dumps(event).encode(), as_process=True)
+
+    def press_esc():
+        entry = {"timestamp": datetime.now(UTC).isoformat(), "type": "info", "content": "Request cancelled."}
+        transcript.write_text(json.dumps(entry))
+
+    mobile.run("brief", "--take-over", env=GEMINI, as_process=True)
+    begin_turn()
+    press_esc()
+    begin_turn()
+    backend.send("precious")
+    mobile.wait()
+    press_esc()
+    begin_turn()
+    assert mobile.wait().bodies == ["precious"]

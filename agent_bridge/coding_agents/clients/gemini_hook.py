@@ -80,7 +80,7 @@ def observe(peer: LocalPeer) -> None:
 def _act(call: HookCall, peer: LocalPeer, conversation: Conversation, name: str) -> None:
     state = peer.waking.state
     is_first = state.turn is None
-    hooks.record(call, peer, conversation, _turn_after(call, peer, name))
+    hooks.record(call, peer, conversation, _turn_after(call, peer, name), is_awaited=True)
     state.evidence_file = text_of(call.event, "transcript_path") or None
     if is_first or name == "BeforeAgent":
         state.turn_started_at = state.turn_at if is_first else clock.now_ms()
