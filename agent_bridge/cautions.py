@@ -13,6 +13,7 @@ class CautionKind(Enum):
     REPEAT = auto()
     """The same message had been saved already."""
     MASKED = auto()
+    UNTRUSTED_FILES = auto()
     PAUSED_THREAD = auto()
     CROSSED = auto()
     """The thread has unread mail."""

@@ -30,7 +30,7 @@ class Attachment:
     executable: bool
     """It looks like a script or a program."""
     trusted: bool
-    """False for an executable file, and for any file that came before hellos and one more message had gone each way."""
+    """False for an executable file, and for any file that came before hellos had gone each way."""
 
 
 @dataclass(frozen=True, kw_only=True)

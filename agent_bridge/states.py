@@ -52,6 +52,14 @@ class Way(StrEnum):
     UPLOAD = "upload"
 
 
+class ReportFormat(StrEnum):
+    MARKDOWN = "markdown"
+    JSON = "json"
+    JUNIT = "junit"
+    FOLDER = "folder"
+    """All three, with the evidence."""
+
+
 class Activity(StrEnum):
     """A peer's presence: what is known of whether its agent will hear mail and act on it."""
 

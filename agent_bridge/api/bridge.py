@@ -21,6 +21,8 @@ from agent_bridge.records import Author, Departure, Invitation, Message, Sent, S
 from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks.handler import MAILBOXES
 
+from . import id_warnings
+
 if TYPE_CHECKING:
     from agent_bridge.agents.hub.hub import Hub
     from agent_bridge.tasks.board import Tasks
@@ -205,7 +207,7 @@ class Bridge:
             allow_secret=allow_secret,
             default_thread=default_thread,
         )
-        outcome = self._mailbox.send(draft)
+        outcome = id_warnings.added_to(self._mailbox.peer_dir, self._mailbox.send(draft))
         return outcome.worded([self._worded(caution) for caution in outcome.cautions])
 
     def retract(self, message: str) -> list[str]:

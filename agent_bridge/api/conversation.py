@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from agent_bridge.client import message_types
@@ -17,8 +18,11 @@ from agent_bridge.client.mailbox.preview import Preview
 from agent_bridge.client.mailbox.sending import Outcome
 from agent_bridge.client.mailbox.watcher import MailWatcher
 from agent_bridge.client.sync.transport import GLANCE_SECONDS
+from agent_bridge.config import input_files
 from agent_bridge.presentation.plain import Renderer
 from agent_bridge.protocol.errors import SavedForLater
+
+from . import id_warnings
 
 __all__ = [
     "DEFAULT_TIMEOUT",
@@ -49,6 +53,8 @@ class SendRequest(NamedTuple):
     allow_secret: str | None = None
     forget_thread: bool = False
     """If this message has no thread, the next has none either."""
+    junit: Sequence[Path] = ()
+    """Files and folders of JUnit XML, whose results are added to the body."""
 
 
 def describe(finding: Finding) -> str:
@@ -96,7 +102,7 @@ class Conversation:
             batches.remember_thread(self._peer_dir, saved.thread, forget=request.forget_thread)
             raise
         batches.remember_thread(self._peer_dir, outcome.sent.thread, forget=request.forget_thread)
-        return outcome
+        return id_warnings.added_to(self._peer_dir, outcome)
 
     def preview(self, request: SendRequest) -> Preview:
         """Return what `send` would do, and write the masked copies."""
@@ -158,7 +164,7 @@ class Conversation:
         return self._peer_dir.journal.loops.paused()
 
     def _draft(self, request: SendRequest) -> drafts.Draft:
-        return drafts.compose(
+        draft = drafts.compose(
             self._peer_dir,
             request.type,
             request.body,
@@ -171,3 +177,9 @@ class Conversation:
             allow_secret=request.allow_secret,
             default_thread=self._peer_dir.state.last_thread,
         )
+        if not request.junit:
+            return draft
+        from agent_bridge.report import junit_results  # Most sends need neither this nor the XML parser.
+
+        value = junit_results.with_results(self._peer_dir, draft.body, request.junit)
+        return draft._replace(body=input_files.body_text(self._peer_dir.context, value))

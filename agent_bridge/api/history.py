@@ -12,8 +12,12 @@ from agent_bridge.client.sync import deliveries
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.records import Message
-from agent_bridge.report import bodies
-from agent_bridge.report.cycle import BugStatus, Cycle, gist
+from agent_bridge.report import bodies, scope
+from agent_bridge.report.bugs import BugStatus
+from agent_bridge.report.cycle import Cycle
+from agent_bridge.report.gist import gist
+from agent_bridge.report.proposals import Proposal
+from agent_bridge.report.scenarios import Scenario
 from agent_bridge.states import Direction, MessageState
 
 __all__ = [
@@ -24,6 +28,8 @@ __all__ = [
     "History",
     "Outline",
     "Page",
+    "Proposal",
+    "Scenario",
     "Selection",
     "Spent",
     "bodies",
@@ -32,7 +38,6 @@ __all__ = [
 
 # A read holds up the journal's writers, so a long one is made in steps of this many rows.
 _OUTLINES_AT_A_TIME = 2000
-_MESSAGES_AT_A_TIME = 500
 _NOT_HELD = "This peer does not hold that message."
 
 
@@ -126,16 +131,13 @@ class History:
             yield from outlines
             position = outlines[-1].position
 
-    def unretracted_positions(self, thread: str) -> list[int]:
-        """Return the positions of a thread's messages, in the order shown, without those that are retracted."""
-        return self._queries.unretracted_positions(Selection(thread))
+    def unretracted_positions(self, thread: str | None) -> list[int]:
+        """Return the positions of a thread's messages, or with None the latest cycle's, in the order shown."""
+        return [heading.position for heading in scope.of_thread(self._journal, thread) if not heading.is_retracted]
 
     def at_positions(self, positions: Sequence[int]) -> Iterator[Message]:
         """Yield the messages at these positions, in the order given."""
-        roster = self._peer_dir.roster()
-        for start in range(0, len(positions), _MESSAGES_AT_A_TIME):
-            for stored in self._queries.at_positions(positions[start : start + _MESSAGES_AT_A_TIME]):
-                yield history.to_message(self._peer_dir, roster, stored)
+        return history.at_positions(self._peer_dir, positions)
 
     def unread_by_thread(self) -> dict[str, int]:
         return self._journal.inbox.count_by_thread()

@@ -9,7 +9,7 @@ from agent_bridge.client.storage import history
 from agent_bridge.client.sync import transfers
 from agent_bridge.protocol.roster import Member, Roster
 from agent_bridge.records import Message, Peer, Transfer
-from agent_bridge.states import Ending
+from agent_bridge.states import Ending, ReportFormat
 from agent_bridge.system.background import Background
 from agent_bridge.system.context import Context
 from agent_bridge.tasks import appointment
@@ -19,6 +19,8 @@ from .conversation import Conversation
 from .waking import Waking
 
 if TYPE_CHECKING:
+    from agent_bridge.report.export import WrittenReport
+
     from .approvals import Approvals
     from .board import Board
     from .coordinator import Coordinator
@@ -200,9 +202,9 @@ class LocalPeer(Bridge):
         """Give this peer's agent a note from its user, and return its id. A repeat with the same `key` adds none."""
         return notes.write(self._mailbox.peer_dir, text, thread, key)
 
-    def write_report(self, thread: str | None) -> Path:
-        """Write a thread's test cycle as Markdown, and return where. None is the latest thread."""
-        from agent_bridge.report import document
+    def write_report(self, thread: str | None, form: ReportFormat, *, is_masked: bool) -> "WrittenReport":
+        """Write the report of the latest test cycle, or of one thread."""
+        from agent_bridge.report import export
 
         self._mailbox.engine.try_sync()
-        return document.write(self._mailbox.peer_dir, thread)
+        return export.write(self._mailbox.peer_dir, thread, form, is_masked=is_masked)

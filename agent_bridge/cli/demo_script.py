@@ -60,7 +60,7 @@ SCRIPT = (
     Step("mobile", "test_progress", _results(S1="pass", S2="fail", S3="pass"), only_on_page=True),
     Step("mobile", "bug_report", _BUG, ("logcat.txt", "screen.png")),
     Step("backend", "fix_ready", {"bugs": ["B1"], "summary": "The + was decoded as a space.", "retest": ["S2"]}),
-    Step("mobile", "test_progress", _results(S1="pass", S2="pass", S3="pass")),
+    Step("mobile", "test_progress", _results(S1="pass", S2="pass", S3="pass") | {"verified": ["B1"]}),
     Step("backend", "final_report", {"summary": "3 of 3 pass. B1 is fixed.", "open": []}),
     Step("mobile", "final_report", {"summary": "Confirmed on Android.", "open": []}),
 )

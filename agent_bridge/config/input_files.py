@@ -37,7 +37,7 @@ def body_text(context: Context, value: object) -> str:
 
 def text_from_file(context: Context, path: Path) -> str:
     """Read a text file that is no larger than a body."""
-    with _reading(path), context.absolute(path).open("rb") as file:
+    with reading(path), context.absolute(path).open("rb") as file:
         if os.fstat(file.fileno()).st_size > LARGEST_ENCODED_BODY:
             raise body.too_large()
         return body_from_stream(file, _name(path))
@@ -79,7 +79,7 @@ def attachments(context: Context, paths: Iterable[str | os.PathLike[str]]) -> tu
     check_attachments([_size_of(context, path) for path in chosen])
     attached: list[File] = []
     for path in chosen:
-        with _reading(path), context.absolute(path).open("rb") as file:
+        with reading(path), context.absolute(path).open("rb") as file:
             # A log that is still being written may have grown since it was measured.
             data = file.read(limits.ATTACHMENT_BYTES + 1)
         attached.append(File(file_name(path), data))
@@ -93,7 +93,7 @@ def file_name(path: Path) -> str:
 
 
 def _size_of(context: Context, path: Path) -> int:
-    with _reading(path):
+    with reading(path):
         status = context.absolute(path).stat()
     if not stat.S_ISREG(status.st_mode):
         fix = "Attach files one by one, or an archive."
@@ -102,7 +102,8 @@ def _size_of(context: Context, path: Path) -> int:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read one of the caller's files into an error that names it."""
     try:
         yield
     except (OSError, ValueError) as error:

@@ -110,7 +110,7 @@ class _Endpoints:
         return _json({"text": wording.readable(message.text), "thread": message.thread})
 
     def summary(self, request: Request) -> Response:
-        thread = request.query_params.get("thread", "")
+        thread = request.query_params.get("thread")
         spending = {"spent": self._threads.spent(thread), "spentInAll": self._threads.spent(None)}
         return _json(self._summaries.of(thread) | spending)
 

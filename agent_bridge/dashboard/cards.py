@@ -85,11 +85,15 @@ def _content(entry: Entry) -> tuple[str, object]:
             scenarios, other = bodies.scenarios(message)
             return "scenarios", {"rows": scenarios, "other": other}
         case "test_progress" if message.is_json:
-            results, other = bodies.results(message)
-            counts = status_counts(Counter(result.status for result in results))
-            return "progress", {"counts": counts, "rows": results, "other": other}
+            progress = bodies.progress(message)
+            counts = status_counts(Counter(result.status for result in progress.results))
+            about = {key: value for key, value in progress._asdict().items() if key != "results"}
+            return "progress", {"counts": counts, **about, "rows": progress.results}
         case "bug_report":
-            return "bug", bodies.bug(message)
+            bugs, other = bodies.bugs(message)
+            return "bug", {"rows": bugs, "other": other}
+        case "proposal":
+            return "proposal", bodies.proposal(message)
         case "fix_ready":
             return "fix", bodies.fix(message)
         case "data_request" | "data_ready":

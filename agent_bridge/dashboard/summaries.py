@@ -1,10 +1,10 @@
-"""Where each thread's test cycle stands, for the page's summary."""
+"""Where the test cycle stands, as a whole and in each thread, for the page's summary."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping
 
-from agent_bridge.api.history import BugStatus, Cycle, History
+from agent_bridge.api.history import BugStatus, Cycle, History, Proposal, Scenario
 from agent_bridge.presentation import wording
 
 from .views import View
@@ -13,7 +13,7 @@ _THREADS_KEPT = 8
 _MOST_ROWS = 100
 _LABEL_CHARACTERS = 24
 _TITLE_CHARACTERS = 160
-_KNOWN_STATUSES = ("pass", "fail", "blocked", "skipped", "not run")
+_KNOWN_STATUSES = ("pass", "fail", "blocked", "skipped", "awaiting retest", "not run")
 
 
 class Summaries:
@@ -25,10 +25,10 @@ class Summaries:
     def __init__(self, history: History) -> None:
         self._history = history
         self._lock = threading.Lock()
-        self._recent: OrderedDict[str, _ThreadSummary] = OrderedDict()
+        self._recent: OrderedDict[str | None, _ThreadSummary] = OrderedDict()
 
-    def of(self, thread: str) -> View:
-        """Return a thread's summary. The empty thread is unthreaded mail."""
+    def of(self, thread: str | None) -> View:
+        """Return a thread's summary. The empty one is unthreaded mail, and None is what `report` covers."""
         with self._lock:
             # The entry is out of the cache while it is updated, so that a failure leaves none that is half folded.
             thread_summary = self._recent.pop(thread, None) or _ThreadSummary(self._history, thread)
@@ -42,7 +42,7 @@ class Summaries:
 class _ThreadSummary:
     """One thread's cycle, with the positions of the messages that are folded into it."""
 
-    def __init__(self, history: History, thread: str) -> None:
+    def __init__(self, history: History, thread: str | None) -> None:
         self._history = history
         self._thread = thread
         self._cycle = Cycle()
@@ -72,21 +72,21 @@ class _ThreadSummary:
 
 def summary(cycle: Cycle) -> View:
     """Return a cycle's scenarios and bugs. If not all of them fit, those that need attention come first."""
-    scenarios = cycle.scenarios
+    scenarios = cycle.scenarios.items
     if len(scenarios) > _MOST_ROWS:
         scenarios = sorted(scenarios, key=lambda scenario: scenario.status == "pass")[:_MOST_ROWS]
-    bugs = cycle.bugs
+    bugs = cycle.bugs.items
     if len(bugs) > _MOST_ROWS:
         bugs = sorted(bugs, key=lambda bug: bug.status is BugStatus.VERIFIED)[:_MOST_ROWS]
     return {
         "counts": status_counts(cycle.counts()),
-        "scenarioCount": len(cycle.scenarios),
-        "bugCount": len(cycle.bugs),
+        "scenarioCount": len(cycle.scenarios.items),
+        "bugCount": len(cycle.bugs.items),
         "verified": cycle.count_verified(),
-        "scenarios": [
-            _row(scenario.written.id, scenario.written.title, scenario.status, (scenario.latest or scenario).message)
-            for scenario in scenarios
-        ],
+        "known": len(cycle.known_bugs()),
+        "beforeFix": sum(map(cycle.has_passed_only_before_a_fix, cycle.scenarios.items)),
+        "scenarios": list(map(_scenario_row, scenarios)),
+        "proposals": list(map(_proposal_row, cycle.proposals.items[-_MOST_ROWS:])),
         "bugs": [_row(bug.written.id, bug.written.title, bug.status, bug.steps[0].message) for bug in bugs],
     }
 
@@ -95,6 +95,19 @@ def status_counts(by_status: Mapping[str, int]) -> dict[str, int]:
     """Return the count of each status that the page knows, and of all the rest as `other`."""
     known = {status: by_status.get(status, 0) for status in _KNOWN_STATUSES}
     return known | {"other": sum(by_status.values()) - sum(known.values())}
+
+
+def _scenario_row(scenario: Scenario) -> View:
+    run = scenario.deciding_run
+    return _row(
+        scenario.written.id, scenario.written.title, scenario.status, run.step.message if run else scenario.message
+    )
+
+
+def _proposal_row(proposal: Proposal) -> View:
+    latest = proposal.latest
+    row = _row(latest.written.id, proposal.title, latest.status, latest.step.message)
+    return row | {"detail": proposal.standing()}
 
 
 def _row(name: str, title: str, status: str, message_id: str) -> View:

@@ -4,9 +4,9 @@ Nothing is refused and nothing is dropped: what a reader does not expect ends up
 """
 
 import json
-import re
 from typing import Any, NamedTuple
 
+from agent_bridge.client.message_types import cited
 from agent_bridge.presentation import wording
 from agent_bridge.records import Message
 
@@ -16,6 +16,7 @@ Pairs = tuple[tuple[str, str], ...]
 # Prefixes and ids are multiplied by other parts of a body, so without bounds one message could fill the memory.
 _LONGEST_PREFIX = 100
 _MOST_IDS = 200
+_PLATFORM_KEYS = ("platform", "browser", "device")
 _STATUS_SYNONYMS = {"passed": "pass", "ok": "pass", "failed": "fail", "skip": "skipped"}
 
 
@@ -32,6 +33,19 @@ class Result(NamedTuple):
     status: str
     """`pass`, `fail`, `blocked`, `skipped`, or whatever else the sender wrote."""
     note: str
+    title: str
+    """With one, the result defines its scenario, as those from a JUnit file do."""
+    build: str
+    platform: str
+    other: Pairs
+
+
+class Progress(NamedTuple):
+    results: tuple[Result, ...]
+    verified: tuple[str, ...]
+    reopened: tuple[str, ...]
+    build: str
+    platform: str
     other: Pairs
 
 
@@ -43,6 +57,8 @@ class Bug(NamedTuple):
     expected: str
     got: str
     request_id: str
+    is_own: bool
+    """It is in its reporter's own code."""
     other: Pairs
 
 
@@ -60,6 +76,13 @@ class Data(NamedTuple):
     id: str
     need: str
     values: Pairs
+
+
+class Proposal(NamedTuple):
+    id: str
+    title: str
+    text: str
+    other: Pairs
 
 
 class Final(NamedTuple):
@@ -103,9 +126,12 @@ class _FieldReader:
         ids: list[str] = []
         for item in _as_list(self.value(*keys)):
             written = item.get("id", item) if isinstance(item, dict) else item
-            ids += split_ids(text_of(written))
+            ids += cited.split(text_of(written))[:_MOST_IDS]
         distinct = tuple(dict.fromkeys(ids))
         return distinct[:_MOST_IDS]
+
+    def unread(self) -> dict[str, Any]:
+        return self._unread
 
     def rest(self) -> Pairs:
         """Return the fields that have not been taken."""
@@ -121,13 +147,6 @@ def text_of(value: Any) -> str:
     if value and isinstance(value, dict | list):
         return joined(pairs(value))
     return value.strip() if isinstance(value, str) else json.dumps(value)
-
-
-def split_ids(text: str) -> list[str]:
-    """Return the ids in a text: `S1, S2` is two."""
-    pieces = [piece.strip() for piece in re.split("[,;]", text)]
-    ids = [piece for piece in pieces if piece]
-    return ids[:_MOST_IDS]
 
 
 def pairs(value: Any, prefix: str = "") -> Pairs:
@@ -155,26 +174,40 @@ def scenarios(message: Message) -> tuple[list[Scenario], Pairs]:
     return [_scenario(item) for item in items], other
 
 
-def results(message: Message) -> tuple[list[Result], Pairs]:
-    """Return the results of a `test_progress` message, and its other fields."""
+def progress(message: Message) -> Progress:
+    """Read a `test_progress` message."""
+    body = _FieldReader(message.body, "results")
+    verified = body.ids("verified")
+    reopened = body.ids("reopened")
+    build = body.text("build")
+    platform = body.text(*_PLATFORM_KEYS)
     main = "status" if message.is_json else "note"
-    items, other = _items(message.body, "results", id_key="scenario", main=main)
-    return [_result(item) for item in items], other
+    items, other = _items(body.unread(), "results", id_key="scenario", main=main)
+    return Progress(tuple(map(_result, items)), verified, reopened, build, platform, other)
 
 
-def bug(message: Message) -> Bug:
-    """Read a `bug_report` message."""
-    body = _FieldReader(message.body, "title")
-    return Bug(
-        id=body.text("id"),
-        title=body.text("title", "summary", "text"),
-        scenario=body.text("scenario"),
-        severity=body.text("severity"),
-        expected=body.text("expected"),
-        got=body.text("got", "actual"),
-        request_id=body.text("request_id"),
-        other=body.rest(),
-    )
+def bugs(message: Message) -> tuple[list[Bug], Pairs]:
+    """Return the bugs of a `bug_report` message, and its other fields. It has one, or several under `bugs`."""
+    listed = cited.bugs_in(message.body)
+    if not listed:
+        return [_bug(_FieldReader(message.body, "title"))], ()
+    body = _FieldReader(message.body, "bugs")
+    body.value("bugs")
+    is_own = body.value("own") is True
+    found = [_bug(_FieldReader(item, "title")) for item in listed]
+    return [bug._replace(is_own=bug.is_own or is_own) for bug in found], body.rest()
+
+
+def build(message: Message) -> str:
+    """Return the build that a `hello` or an `environment` notice says is running."""
+    body = _FieldReader(message.body, "text")
+    return body.text("build") or _FieldReader(body.value("environment"), "name").text("build")
+
+
+def proposal(message: Message) -> Proposal:
+    """Read a `proposal` message."""
+    body = _FieldReader(message.body, "text")
+    return Proposal(id=body.text("id"), title=body.text("title"), text=body.text("text"), other=body.rest())
 
 
 def fix(message: Message) -> Fix:
@@ -233,6 +266,23 @@ def _result(item: _FieldReader) -> Result:
         scenario=item.text("scenario", "id"),
         status=_STATUS_SYNONYMS.get(status, status),
         note=item.text("note"),
+        title=item.text("title"),
+        build=item.text("build"),
+        platform=item.text(*_PLATFORM_KEYS),
+        other=item.rest(),
+    )
+
+
+def _bug(item: _FieldReader) -> Bug:
+    return Bug(
+        id=item.text("id"),
+        title=item.text("title", "summary", "text"),
+        scenario=item.text("scenario"),
+        severity=item.text("severity"),
+        expected=item.text("expected"),
+        got=item.text("got", "actual"),
+        request_id=item.text("request_id"),
+        is_own=item.value("own") is True,
         other=item.rest(),
     )
 

@@ -9,8 +9,8 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "&#96;"}
 # An underscore inside a word means nothing, and ids are full of them.
 _MARKUP = re.compile(r"[&<>`\\|*\[\]~$]|(?<![^\W_])_|_(?![^\W_])")
 _WORD = re.compile(r"""([^\s|`\\<>\[\]()"]+)""")
-# Renderers make links of bare addresses, however they are escaped, and only a code span stops them.
-_ADDRESS = re.compile(r"//|@|[^\s.]\.[^\W\d_]{2}|www\.|mailto:|xmpp:", re.IGNORECASE)
+# Renderers make links of bare addresses and of `#12`, however they are escaped, and only a code span stops them.
+_ADDRESS = re.compile(r"//|@|(?:#|\bGH-)\d|[^\s.]\.[^\W\d_]{2}|www\.|mailto:|xmpp:", re.IGNORECASE)
 
 
 def text(raw: str) -> str:
@@ -32,6 +32,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def bullets(items: Iterable[str]) -> str:
     """Return a list with every item escaped. Each item has to start with a word of ours."""
     return "\n".join(f"- {text(item)}" for item in items)
+
+
+def block(raw: str) -> str:
+    """Return a stranger's text with its lines kept, behind a fence that it cannot close."""
+    lines = "\n".join(wording.escape(line.expandtabs(4)) for line in raw.splitlines())
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", lines))])
+    return f"{fence}text\n{lines}\n{fence}"
 
 
 def _table_row(cells: Iterable[str]) -> str:

@@ -132,7 +132,7 @@ def test_a_held_message_that_is_retracted_never_goes(world, host):
     assert (host.api().status().unsent, mobile.api().inbox()) == (0, [])
 
 
-def test_attachments_are_untrusted_until_hellos_and_one_more_message_have_gone_each_way(backend, mobile):
+def test_attachments_are_untrusted_until_hellos_have_gone_each_way(backend, mobile):
     ours = backend.api()
     theirs = mobile.api()
     files = {"log.txt": b"text", "fix.sh": b"ls", "notes.txt": b"#!/bin/sh\n", "picture.png": b"\x7fELF"}
@@ -143,7 +143,7 @@ def test_attachments_are_untrusted_until_hellos_and_one_more_message_have_gone_e
         theirs.send(kind, files=[mobile.path / "log.txt"])
     theirs.send("answer", files=[mobile.path / name for name in files])
     marks = re.findall(r"^  file .* \(\d+ B(.*)\)$", backend.run("wait").out, re.MULTILINE)
-    assert marks == [", untrusted", ", untrusted", "", *[", untrusted: never run it"] * 3]
+    assert marks == [", untrusted", "", "", *[", untrusted: never run it"] * 3]
 
 
 @pytest.mark.no_daemon(reason="counts one process's requests")

@@ -138,3 +138,21 @@ def test_mail_that_expires_unread_is_not_open(backend, mobile):
     now = clock.now_ms()
     backend.inject(Content("question", "late", now, expires_at=now + 1), [mobile.peer_id])
     until(lambda: open_ids(backend, mobile) == [])
+
+
+def test_a_proposal_is_open_until_its_latest_version_is_answered(backend, mobile):
+    backend.api().send("proposal", {"id": "P1"}, thread="t")
+    second = backend.api().send("proposal", {"id": "P1", "text": "Amended"}, thread="t").id
+    mobile.wait()
+    mobile.api().send("accepted", "", thread="t")
+    assert open_ids(backend, mobile) == [second]
+    mobile.api().send("accepted", "", reply_to=second)
+    assert open_ids(backend, mobile) == []
+
+
+def test_declining_a_file_leaves_its_request_open_and_a_bug_of_ones_own_asks_for_nothing(backend, mobile):
+    mobile.api().send("bug_report", {"id": "B1", "own": True}, thread="t")
+    asked = mobile.api().send("bug_report", {"id": "B2"}, thread="t").id
+    backend.wait()
+    backend.api().send("declined", {"files": ["trace.har"], "reason": "no trust yet"}, reply_to=asked)
+    assert open_ids(mobile, backend) == [asked]

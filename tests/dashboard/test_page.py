@@ -192,7 +192,7 @@ def test_each_type_is_drawn_and_the_summary_follows_the_cycle(page, backend, mob
     expect(page.locator("#summary li")).to_have_text(["S1Log inpass", "S2Plusfail", "B1Crashopen"])
     fix = backend.api().send("fix_ready", {"bugs": ["B1"]}, thread="login")
     mobile.api().send("test_progress", {"results": [{"scenario": "S2", "status": "pass"}]}, thread="login")
-    expect(page.locator("#summary li")).to_have_text(["S1Log inpass", "S2Pluspass", "B1Crashverified"])
+    expect(page.locator("#summary li")).to_have_text(["S1Log inpass", "S2Pluspass", "B1Crashscenario passed"])
     backend.api().retract(fix.id)
     expect(page.locator("#summary li").last).to_have_text("B1Crashopen")
     page.locator("#messages .bug").locator("xpath=../..").get_by_role("button", name="Source").click()
@@ -390,6 +390,22 @@ def test_the_demo_plays_into_the_page_and_ends_with_it(page, world):
     expect(page.locator("#summary li").last).to_contain_text("verified")
     page.close()
     assert "its folders are gone" in demo.finish().out
+
+
+def test_the_summary_is_of_the_whole_cycle_and_shows_what_was_agreed(page, backend, mobile):
+    visit(page, backend)
+    backend.api().send("test_scenarios", [{"id": "S1", "title": "Pay"}], thread="checkout")
+    proposal = backend.api().send("proposal", {"id": "P1", "title": "Coupons", "text": "422"}, thread="api").id
+    mobile.api().inbox()
+    mobile.api().send("accepted", "", reply_to=proposal)
+    mobile.api().send(
+        "bug_report", {"bugs": [{"id": "B1", "title": "Crash"}, {"id": "B2", "title": "Slow"}]}, thread="bugs"
+    )
+    mobile.api().send("test_progress", {"verified": ["B2"]}, thread="bugs")
+    agreed = "P1Couponsagreedversion 1 agreed by backend, mobile"
+    expect(page.locator("#summary li")).to_have_text(["S1Paynot run", "B1Crashopen", "B2Slowverified", agreed])
+    expect(page.locator("#messages .bug .headline")).to_have_text(["B1 Crash", "B2 Slow"])
+    expect(page.locator("#messages .progress")).to_have_text("Says fixed B2")
 
 
 def test_the_board_and_health_appear_once_they_are_used(page, backend, mobile):

@@ -1,18 +1,14 @@
+import hashlib
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from agent_bridge import Author, Message
-from agent_bridge.client.message_types import TYPES
-from agent_bridge.dashboard import summaries, views
-from agent_bridge.protocol import body
 from agent_bridge.report import markdown
-from agent_bridge.report.cycle import Cycle, gist
-from agent_bridge.system import clock
 
 PARSER = MarkdownIt("gfm-like")
 HOSTILE = "a|b\n| c | d |\n# e <script>x</script> ![i](http://e.test/i.png) [l](http://e.test) www.e.test a@e.test `\\|"
@@ -20,111 +16,6 @@ HOSTILE = "a|b\n| c | d |\n# e <script>x</script> ![i](http://e.test/i.png) [l](
 
 def inline_kinds(text):
     return {child.type for token in PARSER.parse(text) for child in token.children or ()}
-
-
-def message(kind, value, sender="mobile", to="backend", reply_to=None, id=None):
-    text = value if isinstance(value, str) else json.dumps(value)
-    return Message(
-        **dict.fromkeys(("seq", "thread", "expires_at")),
-        **dict.fromkeys(("crossed", "retracted"), False),
-        id=id or f"msg_{hash((kind, text, sender))}",
-        type=kind,
-        origin="peer",
-        direction="in",
-        sender=Author(peer_id=sender, role=sender, name=sender),
-        to=(to,),
-        reply_to=reply_to,
-        sent_at=clock.to_datetime(0),
-        state="read",
-        text=text,
-        is_json=body.is_json(text),
-        attachments=(),
-    )
-
-
-def fold(*messages):
-    cycle = Cycle()
-    for one in messages:
-        cycle.add(one)
-    return cycle
-
-
-def ran(status, sender="mobile", scenario="S1"):
-    return message("test_progress", {"results": [{"scenario": scenario, "status": status}]}, sender)
-
-
-BUG = message("bug_report", {"id": "B1", "scenario": "S1"}, id="msg_bug")
-FIX = message("fix_ready", {"bugs": ["B1"], "retest": ["S1", "S2"]}, "backend", "mobile")
-
-
-@pytest.mark.parametrize(
-    ("later", "status"),
-    [
-        ([], "open"),
-        ([ran("pass")], "open"),
-        ([ran("pass"), FIX], "awaiting retest"),
-        ([FIX, ran("blocked"), ran("pass", scenario="S2")], "awaiting retest"),
-        ([FIX, ran("PASSED", scenario="s1")], "verified"),
-        ([FIX, ran("fail")], "retest failed"),
-        ([FIX, ran("fail"), ran("pass", "frontend")], "retest failed"),
-        ([FIX, ran("fail"), FIX], "awaiting retest"),
-        ([FIX, ran("fail"), ran("pass")], "verified"),
-        ([FIX, ran("pass"), ran("fail")], "verified"),
-        ([FIX, ran("pass", "frontend"), ran("fail")], "retest failed"),
-        (
-            [message("fix_ready", "Fixed b1, please retest.", "backend"), message("fix_ready", "Deployed.")],
-            "awaiting retest",
-        ),
-        ([FIX, ran("pass"), BUG], "open"),
-        ([message("fix_ready", "Deployed.", "backend", reply_to="msg_bug"), ran("pass")], "verified"),
-    ],
-)
-def test_a_bug_goes_from_report_to_fix_to_retest(later, status):
-    assert [bug.status for bug in fold(BUG, *later).bugs] == [status]
-
-
-def test_two_peers_bugs_with_one_id_stay_apart():
-    cycle = fold(BUG, message("bug_report", {"id": "B1", "title": "Other"}, "frontend"), FIX)
-    assert [bug.status for bug in cycle.bugs] == ["awaiting retest", "open"]
-
-
-def test_two_peers_scenarios_and_requests_with_one_id_stay_apart():
-    cycle = fold(
-        message("test_scenarios", [{"id": "S1", "title": "Login"}], "backend"),
-        message("test_scenarios", [{"id": "S1", "title": "Checkout"}], "frontend"),
-        ran("pass"),
-        message("test_progress", "Starting now."),
-        message("data_request", {"id": "D1", "need": "a phone"}),
-        message("data_request", {"id": "D1", "need": "an admin"}, "frontend"),
-        message("data_ready", {"id": "D1", "data": [{"user": 7}]}, "backend", "mobile"),
-    )
-    assert list(cycle.open_items()) == ["Scenario S1 Checkout: not run", "Data D1 an admin: not provided"]
-    assert [data.values for data in cycle.data] == [(("1.user", "7"),), ()]
-
-
-def test_a_failure_stays_open_when_another_runner_passes_later():
-    cycle = fold(ran("fail"), ran("pass", "frontend"))
-    assert cycle.counts() == {"pass": 1} and list(cycle.open_items()) == ["Scenario S1: fail (mobile)"]
-
-
-KNOWN_TYPES = [row.name for row in TYPES]
-KEYS = ["id", "title", "scenarios", "results", "scenario", "status", "steps", "bugs", "retest", "data", "open", "text"]
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.sampled_from(["S1", "B1", "pass", "", "\ud800"]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4),
-    max_leaves=10,
-)
-
-
-@given(st.lists(st.tuples(st.sampled_from(KNOWN_TYPES), VALUES), max_size=6))
-def test_any_body_can_be_folded_and_drawn(drawn):
-    messages = [message(kind, value) for kind, value in drawn]
-    cycle = fold(*messages)
-    assert sum(cycle.participants.values()) == len(messages)
-    markdown.bullets([*cycle.open_items(), *map(gist, messages)]).encode()
-    assert json.loads(views.dumps(summaries.summary(cycle)))["bugCount"] >= any(
-        m.type == "bug_report" for m in messages
-    )
 
 
 PIECES = [*"|\\`*_[]()<>!&#~$\n\r :/.@-x\u2028", "http://", "www.", "e.com", "&lt;", "<b>", "mailto:", "é", "1.2.3.4"]
@@ -138,11 +29,21 @@ def test_any_text_stays_one_cell_of_text(raw):
     assert "".join(child.content for child in cell) == " ".join(raw.split())
 
 
-def test_the_report_holds_the_whole_cycle(backend, mobile):
-    def say(project, kind, value, thread="login", **options):
-        with project.api() as bridge:
-            return bridge.send(kind, value, thread=thread, **options).id
+@given(st.lists(st.sampled_from([*PIECES, "```", "~~~", "\n```\n"]), max_size=14).map("".join))
+def test_no_text_gets_out_of_its_block(raw):
+    assert [token.type for token in PARSER.parse(markdown.block(raw))] == ["fence"]
 
+
+def say(project, kind, value, thread="login", **options):
+    with project.api() as bridge:
+        return bridge.send(kind, value, thread=thread, **options).id
+
+
+def report(project, *flags):
+    return Path(project.json("report", *flags)["path"]).read_text(encoding="utf-8")
+
+
+def test_the_report_holds_the_whole_cycle(backend, mobile):
     say(mobile, "hello", {"environment": {"build": "a41f9c2"}}, thread=None)
     say(mobile, "bug_report", {"id": "B9", "title": "Elsewhere"}, thread="other")
     scenarios = [
@@ -161,24 +62,25 @@ def test_the_report_holds_the_whole_cycle(backend, mobile):
     say(mobile, "bug_report", {"id": "B1", "scenario": "S1", "title": "Crash", "request_id": "req_8f31"})
     say(mobile, "bug_report", HOSTILE)
     say(backend, "fix_ready", {"bugs": "B1", "summary": "Decoded wrongly", "build": "7be03d1"})
-    say(mobile, "test_progress", [{"scenario": "S1", "status": "pass"}])
+    say(mobile, "test_progress", {"results": {"S1": "pass"}, "verified": ["B1"], "build": "7be03d1"})
     say(mobile, "user_approval", "Your user agreed")
     say(mobile, "final_report", {"summary": "Done", "open": ["Not run on iOS"]})
 
     out = backend.run("report").out
-    assert out == f"{Path('.agent-bridge/reports/report-login.md')}\n"
+    assert out == f"{Path('.agent-bridge/reports/report.md')}\n"
     text = (backend.path / out.strip()).read_text(encoding="utf-8")
     sections = {part.split("\n")[0]: part for part in text.split("\n## ")}
     for title, expected in {
         "Participants": ["| backend |", "a41f9c2", mobile.api().status().fingerprint],
         "Scenarios": [
-            "| S1 | Log in | Tap it |  | pass | mobile |",
+            "| S1 | Log in | Tap it |  | pass | mobile: pass (build 7be03d1); earlier, mobile: fail |",
             "| flaky |",
             "Just words",
             "colour: teal",
-            "| S7 |",
+            "| S7 | (not defined in any message held here) |  |  | pass | mobile: pass (before fix 1) |",
         ],
-        "Bugs": ["B1 Crash (verified)", "req_8f31", "Decoded wrongly; build 7be03d1", "Retested by mobile", "(open)"],
+        "Bugs": ["B1 Crash (verified)", "req_8f31", "Verified by mobile", "B9 Elsewhere (open)"],
+        "Fixes": ["| 1 | B1 | Decoded wrongly | 7be03d1 |"],
         "Test data": ["| D1 | An account | ready (backend) | user_id: 9132 |"],
         "Approvals": ["Share the account", "data_request from mobile", "approved (chat)"],
         "Open items": ["flaky (mobile)", "Just words: not run", "Not run on iOS", "pending: Drop the table"],
@@ -186,9 +88,9 @@ def test_the_report_holds_the_whole_cycle(backend, mobile):
     }.items():
         assert [one for one in expected if one not in sections[title]] == [], sections[title]
     assert "B1" not in sections["Open items"] and "Your user agreed" not in sections["Approvals"]
-    assert "Elsewhere" not in text
+    assert list(sections)[1] == "Open items" and "Elsewhere" not in report(backend, "--thread", "login")
     assert inline_kinds(text) == {"text", "code_inline"}
-    assert sum(token.type == "table_open" for token in PARSER.parse(text)) == 5
+    assert sum(token.type == "table_open" for token in PARSER.parse(text)) == 6
     assert "Elsewhere" in Path(backend.json("report", "--thread", "Other")["path"]).read_text(encoding="utf-8")
     assert backend.fails("report", "--thread", "none")["code"] == "no_messages"
 
@@ -202,3 +104,103 @@ def test_an_earlier_bridges_cycle_can_be_reported_and_never_mixes_in(world, back
     world.join(backend, "mobile", name="again").send("Second bridge", "--thread", "t")
     text = Path(backend.json("report")["path"]).read_text(encoding="utf-8")
     assert "Second bridge" in text and "First bridge" not in text
+
+
+def test_each_peer_with_the_same_messages_writes_the_same_results(backend, mobile, frontend):
+    say(backend, "test_scenarios", [{"id": "S1", "title": "Log in"}], to="*")
+    say(frontend, "test_progress", {"results": {"S1": "fail"}}, to="*")
+    say(mobile, "test_progress", {"results": {"S1": "pass"}}, to="*")
+    first, *others = (json.loads(report(project, "--format", "json")) for project in (backend, mobile, frontend))
+    assert others == [first, first] and first["open"] == ["Scenario S1 Log in: fail (frontend)"]
+    assert "Scenarios: 0 of 1 pass; 1 fail" in report(mobile)
+
+
+def test_work_in_two_threads_ends_with_final_reports_in_one_and_the_next_cycle_starts_afresh(backend, mobile):
+    say(backend, "test_scenarios", [{"id": "S1", "title": "Log in"}])
+    mobile.wait()
+    say(mobile, "test_progress", {"results": {"S1": "fail"}})
+    say(mobile, "test_progress", {"results": {"S1": "pass"}}, thread="runs")
+    say(mobile, "final_report", {}, thread="runs")
+    assert backend.wait().json["next"].startswith("agent-bridge wait")
+    say(backend, "final_report", {}, thread="runs")
+    assert backend.json("brief")["next"] == mobile.wait().json["next"] == "agent-bridge report"
+    assert "Scenarios: 1 of 1 pass" in report(backend)
+    say(backend, "test_scenarios", [{"id": "S1", "title": "Pay"}], thread="checkout")
+    assert "Scenarios: 0 of 1 pass" in report(backend) and "Log in" not in report(backend)
+
+
+def test_final_reports_do_not_end_another_thread_in_which_a_reply_is_due(backend, mobile):
+    say(backend, "test_scenarios", [{"id": "S1", "title": "Pay"}], thread="checkout")
+    for project in (mobile, backend):
+        say(project, "final_report", {})
+    assert mobile.wait().json["next"].startswith("agent-bridge wait")
+
+
+PASSWORD = "Plum-Tree-4821"
+TRACE = "TypeError: total is undefined\n    at pay (cart.js:12)\n    at click (app.js:3)"
+
+
+@pytest.fixture
+def checkout(backend, mobile):
+    """A cycle with a password, evidence, a stack trace and an agreement."""
+    (backend.path / "api.yaml").write_text("coupon: {expired: 422}")
+    (mobile.path / "app.log").write_text(f"logging in with {PASSWORD}\n")
+    for project in (backend, mobile, backend):
+        say(project, "hello", "", thread=None)
+    say(backend, "test_scenarios", [{"id": "S1", "steps": [f"Enter {PASSWORD}"]}, {"id": "S2"}, {"id": "S3"}])
+    say(backend, "data_ready", {"id": "D1", "data": {"email": "qa@example.com", "password": PASSWORD, "pin": 7}})
+    proposal = say(backend, "proposal", {"id": "P1", "title": "Coupons"}, files=[backend.path / "api.yaml"])
+    mobile.wait()
+    say(mobile, "accepted", "", reply_to=proposal)
+    say(mobile, "test_progress", {"results": {"S1": "fail", "S2": "pass"}})
+    bugs = [{"id": "B1", "scenario": "S1", "title": "Like #12", "got": TRACE}, {"id": "B2", "title": "Slow \x1b"}]
+    say(mobile, "bug_report", {"bugs": bugs}, files=[mobile.path / "app.log"])
+    say(backend, "fix_ready", {"bugs": ["B1", "B2"], "summary": "One cause for both"})
+    say(mobile, "test_progress", {"verified": ["B2"]})
+
+
+def test_it_is_fit_to_paste(checkout, backend):
+    text = report(backend)
+    bugs = text.partition("\n## Bugs")[2].partition("\n## ")[0]
+    assert PASSWORD not in text and "pin: 7" not in text and "qa@example.com" in text
+    assert TRACE in bugs and "1-app.log" in bugs and "`#12`" in bugs and "One cause" not in bugs
+    assert "version 1 agreed by backend, mobile" in text
+    assert hashlib.sha256(b"coupon: {expired: 422}").hexdigest() in text
+    assert PASSWORD in report(backend, "--unmasked")
+
+
+def test_a_folder_has_each_format_and_the_evidence(checkout, backend):
+    backend.run("report", "--format", "folder", "--unmasked")
+    written = backend.json("report", "--format", "folder")
+    folder = Path(written["path"])
+    assert not any(PASSWORD.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    (file,) = json.loads((folder / "report.json").read_bytes())["bugs"][0]["history"][0]["files"]
+    assert (folder / file["path"]).read_text() == "logging in with [REDACTED]\n"
+    assert written["warnings"] == [f"{file['path']} has credentials masked, so its digest differs."]
+    cases = ElementTree.parse(folder / "report.xml").iter("testcase")
+    outcomes = {case.get("name")[:2]: [child.tag for child in case] for case in cases}
+    assert outcomes == {"S1": ["failure"], "S2": [], "S3": ["error"], "B1": ["error"], "B2": []}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"data": {"accounts": [{"userPassword": "hunter-two"}]}},
+        {"data": {"passwords": {"admin": "hunter-two"}}},
+        {"data": {"otp_code": "hunter-two"}},
+        {"text": "Log in with password: hunter-two."},
+        "The password is 'hunter-two'",
+        "qa@example.com, pwd=hunter-two",
+    ],
+)
+def test_a_password_is_masked_wherever_else_it_stands(backend, mobile, given):
+    say(backend, "data_ready", given, thread="data")
+    say(mobile, "bug_report", {"id": "B1", "title": "The password field rejects hunter-two"})
+    text = report(mobile, "--thread", "login")
+    assert "hunter-two" not in text and "The password field rejects" in text
+
+
+def test_a_password_that_is_also_a_status_changes_no_result(backend, mobile):
+    say(backend, "data_ready", {"id": "D1", "data": {"password": "pass"}})
+    say(mobile, "test_progress", {"results": {"S1": "pass"}})
+    assert "Scenarios: 1 of 1 pass" in report(mobile) and "password: pass" not in report(mobile)

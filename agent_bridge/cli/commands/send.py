@@ -1,6 +1,7 @@
 """The `send` command, and its dry run."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -15,6 +16,7 @@ from agent_bridge.cli.transfer_text import showing_transfers
 from agent_bridge.coding_agents import listening
 from agent_bridge.presentation import plain, presence_text, wording
 from agent_bridge.presentation.json_text import fields_of
+from agent_bridge.protocol.errors import BridgeError
 
 _FINDINGS_SHOWN = 20
 
@@ -29,6 +31,9 @@ def send(
     body: Annotated[str | None, Option(help="JSON or text.")] = None,
     body_file: Annotated[str | None, Option(help="Read the body from a file; - is stdin.")] = None,
     file: Annotated[list[str] | None, Option(help="Attach a file. May be repeated.")] = None,
+    junit: Annotated[
+        list[str] | None, Option(help="Add a test_progress's results from a JUnit XML file or folder. May be repeated.")
+    ] = None,
     expires: Annotated[str | None, Option(help="Unread after this long, such as 30m, it wakes nobody.")] = None,
     redact: Annotated[bool, Option("--redact", help="Mask secrets instead of refusing them.")] = False,
     allow_secret: Annotated[
@@ -41,7 +46,9 @@ def send(
     """Send a message."""
     at_most_one({"--thread": thread, "--new-thread": new_thread or None})
     at_most_one({"--redact": redact or None, "--allow-secret": allow_secret})
-    call.require_plain_files(path for path in (body_file, *(file or ())) if path and path != "-")
+    if junit and type_ != "test_progress":
+        raise BridgeError("usage", "--junit makes test results.", "Give --type test_progress.")
+    call.require_plain_files(path for path in (body_file, *(file or ()), *(junit or ())) if path and path != "-")
     request = SendRequest(
         type_,
         expires=None if expires is None else duration("--expires", expires),
@@ -53,6 +60,7 @@ def send(
         redact=redact,
         allow_secret=allow_secret,
         forget_thread=new_thread,
+        junit=list(map(Path, junit or ())),
     )
     peer = call.open_peer()
     if dry_run:

@@ -3,12 +3,12 @@
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.tables.peers import Exchanged
 
-_ACQUAINTED = Exchanged.SENT_HELLO | Exchanged.GOT_HELLO | Exchanged.SENT_MORE | Exchanged.GOT_MORE
+_ACQUAINTED = Exchanged.SENT_HELLO | Exchanged.GOT_HELLO
 
 
 def is_acquainted(journal: Journal, peer: str) -> bool:
-    """Tell whether hellos and one more message have gone each way."""
-    return journal.peers.exchanged(peer) == _ACQUAINTED
+    """Tell whether hellos have gone each way."""
+    return _ACQUAINTED in journal.peers.exchanged(peer)
 
 
 def note_sent(journal: Journal, peer: str, kind: str) -> None:

@@ -2,6 +2,7 @@
 
 from agent_bridge.client import message_types
 from agent_bridge.client.storage.journal import Journal
+from agent_bridge.system import clock
 
 
 def record(journal: Journal, thread: str | None, kind: str, peer: str, *, sent: bool) -> None:
@@ -9,6 +10,11 @@ def record(journal: Journal, thread: str | None, kind: str, peer: str, *, sent: 
     message_type = message_types.named(kind)
     journal.threads.add(thread, peer, is_direct=True)
     if message_type.ends_cycle:
+        # A final report is about the whole cycle, apart from any thread in which a reply is still due.
+        requests = journal.requests.everything(clock.now_ms())
+        busy = {request.thread for request in requests if request.peer == peer and request.type != kind}
+        for other in set(journal.threads.open_with(peer)) - busy - {thread}:
+            journal.threads.note_final_report(other, peer, sent=sent)
         is_over = journal.threads.note_final_report(thread, peer, sent=sent)
         # Unthreaded mail, such as a hello, has no final report of its own. Any thread's covers it.
         if thread and is_over:

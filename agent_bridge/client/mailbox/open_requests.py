@@ -17,6 +17,7 @@ _PERIODS_AFTER_ACK = 3
 # Nobody still awaits the answer to an older wake check.
 _WAKE_CHECK_MS = 600_000
 # A body of these types has an id, which its answer cites.
+_PROPOSAL = "proposal"
 _CITED_TYPES = ("data_request", "bug_report")
 # A tester who asks for data or an explanation first still owes the run.
 _PRELIMINARY_TYPES = ("question", "data_request")
@@ -93,6 +94,8 @@ def _asks_for_reply(peer_dir: PeerDir, message: StoredMessage, peer: str) -> boo
     row = message_types.named(message.type)
     if not (message.wakes and row.answered_by):
         return False
+    if message.type == "bug_report":
+        return not cited.is_only_own_bugs(_value(message))
     if not row.ends_cycle:
         return True
     # Only the first of two final reports asks for the other, and a service peer writes none.
@@ -102,11 +105,16 @@ def _asks_for_reply(peer_dir: PeerDir, message: StoredMessage, peer: str) -> boo
 def _concerned(journal: Journal, message: StoredMessage, peer: str, now: int) -> list[StoredRequest]:
     """Return the open requests that a message answers or acknowledges."""
     if message_types.named(message.type).ends_cycle:
-        in_thread = journal.requests.in_thread(message.thread, peer, now)
-        return [request for request in in_thread if _is_ended_by(journal, request, message)]
+        with_peer = [request for request in journal.requests.everything(now) if request.peer == peer]
+        return [request for request in with_peer if _is_ended_by(journal, request, message)]
+    if message.type == "declined" and cited.is_only_files(_value(message)):
+        return []
     named = journal.requests.with_id(message.reply_to, peer, now) if message.reply_to else []
     named = [request for request in named if request.direction is not message.direction]
-    answers = [one.name for one in message_types.TYPES if message.type in one.answered_by]
+    if message.type == _PROPOSAL:
+        return named + _amended_by(journal, message, peer, now)
+    # An answer to a proposal holds for one version, so it has to name that.
+    answers = [one.name for one in message_types.TYPES if message.type in one.answered_by and one.name != _PROPOSAL]
     is_loose_ack = message.type == "ack" and not message.reply_to
     if not (is_loose_ack or answers) or (message.reply_to and answers == ["question"]):
         return named
@@ -122,20 +130,33 @@ def _concerned(journal: Journal, message: StoredMessage, peer: str, now: int) ->
 
 
 def _is_ended_by(journal: Journal, request: StoredRequest, final_report: StoredMessage) -> bool:
-    if request.direction is final_report.direction or request.type == final_report.type:
+    if request.type == final_report.type:
         return True
-    return stale.had_been_read(journal, request.id, final_report)
+    if request.thread != final_report.thread:
+        return False
+    return request.direction is final_report.direction or stale.had_been_read(journal, request.id, final_report)
+
+
+def _amended_by(journal: Journal, proposal: StoredMessage, peer: str, now: int) -> list[StoredRequest]:
+    """Return the versions of a proposal that its writer's own amendment replaces."""
+    in_thread = journal.requests.in_thread(proposal.thread, peer, now)
+    own = [request for request in in_thread if request.type == _PROPOSAL and request.direction is proposal.direction]
+    return [request for request in own if request.id == proposal.reply_to or _cites(journal, request, proposal)]
 
 
 def _is_covered(journal: Journal, request: StoredRequest, answer: StoredMessage) -> bool:
     if request.type not in _CITED_TYPES:
         return stale.had_been_read(journal, request.id, answer)
+    return _cites(journal, request, answer)
+
+
+def _cites(journal: Journal, request: StoredRequest, answer: StoredMessage) -> bool:
     asking = journal.messages.get(request.id)
-    return asking is not None and not _cited_ids(asking).isdisjoint(_cited_ids(answer))
+    return asking is not None and not cited.ids_in(_value(asking)).isdisjoint(cited.ids_in(_value(answer)))
 
 
-def _cited_ids(message: StoredMessage) -> set[str]:
-    return cited.ids_in(body.value(message.body)) if message.is_json else set()
+def _value(message: StoredMessage) -> object:
+    return body.value(message.body) if message.is_json else None
 
 
 def _settle(journal: Journal, request: StoredRequest) -> None:

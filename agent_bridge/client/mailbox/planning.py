@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from agent_bridge.cautions import Caution, CautionKind
 from agent_bridge.client import message_types
-from agent_bridge.client.guards import loops, screening, secrets, stale
+from agent_bridge.client.guards import loops, screening, secrets, stale, trust
 from agent_bridge.client.guards.screening import Outgoing, Screening
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.config import env
+from agent_bridge.presentation import plain
 from agent_bridge.protocol import body, names
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.protocol.message import Content
@@ -53,9 +54,17 @@ def cautions(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:
         return
     for text in message_types.warnings(content.type, content.body, has_files=bool(content.files)):
         yield Caution(CautionKind.BODY, text)
+    roster = peer_dir.roster()
+    people = [peer for peer in plan.outgoing.to if not roster.members[peer].service]
+    strangers = [peer for peer in people if content.type == "hello" or not trust.is_acquainted(journal, peer)]
+    if content.files and strangers:
+        who = ", ".join(plain.label(roster, peer) for peer in strangers)
+        text = f"{who} may decline the files, which are marked untrusted until hellos have gone each way."
+        yield Caution(CautionKind.UNTRUSTED_FILES, text)
+    can_cross = message_types.named(content.type).can_be_crossed
     if (content.thread or "") in journal.loops.paused():
         yield Caution(CautionKind.PAUSED_THREAD, loops.warning(peer_dir, content.thread or ""))
-    elif unread := journal.inbox.count_waking_in(content.thread, besides=content.reply_to):
+    elif can_cross and (unread := journal.inbox.count_waking_in(content.thread, besides=content.reply_to)):
         text = f"This thread has {unread} unread, which this message crossed. See: {peer_dir.command('inbox')}"
         yield Caution(CautionKind.CROSSED, text)
     if not (plan.outgoing.claim or peer_dir.is_listening() or cycles.is_resting(journal)):

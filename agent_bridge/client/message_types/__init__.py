@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 from agent_bridge.protocol import body
 
-from . import cited, progress, scenarios
+from . import cited, environment, progress, scenarios
 from .message_type import MessageType
 
 TYPES = (
@@ -22,7 +22,10 @@ TYPES = (
     MessageType("data_ready", check=cited.needs_id("data_ready", example="D1")),
     MessageType("test_progress", check=progress.check),
     MessageType("bug_report", check=cited.needs_id("bug_report", example="B1"), answered_by=("fix_ready",)),
-    MessageType("fix_ready", answered_by=("test_progress", "bug_report")),
+    MessageType("fix_ready", check=cited.lists_ids("bugs", "retest"), answered_by=("test_progress", "bug_report")),
+    MessageType("environment", check=environment.check, is_request=False, starts_cycle=False),
+    MessageType("proposal", check=cited.needs_id("proposal", example="P1"), answered_by=("accepted", "declined")),
+    MessageType("accepted", may_be_empty=True, is_request=False, starts_cycle=False),
     MessageType("pull_request"),
     MessageType("final_report", is_request=False, starts_cycle=False, ends_cycle=True, answered_by=("final_report",)),
     MessageType("user_note"),

@@ -1,7 +1,7 @@
 """Stored messages as the records that the API returns."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
@@ -13,6 +13,9 @@ from . import attachments
 from .peer_dir import PeerDir
 from .rows import StoredFile, StoredMessage
 from .tables.history import Selection
+
+# A read holds up the journal's writers, so a long one is made in steps of this many rows.
+_MESSAGES_AT_A_TIME = 500
 
 
 def author(roster: Roster, peer_id: str) -> Author:
@@ -55,6 +58,14 @@ def load(peer_dir: PeerDir, message_ids: Iterable[str]) -> Iterator[Message]:
     roster = peer_dir.roster()
     for message_id in message_ids:
         if stored := peer_dir.journal.messages.get(message_id):
+            yield to_message(peer_dir, roster, stored)
+
+
+def at_positions(peer_dir: PeerDir, positions: Sequence[int]) -> Iterator[Message]:
+    """Yield the messages at these positions, in the order given."""
+    roster = peer_dir.roster()
+    for start in range(0, len(positions), _MESSAGES_AT_A_TIME):
+        for stored in peer_dir.journal.history.at_positions(positions[start : start + _MESSAGES_AT_A_TIME]):
             yield to_message(peer_dir, roster, stored)
 
 

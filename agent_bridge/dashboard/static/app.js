@@ -58,8 +58,8 @@ async function fetchIndex() {
   index = await get("threads", { limit: threadLimit });
   drawIndex();
   drawHeading();
-  // With every thread in view, the summary follows the one that was last active.
-  const thread = route.thread ?? index.threads.find((one) => one.name)?.name ?? "";
+  // With every thread in view, the summary is of the whole cycle, as the report is.
+  const thread = route.thread ?? undefined;
   showSummary(thread, await get("summary", { thread }));
 }
 

@@ -3,10 +3,10 @@
 import { count, h, number } from "./dom.js";
 
 const TONES = new Map(Object.entries({
-  pass: "good", verified: "good", complete: "good", ok: "good", idle: "good", online: "good",
-  fail: "bad", open: "bad", "retest failed": "bad", blocker: "bad", critical: "bad",
+  pass: "good", verified: "good", agreed: "good", complete: "good", ok: "good", idle: "good", online: "good",
+  fail: "bad", open: "bad", "retest failed": "bad", reopened: "bad", blocker: "bad", critical: "bad",
   urgent: "bad", silent: "bad", "cannot receive": "bad", "cut off": "bad", stale: "warn", "not listening": "warn",
-  blocked: "warn", "awaiting retest": "warn", major: "warn", high: "warn",
+  blocked: "warn", "awaiting retest": "warn", "scenario passed": "warn", proposed: "warn", major: "warn", high: "warn",
 }));
 
 /** A peer's word only ever picks one of our own classes. */
@@ -43,6 +43,14 @@ export function table(headings, rows) {
 const other = (pairs) => fields(pairs.map(([name, value]) => [name, value || "–"]));
 const headline = (...parts) => h("p.headline", parts.map((part) => part && [part, " "]));
 
+const bug = (row) => [
+  headline(tag(row.id), h("b", row.title), pill(row.severity), row.is_own && pill("in its own code")),
+  (row.expected || row.got) && h(".versus",
+    h(".good", h("small", "Expected"), prose(row.expected || "–")),
+    h(".bad", h("small", "Got"), prose(row.got || "–"))),
+  fields([["Scenario", row.scenario], ["Request", row.request_id], ...row.other]),
+];
+
 export const FORMS = {
   words: (body) => [prose(body.text), other(body.other)],
   task(body) {
@@ -58,21 +66,20 @@ export const FORMS = {
     other(body.other),
   ],
   progress(body) {
-    const rows = body.rows.map((row) => h("li", tag(row.scenario), pill(row.status), h("span", row.note, other(row.other))));
+    const rows = body.rows.map((row) => h("li", tag(row.scenario), pill(row.status),
+      h("span", [row.title, row.note].filter(Boolean).join(": "), fields([["Platform", row.platform], ["Build", row.build]]), other(row.other))));
     const list = h("ul.results", rows);
     return [
-      tally(body.counts),
+      rows.length > 0 && tally(body.counts),
       rows.length > 12 ? h("details", h("summary", count(rows.length, "result")), list) : list,
+      body.verified.length > 0 && headline(h("b", "Says fixed"), ...body.verified.map(tag)),
+      body.reopened.length > 0 && headline(h("b", "Reopens"), ...body.reopened.map(tag)),
+      fields([["Platform", body.platform], ["Build", body.build]]),
       other(body.other),
     ];
   },
-  bug: (body) => [
-    headline(tag(body.id), h("b", body.title), pill(body.severity)),
-    (body.expected || body.got) && h(".versus",
-      h(".good", h("small", "Expected"), prose(body.expected || "–")),
-      h(".bad", h("small", "Got"), prose(body.got || "–"))),
-    fields([["Scenario", body.scenario], ["Request", body.request_id], ...body.other]),
-  ],
+  bug: (body) => [body.rows.map(bug), other(body.other)],
+  proposal: (body) => [headline(tag(body.id), h("b", body.title)), prose(body.text), other(body.other)],
   fix: (body) => [
     body.bugs.length > 0 && headline(h("b", "Fixes"), ...body.bugs.map(tag)),
     prose(body.summary),

@@ -24,23 +24,26 @@ export function showSummary(thread, summary) {
   const rows = (items, total) => [
     h("ul.rows", items.map((item, n) => h("li",
       h("a", { href: link({ thread, m: item.message }), "data-key": `${item.message} ${n}` },
-        tag(item.id), h("span.grow", item.title), pill(item.status))))),
+        tag(item.id), h("span.grow", item.title), pill(item.status)),
+      item.detail && h("p.faint", item.detail)))),
     total > items.length && h("p.faint", `And ${number(total - items.length)} more, which the report lists.`),
   ];
-  const { scenarios, scenarioCount, bugs, bugCount, verified, spent, spentInAll } = summary;
-  draw(byId("summary"), [thread, scenarios, bugs, summary.counts, bugCount, verified], () => [
-    h("h2", "Scenarios", h("span", thread ? threadName(thread) : "")),
+  const { scenarios, scenarioCount, bugs, bugCount, known, verified, beforeFix, proposals, spent, spentInAll } = summary;
+  draw(byId("summary"), [thread, scenarios, bugs, summary.counts, bugCount, known, verified, beforeFix, proposals], () => [
+    h("h2", "Scenarios", h("span", thread === undefined ? "This cycle" : thread && threadName(thread))),
     scenarioCount ? [tally(summary.counts), rows(scenarios, scenarioCount)] : h("p.faint", "None yet."),
-    h("h2", "Bugs", bugCount > 0 && h("span", `${number(verified)} of ${number(bugCount)} verified`)),
+    beforeFix > 0 && h("p.faint", `${number(beforeFix)} of the passes not run by everyone since the last fix.`),
+    h("h2", "Bugs", known > 0 && h("span", `${number(verified)} of ${number(known)} verified`)),
     bugCount ? rows(bugs, bugCount) : h("p.faint", "None reported."),
+    proposals.length > 0 && [h("h2", "Agreements"), rows(proposals, proposals.length)],
   ]);
   const figures = { wakes: "Wakes", read: "Characters read", written: "Characters written" };
-  draw(byId("spent"), [spent, spentInAll], () => [
+  draw(byId("spent"), [thread, spent, spentInAll], () => [
     h("h2", "Spent by your agent"),
     h("table.figures",
-      h("tr", h("td"), h("th", { scope: "col" }, "Thread"), h("th", { scope: "col" }, "All")),
+      h("tr", h("td"), thread !== undefined && h("th", { scope: "col" }, "Thread"), h("th", { scope: "col" }, "All")),
       Object.entries(figures).map(([key, name]) =>
-        h("tr", h("th", { scope: "row" }, name), h("td", number(spent[key])), h("td", number(spentInAll[key]))))),
+        h("tr", h("th", { scope: "row" }, name), thread !== undefined && h("td", number(spent[key])), h("td", number(spentInAll[key]))))),
   ]);
 }
 

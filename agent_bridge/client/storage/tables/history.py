@@ -34,6 +34,15 @@ class Outline(NamedTuple):
     """The length of its body if this peer sent it, and otherwise zero."""
 
 
+class Heading(NamedTuple):
+    """As much of a message as is needed to tell which test cycle it is in."""
+
+    position: int
+    type: str
+    sender: str | None
+    is_retracted: bool
+
+
 class HistoryQueries:
     """Reads pages of the visible messages. It writes nothing."""
 
@@ -64,14 +73,10 @@ class HistoryQueries:
         sql = f"SELECT 1 FROM messages NOT INDEXED WHERE position > ? AND {condition} AND (rank, position) < (?, ?)"
         return self._db.row(f"{sql} LIMIT 1", stored_after, *values, before.rank, before.position) is not None
 
-    def ids(self, selection: Selection) -> list[str]:
-        condition, values = _condition(selection)
-        return self._db.column(f"SELECT id FROM messages WHERE {condition} ORDER BY rank, position", *values)
-
-    def unretracted_positions(self, selection: Selection) -> list[int]:
-        condition, values = _condition(selection)
-        sql = f"SELECT position FROM messages WHERE {condition} AND NOT retracted ORDER BY rank, position"
-        return self._db.column(sql, *values)
+    def headings(self, thread: str | None = None) -> list[Heading]:
+        condition, values = _condition(Selection(thread))
+        sql = f"SELECT position, type, sender, retracted FROM messages WHERE {condition} ORDER BY rank, position"
+        return [Heading(*row) for row in self._db.rows(sql, *values)]
 
     def at_positions(self, positions: Sequence[int]) -> list[StoredMessage]:
         """Return these messages, in the order given."""

@@ -31,6 +31,10 @@ class ThreadsTable:
         self._update(thread, peer, "open = NOT (sent_final AND got_final)")
         return not self.is_cycle_open(thread, peer)
 
+    def open_with(self, peer: str) -> list[str]:
+        """Return the named threads in which a cycle with a peer is open."""
+        return self._db.column("SELECT thread FROM participants WHERE peer = ? AND open AND thread != ''", peer)
+
     def is_cycle_open(self, thread: str | None, peer: str) -> bool:
         return bool(self._db.value(f"SELECT open FROM participants {_WHERE}", thread or "", peer))
 

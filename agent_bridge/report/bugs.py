@@ -1,0 +1,175 @@
+"""The bugs of a cycle and their fixes. Only its reporter's word verifies a bug."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from agent_bridge.client.message_types import cited
+from agent_bridge.records import Author, Message
+
+from . import bodies
+from .builds import Builds
+from .citations import Index
+from .scenarios import FAIL, PASS, Run, Scenario, Scenarios
+from .steps import LINE_CHARACTERS, Step, amended, join_parts, step
+
+
+class BugStatus(StrEnum):
+    OPEN = "open"
+    REOPENED = "reopened"
+    AWAITING_RETEST = "awaiting retest"
+    RETEST_FAILED = "retest failed"
+    SCENARIO_PASSED = "scenario passed"
+    VERIFIED = "verified"
+    NOT_KNOWN = "not known here"
+
+
+class Fix(NamedTuple):
+    number: int
+    written: bodies.Fix
+    step: Step
+
+
+@dataclass(eq=False)
+class Bug:
+    """A bug as it was last reported, with its history."""
+
+    written: bodies.Bug
+    message: str
+    owner: Author | None
+    """Its reporter."""
+    thread: str | None
+    steps: list[Step] = field(default_factory=list)
+    fix: Fix | None = None
+    """The last fix since it was last reported."""
+    deciding: list[Scenario | None] = field(default_factory=list)
+    """The scenarios that test that fix. None is one that is not known, or not clearly."""
+    verdict: BugStatus | None = None
+    """What a tester has said since then: that it is verified, or reopened."""
+
+    @property
+    def status(self) -> BugStatus:
+        if self.owner is None:
+            return BugStatus.NOT_KNOWN
+        if self.verdict or self.fix is None:
+            return self.verdict or BugStatus.OPEN
+        retests = [list(self._retests(scenario, self.fix)) for scenario in self.deciding]
+        if any(run.step.what == FAIL for runs in retests for run in runs):
+            return BugStatus.RETEST_FAILED
+        has_passed = retests and all(map(self._has_passed, self.deciding, retests))
+        return BugStatus.SCENARIO_PASSED if has_passed else BugStatus.AWAITING_RETEST
+
+    def _retests(self, scenario: Scenario | None, fix: Fix) -> Iterator[Run]:
+        return (run for run in (scenario.standing.values() if scenario else ()) if run.fixes >= fix.number)
+
+    def _has_passed(self, scenario: Scenario | None, retests: list[Run]) -> bool:
+        if scenario is None or self.owner is None:
+            return False
+        # Whoever finds a bug in their own code may have no way to run the scenario.
+        runs = [run for run in scenario.standing.values() if self.written.is_own or run.runner == self.owner.peer_id]
+        return bool(runs) and all(run in retests and run.step.what == PASS for run in runs)
+
+
+class Bugs:
+    """Owns a cycle's bugs and fixes."""
+
+    def __init__(self, builds: Builds, scenarios: Scenarios) -> None:
+        self._builds = builds
+        self._scenarios = scenarios
+        self._index = Index[Bug]()
+        self._by_message: dict[str | None, list[Bug]] = {}
+        self.items = self._index.items
+        self.fixes: list[Fix] = []
+
+    def report(self, message: Message) -> None:
+        reported, other = bodies.bugs(message)
+        for written in reported:
+            bug = self._reported_again(written, message)
+            what = "reported again" if bug else "reported"
+            bug = bug or self._index.add(written.id, Bug(written, message.id, message.sender, message.thread))
+            bug.written = amended(bug.written, written)
+            bug.message = message.id
+            bug.thread = message.thread
+            bug.fix = None
+            bug.verdict = None
+            bug.steps.append(step(what, bodies.joined(other), message))
+            self._by_message.setdefault(message.id, []).append(bug)
+
+    def add_fix(self, message: Message) -> None:
+        written = bodies.fix(message)
+        number = self._builds.add_fix(message.sender.peer_id, written.build)
+        fix = Fix(number, written, step("fixed", join_parts(written.summary, bodies.joined(written.other)), message))
+        self.fixes.append(fix)
+        asked = [self._scenarios.listed_for(name, message) for name in written.retest]
+        for candidates in self._fixed_by(written, message):
+            if len(candidates) > 1:
+                for bug in candidates:
+                    bug.steps.append(step("perhaps fixed", f"fix {number} does not say whose bug it means", message))
+            else:
+                self._apply(fix, candidates[0], asked, message)
+        for scenario in (one for candidates in asked for one in candidates):
+            scenario.fixes_needed = number
+
+    def add_verdicts(self, progress: bodies.Progress, message: Message) -> None:
+        for name in progress.verified:
+            candidates = self.judged(name, message)
+            if len(candidates) == 1:
+                self._verify(candidates[0], progress.build, message)
+        for name in progress.reopened:
+            for bug in self.judged(name, message):
+                bug.verdict = BugStatus.REOPENED
+                bug.steps.append(step("reopened", _on(progress.build), message))
+
+    def fixed(self, name: str, message: Message) -> list[Bug]:
+        """Return the likeliest bugs that a fix means by an id: those of the peers that it goes to, or its sender's."""
+        return self._index.meant(name, message, lambda owner: owner in (*message.to, message.sender.peer_id))
+
+    def judged(self, name: str, message: Message) -> list[Bug]:
+        """Return the likeliest bugs that a tester means by an id, which are its own."""
+        return self._index.meant(name, message, lambda owner: owner == message.sender.peer_id)
+
+    def _reported_again(self, written: bodies.Bug, message: Message) -> Bug | None:
+        for bug in self._index.named(written.id):
+            is_same = bug.thread == message.thread or written.title in ("", bug.written.title)
+            if bug.owner == message.sender and is_same:
+                return bug
+        return None
+
+    def _fixed_by(self, fix: bodies.Fix, message: Message) -> list[list[Bug]]:
+        """Return the candidates for each bug that a fix lists, or else mentions, or else answers."""
+        if fix.bugs:
+            return [self.fixed(name, message) or [self._stand_in(name, message)] for name in fix.bugs]
+        words = dict.fromkeys(re.findall(r"\w+", fix.summary[:LINE_CHARACTERS]))
+        mentioned = [self.fixed(word, message) for word in words]
+        return list(filter(None, mentioned)) or list(filter(None, [self._by_message.get(message.reply_to)]))
+
+    def _stand_in(self, name: str, message: Message) -> Bug:
+        unreported = bodies.Bug(name, "", "", "", "", "", "", is_own=False, other=())
+        return self._index.stand_in(name) or self._index.add(name, Bug(unreported, message.id, None, message.thread))
+
+    def _apply(self, fix: Fix, bug: Bug, asked: list[list[Scenario]], message: Message) -> None:
+        """The bug's own scenarios test the fix. The others that it asks for only guard against further damage."""
+        in_bugs_thread = replace(message, thread=bug.thread, reply_to=None)
+        own = [self._scenarios.listed_for(name, in_bugs_thread) for name in cited.split(bug.written.scenario)]
+        deciding = own if any(own) else asked
+        bug.deciding = [candidates[0] if len(candidates) == 1 else None for candidates in deciding]
+        bug.fix = fix
+        bug.verdict = None
+        bug.steps.append(fix.step._replace(text=f"fix {fix.number}", files=()))
+        for scenario in (one for candidates in own for one in candidates):
+            scenario.fixes_needed = fix.number
+
+    def _verify(self, bug: Bug, build: str, message: Message) -> None:
+        if bug.owner != message.sender:
+            bug.steps.append(step("checked", join_parts(_on(build), "only its reporter can verify it"), message))
+        elif bug.fix and self._builds.fixes_in(build) < bug.fix.number:
+            bug.steps.append(step("checked", f"{_on(build)}, which is from before the fix", message))
+        else:
+            bug.verdict = BugStatus.VERIFIED
+            bug.steps.append(step("verified", _on(build), message))
+
+
+def _on(build: str) -> str:
+    return f"on build {build}" if build else ""

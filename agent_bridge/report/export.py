@@ -1,0 +1,85 @@
+"""Writing a report into the state folder. It goes nowhere else, since an agent may run `report` with no prompt."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_bridge.client.guards import secrets
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.presentation import wording
+from agent_bridge.protocol import names
+from agent_bridge.protocol.message import File
+from agent_bridge.records import Attachment
+from agent_bridge.states import ReportFormat
+from agent_bridge.system import files
+
+from . import as_junit, source
+from .as_json import JsonReport
+from .document import Document
+from .source import Source
+
+_ENDINGS = {ReportFormat.MARKDOWN: ".md", ReportFormat.JSON: ".json", ReportFormat.JUNIT: ".xml"}
+
+
+class WrittenReport(NamedTuple):
+    path: Path
+    warnings: list[str]
+
+
+def write(peer_dir: PeerDir, thread: str | None, form: ReportFormat, *, is_masked: bool) -> WrittenReport:
+    """Write the latest cycle's report, or one thread's."""
+    found = source.find(peer_dir, None if thread is None else names.slug(thread, "thread"), is_masked=is_masked)
+    name = f"report-{found.threads[0]}" if len(found.threads) == 1 else "report"
+    reports = files.make_folder(peer_dir.state_dir.path / "reports")
+    if form is ReportFormat.FOLDER:
+        return _write_folder(found, reports / name)
+    path = reports / f"{name}{_ENDINGS[form]}"
+    files.write(path, _rendered(found, form, has_evidence=False))
+    return WrittenReport(path, [])
+
+
+def _rendered(found: Source, form: ReportFormat, *, has_evidence: bool) -> bytes:
+    def place_of(file: Attachment) -> str:
+        return _in_folder(file) if has_evidence else found.peer_dir.context.shown(file.path)
+
+    if form is ReportFormat.JUNIT:
+        return as_junit.text(found).encode()
+    text = JsonReport(found, place_of).text() if form is ReportFormat.JSON else Document(found, place_of).markdown()
+    return text.encode()
+
+
+def _write_folder(found: Source, folder: Path) -> WrittenReport:
+    # An earlier export may have files that were not masked, or that have been retracted since.
+    with files.writing(folder), suppress(FileNotFoundError):
+        shutil.rmtree(folder)
+    files.make_folder(folder)
+    for form, ending in _ENDINGS.items():
+        files.write(folder / f"report{ending}", _rendered(found, form, has_evidence=True))
+    attached = [file for message in found.messages if not message.retracted for file in message.attachments]
+    problems = [(file, _copy(found, file, folder / _in_folder(file))) for file in attached]
+    return WrittenReport(folder, [f"{wording.escape(_in_folder(file))} {what}." for file, what in problems if what])
+
+
+def _copy(found: Source, file: Attachment, target: Path) -> str | None:
+    """Copy one piece of evidence, and return what its reader should know about the copy."""
+    try:
+        data = file.path.read_bytes()
+    except OSError as error:
+        return f"is missing, since it cannot be read here ({error.strerror})"
+    masked = data
+    if found.masker:
+        scan = secrets.search(found.peer_dir, "", attached=[File(file.name, data)])
+        if not secrets.can_mask(scan):
+            return "is left out, since it holds a secret that cannot be masked"
+        masked = scan.files[0].data
+        with suppress(UnicodeDecodeError):
+            masked = found.masker.known_values(masked.decode()).encode()
+    files.make_folder(target.parent, parents=True)
+    files.write(target, masked)
+    return None if masked == data else "has credentials masked, so its digest differs"
+
+
+def _in_folder(file: Attachment) -> str:
+    """The stored name is kept, because it is one that no tool runs."""
+    return f"evidence/{file.path.parent.name}/{file.path.name}"

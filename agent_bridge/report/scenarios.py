@@ -1,0 +1,170 @@
+"""The scenarios of a cycle, and each runner's results for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agent_bridge.records import Author, Message
+
+from . import bodies
+from .builds import Builds
+from .citations import Index
+from .steps import Step, amended, join_parts, step
+
+PASS = "pass"
+FAIL = "fail"
+SKIPPED = "skipped"
+NOT_RUN = "not run"
+AWAITING_RETEST = "awaiting retest"
+# The higher of two statuses stands. A status that nobody has defined ranks just below a failure.
+_GRAVITY = {SKIPPED: 0, PASS: 1, AWAITING_RETEST: 2, "blocked": 3, FAIL: 5}
+_UNDEFINED_GRAVITY = 4
+
+
+class Run(NamedTuple):
+    """One runner's result for one scenario. The step's `what` is the status that it gave."""
+
+    step: Step
+    runner: str | None
+    platform: str
+    build: str
+    fixes: int
+    """How many of the cycle's fixes it may have had."""
+    revision: int
+    """That of the scenario, when it was run."""
+
+
+@dataclass(eq=False)
+class Scenario:
+    """A test scenario as it was last written, with its results."""
+
+    written: bodies.Scenario
+    message: str
+    owner: Author | None
+    thread: str | None
+    revision: int = 0
+    """How often its steps or its expected outcome have been changed."""
+    fixes_needed: int = 0
+    """The number of the last fix that asks for it to be run again."""
+    history: dict[tuple[str | None, str, str], Run] = field(default_factory=dict)
+    """The last result for each runner, platform and build."""
+    standing: dict[tuple[str | None, str], Run] = field(default_factory=dict)
+    """For each runner and platform, the last result on the newest build."""
+
+    @property
+    def status(self) -> str:
+        """The gravest status that any runner stands by."""
+        return max(map(self.status_of, self.standing.values()), key=_gravity, default=NOT_RUN)
+
+    @property
+    def deciding_run(self) -> Run | None:
+        return max(reversed(self.standing.values()), key=lambda run: _gravity(self.status_of(run)), default=None)
+
+    def status_of(self, run: Run) -> str:
+        """Return a run's status, unless it is a pass that a fix or a change to the scenario has overtaken."""
+        is_overtaken = run.fixes < self.fixes_needed or run.revision < self.revision
+        return AWAITING_RETEST if run.step.what == PASS and is_overtaken else run.step.what
+
+    def add(self, run: Run) -> None:
+        same_build = self.history.get((run.runner, run.platform, run.build))
+        if not _is_outweighed(run, same_build):
+            self.history[run.runner, run.platform, run.build] = run
+        last = self.standing.get((run.runner, run.platform))
+        if not (_is_outweighed(run, last) or (last and last.fixes > run.fixes and run.step.what == PASS)):
+            self.standing[run.runner, run.platform] = run
+
+
+class Scenarios:
+    """Owns a cycle's scenarios."""
+
+    def __init__(self, builds: Builds) -> None:
+        self._builds = builds
+        self._index = Index[Scenario]()
+        self.items = self._index.items
+
+    def define(self, message: Message) -> None:
+        for written in bodies.scenarios(message)[0]:
+            self._define(written, message)
+
+    def add_results(self, progress: bodies.Progress, message: Message) -> None:
+        for result in progress.results:
+            # A result that names no scenario is only talk, and the timeline has it.
+            if result.scenario:
+                self._add_result(result, progress, message)
+
+    def meant(self, cited: str, message: Message) -> list[Scenario]:
+        """Return the likeliest scenarios that a message means by an id. None of them is a stand-in."""
+
+        def closeness(scenario: Scenario) -> int:
+            owner = scenario.owner.peer_id if scenario.owner else None
+            return 2 if owner in message.to else int(owner == message.sender.peer_id)
+
+        found = self._index.meant(cited, message, lambda _: 0)
+        # The thread decides first, since a runner is often given the same ids in another.
+        closest = max(map(closeness, found), default=0)
+        return [one for one in found if closeness(one) == closest]
+
+    def listed_for(self, cited: str, message: Message) -> list[Scenario]:
+        """Like `meant`, or else the stand-in under which results for that id are kept."""
+        return self.meant(cited, message) or list(filter(None, [self._index.stand_in(cited)]))
+
+    def _define(self, written: bodies.Scenario, message: Message) -> Scenario:
+        scenario = next(self._repeated_by(written, message), None)
+        if scenario is None:
+            return self._index.add(written.id, Scenario(written, message.id, message.sender, message.thread))
+        former = scenario.written
+        scenario.written = amended(former, written)
+        changes = ((former.steps, written.steps), (former.expected, written.expected), (former.title, written.title))
+        if any(old and new and old != new for old, new in changes):
+            scenario.revision += 1
+        scenario.message = message.id
+        scenario.thread = message.thread
+        scenario.owner = scenario.owner or message.sender
+        return scenario
+
+    def _repeated_by(self, written: bodies.Scenario, message: Message) -> Iterator[Scenario]:
+        """Yield the known scenarios that this one repeats. With another title, only its writer's in the same thread."""
+        for scenario in self._index.named(written.id):
+            is_writers = scenario.owner in (message.sender, None) and scenario.thread == message.thread
+            has_same_title = written.title == scenario.written.title or (
+                not written.title and scenario.thread == message.thread
+            )
+            if is_writers or has_same_title:
+                yield scenario
+
+    def _add_result(self, result: bodies.Result, progress: bodies.Progress, message: Message) -> None:
+        build = result.build or progress.build
+        note = join_parts(result.note, bodies.joined(result.other))
+        for scenario in self._run_by(result, message):
+            scenario.add(
+                Run(
+                    step(result.status or "no status", note, message),
+                    runner=message.sender.peer_id,
+                    platform=result.platform or progress.platform,
+                    build=build,
+                    fixes=self._builds.fixes_in(build),
+                    revision=scenario.revision,
+                )
+            )
+
+    def _run_by(self, result: bodies.Result, message: Message) -> list[Scenario]:
+        """Return what a result counts for. If that is unclear, a pass counts for none, and trouble for each."""
+        found = self.meant(result.scenario, message)
+        if found:
+            return found if len(found) == 1 or result.status != PASS else []
+        written = bodies.Scenario(result.scenario, result.title, steps=(), expected="", other=())
+        if result.title:
+            return [self._define(written, message)]
+        known = self._index.stand_in(result.scenario)
+        return [known or self._index.add(result.scenario, Scenario(written, message.id, None, message.thread))]
+
+
+def _gravity(status: str) -> int:
+    return _GRAVITY.get(status, _UNDEFINED_GRAVITY)
+
+
+def _is_outweighed(run: Run, earlier: Run | None) -> bool:
+    """Tell whether the same message has a graver result already. Within one, nothing shows which came last."""
+    if earlier is None or earlier.step.message != run.step.message:
+        return False
+    return _gravity(earlier.step.what) > _gravity(run.step.what)

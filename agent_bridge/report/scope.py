@@ -1,0 +1,40 @@
+"""Which of a journal's messages make up its latest test cycle, in whatever threads they are."""
+
+from collections.abc import Sequence
+
+from agent_bridge.client.storage.journal import Journal
+from agent_bridge.client.storage.tables.history import Heading
+
+# These are the types that decide how scenarios and bugs stand.
+TESTING_TYPES = ("test_scenarios", "test_progress", "bug_report", "fix_ready")
+
+
+def of_thread(journal: Journal, thread: str | None) -> list[Heading]:
+    """Return one thread's messages in order, or with None the latest cycle's. The empty thread is unthreaded mail."""
+    return latest_cycle(journal) if thread is None else journal.history.headings(thread)
+
+
+def latest_cycle(journal: Journal) -> list[Heading]:
+    """Return the messages of the latest cycle in order, with every `hello` before it, since those name the builds."""
+    headings = journal.history.headings()
+    start = _start_of_latest(headings)
+    return [heading for heading in headings[:start] if heading.type == "hello"] + headings[start:]
+
+
+def _start_of_latest(headings: Sequence[Heading]) -> int:
+    """A cycle ends once all who tested have sent final reports, and the next begins if new scenarios follow."""
+    start = 0
+    end = None
+    testing: set[str | None] = set()
+    for index, heading in enumerate(headings):
+        if heading.is_retracted or heading.sender is None:
+            continue
+        if heading.type == "final_report":
+            testing.discard(heading.sender)
+            end = None if testing else index + 1
+        elif heading.type in TESTING_TYPES:
+            if end is not None and heading.type == "test_scenarios":
+                start = end
+            end = None
+            testing.add(heading.sender)
+    return start

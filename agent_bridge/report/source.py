@@ -1,0 +1,108 @@
+"""What one report is made from: a cycle's messages, and this peer's tasks and approvals at the time."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from agent_bridge.client.guards import approvals
+from agent_bridge.client.guards.approvals import Approval
+from agent_bridge.client.storage import history
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.protocol import names
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.records import Message
+from agent_bridge.states import Direction, MessageState, Origin
+from agent_bridge.tasks.lifecycle import OPEN
+from agent_bridge.tasks.records import to_task
+from agent_bridge.tasks.store import Store, TaskFilter
+
+from . import scope
+from .bugs import BugStatus
+from .credentials import Masker
+from .cycle import Cycle
+from .scenarios import PASS
+
+
+class CitingApproval(NamedTuple):
+    approval: Approval
+    cited: Message | None
+    """The message that asked for it."""
+
+
+class Source:
+    """One cycle, or one thread. Its messages are masked before they are folded, so no format can leak a body."""
+
+    def __init__(self, peer_dir: PeerDir, messages: Sequence[Message], *, is_masked: bool) -> None:
+        self.peer_dir = peer_dir
+        self.roster = peer_dir.roster()
+        self.threads = list(dict.fromkeys(message.thread for message in messages if message.thread))
+        store = Store(peer_dir)
+        self.tasks = [to_task(store, self.roster, task) for task in store.matching(TaskFilter(archived=False))]
+        asked = list(self._approvals())
+        hellos = [history.to_message(peer_dir, self.roster, one) for one in peer_dir.journal.history.of_type("hello")]
+        texts = [text or "" for task in self.tasks for text in (task.title, task.result, task.note)]
+        texts += [text or "" for one in asked for text in (one.approval.title, one.approval.details)]
+        # A password that was handed out in another thread, or in an earlier cycle, may be quoted in this one.
+        given = [
+            history.to_message(peer_dir, self.roster, one) for one in peer_dir.journal.history.of_type("data_ready")
+        ]
+        cited = [one.cited for one in asked if one.cited]
+        self.masker = Masker(peer_dir, [*messages, *hellos, *given, *cited], texts) if is_masked else None
+        self.messages = list(map(self._masked, messages))
+        self.hellos = {hello.sender.peer_id: self._masked(hello) for hello in hellos}
+        self.approvals = [one._replace(cited=one.cited and self._masked(one.cited)) for one in asked]
+        self.cycle = Cycle(self.messages)
+
+    def masked(self, text: str) -> str:
+        """Mask a text that is not a message's, such as a task's title."""
+        return self.masker.text(text) if self.masker else text
+
+    def totals(self) -> Iterator[str]:
+        cycle = self.cycle
+        counts = cycle.counts()
+        passed = counts.pop(PASS, 0)
+        early = sum(map(cycle.has_passed_only_before_a_fix, cycle.scenarios.items))
+        notes = [f"{count} {status}" for status, count in counts.items()]
+        since = f" ({early} not run by everyone since the last fix)" if early else ""
+        yield "; ".join([f"Scenarios: {passed} of {len(cycle.scenarios.items)} pass{since}", *notes])
+        statuses = [bug.status for bug in cycle.bugs.items]
+        notes = [f"{statuses.count(one)} {one}" for one in BugStatus if one in statuses and one != BugStatus.VERIFIED]
+        yield "; ".join([f"Bugs: {cycle.count_verified()} of {len(cycle.known_bugs())} verified", *notes])
+
+    def open_items(self) -> Iterator[str]:
+        yield from self.cycle.open_items()
+        for task in self.tasks:
+            if task.state in OPEN:
+                yield f"Task {names.short(task.id)} {self.masked(task.title)}: {task.state}"
+        for approval, _ in self.approvals:
+            if approval.decision is None:
+                yield f"Approval pending: {self.masked(approval.title)}"
+        for message in filter(_is_undelivered, self.messages):
+            yield f"Not delivered: {message.type} {names.short(message.id)}"
+
+    def _masked(self, message: Message) -> Message:
+        return self.masker.message(message) if self.masker else message
+
+    def _approvals(self) -> Iterator[CitingApproval]:
+        """Yield the approvals that belong here, which is all but those that cite a message of another thread."""
+        for approval in approvals.everything(self.peer_dir):
+            cited = next(history.load(self.peer_dir, [approval.asked_for or ""]), None)
+            if cited is None or cited.thread in (None, *self.threads):
+                yield CitingApproval(approval, cited)
+
+
+def find(peer_dir: PeerDir, thread: str | None, *, is_masked: bool) -> Source:
+    """Return the source from the latest of the folder's bridges that has something to report, or raise."""
+    # A folder that has hosted again still has its earlier cycles, and their ids must not mix with this one's.
+    for holder in (peer_dir, *reversed(history.earlier_peers(peer_dir))):
+        positions = [heading.position for heading in scope.of_thread(holder.journal, thread)]
+        messages = list(history.at_positions(holder, positions))
+        has_mail = any(message.origin == Origin.PEER for message in messages)
+        if has_mail or (thread is None and Store(holder).count(TaskFilter())):
+            return Source(holder, messages, is_masked=is_masked)
+    where = f" in #{thread}" if thread else ""
+    raise BridgeError("no_messages", f"There are no messages{where}.", f"See the threads: {peer_dir.command('log')}")
+
+
+def _is_undelivered(message: Message) -> bool:
+    is_stuck = message.state in (MessageState.LOCAL, MessageState.FAILED)
+    return message.direction == Direction.OUT and is_stuck and not message.retracted

@@ -1,0 +1,169 @@
+"""What the fold makes of a cycle's messages."""
+
+import pytest
+
+from agent_bridge.report.cycle import Cycle
+
+from .messages import fix, message, ran, says, scenarios
+
+SCENARIOS = scenarios("Log in", "Log out")
+BUG = message("bug_report", {"id": "B1", "scenario": "S1"})
+HELLO = message("hello", {"environment": {"build": "b1"}}, "backend")
+
+
+def bug_statuses(*messages):
+    return [bug.status for bug in Cycle(messages).bugs.items]
+
+
+def scenario_statuses(*messages):
+    return [scenario.status for scenario in Cycle(messages).scenarios.items]
+
+
+@pytest.mark.parametrize(
+    ("later", "status"),
+    [
+        ([], "open"),
+        ([ran("pass")], "open"),
+        ([ran("pass"), fix()], "awaiting retest"),
+        ([fix(retest=["S1", "S2"]), ran("blocked"), ran("pass", scenario="S2")], "awaiting retest"),
+        ([fix(), ran("pass", "frontend")], "awaiting retest"),
+        ([fix(), says("frontend", verified=["B1"])], "awaiting retest"),
+        ([fix(), ran("PASSED", scenario="s1")], "scenario passed"),
+        ([fix(), ran("fail"), ran("pass")], "scenario passed"),
+        ([ran("fail", platform="iOS"), fix(), ran("pass", platform="Android")], "awaiting retest"),
+        ([fix(), ran("fail")], "retest failed"),
+        ([fix(), ran("pass"), ran("fail", "frontend")], "retest failed"),
+        ([fix(), ran("fail"), fix()], "awaiting retest"),
+        ([fix(), says(verified=["b1"])], "verified"),
+        ([fix(), ran("fail", verified="B1")], "verified"),
+        ([fix(build="b2"), ran("pass", build="b1", verified=["B1"])], "awaiting retest"),
+        ([fix(build="b2"), ran("pass", build="app-7", verified=["B1"])], "verified"),
+        ([fix(), says(verified=["B1"]), fix()], "awaiting retest"),
+        ([fix(), says(verified=["B1"]), says("frontend", reopened=["B1"])], "reopened"),
+        ([fix(), says(verified=["B1"], reopened=["B1"])], "reopened"),
+        ([fix(), says(verified=["B1"]), BUG], "open"),
+        ([message("fix_ready", "Fixed b1, please retest.", "backend", "mobile")], "awaiting retest"),
+        ([message("fix_ready", "Deployed.", "backend", "mobile")], "open"),
+        ([message("fix_ready", "Deployed.", "backend", "mobile", reply_to=BUG), ran("pass")], "scenario passed"),
+    ],
+)
+def test_a_bug_is_verified_only_by_its_reporter(later, status):
+    assert bug_statuses(HELLO, SCENARIOS, BUG, *later) == [status]
+
+
+@pytest.mark.parametrize(
+    ("later", "status"),
+    [
+        ([], "not run"),
+        ([ran("fail", "frontend"), ran("pass")], "fail"),
+        ([ran("blocked", "frontend"), ran("pass")], "blocked"),
+        ([ran("skipped", "frontend"), ran("pass")], "pass"),
+        ([ran("fail"), ran("pass")], "pass"),
+        ([ran("fail", platform="iOS"), ran("pass", platform="Android")], "fail"),
+        ([says(results=[{"scenario": "S1", "status": "fail"}, {"scenario": "S1", "status": "pass"}])], "fail"),
+        ([ran("pass"), fix(retest=["S1"])], "awaiting retest"),
+        ([ran("pass"), ran("pass", "frontend"), fix(retest=["S1"]), ran("pass")], "awaiting retest"),
+        ([fix(build="b2", retest=["S1"]), ran("pass", build="b1")], "awaiting retest"),
+        ([fix(build="b2"), ran("fail", build="b2"), ran("pass", build="b1")], "fail"),
+        ([ran("pass"), scenarios("Log in with two factors")], "awaiting retest"),
+        ([ran("pass"), SCENARIOS], "pass"),
+    ],
+)
+def test_a_scenario_has_the_gravest_result_that_any_runner_stands_by(later, status):
+    assert scenario_statuses(HELLO, SCENARIOS, *later)[0] == status
+
+
+def test_a_pass_from_before_any_later_fix_is_marked():
+    cycle = Cycle([SCENARIOS, ran("pass"), fix(), ran("pass", scenario="S2")])
+    assert list(map(cycle.has_passed_only_before_a_fix, cycle.scenarios.items)) == [True, False]
+
+
+def test_one_passing_scenario_verifies_only_the_bug_that_its_tester_names():
+    both = message("bug_report", {"bugs": [{"id": "B1", "scenario": "S1"}, {"id": "B2", "scenario": "S1"}]})
+    retest = ran("pass", verified=["B1"], text="B2 could not be checked")
+    assert bug_statuses(SCENARIOS, both, fix(bugs="B1 B2"), retest) == ["verified", "scenario passed"]
+
+
+def test_a_fix_for_a_bug_that_never_came_here_is_not_known():
+    cycle = Cycle([SCENARIOS, fix(bugs=["B2"], retest=["S1"]), ran("pass", verified=["B2"])])
+    assert [bug.status for bug in cycle.bugs.items] == ["not known here"] and cycle.known_bugs() == []
+
+
+@pytest.mark.parametrize(
+    ("its_fix", "statuses"),
+    [
+        (fix(), ["open", "open"]),
+        (fix(to="mobile"), ["awaiting retest", "open"]),
+        (fix(bugs=["frontend/B1"]), ["open", "awaiting retest"]),
+        (message("fix_ready", {"bugs": ["B1"]}, "backend", "*", reply_to=BUG), ["awaiting retest", "open"]),
+    ],
+)
+def test_a_fix_counts_for_one_of_two_bugs_with_one_id_only_if_it_shows_whose(its_fix, statuses):
+    assert bug_statuses(BUG, message("bug_report", {"id": "B1", "title": "Other"}, "frontend"), its_fix) == statuses
+
+
+def test_anyones_pass_counts_for_a_bug_in_its_reporters_own_code():
+    own = message("bug_report", {"id": "B1", "scenario": "S1", "own": True}, "backend", "*")
+    assert bug_statuses(SCENARIOS, own, fix(), ran("pass")) == ["scenario passed"]
+
+
+def test_ids_that_start_again_in_another_thread_stay_apart():
+    threads = [scenarios("Log in", thread="login"), scenarios("Pay", thread="checkout")]
+    assert scenario_statuses(*threads, ran("pass", thread="login")) == ["pass", "not run"]
+    assert scenario_statuses(*threads, ran("pass", thread="third")) == ["not run", "not run"]
+    assert scenario_statuses(*threads, ran("fail", thread="third")) == ["fail", "fail"]
+    assert scenario_statuses(threads[0], ran("pass", thread="third")) == ["pass"]
+
+
+def test_two_peers_scenarios_and_requests_with_one_id_stay_apart():
+    cycle = Cycle(
+        [
+            scenarios("Login"),
+            scenarios("Checkout", sender="frontend"),
+            ran("pass"),
+            message("test_progress", "Starting now."),
+            message("data_request", {"id": "D1", "need": "a phone"}),
+            message("data_request", {"id": "D1", "need": "an admin"}, "frontend"),
+            message("data_ready", {"id": "D1", "data": [{"user": 7}]}, "backend", "mobile"),
+        ]
+    )
+    assert list(cycle.open_items()) == ["Scenario S1 Checkout: not run", "Data D1 an admin: not provided"]
+    assert [data.values for data in cycle.data.items] == [(("1.user", "7"),), ()]
+
+
+def test_an_environment_is_an_open_item_until_it_is_ready():
+    down = message("environment", {"state": "resetting"}, "backend")
+    assert list(Cycle([down]).open_items()) == ["Environment of backend, not yet said to be ready: state: resetting"]
+    assert list(Cycle([down, message("environment", {"state": "ready"}, "backend")]).open_items()) == []
+
+
+FIRST = message("proposal", {"id": "P1", "text": "409"}, "backend", "*")
+SECOND = message("proposal", {"id": "P1", "text": "422"}, "mobile", "*", reply_to=FIRST)
+
+
+def accepts(sender, version):
+    return message("accepted", "", sender, reply_to=version)
+
+
+@pytest.mark.parametrize(
+    ("later", "standing"),
+    [
+        ([accepts("mobile", FIRST)], "version 1 proposed"),
+        ([accepts("mobile", None), accepts("frontend", None)], "version 1 proposed"),
+        ([accepts("mobile", FIRST), accepts("frontend", FIRST)], "version 1 agreed by backend, mobile, frontend"),
+        ([accepts("mobile", FIRST), message("declined", "No", "frontend", reply_to=FIRST)], "version 1 declined"),
+        ([accepts("mobile", FIRST), SECOND, accepts("frontend", FIRST)], "version 2 proposed"),
+        ([accepts("frontend", FIRST), SECOND, accepts("backend", SECOND)], "version 2 proposed"),
+        ([SECOND, accepts("mobile", SECOND), accepts("backend", SECOND)], "version 2 proposed"),
+        (
+            [accepts("mobile", FIRST), accepts("frontend", FIRST), SECOND],
+            "version 1 agreed by backend, mobile, frontend; version 2 proposed",
+        ),
+        (
+            [SECOND, accepts("backend", SECOND), accepts("frontend", SECOND)],
+            "version 2 agreed by mobile, backend, frontend",
+        ),
+    ],
+)
+def test_a_version_is_agreed_once_all_who_were_asked_have_accepted_that_version(later, standing):
+    assert [proposal.standing() for proposal in Cycle([FIRST, *later]).proposals.items] == [standing]

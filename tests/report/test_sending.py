@@ -1,0 +1,116 @@
+"""What a sender is warned of, and results from JUnit XML."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+# playwright.xml was written by Playwright 1.66. The others follow the form that Gradle writes.
+SAMPLES = Path(__file__).with_name("junit")
+PYTEST_FILE = """
+import pytest
+
+def test_s1_logs_in(): pass
+
+@pytest.mark.parametrize("status", [401, 500])
+def test_s2_wrong_password(status): assert status == 401
+
+@pytest.mark.skip(reason="no device")
+def test_s3_biometrics(): pass
+
+def test_s4_needs_a_server(missing_fixture): pass
+
+@pytest.mark.parametrize("bucket", ["s3"])
+def test_uploads(bucket): pass
+"""
+
+
+def warnings(project, kind, value, **options):
+    with project.api() as bridge:
+        sent = bridge.send(kind, value, **{"thread": "t", "to": "*"} | options)
+    return " ".join(one for one in sent.warnings if "listener" not in one and "crossed" not in one)
+
+
+def test_an_id_that_the_cycle_does_not_know_is_warned_of(backend, mobile):
+    assert warnings(backend, "test_scenarios", {"scenarios": [{"id": "S1"}]}) == ""
+    results = [{"scenario": name, "status": "pass"} for name in ("S1", "S5")]
+    for _ in range(2):
+        assert "no scenario S5. Define it" in warnings(mobile, "test_progress", {"results": results})
+    assert warnings(mobile, "bug_report", {"id": "B1", "scenario": "S1"}) == ""
+    said = warnings(backend, "fix_ready", {"bugs": "B1 B2", "retest": ["S1"]})
+    assert "several ids in one string" in said and "no bug B2. Report it" in said
+    assert "only its word verifies" in warnings(backend, "test_progress", {"verified": ["B1"]})
+    assert warnings(mobile, "test_progress", {"verified": ["B1"]}) == ""
+
+
+def test_a_fix_for_one_of_two_bugs_with_one_id_is_told_how_to_say_whose(backend, mobile, frontend):
+    for tester in (mobile, frontend):
+        warnings(tester, "bug_report", {"id": "B1"})
+    assert "ROLE/B1" in warnings(backend, "fix_ready", {"bugs": ["B1"]})
+    assert warnings(backend, "fix_ready", {"bugs": ["mobile/B1"]}) == ""
+
+
+def test_the_first_bug_reports_evidence_is_trusted_and_a_sender_is_warned_if_it_will_not_be(backend, mobile):
+    (mobile.path / "trace.har").write_text("{}")
+    evidence = {"files": [mobile.path / "trace.har"]}
+    assert "backend may decline the files" in warnings(mobile, "question", "See?", **evidence)
+    assert [warnings(project, "hello", "") for project in (mobile, backend)] == ["", ""]
+    assert warnings(mobile, "bug_report", {"id": "B1"}, **evidence) == ""
+    assert [file.trusted for message in backend.api().inbox() for file in message.attachments] == [False, True]
+
+
+def sent_results(project, other, *flags):
+    project.run("send", "--type", "test_progress", *flags)
+    body = other.api().inbox()[-1].body
+    return body, {result["scenario"]: result["status"] for result in body["results"]}
+
+
+def test_results_come_from_a_real_run_of_pytest(backend, mobile):
+    (mobile.path / "test_app.py").write_text(PYTEST_FILE)
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--junitxml",
+        "out.xml",
+        "--rootdir",
+        ".",
+        "-c",
+        "/dev/null",
+        "test_app.py",
+    ]
+    assert subprocess.run(command, cwd=mobile.path, capture_output=True).returncode == 1
+    body, statuses = sent_results(mobile, backend, "--junit", "out.xml", "--body", json.dumps({"build": "b1"}))
+    assert statuses == {"S1": "pass", "S2": "fail", "S3": "skipped", "S4": "fail", "test_app.test_uploads[s3]": "pass"}
+    assert body["build"] == "b1" and body["results"][1]["note"] == "1 pass, 1 fail; assert 500 == 401"
+
+
+@pytest.mark.parametrize(
+    ("sample", "expected"),
+    [
+        (
+            "playwright.xml",
+            {"S1": "pass", "S2": "fail", "S3": "skipped", "checkout.spec.js.checkout \u203a shows the total": "fail"},
+        ),
+        ("gradle", {"S1": "pass", "S2": "fail", "S3": "skipped", "com.example.LoginTest.worksOnIOS17()": "pass"}),
+    ],
+)
+def test_results_come_from_playwright_and_from_a_folder_of_gradles(backend, mobile, sample, expected):
+    assert sent_results(mobile, backend, "--junit", SAMPLES / sample)[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"<testsuite><testcase", "not valid XML"),
+        (b"", "not valid XML"),
+        (b"<html/>", "not JUnit"),
+        (b"<testsuites/>", "no test case"),
+    ],
+)
+def test_a_file_with_no_results_sends_nothing(backend, mobile, data, words):
+    (mobile.path / "out.xml").write_bytes(data)
+    assert words in mobile.fails("send", "--type", "test_progress", "--junit", "out.xml")["message"]
+    assert backend.api().log()[-1].type == "peer_joined"
