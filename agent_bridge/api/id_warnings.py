@@ -4,7 +4,7 @@ from agent_bridge.cautions import Caution, CautionKind
 from agent_bridge.client.mailbox.sending import Outcome
 from agent_bridge.client.storage.peer_dir import PeerDir
 
-_TYPES_THAT_CITE = ("test_progress", "bug_report", "fix_ready")
+_TYPES_THAT_CITE = ("test_progress", "bug_report", "fix_ready", "proposal", "accepted")
 
 
 def added_to(peer_dir: PeerDir, outcome: Outcome) -> Outcome:

@@ -27,6 +27,7 @@ class JsonReport:
         fields = {
             "threads": self._source.threads,
             "masked": self._source.masker is not None,
+            "partial": self._source.is_partial(),
             "open": list(self._source.open_items()),
             "scenarios": list(map(self._scenario, cycle.scenarios.items)),
             "bugs": list(map(self._bug, cycle.bugs.items)),
@@ -41,7 +42,8 @@ class JsonReport:
                 for author, final in cycle.finals.items()
             ],
         }
-        return json_text.dumps(fields) + "\n"
+        masker = self._source.masker
+        return json_text.dumps(masker.value(fields) if masker else fields) + "\n"
 
     def _scenario(self, scenario: Scenario) -> Fields:
         written = scenario.written

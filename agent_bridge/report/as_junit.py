@@ -1,4 +1,4 @@
-"""The report as JUnit XML. A CI server shows it as green only if every scenario passes and every bug is verified."""
+"""The report as JUnit XML. It is green only if every bug is verified, and every scenario passes or was skipped."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,6 +35,10 @@ def text(source: Source) -> str:
     root = Element("testsuites", name="agent-bridge")
     _add_suite(root, "scenarios", list(map(_scenario_case, source.cycle.scenarios.items)))
     _add_suite(root, "bugs", list(map(_bug_case, source.cycle.bugs.items)))
+    for element in root.iter():
+        element.text = element.text and _in_xml(source.masked(element.text))
+        for name in element.attrib.keys() & {"name", "message"}:
+            element.set(name, _in_xml(source.masked(element.attrib[name])))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
@@ -44,9 +48,9 @@ def _add_suite(root: Element, name: str, cases: list[_Case]) -> None:
     suite = SubElement(root, "testsuite", {"name": name, "tests": str(len(cases)), **counts})
     for case in cases:
         class_name = f"{name}.{case.thread}" if case.thread else name
-        element = SubElement(suite, "testcase", classname=class_name, name=_in_xml(case.name or "Untitled"))
+        element = SubElement(suite, "testcase", classname=class_name, name=case.name or "Untitled")
         if case.element:
-            SubElement(element, case.element, message=_in_xml(case.status)).text = _in_xml(case.details)
+            SubElement(element, case.element, message=case.status).text = case.details
 
 
 def _scenario_case(scenario: Scenario) -> _Case:

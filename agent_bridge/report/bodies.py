@@ -177,7 +177,7 @@ def scenarios(message: Message) -> tuple[list[Scenario], Pairs]:
 def progress(message: Message) -> Progress:
     """Read a `test_progress` message."""
     body = _FieldReader(message.body, "results")
-    verified = body.ids("verified")
+    verified = _FieldReader(list(filter(_is_plain_yes, _as_list(body.value("verified")))), "ids").ids("ids")
     reopened = body.ids("reopened")
     build = body.text("build")
     platform = body.text(*_PLATFORM_KEYS)
@@ -250,6 +250,11 @@ def words(message: Message) -> Words:
     return Words(text_of(said), body.rest())
 
 
+def _is_plain_yes(item: Any) -> bool:
+    """An object in `verified` may well say that its bug could not be checked."""
+    return not isinstance(item, dict) or item.keys() == {"id"} or item.get("verified") is True
+
+
 def _scenario(item: _FieldReader) -> Scenario:
     return Scenario(
         id=item.text("id"),
@@ -263,7 +268,7 @@ def _scenario(item: _FieldReader) -> Scenario:
 def _result(item: _FieldReader) -> Result:
     status = item.text("status").lower()
     return Result(
-        scenario=item.text("scenario", "id"),
+        scenario=item.text("scenario", "id", "name", "test"),
         status=_STATUS_SYNONYMS.get(status, status),
         note=item.text("note"),
         title=item.text("title"),

@@ -58,18 +58,18 @@ class Bug:
         retests = [list(self._retests(scenario, self.fix)) for scenario in self.deciding]
         if any(run.step.what == FAIL for runs in retests for run in runs):
             return BugStatus.RETEST_FAILED
-        has_passed = retests and all(map(self._has_passed, self.deciding, retests))
+        has_passed = retests and all(self._has_passed(scenario, self.fix) for scenario in self.deciding)
         return BugStatus.SCENARIO_PASSED if has_passed else BugStatus.AWAITING_RETEST
 
     def _retests(self, scenario: Scenario | None, fix: Fix) -> Iterator[Run]:
         return (run for run in (scenario.standing.values() if scenario else ()) if run.fixes >= fix.number)
 
-    def _has_passed(self, scenario: Scenario | None, retests: list[Run]) -> bool:
+    def _has_passed(self, scenario: Scenario | None, fix: Fix) -> bool:
         if scenario is None or self.owner is None:
             return False
         # Whoever finds a bug in their own code may have no way to run the scenario.
         runs = [run for run in scenario.standing.values() if self.written.is_own or run.runner == self.owner.peer_id]
-        return bool(runs) and all(run in retests and run.step.what == PASS for run in runs)
+        return bool(runs) and all(run.fixes >= fix.number and run.step.what == PASS for run in runs)
 
 
 class Bugs:
@@ -89,12 +89,13 @@ class Bugs:
             bug = self._reported_again(written, message)
             what = "reported again" if bug else "reported"
             bug = bug or self._index.add(written.id, Bug(written, message.id, message.sender, message.thread))
+            former = f"it was titled: {bug.written.title}" if written.title not in ("", bug.written.title) else ""
             bug.written = amended(bug.written, written)
             bug.message = message.id
             bug.thread = message.thread
             bug.fix = None
             bug.verdict = None
-            bug.steps.append(step(what, bodies.joined(other), message))
+            bug.steps.append(step(what, join_parts(former, bodies.joined(other)), message))
             self._by_message.setdefault(message.id, []).append(bug)
 
     def add_fix(self, message: Message) -> None:
@@ -116,11 +117,11 @@ class Bugs:
         for name in progress.verified:
             candidates = self.judged(name, message)
             if len(candidates) == 1:
-                self._verify(candidates[0], progress.build, message)
+                self._verify(candidates[0], progress, message)
         for name in progress.reopened:
-            for bug in self.judged(name, message):
+            for bug in self.judged(name, message) or [self._stand_in(name, message)]:
                 bug.verdict = BugStatus.REOPENED
-                bug.steps.append(step("reopened", _on(progress.build), message))
+                bug.steps.append(step("reopened", _on(progress.platform, progress.build), message))
 
     def fixed(self, name: str, message: Message) -> list[Bug]:
         """Return the likeliest bugs that a fix means by an id: those of the peers that it goes to, or its sender's."""
@@ -129,6 +130,10 @@ class Bugs:
     def judged(self, name: str, message: Message) -> list[Bug]:
         """Return the likeliest bugs that a tester means by an id, which are its own."""
         return self._index.meant(name, message, lambda owner: owner == message.sender.peer_id)
+
+    def is_before_fix(self, bug: Bug, progress: bodies.Progress) -> bool:
+        """Tell whether a run was on a build that is known to lack a bug's fix."""
+        return bug.fix is not None and self._builds.fixes_in(self._build_of(progress)) < bug.fix.number
 
     def _reported_again(self, written: bodies.Bug, message: Message) -> Bug | None:
         for bug in self._index.named(written.id):
@@ -161,15 +166,20 @@ class Bugs:
         for scenario in (one for candidates in own for one in candidates):
             scenario.fixes_needed = fix.number
 
-    def _verify(self, bug: Bug, build: str, message: Message) -> None:
+    def _verify(self, bug: Bug, progress: bodies.Progress, message: Message) -> None:
+        where = _on(progress.platform, self._build_of(progress))
         if bug.owner != message.sender:
-            bug.steps.append(step("checked", join_parts(_on(build), "only its reporter can verify it"), message))
-        elif bug.fix and self._builds.fixes_in(build) < bug.fix.number:
-            bug.steps.append(step("checked", f"{_on(build)}, which is from before the fix", message))
+            bug.steps.append(step("checked", join_parts(where, "only its reporter can verify it"), message))
+        elif self.is_before_fix(bug, progress):
+            bug.steps.append(step("checked", f"{where}, which is from before the fix", message))
         else:
             bug.verdict = BugStatus.VERIFIED
-            bug.steps.append(step("verified", _on(build), message))
+            bug.steps.append(step("verified", where, message))
+
+    def _build_of(self, progress: bodies.Progress) -> str:
+        return progress.build or self._builds.oldest(result.build for result in progress.results)
 
 
-def _on(build: str) -> str:
-    return f"on build {build}" if build else ""
+def _on(platform: str, build: str) -> str:
+    place = ", ".join(filter(None, (platform, build and f"build {build}")))
+    return place and f"on {place}"

@@ -1,5 +1,7 @@
 """Which fixes a run can have seen."""
 
+from collections.abc import Iterable
+
 
 class Builds:
     """Counts a cycle's fixes, and knows the builds that each has replaced.
@@ -10,23 +12,36 @@ class Builds:
     def __init__(self) -> None:
         self.fix_count = 0
         self._current: dict[str | None, set[str]] = {}
+        # For each peer, the builds from before a fix for which it has yet to name a new one, with their fixes.
+        self._before_fix: dict[str | None, dict[str, int]] = {}
         self._fixes_in_replaced: dict[str, int] = {}
 
     def announce(self, peer: str | None, build: str) -> None:
-        """Record a build that a peer says is running. One that a fix had replaced still lacks that fix."""
-        if build:
-            self._current.setdefault(peer, set()).add(build.casefold())
+        """Record a build that a peer says is running. A new one replaces those from before that peer's last fix."""
+        if not build:
+            return
+        current = self._current.setdefault(peer, set())
+        before_fix = self._before_fix.get(peer, {})
+        if build.casefold() not in before_fix and build.casefold() not in self._fixes_in_replaced:
+            self._fixes_in_replaced |= self._before_fix.pop(peer, {})
+        current.add(build.casefold())
 
     def add_fix(self, peer: str | None, build: str) -> int:
         """Record a fix, and return its number."""
-        if build:
-            for replaced in self._current.pop(peer, set()):
-                self._fixes_in_replaced.setdefault(replaced, self.fix_count)
-            self._fixes_in_replaced.pop(build.casefold(), None)
-            self.announce(peer, build)
+        before_fix = self._before_fix.setdefault(peer, {})
+        for earlier in self._current.pop(peer, set()):
+            before_fix.setdefault(earlier, self._fixes_in_replaced.get(earlier, self.fix_count))
+        # The fixer's word is that this build has the fix, even if the name has been used before.
+        before_fix.pop(build.casefold(), None)
+        self._fixes_in_replaced.pop(build.casefold(), None)
+        self.announce(peer, build)
         self.fix_count += 1
         return self.fix_count
 
     def fixes_in(self, build: str) -> int:
         """Return how many of the fixes so far a run on this build may have had. It may be unnamed."""
         return self._fixes_in_replaced.get(build.casefold(), self.fix_count)
+
+    def oldest(self, builds: Iterable[str]) -> str:
+        """Return the one of some builds that may have had the fewest fixes."""
+        return min(filter(None, builds), key=self.fixes_in, default="")

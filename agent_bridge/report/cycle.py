@@ -104,9 +104,14 @@ class Cycle:
                 reporter = f" (from {bug.owner.role})" if bug.owner else ""
                 yield f"Bug {titled(bug.written.id, bug.written.title)}{reporter}: {bug.status}"
         yield from (_scenario_item(scenario) for scenario in scenarios if scenario.status != FAIL)
+        for scenario in self.scenarios.items:
+            if scenario.owner is None and scenario.status == PASS:
+                yield f"Scenario {scenario.written.id}: said to pass, and not defined in any message held here"
         for proposal in self.proposals.items:
             if proposal.latest.status is ProposalStatus.PROPOSED:
-                yield f"Proposal {titled(proposal.latest.written.id, proposal.title)}: {proposal.standing()}"
+                latest = proposal.latest
+                held = f"{len(latest.answers)} of {len(latest.asked)} answers held here"
+                yield f"Proposal {titled(latest.written.id, proposal.title)}: {proposal.standing()} ({held})"
         for data in self.data.items:
             if data.status == DataStatus.REQUESTED:
                 yield f"Data {titled(data.id, data.need)}: not provided"

@@ -1,6 +1,6 @@
 """The report as Markdown that can be pasted into a pull request. What is failing or open comes first."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
 from agent_bridge.presentation import plain, wording
@@ -29,7 +29,7 @@ _APPROVAL_HEADINGS = ("Asked", "Title", "Details", "For", "Decision")
 _PARTICIPANT_HEADINGS = ("Role", "Name", "Fingerprint", "Messages", "Hello")
 _TIMELINE_HEADINGS = ("Time (UTC)", "From", "To", "Type", "Message")
 _MASKING_LIMITS = (
-    "One that is neither named as such nor of a known form is missed, and so is a test password in a picture or archive"
+    "One that is neither named as such nor of a known form is missed, and so is a test password in a picture"
 )
 _UNDEFINED = "(not defined in any message held here)"
 
@@ -46,26 +46,35 @@ class Document:
         source = self._source
         cycle = self._cycle
         sections = {
-            "Scenarios": markdown.table(_SCENARIO_HEADINGS, map(self._scenario_row, cycle.scenarios.items)),
+            "Scenarios": self._table(_SCENARIO_HEADINGS, map(self._scenario_row, cycle.scenarios.items)),
             "Bugs": "\n\n".join(map(self._bug_section, cycle.bugs.items)),
-            "Fixes": markdown.table(_FIX_HEADINGS, map(_fix_row, cycle.bugs.fixes)),
+            "Fixes": self._table(_FIX_HEADINGS, map(_fix_row, cycle.bugs.fixes)),
             "Agreements": "\n\n".join(map(self._proposal_section, cycle.proposals.items)),
-            "Test data": markdown.table(_DATA_HEADINGS, map(_data_row, cycle.data.items)),
-            "Tasks": markdown.table(_TASK_HEADINGS, map(self._task_row, source.tasks)),
-            "Approvals": markdown.table(_APPROVAL_HEADINGS, map(self._approval_row, source.approvals)),
-            "Participants": markdown.table(_PARTICIPANT_HEADINGS, self._participant_rows()),
-            "About this report": markdown.bullets(self._about()),
-            "Timeline": markdown.table(_TIMELINE_HEADINGS, map(self._timeline_row, source.messages)),
+            "Test data": self._table(_DATA_HEADINGS, map(_data_row, cycle.data.items)),
+            "Tasks": self._table(_TASK_HEADINGS, map(self._task_row, source.tasks)),
+            "Approvals": self._table(_APPROVAL_HEADINGS, map(self._approval_row, source.approvals)),
+            "Participants": self._table(_PARTICIPANT_HEADINGS, self._participant_rows()),
+            "About this report": self._bullets(self._about()),
+            "Timeline": self._table(_TIMELINE_HEADINGS, map(self._timeline_row, source.messages)),
         }
         parts = [
-            f"# Report: {markdown.text(', '.join(source.threads)) or 'unthreaded mail'}",
-            markdown.bullets(source.totals()),
-            f"## Open items\n\n{markdown.bullets(source.open_items()) or 'None.'}",
+            f"# Report: {self._text(', '.join(source.threads)) or 'unthreaded mail'}",
+            self._bullets(source.totals()),
+            f"## Open items\n\n{self._bullets(source.open_items()) or 'None.'}",
         ]
         if cycle.finals:
-            parts.append(f"## Final reports\n\n{markdown.bullets(self._finals())}")
+            parts.append(f"## Final reports\n\n{self._bullets(self._finals())}")
         parts += [f"## {title}\n\n{content}" for title, content in sections.items() if content]
         return "\n\n".join(parts) + "\n"
+
+    def _text(self, text: str) -> str:
+        return markdown.text(self._source.masked(text))
+
+    def _bullets(self, items: Iterable[str]) -> str:
+        return markdown.bullets(map(self._source.masked, items))
+
+    def _table(self, headings: Row, rows: Iterable[Row]) -> str:
+        return markdown.table(headings, (list(map(self._source.masked, row)) for row in rows))
 
     def _finals(self) -> Iterator[str]:
         for author, final in self._cycle.finals.items():
@@ -75,7 +84,6 @@ class Document:
         source = self._source
         if source.messages:
             yield f"From {_time(source.messages[0].sent_at)} to {_time(source.messages[-1].sent_at)} UTC"
-        yield f"Made from the messages that {source.peer_dir.role} holds"
         spent = [source.peer_dir.journal.spending.of(thread) for thread in source.threads or [""]]
         wakes = sum(one.wakes for one in spent)
         characters = sum(one.characters for one in spent)
@@ -119,8 +127,9 @@ class Document:
         also = [(f"Also, {name}", value or "(empty)") for name, value in written.other]
         # A body of plain text is all title, and may be a whole stack trace.
         title, _, rest = written.title.partition("\n")
-        heading = markdown.text(titled(written.id, title)) or "Untitled"
-        return self._section(f"{heading} ({bug.status})", [*facts, ("Details", rest), *also], bug.steps)
+        heading = self._text(titled(written.id, title)) or "Untitled"
+        reporter = f", from {self._text(bug.owner.role)}" if bug.owner else ""
+        return self._section(f"{heading}{reporter} ({bug.status})", [*facts, ("Details", rest), *also], bug.steps)
 
     def _proposal_section(self, proposal: Proposal) -> str:
         shown = [version for version in proposal.versions if version in (proposal.agreed, proposal.latest)]
@@ -130,7 +139,7 @@ class Document:
             facts.append((name, version.written.text))
             facts += [(f"{name}, {key}", value) for key, value in version.written.other]
             facts += [(f"{name}, file", f"{self._file(file)}, SHA-256 {file.sha256}") for file in version.step.files]
-        heading = markdown.text(titled(proposal.latest.written.id, proposal.title)) or "Untitled"
+        heading = self._text(titled(proposal.latest.written.id, proposal.title)) or "Untitled"
         return self._section(heading, facts, [step._replace(files=()) for step in proposal.steps])
 
     def _section(self, heading: str, facts: Sequence[tuple[str, str]], steps: Sequence[Step]) -> str:
@@ -140,15 +149,19 @@ class Document:
             done = f"{step.what.capitalize()} by {step.by}, {_time(step.at)}"
             details = join_parts(step.text, *map(self._file, step.files))
             lines.append(f"{done}: {details}" if details else done)
-        blocks = [f"{markdown.text(name)}:\n\n{markdown.block(value)}" for name, value in facts if "\n" in value]
-        return "\n\n".join([f"### {heading}", markdown.bullets(lines), *blocks])
+        blocks = [
+            f"{self._text(name)}:\n\n{markdown.block(self._source.masked(value))}"
+            for name, value in facts
+            if "\n" in value
+        ]
+        return "\n\n".join([f"### {heading}", self._bullets(lines), *blocks])
 
     def _file(self, file: Attachment) -> str:
         return f"file {self._place_of(file)} ({wording.size(file.size)})"
 
     def _task_row(self, task: Task) -> Row:
-        title = self._source.masked(task.title)
-        outcome = wording.cut(self._source.masked(task.result or task.note), LINE_CHARACTERS)
+        title = task.title
+        outcome = wording.cut(task.result or task.note, LINE_CHARACTERS)
         return (
             names.short(task.id),
             title,
@@ -161,14 +174,13 @@ class Document:
 
     def _approval_row(self, citing: CitingApproval) -> Row:
         approval, cited = citing
-        masked = self._source.masked
         reason = f"{cited.type} from {cited.sender.role}: {gist(cited)}" if cited else approval.asked_for or ""
         covers = approval.covers.text if approval.covers else None
         details = " ".join(text for text in (approval.details, covers) if text)
         decision = "pending"
         if approval.decided_at:
             decision = f"{approval.decision} ({approval.via}), {_time(approval.decided_at)}"
-        return _time(approval.created_at), masked(approval.title), masked(details), reason, decision
+        return _time(approval.created_at), approval.title, details, reason, decision
 
     def _participant_rows(self) -> Iterator[Row]:
         source = self._source

@@ -30,7 +30,7 @@ class WrittenReport(NamedTuple):
 def write(peer_dir: PeerDir, thread: str | None, form: ReportFormat, *, is_masked: bool) -> WrittenReport:
     """Write the latest cycle's report, or one thread's."""
     found = source.find(peer_dir, None if thread is None else names.slug(thread, "thread"), is_masked=is_masked)
-    name = f"report-{found.threads[0]}" if len(found.threads) == 1 else "report"
+    name = f"report-{found.threads[0]}" if thread and found.threads else "report"
     reports = files.make_folder(peer_dir.state_dir.path / "reports")
     if form is ReportFormat.FOLDER:
         return _write_folder(found, reports / name)
@@ -69,15 +69,16 @@ def _copy(found: Source, file: Attachment, target: Path) -> str | None:
         return f"is missing, since it cannot be read here ({error.strerror})"
     masked = data
     if found.masker:
-        scan = secrets.search(found.peer_dir, "", attached=[File(file.name, data)])
+        scan = secrets.search(found.peer_dir, "", attached=[File(file.name, data)], known=found.masker.distinctive)
         if not secrets.can_mask(scan):
             return "is left out, since it holds a secret that cannot be masked"
         masked = scan.files[0].data
-        with suppress(UnicodeDecodeError):
-            masked = found.masker.known_values(masked.decode()).encode()
+        # A picture or an archive has NUL bytes, and a log may have bytes of any other kind.
+        if b"\0" not in masked:
+            masked = found.masked(masked.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     files.make_folder(target.parent, parents=True)
     files.write(target, masked)
-    return None if masked == data else "has credentials masked, so its digest differs"
+    return None if masked == data else "has the credentials that were found masked, so its digest differs"
 
 
 def _in_folder(file: Attachment) -> str:

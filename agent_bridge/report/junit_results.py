@@ -16,8 +16,11 @@ from agent_bridge.protocol.errors import BridgeError
 
 from .scenarios import FAIL, PASS, SKIPPED
 
-# As in `S3 logs in`, `test_s3_logs_in` and `testS3LogsIn`. A parameter in brackets does not count.
-_SCENARIO_ID = re.compile(r"(?:(?<![A-Za-z0-9])[Ss]|(?<=[a-z])S)(\d+)(?![a-z0-9])")
+# An id counts at the start of a name, as in `test_s3_logs_in` or `[smoke] S3 logs in`, and not in `uploads to S3`.
+_LEADING_IDS = re.compile(r"(?:test[_ ]?)?(?:\[(?![Ss]\d)[^\]]*\] *)*((?:[\[@]?[Ss]\d+(?![a-z0-9])[\]_ ,:&+/-]*)+)")
+_TAG = re.compile(r"@S\d+\b")
+# Playwright and Vitest put the titles of the enclosing groups in front, with these between them.
+_GROUP_SEPARATOR = re.compile(" [\u203a>] ")
 _NOTE_CHARACTERS = 200
 
 
@@ -36,12 +39,17 @@ def with_results(peer_dir: PeerDir, text: str, paths: Iterable[Path]) -> dict[st
     by_scenario: dict[str, list[_Test]] = {}
     for file in (file for path in paths for file in _files_in(peer_dir, path)):
         for test in _tests(peer_dir, file):
-            ids = [f"S{number}" for number in _SCENARIO_ID.findall(test.title.partition("[")[0])]
-            for scenario in dict.fromkeys(ids or [test.name]):
+            for scenario in dict.fromkeys(_scenario_ids(test.title) or [test.name]):
                 by_scenario.setdefault(scenario, []).append(test)
     if not by_scenario:
         raise BridgeError("bad_junit", "The JUnit XML has no test case.", "See whether the tests ran at all.")
     return value | {"results": [*value.get("results", []), *map(_result, by_scenario, by_scenario.values())]}
+
+
+def _scenario_ids(title: str) -> list[str]:
+    leading = filter(None, map(_LEADING_IDS.match, _GROUP_SEPARATOR.split(title)))
+    named = " ".join([*(found[1] for found in leading), *_TAG.findall(title)])
+    return [f"S{number}" for number in re.findall(r"\d+", named)]
 
 
 def _files_in(peer_dir: PeerDir, path: Path) -> list[Path]:
@@ -67,12 +75,21 @@ def _tests(peer_dir: PeerDir, path: Path) -> Iterator[_Test]:
         raise BridgeError("bad_junit", f"{name} is not valid XML: {error}.", "Let the test run finish first.") from None
     if root.tag not in ("testsuites", "testsuite"):
         raise BridgeError("bad_junit", f"{name} is not JUnit XML.", "Use the test runner's JUnit reporter.")
+    # It would stay as a failing scenario of its own, which no later run could pass.
+    if root.find(".//testcase/error[@message='collection failure']") is not None:
+        raise BridgeError(
+            "bad_junit", f"{name} says that tests could not be collected.", "Mend that, and run them again."
+        )
     return map(_test, root.iter("testcase"))
 
 
 def _test(case: ElementTree.Element) -> _Test:
     title = case.get("name", "")
     name = ".".join(filter(None, (case.get("classname"), title))) or "unnamed"
+    # pytest and Playwright each have a way to let a known failure through, and it is a failure all the same.
+    for expected_failure in ("skipped[@type='pytest.xfail']", "properties/property[@name='fail']"):
+        if (mark := case.find(expected_failure)) is not None:
+            return _Test(name, title, FAIL, f"expected to fail: {mark.get('message') or mark.get('value') or ''}")
     for tag, status in (("failure", FAIL), ("error", FAIL), ("skipped", SKIPPED)):
         if (outcome := case.find(tag)) is not None:
             return _Test(name, title, status, " ".join((outcome.get("message") or outcome.text or "").split()))
@@ -87,7 +104,8 @@ def _result(scenario: str, tests: list[_Test]) -> dict[str, str]:
     status = next(one for one in (FAIL, PASS, SKIPPED) if counts[one])
     telling = max((test for test in tests if test.status == status), key=lambda test: bool(test.note))
     tally = ", ".join(f"{count} {one}" for one, count in counts.items()) if len(counts) > 1 else ""
-    note = "; ".join(filter(None, (tally, wording.cut(telling.note, _NOTE_CHARACTERS))))
+    which = telling.title if status != PASS and scenario != telling.name else ""
+    note = "; ".join(filter(None, (tally, which, wording.cut(telling.note, _NOTE_CHARACTERS))))
     # A test that names no scenario is one of its own, which its title defines.
     title = telling.title or scenario if scenario == telling.name else ""
     return {

@@ -23,7 +23,7 @@ class Version:
     written: bodies.Proposal
     step: Step
     asked: tuple[str, ...]
-    """The ids of the peers that it went to."""
+    """The ids of the other parties."""
     answers: dict[str | None, Step] = field(default_factory=dict)
     """Each peer's last answer while this was the latest version."""
 
@@ -45,6 +45,8 @@ class Version:
 class Proposal:
     versions: list[Version] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    parties: set[str] = field(default_factory=set)
+    """The ids of the peers that have written or been sent any version."""
 
     @property
     def latest(self) -> Version:
@@ -73,7 +75,7 @@ class Proposals:
     def __init__(self) -> None:
         self.items: list[Proposal] = []
         self._by_message: dict[str | None, tuple[Proposal, Version]] = {}
-        self._by_writer_and_id: dict[tuple[str | None, str], Proposal] = {}
+        self._by_writer_and_id: dict[tuple[str | None, str | None, str], Proposal] = {}
 
     def propose(self, message: Message) -> None:
         written = bodies.proposal(message)
@@ -83,12 +85,14 @@ class Proposals:
             self.items.append(proposal)
         number = len(proposal.versions) + 1
         proposed = step("proposed" if number == 1 else "amended", f"version {number}", message)
-        version = Version(number, written, proposed, message.to)
+        # An amendment that leaves a party out does not make that party's agreement needless.
+        proposal.parties.update(filter(None, (message.sender.peer_id, *message.to)))
+        version = Version(number, written, proposed, tuple(proposal.parties - {message.sender.peer_id}))
         proposal.versions.append(version)
         proposal.steps.append(proposed)
         self._by_message[message.id] = proposal, version
         if written.id:
-            self._by_writer_and_id[message.sender.peer_id, written.id.casefold()] = proposal
+            self._by_writer_and_id[message.sender.peer_id, message.thread, written.id.casefold()] = proposal
 
     def answer(self, message: Message) -> None:
         """Fold in an `accepted` or a `declined`, if it replies to a version that was put to its sender."""
@@ -103,9 +107,12 @@ class Proposals:
         if is_in_time or message.type == "declined":
             version.answers[message.sender.peer_id] = answer
 
+    def answered_by(self, message: Message) -> tuple[Proposal, Version] | None:
+        return self._by_message.get(message.reply_to)
+
     def _amended_by(self, written: bodies.Proposal, message: Message) -> Proposal | None:
-        """Return the proposal that a message replies to, or else its writer's own with the same id."""
+        """Return the proposal that a message replies to, or else its writer's own with that thread and id."""
         proposal, version = self._by_message.get(message.reply_to, (None, None))
         if version and written.id.casefold() in ("", version.written.id.casefold()):
             return proposal
-        return self._by_writer_and_id.get((message.sender.peer_id, written.id.casefold()))
+        return self._by_writer_and_id.get((message.sender.peer_id, message.thread, written.id.casefold()))

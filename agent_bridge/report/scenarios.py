@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from agent_bridge.client.message_types.cited import is_plain_id
 from agent_bridge.records import Author, Message
 
 from . import bodies
@@ -70,7 +71,7 @@ class Scenario:
         if not _is_outweighed(run, same_build):
             self.history[run.runner, run.platform, run.build] = run
         last = self.standing.get((run.runner, run.platform))
-        if not (_is_outweighed(run, last) or (last and last.fixes > run.fixes and run.step.what == PASS)):
+        if last is None or _replaces(run, last):
             self.standing[run.runner, run.platform] = run
 
 
@@ -105,8 +106,17 @@ class Scenarios:
         return [one for one in found if closeness(one) == closest]
 
     def listed_for(self, cited: str, message: Message) -> list[Scenario]:
-        """Like `meant`, or else the stand-in under which results for that id are kept."""
-        return self.meant(cited, message) or list(filter(None, [self._index.stand_in(cited)]))
+        """Like `meant`, or else the stand-in under which results for an id are kept. Mere words get no new one."""
+        found = self.meant(cited, message)
+        if found or not (is_plain_id(cited) or self._index.stand_in(cited)):
+            return found
+        return [self._stand_in(cited, message)]
+
+    def _stand_in(self, cited: str, message: Message) -> Scenario:
+        written = bodies.Scenario(cited, title="", steps=(), expected="", other=())
+        return self._index.stand_in(cited) or self._index.add(
+            cited, Scenario(written, message.id, None, message.thread)
+        )
 
     def _define(self, written: bodies.Scenario, message: Message) -> Scenario:
         scenario = next(self._repeated_by(written, message), None)
@@ -115,7 +125,7 @@ class Scenarios:
         former = scenario.written
         scenario.written = amended(former, written)
         changes = ((former.steps, written.steps), (former.expected, written.expected), (former.title, written.title))
-        if any(old and new and old != new for old, new in changes):
+        if scenario.owner and any(new and old != new for old, new in changes):
             scenario.revision += 1
         scenario.message = message.id
         scenario.thread = message.thread
@@ -123,13 +133,10 @@ class Scenarios:
         return scenario
 
     def _repeated_by(self, written: bodies.Scenario, message: Message) -> Iterator[Scenario]:
-        """Yield the known scenarios that this one repeats. With another title, only its writer's in the same thread."""
+        """Yield the scenarios of its thread that this one repeats. Another peer's has to have the same title."""
         for scenario in self._index.named(written.id):
-            is_writers = scenario.owner in (message.sender, None) and scenario.thread == message.thread
-            has_same_title = written.title == scenario.written.title or (
-                not written.title and scenario.thread == message.thread
-            )
-            if is_writers or has_same_title:
+            is_same = scenario.owner in (message.sender, None) or written.title in ("", scenario.written.title)
+            if is_same and scenario.thread == message.thread:
                 yield scenario
 
     def _add_result(self, result: bodies.Result, progress: bodies.Progress, message: Message) -> None:
@@ -152,15 +159,21 @@ class Scenarios:
         found = self.meant(result.scenario, message)
         if found:
             return found if len(found) == 1 or result.status != PASS else []
-        written = bodies.Scenario(result.scenario, result.title, steps=(), expected="", other=())
-        if result.title:
-            return [self._define(written, message)]
-        known = self._index.stand_in(result.scenario)
-        return [known or self._index.add(result.scenario, Scenario(written, message.id, None, message.thread))]
+        if not result.title:
+            return [self._stand_in(result.scenario, message)]
+        return [self._define(bodies.Scenario(result.scenario, result.title, steps=(), expected="", other=()), message)]
 
 
 def _gravity(status: str) -> int:
     return _GRAVITY.get(status, _UNDEFINED_GRAVITY)
+
+
+def _replaces(run: Run, last: Run) -> bool:
+    if run.step.what == SKIPPED or _is_outweighed(run, last):
+        # Not having run it again says nothing against an earlier result.
+        return False
+    # From an older build, only worse news counts.
+    return run.fixes >= last.fixes or _gravity(run.step.what) > _gravity(last.step.what)
 
 
 def _is_outweighed(run: Run, earlier: Run | None) -> bool:

@@ -7,11 +7,18 @@ from agent_bridge.client.storage.tables.history import Heading
 
 # These are the types that decide how scenarios and bugs stand.
 TESTING_TYPES = ("test_scenarios", "test_progress", "bug_report", "fix_ready")
+# These say which build is running, so they count beyond their own thread and cycle.
+BUILD_TYPES = ("hello", "environment")
 
 
 def of_thread(journal: Journal, thread: str | None) -> list[Heading]:
     """Return one thread's messages in order, or with None the latest cycle's. The empty thread is unthreaded mail."""
-    return latest_cycle(journal) if thread is None else journal.history.headings(thread)
+    if thread is None:
+        return latest_cycle(journal)
+    own = journal.history.headings(thread)
+    if not (thread and own):
+        return own
+    return sorted(own + [heading for heading in journal.history.headings("") if heading.type in BUILD_TYPES])
 
 
 def latest_cycle(journal: Journal) -> list[Heading]:
@@ -26,15 +33,19 @@ def _start_of_latest(headings: Sequence[Heading]) -> int:
     start = 0
     end = None
     testing: set[str | None] = set()
+    # A thread that had no final report may go on after all, and then so does the cycle that it began in.
+    start_of_unfinished: dict[str | None, int] = {}
     for index, heading in enumerate(headings):
         if heading.is_retracted or heading.sender is None:
             continue
         if heading.type == "final_report":
             testing.discard(heading.sender)
+            start_of_unfinished.pop(heading.thread, None)
             end = None if testing else index + 1
         elif heading.type in TESTING_TYPES:
             if end is not None and heading.type == "test_scenarios":
                 start = end
+            start = min(start, start_of_unfinished.setdefault(heading.thread, start))
             end = None
             testing.add(heading.sender)
     return start

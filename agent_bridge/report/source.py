@@ -29,7 +29,7 @@ class CitingApproval(NamedTuple):
 
 
 class Source:
-    """One cycle, or one thread. Its messages are masked before they are folded, so no format can leak a body."""
+    """One cycle, or one thread. It holds the texts as they were sent, so that masking can change no result."""
 
     def __init__(self, peer_dir: PeerDir, messages: Sequence[Message], *, is_masked: bool) -> None:
         self.peer_dir = peer_dir
@@ -47,14 +47,19 @@ class Source:
         ]
         cited = [one.cited for one in asked if one.cited]
         self.masker = Masker(peer_dir, [*messages, *hellos, *given, *cited], texts) if is_masked else None
-        self.messages = list(map(self._masked, messages))
-        self.hellos = {hello.sender.peer_id: self._masked(hello) for hello in hellos}
-        self.approvals = [one._replace(cited=one.cited and self._masked(one.cited)) for one in asked]
+        self.messages = messages
+        self.hellos = {hello.sender.peer_id: hello for hello in hellos}
+        self.approvals = asked
         self.cycle = Cycle(self.messages)
 
     def masked(self, text: str) -> str:
-        """Mask a text that is not a message's, such as a task's title."""
+        """Return a text as the report may show it. Every format passes all its texts through here."""
         return self.masker.text(text) if self.masker else text
+
+    def is_partial(self) -> bool:
+        """Tell whether other peers may have exchanged mail that this one has not seen."""
+        people = [member for member in self.roster.members.values() if not member.service]
+        return len(people) > 2 and not self.roster.members[self.peer_dir.peer_id].observer
 
     def totals(self) -> Iterator[str]:
         cycle = self.cycle
@@ -67,20 +72,19 @@ class Source:
         statuses = [bug.status for bug in cycle.bugs.items]
         notes = [f"{statuses.count(one)} {one}" for one in BugStatus if one in statuses and one != BugStatus.VERIFIED]
         yield "; ".join([f"Bugs: {cycle.count_verified()} of {len(cycle.known_bugs())} verified", *notes])
+        if self.is_partial():
+            yield f"Only from the mail that {self.peer_dir.role} holds. The host's report has everyone's"
 
     def open_items(self) -> Iterator[str]:
         yield from self.cycle.open_items()
         for task in self.tasks:
             if task.state in OPEN:
-                yield f"Task {names.short(task.id)} {self.masked(task.title)}: {task.state}"
+                yield f"Task {names.short(task.id)} {task.title}: {task.state}"
         for approval, _ in self.approvals:
             if approval.decision is None:
-                yield f"Approval pending: {self.masked(approval.title)}"
+                yield f"Approval pending: {approval.title}"
         for message in filter(_is_undelivered, self.messages):
             yield f"Not delivered: {message.type} {names.short(message.id)}"
-
-    def _masked(self, message: Message) -> Message:
-        return self.masker.message(message) if self.masker else message
 
     def _approvals(self) -> Iterator[CitingApproval]:
         """Yield the approvals that belong here, which is all but those that cite a message of another thread."""

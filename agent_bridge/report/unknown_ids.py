@@ -1,6 +1,6 @@
 """Warning a sender of ids that will not count as it means them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from agent_bridge.client.message_types import cited
 from agent_bridge.client.storage import history
@@ -9,11 +9,13 @@ from agent_bridge.presentation import wording
 from agent_bridge.records import Message
 
 from . import bodies, scope
+from .citations import Citable
 from .cycle import Cycle
 
 _IDS_NAMED = 5
 _LONGEST_ID = 40
-_HOW_TO_ADD = {"scenario": "Define it with test_scenarios, in this thread", "bug": "Report it with bug_report"}
+_FOLDED_TYPES = (*scope.TESTING_TYPES, *scope.BUILD_TYPES, "proposal")
+_HOW_TO_ADD = {"scenario": "define it with test_scenarios", "bug": "report it with bug_report"}
 
 
 def warnings(peer_dir: PeerDir, message_id: str) -> Iterator[str]:
@@ -22,7 +24,7 @@ def warnings(peer_dir: PeerDir, message_id: str) -> Iterator[str]:
     if stored is None:
         return
     headings = [one for one in scope.latest_cycle(peer_dir.journal) if one.position != stored.position]
-    cycle = Cycle(history.at_positions(peer_dir, [one.position for one in headings if one.type in scope.TESTING_TYPES]))
+    cycle = Cycle(history.at_positions(peer_dir, [one.position for one in headings if one.type in _FOLDED_TYPES]))
     message = history.to_message(peer_dir, peer_dir.roster(), stored)
     scenarios: Iterable[str] = ()
     match message.type:
@@ -30,29 +32,45 @@ def warnings(peer_dir: PeerDir, message_id: str) -> Iterator[str]:
             progress = bodies.progress(message)
             scenarios = [one.scenario for one in progress.results if one.scenario and not one.title]
             yield from _doubts("bug", (*progress.verified, *progress.reopened), cycle.bugs.judged, message)
-            yield from _not_own(progress.verified, cycle, message)
+            yield from _unverified(progress, cycle, message)
         case "fix_ready":
             fix = bodies.fix(message)
             scenarios = fix.retest
             yield from _doubts("bug", fix.bugs, cycle.bugs.fixed, message)
         case "bug_report":
             scenarios = [name for bug in bodies.bugs(message)[0] for name in cited.split(bug.scenario)]
+        case "proposal" | "accepted":
+            yield from _proposal_doubts(cycle, message)
     yield from _doubts("scenario", scenarios, cycle.scenarios.meant, message)
 
 
-def _doubts(kind: str, ids: Iterable[str], meant: Callable[[str, Message], Sized], message: Message) -> Iterator[str]:
-    counts = {name: len(meant(name, message)) for name in ids}
-    if unknown := [name for name, count in counts.items() if count == 0]:
-        yield f"The cycle has no {kind} {_listed(unknown)}. {_HOW_TO_ADD[kind]}."
-    if unclear := [name for name, count in counts.items() if count > 1]:
-        example = f"ROLE/{_listed(unclear[:1])}"
-        yield f"More than one {kind} is {_listed(unclear)}, so this settles none. Send it again as {example}"
+def _doubts(
+    kind: str, ids: Iterable[str], meant: Callable[[str, Message], Sequence[Citable]], message: Message
+) -> Iterator[str]:
+    found = {name: meant(name, message) for name in ids}
+    if unknown := [name for name in found if not found[name]]:
+        yield f"No {kind} {_listed(unknown)} is known here. If it is new, {_HOW_TO_ADD[kind]}."
+    if unclear := [name for name in found if len(found[name]) > 1]:
+        choices = list(dict.fromkeys(f"{one.owner.role}/{unclear[0]}" for one in found[unclear[0]] if one.owner))
+        fix = f"as one of: {_listed(choices)}" if len(choices) > 1 else "in the thread that it is from"
+        yield f"More than one {kind} is {_listed(unclear)}, so this settles none. Send it again {fix}"
 
 
-def _not_own(verified: Iterable[str], cycle: Cycle, message: Message) -> Iterator[str]:
-    found = {name: cycle.bugs.judged(name, message) for name in verified}
-    if others := [name for name, bugs in found.items() if len(bugs) == 1 and bugs[0].owner != message.sender]:
+def _unverified(progress: bodies.Progress, cycle: Cycle, message: Message) -> Iterator[str]:
+    found = {name: cycle.bugs.judged(name, message) for name in progress.verified}
+    bugs = {name: candidates[0] for name, candidates in found.items() if len(candidates) == 1}
+    if others := [name for name, bug in bugs.items() if bug.owner != message.sender]:
         yield f"Another peer reported {_listed(others)}, and only its word verifies that."
+    if early := [name for name, bug in bugs.items() if cycle.bugs.is_before_fix(bug, progress)]:
+        yield f"This build is from before the fix of {_listed(early)}, so that is not verified."
+
+
+def _proposal_doubts(cycle: Cycle, message: Message) -> Iterator[str]:
+    proposal, version = cycle.proposals.answered_by(message) or (None, None)
+    if message.type == "accepted" and (proposal is None or version is not proposal.latest):
+        yield "This agrees to nothing. Name a proposal's latest version with --reply-to."
+    elif proposal and proposal.parties - {message.sender.peer_id, *message.to}:
+        yield "This does not go to every party to the proposal. Send it again with --to '*'."
 
 
 def _listed(ids: list[str]) -> str:

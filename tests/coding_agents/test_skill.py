@@ -51,9 +51,12 @@ def test_every_type_has_an_example_that_is_sent_without_a_warning(backend, mobil
     assert sorted(examples) == sorted(message_types.for_agents())
     assert sum(page.count("```json") for page in PAGES.values()) == len(examples)
     backend.listen()
+    sent = {}
     for kind, body in examples.items():
         (draft := backend.state / "outbox" / "body.json").write_text(body)
-        assert backend.json("send", "--type", kind, "--body-file", draft)["warnings"] == []
+        flags = ("--reply-to", sent["proposal"]["id"]) if kind == "accepted" else ()
+        sent[kind] = backend.json("send", "--type", kind, "--body-file", draft, *flags)
+        assert sent[kind]["warnings"] == []
     assert [message.body for message in mobile.api().inbox()] == list(map(json.loads, examples.values()))
 
 

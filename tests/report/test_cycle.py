@@ -9,6 +9,7 @@ from .messages import fix, message, ran, says, scenarios
 SCENARIOS = scenarios("Log in", "Log out")
 BUG = message("bug_report", {"id": "B1", "scenario": "S1"})
 HELLO = message("hello", {"environment": {"build": "b1"}}, "backend")
+READY = message("environment", {"state": "ready", "build": "b2"}, "backend")
 
 
 def bug_statuses(*messages):
@@ -38,6 +39,10 @@ def scenario_statuses(*messages):
         ([fix(), ran("fail", verified="B1")], "verified"),
         ([fix(build="b2"), ran("pass", build="b1", verified=["B1"])], "awaiting retest"),
         ([fix(build="b2"), ran("pass", build="app-7", verified=["B1"])], "verified"),
+        ([fix(), READY, says(verified=["B1"], build="b1")], "awaiting retest"),
+        ([fix(), READY, says(verified=["B1"], build="b2")], "verified"),
+        ([fix(build="b2"), says(verified=["B1"], results=[{"scenario": "S2", "build": "b1"}])], "awaiting retest"),
+        ([fix(), says(verified=[{"id": "B1", "verified": False}, {"id": "B1", "note": "no"}])], "awaiting retest"),
         ([fix(), says(verified=["B1"]), fix()], "awaiting retest"),
         ([fix(), says(verified=["B1"]), says("frontend", reopened=["B1"])], "reopened"),
         ([fix(), says(verified=["B1"], reopened=["B1"])], "reopened"),
@@ -67,6 +72,10 @@ def test_a_bug_is_verified_only_by_its_reporter(later, status):
         ([fix(build="b2"), ran("fail", build="b2"), ran("pass", build="b1")], "fail"),
         ([ran("pass"), scenarios("Log in with two factors")], "awaiting retest"),
         ([ran("pass"), SCENARIOS], "pass"),
+        ([ran("pass", "frontend"), ran("fail"), ran("skipped")], "fail"),
+        ([fix(build="b2"), ran("fail", build="b2"), ran("fail", build="b1"), ran("pass", build="b1")], "fail"),
+        ([ran("pass"), says(results=[{"name": "S1", "status": "fail"}])], "fail"),
+        ([ran("pass"), message("test_scenarios", [{"id": "S1", "expected": "200"}], "backend")], "awaiting retest"),
     ],
 )
 def test_a_scenario_has_the_gravest_result_that_any_runner_stands_by(later, status):
@@ -115,6 +124,17 @@ def test_ids_that_start_again_in_another_thread_stay_apart():
     assert scenario_statuses(threads[0], ran("pass", thread="third")) == ["pass"]
 
 
+def test_the_same_scenario_in_two_threads_has_a_result_in_each():
+    written = [scenarios("Log in", thread=thread) for thread in ("ios", "android")]
+    assert scenario_statuses(*written, ran("fail", thread="ios"), ran("pass", thread="android")) == ["fail", "pass"]
+
+
+def test_a_bugs_own_scenario_decides_even_if_nobody_has_defined_it():
+    bug = message("bug_report", {"id": "B1", "scenario": "S7"})
+    later = [fix(retest=["S1"]), ran("pass"), ran("fail", scenario="S7")]
+    assert bug_statuses(SCENARIOS, bug, *later) == ["retest failed"]
+
+
 def test_two_peers_scenarios_and_requests_with_one_id_stay_apart():
     cycle = Cycle(
         [
@@ -139,6 +159,7 @@ def test_an_environment_is_an_open_item_until_it_is_ready():
 
 FIRST = message("proposal", {"id": "P1", "text": "409"}, "backend", "*")
 SECOND = message("proposal", {"id": "P1", "text": "422"}, "mobile", "*", reply_to=FIRST)
+NARROW = message("proposal", {"id": "P1", "text": "422"}, "mobile", "backend", reply_to=FIRST)
 
 
 def accepts(sender, version):
@@ -154,6 +175,7 @@ def accepts(sender, version):
         ([accepts("mobile", FIRST), message("declined", "No", "frontend", reply_to=FIRST)], "version 1 declined"),
         ([accepts("mobile", FIRST), SECOND, accepts("frontend", FIRST)], "version 2 proposed"),
         ([accepts("frontend", FIRST), SECOND, accepts("backend", SECOND)], "version 2 proposed"),
+        ([NARROW, accepts("backend", NARROW)], "version 2 proposed"),
         ([SECOND, accepts("mobile", SECOND), accepts("backend", SECOND)], "version 2 proposed"),
         (
             [accepts("mobile", FIRST), accepts("frontend", FIRST), SECOND],
@@ -167,3 +189,8 @@ def accepts(sender, version):
 )
 def test_a_version_is_agreed_once_all_who_were_asked_have_accepted_that_version(later, standing):
     assert [proposal.standing() for proposal in Cycle([FIRST, *later]).proposals.items] == [standing]
+
+
+def test_a_proposal_with_the_same_id_in_another_thread_is_another():
+    other = message("proposal", {"id": "P1", "title": "Refunds"}, "backend", "frontend", thread="refunds")
+    assert [proposal.title for proposal in Cycle([FIRST, other]).proposals.items] == ["", "Refunds"]

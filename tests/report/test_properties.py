@@ -40,6 +40,13 @@ def last_index(messages, condition):
     return max((index for index, one in enumerate(messages) if condition(one)), default=-1)
 
 
+def lacks_fix(messages, run_at, fix_at):
+    """Tell whether a run names a build that the fixer had named before a fix, and not in it or since."""
+    named = {index: one.body["build"] for index, one in enumerate(messages[:run_at]) if one.type == "fix_ready"}
+    uses = [index for index, build in named.items() if build and build == messages[run_at].body.get("build")]
+    return bool(uses) and max(uses) < fix_at and bool(named[fix_at])
+
+
 def statuses_in(one, scenario):
     return {result["status"] for result in one.body.get("results", []) if result["scenario"] == scenario}
 
@@ -52,11 +59,13 @@ def test_a_pass_has_every_runners_last_word_behind_it_since_the_last_fix_that_as
             continue
         name = scenario.written.id
         asked_at = last_index(messages, lambda one, name=name: name in one.body.get("retest", []))
-        last_words = {one.sender.role: index for index, one in enumerate(messages) if statuses_in(one, name)}
-        assert all(statuses_in(messages[index], name) <= {"pass", "skipped"} for index in last_words.values())
-        assert any("pass" in statuses_in(one, name) for one in messages[asked_at + 1 :])
-        passed_at = [index for index in last_words.values() if "pass" in statuses_in(messages[index], name)]
-        assert all(index > asked_at for index in passed_at)
+        ran_it = [index for index, one in enumerate(messages) if statuses_in(one, name) - {"skipped"}]
+        assert ran_it
+        for runner in {messages[index].sender for index in ran_it}:
+            own = [index for index in ran_it if messages[index].sender == runner]
+            passes = [index for index in own if statuses_in(messages[index], name) <= {"pass", "skipped"}]
+            assert own[-1] in passes
+            assert any(index > asked_at and not lacks_fix(messages, index, asked_at) for index in passes)
 
 
 @settings(max_examples=400)

@@ -1,6 +1,8 @@
 import hashlib
 import json
+import re
 from pathlib import Path
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 import pytest
@@ -79,7 +81,12 @@ def test_the_report_holds_the_whole_cycle(backend, mobile):
             "colour: teal",
             "| S7 | (not defined in any message held here) |  |  | pass | mobile: pass (before fix 1) |",
         ],
-        "Bugs": ["B1 Crash (verified)", "req_8f31", "Verified by mobile", "B9 Elsewhere (open)"],
+        "Bugs": [
+            "B1 Crash, from mobile (verified)",
+            "req_8f31",
+            "Verified by mobile",
+            "B9 Elsewhere, from mobile (open)",
+        ],
         "Fixes": ["| 1 | B1 | Decoded wrongly | 7be03d1 |"],
         "Test data": ["| D1 | An account | ready (backend) | user_id: 9132 |"],
         "Approvals": ["Share the account", "data_request from mobile", "approved (chat)"],
@@ -111,8 +118,11 @@ def test_each_peer_with_the_same_messages_writes_the_same_results(backend, mobil
     say(frontend, "test_progress", {"results": {"S1": "fail"}}, to="*")
     say(mobile, "test_progress", {"results": {"S1": "pass"}}, to="*")
     first, *others = (json.loads(report(project, "--format", "json")) for project in (backend, mobile, frontend))
-    assert others == [first, first] and first["open"] == ["Scenario S1 Log in: fail (frontend)"]
-    assert "Scenarios: 0 of 1 pass; 1 fail" in report(mobile)
+    assert others == [first | {"partial": True}] * 2 and not first["partial"]
+    assert first["open"] == ["Scenario S1 Log in: fail (frontend)"]
+    assert "Scenarios: 0 of 1 pass; 1 fail" in report(mobile) and "Only from the mail that mobile holds" in report(
+        mobile
+    )
 
 
 def test_work_in_two_threads_ends_with_final_reports_in_one_and_the_next_cycle_starts_afresh(backend, mobile):
@@ -176,7 +186,7 @@ def test_a_folder_has_each_format_and_the_evidence(checkout, backend):
     assert not any(PASSWORD.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file())
     (file,) = json.loads((folder / "report.json").read_bytes())["bugs"][0]["history"][0]["files"]
     assert (folder / file["path"]).read_text() == "logging in with [REDACTED]\n"
-    assert written["warnings"] == [f"{file['path']} has credentials masked, so its digest differs."]
+    assert written["warnings"] == [f"{file['path']} has the credentials that were found masked, so its digest differs."]
     cases = ElementTree.parse(folder / "report.xml").iter("testcase")
     outcomes = {case.get("name")[:2]: [child.tag for child in case] for case in cases}
     assert outcomes == {"S1": ["failure"], "S2": [], "S3": ["error"], "B1": ["error"], "B2": []}
@@ -191,6 +201,7 @@ def test_a_folder_has_each_format_and_the_evidence(checkout, backend):
         {"text": "Log in with password: hunter-two."},
         "The password is 'hunter-two'",
         "qa@example.com, pwd=hunter-two",
+        "pw: hunter-two",
     ],
 )
 def test_a_password_is_masked_wherever_else_it_stands(backend, mobile, given):
@@ -204,3 +215,40 @@ def test_a_password_that_is_also_a_status_changes_no_result(backend, mobile):
     say(backend, "data_ready", {"id": "D1", "data": {"password": "pass"}})
     say(mobile, "test_progress", {"results": {"S1": "pass"}})
     assert "Scenarios: 1 of 1 pass" in report(mobile) and "password: pass" not in report(mobile)
+
+
+def test_masking_spares_ordinary_words_and_numbers_and_reaches_every_format(backend, mobile):
+    password = 'R&d p@ss"77x'
+    say(backend, "data_ready", {"id": "D1", "data": {"password": password, "pin": 1234, "token": "expired"}})
+    say(backend, "test_scenarios", [{"id": "S1", "title": "Wrong password: error for an expired BUG-1234"}])
+    say(mobile, "test_progress", {"results": {f"test_login[{password}]": "fail", "wrong_password": {"status": "fail"}}})
+    log = f"caf\xe9 {password} {json.dumps(password)} p={quote(password)} size: 1234, password: Other&Pw-99"
+    (mobile.path / "app.log").write_bytes(log.encode("latin-1"))
+    say(mobile, "bug_report", {"id": "B1"}, files=[mobile.path / "app.log"])
+    folder = Path(backend.json("report", "--format", "folder")["path"])
+    assert [path.name for path in folder.rglob("*.*") if re.search(b"77x|Pw-99|pin: 1234", path.read_bytes())] == []
+    assert b"size: 1234" in next(folder.rglob("*.log")).read_bytes()
+    written = json.loads((folder / "report.json").read_bytes())
+    assert written["scenarios"][0]["title"] == "Wrong password: error for an expired BUG-1234"
+    assert [scenario["status"] for scenario in written["scenarios"]] == ["not run", "fail", "fail"]
+    assert set(written["data"][0]["values"].values()) == {"[REDACTED]"}
+
+
+def test_a_thread_that_goes_on_after_final_reports_in_another_keeps_its_failures(backend, mobile):
+    say(backend, "test_scenarios", [{"id": "S1"}], thread="checkout")
+    say(mobile, "test_progress", {"results": {"S1": "fail"}}, thread="checkout")
+    for project in (mobile, backend):
+        say(project, "final_report", {})
+    say(backend, "test_scenarios", [{"id": "S2"}], thread="checkout")
+    assert "Scenario S1: fail" in report(backend)
+
+
+def test_one_threads_report_knows_the_builds_that_hellos_name(backend, mobile):
+    say(backend, "hello", {"environment": {"build": "b1"}}, thread=None)
+    say(mobile, "bug_report", {"id": "B1"})
+    say(backend, "fix_ready", {"bugs": ["B1"], "build": "b2"})
+    sent = mobile.json(
+        "send", "--type", "test_progress", "--thread", "login", "--body", '{"verified": ["B1"], "build": "b1"}'
+    )
+    assert "from before the fix of B1" in str(sent["warnings"])
+    assert "Bugs: 0 of 1 verified" in report(backend, "--thread", "login")

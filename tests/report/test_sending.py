@@ -23,7 +23,10 @@ def test_s3_biometrics(): pass
 def test_s4_needs_a_server(missing_fixture): pass
 
 @pytest.mark.parametrize("bucket", ["s3"])
-def test_uploads(bucket): pass
+def test_uploads_to_s3(bucket): pass
+
+@pytest.mark.xfail(reason="gives 500")
+def test_s5_s6_guest_pays(): assert False
 """
 
 
@@ -37,10 +40,10 @@ def test_an_id_that_the_cycle_does_not_know_is_warned_of(backend, mobile):
     assert warnings(backend, "test_scenarios", {"scenarios": [{"id": "S1"}]}) == ""
     results = [{"scenario": name, "status": "pass"} for name in ("S1", "S5")]
     for _ in range(2):
-        assert "no scenario S5. Define it" in warnings(mobile, "test_progress", {"results": results})
+        assert "No scenario S5 is known here" in warnings(mobile, "test_progress", {"results": results})
     assert warnings(mobile, "bug_report", {"id": "B1", "scenario": "S1"}) == ""
     said = warnings(backend, "fix_ready", {"bugs": "B1 B2", "retest": ["S1"]})
-    assert "several ids in one string" in said and "no bug B2. Report it" in said
+    assert "several ids in one string" in said and "No bug B2 is known here" in said
     assert "only its word verifies" in warnings(backend, "test_progress", {"verified": ["B1"]})
     assert warnings(mobile, "test_progress", {"verified": ["B1"]}) == ""
 
@@ -48,7 +51,7 @@ def test_an_id_that_the_cycle_does_not_know_is_warned_of(backend, mobile):
 def test_a_fix_for_one_of_two_bugs_with_one_id_is_told_how_to_say_whose(backend, mobile, frontend):
     for tester in (mobile, frontend):
         warnings(tester, "bug_report", {"id": "B1"})
-    assert "ROLE/B1" in warnings(backend, "fix_ready", {"bugs": ["B1"]})
+    assert "mobile/B1, frontend/B1" in warnings(backend, "fix_ready", {"bugs": ["B1"]})
     assert warnings(backend, "fix_ready", {"bugs": ["mobile/B1"]}) == ""
 
 
@@ -59,6 +62,14 @@ def test_the_first_bug_reports_evidence_is_trusted_and_a_sender_is_warned_if_it_
     assert [warnings(project, "hello", "") for project in (mobile, backend)] == ["", ""]
     assert warnings(mobile, "bug_report", {"id": "B1"}, **evidence) == ""
     assert [file.trusted for message in backend.api().inbox() for file in message.attachments] == [False, True]
+
+
+def test_an_amendment_that_leaves_a_party_out_and_a_late_acceptance_are_warned_of(backend, mobile, frontend):
+    first = backend.api().send("proposal", {"id": "P1"}, to="*", thread="t").id
+    mobile.api().inbox()
+    assert "every party" in warnings(mobile, "proposal", {"id": "P1", "text": "a"}, reply_to=first, to="backend")
+    assert warnings(mobile, "proposal", {"id": "P1", "text": "b"}, reply_to=first) == ""
+    assert "agrees to nothing" in warnings(frontend, "accepted", "", reply_to=first)
 
 
 def sent_results(project, other, *flags):
@@ -83,8 +94,19 @@ def test_results_come_from_a_real_run_of_pytest(backend, mobile):
     ]
     assert subprocess.run(command, cwd=mobile.path, capture_output=True).returncode == 1
     body, statuses = sent_results(mobile, backend, "--junit", "out.xml", "--body", json.dumps({"build": "b1"}))
-    assert statuses == {"S1": "pass", "S2": "fail", "S3": "skipped", "S4": "fail", "test_app.test_uploads[s3]": "pass"}
-    assert body["build"] == "b1" and body["results"][1]["note"] == "1 pass, 1 fail; assert 500 == 401"
+    assert statuses == {
+        "S1": "pass",
+        "S2": "fail",
+        "S3": "skipped",
+        "S4": "fail",
+        "test_app.test_uploads_to_s3[s3]": "pass",
+        "S5": "fail",
+        "S6": "fail",
+    }
+    assert (
+        body["build"] == "b1"
+        and body["results"][1]["note"] == "1 pass, 1 fail; test_s2_wrong_password[500]; assert 500 == 401"
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,6 +129,7 @@ def test_results_come_from_playwright_and_from_a_folder_of_gradles(backend, mobi
         (b"<testsuite><testcase", "not valid XML"),
         (b"", "not valid XML"),
         (b"<html/>", "not JUnit"),
+        (b'<testsuite><testcase><error message="collection failure"/></testcase></testsuite>', "collected"),
         (b"<testsuites/>", "no test case"),
     ],
 )

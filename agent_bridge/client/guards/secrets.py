@@ -26,9 +26,11 @@ _OWN_SECRET_FILES = (
 _PLACES_NAMED = 3
 
 
-def search(peer_dir: PeerDir, body: str, body_name: str = "", attached: Sequence[File] = ()) -> Scan:
-    """Search one send for secrets, the bridge's own included."""
-    return scanner.scan(body, body_name, attached, _own_secrets(peer_dir))
+def search(
+    peer_dir: PeerDir, body: str, body_name: str = "", attached: Sequence[File] = (), known: Iterable[str] = ()
+) -> Scan:
+    """Search one send for secrets, the bridge's own and any that are `known` included."""
+    return scanner.scan(body, body_name, attached, _own_secrets(peer_dir), known)
 
 
 def refuse_any(scan: Scan, fix: str) -> None:

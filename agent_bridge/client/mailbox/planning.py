@@ -56,10 +56,12 @@ def cautions(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:
         yield Caution(CautionKind.BODY, text)
     roster = peer_dir.roster()
     people = [peer for peer in plan.outgoing.to if not roster.members[peer].service]
-    strangers = [peer for peer in people if content.type == "hello" or not trust.is_acquainted(journal, peer)]
+    strangers = [peer for peer in people if content.type == "hello" or not trust.is_acquainted_there(journal, peer)]
     if content.files and strangers:
         who = ", ".join(plain.label(roster, peer) for peer in strangers)
-        text = f"{who} may decline the files, which are marked untrusted until hellos have gone each way."
+        text = (
+            f"{who} may decline the files, as it does not trust this peer yet. If so, send them again after its reply."
+        )
         yield Caution(CautionKind.UNTRUSTED_FILES, text)
     can_cross = message_types.named(content.type).can_be_crossed
     if (content.thread or "") in journal.loops.paused():

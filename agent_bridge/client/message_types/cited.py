@@ -30,12 +30,16 @@ def lists_ids(*keys: str) -> Check:
     return check
 
 
+def is_plain_id(text: str) -> bool:
+    return _PLAIN_ID.fullmatch(text) is not None
+
+
 def split(text: str) -> list[str]:
     """Return the ids in a text. `S1, S2` is two and so is `S1 S2`, but `Log in` is one."""
     ids = []
     for piece in filter(None, map(str.strip, re.split("[,;]", text))):
         words = piece.split()
-        ids += words if all(map(_PLAIN_ID.fullmatch, words)) else [piece]
+        ids += words if all(map(is_plain_id, words)) else [piece]
     return ids
 
 

@@ -7,7 +7,7 @@ on a search that found nothing.
 Everything works on bytes, so no result depends on the Unicode tables of one Python.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agent_bridge.protocol.message import File
@@ -28,10 +28,13 @@ class Scan(NamedTuple):
     findings: tuple[Finding, ...]
 
 
-def scan(message: str, body_name: str, attached: Sequence[File], own: OwnSecrets) -> Scan:
-    """Search everything that one send holds. `body_name` is that of the file that the body came from, if any."""
+def scan(message: str, body_name: str, attached: Sequence[File], own: OwnSecrets, known: Iterable[str] = ()) -> Scan:
+    """Search everything that one send holds. `body_name` is that of the file that the body came from, if any.
+
+    Copies of the `known` values are masked too.
+    """
     result = Scan(message, tuple(attached), ())
-    values: set[bytes] = set()
+    values = {value.encode(errors="surrogatepass") for value in known}
     for _ in range(_MOST_ROUNDS):
         latest = _mask_once(result.body, body_name, result.files, own, values)
         is_settled = (latest.body, latest.files) == (result.body, result.files)

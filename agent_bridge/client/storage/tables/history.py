@@ -37,7 +37,9 @@ class Outline(NamedTuple):
 class Heading(NamedTuple):
     """As much of a message as is needed to tell which test cycle it is in."""
 
+    rank: int
     position: int
+    thread: str | None
     type: str
     sender: str | None
     is_retracted: bool
@@ -75,7 +77,8 @@ class HistoryQueries:
 
     def headings(self, thread: str | None = None) -> list[Heading]:
         condition, values = _condition(Selection(thread))
-        sql = f"SELECT position, type, sender, retracted FROM messages WHERE {condition} ORDER BY rank, position"
+        columns = "rank, position, thread, type, sender, retracted"
+        sql = f"SELECT {columns} FROM messages WHERE {condition} ORDER BY rank, position"
         return [Heading(*row) for row in self._db.rows(sql, *values)]
 
     def at_positions(self, positions: Sequence[int]) -> list[StoredMessage]:
