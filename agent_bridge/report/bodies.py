@@ -252,7 +252,7 @@ def words(message: Message) -> Words:
 
 def _is_plain_yes(item: Any) -> bool:
     """An object in `verified` may well say that its bug could not be checked."""
-    return not isinstance(item, dict) or item.keys() == {"id"} or item.get("verified") is True
+    return not isinstance(item, dict) or (item.keys() <= {"id", "verified"} and item.get("verified", True) is True)
 
 
 def _scenario(item: _FieldReader) -> Scenario:
@@ -268,7 +268,7 @@ def _scenario(item: _FieldReader) -> Scenario:
 def _result(item: _FieldReader) -> Result:
     status = item.text("status").lower()
     return Result(
-        scenario=item.text("scenario", "id", "name", "test"),
+        scenario=item.text("scenario", "scenario_id", "id", "name", "test"),
         status=_STATUS_SYNONYMS.get(status, status),
         note=item.text("note"),
         title=item.text("title"),

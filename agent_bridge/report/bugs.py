@@ -137,10 +137,13 @@ class Bugs:
 
     def _reported_again(self, written: bodies.Bug, message: Message) -> Bug | None:
         for bug in self._index.named(written.id):
-            is_same = bug.thread == message.thread or written.title in ("", bug.written.title)
-            if bug.owner == message.sender and is_same:
+            is_same = bug.thread == message.thread or written.title == bug.written.title != ""
+            if bug.owner == message.sender and is_same and not self._is_from(bug, message):
                 return bug
         return None
+
+    def _is_from(self, bug: Bug, message: Message) -> bool:
+        return bug in self._by_message.get(message.id, [])
 
     def _fixed_by(self, fix: bodies.Fix, message: Message) -> list[list[Bug]]:
         """Return the candidates for each bug that a fix lists, or else mentions, or else answers."""
@@ -177,7 +180,7 @@ class Bugs:
             bug.steps.append(step("verified", where, message))
 
     def _build_of(self, progress: bodies.Progress) -> str:
-        return progress.build or self._builds.oldest(result.build for result in progress.results)
+        return self._builds.oldest([progress.build, *(result.build for result in progress.results)])
 
 
 def _on(platform: str, build: str) -> str:

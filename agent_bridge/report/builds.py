@@ -14,6 +14,7 @@ class Builds:
         self._current: dict[str | None, set[str]] = {}
         # For each peer, the builds from before a fix for which it has yet to name a new one, with their fixes.
         self._before_fix: dict[str | None, dict[str, int]] = {}
+        self._order: dict[str, tuple[str | None, int]] = {}
         self._fixes_in_replaced: dict[str, int] = {}
 
     def announce(self, peer: str | None, build: str) -> None:
@@ -25,6 +26,7 @@ class Builds:
         if build.casefold() not in before_fix and build.casefold() not in self._fixes_in_replaced:
             self._fixes_in_replaced |= self._before_fix.pop(peer, {})
         current.add(build.casefold())
+        self._order.setdefault(build.casefold(), (peer, len(self._order)))
 
     def add_fix(self, peer: str | None, build: str) -> int:
         """Record a fix, and return its number."""
@@ -45,3 +47,9 @@ class Builds:
     def oldest(self, builds: Iterable[str]) -> str:
         """Return the one of some builds that may have had the fewest fixes."""
         return min(filter(None, builds), key=self.fixes_in, default="")
+
+    def is_older(self, build: str, other: str) -> bool:
+        """Tell whether one peer has announced both builds, and this one first."""
+        first = self._order.get(build.casefold())
+        second = self._order.get(other.casefold())
+        return first is not None and second is not None and first[0] == second[0] and first[1] < second[1]

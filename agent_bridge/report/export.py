@@ -69,7 +69,9 @@ def _copy(found: Source, file: Attachment, target: Path) -> str | None:
         return f"is missing, since it cannot be read here ({error.strerror})"
     masked = data
     if found.masker:
-        scan = secrets.search(found.peer_dir, "", attached=[File(file.name, data)], known=found.masker.distinctive)
+        # The guard would mask a plain word or number inside longer ones too.
+        known = [value for value in found.masker.distinctive if not (value.isalpha() or value.isdigit())]
+        scan = secrets.search(found.peer_dir, "", attached=[File(file.name, data)], known=known)
         if not secrets.can_mask(scan):
             return "is left out, since it holds a secret that cannot be masked"
         masked = scan.files[0].data

@@ -17,8 +17,12 @@ from agent_bridge.protocol.errors import BridgeError
 from .scenarios import FAIL, PASS, SKIPPED
 
 # An id counts at the start of a name, as in `test_s3_logs_in` or `[smoke] S3 logs in`, and not in `uploads to S3`.
-_LEADING_IDS = re.compile(r"(?:test[_ ]?)?(?:\[(?![Ss]\d)[^\]]*\] *)*((?:[\[@]?[Ss]\d+(?![a-z0-9])[\]_ ,:&+/-]*)+)")
-_TAG = re.compile(r"@S\d+\b")
+_LEADING_IDS = re.compile(
+    r"(?:[Tt]est(?=S\d)((?:S\d+)+)(?![a-z0-9])"
+    r"|(?:[Tt]est[_ ])?(?:\[(?![Ss]\d)[^\]]*\] *)*((?:[\[@]?[Ss]\d+(?![A-Za-z0-9])[\]_ ,:&+/-]*)+))"
+)
+_TAG = re.compile(r"(?<!\S)@S\d+(?!\S)")
+_PARAMETERS = re.compile(r"(?<=[\w)])\[.*")
 # Playwright and Vitest put the titles of the enclosing groups in front, with these between them.
 _GROUP_SEPARATOR = re.compile(" [\u203a>] ")
 _NOTE_CHARACTERS = 200
@@ -47,8 +51,9 @@ def with_results(peer_dir: PeerDir, text: str, paths: Iterable[Path]) -> dict[st
 
 
 def _scenario_ids(title: str) -> list[str]:
-    leading = filter(None, map(_LEADING_IDS.match, _GROUP_SEPARATOR.split(title)))
-    named = " ".join([*(found[1] for found in leading), *_TAG.findall(title)])
+    name = _PARAMETERS.sub("", title)
+    leading = filter(None, map(_LEADING_IDS.match, _GROUP_SEPARATOR.split(name)))
+    named = " ".join([*(found[1] or found[2] for found in leading), *_TAG.findall(name)])
     return [f"S{number}" for number in re.findall(r"\d+", named)]
 
 

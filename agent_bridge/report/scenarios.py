@@ -66,12 +66,12 @@ class Scenario:
         is_overtaken = run.fixes < self.fixes_needed or run.revision < self.revision
         return AWAITING_RETEST if run.step.what == PASS and is_overtaken else run.step.what
 
-    def add(self, run: Run) -> None:
+    def add(self, run: Run, builds: Builds) -> None:
         same_build = self.history.get((run.runner, run.platform, run.build))
         if not _is_outweighed(run, same_build):
             self.history[run.runner, run.platform, run.build] = run
         last = self.standing.get((run.runner, run.platform))
-        if last is None or _replaces(run, last):
+        if last is None or _replaces(run, last, builds):
             self.standing[run.runner, run.platform] = run
 
 
@@ -89,9 +89,11 @@ class Scenarios:
 
     def add_results(self, progress: bodies.Progress, message: Message) -> None:
         for result in progress.results:
-            # A result that names no scenario is only talk, and the timeline has it.
             if result.scenario:
                 self._add_result(result, progress, message)
+            elif result.status == FAIL:
+                # Any other result that names no scenario is only talk, and the timeline has it.
+                self._add_result(result._replace(scenario=result.title or "unnamed", title=""), progress, message)
 
     def meant(self, cited: str, message: Message) -> list[Scenario]:
         """Return the likeliest scenarios that a message means by an id. None of them is a stand-in."""
@@ -151,7 +153,8 @@ class Scenarios:
                     build=build,
                     fixes=self._builds.fixes_in(build),
                     revision=scenario.revision,
-                )
+                ),
+                self._builds,
             )
 
     def _run_by(self, result: bodies.Result, message: Message) -> list[Scenario]:
@@ -168,12 +171,13 @@ def _gravity(status: str) -> int:
     return _GRAVITY.get(status, _UNDEFINED_GRAVITY)
 
 
-def _replaces(run: Run, last: Run) -> bool:
+def _replaces(run: Run, last: Run, builds: Builds) -> bool:
     if run.step.what == SKIPPED or _is_outweighed(run, last):
         # Not having run it again says nothing against an earlier result.
         return False
     # From an older build, only worse news counts.
-    return run.fixes >= last.fixes or _gravity(run.step.what) > _gravity(last.step.what)
+    is_older = run.fixes < last.fixes or builds.is_older(run.build, last.build)
+    return not is_older or _gravity(run.step.what) > _gravity(last.step.what)
 
 
 def _is_outweighed(run: Run, earlier: Run | None) -> bool:

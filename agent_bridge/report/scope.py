@@ -18,7 +18,7 @@ def of_thread(journal: Journal, thread: str | None) -> list[Heading]:
     own = journal.history.headings(thread)
     if not (thread and own):
         return own
-    return sorted(own + [heading for heading in journal.history.headings("") if heading.type in BUILD_TYPES])
+    return sorted({*own, *journal.history.headings(types=BUILD_TYPES)})
 
 
 def latest_cycle(journal: Journal) -> list[Heading]:
@@ -26,6 +26,12 @@ def latest_cycle(journal: Journal) -> list[Heading]:
     headings = journal.history.headings()
     start = _start_of_latest(headings)
     return [heading for heading in headings[:start] if heading.type == "hello"] + headings[start:]
+
+
+def earlier_threads(journal: Journal) -> list[str]:
+    """Return the threads that were tested in before the latest cycle."""
+    headings = journal.history.headings(types=(*TESTING_TYPES, "final_report"))
+    return list(dict.fromkeys(heading.thread for heading in headings[: _start_of_latest(headings)] if heading.thread))
 
 
 def _start_of_latest(headings: Sequence[Heading]) -> int:

@@ -21,6 +21,8 @@ from .credentials import Masker
 from .cycle import Cycle
 from .scenarios import PASS
 
+_THREADS_NAMED = 5
+
 
 class CitingApproval(NamedTuple):
     approval: Approval
@@ -31,10 +33,11 @@ class CitingApproval(NamedTuple):
 class Source:
     """One cycle, or one thread. It holds the texts as they were sent, so that masking can change no result."""
 
-    def __init__(self, peer_dir: PeerDir, messages: Sequence[Message], *, is_masked: bool) -> None:
+    def __init__(self, peer_dir: PeerDir, thread: str | None, messages: Sequence[Message], *, is_masked: bool) -> None:
         self.peer_dir = peer_dir
         self.roster = peer_dir.roster()
-        self.threads = list(dict.fromkeys(message.thread for message in messages if message.thread))
+        self.threads = [thread] if thread else list(dict.fromkeys(one.thread for one in messages if one.thread))
+        self._left_out = [] if thread else scope.earlier_threads(peer_dir.journal)
         store = Store(peer_dir)
         self.tasks = [to_task(store, self.roster, task) for task in store.matching(TaskFilter(archived=False))]
         asked = list(self._approvals())
@@ -72,6 +75,9 @@ class Source:
         statuses = [bug.status for bug in cycle.bugs.items]
         notes = [f"{statuses.count(one)} {one}" for one in BugStatus if one in statuses and one != BugStatus.VERIFIED]
         yield "; ".join([f"Bugs: {cycle.count_verified()} of {len(cycle.known_bugs())} verified", *notes])
+        if self._left_out:
+            latest = ", ".join(self._left_out[-_THREADS_NAMED:])
+            yield f"Earlier cycles are left out, with whatever is open in them. The last were in: {latest}"
         if self.is_partial():
             yield f"Only from the mail that {self.peer_dir.role} holds. The host's report has everyone's"
 
@@ -102,7 +108,7 @@ def find(peer_dir: PeerDir, thread: str | None, *, is_masked: bool) -> Source:
         messages = list(history.at_positions(holder, positions))
         has_mail = any(message.origin == Origin.PEER for message in messages)
         if has_mail or (thread is None and Store(holder).count(TaskFilter())):
-            return Source(holder, messages, is_masked=is_masked)
+            return Source(holder, thread, messages, is_masked=is_masked)
     where = f" in #{thread}" if thread else ""
     raise BridgeError("no_messages", f"There are no messages{where}.", f"See the threads: {peer_dir.command('log')}")
 

@@ -46,7 +46,7 @@ def scenario_statuses(*messages):
         ([fix(), says(verified=["B1"]), fix()], "awaiting retest"),
         ([fix(), says(verified=["B1"]), says("frontend", reopened=["B1"])], "reopened"),
         ([fix(), says(verified=["B1"], reopened=["B1"])], "reopened"),
-        ([fix(), says(verified=["B1"]), BUG], "open"),
+        ([fix(), says(verified=["B1"]), message("bug_report", {"id": "B1"})], "open"),
         ([message("fix_ready", "Fixed b1, please retest.", "backend", "mobile")], "awaiting retest"),
         ([message("fix_ready", "Deployed.", "backend", "mobile")], "open"),
         ([message("fix_ready", "Deployed.", "backend", "mobile", reply_to=BUG), ran("pass")], "scenario passed"),
@@ -72,6 +72,7 @@ def test_a_bug_is_verified_only_by_its_reporter(later, status):
         ([fix(build="b2"), ran("fail", build="b2"), ran("pass", build="b1")], "fail"),
         ([ran("pass"), scenarios("Log in with two factors")], "awaiting retest"),
         ([ran("pass"), SCENARIOS], "pass"),
+        ([READY, ran("fail", build="b2"), ran("pass", build="b1")], "fail"),
         ([ran("pass", "frontend"), ran("fail"), ran("skipped")], "fail"),
         ([fix(build="b2"), ran("fail", build="b2"), ran("fail", build="b1"), ran("pass", build="b1")], "fail"),
         ([ran("pass"), says(results=[{"name": "S1", "status": "fail"}])], "fail"),
@@ -127,6 +128,15 @@ def test_ids_that_start_again_in_another_thread_stay_apart():
 def test_the_same_scenario_in_two_threads_has_a_result_in_each():
     written = [scenarios("Log in", thread=thread) for thread in ("ios", "android")]
     assert scenario_statuses(*written, ran("fail", thread="ios"), ran("pass", thread="android")) == ["fail", "pass"]
+
+
+def test_a_failure_that_names_no_scenario_is_not_dropped():
+    assert scenario_statuses(says(results=[{"title": "Log in", "status": "fail"}, {"status": "pass"}])) == ["fail"]
+
+
+def test_untitled_bugs_with_one_id_in_two_threads_are_two():
+    bugs = [message("bug_report", {"id": "B1"}, thread=thread) for thread in "ab"]
+    assert bug_statuses(*bugs, ran("pass", thread="a", verified=["B1"])) == ["verified", "open"]
 
 
 def test_a_bugs_own_scenario_decides_even_if_nobody_has_defined_it():

@@ -137,6 +137,7 @@ def test_work_in_two_threads_ends_with_final_reports_in_one_and_the_next_cycle_s
     assert "Scenarios: 1 of 1 pass" in report(backend)
     say(backend, "test_scenarios", [{"id": "S1", "title": "Pay"}], thread="checkout")
     assert "Scenarios: 0 of 1 pass" in report(backend) and "Log in" not in report(backend)
+    assert "The last were in: login, runs" in report(backend)
 
 
 def test_final_reports_do_not_end_another_thread_in_which_a_reply_is_due(backend, mobile):
@@ -202,6 +203,9 @@ def test_a_folder_has_each_format_and_the_evidence(checkout, backend):
         "The password is 'hunter-two'",
         "qa@example.com, pwd=hunter-two",
         "pw: hunter-two",
+        "**userPassword:** hunter-two",
+        "The password is `hunter-two`",
+        {"data": {"password": {"admin": "hunter-two"}}},
     ],
 )
 def test_a_password_is_masked_wherever_else_it_stands(backend, mobile, given):
@@ -252,3 +256,16 @@ def test_one_threads_report_knows_the_builds_that_hellos_name(backend, mobile):
     )
     assert "from before the fix of B1" in str(sent["warnings"])
     assert "Bugs: 0 of 1 verified" in report(backend, "--thread", "login")
+
+
+def test_masking_leaves_json_valid_and_the_reports_own_words_alone(backend, mobile):
+    accounts = [{"password": password} for password in ("password", "open", "12345678")]
+    say(backend, "data_ready", {"id": "D1", "data": {"accounts": accounts, "otp": ["135790", "246802"]}})
+    evidence = {"pin": 1234, "size": 9912345678001, "password": "Other-Pw-99", "line": "GET /reset-password HTTP/1.1"}
+    (mobile.path / "app.json").write_text(json.dumps(evidence))
+    say(mobile, "bug_report", {"id": "B1"}, files=[mobile.path / "app.json"])
+    folder = Path(backend.json("report", "--format", "folder")["path"])
+    values = list(json.loads(next(folder.rglob("1-app.json")).read_bytes()).values())
+    assert values[:3] == ["[REDACTED]", evidence["size"], "[REDACTED]"] and values[3].endswith("HTTP/1.1")
+    written = (folder / "report.json").read_text()
+    assert json.loads(written)["bugs"][0]["status"] == "open" and "246802" not in written + report(backend)

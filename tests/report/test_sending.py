@@ -137,3 +137,12 @@ def test_a_file_with_no_results_sends_nothing(backend, mobile, data, words):
     (mobile.path / "out.xml").write_bytes(data)
     assert words in mobile.fails("send", "--type", "test_progress", "--junit", "out.xml")["message"]
     assert backend.api().log()[-1].type == "peer_joined"
+
+
+def test_only_an_id_at_the_start_of_a_name_or_as_a_tag_counts(backend, mobile):
+    counted = ["TestS1LogsIn", "testS2S3", "[smoke] S4 pays", "pays @S5", "test_s6[s9]"]
+    others = ["S9Client uploads", "uploads to S9", "test_login[qa@S9.com]", "test_x[a &gt; S9]"]
+    cases = "".join(f'<testcase name="{name}"/>' for name in counted + others)
+    (mobile.path / "out.xml").write_text(f"<testsuite>{cases}</testsuite>")
+    scenarios = list(sent_results(mobile, backend, "--junit", "out.xml")[1])
+    assert scenarios[:6] == ["S1", "S2", "S3", "S4", "S5", "S6"] and len(scenarios) == 10 and "S9" not in scenarios

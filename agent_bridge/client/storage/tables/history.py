@@ -75,8 +75,12 @@ class HistoryQueries:
         sql = f"SELECT 1 FROM messages NOT INDEXED WHERE position > ? AND {condition} AND (rank, position) < (?, ?)"
         return self._db.row(f"{sql} LIMIT 1", stored_after, *values, before.rank, before.position) is not None
 
-    def headings(self, thread: str | None = None) -> list[Heading]:
+    def headings(self, thread: str | None = None, *, types: Sequence[str] = ()) -> list[Heading]:
+        """Return those of one thread or of all, and with `types`, only of those types."""
         condition, values = _condition(Selection(thread))
+        if types:
+            condition += f" AND type IN ({', '.join('?' * len(types))})"
+            values += types
         columns = "rank, position, thread, type, sender, retracted"
         sql = f"SELECT {columns} FROM messages WHERE {condition} ORDER BY rank, position"
         return [Heading(*row) for row in self._db.rows(sql, *values)]
