@@ -49,6 +49,8 @@ def test_mail_appears_without_a_reload_and_watching_reads_nothing(page, backend,
     assert "Which build?" in printed
     expect(message(page, "Which build?")).to_contain_text("Read by your agent")
     characters = len(printed[: printed.index("next: ")])
+    expect(page.locator("#spent tr").nth(1)).to_have_text("Wakes1")
+    page.locator("#threads a", has_text="login").click()
     expect(page.locator("#spent tr").nth(1)).to_have_text("Wakes11")
     expect(page.locator("#spent tr").nth(2)).to_have_text(f"Characters read{characters}{characters}")
     assert page.evaluate("window.sameLoad")
