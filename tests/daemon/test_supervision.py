@@ -175,7 +175,9 @@ def test_a_crash_loop_is_reported_everywhere_and_ends_when_it_is_mended(backend,
         assert "crash loop" in backend.run("doctor", expect=None).out
         assert [message["type"] for message in backend.json("inbox")["messages"]] == ["process_trouble"]
     backend.run("up")
-    assert backend.processes()["dashboard"]["state"] == "running" and backend.json("status")["warnings"] == []
+    until(lambda: backend.processes()["dashboard"]["state"] == "running")
+    # Once the port is free, the daemon's own next try may come before `up`, and it then says so for a while.
+    until(lambda: all("only just started again" in warning for warning in backend.json("status")["warnings"]))
 
 
 def test_a_tunnel_that_fails_as_it_is_restored_is_named_and_tried_again(world, ngrok):
