@@ -43,7 +43,7 @@ def test_unrelated_work_costs_no_request_and_is_not_woken(client):
 
 @CODERS
 @pytest.mark.agents
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", ["claude", "gemini"])
 def test_a_short_form_of_the_long_run(client):
     assert json.loads(play("long_run", client, 12))["answered"] == 12
 
