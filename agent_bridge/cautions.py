@@ -14,6 +14,9 @@ class CautionKind(Enum):
     """The same message had been saved already."""
     MASKED = auto()
     UNTRUSTED_FILES = auto()
+    UPLOADING = auto()
+    """The message has gone, and its large files have not yet."""
+    TUNNEL_QUOTA = auto()
     PAUSED_THREAD = auto()
     CROSSED = auto()
     """The thread has unread mail."""

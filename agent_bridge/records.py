@@ -31,6 +31,8 @@ class Attachment:
     """It looks like a script or a program."""
     trusted: bool
     """False for an executable file, and for any file that came before hellos had gone each way."""
+    state: str = "here"
+    """`here` if it is at its path. Otherwise `arriving` or `on_request` (see `Bridge.fetch`), `failed` or `removed`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,6 +172,13 @@ class Transfer:
     size: int
     done: int
     """For an upload, this is what the network has taken, which the relay may not have yet."""
+    message_id: str | None = None
+    """For one large file, like the next three. None for an envelope."""
+    name: str | None = None
+    phase: str = "moving"
+    """`moving`, `on_request` for a download that nobody has asked for, or `relayed` for an upload not yet fetched."""
+    problem: str | None = None
+    """What holds it up."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,6 +52,19 @@ class Way(StrEnum):
     UPLOAD = "upload"
 
 
+class FileState(StrEnum):
+    """Whether an attachment is at its path."""
+
+    HERE = "here"
+    ARRIVING = "arriving"
+    ON_REQUEST = "on_request"
+    """It is large, and comes only if it is fetched."""
+    FAILED = "failed"
+    """It has not come, and will not by itself."""
+    REMOVED = "removed"
+    """It was here, and has been deleted."""
+
+
 class ReportFormat(StrEnum):
     MARKDOWN = "markdown"
     JSON = "json"

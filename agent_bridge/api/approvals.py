@@ -42,7 +42,10 @@ class Approvals:
         question = approval_requests.Question(
             title, details, asked_for, named, subject.to, redact=subject.redact, everyone=subject.everyone
         )
-        return approval_requests.request(self._mailbox.engine, question)
+        try:
+            return approval_requests.request(self._mailbox.engine, question)
+        finally:
+            named.origins.discard_copies()
 
     def get(self, prefix: str) -> Approval:
         return approvals.find(self._peer_dir, prefix)

@@ -17,7 +17,7 @@ from agent_bridge.client.storage import history
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.address import parse_address
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.records import Author, Departure, Invitation, Message, Sent, Setup, Status
+from agent_bridge.records import Attachment, Author, Departure, Invitation, Message, Sent, Setup, Status
 from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks.handler import MAILBOXES
 
@@ -193,6 +193,8 @@ class Bridge:
         A `Path` as the body is a file to read it from. A secret is refused, unless `redact` masks it or
         `allow_secret` is the id of the user's approval. `default_thread` is for a caller that remembers the
         last thread, and applies if there is neither `thread` nor `reply_to`.
+
+        Each of `files` is a file or a folder of up to 1 GiB. With no daemon, this also waits for their upload.
         """
         draft = drafts.compose(
             self._mailbox.peer_dir,
@@ -209,6 +211,16 @@ class Bridge:
         )
         outcome = id_warnings.added_to(self._mailbox.peer_dir, self._mailbox.send(draft))
         return outcome.worded([self._worded(caution) for caution in outcome.cautions])
+
+    def fetch(self, message: str, numbers: Sequence[int] = (), *, timeout: float = 60) -> list[Attachment]:
+        """Return a message's attachments once they are all here, or only those with these numbers, from 1.
+
+        A file over 100 MB comes only through this. Raises `TimedOut` if none has moved for `timeout` seconds. What has
+        come is kept, and the next call goes on from there.
+        """
+        from agent_bridge.client.mailbox import large_files
+
+        return large_files.fetch(self._mailbox.engine, message, numbers, timeout)
 
     def retract(self, message: str) -> list[str]:
         """Keep a sent message from waking anyone. Returns the roles that have read it already."""

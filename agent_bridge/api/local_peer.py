@@ -191,8 +191,9 @@ class LocalPeer(Bridge):
         return [f"More mail is still being downloaded. See: {self.command('status')}"] if is_arriving else []
 
     def transfers(self) -> list[Transfer]:
-        """Return the slow download and upload that any of this peer's processes has under way."""
-        return list(transfers.slow(self._mailbox.peer_dir))
+        """Return the slow download and upload that any of this peer's processes has under way, and the large files."""
+        peer_dir = self._mailbox.peer_dir
+        return [*transfers.slow(peer_dir), *transfers.large_files(peer_dir)]
 
     def message(self, prefix: str) -> Message:
         """Return the message with an id, or with any start of one that no other message has."""

@@ -2,11 +2,11 @@
 
 # The user should see the rest: who is in the bridge, approvals, paused threads, and work for their own agents.
 ROUTINE_COMMANDS = (
-    *("send", "wait", "inbox", "log", "status", "brief", "version", "report", "retract"),
+    *("send", "wait", "inbox", "log", "status", "brief", "version", "report", "retract", "fetch"),
     *("doctor", "dashboard", "approval request", "approval wait", "approval list", "task", "health"),
     *("coordinator status", "coordinator explain", "discover"),
 )
-ROUTINE_TOOLS = ("send", "wait", "inbox", "status", "approval_request")
+ROUTINE_TOOLS = ("send", "wait", "inbox", "status", "fetch", "approval_request")
 # Drafts only: a test runner would run a file such as `outbox/a.test.js`.
 _DRAFTS = ("Edit(.agent-bridge/outbox/*.json)", "Edit(.agent-bridge/outbox/*.txt)")
 

@@ -1,9 +1,8 @@
-"""Bodies and attachments from the caller's files. However large a file is, no more than its limit is read."""
+"""Bodies from the caller's files. However large a file is, no more than its limit is read."""
 
 import json
 import os
-import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +10,6 @@ from typing import BinaryIO
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import body, limits
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.protocol.message import File, check_attachments
 from agent_bridge.system import text
 from agent_bridge.system.context import Context
 
@@ -73,32 +71,9 @@ def body_from_stream(stream: BinaryIO, name: str) -> str:
     return content
 
 
-def attachments(context: Context, paths: Iterable[str | os.PathLike[str]]) -> tuple[File, ...]:
-    """Read the files to attach to one message. Their sizes are checked before any is read."""
-    chosen = [Path(path) for path in paths]
-    check_attachments([_size_of(context, path) for path in chosen])
-    attached: list[File] = []
-    for path in chosen:
-        with reading(path), context.absolute(path).open("rb") as file:
-            # A log that is still being written may have grown since it was measured.
-            data = file.read(limits.ATTACHMENT_BYTES + 1)
-        attached.append(File(file_name(path), data))
-        check_attachments([len(file.data) for file in attached])
-    return tuple(attached)
-
-
 def file_name(path: Path) -> str:
     """Return a file's name as valid Unicode, which a name on disk need not be."""
     return path.name.encode(errors="replace").decode()
-
-
-def _size_of(context: Context, path: Path) -> int:
-    with reading(path):
-        status = context.absolute(path).stat()
-    if not stat.S_ISREG(status.st_mode):
-        fix = "Attach files one by one, or an archive."
-        raise BridgeError("not_a_file", f"{_name(path)} is not a regular file.", fix)
-    return status.st_size
 
 
 @contextmanager

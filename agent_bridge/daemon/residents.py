@@ -17,6 +17,7 @@ from agent_bridge.client.mailbox.upkeep import Upkeep
 from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.client.storage.tables.transfers import Phase
 from agent_bridge.client.sync import courier
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.coding_agents import conversations
@@ -236,4 +237,7 @@ class _ResidentProject(Project):
 
 
 def _is_finished(peer_dir: PeerDir) -> bool:
-    return peer_dir.ended is not None and (peer_dir.state.is_drained or peer_dir.relay_has_stopped())
+    if peer_dir.ended is None:
+        return False
+    has_files_to_move = any(transfer.phase is Phase.MOVING for transfer in peer_dir.journal.transfers.unfinished())
+    return (peer_dir.state.is_drained and not has_files_to_move) or peer_dir.relay_has_stopped()

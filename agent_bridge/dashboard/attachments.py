@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from agent_bridge.presentation import wording
+from agent_bridge.presentation import plain, wording
+from agent_bridge.states import FileState
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Attachment, Message
 
@@ -45,6 +46,7 @@ def _view(file: Attachment, route: str, token: str) -> View:
         "name": wording.escape(file.name),
         "size": wording.size(file.size),
         "url": f"{route}?k={key_for(token, route)}" if file.path.is_file() else None,
+        "absence": plain.FILE_STATE_WORDS.get(FileState(file.state)),
         "image": image_type(file.path) is not None,
         "executable": file.executable,
     }

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 from agent_bridge.client.storage import location
 from agent_bridge.config import env
+from agent_bridge.protocol import limits
 from agent_bridge.protocol.address import DEFAULT_PORT
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import __version__
 from agent_bridge.relay.app import App
 from agent_bridge.relay.sqlite_store import SqliteStore
+from agent_bridge.relay.store import delete_unused
 from agent_bridge.system import logs, network, processes, serving
 from agent_bridge.system.context import PROCESS, Context
 from agent_bridge.system.locks import Lock
@@ -87,8 +89,18 @@ class Daemon:
             await self._stop_server()
             await self._stop_tunnel()
             upkeep.cancel()
+            with suppress(BridgeError):
+                self._delete_blobs_of_closed_bridges()
             self._store.close()
             log.info("stopped")
+
+    def _delete_blobs_of_closed_bridges(self) -> None:
+        """This process may never run again, and would leave their chunks on the disk for good."""
+        for bridge, holding in self._store.bridges().items():
+            if holding.closed_at is not None:
+                with self._store.transaction(bridge):
+                    self._store.blobs.forget(bridge, limits.LATEST_MS)
+        delete_unused(self._store)
 
     def _should_retire(self) -> bool:
         """Return whether the state folder has been taken over, or no bridge needs the relay.

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from agent_bridge.protocol import body, names
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.records import Attachment, Message, OpenRequest, Recipient, Sent
-from agent_bridge.states import Direction, MessageState, Origin
+from agent_bridge.states import Direction, FileState, MessageState, Origin
 from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 
@@ -17,6 +17,12 @@ MAX_BODY = 3000
 # A batch has 25,000 characters in all, less the closing lines. Claude Code cuts a command's output at 30,000.
 BATCH_CHARACTERS = 25_000 - 250
 _OLD_MS = 5 * 60_000
+FILE_STATE_WORDS = {
+    FileState.ARRIVING: "still arriving",
+    FileState.ON_REQUEST: "not downloaded",
+    FileState.FAILED: "did not arrive",
+    FileState.REMOVED: "deleted from this machine",
+}
 
 
 class Reader(Protocol):
@@ -28,6 +34,8 @@ class Reader(Protocol):
     def roster(self) -> Roster: ...
 
     def keep_body(self, message_id: str, suffix: str, data: bytes) -> Path: ...
+
+    def command(self, arguments: str) -> str: ...
 
 
 class Rendering(NamedTuple):
@@ -50,7 +58,11 @@ class Renderer:
 
     def render(self, message: Message) -> Rendering:
         header = " · ".join(self._header(message))
-        return Rendering(header, self._body(message), tuple(map(self._file_line, message.attachments)))
+        files = [self.file_line(file, self._whereabouts(message, file)) for file in message.attachments]
+        return Rendering(header, self._body(message), tuple(files))
+
+    def file_line(self, file: Attachment, whereabouts: str = "") -> str:
+        return f"  file {self._path(file.path)} ({wording.size(file.size)}{_caution(file)}{whereabouts})"
 
     def lines(self, messages: Iterable[Message]) -> list[str]:
         """Return the lines of several messages, numbered from one."""
@@ -117,8 +129,14 @@ class Renderer:
         path = self._reader.keep_body(message.id, suffix, message.text.encode())
         return f"{shown}…[+{len(text) - kept} characters cut; full body: {self._path(path)}]"
 
-    def _file_line(self, file: Attachment) -> str:
-        return f"  file {self._path(file.path)} ({wording.size(file.size)}{_caution(file)})"
+    def _whereabouts(self, message: Message, file: Attachment) -> str:
+        if file.state == FileState.HERE:
+            return ""
+        words = f", {FILE_STATE_WORDS[FileState(file.state)]}"
+        if file.state not in (FileState.ARRIVING, FileState.ON_REQUEST):
+            return words
+        which = f" --file {message.attachments.index(file) + 1}" if len(message.attachments) > 1 else ""
+        return f"{words}. To get it: {self._reader.command(f'fetch {names.short(message.id)}{which}')}"
 
     def _path(self, path: Path) -> str:
         return wording.escape(self._reader.context.shown(path))

@@ -12,6 +12,12 @@ PARSER_DEPTH = 512
 ATTACHMENT_BYTES = 5 * MIB
 ATTACHMENT_COUNT = 32
 FILE_NAME_CHARACTERS = 255
+# A file that does not fit in an envelope is a blob, which crosses in chunks.
+BLOB_BYTES = 1024 * MIB
+CHUNK_BYTES = MIB
+CHUNKS_PER_REQUEST = 4
+# A recipient fetches a blob up to this size by itself, and a larger one on request.
+AUTOMATIC_BLOB_BYTES = 100_000_000
 SLUG_CHARACTERS = 64
 NAME_CHARACTERS = 64
 PEERS = 256
@@ -44,6 +50,7 @@ CLOCK_SKEW_MS = 5 * MINUTE_MS
 # How long a closed bridge's relay stays up for peers that have not fetched their mail.
 DRAIN_MS = 15 * MINUTE_MS
 RECEIPT_LIFE_MS = 30 * 24 * 60 * MINUTE_MS
+BLOB_LIFE_MS = 7 * 24 * 60 * MINUTE_MS
 # The end of the year 9999, past which no date type holds a time.
 LATEST_MS = 253_402_300_799_000
 

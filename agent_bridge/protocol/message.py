@@ -1,15 +1,13 @@
 """What an envelope holds: a JSON object of fields, the body, then the files."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from . import limits, names, nesting
+from .blobs import Blob
 from .encoding import MESSAGE_ID, PEER_ID, Fields, dump, pack, unpack
 from .errors import Invalid, malformed, needs_upgrade
 from .version import __version__
-
-_FILE_NAME = re.compile(rf".{{1,{limits.FILE_NAME_CHARACTERS}}}", re.DOTALL)
 
 
 class File(NamedTuple):
@@ -41,6 +39,8 @@ class Content(NamedTuple):
     """The fields as they arrived, those that this version does not know included."""
     options: Mapping[str, object] | None = None
     """Settings for the program that serves a request or awaits its reply. A reader finds them in the stored fields."""
+    blobs: tuple[Blob, ...] = ()
+    """The large files. Each takes the place of one of `files`, which tells of it to a peer that cannot fetch it."""
 
     def fields(self) -> bytes:
         """Return the JSON of everything but the body and the files' data."""
@@ -58,6 +58,7 @@ class Content(NamedTuple):
                 "seen": self.seen,
                 "version": self.version,
                 "options": self.options or None,
+                "blobs": [blob.fields() for blob in self.blobs] or None,
             }
         )
 
@@ -77,7 +78,7 @@ def decode(plaintext: bytes) -> Content:
     fields = Fields.parse(meta)
     if fields.texts("needs"):
         raise needs_upgrade("A message")
-    file_names = fields.texts("files", _FILE_NAME)
+    file_names = fields.texts("files", names.FILE_NAME)
     if len(rest) <= len(file_names) or len(rest[0]) > limits.BODY_BYTES:
         raise malformed("a message lacks a part, or its body is over the limit")
     files = tuple(map(File, file_names, rest[1:]))
@@ -102,7 +103,16 @@ def decode(plaintext: bytes) -> Content:
         version=version if version and names.VERSION.fullmatch(version) else None,
         # The fields are stored and parsed again, so a depth that only some Pythons can parse stops here.
         received_fields=nesting.prune(meta.decode(), limits.FIELDS_DEPTH).encode(),
+        blobs=blobs_in(fields),
     )
+
+
+def blobs_in(fields: Fields) -> tuple[Blob, ...]:
+    """Read and check the large files that a message's fields list."""
+    found = tuple(Blob.read(blob, len(fields.texts("files"))) for blob in fields.objects("blobs"))
+    if len({blob.file for blob in found}) < len(found):
+        raise malformed("two blobs in the place of one file")
+    return found
 
 
 def check_attachments(sizes: Sequence[int]) -> None:
@@ -111,7 +121,7 @@ def check_attachments(sizes: Sequence[int]) -> None:
         raise Invalid(
             "too_many_files",
             f"{len(sizes)} files are over the limit of {limits.ATTACHMENT_COUNT} for one message.",
-            "Attach fewer, or one archive.",
+            "Attach fewer, or their folder.",
         )
     if sum(sizes) > limits.ATTACHMENT_BYTES:
         raise Invalid(

@@ -13,6 +13,7 @@ SLUG = re.compile(rf"[a-z0-9._-]{{1,{limits.SLUG_CHARACTERS}}}")
 # `user` and `bridge` are the other two origins of a message, and `peer_` starts an id.
 ROLE = re.compile(rf"(?!(?:user|bridge)\Z|peer_){SLUG.pattern}")
 NAME = re.compile(rf"[^\x00-\x1f\x7f-\x9f]{{1,{limits.NAME_CHARACTERS}}}")
+FILE_NAME = re.compile(rf".{{1,{limits.FILE_NAME_CHARACTERS}}}", re.DOTALL)
 # A peer's version has a strict form, because it is printed in a line of our own.
 VERSION = re.compile(r"[0-9]{1,4}(?:\.[0-9]{1,4}){1,3}(?:(?:a|b|rc|\.dev|\.post)[0-9]{1,4})?")
 

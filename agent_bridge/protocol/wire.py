@@ -6,6 +6,7 @@ followed by binary parts, which the object names by their place.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import StrEnum
 from typing import NamedTuple
 
 from . import limits, names
@@ -79,6 +80,42 @@ class Presence(NamedTuple):
     """It has an `unattended` poll for mail open. A relay of version 0.1.0 does not say."""
 
 
+class BlobCall(NamedTuple):
+    """What an operation on a blob takes."""
+
+    owner: str
+    id: str
+    size: int = 0
+    """In an offer, like the next two: the size of the file itself."""
+    readers: tuple[str, ...] = ()
+    """The peers that may get it."""
+    keep_for: tuple[str, ...] = ()
+    """The readers that have to release it before the relay deletes it."""
+    first: int = 0
+    """The index of the first chunk that is put or wanted."""
+    most: int = 0
+    """How many chunks a get wants at most."""
+    chunks: tuple[bytes, ...] = ()
+
+
+class BlobState(StrEnum):
+    UNKNOWN = "unknown"
+    """It has not been offered yet, or the relay has forgotten it."""
+    OPEN = "open"
+    FETCHED = "fetched"
+    """Every reader that it was kept for has released it or gone, so it is deleted."""
+    WITHDRAWN = "withdrawn"
+
+
+class BlobStatus(NamedTuple):
+    """What an operation on a blob returns."""
+
+    state: BlobState
+    have: int = 0
+    """How many chunks the relay has, from the first on."""
+    chunks: tuple[bytes, ...] = ()
+
+
 class Call(NamedTuple):
     """The body of a request."""
 
@@ -102,6 +139,7 @@ class Call(NamedTuple):
     """In a poll: stream everyone's presence as it changes, and no mail."""
     unattended: bool = False
     """A background process asks by itself, so the request does not count as the peer's being seen."""
+    blob: BlobCall | None = None
 
     def encode(self) -> bytes:
         parts = _Parts()
@@ -121,6 +159,7 @@ class Call(NamedTuple):
             about=list(self.about),
             watch=self.watch,
             unattended=self.unattended,
+            blob=_blob_fields(parts, self.blob),
         )
 
     @classmethod
@@ -143,6 +182,7 @@ class Call(NamedTuple):
             about=fields.texts("about")[: limits.PEERS],
             watch=fields.flag("watch"),
             unattended=fields.flag("unattended"),
+            blob=_blob_call(parts, fields.nested("blob")) if "blob" in fields else None,
         )
 
 
@@ -166,6 +206,7 @@ class Update(NamedTuple):
     """The seq of the message that was sent. None if the caller has to catch up and send it again."""
     proof: bytes | None = None
     """The proof of admission that `join` returns. With it, a restored relay takes the entry though its code expired."""
+    blob: BlobStatus | None = None
 
     def encode(self) -> bytes:
         parts = _Parts()
@@ -181,6 +222,7 @@ class Update(NamedTuple):
             forgotten=self.forgotten,
             seq=self.seq,
             proof=self.proof and base64(self.proof),
+            blob=_blob_fields(parts, self.blob),
         )
 
     @classmethod
@@ -199,6 +241,7 @@ class Update(NamedTuple):
             forgotten=fields.flag("forgotten"),
             seq=fields.optional_integer("seq"),
             proof=fields.binary("proof", 32) if "proof" in fields else None,
+            blob=_blob_status(parts, fields.nested("blob")) if "blob" in fields else None,
         )
 
 
@@ -284,3 +327,36 @@ def _presence(fields: Fields) -> Presence:
         fields.optional_integer("fullness") or 0,
         fields.flag("daemon") if "daemon" in fields else None,
     )
+
+
+def _blob_fields(parts: _Parts, blob: BlobCall | BlobStatus | None) -> dict[str, object] | None:
+    if blob is None:
+        return None
+    fields = blob._asdict() | {"chunks": [{"chunk": parts.add(chunk)} for chunk in blob.chunks]}
+    return {key: value for key, value in fields.items() if value}
+
+
+def _blob_call(parts: list[bytes], fields: Fields) -> BlobCall:
+    return BlobCall(
+        owner=fields.text("owner", PEER_ID),
+        id=fields.text("id", HASH),
+        size=fields.optional_integer("size", limits.BLOB_BYTES) or 0,
+        readers=fields.texts("readers", PEER_ID)[: limits.PEERS],
+        keep_for=fields.texts("keep_for", PEER_ID)[: limits.PEERS],
+        first=fields.optional_integer("first") or 0,
+        most=fields.optional_integer("most") or 0,
+        chunks=_chunks(parts, fields),
+    )
+
+
+def _blob_status(parts: list[bytes], fields: Fields) -> BlobStatus:
+    state = fields.text("state", names.SLUG)
+    known = next((one for one in BlobState if one == state), BlobState.UNKNOWN)
+    return BlobStatus(known, fields.optional_integer("have") or 0, _chunks(parts, fields))
+
+
+def _chunks(parts: list[bytes], fields: Fields) -> tuple[bytes, ...]:
+    chunks = fields.objects("chunks")
+    if len(chunks) > limits.CHUNKS_PER_REQUEST:
+        raise malformed(f"more than {limits.CHUNKS_PER_REQUEST} `chunks`")
+    return tuple(_part(parts, chunk, "chunk") for chunk in chunks)

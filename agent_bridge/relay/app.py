@@ -21,7 +21,8 @@ from agent_bridge.protocol.wire import Call
 from agent_bridge.system.backoff import pause_after
 from agent_bridge.system.token_bucket import TokenBucket
 
-from . import asgi, replays
+from . import asgi, blob_requests, replays
+from .blob_requests import BlobRequests
 from .budget import SMALL_BYTES, Budget, Share
 from .group_commit import GroupCommit
 from .polls import Poll, Polls
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 
 # Anyone may call an open operation. The others need a peer's signature.
 _OPEN_OPERATIONS = ("create", "lookup", "join")
-_OPERATIONS = (*_OPEN_OPERATIONS, "sync", "send", "append", "poll")
+_OPERATIONS = (*_OPEN_OPERATIONS, "sync", "send", "append", "poll", *blob_requests.OPERATIONS)
 _HTTP_STATUS = {
     "bad_digest": 400,
     "malformed": 400,
@@ -83,7 +84,8 @@ class App:
     def __init__(self, relay: Relay, store: Store, heartbeat_seconds: float, meter: Meter | None = None) -> None:
         self.polls = Polls()
         self.group_commit = GroupCommit(store)
-        self.upkeep = Upkeep(relay, store, self.polls, self.group_commit)
+        self._blobs = BlobRequests(relay, store, self.group_commit)
+        self.upkeep = Upkeep(relay, store, self.polls, self.group_commit, self._blobs)
         self._relay = relay
         self._heartbeat_seconds = heartbeat_seconds
         self._meter = meter or Meter()
@@ -147,7 +149,7 @@ class App:
     ) -> None:
         """Serve an authenticated request. Whether it is served or refused, a copy of it will be refused."""
         length = asgi.body_length(headers, limits.REQUEST_BYTES)
-        upload_bytes = length if operation in ("send", "append") else 0
+        upload_bytes = length if operation in ("send", "append", "blob_put") else 0
         try:
             replays.check_time(who, self._relay.now(), upload_bytes)
             await self._serve_peer(operation, who, length, receive, send)
@@ -189,6 +191,8 @@ class App:
                     call = call._replace(acks=(), seen=(), entries=(), envelope=None, wraps={})
                     await share.take(_FULL_PAGE_BYTES)
                     update = await run(partial(self._relay.full_page, who, call))
+            elif operation in blob_requests.OPERATIONS:
+                update = await self._blobs.serve(operation, who, call, share)
             else:
                 update = await run(partial(getattr(self._relay, operation), who, call))
             reply = update.encode()

@@ -12,9 +12,11 @@ import psycopg
 
 from agent_bridge.protocol.errors import BridgeError, Invalid, needs_upgrade
 
+from . import sql_blobs
+from .postgres_chunks import PostgresChunks
 from .postgres_connections import Connections, settings_from_url, storage_error
 from .sql_store import SqlStore
-from .store import News
+from .store import Chunks, News
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +62,11 @@ MIGRATIONS = (
     );
     CREATE INDEX ON listeners (process)
     """,
+    sql_blobs.MIGRATION,
+    """
+    CREATE TABLE chunks (blob text, n integer, sealed bytea NOT NULL, PRIMARY KEY (blob, n));
+    ALTER TABLE chunks ALTER sealed SET STORAGE EXTERNAL
+    """,
 )
 _CHANNEL = "agent_bridge"
 # A notification holds 8,000 bytes, so news for more peers than this is sent as news for all.
@@ -87,6 +94,11 @@ class PostgresStore(SqlStore):
         self._closed = threading.Event()
         super().__init__(self._sql)
         self._migrate(create)
+        self.chunks: Chunks = PostgresChunks(self._sql)
+
+    def give_back_space(self) -> None:
+        # Autovacuum would do the same, but only once a fifth of a table's rows are dead.
+        self._sql.run("VACUUM (SKIP_LOCKED) messages, chunks")
 
     def close(self) -> None:
         self._closed.set()

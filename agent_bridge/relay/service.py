@@ -10,9 +10,10 @@ from agent_bridge.protocol.errors import Invalid, forged, malformed
 from agent_bridge.protocol.keys import WRAP_BYTES
 from agent_bridge.protocol.request import Credentials
 from agent_bridge.protocol.roster import Entry, Roster, code_refusal
-from agent_bridge.protocol.wire import Call, Update
+from agent_bridge.protocol.wire import BlobCall, BlobStatus, Call, Update
 from agent_bridge.system import clock
 
+from .blobs import Blobs
 from .polls import Poll
 from .queues import Queues, Quota, mail_usage, over_quota
 from .replays import RECORD_LIFE_MS, ReplayGuard
@@ -203,6 +204,35 @@ class Relay:
             if not poll.unattended and self.now() - (activity.seen_at or 0) > _SEEN_STEP_MS:
                 self._store.set_activity(poll.bridge, poll.peer, activity._replace(seen_at=self.now()))
 
+    # Operations on blobs. These keep the rows, and `BlobRequests` moves the chunks.
+
+    def blob_request(self, operation: str, who: Credentials, call: Call) -> Update:
+        """Admit and judge one of the four operations. With no blob, it only shows that this relay has them."""
+        chunks = call.blob.chunks if call.blob else ()
+        with self._transaction(who.bridge, who.peer) as (roster, queues):
+            self._replays.admit(operation, who, queues.now, sum(map(len, chunks)))
+            blobs = self._blobs(roster)
+            rules = {
+                "blob_offer": blobs.offer,
+                "blob_put": blobs.admit_chunks,
+                "blob_get": blobs.for_reader,
+                "blob_release": blobs.release,
+            }
+            status = rules[operation](who.peer, call.blob) if call.blob else None
+            # The reply's roster is the first entry, so that a peer which has gone learns nothing of later ones.
+            return Update(1, roster.hashes[0], blob=status)
+
+    def blob_written(self, who: Credentials, call: BlobCall) -> BlobStatus:
+        with self._transaction(who.bridge, who.peer) as (roster, _):
+            return self._blobs(roster).note_written(who.peer, call)
+
+    def blob_lost(self, who: Credentials, call: BlobCall) -> BlobStatus:
+        with self._transaction(who.bridge, who.peer) as (roster, _):
+            return self._blobs(roster).note_lost(call)
+
+    def _blobs(self, roster: Roster) -> Blobs:
+        return Blobs(self._store, roster, self._quota, self.now())
+
     # Upkeep.
 
     def write_entry(self, bridge: str, write: Callable[[Roster], bytes | None]) -> None:
@@ -233,6 +263,7 @@ class Relay:
                 self._rosters.forget(bridge)
                 self._replays.forget(bridge)
                 return False
+            self._store.blobs.forget(bridge, now - limits.BLOB_LIFE_MS)
             return self._store.prune(bridge, now - limits.RECEIPT_LIFE_MS, now - RECORD_LIFE_MS)
 
     def is_needed(self) -> bool:
@@ -245,13 +276,13 @@ class Relay:
         return False
 
     def _is_drained(self, bridge: str) -> bool:
-        """Return whether every peer has the whole roster and all of its mail."""
+        """Return whether every peer has the whole roster and all of its mail and files."""
         roster = self._rosters.get(bridge)
         for member in roster.present:
             has_whole_roster = self._store.activity(bridge, member.id).roster == len(roster)
             if not has_whole_roster or self._queued(bridge, member.id):
                 return False
-        return True
+        return not self._store.blobs.open_in(bridge)
 
     @contextmanager
     def _transaction(self, bridge: str, peer: str | None = None) -> Iterator[tuple[Roster, Queues]]:
@@ -292,6 +323,7 @@ class Relay:
             self._store.add_entry(roster.bridge_id, entry.n, queues.next_seq(), raw, locator)
             if entry.kind in ("left", "kicked"):
                 queues.fail_all(entry.subject)
+                self._blobs(roster).forget_peer(entry.subject)
             elif entry.kind == "closed":
                 self._store.mark_closed(roster.bridge_id, queues.now)
             queues.to_wake.update(member.id for member in before.present)

@@ -2,26 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.wire import Item, Receipt
 
-from .store import COPIES, Activity, Delivery, Holding, News, Usage
+from .sql_blobs import SqlBlobs
+from .store import COPIES, Activity, Delivery, Holding, News, Sql, Usage
 
 _NO_LIMIT = 2**31 - 1
 _BATCH_SIZE = 500
-
-
-class Sql(Protocol):
-    """A connection to either database. Statements take `?` as their placeholder."""
-
-    def rows(self, sql: str, *values: object) -> list[Any]:
-        """Run a statement and return its rows."""
-
-    def run(self, sql: str, *values: object) -> int:
-        """Run a statement and return how many rows it changed."""
 
 
 class SqlStore:
@@ -33,6 +24,12 @@ class SqlStore:
     def __init__(self, db: Sql) -> None:
         self._db = db
         self.on_news: Callable[[News], None] = lambda _: None
+        self.blobs = SqlBlobs(db)
+        self._delivered_bytes = 0
+
+    @property
+    def freed_bytes(self) -> int:
+        return self._delivered_bytes + self.blobs.closed_bytes
 
     def next_seq(self, bridge: str, now_us: int) -> int:
         sql = (
@@ -143,6 +140,7 @@ class SqlStore:
             sql = "UPDATE messages SET envelope = NULL, done_at = ? WHERE bridge = ? AND id = ?"
             self._db.run(sql, now, bridge, message)
             self._db.run("UPDATE bridges SET size = size - ? WHERE bridge = ?", size, bridge)
+            self._delivered_bytes += size
 
     def usage(self, bridge: str, peer: str) -> dict[str, Usage]:
         rows = self._db.rows("SELECT account, messages, size FROM usage WHERE bridge = ? AND peer = ?", bridge, peer)
@@ -215,6 +213,7 @@ class SqlStore:
         )
         messages = [row[0] for row in self._db.rows(sql, bridge, bridge, bridge)]
         self._delete_messages(bridge, messages)
+        self.blobs.forget(bridge, limits.LATEST_MS)
         for table in ("entries", "usage", "activity", "nonces", "bridges"):
             self._db.run(f"DELETE FROM {table} WHERE bridge = ?", bridge)
 

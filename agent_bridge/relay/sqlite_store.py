@@ -8,8 +8,10 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.database import Database
 from agent_bridge.system.locks import Lock
 
+from . import sql_blobs
+from .chunk_files import ChunkFiles
 from .sql_store import SqlStore
-from .store import News
+from .store import Chunks, News
 
 MIGRATIONS = (
     """
@@ -62,6 +64,7 @@ MIGRATIONS = (
     UPDATE bridges SET (size, records) =
         (SELECT ifnull(sum(length(envelope)), 0), count(*) FROM messages WHERE bridge = bridges.bridge)
     """,
+    sql_blobs.MIGRATION,
 )
 _WRITE_LOCK_SECONDS = 30
 
@@ -91,6 +94,12 @@ class SqliteStore(SqlStore):
             self._database.run("PRAGMA journal_size_limit = 40000000")
             self._database.migrate("relay", MIGRATIONS)
         super().__init__(self._database)
+        self.chunks: Chunks = ChunkFiles(path.with_name(f"{path.name}.blobs"))
+
+    def give_back_space(self) -> None:
+        with self._sole_writer():
+            self._database.give_back_space()
+            self._database.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         with self._sole_writer():

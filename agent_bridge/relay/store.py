@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from agent_bridge.protocol.wire import Item, Receipt
+from agent_bridge.protocol.wire import BlobState, Item, Receipt
 
 # The account that an observer's copies are charged to, in place of their sender's.
 COPIES = "*"
@@ -42,7 +42,7 @@ class Holding(NamedTuple):
     last_seq: int = 0
     closed_at: int | None = None
     size: int = 0
-    """The bytes of the envelopes that are still to be fetched."""
+    """The bytes of the envelopes and blobs that are still to be fetched."""
     records: int = 0
     """How many messages' ids the relay remembers."""
 
@@ -57,6 +57,79 @@ class News(NamedTuple):
     """Whether any peer's presence has changed."""
 
 
+class StoredBlob(NamedTuple):
+    """What the relay knows of one large file."""
+
+    key: str
+    bridge: str
+    owner: str
+    size: int
+    have: int
+    """How many of its chunks are stored, from the first on."""
+    state: BlobState
+    offered_at: int
+
+
+class Sql(Protocol):
+    """A connection to either database. Statements take `?` as their placeholder."""
+
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        """Run a statement and return its rows."""
+
+    def run(self, sql: str, *values: object) -> int:
+        """Run a statement and return how many rows it changed."""
+
+
+class BlobRows(Protocol):
+    """The part of a `Store` that describes blobs. Its writes belong to the store's transactions."""
+
+    def get(self, key: str) -> StoredBlob | None:
+        """Return a blob, also one that has been closed."""
+
+    def open_in(self, bridge: str) -> list[StoredBlob]:
+        """Return a bridge's blobs that are still to be fetched."""
+
+    def open_keys(self) -> set[str]:
+        """Return the keys of all bridges' open blobs."""
+
+    def add(self, blob: StoredBlob, readers: Mapping[str, bool]) -> None:
+        """Store a new blob, and charge its bridge for it. `readers` says for each whether the blob is kept for it."""
+
+    def set_progress(self, key: str, have: int) -> None:
+        """Record how many chunks are stored."""
+
+    def readers(self, key: str) -> dict[str, bool]:
+        """Return who may get a blob, and for each whether it is still kept for that peer."""
+
+    def release(self, key: str, peer: str) -> None:
+        """Keep a blob for one reader no longer."""
+
+    def close(self, blob: StoredBlob, state: BlobState) -> None:
+        """End an open blob, and give its bridge the room back. Its chunks may then be deleted."""
+
+    def usage(self, bridge: str, owner: str) -> tuple[int, int]:
+        """Return how many of a peer's blobs are remembered, and the size of the open ones."""
+
+    def forget(self, bridge: str, offered_before: int) -> None:
+        """Delete the rows of a bridge's old blobs."""
+
+
+class Chunks(Protocol):
+    """Where the sealed chunks of blobs are kept. Any thread may call it, and no transaction covers it."""
+
+    def write(self, key: str, index: int, chunks: Sequence[bytes]) -> bool:
+        """Put chunks from number `index` on onto the disk. Return False if the earlier ones turn out to be gone."""
+
+    def read(self, key: str, indexes: range) -> list[bytes]:
+        """Return those of the chunks that are there."""
+
+    def keys(self) -> set[str]:
+        """Return the key of every blob that has chunks."""
+
+    def delete(self, key: str) -> None:
+        """Delete a blob's chunks."""
+
+
 class Store(Protocol):
     """Owns the relay's rows: rosters, queues, receipts, activity and nonces.
 
@@ -68,6 +141,17 @@ class Store(Protocol):
     """How many bridges it can work on at once. With 0 it is quick enough to be used from the event loop."""
     on_news: Callable[[News], None]
     """Called after the commit, in every process that uses the storage, and from any thread. It may be missed."""
+    chunks: Chunks
+
+    @property
+    def blobs(self) -> BlobRows: ...
+
+    @property
+    def freed_bytes(self) -> int:
+        """The size of all the envelopes and blobs that this process has let go of."""
+
+    def give_back_space(self) -> None:
+        """Shrink the database by what has been deleted from it. Call it outside a transaction."""
 
     def transaction(self, bridge: str) -> AbstractContextManager[None]:
         """Hold the bridge's lock for a block, and sync what the block wrote to disk when it ends.
@@ -170,3 +254,10 @@ class Store(Protocol):
 
     def close(self) -> None:
         """Close the store's connections."""
+
+
+def delete_unused(store: Store) -> None:
+    """Delete the chunks of every blob that is no longer open, and shrink the database. This may take long."""
+    for key in store.chunks.keys() - store.blobs.open_keys():
+        store.chunks.delete(key)
+    store.give_back_space()

@@ -1,4 +1,4 @@
-"""What a serving relay does between requests: it wakes the polls that have news, and deletes old records."""
+"""What a serving relay does between requests: it wakes polls, deletes old records and gives back disk space."""
 
 import asyncio
 import time
@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
+from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 
+from .blob_requests import BlobRequests
 from .group_commit import GroupCommit
 from .polls import Polls
 from .service import Relay
@@ -17,12 +19,15 @@ _SWEEP_SECONDS = 5
 _PRUNE_SECONDS = 3600
 # Requests get their turn between two steps of pruning.
 _PRUNE_STEP_SECONDS = 0.01
+_WORTH_GIVING_BACK_BYTES = limits.MIB
 
 
 class Upkeep:
-    """Owns the store's `on_news` callback and the pruning task. Only the event loop's thread may call it."""
+    """Owns the store's `on_news` callback and the tidying tasks. Only the event loop's thread may call it."""
 
-    def __init__(self, relay: Relay, store: Store, polls: Polls, group_commit: GroupCommit) -> None:
+    def __init__(
+        self, relay: Relay, store: Store, polls: Polls, group_commit: GroupCommit, blobs: BlobRequests
+    ) -> None:
         self._relay = relay
         self._store = store
         self._polls = polls
@@ -32,6 +37,11 @@ class Upkeep:
         self._next_prune = 0.0
         # The event loop keeps only a weak reference to a task.
         self._pruning: asyncio.Task[None] | None = None
+        self._tidying: asyncio.Task[None] | None = None
+        self._blobs = blobs
+        # The store's `freed_bytes` at the previous sweep, and when the database was last shrunk.
+        self._freed_at_sweep = 0
+        self._freed_at_shrink = 0
 
     async def run(self) -> None:
         """Pass on the store's news, make up for any that is lost, and prune, until cancelled."""
@@ -40,6 +50,8 @@ class Upkeep:
             with suppress(BridgeError):
                 await self._wake_for_missed_news()
                 await self._start_pruning_if_due()
+                if self._tidying is None or self._tidying.done():
+                    self._tidying = asyncio.create_task(self._tidy())
             await asyncio.sleep(_SWEEP_SECONDS)
 
     def _subscribe_to_news(self) -> None:
@@ -76,3 +88,26 @@ class Upkeep:
             with suppress(BridgeError):
                 while await self._group_commit.run(bridge, partial(self._relay.prune, bridge)):
                     await asyncio.sleep(_PRUNE_STEP_SECONDS)
+        with suppress(BridgeError):
+            await self._blobs.delete_unused_chunks()
+            await self._shrink()
+
+    async def _tidy(self) -> None:
+        """Delete the chunks that were let go of, and shrink the database once large deliveries have stopped."""
+        freed = self._store.freed_bytes
+        freed_lately = freed - self._freed_at_sweep
+        self._freed_at_sweep = freed
+        if freed - self._freed_at_shrink < _WORTH_GIVING_BACK_BYTES:
+            return
+        with suppress(BridgeError):
+            await self._blobs.delete_unused_chunks()
+            # While large mail flows, the free pages are soon used again.
+            if freed_lately < _WORTH_GIVING_BACK_BYTES:
+                await self._shrink()
+                self._freed_at_shrink = freed
+
+    async def _shrink(self) -> None:
+        if self._store.threads:
+            await self._blobs.on_thread(self._store.give_back_space)
+        else:
+            self._store.give_back_space()

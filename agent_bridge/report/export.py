@@ -1,17 +1,18 @@
 """Writing a report into the state folder. It goes nowhere else, since an agent may run `report` with no prompt."""
 
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.presentation import wording
-from agent_bridge.protocol import names
+from agent_bridge.client.storage.staging import Staging
+from agent_bridge.presentation import plain, wording
+from agent_bridge.protocol import limits, names
 from agent_bridge.protocol.message import File
 from agent_bridge.records import Attachment
-from agent_bridge.states import ReportFormat
+from agent_bridge.states import FileState, ReportFormat
 from agent_bridge.system import files
 
 from . import as_junit, source
@@ -20,6 +21,8 @@ from .document import Document
 from .source import Source
 
 _ENDINGS = {ReportFormat.MARKDOWN: ".md", ReportFormat.JSON: ".json", ReportFormat.JUNIT: ".xml"}
+_LEFT_OUT = "is left out, since it holds a secret that cannot be masked"
+_MASKED = "has the credentials that were found masked, so its digest differs"
 
 
 class WrittenReport(NamedTuple):
@@ -63,24 +66,48 @@ def _write_folder(found: Source, folder: Path) -> WrittenReport:
 
 def _copy(found: Source, file: Attachment, target: Path) -> str | None:
     """Copy one piece of evidence, and return what its reader should know about the copy."""
+    if file.state != FileState.HERE:
+        return f"is missing: {plain.FILE_STATE_WORDS[FileState(file.state)]}"
+    files.make_folder(target.parent, parents=True)
     try:
-        data = file.path.read_bytes()
+        source = file.path.open("rb")
     except OSError as error:
         return f"is missing, since it cannot be read here ({error.strerror})"
+    with source:
+        if file.size > limits.ATTACHMENT_BYTES:
+            return _copy_large(found, file, source, target)
+        data = source.read()
     masked = data
     if found.masker:
-        # The guard would mask a plain word or number inside longer ones too.
-        known = [value for value in found.masker.distinctive if not (value.isalpha() or value.isdigit())]
-        scan = secrets.search(found.peer_dir, "", attached=[File(file.name, data)], known=known)
+        scan = secrets.search(found.peer_dir, "", attached=[File(file.name, data)], known=_known(found))
         if not secrets.can_mask(scan):
-            return "is left out, since it holds a secret that cannot be masked"
+            return _LEFT_OUT
         masked = scan.files[0].data
         # A picture or an archive has NUL bytes, and a log may have bytes of any other kind.
         if b"\0" not in masked:
             masked = found.masked(masked.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    files.make_folder(target.parent, parents=True)
     files.write(target, masked)
-    return None if masked == data else "has the credentials that were found masked, so its digest differs"
+    return None if masked == data else _MASKED
+
+
+def _copy_large(found: Source, file: Attachment, source: IO[bytes], target: Path) -> str | None:
+    with closing(Staging(found.peer_dir.staging_folder)) as staging:
+        original = staging.copy(source.read, file.size)
+        copy = original
+        if found.masker:
+            named = [File(file.name, b"")]
+            scan = secrets.search(found.peer_dir, "", "", named, _known(found), large={0: original}, mask_large=True)
+            if not secrets.can_mask(scan):
+                return _LEFT_OUT
+            copy = scan.large[0]
+        files.move(copy.path, target)
+        return None if copy.sha256 == original.sha256 else _MASKED
+
+
+def _known(found: Source) -> list[str]:
+    """Return the cycle's credentials for the guard, which would mask a plain word or number inside longer ones too."""
+    values = found.masker.distinctive if found.masker else []
+    return [value for value in values if not (value.isalpha() or value.isdigit())]
 
 
 def _in_folder(file: Attachment) -> str:

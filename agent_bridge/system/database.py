@@ -14,6 +14,11 @@ from agent_bridge.protocol.errors import BridgeError, needs_upgrade
 from . import files
 
 _BUSY_SECONDS = 30
+# This much free room is kept, since it lets small writes go on when the disk is full.
+_KEPT_FREE_BYTES = 1024 * 1024
+# Rewriting a file that holds more than this would keep its other users waiting.
+_QUICK_REWRITE_BYTES = 32 * 1024 * 1024
+_INCREMENTAL = 2
 
 
 class Database:
@@ -44,9 +49,11 @@ class Database:
         # A daemon thread may still be using the connection when the interpreter exits.
         finalizer.atexit = False
         self._connection.row_factory = sqlite3.Row
+        if not self._stat_at_open.st_size:
+            self.run("PRAGMA auto_vacuum = INCREMENTAL")
         # PERSIST keeps the rollback file's blocks, so mail can still be marked read on a full disk.
         self.run(f"PRAGMA journal_mode = {'WAL' if sole_user else 'PERSIST'}")
-        self.run("PRAGMA journal_size_limit = 4194304")
+        self.run("PRAGMA journal_size_limit = 1048576")
         self.run("PRAGMA synchronous = FULL")
         self.run("PRAGMA fullfsync = ON")
 
@@ -130,6 +137,28 @@ class Database:
     def revision(self) -> tuple[int, int]:
         """Return a value that changes whenever any connection writes."""
         return self.value("PRAGMA data_version"), self._connection.total_changes
+
+    def give_back_space(self, *, rewrite: bool = False) -> None:
+        """Shrink the file by what has been deleted from it. Inside a transaction, this does nothing.
+
+        With `rewrite`, the file is made anew however long that takes, which also frees half-empty pages.
+        """
+        with self._lock:
+            page_size = self.value("PRAGMA page_size")
+            free_pages = self.value("PRAGMA freelist_count")
+            if self._connection.in_transaction or not (rewrite or free_pages * page_size > _KEPT_FREE_BYTES):
+                return
+            used_bytes = (self.value("PRAGMA page_count") - free_pages) * page_size
+            if not rewrite and self.value("PRAGMA auto_vacuum") == _INCREMENTAL:
+                try:
+                    # The pragma frees one page at each step, and only `executescript` steps it to the end.
+                    self._connection.executescript("PRAGMA incremental_vacuum")
+                except sqlite3.Error as error:
+                    raise self._translate(error) from error
+            elif rewrite or used_bytes < _QUICK_REWRITE_BYTES:
+                # A file of version 0.1.0 takes the setting only when it is rewritten.
+                self.run("PRAGMA auto_vacuum = INCREMENTAL")
+                self.run("VACUUM")
 
     def migrate(self, package: str, migrations: Sequence[str]) -> None:
         """Bring one package's tables up to date. Its list of migrations may only grow."""

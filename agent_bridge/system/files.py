@@ -3,15 +3,20 @@
 import errno
 import json
 import os
+import shutil
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from agent_bridge.protocol.errors import BridgeError
 
 _BINARY = getattr(os, "O_BINARY", 0)
+# A large file leaves this much of its disk free, so that mail can still be stored.
+_SPARE_BYTES = 32 * 1024 * 1024
+_SYNC_STEP_BYTES = 32 * 1024 * 1024
 _STORAGE_FAILURES = (
     *("disk_full", "cannot_write", "folder_gone", "copied_folder"),
     *("database_busy", "database_damaged", "keys_damaged"),
@@ -25,6 +30,16 @@ def is_storage_failure(error: Exception) -> bool:
 
 def disk_full(path: Path) -> BridgeError:
     return BridgeError("disk_full", f"The disk that holds {path} is full.", "Free some space and try again.")
+
+
+def require_room(folder: Path, size: int) -> None:
+    """Raise unless a folder's disk can take this many bytes of a large file."""
+    with writing(folder):
+        free = shutil.disk_usage(folder).free
+    needed = size + _SPARE_BYTES
+    if free < needed:
+        cause = f"The disk that holds {folder} has {free // 10**6} MB free, and {needed // 10**6} MB are needed."
+        raise BridgeError("disk_full", cause, "Free some space, for example with `agent-bridge prune`.")
 
 
 def folder_gone(path: Path) -> BridgeError:
@@ -58,7 +73,7 @@ def make_folder(path: Path, *, parents: bool = False) -> Path:
             make_folder(path.parent, parents=True)
         with writing(path):
             path.mkdir(mode=0o700, exist_ok=True)
-            _sync_folder(path.parent)
+            sync_folder(path.parent)
     return path
 
 
@@ -80,10 +95,65 @@ def write(path: Path, data: bytes, *, durable: bool = True) -> None:
                     os.fsync(file.fileno())
             draft.replace(path)
             if durable:
-                _sync_folder(path.parent)
+                sync_folder(path.parent)
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+class SyncingWriter:
+    """Writes a large file, and has the disk take it meanwhile, so that the last sync has little left to wait for."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._unsynced = 0
+        self._syncing: threading.Thread | None = None
+        self._error: OSError | None = None
+
+    def write(self, data: bytes) -> None:
+        self._unsynced += self._file.write(data)
+        if self._unsynced >= _SYNC_STEP_BYTES and not (self._syncing and self._syncing.is_alive()):
+            self._unsynced = 0
+            self._syncing = threading.Thread(target=self._sync, daemon=True)
+            self._syncing.start()
+
+    def finish(self) -> None:
+        """Return once all is on the disk."""
+        self._file.flush()
+        self._join()
+        self._sync()
+        if self._error:
+            raise self._error
+
+    def abandon(self) -> None:
+        """Close the file, whatever has become of its last bytes."""
+        self._join()
+        with suppress(OSError):
+            self._file.close()
+
+    def _join(self) -> None:
+        if self._syncing:
+            self._syncing.join()
+
+    def _sync(self) -> None:
+        try:
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            # The system reports a failed write to only one sync.
+            self._error = error
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename a file that is on the disk, and put its new name there too."""
+    with writing(target):
+        source.replace(target)
+        sync_folder(target.parent)
+
+
+def remove(path: Path) -> None:
+    """Delete a file that is no longer needed, if it is there and can be."""
+    with suppress(OSError):
+        path.unlink()
 
 
 def write_shared(path: Path, data: bytes) -> None:
@@ -120,7 +190,7 @@ def is_mine(path: Path) -> bool:
     return sys.platform == "win32" or path.stat().st_uid == os.geteuid()
 
 
-def _sync_folder(path: Path) -> None:
+def sync_folder(path: Path) -> None:
     """Put a folder's list of names on the disk, which syncing a new file in it does not do."""
     if sys.platform != "win32":
         descriptor = os.open(path, os.O_RDONLY)

@@ -30,7 +30,7 @@ def send(
     reply_to: Annotated[str | None, Option(help="A message id. Fills in thread and recipient.")] = None,
     body: Annotated[str | None, Option(help="JSON or text.")] = None,
     body_file: Annotated[str | None, Option(help="Read the body from a file; - is stdin.")] = None,
-    file: Annotated[list[str] | None, Option(help="Attach a file. May be repeated.")] = None,
+    file: Annotated[list[str] | None, Option(help="Attach a file or a folder, up to 1 GiB. May be repeated.")] = None,
     junit: Annotated[
         list[str] | None, Option(help="Add a test_progress's results from a JUnit XML file or folder. May be repeated.")
     ] = None,
@@ -67,7 +67,7 @@ def send(
         _show_preview(call, peer, peer.conversation.preview(request))
         return
     listening.adopt_if_free(peer)
-    with showing_transfers(call.output, peer):
+    with showing_transfers(call.output, peer, "checking and encrypting the files" if file else ""):
         outcome = peer.conversation.send(request)
     warnings = listening.worded(peer, outcome.cautions)
     lines = [plain.sent_line(peer.roster(), outcome.sent)]

@@ -11,7 +11,7 @@ from agent_bridge.protocol import body, crypto, names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import check_attachments
 
-from . import approvals, secrets
+from . import approvals, attached, secrets
 from .approvals import Approval, Decision
 from .coverage import Coverage
 from .file_gate import Source
@@ -42,11 +42,13 @@ def judge(
 ) -> Verdict:
     """Decide what becomes of a send's secrets. Raises for a file that this caller may not even look into."""
     relied_on = require_file_approval(peer_dir, payload, to, redact=redact)
-    scan = payload.search(peer_dir)
+    scan = payload.search(peer_dir, mask_large=redact)
     verdict = Verdict(payload, scan)
     if scan.findings and redact and secrets.can_mask(scan):
         body.check(scan.body)
         check_attachments([len(file.data) for file in scan.files])
+        for number, staged in scan.large.items():
+            attached.require_within_limit(f"{scan.files[number].name}, once masked,", staged.size)
         verdict = Verdict(payload._replace(body=scan.body, files=scan.files), scan, is_masked=True)
     elif scan.findings:
         try:

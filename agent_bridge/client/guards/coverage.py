@@ -32,7 +32,7 @@ class Coverage(NamedTuple):
     """Peers that join later may read it too, as they can a task."""
 
     def has_file(self, source: Source) -> bool:
-        return _sha256(source.content) in self.files.get(str(source.path), ())
+        return source.sha256 in self.files.get(str(source.path), ())
 
     def has_secret(self, finding: Finding) -> bool:
         return _digest(finding) in self.secrets
@@ -86,14 +86,11 @@ def describe(
 
 
 def _digests(source: Source) -> list[str]:
-    digests = [_sha256(source.content)]
-    with suppress(UnicodeDecodeError):
-        digests.append(_sha256(text.decode(source.content).encode()))
+    digests = [source.sha256]
+    if not source.staged:
+        with suppress(UnicodeDecodeError):
+            digests.append(hashlib.sha256(text.decode(source.content).encode()).hexdigest())
     return digests
-
-
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _digest(finding: Finding) -> str:

@@ -1,5 +1,6 @@
 """The one gate for every file that leaves this machine: which may go, which need approval, and which never go."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from typing import NamedTuple
 
 from agent_bridge.client.storage import layout
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.staging import Staged
 from agent_bridge.config.caller import Caller, own_agent
+from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, git
 
@@ -22,6 +25,12 @@ class Source(NamedTuple):
     needs_approval: bool
     content: bytes = b""
     """What goes: a file's bytes, or a body's text in UTF-8. It is filled in once the file has been read."""
+    staged: Staged | None = None
+    """In place of `content`, for a file that does not fit in an envelope."""
+
+    @property
+    def sha256(self) -> str:
+        return self.staged.sha256 if self.staged else hashlib.sha256(self.content).hexdigest()
 
 
 def admit(peer_dir: PeerDir, path: Path) -> Source:
@@ -35,6 +44,12 @@ def admit(peer_dir: PeerDir, path: Path) -> Source:
         raise never_sendable(f"{path} is {what}.")
     is_free = peer_dir.caller is Caller.USER or _is_pipe(absolute) or _is_in_reach(peer_dir, real)
     return Source(real, path.name, needs_approval=not is_free)
+
+
+def refuse_in_folder(path: Path) -> None:
+    """Raise for something that never goes, inside a folder that has been admitted."""
+    if what := _private_thing(path):
+        raise never_sendable(f"The folder holds {wording.escape(str(path))}, which is {what}.")
 
 
 def never_sendable(cause: str) -> BridgeError:

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.staging import Staged
 from agent_bridge.config import input_files
 from agent_bridge.protocol.message import File
 
-from . import file_gate, secrets
+from . import attached, file_gate, secrets
 from .file_gate import Source
 from .scanner import Scan
 
@@ -27,6 +29,15 @@ class Origins(NamedTuple):
     body: Source | None = None
     files: tuple[Source, ...] = ()
 
+    @property
+    def large(self) -> dict[int, Staged]:
+        """The copies of the large files, by their places among the attachments."""
+        return {number: source.staged for number, source in enumerate(self.files) if source.staged}
+
+    def discard_copies(self) -> None:
+        for staged in self.large.values():
+            staged.staging.close()
+
 
 class Payload(NamedTuple):
     """What the guards judge of a message: its body and files, and where each was read from."""
@@ -39,14 +50,15 @@ class Payload(NamedTuple):
     def sources(self) -> list[Source]:
         return [*filter(None, [self.origins.body]), *self.origins.files]
 
-    def search(self, peer_dir: PeerDir) -> Scan:
+    def search(self, peer_dir: PeerDir, *, mask_large: bool = False) -> Scan:
         """Search it for secrets. Some are known by their file's name, so a link is tried under both of its names."""
         body_source = self.origins.body
-        scan = secrets.search(peer_dir, self.body, body_source.given_name if body_source else "", self.files)
+        search = partial(secrets.search, peer_dir, self.body, large=self.origins.large, mask_large=mask_large)
+        scan = search(body_source.given_name if body_source else "", self.files)
         if all(source.given_name == source.path.name for source in self.sources):
             return scan
         renamed = [File(input_files.file_name(source.path), file.data) for file, source in self._attached()]
-        by_real_names = secrets.search(peer_dir, self.body, body_source.path.name if body_source else "", renamed)
+        by_real_names = search(body_source.path.name if body_source else "", renamed)
         return max(scan, by_real_names, key=lambda one: len(one.findings))
 
     def by_source(self) -> Iterator[tuple[Source, "Payload"]]:
@@ -63,8 +75,7 @@ class Payload(NamedTuple):
 def read(peer_dir: PeerDir, body: object = "", paths: Iterable[str | os.PathLike[str]] = ()) -> Payload:
     """Read a payload. `body` is text, a value to write as JSON, the `Path` of a file, or `Redirected` text."""
     # A bare path is one file, and not one for each character.
-    attached = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
-    file_sources = tuple(file_gate.admit(peer_dir, path) for path in attached)
+    chosen = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     body_source: Source | None
     if isinstance(body, Redirected):
         body_source = file_gate.admit(peer_dir, body.path)
@@ -72,8 +83,7 @@ def read(peer_dir: PeerDir, body: object = "", paths: Iterable[str | os.PathLike
     else:
         body_source = file_gate.admit(peer_dir, body) if isinstance(body, Path) else None
         text = input_files.body_text(peer_dir.context, body)
-    files = input_files.attachments(peer_dir.context, attached)
+    files, file_sources = attached.read(peer_dir, chosen)
     if body_source:
         body_source = body_source._replace(content=text.encode(errors="surrogatepass"))
-    file_sources = tuple(source._replace(content=file.data) for source, file in zip(file_sources, files, strict=True))
     return Payload(text, files, Origins(body_source, file_sources))

@@ -5,11 +5,12 @@ itself is searched only in the parts that it names as `written`, and a test list
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agent_bridge.client import message_types
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.staging import Staged
 from agent_bridge.protocol import body
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import Content
@@ -47,6 +48,8 @@ class Cleared(NamedTuple):
     claim: str | None = None
     approved_readers: Sequence[str] | None = None
     """If it goes on an approval: the only peers that may get it, however long it waits to be sent."""
+    large: Mapping[int, Staged] = {}
+    """The large files, by their places among the content's, where each has only its name."""
 
 
 class Screening(NamedTuple):
@@ -95,7 +98,7 @@ def screen(peer_dir: PeerDir, outgoing: Outgoing, *, dry_run: bool = False) -> S
     if verdict.refusal:
         return Screening(verdict.refusal, verdict.scan)
     allowed = content._replace(body=verdict.payload.body, files=verdict.payload.files)
-    cleared = Cleared(allowed, outgoing.to, outgoing.claim, verdict.approved_readers)
+    cleared = Cleared(allowed, outgoing.to, outgoing.claim, verdict.approved_readers, verdict.scan.large)
     return Screening(cleared, verdict.scan, verdict.is_masked)
 
 

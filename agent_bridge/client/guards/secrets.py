@@ -1,10 +1,11 @@
 """Keeping secrets out of what is sent. It stops accidents and persuasion, not an agent that encodes them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from agent_bridge.client.storage import layout
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.staging import Staged
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
@@ -27,9 +28,18 @@ _PLACES_NAMED = 3
 
 
 def search(
-    peer_dir: PeerDir, body: str, body_name: str = "", attached: Sequence[File] = (), known: Iterable[str] = ()
+    peer_dir: PeerDir,
+    body: str,
+    body_name: str = "",
+    attached: Sequence[File] = (),
+    known: Iterable[str] = (),
+    *,
+    large: Mapping[int, Staged] | None = None,
+    mask_large: bool = False,
 ) -> Scan:
     """Search one send for secrets, the bridge's own and any that are `known` included."""
+    if large:
+        return scanner.scan_with_large(body, body_name, attached, large, _own_secrets(peer_dir), known, mask=mask_large)
     return scanner.scan(body, body_name, attached, _own_secrets(peer_dir), known)
 
 

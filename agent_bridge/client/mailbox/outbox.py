@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agent_bridge.client.guards import screening, stale, trust
 from agent_bridge.client.guards.screening import Cleared, Outgoing
-from agent_bridge.client.storage import attachments
+from agent_bridge.client.storage import attachments, large_files
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.tables.outbox import Stage
 from agent_bridge.config import env
@@ -32,10 +32,10 @@ class Outbox:
     def add(self, cleared: Cleared, command_key: str | None = None) -> str:
         """Save a message that the guards have cleared, and return its id. One `command_key` saves only one."""
         peer_dir = self.peer_dir
-        content = cleared.content
+        content, sealed_files = large_files.seal(cleared.content, cleared.large)
         key = os.urandom(envelope.KEY_BYTES)
         sealed = envelope.seal(peer_dir.roster().bridge_id, peer_dir.peer_id, content.encode(), key)
-        files = attachments.save(peer_dir.state_dir.path, sealed.id, content.files)
+        files = attachments.save(peer_dir.state_dir.path, sealed.id, content)
         with self._journal.transaction():
             if earlier := repeats.saved_by_command(self._journal, command_key):
                 return earlier
@@ -55,6 +55,8 @@ class Outbox:
                 files=files,
                 claim=cleared.claim,
             )
+            if sealed_files:
+                large_files.keep_for_upload(peer_dir, sealed.id, sealed_files)
             self._journal.outbox.hold(sealed, cleared.approved_readers)
             if cleared.to:
                 self._address(sealed.id, cleared.to)

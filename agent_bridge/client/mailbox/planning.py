@@ -35,6 +35,10 @@ def make(engine: SyncEngine, draft: Draft, *, dry_run: bool = False) -> Plan:
     peer_dir.require_membership()
     outage = _catch_up(engine) if _needs_relay(peer_dir, draft, dry_run=dry_run) else None
     draft = _addressed(peer_dir, draft, outage)
+    if draft.origins.large and not outage:
+        from . import large_files  # Most sends have none.
+
+        large_files.require_relay_support(engine)
     outgoing = Outgoing(
         _content(peer_dir, draft),
         draft.to,
@@ -54,6 +58,10 @@ def cautions(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:
         return
     for text in message_types.warnings(content.type, content.body, has_files=bool(content.files)):
         yield Caution(CautionKind.BODY, text)
+    if large := plan.outgoing.origins.large:
+        from . import large_files
+
+        yield from large_files.tunnel_cautions(peer_dir, sum(staged.size for staged in large.values()))
     roster = peer_dir.roster()
     people = [peer for peer in plan.outgoing.to if not roster.members[peer].service]
     strangers = [peer for peer in people if content.type == "hello" or not trust.is_acquainted_there(journal, peer)]

@@ -35,6 +35,13 @@ class Preview(NamedTuple):
 
 
 def make(engine: SyncEngine, draft: Draft) -> Preview:
+    try:
+        return _make(engine, draft)
+    finally:
+        draft.origins.discard_copies()
+
+
+def _make(engine: SyncEngine, draft: Draft) -> Preview:
     peer_dir = engine.peer_dir
     plan = planning.make(engine, draft, dry_run=True)
     to = plan.outgoing.to
@@ -46,7 +53,7 @@ def make(engine: SyncEngine, draft: Draft) -> Preview:
         is_reachable=plan.outage is None,
         findings=plan.screening.findings,
         is_masked=plan.screening.is_masked,
-        copies=_write_copies(peer_dir, plan.screening.scan),
+        copies=_write_copies(peer_dir, plan.screening.scan, has_masked_large=draft.redact),
         refusal=outcome if isinstance(outcome, BridgeError) else None,
         cautions=_cautions(peer_dir, plan),
     )
@@ -59,22 +66,30 @@ def _cautions(peer_dir: PeerDir, plan: Plan) -> list[Caution]:
     cleared = plan.screening.outcome
     if isinstance(cleared, BridgeError):
         return cautions
-    if repeats.earlier_message(peer_dir.journal, repeats.key_of(cleared.content, cleared.to, cleared.claim)):
+    if repeats.earlier_message(peer_dir.journal, repeats.key_of(cleared)):
         text = "This is a repeat of a message that was saved earlier. No second one would be made."
         cautions.append(Caution(CautionKind.REPEAT, text))
     return cautions
 
 
-def _write_copies(peer_dir: PeerDir, scan: Scan | None) -> list[Path]:
+def _write_copies(peer_dir: PeerDir, scan: Scan | None, *, has_masked_large: bool) -> list[Path]:
     folder = peer_dir.state_dir.path / "previews"
     # An earlier dry run's copies could be taken for this one's.
     shutil.rmtree(folder, ignore_errors=True)
     if not (scan and scan.findings and secrets.can_mask(scan)):
         return []
-    copies = {attachments.stored_name(number, file.name): file.data for number, file in enumerate(scan.files, 1)}
-    if scan.body:
-        copies = {"body.json" if body.is_json(scan.body) else "body.txt": scan.body.encode(), **copies}
     files.make_folder(folder)
-    for name, data in copies.items():
-        files.write(folder / name, data, durable=False)
-    return [folder / name for name in copies]
+    copies = []
+    if scan.body:
+        copies.append(folder / ("body.json" if body.is_json(scan.body) else "body.txt"))
+        files.write(copies[-1], scan.body.encode(), durable=False)
+    for number, file in enumerate(scan.files):
+        path = folder / attachments.stored_name(number + 1, file.name)
+        if number not in scan.large:
+            files.write(path, file.data, durable=False)
+        elif has_masked_large:
+            files.move(scan.large[number].path, path)
+        else:
+            continue
+        copies.append(path)
+    return copies

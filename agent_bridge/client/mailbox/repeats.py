@@ -3,13 +3,12 @@
 An agent that is told that its send failed tends to try again, whatever else the error says.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 
+from agent_bridge.client.guards.screening import Cleared
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.protocol import crypto
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 
 _REPEAT_MS = 10 * 60_000
@@ -17,12 +16,14 @@ _REPEAT_MS = 10 * 60_000
 _COMMAND_KEY_MS = 7 * 86_400_000
 
 
-def key_of(content: Content, to: Sequence[str], claim: str | None) -> str:
+def key_of(cleared: Cleared) -> str:
     """Return what two sends share if they say the same thing, in the same place, to the same peers."""
+    content = cleared.content
     lifetime = content.expires_at and content.expires_at - content.sent_at
-    place = repr((sorted(to), content.thread, content.reply_to, claim, lifetime))
+    place = repr((sorted(cleared.to), content.thread, content.reply_to, cleared.claim, lifetime))
     attached = (piece for file in content.files for piece in file)
-    return crypto.digest("send", content.type, content.body, place, *attached).hex()
+    large = (staged.sha256 for staged in cleared.large.values())
+    return crypto.digest("send", content.type, content.body, place, *attached, *large).hex()
 
 
 def remember(journal: Journal, key: str, message_id: str) -> None:

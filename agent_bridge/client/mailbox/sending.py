@@ -35,6 +35,18 @@ class Outcome(NamedTuple):
 
 
 def send(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome:
+    try:
+        outcome = _save_and_relay(engine, outbox, draft)
+    finally:
+        draft.origins.discard_copies()
+    if not draft.origins.large:
+        return outcome
+    from . import large_files  # Most sends have none.
+
+    return outcome._replace(cautions=(*outcome.cautions, *large_files.start_uploads(engine, outcome.sent.id)))
+
+
+def _save_and_relay(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome:
     journal = engine.peer_dir.journal
     # A caller that has just caught up has the presence that it needs.
     presence_mark = 0 if draft.caught_up else engine.presence.mark()
@@ -43,7 +55,7 @@ def send(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome:
     context = engine.peer_dir.context
     plan = planning.make(engine, draft)
     cleared = plan.screening.cleared()
-    repeat_key = repeats.key_of(cleared.content, cleared.to, cleared.claim)
+    repeat_key = repeats.key_of(cleared)
     repeated = repeats.earlier_message(journal, repeat_key)
     masked = f"Masked {secrets.listed(plan.screening.findings)}." if plan.screening.is_masked else None
     context.note(_SAVING, (repeat_key, masked))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from agent_bridge.client.mailbox import addressing
+from agent_bridge.client.mailbox import addressing, large_files
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage import history, roster_copy
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -70,6 +70,8 @@ def leave(mailbox: Mailbox, *, force: bool) -> Departure:
     peer_dir = mailbox.peer_dir
     ending = Ending.CLOSED if peer_dir.is_host else Ending.LEFT
     warnings = []
+    if not force:
+        large_files.require_none_moving(peer_dir)
     mailbox.engine.inbound.recover_roster()
     try:
         _tell_relay(mailbox, ending, GLANCE_SECONDS if force else SYNC_SECONDS)
@@ -85,6 +87,7 @@ def leave(mailbox: Mailbox, *, force: bool) -> Departure:
         roster_copy.discard(peer_dir.context, peer_dir.roster())
     if unread := sum(message.origin == Origin.PEER for message in history.unread(peer_dir)):
         warnings.append(f"{unread} unread. See: {peer_dir.command('inbox')}")
+    warnings += large_files.closing_warnings(peer_dir)
     ended = peer_dir.ended or ending
     return Departure(ended=ended.value, waiting=_yet_to_fetch(mailbox), warnings=tuple(warnings))
 

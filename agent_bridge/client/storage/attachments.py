@@ -3,12 +3,11 @@
 import hashlib
 import re
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agent_bridge.protocol import names
-from agent_bridge.protocol.message import File
+from agent_bridge.protocol.message import Content
 from agent_bridge.system import files
 
 from .executables import is_executable
@@ -26,9 +25,14 @@ _HARMLESS_ENDING = ".txt"
 _RENAMED_MARK = "attachments-renamed.json"
 
 
-def save(folder: Path, message_id: str, attached: Sequence[File]) -> list[StoredFile]:
+def save(folder: Path, message_id: str, content: Content) -> list[StoredFile]:
+    """Save the files that are in a message. Each large one gets only a place in the list, which `register` fills."""
     stored = []
-    for number, file in enumerate(attached, 1):
+    large = {blob.file + 1 for blob in content.blobs}
+    for number, file in enumerate(content.files, 1):
+        if number in large:
+            stored.append(StoredFile(file.name, 0, "", "", executable=False, trusted=True))
+            continue
         path = keep(folder / "attachments", message_id, f"/{stored_name(number, file.name)}", file.data)
         digest = hashlib.sha256(file.data).hexdigest()
         place = path.relative_to(folder).as_posix()
@@ -49,6 +53,13 @@ def keep(parent: Path, message_id: str, suffix: str, data: bytes) -> Path:
     files.make_folder(path.parent)
     files.write(path, data)
     return path
+
+
+def free_place(folder: Path, message_id: str, number: int, name: str) -> str:
+    """Return the path, relative to the state folder, at which a file that comes later is to be saved."""
+    # Its whole id is used where the short one is taken by a file, so that no other message's file passes for it.
+    places = [f"attachments/{one}/{stored_name(number, name)}" for one in (names.short(message_id), message_id)]
+    return places[(folder / places[0]).exists()]
 
 
 def stored_name(number: int, name: str) -> str:

@@ -7,12 +7,14 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.records import Attachment, Author, Message
-from agent_bridge.system import clock
+from agent_bridge.states import FileState, Way
+from agent_bridge.system import clock, files
 
-from . import attachments
+from . import attachments, large_files
 from .peer_dir import PeerDir
 from .rows import StoredFile, StoredMessage
 from .tables.history import Selection
+from .tables.transfers import Phase
 
 # A read holds up the journal's writers, so a long one is made in steps of this many rows.
 _MESSAGES_AT_A_TIME = 500
@@ -49,7 +51,7 @@ def to_message(peer_dir: PeerDir, roster: Roster, stored: StoredMessage) -> Mess
         state=stored.state.value,
         text=stored.body,
         is_json=stored.is_json,
-        attachments=tuple(_attachment(peer_dir, file) for file in stored.files),
+        attachments=tuple(_attachment(peer_dir, stored.id, number, file) for number, file in enumerate(stored.files)),
     )
 
 
@@ -112,12 +114,25 @@ def earlier_peers(peer_dir: PeerDir) -> list[PeerDir]:
     ]
 
 
-def _attachment(peer_dir: PeerDir, file: StoredFile) -> Attachment:
+def _attachment(peer_dir: PeerDir, message_id: str, number: int, file: StoredFile) -> Attachment:
+    path = attachments.locate(peer_dir.state_dir.path, file.path)
     return Attachment(
         name=file.name,
         size=file.size,
         sha256=file.sha256,
-        path=attachments.locate(peer_dir.state_dir.path, file.path),
+        path=path,
         executable=file.executable,
         trusted=file.trusted,
+        state=(FileState.HERE if files.exists(path) else _state_of_absent(peer_dir, message_id, number)).value,
     )
+
+
+def _state_of_absent(peer_dir: PeerDir, message_id: str, number: int) -> FileState:
+    transfer = peer_dir.journal.transfers.get(message_id, number)
+    if transfer is None or transfer.way is Way.UPLOAD:
+        return FileState.REMOVED
+    if transfer.phase not in (Phase.MOVING, Phase.ON_REQUEST):
+        return FileState.FAILED if transfer.problem else FileState.REMOVED
+    if large_files.reason_to_end(peer_dir, transfer, clock.now_ms()):
+        return FileState.FAILED
+    return FileState.ARRIVING if transfer.phase is Phase.MOVING else FileState.ON_REQUEST

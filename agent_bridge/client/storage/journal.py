@@ -22,6 +22,7 @@ from .tables.roster import RosterTable
 from .tables.set_aside import SetAsideTable
 from .tables.spending import SpendingTable
 from .tables.threads import ThreadsTable
+from .tables.transfers import TransfersTable
 
 
 class Journal:
@@ -51,6 +52,7 @@ class Journal:
         self.loops = LoopsTable(db)
         self.spending = SpendingTable(db)
         self.approvals = ApprovalsTable(db)
+        self.transfers = TransfersTable(db)
 
     def transaction(self) -> AbstractContextManager[None]:
         """Take the write lock until the block ends. One inside another is part of it."""
@@ -71,6 +73,10 @@ class Journal:
         """
         self._db.migrate(package, migrations)
         return self._db
+
+    def give_back_space(self, *, rewrite: bool = False) -> None:
+        """Shrink the file by what has been deleted from it. With `rewrite`, as far as it can be."""
+        self._db.give_back_space(rewrite=rewrite)
 
     def is_intact(self) -> bool:
         return bool(self._db.value("PRAGMA quick_check(1)") == "ok")

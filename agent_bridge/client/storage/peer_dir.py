@@ -91,6 +91,14 @@ class PeerDir:
     def address(self) -> Address:
         return parse_address(self.state.address)
 
+    @property
+    def staging_folder(self) -> Path:
+        return self.path / "staging"
+
+    @property
+    def transfers_folder(self) -> Path:
+        return self.path / "transfers"
+
     def roster(self) -> Roster:
         return self.journal.entries.roster()
 

@@ -109,4 +109,13 @@ MIGRATIONS = (
         PRIMARY KEY (peer, direction)
     ) WITHOUT ROWID
     """,
+    """
+    CREATE TABLE transfers (  -- one row for each large file of a message
+        message TEXT NOT NULL, file INTEGER NOT NULL, way TEXT NOT NULL, owner TEXT NOT NULL,
+        id TEXT NOT NULL, key BLOB NOT NULL, name TEXT NOT NULL, size INTEGER NOT NULL, sha256 TEXT NOT NULL,
+        path TEXT NOT NULL, phase TEXT NOT NULL, expires_at INTEGER NOT NULL, done INTEGER NOT NULL, problem TEXT,
+        PRIMARY KEY (message, file)
+    );
+    CREATE INDEX transfers_unfinished ON transfers (expires_at, file) WHERE phase != 'over'
+    """,
 )

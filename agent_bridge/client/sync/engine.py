@@ -61,7 +61,7 @@ class SyncEngine:
         self._outbox = peer_dir.journal.outbox
         self._exchange = Exchange(peer_dir, self.relay, self.inbound, self.presence, clock)
         self._outbound = Outbound(peer_dir, self.relay, self._exchange, self.deliveries, clock)
-        self._supervisor = Supervisor(peer_dir, self._exchange, self._outbound, self.presence, clock)
+        self._supervisor = Supervisor(peer_dir, self.relay, self._exchange, self._outbound, self.presence, clock)
         self.is_borrowed = False
         """It came from `for_command`, so its connection and its background jobs outlive its caller."""
 

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from agent_bridge.client.guards import trust
-from agent_bridge.client.storage import attachments, roster_copy
+from agent_bridge.client.storage import attachments, large_files, roster_copy
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.rows import StoredFile
 from agent_bridge.protocol import envelope, message, names
@@ -65,6 +66,10 @@ class Inbound:
             self._finish_if_drained(update, fetched=fetched)
         if update.entries:
             self.copy_roster()
+        if update.receipts:
+            # A receipt may have let go of a sealed message. Shrinking is no part of storing mail, so it may fail.
+            with suppress(BridgeError):
+                self._journal.give_back_space()
         return acks
 
     def run_handlers(self) -> None:
@@ -143,7 +148,7 @@ class Inbound:
             content = message.decode(envelope.unseal(item.envelope, header, item.wrap, self._peer_dir.identity))
             # No agent is ever shown these messages, so nobody would know that their files were there.
             is_unseen = content.hidden or roster.members[header.sender].kicked
-            files = [] if is_unseen else attachments.save(self._peer_dir.state_dir.path, item.id, content.files)
+            files = [] if is_unseen else attachments.save(self._peer_dir.state_dir.path, item.id, content)
         except Invalid as error:
             return error
         except BridgeError:
@@ -209,6 +214,8 @@ class Inbound:
         if self._peer_dir.roster().members[header.sender].kicked:
             journal.messages.withhold(item.id)
             return
+        if files and content.blobs:
+            large_files.register(self._peer_dir, item.id, content.blobs)
         journal.peers.note(header.sender, seen_at=min(content.sent_at, clock.now_ms()), version=content.version)
         arrival = Arrival(item.id, header.sender, tuple(header.to), content, is_addressed)
         for handler in self._handlers:

@@ -18,11 +18,13 @@ from agent_bridge.system.locks import Lock, is_held
 from agent_bridge.system.scheduling import Clock, Job, Pause, RunningJob
 
 from . import presence_file
+from .blobs.mover import Mover
 from .exchange import Exchange
 from .faults import RETRY_SECONDS, Faults
 from .outbound import Outbound
 from .poller import Poller
 from .presence import PresenceCache
+from .relay_client import RelayClient
 from .reporter import Reporter
 from .states import PollStatus
 from .subscription import Demand, Subscription
@@ -48,15 +50,27 @@ _ALWAYS_POLL = {Demand.RING, Demand.SERVICE}
 class _MailJobs(NamedTuple):
     poller: Poller
     reporter: Reporter
+    mover: Mover
+
+    def look_for_work(self) -> None:
+        self.reporter.wake()
+        self.mover.wake()
 
 
 class Supervisor:
     """Owns the subscriptions, the leases and the background jobs. Any thread may call it."""
 
     def __init__(
-        self, peer_dir: PeerDir, exchange: Exchange, outbound: Outbound, presence: PresenceCache, clock: Clock
+        self,
+        peer_dir: PeerDir,
+        relay: RelayClient,
+        exchange: Exchange,
+        outbound: Outbound,
+        presence: PresenceCache,
+        clock: Clock,
     ) -> None:
         self._peer_dir = peer_dir
+        self._relay = relay
         self._exchange = exchange
         self._outbound = outbound
         self._presence = presence
@@ -128,7 +142,7 @@ class Supervisor:
         if wake := self._wake:
             wake.set()
         if mail := self._mail:
-            mail.reporter.wake()
+            mail.look_for_work()
 
     def look_again(self) -> None:
         self._retry_now()
@@ -172,7 +186,7 @@ class Supervisor:
             self.faults.record(self, fault)
             return last_revision
         if revision != last_revision:
-            mail.reporter.wake()
+            mail.look_for_work()
             if not mail.poller.is_awaited:
                 # In an outage, the daemon's pause may have grown to minutes while it had nothing to send.
                 mail.poller.retry_now()
@@ -251,23 +265,25 @@ class Supervisor:
 
     def _start_mail(self, call: Call) -> _MailJobs:
         def on_change() -> None:
-            reporter.wake()
+            mail.look_for_work()
             self._tell_subscribers()
 
         poller = Poller(self._peer_dir, self._exchange, call, self._clock, self.faults, on_change)
         reporter = Reporter(
             self._exchange, self._outbound, self._clock, self.faults, lambda: poller.status.is_connected
         )
-        self._mail = _MailJobs(poller, reporter)
-        self._start(poller)
-        self._start(reporter)
-        return self._mail
+        mover = Mover(self._peer_dir, self._relay, self._clock, lambda: poller.status.is_connected)
+        mail = _MailJobs(poller, reporter, mover)
+        self._mail = mail
+        for job in mail:
+            self._start(job)
+        return mail
 
     def _stop_mail(self) -> None:
         if mail := self._mail:
             self._mail = None
-            self._stop(mail.poller)
-            self._stop(mail.reporter)
+            for job in mail:
+                self._stop(job)
 
     # Presence.
 
@@ -337,14 +353,14 @@ class Supervisor:
     def _pollers(self) -> list[Poller]:
         return [job for job in list(self._running) if isinstance(job, Poller)]
 
-    def _start(self, job: Poller | Reporter) -> None:
+    def _start(self, job: Poller | Reporter | Mover) -> None:
         self._running[job] = self._clock.start(job.run())
 
-    def _stop(self, job: Poller | Reporter) -> None:
+    def _stop(self, job: Poller | Reporter | Mover) -> None:
         job.stop()
         self.faults.clear(job)
         # Only the latest are worth waiting for, and a dashboard may stop and start jobs for days.
-        self._stopping = [*self._stopping[-2:], self._running.pop(job)]
+        self._stopping = [*self._stopping[-3:], self._running.pop(job)]
 
     def _tell_subscribers(self) -> None:
         for subscription in self._subscriptions:

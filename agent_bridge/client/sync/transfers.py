@@ -4,7 +4,9 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from agent_bridge.client.storage.large_files import reason_to_end
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.tables.transfers import Phase
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Transfer
@@ -67,6 +69,22 @@ def slow(peer_dir: PeerDir) -> Iterator[Transfer]:
         with suppress(KeyError, TypeError, ValueError):
             if clock.now_ms() - stored["since"] > SLOW_SECONDS * 1000:
                 yield Transfer(direction=way, size=int(stored["size"]), done=int(stored["done"]))
+
+
+def large_files(peer_dir: PeerDir) -> Iterator[Transfer]:
+    """Yield the large files that are on their way, or that wait on the relay to be fetched."""
+    now = clock.now_ms()
+    for one in peer_dir.journal.transfers.unfinished():
+        if one.phase is not Phase.RELEASING and not reason_to_end(peer_dir, one, now):
+            yield Transfer(
+                direction=one.way.value,
+                size=one.blob.size,
+                done=one.blob.size if one.phase is Phase.RELAYED else one.done,
+                message_id=one.message,
+                name=one.blob.name,
+                phase=one.phase.value,
+                problem=one.problem,
+            )
 
 
 def has_slow_download(peer_dir: PeerDir) -> bool:

@@ -66,8 +66,8 @@ function author(card) {
   return [h("b", card.from), card.direction === "out" && pill("your agent", "accent")];
 }
 
-function file({ name, size, url, image, executable }) {
-  if (!url) return h("span.file", icon("warn"), h("bdi", name), h("small", "deleted from this machine"));
+function file({ name, size, url, image, executable, absence }) {
+  if (!url) return h("span.file", icon("warn"), h("bdi", name), h("small", `${size}, ${absence}`));
   const download = h("a.file", { href: `${url}&download`, download: "" }, icon("file"), h("bdi", name), h("small", size),
     executable && pill("a program: never run it", "bad"));
   if (!image) return download;

@@ -60,6 +60,11 @@ def _inbox(call: Call) -> str:
     return "\n".join(lines)
 
 
+def _fetch(call: Call) -> str:
+    attached = call.peer.fetch(call["id"], timeout=WAIT_SECONDS)
+    return "\n".join(plain.Renderer(call.peer).file_line(file).lstrip() for file in attached)
+
+
 def _status(call: Call) -> object:
     status = call.peer.status()
     roster = call.peer.roster()
@@ -127,6 +132,7 @@ TOOLS = (
         {"timeout": SECONDS},
     ),
     Tool("inbox", "Show unread mail, leaving it unread.", _inbox, {}),
+    Tool("fetch", "Download a message's large files.", _fetch, {"id": TEXT}, required=("id",)),
     Tool("status", "Show the peers and who is listening.", _status, {}),
     Tool(
         "approval_request",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.relay.sqlite_store import SqliteStore
-from agent_bridge.relay.store import Holding, News, Store
+from agent_bridge.relay.store import Holding, News, Store, delete_unused
 from agent_bridge.system import clock, extras, files
 from agent_bridge.system.context import Context
 
@@ -84,6 +84,8 @@ def purge(location: Location, prefix: str | None, *, closed: bool, idle_ms: int 
             with store.transaction(bridge.id):
                 store.purge(bridge.id)
                 store.announce(News(bridge.id, None))
+        if chosen:
+            delete_unused(store)
         return chosen
 
 

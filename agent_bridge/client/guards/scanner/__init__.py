@@ -7,15 +7,16 @@ on a search that found nothing.
 Everything works on bytes, so no result depends on the Unicode tables of one Python.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from agent_bridge.client.storage.staging import Staged
 from agent_bridge.protocol.message import File
 
 from .findings import MASK, Finding, OwnSecrets
 from .parts import Opener, Text, decoded, masked_name
 
-__all__ = ["MASK", "Finding", "OwnSecrets", "Scan", "scan"]
+__all__ = ["MASK", "Finding", "OwnSecrets", "Scan", "scan", "scan_with_large"]
 
 _MOST_ROUNDS = 4
 
@@ -26,6 +27,8 @@ class Scan(NamedTuple):
     body: str
     files: tuple[File, ...]
     findings: tuple[Finding, ...]
+    large: Mapping[int, Staged] = {}
+    """The large files, by their places among `files`. They are masked only if that was asked for, and can be done."""
 
 
 def scan(message: str, body_name: str, attached: Sequence[File], own: OwnSecrets, known: Iterable[str] = ()) -> Scan:
@@ -33,15 +36,55 @@ def scan(message: str, body_name: str, attached: Sequence[File], own: OwnSecrets
 
     Copies of the `known` values are masked too.
     """
-    result = Scan(message, tuple(attached), ())
-    values = {value.encode(errors="surrogatepass") for value in known}
+    return _mask_until_settled(Scan(message, tuple(attached), ()), body_name, own, _encoded(known))
+
+
+def scan_with_large(
+    message: str,
+    body_name: str,
+    attached: Sequence[File],
+    large: Mapping[int, Staged],
+    own: OwnSecrets,
+    known: Iterable[str] = (),
+    *,
+    mask: bool,
+) -> Scan:
+    """Like `scan`, where some of the files are empty and stand for `large` ones. Masking those takes long."""
+    from .large_files import LargeFiles  # Most sends have none.
+
+    values = _encoded(known)
+    result = _mask_until_settled(Scan(message, tuple(attached), ()), body_name, own, values)
+    large_files = LargeFiles(large, own, values)
+    names = [file.name for file in attached]
+    for _ in range(_MOST_ROUNDS):
+        places = [file.name for file in result.files]
+        dirty = large_files.search(names, places)
+        result = _mask_until_settled(result, body_name, own, values)
+        findings = tuple(dict.fromkeys((*result.findings, *large_files.findings)))
+        result = result._replace(findings=findings, large=large_files.staged)
+        if large_files.is_clean or not (mask and all(finding.maskable for finding in findings)):
+            return result
+        for number in dirty:
+            large_files.mask(number, names[number], places[number])
+    return _unmaskable(result)
+
+
+def _encoded(known: Iterable[str]) -> set[bytes]:
+    return {value.encode(errors="surrogatepass") for value in known}
+
+
+def _unmaskable(result: Scan) -> Scan:
+    return result._replace(findings=tuple(finding._replace(maskable=False) for finding in result.findings))
+
+
+def _mask_until_settled(result: Scan, body_name: str, own: OwnSecrets, values: set[bytes]) -> Scan:
     for _ in range(_MOST_ROUNDS):
         latest = _mask_once(result.body, body_name, result.files, own, values)
         is_settled = (latest.body, latest.files) == (result.body, result.files)
         result = latest._replace(findings=tuple(dict.fromkeys(result.findings + latest.findings)))
         if is_settled:
             return result
-    return result._replace(findings=tuple(finding._replace(maskable=False) for finding in result.findings))
+    return _unmaskable(result)
 
 
 def _mask_once(message: str, body_name: str, attached: Sequence[File], own: OwnSecrets, values: set[bytes]) -> Scan:

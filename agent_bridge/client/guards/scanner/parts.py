@@ -23,7 +23,7 @@ from .views import View
 if TYPE_CHECKING:
     from .copies import Copies
 
-_MOST_NESTING = 8
+MOST_NESTING = 8
 
 
 class Part(Protocol):
@@ -34,9 +34,9 @@ class Part(Protocol):
 class Opener:
     """Opens the parts of one send. It owns their shared limits, and collects the values of their secrets."""
 
-    def __init__(self, own: OwnSecrets) -> None:
+    def __init__(self, own: OwnSecrets, codes: PairingCodes | None = None) -> None:
         self.own = own
-        self.codes = PairingCodes(own)
+        self.codes = codes or PairingCodes(own)
         self.values: set[bytes] = set()
         self._budget = archives.Budget()
 
@@ -49,19 +49,19 @@ class Opener:
             archive = archives.unpack(name, data, self._budget)
         except archives.Unsearchable as error:
             return Unmaskable(data, f"an archive that cannot be searched ({error})")
-        if data.startswith(b"bplist00") and depth < _MOST_NESTING:
+        if data.startswith(b"bplist00") and depth < MOST_NESTING:
             from . import property_lists
 
             if property_list := property_lists.open_list(self, data, depth + 1):
                 return property_list
         if archive is None:
             return self._text_file(name, data, depth)
-        if depth >= _MOST_NESTING:
+        if depth >= MOST_NESTING:
             return Unmaskable(data, "an archive that cannot be searched (it is nested too deeply)")
         return Archive(self, data, archive, depth + 1)
 
     def name(self, name: str) -> Part:
-        return Text(self, "", name.encode(errors="surrogatepass"), depth=_MOST_NESTING - 1)
+        return Text(self, "", name.encode(errors="surrogatepass"), depth=MOST_NESTING - 1)
 
     def embedded(self, content: bytes, depth: int, *, same_length: bool) -> Part | None:
         """Open what a run of base64 decodes to. None means noise, or a binary file such as an image."""
@@ -180,11 +180,35 @@ class _Edit(NamedTuple):
     """None stands for the mask."""
 
 
+class Replacement(NamedTuple):
+    start: int
+    end: int
+    data: bytes
+
+
+class Excerpt(NamedTuple):
+    """Says that a text is one window of a longer one."""
+
+    core: range
+    """Only a secret that starts here counts. The rest is context, and the core of another window."""
+    first_line: int = 1
+
+
 class Text:
     """Bytes that are searched as text. With `same_length`, as for a binary file, masking moves no other byte."""
 
-    def __init__(self, opener: Opener, name: str, data: bytes, depth: int = 0, *, same_length: bool = False) -> None:
+    def __init__(
+        self,
+        opener: Opener,
+        name: str,
+        data: bytes,
+        depth: int = 0,
+        *,
+        same_length: bool = False,
+        excerpt: Excerpt | None = None,
+    ) -> None:
         self._data = data
+        self._excerpt = excerpt or Excerpt(range(len(data) + 1))
         self._same_length = same_length
         self._views = views.readings(data)
         self._secrets: list[_Secret] = []
@@ -195,12 +219,14 @@ class Text:
             self._keep(opener, view, state_folders.find(view, opener.own))
             self._keep(opener, view, opener.codes.find(view))
             self._keep(opener, view, detectors.find(view))
-        if depth < _MOST_NESTING:
+        if depth < MOST_NESTING:
             self._open_embedded(opener, depth + 1)
 
     def _keep(self, opener: Opener, view: View, spans: Iterable[Span]) -> None:
         for span in spans:
             secret = _locate(view, span)
+            if secret.start not in self._excerpt.core:
+                continue
             self._secrets.append(secret)
             if span.copies is None:
                 opener.values.update((secret.value, self._data[secret.start : secret.end]))
@@ -237,16 +263,32 @@ class Text:
 
     def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
         first_finding = len(findings)
-        lines = _Lines(self._data)
+        pieces = []
+        at = 0
+        for start, end, replacement in self.replacements(place, copies, findings):
+            pieces += [self._data[at:start], replacement]
+            at = end
+        masked = b"".join([*pieces, self._data[at:]])
+        if masked != self._data and _is_json(self._data) and not _is_json(masked):
+            findings[first_finding:] = [finding._replace(maskable=False) for finding in findings[first_finding:]]
+        return masked
+
+    def replacements(self, place: str, copies: "Copies | None", findings: list[Finding]) -> list[Replacement]:
+        """Return what masking changes, in order, and add what the text held to `findings`."""
+        core = self._excerpt.core
+        lines = _Lines(self._data, self._excerpt.first_line)
         edits = []
         inner_findings = []
         for run, part in self._inner:
+            if run.end <= core.start or run.start >= core.stop:
+                continue
             found: list[Finding] = []
             content = part.masked("", copies, found)
             inner_findings += [(run, finding) for finding in found]
             if content != run.content:
                 edits.append(_Edit(run.start, run.end, run.encode(content)))
-        secrets = [*self._secrets, *self._copies(copies, _Cover(edits))] if copies else self._secrets
+        copied = self._copies(copies, _Cover(edits)) if copies else ()
+        secrets = [*self._secrets, *(secret for secret in copied if secret.start in core)]
         end = 0
         for secret in sorted(secrets, key=lambda secret: (secret.start, -secret.end, not secret.never)):
             if secret.start >= end or secret.never:
@@ -258,10 +300,7 @@ class Text:
         for run, finding in inner_findings:
             if finding.never or not cover.holds(run.start, run.end):
                 findings.append(finding._replace(place=f"{place}, line {lines.at(run.start)}"))
-        masked = self._edited([*masks, *edits])
-        if masked != self._data and _is_json(self._data) and not _is_json(masked):
-            findings[first_finding:] = [finding._replace(maskable=False) for finding in findings[first_finding:]]
-        return masked
+        return self._merged([*masks, *edits])
 
     def _copies(self, copies: "Copies", rewritten: "_Cover") -> Iterator[_Secret]:
         # Undoing escapes can take a copy's first letter, as in `C:\new…`, so the bytes are searched as they are too.
@@ -275,21 +314,19 @@ class Text:
                 if not rewritten.holds(secret.start, secret.start + 1):
                     yield secret
 
-    def _edited(self, edits: list[_Edit]) -> bytes:
+    def _merged(self, edits: list[_Edit]) -> list[Replacement]:
         merged: list[_Edit] = []
         for edit in sorted(edits, key=lambda edit: edit.start):
             if merged and edit.start < merged[-1].end:
                 merged[-1] = _Edit(merged[-1].start, max(merged[-1].end, edit.end))
             else:
                 merged.append(edit)
-        pieces = []
-        at = 0
+        replacements = []
         for start, end, replacement in merged:
             if self._same_length and (replacement is None or len(replacement) != end - start):
                 replacement = b"*" * (end - start)
-            pieces += [self._data[at:start], MASK.encode() if replacement is None else replacement]
-            at = end
-        return b"".join([*pieces, self._data[at:]])
+            replacements.append(Replacement(start, end, MASK.encode() if replacement is None else replacement))
+        return replacements
 
 
 class _Cover:
@@ -309,10 +346,10 @@ class _Cover:
 class _Lines:
     """Gives line numbers by counting from the last place that was asked for."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, first_line: int) -> None:
         self._data = data
         self._place = 0
-        self._line = 1
+        self._line = first_line
 
     def at(self, place: int) -> int:
         self._line += self._data.count(b"\n", self._place, place) - self._data.count(b"\n", place, self._place)

@@ -156,6 +156,10 @@ class MessagesTable:
         text: str | None = self._db.value(sql, message_id, sender, kind)
         return text
 
+    def set_files(self, message_id: str, files: Iterable[StoredFile]) -> None:
+        listed = json.dumps([file._asdict() for file in files])
+        self._db.run("UPDATE messages SET attachments = ? WHERE id = ?", listed, message_id)
+
     def set_claim(self, message_id: str, claim: str) -> None:
         """Name who awaits the replies to one of this peer's messages."""
         self._db.run("UPDATE messages SET claim = ? WHERE id = ? AND direction = 'out'", claim, message_id)

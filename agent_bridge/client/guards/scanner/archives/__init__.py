@@ -7,7 +7,18 @@ import re
 
 from .unpacked import DAMAGED, Budget, Member, Unpacked, Unsearchable
 
-__all__ = ["DAMAGED", "Budget", "Member", "Unpacked", "Unsearchable", "is_readable", "unpack"]
+__all__ = [
+    "DAMAGED",
+    "Budget",
+    "Member",
+    "Unpacked",
+    "Unsearchable",
+    "is_readable",
+    "is_tar",
+    "is_zip",
+    "refuse_unreadable",
+    "unpack",
+]
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08PK")
 _STREAM = rb"\x1f\x8b\x08|BZh[1-9](?:1AY&SY|\x17rE8P\x90)|\xfd7zXZ\0"
@@ -38,12 +49,12 @@ _UNREADABLE = {
 
 def is_readable(data: bytes) -> bool:
     """Tell whether the data begins like an archive of a format that `unpack` opens."""
-    return data.startswith(_ZIP) or _is_tar(data) or re.match(_STREAM, data) is not None
+    return data.startswith(_ZIP) or is_tar(data) or re.match(_STREAM, data) is not None
 
 
 def unpack(name: str, data: bytes, budget: Budget) -> Unpacked | None:
     """Return what an archive holds, or None for any other file. Raises Unsearchable, with the reason."""
-    if _is_tar(data):
+    if is_tar(data):
         from . import tar
 
         return tar.unpack(data, budget)
@@ -55,15 +66,24 @@ def unpack(name: str, data: bytes, budget: Budget) -> Unpacked | None:
         from . import zip
 
         return zip.unpack(data, budget)
+    refuse_unreadable(name, data)
+    return _zip_after_other_data(data, budget)
+
+
+def refuse_unreadable(name: str, data: bytes) -> None:
+    """Raise Unsearchable for the start of an archive whose format cannot be opened."""
     for magic, format_name in _UNREADABLE.items():
         if data.startswith(magic):
             raise Unsearchable(f"the {format_name} format cannot be opened")
     if name.lower().endswith(".br") and not data.isascii():
         raise Unsearchable("the Brotli format cannot be opened")
-    return _zip_after_other_data(data, budget)
 
 
-def _is_tar(data: bytes) -> bool:
+def is_zip(data: bytes) -> bool:
+    return data.startswith(_ZIP)
+
+
+def is_tar(data: bytes) -> bool:
     return data.startswith((b"ustar\x0000", b"ustar  \0"), 257)
 
 

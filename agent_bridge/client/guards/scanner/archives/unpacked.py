@@ -30,20 +30,22 @@ class Unpacked(NamedTuple):
 class Budget:
     """One limit for all the archives of a send, nested ones included."""
 
-    def __init__(self) -> None:
-        self.bytes_left = UNPACKED_BYTES
-        self._members_left = MOST_MEMBERS
+    def __init__(self, most_bytes: int = UNPACKED_BYTES, most_members: int = MOST_MEMBERS) -> None:
+        self._most_bytes = most_bytes
+        self._most_members = most_members
+        self.bytes_left = most_bytes
+        self._members_left = most_members
 
     def spend(self, size: int) -> None:
         if size > self.bytes_left:
             self.bytes_left = 0
-            raise Unsearchable(f"the archives unpack to more than {UNPACKED_BYTES // MIB} MiB")
+            raise Unsearchable(f"the archives unpack to more than {self._most_bytes // MIB:,} MiB")
         self.bytes_left -= size
 
     def count_member(self) -> None:
         self._members_left -= 1
         if self._members_left < 0:
-            raise Unsearchable(f"the archives have more than {MOST_MEMBERS:,} members")
+            raise Unsearchable(f"the archives have more than {self._most_members:,} members")
 
 
 def worth_searching(leftovers: Sequence[bytes]) -> list[bytes]:

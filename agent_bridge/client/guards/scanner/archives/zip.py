@@ -16,12 +16,12 @@ from functools import partial
 from . import compressed
 from .unpacked import DAMAGED, UNPACKED_BYTES, Budget, Member, Unpacked, Unsearchable, worth_searching
 
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+LOCAL_HEADER = struct.Struct("<4s22xHH")
 _END_RECORD_BYTES = 22
 _LONGEST_DATA_DESCRIPTOR = 24
 # Times and owners fit in this, and every member has them.
 _ORDINARY_EXTRA_BYTES = 36
-_ENCRYPTED = 0x41
+ENCRYPTED = 0x41
 _UTF_8_NAME = 0x800
 _UNICODE_PATH_FIELD = 0x7075
 
@@ -45,12 +45,12 @@ def _read(data: bytes, infos: list[zipfile.ZipInfo], directory_start: int, budge
     at = 0
     for info in infos:
         budget.count_member()
-        if info.flag_bits & _ENCRYPTED:
+        if info.flag_bits & ENCRYPTED:
             raise Unsearchable("it is encrypted")
         if info.header_offset < at:
             raise Unsearchable(DAMAGED)
-        magic, name_size, extra_size = _LOCAL_HEADER.unpack_from(data, info.header_offset)
-        name_start = info.header_offset + _LOCAL_HEADER.size
+        magic, name_size, extra_size = LOCAL_HEADER.unpack_from(data, info.header_offset)
+        name_start = info.header_offset + LOCAL_HEADER.size
         extra_start = name_start + name_size
         start = extra_start + extra_size
         end = start + info.compress_size
@@ -118,15 +118,22 @@ def _decompressor(method: int, stored: bytes) -> tuple[compressed.Decompressor, 
 
 def _pack(infos: Sequence[zipfile.ZipInfo], members: Sequence[Member]) -> bytes:
     output = io.BytesIO()
-    taken = set()
+    taken: set[str] = set()
     with zipfile.ZipFile(output, "w") as archive:
-        for number, (old, member) in enumerate(zip(infos, members, strict=True)):
-            # A name's length is stored in 16 bits, and masking can make two names the same.
-            name = member.name[:16_000].partition("\0")[0] or "_"
-            info = zipfile.ZipInfo(f"{name}.{number}" if name in taken else name, old.date_time)
-            taken.add(name)
-            info.compress_type = zipfile.ZIP_STORED if old.compress_type == zipfile.ZIP_STORED else zipfile.ZIP_DEFLATED
-            info.create_system = old.create_system
-            info.external_attr = old.external_attr
-            archive.writestr(info, member.data)
+        for old, member in zip(infos, members, strict=True):
+            archive.writestr(renamed(old, member.name, taken), member.data)
     return output.getvalue()
+
+
+def renamed(old: zipfile.ZipInfo, name: str, taken: set[str]) -> zipfile.ZipInfo:
+    """Return the header for a member of the rebuilt archive, and add its name to those that are `taken`."""
+    # A name's length is stored in 16 bits, and masking can make two names the same.
+    name = name[:16_000].partition("\0")[0] or "_"
+    info = zipfile.ZipInfo(f"{name}.{len(taken)}" if name in taken else name, old.date_time)
+    taken.add(info.filename)
+    info.compress_type = zipfile.ZIP_STORED if old.compress_type == zipfile.ZIP_STORED else zipfile.ZIP_DEFLATED
+    # By its size, a member that is written as a stream gets the header for over 2 GiB if it needs it.
+    info.file_size = old.file_size
+    info.create_system = old.create_system
+    info.external_attr = old.external_attr
+    return info

@@ -1,0 +1,134 @@
+"""Reading the files and folders of one send: into memory what fits in an envelope, and the rest into staging."""
+
+import os
+import stat
+import zipfile
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import IO
+
+from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.staging import Staging
+from agent_bridge.config import input_files
+from agent_bridge.presentation import wording
+from agent_bridge.protocol import limits
+from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.message import File, check_attachments
+
+from . import file_gate
+from .file_gate import Source
+
+_MOST_FOLDER_ENTRIES = 20_000
+# Each large file leaves a short note in the envelope.
+_NOTES_BYTES = 64 * limits.KIB
+_COMPRESSED_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp4", ".mov", ".webm", ".zip", ".gz", ".apk", ".ipa")
+
+
+def read(peer_dir: PeerDir, paths: Sequence[Path]) -> tuple[tuple[File, ...], tuple[Source, ...]]:
+    """Return the attachments, and where each came from. A large one is empty, and its source has the copy."""
+    check_attachments([0] * len(paths))
+    sources = [file_gate.admit(peer_dir, path) for path in paths]
+    staging = cache(lambda: Staging(peer_dir.staging_folder))
+    names = [input_files.file_name(path) for path in paths]
+    sizes = [_size_of(path, source.path) for path, source in zip(paths, sources, strict=True)]
+    for number, source in enumerate(sources):
+        if source.path.is_dir():
+            packed = staging().write(partial(_pack, source.path))
+            names[number] = f"{input_files.file_name(source.path)[:250] or 'folder'}.zip"
+            sources[number] = source._replace(staged=packed, given_name=source.path.name)
+            sizes[number] = packed.size
+    small = _those_that_fit(sizes)
+    for number, (path, source) in enumerate(zip(paths, sources, strict=True)):
+        with input_files.reading(path), (source.staged or source).path.open("rb") as file:
+            if number in small:
+                # Some files, as under /proc, do not know their size.
+                sources[number] = source._replace(content=file.read(sizes[number] or limits.MIB), staged=None)
+            elif source.staged is None:
+                sources[number] = source._replace(staged=staging().copy(partial(_read, path, file), sizes[number]))
+    return tuple(File(name, source.content) for name, source in zip(names, sources, strict=True)), tuple(sources)
+
+
+def require_within_limit(name: str, size: int) -> None:
+    if size > limits.BLOB_BYTES:
+        cause = f"{wording.escape(name)} has {size:,} bytes, over the limit of 1 GiB for one file or folder."
+        raise BridgeError("files_too_large", cause, "Cut it to the part that matters, or split it.")
+
+
+def _read(path: Path, file: IO[bytes], size: int) -> bytes:
+    with input_files.reading(path):
+        return file.read(size)
+
+
+def _size_of(given: Path, real: Path) -> int:
+    with input_files.reading(given):
+        status = real.stat()
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        raise _not_a_file(given)
+    require_within_limit(str(given), status.st_size)
+    return status.st_size
+
+
+def _those_that_fit(sizes: Sequence[int]) -> set[int]:
+    """Return the places of the files that go in the envelope: all of them if they fit, and else the smallest."""
+    room = limits.ATTACHMENT_BYTES - (_NOTES_BYTES if sum(sizes) > limits.ATTACHMENT_BYTES else 0)
+    chosen = set()
+    for number in sorted(range(len(sizes)), key=sizes.__getitem__):
+        room -= sizes[number]
+        if room >= 0:
+            chosen.add(number)
+    return chosen
+
+
+def _pack(folder: Path, target: IO[bytes]) -> None:
+    """Write a folder as a zip. A link goes as a link, so nothing from outside the folder does."""
+    with zipfile.ZipFile(target, "w", compresslevel=1, strict_timestamps=False) as archive:
+        for path in _entries(folder):
+            name = path.relative_to(folder.parent).as_posix().encode(errors="replace").decode()
+            if path.is_symlink():
+                link = zipfile.ZipInfo(name)
+                link.external_attr = (stat.S_IFLNK | 0o777) << 16
+                archive.writestr(link, os.fsencode(path.readlink()))
+                continue
+            is_compressed = name.lower().endswith(_COMPRESSED_ENDINGS)
+            archive.write(path, name, zipfile.ZIP_STORED if is_compressed else zipfile.ZIP_DEFLATED)
+    require_within_limit(str(folder), target.tell())
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Return all that a folder holds, or raise if any of it cannot or may not go."""
+    entries = []
+    size = 0
+    for path in _walk(folder):
+        entries.append(path)
+        if len(entries) > _MOST_FOLDER_ENTRIES:
+            cause = f"{wording.escape(str(folder))} holds more than {_MOST_FOLDER_ENTRIES:,} files."
+            raise BridgeError("too_many_files", cause, "Attach the folder inside it that matters.")
+        file_gate.refuse_in_folder(path)
+        with input_files.reading(path):
+            status = path.lstat()
+            if stat.S_ISREG(status.st_mode):
+                # A file that cannot be read is named here, and is not taken for a failure to write the zip.
+                path.open("rb").close()
+                size += status.st_size
+            elif not (stat.S_ISDIR(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+                raise _not_a_file(path)
+    if not entries:
+        raise BridgeError("empty_folder", f"{wording.escape(str(folder))} is empty.", "Check the path.")
+    require_within_limit(str(folder), size)
+    return entries
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    waiting = [folder]
+    while waiting:
+        current = waiting.pop()
+        with input_files.reading(current):
+            children = sorted(current.iterdir())
+        yield from children
+        waiting += [child for child in children if not child.is_symlink() and child.is_dir()]
+
+
+def _not_a_file(path: Path) -> BridgeError:
+    cause = f"{wording.escape(str(path))} is not a regular file or a folder."
+    return BridgeError("not_a_file", cause, "Leave it out, or save its content in a file.")
