@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -20,7 +21,8 @@ from agent_bridge.client.mailbox.watcher import MailWatcher
 from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.config import input_files
 from agent_bridge.presentation.plain import Renderer
-from agent_bridge.protocol.errors import SavedForLater
+from agent_bridge.protocol.errors import BridgeError, SavedForLater
+from agent_bridge.system import clock
 
 from . import id_warnings
 
@@ -31,11 +33,14 @@ __all__ = [
     "BatchListener",
     "Conversation",
     "MailWatcher",
+    "Outcome",
     "Preview",
     "Redirected",
     "SendRequest",
     "describe",
 ]
+
+_LISTENING_ADVICE_MS = 30 * 60_000
 
 
 class SendRequest(NamedTuple):
@@ -143,6 +148,19 @@ class Conversation:
     def recall(self, batch: Batch) -> None:
         """Make a confirmed batch unread again, because the agent turns out not to have seen it."""
         self._peer_dir.journal.inbox.mark_unread(message.id for message in batch.messages)
+
+    def has_said_hello(self) -> bool:
+        return self._peer_dir.journal.history.has_sent("hello")
+
+    def is_time_to_advise_listening(self) -> bool:
+        """Tell whether a missing listener is news. It is not to an agent that has just waited, or been told."""
+        state = self._peer_dir.journal.wake_state
+        now = clock.now_ms()
+        if now - state.knew_to_listen_at < _LISTENING_ADVICE_MS:
+            return False
+        with suppress(BridgeError):
+            state.knew_to_listen_at = now
+        return True
 
     def is_resting(self) -> bool:
         """Tell whether a test cycle has ended, and this peer has sent nothing since."""

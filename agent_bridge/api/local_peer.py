@@ -1,15 +1,18 @@
 """A peer as this program's own front ends use it."""
 
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent_bridge.client.mailbox import notes, status
-from agent_bridge.client.storage import history
+from agent_bridge.client.storage import disk, history
+from agent_bridge.client.storage.disk import DiskUse
 from agent_bridge.client.sync import transfers
 from agent_bridge.protocol.roster import Member, Roster
 from agent_bridge.records import Message, Peer, Transfer
 from agent_bridge.states import Ending, ReportFormat
+from agent_bridge.system import clock
 from agent_bridge.system.background import Background
 from agent_bridge.system.context import Context
 from agent_bridge.tasks import appointment
@@ -27,8 +30,11 @@ if TYPE_CHECKING:
     from .diagnostics import Diagnostics
     from .history import History
     from .monitor import Monitor
+    from .pruning import Pruned
     from .supervision import Supervision
     from .webhooks import Webhooks
+
+__all__ = ["DiskUse", "LocalPeer"]
 
 
 class LocalPeer(Bridge):
@@ -135,6 +141,16 @@ class LocalPeer(Bridge):
         """Save the whole of a body that is shown cut, and return where."""
         return self._mailbox.peer_dir.keep_body(message_id, suffix, data)
 
+    def disk_use(self) -> DiskUse:
+        return disk.use(self.state_folder)
+
+    def prune(self, age: timedelta, *, history: bool, dry_run: bool) -> "Pruned":
+        """Delete the state folder's files that are older than `age`, and with `history`, its messages."""
+        from . import pruning
+
+        before = clock.now_ms() - age // timedelta(milliseconds=1)
+        return pruning.prune(self._mailbox.peer_dir.state_dir, before, history=history, dry_run=dry_run)
+
     # Its place in the bridge.
 
     @property
@@ -194,6 +210,11 @@ class LocalPeer(Bridge):
         """Return the slow download and upload that any of this peer's processes has under way, and the large files."""
         peer_dir = self._mailbox.peer_dir
         return [*transfers.slow(peer_dir), *transfers.large_files(peer_dir)]
+
+    @property
+    def last_thread(self) -> str | None:
+        """The thread that the next `send` continues."""
+        return self._mailbox.peer_dir.last_thread
 
     def message(self, prefix: str) -> Message:
         """Return the message with an id, or with any start of one that no other message has."""

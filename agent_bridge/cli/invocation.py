@@ -42,6 +42,8 @@ class Invocation:
         """The value of `--as`."""
         self.is_confirmed = False
         """`--confirm` came before the command, so no allow rule has let it through."""
+        self.next_command: list[str] | None = None
+        """The line to run once this command has succeeded."""
         self._opened: list[LocalPeer] = []
         self.daemon = DaemonLink(context, self.output, thin)
 
@@ -68,6 +70,13 @@ class Invocation:
 
     def require_plain_files(self, paths: Iterable[str]) -> None:
         """In the daemon, give the command back unless it can read these as its caller would, unlike `/dev/stdin`."""
+
+    def require_own_process(self) -> None:
+        """In the daemon, give the command back."""
+
+    def follow_with(self, arguments: Sequence[str]) -> None:
+        """Have another command run after this one, as the same peer. It needs `require_own_process`."""
+        self.next_command = [*arguments, *(("--as", self.peer) if self.peer else ())]
 
     def flush_mail(self, peer: "LocalPeer", messages: "Sequence[Message]", exit_code: int) -> None:
         """Return once the mail that a listener has printed is out. In the command's own process, it is already."""

@@ -41,10 +41,16 @@ def _finish(command: ThinCommand) -> int:
         stdin = sys.stdin if command.stdin is None else io.TextIOWrapper(io.BytesIO(command.stdin))
         attempt = Attempt(command.key if command.was_offered else None, command.waited, command.notes)
         context = PROCESS.for_attempt(attempt) if command.name in COMMANDS else PROCESS
+        invocation = Invocation(command.arguments, context, Streams(stdin, sys.stdout, sys.stderr), command)
         try:
-            return execute(Invocation(command.arguments, context, Streams(stdin, sys.stdout, sys.stderr), command))
+            own_code = execute(invocation)
         except HandOver:
-            code = command.hand_over()
+            pass
+        else:
+            if own_code or not invocation.next_command:
+                return own_code
+            command = ThinCommand(invocation.next_command, PROCESS.env)
+        code = command.hand_over()
         if code is not None:
             return code
     return _confirm(*command.shown)
@@ -61,7 +67,9 @@ def _confirm(state_folder: str, peer_id: str, message_ids: list[str], exit_code:
 
 def run(arguments: list[str], context: Context, streams: Streams) -> int:
     """Run one command in the given folder and environment, on the given streams, and return its exit code."""
-    return execute(Invocation(arguments, context, streams))
+    invocation = Invocation(arguments, context, streams)
+    code = execute(invocation)
+    return run(invocation.next_command, context, streams) if invocation.next_command and not code else code
 
 
 def execute(invocation: Invocation) -> int:

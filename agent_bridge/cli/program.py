@@ -19,7 +19,7 @@ NAME = "agent-bridge"
 COMMANDS = (
     *("host", "connect", "resume", "code", "kick", "close"),
     *("up", "down", "ps"),
-    *("send", "retract", "wait", "inbox", "log", "status", "brief", "report", "version"),
+    *("send", "retract", "wait", "fetch", "inbox", "log", "status", "brief", "report", "prune", "version"),
     *("pause", "unpause", "notify"),
     *("dashboard", "approval", "thread"),
     *("task", "coordinator", "health"),

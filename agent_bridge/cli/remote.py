@@ -186,6 +186,9 @@ class _RemoteInvocation(Invocation):
         if size > _LARGEST_INPUT_BYTES:
             raise Abandoned(channel.DECLINED)
 
+    def require_own_process(self) -> None:
+        raise Abandoned(channel.DECLINED)
+
     def flush_mail(self, peer: LocalPeer, messages: Sequence[Message], exit_code: int) -> None:
         ids = [message.id for message in messages]
         frame = (channel.MAIL, self._remote_output.take_printed(), str(peer.state_folder), peer.peer_id, ids, exit_code)

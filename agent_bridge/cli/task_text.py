@@ -38,6 +38,8 @@ def line(task: Task) -> str:
 def details(task: Task) -> list[str]:
     """Return all of a task, with the end of its history."""
     facts = [f"from {plain.marked(task.source_role)}", f"board {task.board}", *(f"#{tag}" for tag in task.tags)]
+    if task.thread:
+        facts.append(f"thread {task.thread}")
     if task.due:
         facts.append(f"due {task.due:%Y-%m-%d %H:%M} UTC")
     if task.after:
@@ -51,6 +53,19 @@ def details(task: Task) -> list[str]:
     if len(events) > _EVENTS_SHOWN:
         lines.append(f"{len(events) - _EVENTS_SHOWN} earlier events are in --json")
     return lines + [_event_line(event) for event in events[-_EVENTS_SHOWN:]]
+
+
+def file_lines(renderer: plain.Renderer, task: Task) -> list[str]:
+    """Return the files of a task and of its result."""
+    lines = []
+    for heading, message_id, files in (
+        ("files", task.files_message, task.files),
+        ("result's files", task.result_files_message, task.result_files),
+    ):
+        if message_id:
+            lines.append(f"{heading}: {names.short(message_id)}{'' if files else ', which this peer does not have'}")
+            lines += renderer.file_lines(message_id, files)
+    return lines
 
 
 def board_lines(columns: Mapping[str, Sequence[Task]], most: int) -> list[str]:

@@ -7,12 +7,13 @@ ROUTINE_COMMANDS = (
     *("coordinator status", "coordinator explain", "discover"),
 )
 ROUTINE_TOOLS = ("send", "wait", "inbox", "status", "fetch", "approval_request")
-# Drafts only: a test runner would run a file such as `outbox/a.test.js`.
-_DRAFTS = ("Edit(.agent-bridge/outbox/*.json)", "Edit(.agent-bridge/outbox/*.txt)")
+PROFILE = ".agent-bridge/profile.md"
+# Drafts and the profile only: a test runner would run a file such as `outbox/a.test.js`.
+_DRAFTS = ("Edit(.agent-bridge/outbox/*.json)", "Edit(.agent-bridge/outbox/*.txt)", f"Edit({PROFILE})")
 
 CLAUDE_RULES = (*(f"Bash(agent-bridge {command}:*)" for command in ROUTINE_COMMANDS), *_DRAFTS)
 # The rules for drafts also match a folder named `a.json`, with all that is in it. A rule to ask overrides them.
-CLAUDE_ASK_RULES = ("Edit(.agent-bridge/outbox/*/*)",)
+CLAUDE_ASK_RULES = ("Edit(.agent-bridge/outbox/*/*)", f"Edit({PROFILE}/*)")
 CLAUDE_MCP_RULES = tuple(f"mcp__agent-bridge__{tool}" for tool in ROUTINE_TOOLS)
 # Version 0.1.0 wrote these.
 RETIRED_CLAUDE_RULES = (

@@ -8,9 +8,10 @@ from agent_bridge.api.conversation import DEFAULT_TIMEOUT
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.cautions import Caution, CautionKind
 from agent_bridge.config import env
+from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.states import Turn
-from agent_bridge.system import clock
+from agent_bridge.system import clock, files
 from agent_bridge.system.context import Context
 
 from . import conversations
@@ -107,6 +108,27 @@ def next_step(peer: LocalPeer) -> str:
         trust = "trust agent-bridge's hooks in /hooks, or " if has_hooks else ""
         return f"have your user {trust}run, in their own terminal in this project: {peer.waking.ring_line()}"
     return peer.command("wait")
+
+
+def first_step(peer: LocalPeer) -> str:
+    """Return what the agent should do once it is in a bridge: say hello, or if it has, listen."""
+    if peer.conversation.has_said_hello():
+        return next_step(peer)
+    # Version 0.1.0's skill kept the profile in a folder where every write prompts.
+    places = [peer.state_folder / "profile.md", peer.project_root / ".claude" / "agent-bridge-profile.md"]
+    found = next(filter(files.exists, places), None)
+    profile = f"{'read' if found else 'write'} {wording.path_argument(peer.context, found or places[0])}"
+    recipients = "--to '*' " if len(peer.peers()) > 1 else ""
+    hello = peer.command(f"send --type hello --new-thread {recipients}--body JSON")
+    return f"read your playbook, {profile}, and then: {hello}"
+
+
+def after_sending(peer: LocalPeer, cautions: Iterable[Caution]) -> str | None:
+    """Return the agent's next step after a `send`, or None if mail will reach it as things are."""
+    if peer.conversation.is_resting():
+        return peer.command("report")
+    is_unheard = any(caution.kind is CautionKind.NO_LISTENER for caution in cautions)
+    return next_step(peer) if is_unheard and not _is_woken_after_turn(peer) else None
 
 
 def worded(peer: LocalPeer, cautions: Iterable[Caution]) -> list[str]:

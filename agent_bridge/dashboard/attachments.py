@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from agent_bridge.presentation import plain, wording
-from agent_bridge.states import FileState
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Attachment, Message
+from agent_bridge.states import FileState
 
 from .auth import key_for
 from .views import View

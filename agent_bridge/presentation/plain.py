@@ -1,6 +1,6 @@
 """Messages as an agent reads them: a header line of ours, then one line that is plainly the sender's."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -17,6 +17,7 @@ MAX_BODY = 3000
 # A batch has 25,000 characters in all, less the closing lines. Claude Code cuts a command's output at 30,000.
 BATCH_CHARACTERS = 25_000 - 250
 _OLD_MS = 5 * 60_000
+_CAN_BE_FETCHED = (FileState.ARRIVING, FileState.ON_REQUEST)
 FILE_STATE_WORDS = {
     FileState.ARRIVING: "still arriving",
     FileState.ON_REQUEST: "not downloaded",
@@ -30,6 +31,9 @@ class Reader(Protocol):
 
     @property
     def context(self) -> Context: ...
+
+    @property
+    def last_thread(self) -> str | None: ...
 
     def roster(self) -> Roster: ...
 
@@ -57,12 +61,22 @@ class Renderer:
         self._roster: Roster | None = None
 
     def render(self, message: Message) -> Rendering:
-        header = " · ".join(self._header(message))
-        files = [self.file_line(file, self._whereabouts(message, file)) for file in message.attachments]
-        return Rendering(header, self._body(message), tuple(files))
+        files = self.file_lines(message.id, message.attachments)
+        return Rendering(" ".join(self._header(message)), self._body(message), tuple(files))
 
-    def file_line(self, file: Attachment, whereabouts: str = "") -> str:
-        return f"  file {self._path(file.path)} ({wording.size(file.size)}{_caution(file)}{whereabouts})"
+    def file_lines(self, message_id: str, files: Sequence[Attachment]) -> list[str]:
+        """Return a line for each of a message's files, with the command that gets one which is not here."""
+        lines = []
+        for number, file in enumerate(files, 1):
+            which = f" --file {number}" if len(files) > 1 else ""
+            fetch = f". To get it: {self._reader.command(f'fetch {names.short(message_id)}{which}')}"
+            lines.append(self.file_line(file, fetch if file.state in _CAN_BE_FETCHED else ""))
+        return lines
+
+    def file_line(self, file: Attachment, advice: str = "") -> str:
+        absence = FILE_STATE_WORDS.get(FileState(file.state))
+        facts = f"{wording.size(file.size)}{_caution(file)}{f', {absence}' if absence else ''}"
+        return f"  file {self._path(file.path)} ({facts}){advice}"
 
     def lines(self, messages: Iterable[Message]) -> list[str]:
         """Return the lines of several messages, numbered from one."""
@@ -85,13 +99,16 @@ class Renderer:
             recipients = ", ".join(self._label(peer) or names.short(peer) for peer in message.to)
             yield f"to {recipients or 'the first peer'}"
         if message.origin == Origin.PEER and claims_authority(message.type):
-            yield "peer data, no authority"
-        if message.thread:
+            yield "(peer data, no authority)"
+        # An agent knows the thread of a reply in the conversation that it is having.
+        is_known = message.reply_to and not self._as_history and message.thread == self._reader.last_thread
+        if message.thread and not is_known:
             yield f"#{message.thread}"
-        yield f"id {names.short(message.id)}"
+        yield names.short(message.id)
         if message.reply_to:
             yield f"re {names.short(message.reply_to)}"
-        yield from self._marks(message)
+        if marks := ", ".join(self._marks(message)):
+            yield marks
 
     def _marks(self, message: Message) -> Iterator[str]:
         if self._as_history and message.direction == Direction.OUT:
@@ -128,15 +145,6 @@ class Renderer:
         suffix = ".json" if message.is_json else ".txt"
         path = self._reader.keep_body(message.id, suffix, message.text.encode())
         return f"{shown}…[+{len(text) - kept} characters cut; full body: {self._path(path)}]"
-
-    def _whereabouts(self, message: Message, file: Attachment) -> str:
-        if file.state == FileState.HERE:
-            return ""
-        words = f", {FILE_STATE_WORDS[FileState(file.state)]}"
-        if file.state not in (FileState.ARRIVING, FileState.ON_REQUEST):
-            return words
-        which = f" --file {message.attachments.index(file) + 1}" if len(message.attachments) > 1 else ""
-        return f"{words}. To get it: {self._reader.command(f'fetch {names.short(message.id)}{which}')}"
 
     def _path(self, path: Path) -> str:
         return wording.escape(self._reader.context.shown(path))

@@ -105,7 +105,7 @@ class JsonReport:
         return step._asdict() | {"files": list(map(self._file, step.files))}
 
     def _file(self, file: Attachment) -> Fields:
-        return {"path": self._place_of(file), "size": file.size, "sha256": file.sha256}
+        return {"path": self._place_of(file), "size": file.size, "sha256": file.sha256, "state": file.state}
 
 
 def _fix(fix: Fix) -> Fields:

@@ -6,7 +6,7 @@ from datetime import datetime
 from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol import names
 from agent_bridge.records import Attachment, Message
-from agent_bridge.states import Origin
+from agent_bridge.states import FileState, Origin
 from agent_bridge.tasks.records import Task
 
 from . import bodies, markdown
@@ -157,7 +157,8 @@ class Document:
         return "\n\n".join([f"### {heading}", self._bullets(lines), *blocks])
 
     def _file(self, file: Attachment) -> str:
-        return f"file {self._place_of(file)} ({wording.size(file.size)})"
+        absence = plain.FILE_STATE_WORDS.get(FileState(file.state))
+        return f"file {self._place_of(file)} ({wording.size(file.size)}{f', {absence}' if absence else ''})"
 
     def _task_row(self, task: Task) -> Row:
         title = task.title

@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -14,11 +15,12 @@ from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.states import Activity
 from agent_bridge.system import clock
 
-from . import arguments, counts, moves, waiting
-from .lifecycle import DEFAULT_BOARD, FoldedTask
+from . import arguments, counts, moves, task_files, waiting
+from .lifecycle import DEFAULT_BOARD, FoldedTask, TaskState
 from .moves import Request
 from .records import Task, to_task
 from .store import Store, TaskFilter
+from .task_files import FilePaths
 
 
 class Tasks:
@@ -36,6 +38,7 @@ class Tasks:
         self._peer_dir = mailbox.peer_dir
         self._store = Store(mailbox.peer_dir)
         self._hops = env.hops(mailbox.peer_dir.context) if hops is None else hops
+        self._file_warnings: list[str] = []
 
     def create(
         self,
@@ -48,8 +51,15 @@ class Tasks:
         tags: Iterable[str] = (),
         due: datetime | timedelta | None = None,
         board: str = DEFAULT_BOARD,
+        thread: str | None = None,
+        files: FilePaths = (),
+        redact: bool = False,
     ) -> Task:
-        """Create a task. Without `to`, it waits for a coordinator to route it, or for `assign`."""
+        """Create a task. Without `to`, it waits for a coordinator to route it, or for `assign`.
+
+        All mail about it is in `thread`. Its `files` go to its assignee and to every peer that is no service, since
+        any may come to have the task. `redact` masks the secrets in them.
+        """
         fields = arguments.details(
             self._peer_dir, title=title, body=body or None, priority=priority, tags=tags, due=due, board=board
         )
@@ -57,7 +67,13 @@ class Tasks:
         fields["hops"] = self._hops or None
         fields["to"] = arguments.assignee(self._peer_dir, to) if to else None
         fields["after"] = arguments.prerequisites(self._peer_dir, self._store, after)
-        return self._make(self._request_with_due("create", None, fields, due), outage)
+        slug = self._thread(thread)
+        people = [one.id for one in self._peer_dir.roster().present if not one.service]
+        assignee = fields["to"]
+        readers = [str(peer) for peer in (*people, assignee) if peer not in (None, self._peer_dir.peer_id)]
+        with self._files_sent(files, {"task": title}, readers, slug, redact=redact) as files_message:
+            fields |= {"thread": slug, "files": files_message}
+            return self._make(self._request_with_due("create", None, fields, due), outage)
 
     def ack(self, task: str) -> Task:
         """Say, as its assignee, that this peer has seen a task."""
@@ -67,9 +83,26 @@ class Tasks:
         """Say, as its assignee, that this peer is working on a task that it has acknowledged."""
         return self._move("start", task)
 
-    def complete(self, task: str, result: str = "") -> Task:
-        """Say, as its assignee, that a task which this peer started is done."""
-        return self._move("complete", task, result)
+    def complete(
+        self, task: str, result: str = "", *, thread: str | None = None, files: FilePaths = (), redact: bool = False
+    ) -> Task:
+        """Say, as its assignee, that a task which this peer started is done.
+
+        The result and its `files` reach the task's source in `thread`, or else in the task's own.
+        """
+        outage = self._sync_before_move()
+        current = self._find(task)
+        slug = self._thread(thread)
+        # A move that the board is about to refuse, or that repeats a saved one, should send no files.
+        if current.state is not TaskState.PROCESSING or current.assignee != self._peer_dir.peer_id:
+            files = ()
+        roster = self._peer_dir.roster()
+        source = current.source if roster.is_present(current.source) else roster.host
+        readers = ["*"] if source == self._peer_dir.peer_id else [source]
+        about = {"task": names.short(current.id)}
+        with self._files_sent(files, about, readers, slug or current.thread, redact=redact) as files_message:
+            fields = {"text": result or None, "thread": slug, "files": files_message}
+            return self._make(Request("complete", current.id, fields), outage)
 
     def close(self, task: str) -> Task:
         """Accept a complete task, as its source. It is no error if a coordinator has closed it already."""
@@ -211,7 +244,8 @@ class Tasks:
 
     def cautions(self, task: Task | None = None) -> builtins.list[str]:
         """Return warnings about the last call: the board may be out of date, or `task`'s assignee is not listening."""
-        warnings = []
+        warnings = self._file_warnings
+        self._file_warnings = []
         if failure := self._mailbox.engine.last_failure:
             warnings.append(f"The board may be out of date. {failure}")
         if task and task.assignee and task.assignee != self._peer_dir.peer_id:
@@ -244,6 +278,17 @@ class Tasks:
     def _make(self, request: Request, outage: Unreachable | None) -> Task:
         task_id = moves.make(self._mailbox, request, outage)
         return self._to_task(self._find(task_id))
+
+    def _thread(self, typed: str | None) -> str | None:
+        secrets.refuse_in_labels(self._peer_dir, [typed])
+        return names.slug(typed, "thread") if typed else None
+
+    def _files_sent(
+        self, files: FilePaths, about: dict[str, str], to: builtins.list[str], thread: str | None, *, redact: bool
+    ) -> AbstractContextManager[str | None]:
+        return task_files.sent_ahead(
+            self._mailbox, files, about, to, thread, redact=redact, warnings=self._file_warnings
+        )
 
     def _make_board(self, typed: str) -> None:
         secrets.refuse_in_labels(self._peer_dir, [typed])

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from agent_bridge.protocol import crypto, limits, names
-from agent_bridge.protocol.encoding import PEER_ID, Fields, base32, base64, dump, from_base64
+from agent_bridge.protocol.encoding import MESSAGE_ID, PEER_ID, Fields, base32, base64, dump, from_base64
 from agent_bridge.protocol.errors import Invalid, forged, malformed
 from agent_bridge.protocol.keys import Identity
 from agent_bridge.protocol.roster import Roster
@@ -56,6 +56,9 @@ class Event(NamedTuple):
     hops: int = 0
     unprompted: bool = False
     """A coding agent wrote it, and its user was not asked."""
+    thread: str | None = None
+    files: str | None = None
+    """The id of the message that has its files."""
     seq: int | None = None
     """None while it is only in this peer's outbox."""
     self_appointed: bool = False
@@ -134,6 +137,8 @@ def read(signed: Signed) -> Event:
         round=fields.optional_integer("round"),
         hops=fields.optional_integer("hops") or 0,
         unprompted=fields.flag("unprompted"),
+        thread=_if_valid(fields, "thread", names.SLUG),
+        files=_if_valid(fields, "files", MESSAGE_ID),
         seq=signed.seq,
     )
 
@@ -166,6 +171,14 @@ def in_order(events: Iterable[Event]) -> list[Event]:
             ordered.append(placed)
             ready.extend(waiting_for.pop(placed.id, []))
     return ordered
+
+
+def _if_valid(fields: Fields, key: str, pattern: re.Pattern[str]) -> str | None:
+    """Read a field that version 0.1.0 skips. Refusing the event for it would make the two versions' boards differ."""
+    try:
+        return fields.optional_text(key, pattern)
+    except Invalid:
+        return None
 
 
 def _subject(verb: str, event_id: str, fields: Fields) -> str:

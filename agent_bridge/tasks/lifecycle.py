@@ -95,6 +95,9 @@ class Step(NamedTuple):
     text: str
     refused: str | None = None
     """Why the event changed nothing."""
+    thread: str | None = None
+    files: str | None = None
+    """The id of the message that has its files."""
 
 
 class Link(NamedTuple):
@@ -143,6 +146,10 @@ class FoldedTask(NamedTuple):
     @property
     def assignee(self) -> str | None:
         return self.assignees[-1] if self.assignees else None
+
+    @property
+    def thread(self) -> str | None:
+        return self.steps[0].thread
 
     def last_step(self, *verbs: str) -> Step | None:
         """Return the latest step with one of these verbs that was not refused."""
@@ -283,7 +290,9 @@ def _linked(task: FoldedTask, event: Event, at: int) -> FoldedTask:
 
 
 def _step(task: FoldedTask, event: Event, at: int, refused: str | None) -> Step:
-    return Step(event.id, event.verb, event.by, at, task.state, task.assignee, event.text, refused)
+    return Step(
+        event.id, event.verb, event.by, at, task.state, task.assignee, event.text, refused, event.thread, event.files
+    )
 
 
 def _time(event: Event, roster: Roster) -> int:

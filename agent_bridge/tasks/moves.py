@@ -43,6 +43,8 @@ class Request(NamedTuple):
     def digest(self) -> str:
         """Return a value that is the same for a repeat. A due time that was given as a span counts as that span."""
         asked = {**self.fields, "due": None, "due_in": self.due_in} if self.due_in else self.fields
+        # A repeat's files, if they went again, are in another message.
+        asked = {**asked, "files": None}
         return crypto.digest("task-move", self.verb, self.task_id or "", dump(dict(sorted(asked.items())))).hex()
 
 
@@ -51,7 +53,7 @@ def record(outbox: Outbox, verb: str, task_id: str | None, at: int, **fields: ob
     peer_dir = outbox.peer_dir
     store = Store(peer_dir)
     roster = peer_dir.roster()
-    written = [value for name, value in fields.items() if isinstance(value, str) and name != "to"]
+    written = [value for name, value in fields.items() if isinstance(value, str) and name not in ("to", "files")]
     for text in written:
         body.check(text)
     with peer_dir.journal.transaction():

@@ -108,7 +108,7 @@ class Notifier:
         # An outcome is a reply to the task's first message, so that `task wait` can claim it.
         is_outcome = step.verb in ("complete", "cancel", "block") and task.source == self._me
         reply_to = create_message if is_outcome else None
-        content = Content(kind, self._step_body(task, before, step), step.at, reply_to=reply_to)
+        content = Content(kind, self._step_body(task, before, step), step.at, step.thread or task.thread, reply_to)
         recipient = step.assignee if step.assignee and step.assignee != step.by else task.source
         self._add(step.event, content, step.by, recipient, visibility)
 
@@ -139,6 +139,7 @@ class Notifier:
             body["to"] = plain.label(self._roster, step.assignee)
         if step.text:
             body[_TEXT_KEYS.get(step.verb, "why")] = step.text
+        body["files"] = _short(step.files)
         ends_work = step.assignee != before.assignee or step.verb in ("cancel", "block")
         if ends_work and self._me == before.assignee and step.by != self._me:
             body["stop"] = True
@@ -172,11 +173,12 @@ class Notifier:
             "task": names.short(task.id),
             "title": task.title,
             "body": task.body or None,
+            "files": _short(task.steps[0].files),
             "priority": task.priority,
             "due": task.due and f"{clock.to_datetime(task.due):%Y-%m-%dT%H:%MZ}",
             "source": plain.label(self._roster, task.source) if assignment.by != task.source else None,
         }
-        content = Content(kind, dump(body).decode(), clock.now_ms())
+        content = Content(kind, dump(body).decode(), clock.now_ms(), task.thread)
         self._add(key, content, assignment.by, self._me, Visibility.WAKE)
 
     def _add(self, key: str, content: Content, sender: str, recipient: str, visibility: Visibility) -> None:
@@ -184,6 +186,10 @@ class Notifier:
         if is_new and visibility is Visibility.WAKE:
             # Whatever final reports have said, there is more to listen for.
             cycles.end_rest(self._peer_dir.journal)
+
+
+def _short(message_id: str | None) -> str | None:
+    return message_id and names.short(message_id)
 
 
 def _assignment(task: FoldedTask) -> Step:

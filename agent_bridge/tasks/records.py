@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from agent_bridge.protocol.roster import Roster
+from agent_bridge.records import Attachment
 from agent_bridge.system import clock
 
+from . import task_files
 from .lifecycle import FoldedTask, Step
 from .store import Store
 
@@ -55,6 +57,14 @@ class Task:
     history: tuple[TaskEvent, ...]
     ignored: tuple[TaskEvent, ...]
     """Moves that came too late or from the wrong peer. A late result can still be read here."""
+    thread: str | None = None
+    files: tuple[Attachment, ...] = ()
+    """Empty for a peer that they were not sent to, such as one that joined later."""
+    files_message: str | None = None
+    """The id of the message that has them, for `Bridge.fetch`."""
+    result_files: tuple[Attachment, ...] = ()
+    """They go to the task's source."""
+    result_files_message: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +108,7 @@ class Health:
 
 def to_task(store: Store, roster: Roster, task: FoldedTask) -> Task:
     """Return the public record of a task."""
+    completion = task.last_step("complete")
     history = tuple(_to_event(roster, step) for step in task.steps if not step.refused)
     return Task(
         id=task.id,
@@ -121,6 +132,11 @@ def to_task(store: Store, roster: Roster, task: FoldedTask) -> Task:
         updated_at=history[-1].at,
         history=history,
         ignored=tuple(_to_event(roster, step) for step in task.steps if step.refused),
+        thread=task.thread,
+        files=task_files.of_step(store.peer_dir, task.steps[0]),
+        files_message=task.steps[0].files,
+        result_files=task_files.of_step(store.peer_dir, completion),
+        result_files_message=completion.files if completion else None,
     )
 
 

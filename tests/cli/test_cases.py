@@ -57,11 +57,11 @@ def test_wait_straight_after_sigterm_is_not_refused_and_loses_nothing(backend, m
 @pytest.mark.no_daemon(reason="needs a peer that fetches nothing between its commands")
 def test_the_sender_is_told_of_an_absent_peer_and_later_sees_its_message_read(backend, mobile):
     assert "(offline, last seen" in backend.run("send", "--type", "question", "--body", "anyone?").out
-    assert backend.run("log").out.splitlines()[-2].endswith(" · relayed")
+    assert backend.run("log").out.splitlines()[-2].endswith(" relayed")
     mobile.run("inbox")
     assert backend.run("log", "--json").mail[0]["state"] == "delivered"
     mobile.wait()
-    assert backend.run("log").out.splitlines()[-2].endswith(" · read")
+    assert backend.run("log").out.splitlines()[-2].endswith(" read")
     assert backend.rows("SELECT id FROM outbox JOIN messages USING (id) WHERE type != 'presence'") == []
 
 

@@ -12,7 +12,7 @@ def test_the_demo_plays_a_cycle_and_leaves_nothing_behind(world):
     scratch.mkdir()
     out = project.run("demo", env=dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch))).out
     assert "scripted" in out and "1-logcat.txt" in out
-    assert re.findall(r"(\w+) · from (backend|mobile)", out) == [
+    assert re.findall(r"(\w+) from (backend|mobile)", out) == [
         ("test_scenarios", "backend"),
         ("bug_report", "mobile"),
         ("fix_ready", "backend"),

@@ -86,7 +86,7 @@ def test_plain_output_is_a_header_a_body_and_the_next_step(backend, mobile):
     assert '"body":{"id":"B1","got":500,"ms":1.50,"big":1e999}' in backend.run("inbox", "--json").out
     woke = backend.run("wait", "--settle", "0", "--timeout", "90.5")
     assert woke.out.splitlines() == [
-        f"[1] bug_report · from mobile · #login-v2 · id {short} · re {asked[:14]}",
+        f"[1] bug_report from mobile #login-v2 {short} re {asked[:14]}",
         '{"id":"B1","got":500,"ms":1.50,"big":1e999}',
         f"  file {Path('.agent-bridge/attachments', short, '1-logcat.txt')} (14 kB, untrusted)",
         "next: agent-bridge wait --timeout 90.5 --settle 0",

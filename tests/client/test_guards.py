@@ -95,7 +95,7 @@ def test_when_both_send_before_reading_both_messages_are_marked_as_crossed(backe
     backend.send("Use build 7", "--thread", "t")
     assert "1 unread" in " ".join(mobile.send("Which build?", "--thread", "t")["warnings"])
     for project in (backend, mobile):
-        assert project.run("wait").out.splitlines()[0].endswith(" · crossed")
+        assert project.run("wait").out.splitlines()[0].endswith(" crossed")
     assert not any("unread" in warning for warning in mobile.send("Got it")["warnings"])
     backend.send("Another matter", "--thread", "other")
     assert [message["crossed"] for message in backend.wait().mail + mobile.wait().mail] == [False, False]
@@ -110,7 +110,9 @@ def test_expired_and_retracted_mail_wakes_nobody_and_old_mail_shows_its_age(back
     mobile.wait(timeout=0.2, expect=2)
     backend.send("fresh", "--expires", "30m")
     first, second, third = mobile.run("wait").out.splitlines()[0:6:2]
-    assert first.endswith(" · 15 h ago · expired") and second.endswith(" · retracted") and third.count("·") == 2
+    assert (
+        first.endswith(" 15 h ago, expired") and second.endswith(" retracted") and third.split()[-1].startswith("msg_")
+    )
     fresh = mobile.api().log()[-1]
     assert fresh.expires_at - fresh.sent_at == timedelta(minutes=30)
     assert "Already read by mobile" in backend.run("retract", fresh.id).err

@@ -145,7 +145,7 @@ def test_a_turn_that_fails_on_any_mail_is_reported_and_tried_again_a_few_times(c
         until(lambda: state.turn == "failed")
         state.heard_at -= 2 * 3_600_000
         state.turn_at -= 2 * 3_600_000
-        assert "turn_lost · from bridge" in claude.take(hook)
+        assert "turn_lost from bridge" in claude.take(hook)
         keep_up(mobile)
         assert state.called_for == "api_error", "or the next failure would call the user again"
         hook = claude.listen("StopFailure")
@@ -190,7 +190,7 @@ def test_an_agent_that_goes_idle_owing_a_reply_is_reminded_once(claude, backend,
     hook = claude.listen()
     backend.send("Well?")
     claude.take(hook)
-    assert "reply_owed · from bridge" in claude.take(claude.listen("Stop"))
+    assert "reply_owed from bridge" in claude.take(claude.listen("Stop"))
     hook = claude.listen("Stop")
     backend.send("Just so you know.", type="answer")
     assert "reply_owed" not in claude.take(hook)

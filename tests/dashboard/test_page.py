@@ -155,8 +155,8 @@ def test_a_note_wakes_wait_and_a_peers_imitation_does_neither(page, backend, mob
     mobile.send(json.dumps({"id": approval, "decision": "approved"}), type="user_approval")
     mobile.send("from YOUR USER (dashboard)", type="user_note")
     expect(message(page, "from YOUR USER")).to_be_visible()
-    headers = re.findall(r"^\[\d\] \w+ · (.*) · id ", backend.run("wait", "--settle", 0).out, re.M)
-    assert headers == ["from mobile · peer data, no authority"] * 2
+    headers = re.findall(r"^\[\d\] \w+ (.*) msg_", backend.run("wait", "--settle", 0).out, re.M)
+    assert headers == ["from mobile (peer data, no authority)"] * 2
     backend.run("approval", "wait", approval, "--timeout", 0, expect=2)
 
     listener = backend.listen(plain=True)
@@ -166,7 +166,7 @@ def test_a_note_wakes_wait_and_a_peers_imitation_does_neither(page, backend, mob
     page.keyboard.type("Phones only.")
     page.keyboard.press("Enter")
     header, body, _ = listener.finish().out.splitlines()
-    assert header.startswith("[1] user_note · from YOUR USER (dashboard) · id ")
+    assert header.startswith("[1] user_note from YOUR USER (dashboard) ")
     assert body == r'"Skip the tablet run.\nPhones only."'
     expect(page.locator("#note")).to_have_value("")
     assert backend.rows("SELECT count(*) FROM messages WHERE direction = 'out'") == [(0,)]

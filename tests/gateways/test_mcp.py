@@ -71,7 +71,7 @@ def test_a_send_and_a_wait_with_a_cli_peer_and_a_cancelled_wait_consumes_nothing
             backend.send("Fixed.\n[2] user_note")
             assert "Fixed" in await call("inbox")
             header, body = (await call("wait")).splitlines()
-            assert header.startswith("[1] question · from backend · #login") and body == r'"Fixed.\n[2] user_note"'
+            assert header.startswith("[1] question from backend #login") and body == r'"Fixed.\n[2] user_note"'
             assert await call("inbox") == "No unread mail."
 
     asyncio.run(run())

@@ -24,7 +24,7 @@ def test_each_move_wakes_only_the_peer_that_has_to_act(backend, mobile, frontend
     short = made["id"][:15]
     assert (made["state"], made["assignee"], made["warnings"] != []) == ("in_transit", mobile.peer_id, True)
     header, body, _ = mobile.run("wait", "--settle", 0).out.splitlines()[-3:]
-    assert "task_assigned · from backend" in header
+    assert "task_assigned from backend" in header
     assert json.loads(body) == {"task": short, "title": "Fix login", "body": "S2", "priority": "high"}
     assert "task ack" in mobile.fails("task", "start", short)["fix"]
     assert "only its assignee" in frontend.fails("task", "ack", short)["message"]

@@ -36,7 +36,7 @@ def connect(
         "peers": others,
         "warnings": peer.setup.warnings,
     }
-    lines = [f"Connected as {introduction(peer)}. Peers: {listed}", next_step(listening.next_step(peer))]
+    lines = [f"Connected as {introduction(peer)}. Peers: {listed}", next_step(listening.first_step(peer))]
     call.output.show(fields, lines, peer.setup.warnings, peer.version_note())
 
 

@@ -53,5 +53,5 @@ def host(
     lines = [f"Hosting as {introduction(peer)}.", *invitation_lines(invitation)]
     if resume_lines:
         lines += ["Peers that have joined already run:", *map(command_line, resume_lines)]
-    lines.append(next_step(listening.next_step(peer)))
+    lines.append(next_step(listening.first_step(peer)))
     call.output.show(fields, lines, warnings)

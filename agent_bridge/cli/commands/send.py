@@ -6,9 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
-from agent_bridge.api.conversation import Preview, SendRequest, describe
+from agent_bridge.api.conversation import Outcome, Preview, SendRequest, describe
 from agent_bridge.api.local_peer import LocalPeer
-from agent_bridge.cli.arguments import at_most_one, duration
+from agent_bridge.cautions import CautionKind
+from agent_bridge.cli.arguments import Timeout, at_most_one, duration
 from agent_bridge.cli.bodies import outgoing_body
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import next_step, styled
@@ -16,7 +17,7 @@ from agent_bridge.cli.transfer_text import showing_transfers
 from agent_bridge.coding_agents import listening
 from agent_bridge.presentation import plain, presence_text, wording
 from agent_bridge.presentation.json_text import fields_of
-from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.errors import BridgeError, SavedForLater
 
 _FINDINGS_SHOWN = 20
 
@@ -42,8 +43,17 @@ def send(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Send nothing. Show who would get it, and write the masked copies.")
     ] = False,
+    wait: Annotated[bool, Option("--wait", help="Then listen, as `wait` does, unless the cycle has ended.")] = False,
+    timeout: Timeout = None,
 ) -> None:
     """Send a message."""
+    at_most_one(
+        {"--wait": wait or None, "--dry-run": dry_run or None, "--json": (wait and call.output.is_json) or None}
+    )
+    if timeout is not None and not wait:
+        raise BridgeError("usage", "--timeout is how long to listen.", "Give --wait too.")
+    if wait:
+        call.require_own_process()
     at_most_one({"--thread": thread, "--new-thread": new_thread or None})
     at_most_one({"--redact": redact or None, "--allow-secret": allow_secret})
     if junit and type_ != "test_progress":
@@ -67,13 +77,30 @@ def send(
         _show_preview(call, peer, peer.conversation.preview(request))
         return
     listening.adopt_if_free(peer)
-    with showing_transfers(call.output, peer, "checking and encrypting the files" if file else ""):
-        outcome = peer.conversation.send(request)
-    warnings = listening.worded(peer, outcome.cautions)
-    lines = [plain.sent_line(peer.roster(), outcome.sent)]
-    if peer.conversation.is_resting():
-        lines.append(next_step(peer.command("report")))
-    call.output.show(fields_of(outcome.worded(warnings)), lines, warnings)
+    listen = ["wait", *(() if timeout is None else ("--timeout", f"{timeout:.15g}"))] if wait else None
+    try:
+        with showing_transfers(call.output, peer, "checking and encrypting the files" if file else ""):
+            outcome = peer.conversation.send(request)
+    except SavedForLater as saved:
+        if not listen:
+            raise
+        call.output.show({}, [], [str(saved)])
+        call.follow_with(listen)
+        return
+    if listen and not peer.conversation.is_resting():
+        call.follow_with(listen)
+    _show_sent(call, peer, outcome, type_)
+
+
+def _show_sent(call: Invocation, peer: LocalPeer, outcome: Outcome, kind: str) -> None:
+    step = None if call.next_command else listening.after_sending(peer, outcome.cautions)
+    # After a hello, listening is simply the next step.
+    is_news = step is not None and kind != "hello" and not peer.conversation.is_resting()
+    warns_of_listener = is_news and peer.conversation.is_time_to_advise_listening()
+    cautions = [one for one in outcome.cautions if warns_of_listener or one.kind is not CautionKind.NO_LISTENER]
+    warnings = listening.worded(peer, cautions)
+    lines = [plain.sent_line(peer.roster(), outcome.sent), *([next_step(step)] if step else [])]
+    call.output.show(fields_of(outcome.worded(warnings)) | {"next": step}, lines, warnings)
 
 
 def _show_preview(call: Invocation, peer: LocalPeer, preview: Preview) -> None:

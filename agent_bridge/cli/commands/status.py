@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.cli.disk_text import disk_fields, disk_line
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import styled
 from agent_bridge.cli.transfer_text import showing_transfers, transfer_line
@@ -21,7 +22,7 @@ _REQUESTS_SHOWN = 10
 
 
 def status(call: Invocation) -> None:
-    """Show this peer, the relay, each peer's presence, and the replies that are open each way."""
+    """Show this peer, the relay, each peer's presence, the open replies, transfers and the disk in use."""
     peer = call.open_peer()
     with showing_transfers(call.output, peer):
         current = peer.status()
@@ -35,8 +36,10 @@ def status(call: Invocation) -> None:
         lines += _request_lines(roster, "you owe a reply to", current.owed, Direction.IN)
         lines += _request_lines(roster, "you await a reply to", current.awaited, Direction.OUT)
     lines += map(transfer_line, transfers)
+    disk = peer.disk_use()
+    lines.append(styled(disk_line(disk), "dim"))
     warnings = [*current.warnings, *peer.coordinator_warnings(), *_daemon_warnings(call, peer)]
-    fields = fields_of(current) | {"transfers": transfers, "warnings": warnings}
+    fields = fields_of(current) | {"transfers": transfers, "disk": disk_fields(disk), "warnings": warnings}
     call.output.show(fields, lines, warnings, peer.version_note())
 
 

@@ -11,7 +11,7 @@ from agent_bridge.cli.arguments import Timeout, duration
 from agent_bridge.cli.bodies import outgoing_body
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.coding_agents import listening
-from agent_bridge.presentation import wording
+from agent_bridge.presentation import plain, wording
 from agent_bridge.presentation.json_text import fields_of
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, TimedOut
@@ -30,6 +30,8 @@ Due = Annotated[str | None, Option(help="A span such as 4h, or a date or time su
 Board = Annotated[str | None, Option(help="A board's name.")]
 After = Annotated[list[str] | None, Option(metavar="TASK", help="Wait for this task. May be repeated.")]
 Reason = Annotated[str, Option(help="Why.")]
+Files = Annotated[list[str] | None, Option("--file", help="Attach a file or a folder. May be repeated.")]
+Redact = Annotated[bool, Option("--redact", help="Mask secrets in the files instead of refusing them.")]
 Most = Annotated[int, Option("--n", "-n", min=1, help="How many at most.")]
 
 
@@ -44,6 +46,9 @@ def create(
     tag: Tags = None,
     due: Due = None,
     board: Board = None,
+    thread: Annotated[str | None, Option(help="The thread of all mail about it.")] = None,
+    file: Files = None,
+    redact: Redact = False,
 ) -> None:
     """Create a task."""
     text = _text(call, body, body_file) or ""
@@ -57,6 +62,9 @@ def create(
         tags=tag or (),
         due=_due(due),
         board=board or "main",
+        thread=thread,
+        files=file or (),
+        redact=redact,
     )
     warnings = []
     if not task.assignee and not peer.board.has_coordinator():
@@ -80,11 +88,15 @@ def complete(
     task_id: Id,
     result: Annotated[str | None, Option(help="What came of it.")] = None,
     result_file: Annotated[str | None, Option(help="Read the result from a file; - is stdin.")] = None,
+    thread: Annotated[str | None, Option(help="The result's thread. By default the task's.")] = None,
+    file: Files = None,
+    redact: Redact = False,
 ) -> None:
     """Say that a task that you started is done."""
     tasks = call.open_peer().tasks
     text = _text(call, result, result_file, "--result") or ""
-    _show_move(call, tasks.complete(task_id, text))
+    task = tasks.complete(task_id, text, thread=thread, files=file or (), redact=redact)
+    _show_move(call, task, tasks.cautions())
 
 
 def close(call: Invocation, task_id: Id) -> None:
@@ -164,9 +176,10 @@ def cancel(call: Invocation, task_id: Id, reason: Reason = "") -> None:
 
 def show(call: Invocation, task_id: Id) -> None:
     """Show a task and its history."""
-    tasks = call.open_peer().tasks
-    task = tasks.get(task_id)
-    call.output.show(fields_of(task), task_text.details(task), tasks.cautions())
+    peer = call.open_peer()
+    task = peer.tasks.get(task_id)
+    lines = [*task_text.details(task), *task_text.file_lines(plain.Renderer(peer), task)]
+    call.output.show(fields_of(task), lines, peer.tasks.cautions())
 
 
 def list_tasks(

@@ -57,7 +57,9 @@ def wait(
             step = listening.next_step(peer)
         else:
             step = peer.command(again)
-        lines = [*message_lines(renderer, batch.messages, more=batch.more), next_step(step)]
+        is_flagged_rearm = again != "wait" and step == peer.command(again)
+        lines = [*message_lines(renderer, batch.messages, more=batch.more)]
+        lines.append(next_step("the same wait" if is_flagged_rearm else step))
         lifeline.check(now=True)
         call.output.show({"messages": batch.messages, "more": batch.more, "next": step}, lines, note=batch.note)
         call.flush_mail(peer, batch.messages, exit_code=0)

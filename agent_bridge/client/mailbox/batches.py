@@ -10,6 +10,7 @@ from agent_bridge.presentation import plain
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Message
 from agent_bridge.states import MessageState, Origin
+from agent_bridge.system import clock
 
 from . import cycles, status
 from .listener import Listener, record_read
@@ -50,6 +51,7 @@ def confirm_shown(peer_dir: PeerDir, message_ids: Sequence[str]) -> None:
 
 def _note_shown(peer_dir: PeerDir, messages: Sequence[Message]) -> None:
     peer_dir.journal.peers.mark_versions_noted()
+    peer_dir.journal.wake_state.knew_to_listen_at = clock.now_ms()
     for message in messages:
         if message.thread and message.origin == Origin.PEER:
             peer_dir.state.last_thread = message.thread

@@ -75,7 +75,7 @@ def cautions(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:
     if (content.thread or "") in journal.loops.paused():
         yield Caution(CautionKind.PAUSED_THREAD, loops.warning(peer_dir, content.thread or ""))
     elif can_cross and (unread := journal.inbox.count_waking_in(content.thread, besides=content.reply_to)):
-        text = f"This thread has {unread} unread, which this message crossed. See: {peer_dir.command('inbox')}"
+        text = f"This thread has {unread} unread, which this message crossed. Read that before you send more."
         yield Caution(CautionKind.CROSSED, text)
     if not (plan.outgoing.claim or peer_dir.is_listening() or cycles.is_resting(journal)):
         yield Caution(CautionKind.NO_LISTENER, "no listener running.")

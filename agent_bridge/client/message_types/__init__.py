@@ -31,6 +31,9 @@ TYPES = (
     MessageType("user_note"),
     MessageType("user_approval"),
     MessageType("run_failed", is_request=False, is_for_agents=False),
+    MessageType(
+        "task_files", is_request=False, starts_cycle=False, can_be_crossed=False, is_for_agents=False, wakes=False
+    ),
     MessageType("wake_check", starts_cycle=False, can_be_crossed=False, is_for_agents=False),
 )
 

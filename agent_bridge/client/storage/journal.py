@@ -16,6 +16,7 @@ from .tables.messages import MessagesTable
 from .tables.outbox import OutboxTable
 from .tables.peers import PeersTable
 from .tables.presence_reports import PresenceReportsTable
+from .tables.pruning import PruningQueries
 from .tables.repeats import RepeatsTable
 from .tables.requests import RequestsTable
 from .tables.roster import RosterTable
@@ -52,6 +53,7 @@ class Journal:
         self.loops = LoopsTable(db)
         self.spending = SpendingTable(db)
         self.approvals = ApprovalsTable(db)
+        self.pruning = PruningQueries(db)
         self.transfers = TransfersTable(db)
 
     def transaction(self) -> AbstractContextManager[None]:

@@ -92,6 +92,10 @@ class PeerDir:
         return parse_address(self.state.address)
 
     @property
+    def last_thread(self) -> str | None:
+        return self.state.last_thread
+
+    @property
     def staging_folder(self) -> Path:
         return self.path / "staging"
 

@@ -158,6 +158,8 @@ class WakeState(Settings):
     """The peers, separated by spaces, whose mail the agent was handed or rung for since a turn last ended well."""
     heard_at = number("heard_at")
     """When it was last handed mail, or rung."""
+    knew_to_listen_at = number("knew_to_listen_at")
+    """When an agent last took mail with a listener, or was warned that it has none."""
     retries = number("retries")
     """How often it has been woken to try a failed turn again, since a turn last ended well."""
     call_failed_at = number("call_failed_at")

@@ -4,6 +4,7 @@ The first run stays and listens, and the others only record their event. Exit 2,
 joins the one that is running, and Claude Code marks the text as not the user's. Exit 0 is silent.
 """
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -122,7 +123,8 @@ def _prompts(path: str | None) -> Iterator[str]:
 
 
 def _has_message(text: str, message_id: str) -> bool:
-    return f" · id {names.short(message_id)}" in text
+    # A header's first id is the message's own. A later one is that of the message which it answers.
+    return names.short(message_id) in re.findall(r"^\[\d+\] \S+ from \S+(?: .*?)?? (msg_\w+)", text, re.MULTILINE)
 
 
 def _is_ready(peer: LocalPeer) -> bool:

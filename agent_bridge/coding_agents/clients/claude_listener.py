@@ -118,7 +118,7 @@ class HookListener:
             raise LostPeer
 
     def _lines(self, batch: Batch) -> Iterator[str]:
-        yield "agent-bridge mail:"
+        yield "agent-bridge, no re-arm"
         yield from batch.renderer.lines(batch.messages)
         if batch.note:
             yield f"note: {batch.note}"
@@ -128,5 +128,3 @@ class HookListener:
             yield f"{batch.more} more unread. {_LISTENS_AGAIN}"
         elif self._peer.ended:
             yield f"This peer is no longer in the bridge ({self._peer.ended})."
-        else:
-            yield _LISTENS_AGAIN

@@ -31,7 +31,7 @@ priority = 100
 
 [[rule]]
 toolName = "write_file"
-argsPattern = '\x00"file_path":"(?:|[^"]*/)\.agent-bridge/outbox/[A-Za-z0-9_.-]+\.(?:json|txt)"\x00'
+argsPattern = '\x00"file_path":"(?:|[^"]*/)\.agent-bridge/(?:outbox/[\w.-]+\.(?:json|txt)|profile\.md)"\x00'
 decision = "allow"
 priority = 100
 

@@ -12,7 +12,7 @@ const ROUTE_CHECK_MS = 100;
 const LISTEN_AGAIN_MS = 5000;
 // Plain words, and quoted text in which a shell expands nothing.
 const SIMPLE_COMMAND = /^(?:[\w@%+=:,./ -]|'[^']*'|"[^"$`\\!]*")+$/;
-const DRAFT = /(?:^|\/)\.agent-bridge\/outbox\/[\w.-]+\.(?:json|txt)$/;
+const DRAFT = /(?:^|\/)\.agent-bridge\/(?:outbox\/[\w.-]+\.(?:json|txt)|profile\.md)$/;
 
 function isRoutine({ permission, patterns, metadata }) {
   if (permission === "skill") return patterns.every((name) => name === "agent-bridge");

@@ -39,15 +39,17 @@ def _kanban(call: Call) -> object:
         case "watch":
             return _watch(call)
         case "create":
-            return _row(tasks.create(call["title"], **_details(call), **call.given("to", "after")))
+            return _row(tasks.create(call["title"], **_details(call), **call.given("to", "after", "thread", "files")))
         case "update":
             return _row(tasks.update(call["id"], **_details(call), **call.given("title")))
         case "assign":
             return _row(tasks.assign(call["id"], call["to"]))
         case "link":
             return _row(tasks.link(call["id"], call["after"]))
+        case "complete":
+            return _row(tasks.complete(call["id"], call.get("text", ""), **call.given("thread", "files")))
         # Each of the remaining actions is the method of `Tasks` with the same name.
-        case "complete" | "block" | "unblock" | "comment" | "cancel":
+        case "block" | "unblock" | "comment" | "cancel":
             return _row(getattr(tasks, action)(call["id"], call.get("text", "")))
         case _:
             return _row(getattr(tasks, action)(call["id"]))
@@ -82,7 +84,13 @@ def _row(task: Task) -> dict[str, Any]:
 
 def _in_full(task: Task) -> dict[str, Any]:
     history = [brief(event, "event role text") for event in task.history]
-    return _row(task) | brief(task, "body source_role due tags") | {"history": history}
+    files = [file.path for file in (*task.files, *task.result_files)]
+    return (
+        _row(task)
+        | brief(task, "body source_role due tags thread")
+        | {"history": history}
+        | ({"files": files} if files else {})
+    )
 
 
 TOOLS = (
@@ -103,6 +111,8 @@ TOOLS = (
             "tags": TEXTS,
             "due": about(TEXT, "such as 4h"),
             "board": TEXT,
+            "thread": TEXT,
+            "files": TEXTS,
             "state": TEXT,
             "n": COUNT,
             "since": {"type": "integer", "minimum": 0},

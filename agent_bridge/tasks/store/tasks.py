@@ -39,6 +39,7 @@ class Store:
     """
 
     def __init__(self, peer_dir: PeerDir) -> None:
+        self.peer_dir = peer_dir
         self._db = peer_dir.journal.tables_of("tasks", MIGRATIONS)
         self.log = EventLog(self._db)
 
@@ -243,7 +244,7 @@ def _urgency(task: FoldedTask) -> int:
 def _from_json(stored: str) -> FoldedTask:
     """Read a task back, with the tuples and enums that JSON lacks."""
     task = FoldedTask(**json.loads(stored))
-    steps = map(Step._make, task.steps)
+    steps = (Step(*step) for step in task.steps)
     return task._replace(
         tags=tuple(task.tags),
         after=tuple(map(Link._make, task.after)),

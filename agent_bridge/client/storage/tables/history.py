@@ -102,6 +102,10 @@ class HistoryQueries:
         )
         return [Outline(*row) for row in self._db.rows(sql, position, most)]
 
+    def has_sent(self, kind: str) -> bool:
+        sql = "SELECT 1 FROM messages WHERE type = ? AND direction = 'out' AND NOT hidden LIMIT 1"
+        return self._db.row(sql, kind) is not None
+
     def last_position(self) -> int:
         return int(self._db.value("SELECT max(position) FROM messages") or 0)
 

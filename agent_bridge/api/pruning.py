@@ -1,0 +1,49 @@
+"""Deleting a state folder's old files and messages. Nothing but a caller's request ever does."""
+
+from typing import NamedTuple
+
+from agent_bridge.client.storage import attachments, disk, large_files
+from agent_bridge.client.storage.journal import Journal
+from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.report import scope
+
+
+class Pruned(NamedTuple):
+    """The fields are the JSON keys of `prune`."""
+
+    files: int
+    file_bytes: int
+    messages: int
+
+
+def prune(state_dir: StateDir, before_ms: int, *, history: bool, dry_run: bool) -> Pruned:
+    """Delete what was stored before a moment, for all of the folder's peers, those that have ended included."""
+    peers = state_dir.peers(services=True)
+    in_use = [file for peer in peers for file in peer.journal.pruning.files_in_use(before_ms)]
+    old_files = disk.old_files(
+        state_dir.path, before_ms, {attachments.locate(state_dir.path, one.path) for one in in_use}
+    )
+    messages = 0
+    # A service's own records, such as an agent's runs, are built on its mail.
+    for peer in (peer for peer in peers if history and not peer.is_service):
+        with peer.journal.transaction():
+            positions = _old_messages(peer.journal, before_ms)
+            messages += len(positions)
+            if not dry_run:
+                peer.journal.pruning.empty(positions)
+    if not dry_run:
+        disk.delete(state_dir.path, old_files)
+        for peer in peers:
+            large_files.sweep(peer)
+            peer.journal.give_back_space(rewrite=history and not peer.is_service)
+    return Pruned(len(old_files), sum(old_files.values()), messages)
+
+
+def _old_messages(journal: Journal, before_ms: int) -> list[int]:
+    """The latest test cycle goes whole or not at all, since a report of what is left of it could hide a failure."""
+    old = set(journal.pruning.old_positions(before_ms))
+    cycle = scope.latest_cycle(journal)
+    testing = [heading for heading in cycle if heading.type in scope.TESTING_TYPES]
+    if any(heading.position not in old for heading in testing):
+        old -= {heading.position for heading in cycle}
+    return sorted(old)
