@@ -3,21 +3,22 @@
     python -m benchmarks.large_files [--mib 1024] [--runs 3]
 
 A bridge's time runs from the start of `send` to the end of the recipient's `fetch`. Plain HTTP moves the same file over
-the same two hops, a PUT to a server that stores it and then a GET, with Python's own `http.server` and `http.client`.
-It has no secret guard, encryption, digest or sync to disk.
+the same two hops, a PUT to a server that stores it and then a GET, with the same HTTP libraries. It has no
+secret guard, encryption or digest. It is timed with a sync to disk at the end of each hop, and without.
 """
 
 import argparse
-import http.client
 import multiprocessing
 import os
-import shutil
+import socket
 import statistics
 import tempfile
 import time
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+
+import httpx
+import uvicorn
 
 from tests.support.large import PeakMemory, sha256, write_noise
 from tests.support.postgres import Postgres
@@ -27,48 +28,75 @@ from tests.support.team import TeamRelay
 MIB = 1 << 20
 
 
-class Storing(BaseHTTPRequestHandler):
-    def do_PUT(self):
-        left = int(self.headers["content-length"])
-        with self.server.stored.open("wb") as file:
-            while left:
-                left -= file.write(self.rfile.read(min(MIB, left)))
-        self.send_response(204)
-        self.end_headers()
+class Storing:
+    """An ASGI application that keeps what is put, and gives it back."""
 
-    def do_GET(self):
-        self.send_response(200)
-        self.end_headers()
-        with self.server.stored.open("rb") as file:
-            shutil.copyfileobj(file, self.wfile, MIB)
+    def __init__(self, path, syncs):
+        self.path = path
+        self.syncs = syncs
 
-    def log_message(self, *_):
-        pass
+    async def __call__(self, scope, receive, send):
+        if scope["method"] == "GET":
+            await send_file(self.path, send)
+        else:
+            await self.store(receive, send)
+
+    async def store(self, receive, send):
+        with self.path.open("wb") as file:
+            more = True
+            while more:
+                message = await receive()
+                file.write(message["body"])
+                more = message["more_body"]
+            finish(file, self.syncs)
+        await send({"type": "http.response.start", "status": 204})
+        await send({"type": "http.response.body"})
 
 
-def plain_http(source):
-    server = HTTPServer(("127.0.0.1", 0), Storing)
-    server.stored = source.with_name("stored")
-    process = multiprocessing.get_context("fork").Process(target=server.serve_forever)
-    process.start()
+async def send_file(path, send):
+    length = [(b"content-length", b"%d" % path.stat().st_size)]
+    await send({"type": "http.response.start", "status": 200, "headers": length})
+    for piece in pieces(path):
+        await send({"type": "http.response.body", "body": piece, "more_body": True})
+    await send({"type": "http.response.body"})
+
+
+def pieces(path):
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(MIB // 4), b"")
+
+
+def finish(file, syncs):
+    file.flush()
+    if syncs:
+        os.fsync(file.fileno())
+
+
+def plain_http(source, syncs):
+    stored = source.with_name("stored")
     target = source.with_name("received")
+    listener = socket.create_server(("127.0.0.1", 0))
+    server = uvicorn.Server(uvicorn.Config(Storing(stored, syncs), lifespan="off", log_level="error"))
+    process = multiprocessing.get_context("fork").Process(target=server.run, args=([listener],))
+    process.start()
     try:
-        started = time.perf_counter()
-        with closing(http.client.HTTPConnection(*server.server_address, blocksize=MIB)) as connection:
-            with source.open("rb") as file:
-                connection.request("PUT", "/", file, {"content-length": source.stat().st_size})
-            connection.getresponse().read()
-            connection.request("GET", "/")
-            with target.open("wb") as file:
-                shutil.copyfileobj(connection.getresponse(), file, MIB)
-        seconds = time.perf_counter() - started
+        with httpx.Client(
+            base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", trust_env=False, timeout=60
+        ) as client:
+            client.put("/", content=b"warm")
+            started = time.perf_counter()
+            client.put("/", content=pieces(source), headers={"content-length": str(source.stat().st_size)})
+            with client.stream("GET", "/") as response, target.open("wb") as file:
+                file.writelines(response.iter_raw())
+                finish(file, syncs)
+            seconds = time.perf_counter() - started
         assert sha256(target) == sha256(source)
         return seconds
     finally:
         process.kill()
         process.join()
-        server.server_close()
-        server.stored.unlink()
+        listener.close()
+        stored.unlink()
         target.unlink()
 
 
@@ -97,24 +125,36 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Postgres()) as cluster:
         source = write_noise(Path(folder) / "recording.mp4", options.mib * MIB)
-        plain = []
-        measured = {"the host's relay": [], "PostgreSQL": []}
+        plain = {"plain HTTP, synced": [], "plain HTTP, not synced": []}
+        bridges = {"the host's relay": [], "PostgreSQL": []}
         for _ in range(options.runs):
-            os.sync()
-            plain.append(plain_http(source))
-            for name, runs in measured.items():
-                os.sync()
+            for name, runs in plain.items():
+                settle(options.mib)
+                runs.append(plain_http(source, syncs="not" not in name))
+            for name, runs in bridges.items():
+                settle(options.mib)
                 runs.append(bridge(source, cluster.new_database() if name == "PostgreSQL" else None))
-    baseline = statistics.median(plain)
-    print(f"plain HTTP: {baseline:.2f} s ({min(plain):.2f} to {max(plain):.2f}), {options.mib / baseline:.0f} MiB/s")
-    for name, runs in measured.items():
-        seconds, sending, memory = zip(*runs, strict=True)
-        whole = statistics.median(seconds)
-        moving = statistics.median(one - before for one, before in zip(seconds, sending, strict=True))
-        print(
-            f"{name}: {whole:.2f} s, {baseline / whole:.2f} of plain HTTP's rate;"
-            f" after `send` returned {moving:.2f} s, {baseline / moving:.2f}; at most {max(memory) / 1e6:.0f} MB"
-        )
+    for name, runs in plain.items():
+        print(f"{name}: {spread(runs)}")
+    for name, runs in bridges.items():
+        whole, sending, memory = zip(*runs, strict=True)
+        moving = [one - before for one, before in zip(whole, sending, strict=True)]
+        for what, seconds in (("in all", whole), ("after `send` has returned", moving)):
+            ratios = [
+                f"{statistics.median(one) / statistics.median(seconds):.2f} of {base}" for base, one in plain.items()
+            ]
+            print(f"{name}, {what}: {spread(seconds)}; {'; '.join(ratios)}")
+        print(f"{name}: at most {max(memory) / 1e6:.0f} MB in a process")
+
+
+def settle(mib):
+    """Let the disk catch up, and touch the memory for a run's files, which is slow the first time in a VM."""
+    os.sync()
+    bytearray(b"x") * (5 * mib * MIB)
+
+
+def spread(seconds):
+    return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
 
 if __name__ == "__main__":

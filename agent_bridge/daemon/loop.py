@@ -15,7 +15,7 @@ from agent_bridge.client.storage import location
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import build, channel, clock, processes
+from agent_bridge.system import build, channel, clock, memory, processes
 
 from . import report, restore, settings
 from .report import Report
@@ -89,7 +89,7 @@ class Daemon:
             number = getattr(signal, name, None)
             if number and (name == "SIGTERM" or signal.getsignal(number) is not signal.SIG_IGN):
                 signal.signal(number, self._on_signal)
-        processes.return_freed_memory()
+        memory.return_freed_memory()
         processes.allow_many_connections()
         with process.held(), ExitStack() as stack:
             for part in (self._residents, self._supervisor):

@@ -19,7 +19,12 @@ def labelled(label: str, *parts: bytes | str) -> bytes:
 
 def digest(label: str, *parts: bytes | str) -> bytes:
     state = hashes.Hash(hashes.SHA256())
-    state.update(labelled(label, *parts))
+    state.update(labelled(label))
+    # This is `labelled(label, *parts)`, without a copy of a part that may be megabytes long.
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        state.update(len(data).to_bytes(4, "big"))
+        state.update(data)
     return state.finalize()
 
 

@@ -10,6 +10,7 @@ from agent_bridge.protocol import limits
 from agent_bridge.protocol.blobs import SEALED_CHUNK_BYTES
 from agent_bridge.protocol.request import Credentials
 from agent_bridge.protocol.wire import BlobCall, BlobState, BlobStatus, Call, Update
+from agent_bridge.system import memory
 
 from . import blobs
 from .budget import Share
@@ -31,12 +32,16 @@ class BlobRequests:
         self._store = store
         self._group_commit = group_commit
         self._threads = ThreadPoolExecutor(_THREADS)
+        self._has_moved_chunks = False
 
     async def serve(self, operation: str, who: Credentials, call: Call, share: Share) -> Update:
         update = await self._group_commit.run(who.bridge, partial(self._relay.blob_request, operation, who, call))
         status = update.blob
         if call.blob is None or status is None or status.state is not BlobState.OPEN:
             return update
+        if not self._has_moved_chunks:
+            self._has_moved_chunks = True
+            memory.keep_freed_memory()
         if operation == "blob_put" and status.have == call.blob.first:
             status = await self._write(who, call.blob)
         elif operation == "blob_get":

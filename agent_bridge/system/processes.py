@@ -19,8 +19,6 @@ _SWEEPS = 5
 # macOS reports no hard limit on open files, and yet refuses more than this.
 _SAFE_OPEN_FILES = 10_240
 _SHELLS_AND_WRAPPERS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
-_M_MMAP_THRESHOLD = -3
-_MAPPED_FROM_BYTES = 64 * 1024
 _DETACHED_FLAGS = 0
 if sys.platform == "win32":
     _DETACHED_FLAGS = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
@@ -109,16 +107,6 @@ def allow_many_connections(most: int = _SAFE_OPEN_FILES) -> None:
         if 0 <= soft < wanted:
             with suppress(OSError, ValueError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def return_freed_memory() -> None:
-    """Have glibc hand large blocks back when they are freed. After one large message, it would keep them for good."""
-    if sys.platform == "linux":
-        import ctypes
-
-        # musl has no such function, and no need of it.
-        with suppress(AttributeError):
-            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MAPPED_FROM_BYTES)
 
 
 def end_holder(pid: int, lock: Path, grace: float = _GRACE_SECONDS) -> None:

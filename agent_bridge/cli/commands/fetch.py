@@ -8,6 +8,7 @@ from agent_bridge.cli.arguments import seconds
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.message_text import renderer_for
 from agent_bridge.cli.transfer_text import showing_transfers
+from agent_bridge.system import memory
 
 
 def fetch(
@@ -19,6 +20,7 @@ def fetch(
     ] = 60,
 ) -> None:
     """Download a message's large files, or wait for those that are on their way."""
+    memory.keep_freed_memory()
     peer = call.open_peer()
     with showing_transfers(call.output, peer):
         attached = peer.fetch(message, file or (), timeout=timeout)

@@ -28,6 +28,7 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 5
 _REFUSAL_BYTES = 4096
 _UPLOAD_PIECE_BYTES = 16 * limits.KIB
+_CHUNKS_PIECE_BYTES = 256 * limits.KIB
 _KEPT_CONNECTIONS = httpx.Limits(max_connections=100, max_keepalive_connections=20)
 _HTTP_ERRORS = (httpx.HTTPError, httpx.InvalidURL, UnicodeError)
 # A proxy has stopped waiting for the relay. 524 is Cloudflare's.
@@ -92,9 +93,13 @@ class HttpTransport:
     ) -> Update:
         content: bytes | Iterator[bytes] = body
         if progress and operation == "send":
-            content = _in_pieces(body, progress)
-            headers = {**headers, "content-length": str(len(body))}
+            content = _in_pieces(body, _UPLOAD_PIECE_BYTES, progress)
             progress = None
+        elif operation == "blob_put":
+            # httpx would keep the whole body until the garbage collector runs, and copy it for each write.
+            content = _in_pieces(body, _CHUNKS_PIECE_BYTES, lambda *_: None)
+        if content is not body:
+            headers = {**headers, "content-length": str(len(body))}
         with self._response("POST", operation, content, headers, timeout, hangup) as response:
             try:
                 return Update.decode(self._read(response, limits.REPLY_BYTES, progress))
@@ -151,16 +156,18 @@ class HttpTransport:
             yield response
 
     def _read(self, response: httpx.Response, most: int, progress: Progress | None = None) -> bytes:
-        body = bytearray()
+        pieces = []
+        done = 0
         # A proxy may send the reply in chunks, with no length.
         size = int(response.headers.get("content-length", 0))
         for chunk in _translated(response.iter_raw(), self._failure):
-            body += chunk
-            if len(body) > most:
+            pieces.append(chunk)
+            done += len(chunk)
+            if done > most:
                 raise Invalid("too_large", "The reply is over the size limit.")
             if progress:
-                progress(len(body), size or len(body) + 1)
-        return bytes(body)
+                progress(done, size or done + 1)
+        return b"".join(pieces)
 
     def _check(self, response: httpx.Response) -> None:
         # This header is checked first, because an offline tunnel is a 404 that has nothing to do with the bridge.
@@ -218,10 +225,10 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> I
         yield response.status_code, _translated(response.iter_lines(), _server_failure)
 
 
-def _in_pieces(body: bytes, progress: Progress) -> Iterator[bytes]:
-    for start in range(0, len(body), _UPLOAD_PIECE_BYTES):
+def _in_pieces(body: bytes, piece_bytes: int, progress: Progress) -> Iterator[bytes]:
+    for start in range(0, len(body), piece_bytes):
         progress(start, len(body))
-        yield body[start : start + _UPLOAD_PIECE_BYTES]
+        yield body[start : start + piece_bytes]
     progress(len(body), len(body))
 
 

@@ -9,6 +9,7 @@ from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.tables.transfers import Phase, StoredTransfer
 from agent_bridge.client.sync.faults import RETRY_SECONDS
 from agent_bridge.client.sync.relay_client import RelayClient
+from agent_bridge.system import memory
 from agent_bridge.system.scheduling import Clock, Job, Pause
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE_SECONDS = 300.0
+_BUSY_SECONDS = 0.5
 
 
 class Mover:
@@ -32,6 +34,7 @@ class Mover:
         self._is_connected = is_connected
         self._may_have_work = threading.Event()
         self._is_stopped = False
+        self._is_busy = False
         self._runners: dict[tuple[str, int], Runner] = {}
         self._last_fault = ""
 
@@ -41,8 +44,11 @@ class Mover:
                 self._may_have_work.clear()
                 if self._is_stopped:
                     return
-                yield Pause(self._step_safely(), self._may_have_work)
+                pause = self._step_safely()
+                self._set_busy(pause is not None and pause < _BUSY_SECONDS)
+                yield Pause(pause, self._may_have_work)
         finally:
+            self._set_busy(False)
             self._drop_runners(but=set())
 
     def wake(self) -> None:
@@ -51,6 +57,11 @@ class Mover:
     def stop(self) -> None:
         self._is_stopped = True
         self.wake()
+
+    def _set_busy(self, is_busy: bool) -> None:
+        if is_busy != self._is_busy:
+            self._is_busy = is_busy
+            memory.set_transferring(is_busy)
 
     def _step_safely(self) -> float | None:
         try:
