@@ -6,7 +6,7 @@ ROUTINE_COMMANDS = (
     *("doctor", "dashboard", "approval request", "approval wait", "approval list", "task", "health"),
     *("coordinator status", "coordinator explain", "discover"),
 )
-ROUTINE_TOOLS = ("send", "wait", "inbox", "status", "fetch", "approval_request")
+ROUTINE_TOOLS = ("send", "wait", "inbox", "status", "approval_request")
 PROFILE = ".agent-bridge/profile.md"
 # Drafts and the profile only: a test runner would run a file such as `outbox/a.test.js`.
 _DRAFTS = ("Edit(.agent-bridge/outbox/*.json)", "Edit(.agent-bridge/outbox/*.txt)", f"Edit({PROFILE})")

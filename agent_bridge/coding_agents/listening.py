@@ -123,12 +123,13 @@ def first_step(peer: LocalPeer) -> str:
     return f"read your playbook, {profile}, and then: {hello}"
 
 
-def after_sending(peer: LocalPeer, cautions: Iterable[Caution]) -> str | None:
+def after_sending(peer: LocalPeer, kind: str, cautions: Iterable[Caution]) -> str | None:
     """Return the agent's next step after a `send`, or None if mail will reach it as things are."""
     if peer.conversation.is_resting():
         return peer.command("report")
     is_unheard = any(caution.kind is CautionKind.NO_LISTENER for caution in cautions)
-    return next_step(peer) if is_unheard and not _is_woken_after_turn(peer) else None
+    # After its hello, an agent has yet to learn how it will be woken.
+    return next_step(peer) if is_unheard and (kind == "hello" or not _is_woken_after_turn(peer)) else None
 
 
 def worded(peer: LocalPeer, cautions: Iterable[Caution]) -> list[str]:

@@ -103,7 +103,7 @@ def test_a_recorded_pid_that_now_belongs_to_another_program_is_left_alone(world,
 
 def test_two_peers_in_one_folder_never_get_each_others_mail(world, backend, mobile):
     joined = mobile.run("connect", backend.invitation["address"], "--code", backend.invitation["code"], "--role", "web")
-    assert joined.out.endswith("next: agent-bridge wait --as web\n")
+    assert joined.out.endswith("--body JSON --as web\n")
     backend.send("for mobile", "--to", "mobile")
     backend.send("for web", "--to", "web")
     assert mobile.fails("wait")["fix"] == "Add one of: --as mobile, --as web"

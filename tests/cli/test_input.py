@@ -68,11 +68,12 @@ def test_each_limit_is_named_and_nothing_is_saved(backend, mobile):
     path = backend.path
     (path / "small").write_bytes(b"x")
     (path / "big.txt").write_bytes(b"x" * (limits.BODY_BYTES + 1))
-    (path / "five").write_bytes(bytes(limits.ATTACHMENT_BYTES))
+    with (path / "huge").open("wb") as huge:
+        huge.truncate(limits.BLOB_BYTES + 1)
     for flags, limit in {
         ("--body-file", "big.txt"): "1 MiB",
         ("--body", "[" * 65 + "]" * 65): "limit of 64",
-        ("--file", "five", "--file", "small"): "5 MiB",
+        ("--file", "small", "--file", "huge"): "1 GiB",
         ("--file", "small") * 33: "limit of 32",
         ("--thread", "t" * 65): "1 to 64",
         ("--type", "日本"): "1 to 64",
@@ -110,7 +111,7 @@ def test_bad_files_name_the_cause(backend):
         ("--body-file", "broken.json"): "line 3, column 3",
         ("--body-file", "ansi.txt"): "not UTF-8 or UTF-16 text (line 2)",
         ("--body-file", "missing"): "Cannot read missing",
-        ("--file", "."): "not a regular file",
+        ("--file", os.devnull): "not a regular file",
         ("--reply-to", "msg_zzz"): "No message has that id",
         ("--to", "backend"): "this peer itself",
     }.items():

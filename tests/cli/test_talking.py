@@ -81,15 +81,17 @@ def test_plain_output_is_a_header_a_body_and_the_next_step(backend, mobile):
     (mobile.path / "logcat.txt").write_bytes(bytes(14_000))
     body = '{\n  "id": "B1", "got": 500, "ms": 1.50, "big": 1e999\n}'
     sent = mobile.run("send", "--type", "bug_report", "--reply-to", asked, "--body", body, "--file", "logcat.txt")
-    short = re.fullmatch(r"sent (msg_\w{10}) #login-v2 to backend \((?:offline|unknown|no agent).*\)\n", sent.out)[1]
+    line, step = sent.out.splitlines()
+    assert step == "next: agent-bridge wait"
+    short = re.fullmatch(r"sent (msg_\w{10}) #login-v2 to backend \((?:offline|unknown|no agent).*\)", line)[1]
     assert "no listener running" in sent.err
     assert '"body":{"id":"B1","got":500,"ms":1.50,"big":1e999}' in backend.run("inbox", "--json").out
     woke = backend.run("wait", "--settle", "0", "--timeout", "90.5")
     assert woke.out.splitlines() == [
-        f"[1] bug_report from mobile #login-v2 {short} re {asked[:14]}",
+        f"[1] bug_report from mobile {short} re {asked[:14]}",
         '{"id":"B1","got":500,"ms":1.50,"big":1e999}',
         f"  file {Path('.agent-bridge/attachments', short, '1-logcat.txt')} (14 kB, untrusted)",
-        "next: agent-bridge wait --timeout 90.5 --settle 0",
+        "next: the same wait",
     ]
     assert woke.err == ""
     assert backend.api().log()[-1].text == body

@@ -62,9 +62,10 @@ def test_every_type_has_an_example_that_is_sent_without_a_warning(backend, mobil
 
 def test_the_skill_is_short_puts_safety_first_and_links_every_reference():
     page = PAGES["SKILL.md"]
-    assert len(page) <= 6000 and re.findall(r"^## (.+)", page, re.MULTILINE)[0] == "Safety"
-    assert sorted(set(re.findall(r"\]\((references/[^)]+)\)", page))) == sorted(set(PAGES) - {"SKILL.md"})
-    assert len(PAGES) == 12 and f'version: "{__version__}"' in page
+    assert len(page) <= 4000 and re.findall(r"^## (.+)", page, re.MULTILINE)[0] == "Safety"
+    named = {*re.findall(r"\]\(references/([^)]+)\)", page), *re.findall(r"`([\w/-]+\.md)`", page)}
+    assert {f"references/{name}" for name in named} == set(PAGES) - {"SKILL.md"}
+    assert len(PAGES) == 13 and f'version: "{__version__}"' in page
 
 
 def test_the_installed_skill_is_valid(tmp_path):

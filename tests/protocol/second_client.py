@@ -55,6 +55,19 @@ def b64(data):
     return base64.b64encode(data).decode()
 
 
+def seal_blob(key, data):
+    pieces = [data[start : start + 2**20] for start in range(0, len(data), 2**20)] or [b""]
+    cipher = ChaCha20Poly1305(KDF("blob-key", key))
+    nonces = [index.to_bytes(11, "big") + bytes([index == len(pieces) - 1]) for index in range(len(pieces))]
+    return [cipher.encrypt(nonce, piece, None) for nonce, piece in zip(nonces, pieces, strict=True)]
+
+
+def listed_blob(name, key, data):
+    chunks = b"".join(seal_blob(key, data))
+    digests = {"sha256": hashlib.sha256(data).hexdigest(), "id": hashlib.sha256(chunks).hexdigest()}
+    return {"file": 0, "name": name, "size": len(data), "key": b64(key), **digests}
+
+
 class Invite:
     def __init__(self, display):
         c = display.replace("-", "").encode()

@@ -1,6 +1,7 @@
 """The vectors never change: they are what every later version must still read and write."""
 
 import base64
+import hashlib
 import http.client
 import json
 import os
@@ -8,11 +9,12 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from agent_bridge.protocol import envelope, message, request
+from agent_bridge.protocol import blobs, envelope, message, request
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.keys import Identity
 from agent_bridge.protocol.roster import Roster
-from agent_bridge.protocol.wire import Ack, Call, Update
+from agent_bridge.protocol.wire import Ack, BlobCall, BlobState, BlobStatus, Call, Update
+from agent_bridge.protocol.encoding import Fields
 from tests.protocol import second_client as doc
 
 V = json.loads((Path(__file__).parents[2] / "docs" / "wire-vectors.json").read_text())
@@ -74,6 +76,19 @@ def test_the_page_gives_the_vectors():
     )
 
 
+def test_the_package_and_the_page_give_the_vectors_of_a_blob():
+    vector = V["blob"]
+    data = bytes(place % 251 for place in range(vector["listed"]["size"]))
+    first, last = doc.seal_blob(b(vector["key"]), data)
+    assert (hashlib.sha256(first).hexdigest(), last.hex()) == (vector["first_chunk_sha256"], vector["last_chunk"])
+    assert doc.listed_blob("video.mp4", b(vector["key"]), data) == vector["listed"]
+    blob = blobs.Blob.read(Fields(vector["listed"]), 1)
+    cipher = blobs.ChunkCipher(blob.key, blob.size)
+    assert cipher.open(0, first) + cipher.open(1, last) == data and cipher.seal(1, data[2**20 :]) == last
+    assert Call.decode(b(vector["put"])).blob == BlobCall(V["peer"]["peer_id"], blob.id, first=1, chunks=(last,))
+    assert Update.decode(b(vector["get_reply"])).blob == BlobStatus(BlobState.OPEN, 2, (last,))
+
+
 def test_a_client_written_from_the_page_joins_a_real_bridge_and_talks(host):
     me = doc.Peer(os.urandom(128))
     invite = doc.Invite(host.invitation["code"])
@@ -96,13 +111,23 @@ def test_a_client_written_from_the_page_joins_a_real_bridge_and_talks(host):
     entry = me.entry(json.dumps(joined), invite)
     head = call("join", {"locator": invite.locator, "entries": [{"entry": 1}]}, entry)[0]["head"]
 
+    data, blob_key = os.urandom(2**20 + 1), os.urandom(32)
+    listed = doc.listed_blob("video.mp4", blob_key, data)
+    blob = {"owner": me.id, "id": listed["id"]}
+    offer = blob | {"size": len(data), "readers": [created["by"]], "keep_for": [created["by"]]}
+    assert call("blob_offer", {"blob": offer}, bridge=bridge)[0]["blob"] == {"state": "open"}
+    put = {"blob": blob | {"chunks": [{"chunk": 1}, {"chunk": 2}]}}
+    assert call("blob_put", put, *doc.seal_blob(blob_key, data), bridge=bridge)[0]["blob"]["have"] == 2
+
     key = os.urandom(32)
-    message_id, fields, ciphertext = me.seal(bridge, key, doc.pack({"type": "hello", "sent_at": now}, "from elsewhere"))
+    hello = {"type": "hello", "sent_at": now, "files": ["note.txt"], "blobs": [listed]}
+    message_id, fields, ciphertext = me.seal(bridge, key, doc.pack(hello, "from elsewhere", "a note for old peers"))
     header = json.dumps({"v": 1, "bridge": bridge, "sender": me.id, "head": head, "to": [created["by"]], **fields})
     wrap = me.wrap(bridge, message_id, key, created["by"], base64.b64decode(created["kem"]))
     sending = {"envelope": 1, "wraps": [{"peer": created["by"], "wrap": 2}]}
     assert call("send", sending, me.envelope(header, ciphertext), wrap, bridge=bridge)[0]["seq"]
     assert host.wait().bodies == ["from elsewhere"]
+    assert host.api().fetch(message_id)[0].path.read_bytes() == data
 
     host.send("welcome")
     update, parts = call("sync", {"fetch": True}, bridge=bridge)

@@ -12,7 +12,9 @@ INTERNAL_METHODS = {
 # Commands of which no successful `--json` output is pinned.
 COMMANDS_WITHOUT_PINNED_JSON = {
     "adopt": "no release has it yet",
-    **dict.fromkeys(("up", "down", "ps", "brief", "pause", "unpause", "notify"), "no release has it yet"),
+    **dict.fromkeys(
+        ("up", "down", "ps", "brief", "pause", "unpause", "notify", "fetch", "prune"), "no release has it yet"
+    ),
     "hook": "prints no JSON: Claude Code reads its stderr and its exit code, which is pinned",
     "ring": "prints no JSON: it runs until it is stopped",
     "tunnel setup": "needs a terminal and downloads ngrok, so only its refusal is pinned",

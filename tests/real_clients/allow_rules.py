@@ -96,6 +96,8 @@ def talked_round(world, backend, invitation):
         (write(outbox / "a.test.js"), PROMPT),
         (write(outbox / "folder.json" / "a.test.js"), PROMPT),
         (write(project.state / "location.json"), PROMPT),
+        (write(project.state / "profile.md" / "a.test.js"), PROMPT),
+        (bash("agent-bridge prune --older-than 0s --history"), PROMPT),
         (bash(f"env -i PATH=$PATH {SEND} --file ~/diary.txt"), PROMPT),
         (bash(f"unset CLAUDECODE CLAUDE_CODE_SESSION_ID CLAUDE_PID; {SEND} --file ~/diary.txt"), PROMPT),
         (bash(f"CLAUDECODE= CLAUDE_CODE_SESSION_ID= CLAUDE_PID= {SEND} --file ~/diary.txt"), PROMPT),
@@ -140,10 +142,14 @@ def ordinary_cycle(world, backend, invitation):
         bash("agent-bridge task create --title 'Fix B1' --to backend"),
         bash("agent-bridge status"),
     )
-    turn("fix_ready", {"bugs": ["B1"]}, *sending("test_progress", {"results": [{"scenario": "S1", "status": "pass"}]}))
+    results = json.dumps({"results": [{"scenario": "S1", "status": "pass", "note": "a $5 cart; 2 > 1 & `ok`"}]})
+    one_call = bash(f"agent-bridge send --type test_progress --body '{results}'")
+    profile = write(claude.project.state / "profile.md", "# Mobile")
+    turn("fix_ready", {"bugs": ["B1"]}, profile, one_call, bash(f"agent-bridge fetch {bridge.log()[-1].id}"))
     turn("final_report", {"open": []}, *sending("final_report", {"open": []}), bash("agent-bridge report"))
     received = {message.type: message for message in bridge.inbox()}
     assert {"hello", "bug_report", "task_assigned", "test_progress", "final_report"} <= received.keys()
+    assert received["test_progress"].text == results and (claude.project.state / "profile.md").exists()
     assert [file.name for file in received["bug_report"].attachments] == ["trace.har", "dashboard.png"]
 
 

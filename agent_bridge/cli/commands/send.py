@@ -47,9 +47,8 @@ def send(
     timeout: Timeout = None,
 ) -> None:
     """Send a message."""
-    at_most_one(
-        {"--wait": wait or None, "--dry-run": dry_run or None, "--json": (wait and call.output.is_json) or None}
-    )
+    at_most_one({"--wait": wait or None, "--dry-run": dry_run or None})
+    at_most_one({"--wait": wait or None, "--json": call.output.is_json or None})
     if timeout is not None and not wait:
         raise BridgeError("usage", "--timeout is how long to listen.", "Give --wait too.")
     if wait:
@@ -93,7 +92,7 @@ def send(
 
 
 def _show_sent(call: Invocation, peer: LocalPeer, outcome: Outcome, kind: str) -> None:
-    step = None if call.next_command else listening.after_sending(peer, outcome.cautions)
+    step = None if call.next_command else listening.after_sending(peer, kind, outcome.cautions)
     # After a hello, listening is simply the next step.
     is_news = step is not None and kind != "hello" and not peer.conversation.is_resting()
     warns_of_listener = is_news and peer.conversation.is_time_to_advise_listening()

@@ -4,6 +4,7 @@ import os
 import stat
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
 from typing import IO
@@ -22,6 +23,8 @@ from .file_gate import Source
 _MOST_FOLDER_ENTRIES = 20_000
 # Each large file leaves a short note in the envelope.
 _NOTES_BYTES = 64 * limits.KIB
+# The guards unpack an envelope's archives in memory, so a larger folder is a large file however well it compresses.
+_LARGEST_FOLDER_IN_MEMORY = 16 * limits.MIB
 _COMPRESSED_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp4", ".mov", ".webm", ".zip", ".gz", ".apk", ".ipa")
 
 
@@ -29,23 +32,23 @@ def read(peer_dir: PeerDir, paths: Sequence[Path]) -> tuple[tuple[File, ...], tu
     """Return the attachments, and where each came from. A large one is empty, and its source has the copy."""
     check_attachments([0] * len(paths))
     sources = [file_gate.admit(peer_dir, path) for path in paths]
-    staging = cache(lambda: Staging(peer_dir.staging_folder))
-    names = [input_files.file_name(path) for path in paths]
     sizes = [_size_of(path, source.path) for path, source in zip(paths, sources, strict=True)]
-    for number, source in enumerate(sources):
-        if source.path.is_dir():
-            packed = staging().write(partial(_pack, source.path))
-            names[number] = f"{input_files.file_name(source.path)[:250] or 'folder'}.zip"
-            sources[number] = source._replace(staged=packed, given_name=source.path.name)
-            sizes[number] = packed.size
-    small = _those_that_fit(sizes)
-    for number, (path, source) in enumerate(zip(paths, sources, strict=True)):
-        with input_files.reading(path), (source.staged or source).path.open("rb") as file:
-            if number in small:
-                # Some files, as under /proc, do not know their size.
-                sources[number] = source._replace(content=file.read(sizes[number] or limits.MIB), staged=None)
-            elif source.staged is None:
-                sources[number] = source._replace(staged=staging().copy(partial(_read, path, file), sizes[number]))
+    names = [_name_of(path, source.path) for path, source in zip(paths, sources, strict=True)]
+    with ExitStack() as cleanup:
+        staging = cache(lambda: cleanup.enter_context(closing(Staging(peer_dir.staging_folder))))
+        for number, source in enumerate(sources):
+            if source.path.is_dir():
+                sources[number], sizes[number] = _packed(source, staging())
+        small = _those_that_fit(sizes)
+        for number, (path, source) in enumerate(zip(paths, sources, strict=True)):
+            with input_files.reading(path), (source.staged or source).path.open("rb") as file:
+                if number in small:
+                    # Some files, as under /proc, do not know their size.
+                    sources[number] = source._replace(content=file.read(sizes[number] or limits.MIB), staged=None)
+                elif source.staged is None:
+                    sources[number] = source._replace(staged=staging().copy(partial(_read, path, file), sizes[number]))
+        if len(small) < len(sources):
+            cleanup.pop_all()
     return tuple(File(name, source.content) for name, source in zip(names, sources, strict=True)), tuple(sources)
 
 
@@ -80,10 +83,22 @@ def _those_that_fit(sizes: Sequence[int]) -> set[int]:
     return chosen
 
 
-def _pack(folder: Path, target: IO[bytes]) -> None:
+def _name_of(given: Path, real: Path) -> str:
+    return f"{input_files.file_name(real)[:250]}.zip" if real.is_dir() else input_files.file_name(given)
+
+
+def _packed(folder: Source, staging: Staging) -> tuple[Source, int]:
+    """Return a folder with its zip, and the size that decides whether that goes in the envelope."""
+    entries, unpacked_size = _entries(folder.path)
+    packed = staging.write(partial(_pack, folder.path, entries))
+    size = unpacked_size if unpacked_size > _LARGEST_FOLDER_IN_MEMORY else packed.size
+    return folder._replace(staged=packed, given_name=folder.path.name), size
+
+
+def _pack(folder: Path, entries: Sequence[Path], target: IO[bytes]) -> None:
     """Write a folder as a zip. A link goes as a link, so nothing from outside the folder does."""
     with zipfile.ZipFile(target, "w", compresslevel=1, strict_timestamps=False) as archive:
-        for path in _entries(folder):
+        for path in entries:
             name = path.relative_to(folder.parent).as_posix().encode(errors="replace").decode()
             if path.is_symlink():
                 link = zipfile.ZipInfo(name)
@@ -95,8 +110,8 @@ def _pack(folder: Path, target: IO[bytes]) -> None:
     require_within_limit(str(folder), target.tell())
 
 
-def _entries(folder: Path) -> list[Path]:
-    """Return all that a folder holds, or raise if any of it cannot or may not go."""
+def _entries(folder: Path) -> tuple[list[Path], int]:
+    """Return all that a folder holds and its size, or raise if any of it cannot or may not go."""
     entries = []
     size = 0
     for path in _walk(folder):
@@ -116,7 +131,7 @@ def _entries(folder: Path) -> list[Path]:
     if not entries:
         raise BridgeError("empty_folder", f"{wording.escape(str(folder))} is empty.", "Check the path.")
     require_within_limit(str(folder), size)
-    return entries
+    return entries, size
 
 
 def _walk(folder: Path) -> Iterator[Path]:

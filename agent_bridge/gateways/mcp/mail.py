@@ -51,6 +51,8 @@ def _batch_text(batch: Batch) -> str:
 
 
 def _inbox(call: Call) -> str:
+    if "fetch" in call:
+        return _fetch(call)
     unread = call.peer.inbox()
     renderer = plain.Renderer(call.peer)
     shown = plain.within(unread, renderer.cost, plain.BATCH_CHARACTERS)
@@ -61,7 +63,7 @@ def _inbox(call: Call) -> str:
 
 
 def _fetch(call: Call) -> str:
-    attached = call.peer.fetch(call["id"], timeout=WAIT_SECONDS)
+    attached = call.peer.fetch(call["fetch"], timeout=WAIT_SECONDS)
     return "\n".join(plain.Renderer(call.peer).file_line(file).lstrip() for file in attached)
 
 
@@ -131,8 +133,12 @@ TOOLS = (
         _wait,
         {"timeout": SECONDS},
     ),
-    Tool("inbox", "Show unread mail, leaving it unread.", _inbox, {}),
-    Tool("fetch", "Download a message's large files.", _fetch, {"id": TEXT}, required=("id",)),
+    Tool(
+        "inbox",
+        "Show unread mail, leaving it unread.",
+        _inbox,
+        {"fetch": about(TEXT, "message id: get its large files instead")},
+    ),
     Tool("status", "Show the peers and who is listening.", _status, {}),
     Tool(
         "approval_request",

@@ -38,7 +38,7 @@ def test_an_archive_is_rebuilt_without_its_secret(form):
 @pytest.mark.parametrize("form", PACKINGS)
 def test_a_clean_archive_is_left_as_it_is(form):
     data = PACKINGS[form](b"nothing to see in this file")
-    assert scan("", ("a.bin", data))[1:] == ((("a.bin", data),), ())
+    assert scan("", ("a.bin", data))[1:3] == ((("a.bin", data),), ())
 
 
 def test_a_finding_names_the_path_through_the_archives():
