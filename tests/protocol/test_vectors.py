@@ -11,10 +11,10 @@ from pathlib import Path
 
 from agent_bridge.protocol import blobs, envelope, message, request
 from agent_bridge.protocol.codes import Code
+from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.keys import Identity
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.protocol.wire import Ack, BlobCall, BlobState, BlobStatus, Call, Update
-from agent_bridge.protocol.encoding import Fields
 from tests.protocol import second_client as doc
 
 V = json.loads((Path(__file__).parents[2] / "docs" / "wire-vectors.json").read_text())
