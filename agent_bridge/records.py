@@ -173,7 +173,9 @@ class Transfer:
     done: int
     """For an upload, this is what the network has taken, which the relay may not have yet."""
     message_id: str | None = None
-    """For one large file, like the next three. None for an envelope."""
+    """For one large file, like the next four. None for an envelope."""
+    number: int | None = None
+    """Its place among the message's attachments, from 1."""
     name: str | None = None
     phase: str = "moving"
     """`moving`, `on_request` for a download that nobody has asked for, or `relayed` for an upload not yet fetched."""

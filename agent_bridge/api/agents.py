@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from agent_bridge.agents import launcher
 from agent_bridge.agents import profile as profiles
+from agent_bridge.agents.hub.outcomes import Fanout
 from agent_bridge.agents.log import AgentLog
 from agent_bridge.agents.manager import AgentManager
 from agent_bridge.agents.profile import Profile
@@ -13,7 +14,7 @@ from agent_bridge.agents.runners import help_for as runner_help
 from agent_bridge.agents.runners import is_embedded
 from agent_bridge.system.context import Context
 
-__all__ = ["AgentLog", "LocalAgents", "is_embedded", "open_log", "runner_choices", "runner_help"]
+__all__ = ["AgentLog", "Fanout", "LocalAgents", "is_embedded", "open_log", "runner_choices", "runner_help"]
 
 
 def open_log(context: Context, name: str) -> AgentLog:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from agent_bridge.client.guards import approvals, payload
 from agent_bridge.client.guards.approvals import Approval, Channel, Decision
+from agent_bridge.client.guards.grants import Kind
 from agent_bridge.client.mailbox import approval_requests
 from agent_bridge.client.mailbox.mailbox import Mailbox
 
-__all__ = ["Approval", "Approvals", "Channel", "Decision", "Subject"]
+__all__ = ["Approval", "Approvals", "Channel", "Decision", "Kind", "Subject"]
 
 
 class Subject(NamedTuple):
@@ -35,12 +36,20 @@ class Approvals:
         self._peer_dir = mailbox.peer_dir
 
     def request(
-        self, title: str, details: str | None = None, asked_for: str | None = None, subject: Subject = _NOTHING
+        self,
+        title: str,
+        details: str | None = None,
+        asked_for: str | None = None,
+        subject: Subject = _NOTHING,
+        kind: Kind | None = None,
     ) -> Approval:
-        """Record a question. `asked_for` is what led to it: the id of a peer's message, or else text."""
+        """Record a question. `asked_for` is what led to it: the id of a peer's message, or else text.
+
+        If a grant covers it, it comes back approved. For an action, that takes its `kind` and the peer's message.
+        """
         named = payload.read(self._peer_dir, subject.body, subject.files)
         question = approval_requests.Question(
-            title, details, asked_for, named, subject.to, redact=subject.redact, everyone=subject.everyone
+            title, details, asked_for, named, subject.to, redact=subject.redact, everyone=subject.everyone, kind=kind
         )
         try:
             return approval_requests.request(self._mailbox.engine, question)
@@ -55,6 +64,13 @@ class Approvals:
 
     def pending(self) -> list[Approval]:
         return approvals.pending(self._peer_dir)
+
+    def last_decided(self) -> Approval | None:
+        """Return the one that the user decided last, leaving out those that a grant settled."""
+        return approvals.last_decided(self._peer_dir)
+
+    def of_message(self, message_id: str) -> list[Approval]:
+        return approvals.of_message(self._peer_dir, message_id)
 
     def wait(self, prefix: str, timeout: float, check: Callable[[], None] = lambda: None) -> Approval:
         """Block until an approval is decided. `check` is called meanwhile, and may raise to give up."""

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from agent_bridge.client.guards import consent
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.tasks import appointment
-from agent_bridge.tasks.lifecycle import OPEN, TaskState
+from agent_bridge.system import clock
+from agent_bridge.tasks import appointment, arguments
+from agent_bridge.tasks.events import Event
+from agent_bridge.tasks.lifecycle import OPEN, TaskState, refusal
 from agent_bridge.tasks.records import Task, to_task
 from agent_bridge.tasks.store import Store, TaskFilter
 
@@ -38,6 +40,22 @@ class Board:
             roster = self._peer_dir.roster()
             columns.append(Column(state, totals[state], [to_task(self._store, roster, task) for task in found]))
         return columns
+
+    def get(self, prefix: str) -> Task:
+        return to_task(self._store, self._peer_dir.roster(), arguments.task(self._peer_dir, self._store, prefix))
+
+    def overdue(self) -> list[Task]:
+        return [to_task(self._store, self._peer_dir.roster(), task) for task in self._store.overdue(clock.now_ms())]
+
+    def allowed_moves(self, task_id: str) -> list[str]:
+        """Return which of assign, unblock and cancel the board would take from this peer now."""
+        task = arguments.task(self._peer_dir, self._store, task_id)
+        roster = self._peer_dir.roster()
+        me = self._peer_dir.peer_id
+        # Anybody but the present assignee stands for whomever the person will choose.
+        to = next((member.id for member in roster.present if member.id != task.assignee), None)
+        trials = [Event("", task.id, verb, me, 0, len(roster), to=to) for verb in ("assign", "unblock", "cancel")]
+        return [trial.verb for trial in trials if not self._peer_dir.ended and not refusal(task, trial, roster)]
 
     def count_open(self) -> int | None:
         """Return how many tasks are open, or None if this peer has never held one."""

@@ -11,7 +11,7 @@ from agent_bridge.client import message_types
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.guards.payload import Redirected
 from agent_bridge.client.guards.scanner import Finding
-from agent_bridge.client.mailbox import batches, cycles, drafts, own_presence
+from agent_bridge.client.mailbox import batches, cycles, drafts, open_requests, own_presence
 from agent_bridge.client.mailbox.batches import SETTLE_SECONDS, Batch
 from agent_bridge.client.mailbox.listener import DEFAULT_TIMEOUT
 from agent_bridge.client.mailbox.mailbox import Mailbox
@@ -22,6 +22,8 @@ from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.config import input_files
 from agent_bridge.presentation.plain import Renderer
 from agent_bridge.protocol.errors import BridgeError, SavedForLater
+from agent_bridge.records import OpenRequest
+from agent_bridge.states import Direction
 from agent_bridge.system import clock
 
 from . import id_warnings
@@ -176,6 +178,10 @@ class Conversation:
 
     def types_that_answer(self, request_type: str) -> tuple[str, ...]:
         return message_types.named(request_type).answered_by
+
+    def open_requests(self, direction: Direction) -> tuple[OpenRequest, ...]:
+        """Return the replies that this peer owes, or those that it awaits."""
+        return open_requests.listed(self._peer_dir, direction)
 
     def paused_threads(self) -> list[str]:
         """Return the threads that the loop guard has paused. Unthreaded mail is the empty one."""

@@ -1,11 +1,13 @@
 """A bridge's coordinator, and a folder's rules for one."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.state_dir import StateDir
-from agent_bridge.tasks.coordinator import announcements, control, health, liveness, rules_location
+from agent_bridge.system import clock
+from agent_bridge.tasks.coordinator import announcements, control, dismissals, health, liveness, rules_location
 from agent_bridge.tasks.coordinator.control import Started
 from agent_bridge.tasks.coordinator.liveness import Liveness
 from agent_bridge.tasks.coordinator.routing import Decision
@@ -51,6 +53,7 @@ class Coordinator:
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
         self._peer_dir = mailbox.peer_dir
+        self._shown: tuple[Finding, ...] = ()
 
     def start(self, rules: Path | None = None, code: str | None = None) -> Started:
         """Start one in this folder, unless one runs. It needs a `code` to join, except in the host's folder."""
@@ -81,11 +84,22 @@ class Coordinator:
 
     def findings(self) -> tuple[Finding, ...]:
         """Return what it has found to be wrong, the alerts first."""
-        return self.last_report().findings
+        return health.last_reported(self._mailbox, None).findings
 
-    def has_reported(self) -> bool:
-        return announcements.last_report(self._peer_dir) is not None
+    def last_reported_at(self) -> datetime | None:
+        report = announcements.last_report(self._peer_dir)
+        return clock.to_datetime(report.at) if report else None
 
-    def last_report(self) -> Health:
-        """Return its last report, with the findings that are open now."""
-        return health.last_reported(self._mailbox, None)
+    def current_health(self, *, is_fresh: bool) -> Health:
+        """Return the bridge's health as it is now, with no probe of its own. `is_fresh` is as for `Mailbox.peer`."""
+        current = health.current(self._mailbox, is_fresh=is_fresh)
+        if is_fresh:
+            dismissals.forget_all_but(self._peer_dir, (finding.key for finding in current.findings))
+        self._shown = current.findings
+        return current
+
+    def dismiss(self, key: str) -> None:
+        """Record that the user has seen an alert that `current_health` has given. One that has ended needs nothing."""
+        for finding in self._shown:
+            if finding.key == key:
+                dismissals.dismiss(self._peer_dir, finding)

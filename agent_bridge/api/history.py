@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from agent_bridge.client.storage import history
+from agent_bridge.client.storage import history, search
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.rows import StoredMessage
+from agent_bridge.client.storage.search import terms as search_terms
 from agent_bridge.client.storage.tables.history import Outline, Selection
 from agent_bridge.client.storage.tables.spending import Spent
 from agent_bridge.client.sync import deliveries
@@ -13,14 +14,15 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.records import Message
 from agent_bridge.report import bodies, scope
-from agent_bridge.report.bugs import BugStatus
-from agent_bridge.report.cycle import Cycle
+from agent_bridge.report.bugs import Bug, BugStatus
+from agent_bridge.report.cycle import Cycle, runner_of
 from agent_bridge.report.gist import gist
 from agent_bridge.report.proposals import Proposal
-from agent_bridge.report.scenarios import Scenario
+from agent_bridge.report.scenarios import Run, Scenario
 from agent_bridge.states import Direction, MessageState
 
 __all__ = [
+    "Bug",
     "BugStatus",
     "Cycle",
     "Delivery",
@@ -29,16 +31,26 @@ __all__ = [
     "Outline",
     "Page",
     "Proposal",
+    "Run",
     "Scenario",
     "Selection",
     "Spent",
     "bodies",
     "gist",
+    "runner_of",
+    "search_terms",
+    "searched_text",
 ]
 
 # A read holds up the journal's writers, so a long one is made in steps of this many rows.
 _OUTLINES_AT_A_TIME = 2000
+_DECIDING_TYPES = {*scope.TESTING_TYPES, *scope.BUILD_TYPES, "proposal", "accepted", "declined"}
 _NOT_HELD = "This peer does not hold that message."
+
+
+def searched_text(message: Message) -> str:
+    """Return a body as a search reads it."""
+    return search.as_read(message.text) if message.is_json else message.text
 
 
 class Delivery(NamedTuple):
@@ -89,6 +101,10 @@ class History:
         """Return the position of the message that was stored last, or zero."""
         return self._queries.last_position()
 
+    def pruned_at(self) -> int:
+        """Return when messages were last deleted, or zero."""
+        return self._journal.state.pruned_at
+
     # Single messages.
 
     def get(self, message_id: str) -> Message:
@@ -132,8 +148,9 @@ class History:
             position = outlines[-1].position
 
     def unretracted_positions(self, thread: str | None) -> list[int]:
-        """Return the positions of a thread's messages, or with None the latest cycle's, in the order shown."""
-        return [heading.position for heading in scope.of_thread(self._journal, thread) if not heading.is_retracted]
+        """Return the positions of the messages that decide how a thread stands, or with None the latest cycle."""
+        headings = scope.of_thread(self._journal, thread)
+        return [one.position for one in headings if one.type in _DECIDING_TYPES and not one.is_retracted]
 
     def at_positions(self, positions: Sequence[int]) -> Iterator[Message]:
         """Yield the messages at these positions, in the order given."""

@@ -22,12 +22,14 @@ from .conversation import Conversation
 from .waking import Waking
 
 if TYPE_CHECKING:
+    from agent_bridge.agents.hub.outcomes import Fanout
     from agent_bridge.report.export import WrittenReport
 
     from .approvals import Approvals
     from .board import Board
     from .coordinator import Coordinator
     from .diagnostics import Diagnostics
+    from .grants import Grants
     from .history import History
     from .monitor import Monitor
     from .pruning import Pruned
@@ -56,6 +58,12 @@ class LocalPeer(Bridge):
         from .approvals import Approvals
 
         return Approvals(self._mailbox)
+
+    @cached_property
+    def grants(self) -> "Grants":
+        from .grants import Grants
+
+        return Grants(self._mailbox)
 
     @cached_property
     def history(self) -> "History":
@@ -208,8 +216,22 @@ class LocalPeer(Bridge):
 
     def transfers(self) -> list[Transfer]:
         """Return the slow download and upload that any of this peer's processes has under way, and the large files."""
-        peer_dir = self._mailbox.peer_dir
-        return [*transfers.slow(peer_dir), *transfers.large_files(peer_dir)]
+        return [*transfers.slow(self._mailbox.peer_dir), *self.large_transfers()]
+
+    def large_transfers(self) -> list[Transfer]:
+        return list(transfers.large_files(self._mailbox.peer_dir))
+
+    def request_file(self, message_id: str, number: int) -> None:
+        """Have a large file downloaded in the background, by whichever process holds the mail poll."""
+        from agent_bridge.client.mailbox import large_files
+
+        large_files.ask_for(self._mailbox.peer_dir, self.message(message_id).id, [number])
+
+    def fanouts(self, most: int) -> "list[Fanout]":
+        """Return this peer's latest fan-outs with their outcomes, the newest first."""
+        from agent_bridge.agents.hub.outcomes import FanoutStore
+
+        return FanoutStore(self._mailbox.journal).latest(most)
 
     @property
     def last_thread(self) -> str | None:

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from agent_bridge.agents.hub.outcomes import FanoutStore
 from agent_bridge.client.storage import attachments, disk, large_files
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.report import scope
+from agent_bridge.system import clock
 
 
 class Pruned(NamedTuple):
@@ -31,6 +33,8 @@ def prune(state_dir: StateDir, before_ms: int, *, history: bool, dry_run: bool) 
             messages += len(positions)
             if not dry_run:
                 peer.journal.pruning.empty(positions)
+                peer.state.pruned_at = clock.now_ms()
+                FanoutStore(peer.journal).forget(before_ms)
     if not dry_run:
         disk.delete(state_dir.path, old_files)
         for peer in peers:

@@ -5,11 +5,19 @@ from contextlib import AbstractContextManager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, NoReturn
 
-from agent_bridge.client.mailbox import doorbell, listener_lock, own_presence, pause, presence_reports, turns
+from agent_bridge.client.mailbox import (
+    doorbell,
+    listener_lock,
+    own_presence,
+    pause,
+    presence_reports,
+    turns,
+    user_calls,
+)
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.sync import courier
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.states import AgentState, Turn
+from agent_bridge.states import AgentState, Reason, Turn
 from agent_bridge.system import clock, locks
 
 if TYPE_CHECKING:
@@ -52,6 +60,16 @@ class Waking:
                 self.state.counted_at = now
                 self._mailbox.engine.sync(timeout=_COUNT_SECONDS)
         return self._mailbox.journal.inbox.count()
+
+    def needs_of_agent(self) -> dict[str, str]:
+        """Return what keeps the agent from going on until its user acts: each need's key, and the words for it."""
+        state = own_presence.of(self._peer_dir)
+        needs = {
+            key: text for key, text in user_calls.needs(self._peer_dir, state).items() if not key.startswith("apr_")
+        }
+        if state.reason is Reason.PROMPT:
+            needs.setdefault(state.reason.value, "Your agent is at a prompt.")
+        return needs
 
     def has_waiting_mail(self) -> bool:
         return bool(presence_reports.waiting(self._peer_dir))

@@ -19,7 +19,7 @@ def finding_line(finding: Finding) -> str:
     # The text is cut and quoted because the coordinator that wrote it may be another team's.
     text = wording.quote(wording.cut(finding.text, _FINDING_CHARACTERS))
     if finding.alert:
-        return styled(f"alert {finding.condition}: {text}", "red")
+        return styled(f"alert {finding.condition}{' (dismissed)' if finding.dismissed else ''}: {text}", "red")
     return f"info {finding.condition}: {text}"
 
 

@@ -21,7 +21,7 @@ COMMANDS = (
     *("up", "down", "ps"),
     *("send", "retract", "wait", "fetch", "inbox", "log", "status", "brief", "report", "prune", "version"),
     *("pause", "unpause", "notify"),
-    *("dashboard", "approval", "thread"),
+    *("dashboard", "approval", "grant", "thread"),
     *("task", "coordinator", "health"),
     *("agent", "discover", "ask", "delegate", "pipeline", "fanout", "query", "broadcast", "call"),
     *("session", "runs", "memory"),

@@ -22,6 +22,8 @@ def status_line(task: Task) -> str:
     parts = [f"{names.short(task.id)} {task.state}"]
     if task.assignee_role:
         parts.append(plain.marked(task.assignee_role))
+    if task.overdue:
+        parts.append(f"overdue: {task.overdue}")
     if task.archived:
         parts.append("archived")
     if task.waiting_for:

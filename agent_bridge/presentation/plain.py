@@ -163,7 +163,8 @@ def within(messages: Iterable[Message], cost: Callable[[Message], int], budget: 
 
 def claims_authority(kind: str) -> bool:
     """Tell whether a message's type could pass for the user's own word."""
-    return kind.replace("-", "_").replace(".", "_").strip("_").startswith("user_")
+    words = kind.replace("-", "_").replace(".", "_").strip("_")
+    return words.startswith(("user_", "your_user")) or "grant" in words
 
 
 def label(roster: Roster, peer_id: str) -> str:

@@ -166,7 +166,7 @@ class Document:
         return (
             names.short(task.id),
             title,
-            task.state,
+            f"{task.state}, overdue: {task.overdue}" if task.overdue else task.state,
             task.priority,
             task.source_role,
             task.assignee_role or "",

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from agent_bridge.presentation import plain
+from agent_bridge.presentation import plain, task_words
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.roster import Member, Roster
 
@@ -150,6 +150,16 @@ class FoldedTask(NamedTuple):
     @property
     def thread(self) -> str | None:
         return self.steps[0].thread
+
+    def overdue(self, now: int) -> str | None:
+        """Return in words how an open task is late, if it is."""
+        if self.state in OPEN and self.due and now > self.due:
+            return task_words.PAST_DUE
+        deadlines = list(task_words.MISSED)
+        # A deadline that the coordinator says was missed stands until the assignee makes that move.
+        if self.breach and self.state in HELD and self.breach.deadline in deadlines[HELD.index(self.state) :]:
+            return task_words.MISSED[self.breach.deadline]
+        return None
 
     def last_step(self, *verbs: str) -> Step | None:
         """Return the latest step with one of these verbs that was not refused."""

@@ -65,6 +65,8 @@ class Task:
     result_files: tuple[Attachment, ...] = ()
     """They go to the task's source."""
     result_files_message: str | None = None
+    overdue: str | None = None
+    """How it is late, in words: past its due time, or past a deadline of the coordinator's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +79,8 @@ class Finding:
     """The rules say that this condition is to wake someone."""
     text: str
     since: datetime
+    dismissed: bool = False
+    """This peer's user has seen the alert in the dashboard. It still stands."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +136,7 @@ def to_task(store: Store, roster: Roster, task: FoldedTask) -> Task:
         updated_at=history[-1].at,
         history=history,
         ignored=tuple(_to_event(roster, step) for step in task.steps if step.refused),
+        overdue=task.overdue(clock.now_ms()),
         thread=task.thread,
         files=task_files.of_step(store.peer_dir, task.steps[0]),
         files_message=task.steps[0].files,

@@ -18,7 +18,12 @@ class TaskSettings(Settings):
     last_health = optional_text("tasks.health")
     """The coordinator's last report, in JSON."""
 
+    dismissed = optional_text("tasks.dismissed")
+    """The alerts that the user has dismissed, in JSON."""
+
     # Only a coordinator has these.
+    findings_roster = number("coordinator.findings_roster")
+    """How many roster entries there were when the open findings were last announced."""
     probed_at = number("coordinator.probed")
     path_down_at = number("coordinator.path_down")
     """When the way to the relay was last found to be down, to the minute."""

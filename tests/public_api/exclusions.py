@@ -13,7 +13,7 @@ INTERNAL_METHODS = {
 COMMANDS_WITHOUT_PINNED_JSON = {
     "adopt": "no release has it yet",
     **dict.fromkeys(
-        ("up", "down", "ps", "brief", "pause", "unpause", "notify", "fetch", "prune"), "no release has it yet"
+        ("up", "down", "ps", "brief", "pause", "unpause", "notify", "fetch", "prune", "grant"), "no release has it yet"
     ),
     "hook": "prints no JSON: Claude Code reads its stderr and its exit code, which is pinned",
     "ring": "prints no JSON: it runs until it is stopped",

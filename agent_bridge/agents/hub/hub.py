@@ -1,7 +1,8 @@
 """`Bridge.hub`: asking one peer or many. A persistent agent and a person's agent that replies are asked alike."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agent_bridge.agents.records import Answer, Listing, Merged, Piped
@@ -9,12 +10,14 @@ from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import body
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import clock
 
 from . import discovery, fanout, pipeline
 from .errors import failure
 from .merging import Merge
+from .outcomes import FanoutStore
 from .requester import Requester, inherited_options
-from .requests import CALL
+from .requests import CALL, Request
 
 if TYPE_CHECKING:
     from agent_bridge.tasks.records import Task
@@ -122,6 +125,15 @@ class Hub:
         request = requester.prepare(prompt, timeout)
         return pipeline.run(requester, self._mailbox.peer_dir, request, parsed, accumulate=accumulate)
 
+    def _fanned_out(
+        self, requester: Requester, request: Request, to: Sequence[str], merge: Merge, judge: str | None = None
+    ) -> Merged:
+        outcome = fanout.run(requester, request, to, merge, judge)
+        # The caller must get the answers even if the disk is too full to keep them for the dashboard.
+        with suppress(BridgeError):
+            FanoutStore(self._mailbox.journal).add(clock.now_ms(), request.text, merge.value, outcome)
+        return outcome
+
     def fanout(
         self,
         prompt: str,
@@ -142,7 +154,7 @@ class Hub:
             raise BridgeError("usage", cause, "Give --merge best --judge PEER.")
         requester = self._requester()
         request = requester.prepare(prompt, timeout)
-        return fanout.run(requester, request, _at_least_one(to, "peer"), Merge(merge), judge)
+        return self._fanned_out(requester, request, _at_least_one(to, "peer"), Merge(merge), judge)
 
     def query(self, prompt: str, to: Iterable[str], *, timeout: float = QUERY_TIMEOUT) -> Merged:
         """Ask several peers, and take what comes in time. The rest are told to stop. Agents answer read-only."""
@@ -150,7 +162,7 @@ class Hub:
         requester = self._requester()
         request = requester.prepare(prompt, timeout)
         request = request._replace(options=request.options._replace(read_only=True), expires=True)
-        return fanout.run(requester, request, peers, Merge.CONCAT)
+        return self._fanned_out(requester, request, peers, Merge.CONCAT)
 
     def broadcast(self, prompt: str, *, race: bool = False, timeout: float = DEFAULT_TIMEOUT) -> Merged:
         """Ask every other peer. With `race`, return with the first success, and tell the rest to stop."""

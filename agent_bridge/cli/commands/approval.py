@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from agent_bridge.api.approvals import Approval, Channel, Decision, Subject
+from agent_bridge.api.approvals import Approval, Channel, Decision, Kind, Subject
 from agent_bridge.cli.arguments import Timeout, at_most_one
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.coding_agents import listening
@@ -26,12 +26,13 @@ def request(
     to: Annotated[list[str] | None, Option(help="Who is to get those. By default, as for a reply to --for.")] = None,
     everyone: Annotated[bool, Option("--everyone", help="Every peer, later ones too, as for a task.")] = False,
     redact: Annotated[bool, Option("--redact", help="Cover the files, and none of the secrets in them.")] = False,
+    kind: Annotated[Kind | None, Option(help="What kind of action --for asks for. A grant for it settles it.")] = None,
 ) -> None:
     """Record a question for your user. With --file or --body, a yes lets just that go to just those peers."""
     at_most_one({"--to": to, "--everyone": everyone or None})
     peer = call.open_peer()
     subject = Subject(body or "", file or (), to or (), everyone=everyone, redact=redact)
-    approval = peer.approvals.request(title, details, asked_for, subject)
+    approval = peer.approvals.request(title, details, asked_for, subject, kind)
     has_dashboard = peer.dashboard_process.pid() is not None
     approve = wording.escape(peer.approvals.approve_line(approval))
     if has_dashboard:
@@ -42,6 +43,8 @@ def request(
     lines = [f"{approval.id} is pending. {step}"]
     if approval.covers and has_dashboard:
         lines.append(f"For a yes in the chat: {approve}")
+    if approval.grant:
+        lines = [f"{approval.id} is approved, by your user's {approval.grant}. Go on."]
     call.output.show({**approval.public_fields(), "dashboard": has_dashboard, "resolve": approve}, lines)
 
 

@@ -58,10 +58,11 @@ def wait(
         else:
             step = peer.command(again)
         is_flagged_rearm = again != "wait" and step == peer.command(again)
-        lines = [*message_lines(renderer, batch.messages, more=batch.more)]
+        lines = [*message_lines(renderer, batch.messages, more=batch.more), *batch.grants]
         lines.append(next_step("the same wait" if is_flagged_rearm else step))
         lifeline.check(now=True)
-        call.output.show({"messages": batch.messages, "more": batch.more, "next": step}, lines, note=batch.note)
+        fields = {"messages": batch.messages, "more": batch.more, "grants": batch.grants, "next": step}
+        call.output.show(fields, lines, note=batch.note)
         call.flush_mail(peer, batch.messages, exit_code=0)
         listener.confirm(batch)
 

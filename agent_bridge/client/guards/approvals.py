@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.client.storage import history
@@ -17,9 +18,10 @@ from agent_bridge.presentation import wording
 from agent_bridge.protocol import body
 from agent_bridge.protocol.encoding import base32
 from agent_bridge.protocol.errors import BridgeError, TimedOut
+from agent_bridge.states import Direction
 from agent_bridge.system import clock
 
-from . import coverage
+from . import coverage, grants
 from .coverage import Coverage
 
 _TICK_SECONDS = 0.1
@@ -37,6 +39,8 @@ class Channel(StrEnum):
 
     CHAT = "chat"
     DASHBOARD = "dashboard"
+    GRANT = "grant"
+    """They gave it in advance."""
 
 
 class Approval(NamedTuple):
@@ -54,15 +58,24 @@ class Approval(NamedTuple):
     decided_at: datetime | None
     covers: Coverage | None
     """What it lets an agent send. None for a question that was asked with a title alone."""
+    kind: str | None = None
+    """The kind of action that the agent says it is."""
+    grant: str | None = None
+    """The id of the grant that settled it."""
 
     def public_fields(self) -> dict[str, object]:
         return self._asdict() | {"covers": self.covers and self.covers.public_fields()}
 
 
 def request(
-    peer_dir: PeerDir, title: str, details: str | None, asked_for: str | None, covers: Coverage | None = None
+    peer_dir: PeerDir,
+    title: str,
+    details: str | None,
+    asked_for: str | None,
+    covers: Coverage | None = None,
+    kind: grants.Kind | None = None,
 ) -> Approval:
-    """Record a question for the user, and return it."""
+    """Record a question for the user, and return it. If one of their grants covers it, it is approved already."""
     if not title.strip():
         raise BridgeError("bad_title", "The title is empty.", "Say in a few words what your user is to approve.")
     for text in filter(None, (title, details, asked_for)):
@@ -71,9 +84,41 @@ def request(
         asked_for = history.find(peer_dir, asked_for).id
     approval_id = "apr_" + base32(os.urandom(7), 10)
     stored_coverage = covers.stored() if covers else None
-    stored = StoredApproval(approval_id, title, details, asked_for, clock.now_ms(), stored_coverage)
+    stored = StoredApproval(approval_id, title, details, asked_for, clock.now_ms(), stored_coverage, kind=kind)
+    if grant := _grant_for(peer_dir, asked_for, covers, kind):
+        stored = stored._replace(
+            decision=Decision.APPROVED, via=Channel.GRANT, decided_at=stored.created_at, granted_by=grant.id
+        )
     peer_dir.journal.approvals.add(stored)
     return find(peer_dir, approval_id)
+
+
+def _grant_for(
+    peer_dir: PeerDir, asked_for: str | None, covers: Coverage | None, kind: grants.Kind | None
+) -> grants.Grant | None:
+    if covers:
+        is_only_files = not (covers.secrets or covers.everyone) and kind in (None, grants.Kind.FOLDER)
+        # A grant does not overrule a no to one of these very files.
+        declined = [
+            other for one, other in for_readers(peer_dir, covers.recipients) if one.decision is Decision.DECLINED
+        ]
+        if not is_only_files or any(not covers.files.keys().isdisjoint(other.files) for other in declined):
+            return None
+        return grants.for_files(peer_dir, list(map(Path, covers.files)), covers.recipients)
+    # Whose request it is comes from the signed message, and never from what the agent says.
+    asking = peer_dir.journal.messages.get(asked_for or "")
+    if not (kind and asking and asking.sender) or asking.direction is not Direction.IN or asking.retracted:
+        return None
+    return grants.for_action(peer_dir, asking.sender, kind)
+
+
+def last_decided(peer_dir: PeerDir) -> Approval | None:
+    return next(map(_record, peer_dir.journal.approvals.last_decided()), None)
+
+
+def of_message(peer_dir: PeerDir, message_id: str) -> list[Approval]:
+    """Return the approvals that a message has led to."""
+    return list(map(_record, peer_dir.journal.approvals.asked_for(message_id)))
 
 
 def cites_message(asked_for: str) -> bool:
@@ -106,9 +151,12 @@ def for_readers(peer_dir: PeerDir, readers: Sequence[str] | None) -> list[tuple[
     A yes must name them all, and a no counts if it names any. None stands for readers who are not all known yet.
     """
     bearing = []
+    holding = {grant.id for grant in grants.active(peer_dir)}
     for approval in map(_record, peer_dir.journal.approvals.with_coverage()):
         covers = approval.covers
         assert covers
+        if approval.grant and approval.grant not in holding:
+            continue
         is_declined_for_one = approval.decision is Decision.DECLINED and covers.has_any_reader(readers)
         if is_declined_for_one or covers.has_readers(readers):
             bearing.append((approval, covers))
@@ -178,4 +226,6 @@ def _record(stored: StoredApproval) -> Approval:
         via=Channel(stored.via) if stored.via else None,
         decided_at=clock.to_datetime(stored.decided_at) if stored.decided_at else None,
         covers=coverage.from_stored(stored.covers) if stored.covers else None,
+        kind=stored.kind,
+        grant=stored.granted_by,
     )

@@ -11,7 +11,7 @@ from agent_bridge.protocol import body, crypto, names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import check_attachments
 
-from . import approvals, attached, secrets
+from . import approvals, attached, grants, secrets
 from .approvals import Approval, Decision
 from .coverage import Coverage
 from .file_gate import Source
@@ -89,6 +89,10 @@ def require_file_approval(peer_dir: PeerDir, payload: Payload, to: Sequence[str]
         else:
             ask = _request_line(peer_dir, [one.path for one in outside], to) + (" --redact" if redact else "")
             fix = f"Ask your user with `{ask}`. Once they approve, run the refused command again."
+            if grants.for_files(peer_dir, [one.path for one in outside], readers_of(peer_dir, to) or ()):
+                fix = (
+                    f"Your user's grant covers that folder. Record it with `{ask}`, and run the refused command again."
+                )
         raise BridgeError("outside_project", f"{cause}.", fix)
     return relied_on
 
@@ -137,6 +141,9 @@ def _require_covered(
     if approval.decision is not Decision.APPROVED:
         state = approval.decision or "still pending"
         raise BridgeError("not_approved", f"{names.short(approval.id)} is {state}.", "Only your user can approve it.")
+    if approval.grant:
+        fix = f"Ask your user: {_request_line_for(peer_dir, payload, to)}"
+        raise BridgeError("not_approved", f"{approval.id} was settled by a grant, and no grant covers a secret.", fix)
     if declined := _later_no(peer_dir, approval, scan, to):
         cause = f"Your user has since declined sending this secret, in {declined.id}."
         raise BridgeError("not_approved", cause, "Do not ask again unless they bring it up.")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent_bridge.client.guards import approvals, consent, coverage, secrets
 from agent_bridge.client.guards.approvals import Approval
+from agent_bridge.client.guards.grants import Kind
 from agent_bridge.client.guards.payload import Payload
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -25,6 +26,7 @@ class Question(NamedTuple):
     redact: bool = False
     """A yes covers the files, and none of the secrets in them."""
     everyone: bool = False
+    kind: Kind | None = None
 
 
 def request(engine: SyncEngine, question: Question) -> Approval:
@@ -34,7 +36,10 @@ def request(engine: SyncEngine, question: Question) -> Approval:
     if not (payload.body or payload.sources):
         if question.to or question.redact or question.everyone:
             raise BridgeError("usage", "It is not said what is to be sent.", "Name its files or its body too.")
-        return approvals.request(peer_dir, question.title, question.details, question.asked_for)
+        if question.kind:
+            # A kick or a final report that has yet to be fetched would have ended a grant.
+            engine.try_sync()
+        return approvals.request(peer_dir, question.title, question.details, question.asked_for, kind=question.kind)
     if peer_dir.dashboard.is_outdated():
         cause = "The running dashboard is of another version, and would not show your user what this covers."
         raise BridgeError("outdated_process", cause, f"Replace it, then ask again: {peer_dir.command('dashboard')}")
@@ -45,7 +50,7 @@ def request(engine: SyncEngine, question: Question) -> Approval:
         secrets.refuse_forbidden(scan)
     found = () if question.redact else scan.findings
     covers = coverage.describe(peer_dir.roster(), readers, payload.sources, found, everyone=question.everyone)
-    return approvals.request(peer_dir, question.title, question.details, question.asked_for, covers)
+    return approvals.request(peer_dir, question.title, question.details, question.asked_for, covers, question.kind)
 
 
 def _readers(peer_dir: PeerDir, question: Question) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from agent_bridge.client.guards import grants
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import plain
@@ -25,12 +26,15 @@ class Batch(NamedTuple):
     cycle_ended: bool
     note: str | None
     renderer: plain.Renderer
+    grants: list[str]
+    """A line for each sender that the user has given a grant."""
 
 
 def take(peer_dir: PeerDir, listener: Listener, renderer: plain.Renderer, timeout: float, settle: float) -> Batch:
     messages, more = listener.take_within(timeout, settle, renderer.cost, plain.BATCH_CHARACTERS)
     cycle_ended = not more and cycles.is_resting(peer_dir.journal)
-    return Batch(messages, more, cycle_ended, status.version_note(peer_dir, only_news=True), renderer)
+    granted = grants.lines_for_agent(peer_dir, (message.sender.peer_id for message in messages))
+    return Batch(messages, more, cycle_ended, status.version_note(peer_dir, only_news=True), renderer, granted)
 
 
 def confirm(peer_dir: PeerDir, listener: Listener, batch: Batch) -> None:

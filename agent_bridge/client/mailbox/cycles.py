@@ -10,6 +10,7 @@ def record(journal: Journal, thread: str | None, kind: str, peer: str, *, sent: 
     message_type = message_types.named(kind)
     journal.threads.add(thread, peer, is_direct=True)
     if message_type.ends_cycle:
+        journal.state.note_final_report(peer, clock.now_ms())
         # A final report is about the whole cycle, apart from any thread in which a reply is still due.
         requests = journal.requests.everything(clock.now_ms())
         busy = {request.thread for request in requests if request.peer == peer and request.type != kind}

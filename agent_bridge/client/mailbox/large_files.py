@@ -75,8 +75,7 @@ def fetch(engine: SyncEngine, prefix: str, numbers: Sequence[int], stall_seconds
     peer_dir = engine.peer_dir
     engine.try_sync()
     message_id = history.find(peer_dir, prefix).id
-    downloads = _ask_for(peer_dir, message_id, numbers)
-    channel.poke(peer_dir.state_dir.path)
+    downloads = ask_for(peer_dir, message_id, numbers)
     _move(engine, downloads, stall_seconds)
     attached = history.find(peer_dir, message_id).attachments
     chosen = {number: attached[number - 1] for number in numbers or range(1, len(attached) + 1)}
@@ -106,7 +105,7 @@ def closing_warnings(peer_dir: PeerDir) -> list[str]:
     return [f"Large files of {ids} are not known to be fetched. `fetch` works for 15 minutes more."] if ids else []
 
 
-def _ask_for(peer_dir: PeerDir, message_id: str, numbers: Sequence[int]) -> list[StoredTransfer]:
+def ask_for(peer_dir: PeerDir, message_id: str, numbers: Sequence[int]) -> list[StoredTransfer]:
     """Mark the downloads as wanted, and return them."""
     journal = peer_dir.journal
     with journal.transaction():
@@ -126,6 +125,7 @@ def _ask_for(peer_dir: PeerDir, message_id: str, numbers: Sequence[int]) -> list
         for transfer in wanted:
             if transfer.phase is Phase.ON_REQUEST or transfer.has_failed:
                 journal.transfers.set_phase(transfer, Phase.MOVING)
+    channel.poke(peer_dir.state_dir.path)
     return wanted
 
 

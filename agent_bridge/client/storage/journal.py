@@ -42,7 +42,7 @@ class Journal:
         self.entries = RosterTable(db)
         self.messages = MessagesTable(db, self.state)
         self.inbox = InboxQueries(db)
-        self.history = HistoryQueries(db)
+        self.history = HistoryQueries(db, self.entries.roster)
         self.outbox = OutboxTable(db)
         self.set_aside = SetAsideTable(db)
         self.repeats = RepeatsTable(db)

@@ -104,6 +104,7 @@ class PeerState(Settings):
     is_outage_reported = flag("outage_reported")
     hidden_refused_at = optional_number("hidden_refused")
     """When a full queue first refused a hidden message. The handler that sent it deals with that."""
+    pruned_at = number("pruned_at")
     checked_at = number("checked_at")
     """`doctor` writes this to learn whether the journal can be written."""
 
@@ -111,6 +112,13 @@ class PeerState(Settings):
     """The thread that a front end's next `send` continues. `Bridge.send` has no such memory."""
     wrote_after_end = flag("wrote_after_end")
     """This peer has sent something since its test cycle ended, and so expects more."""
+
+    def final_report_at(self, peer: str) -> int:
+        """Return when a final report last passed between this peer and another, either way, or zero."""
+        return int(self.table.get(f"final_report.{peer}") or 0)
+
+    def note_final_report(self, peer: str, now: int) -> None:
+        self.table.set(f"final_report.{peer}", now)
 
 
 class WakeState(Settings):

@@ -118,4 +118,10 @@ MIGRATIONS = (
     );
     CREATE INDEX transfers_unfinished ON transfers (expires_at, file) WHERE phase != 'over'
     """,
+    # The kind of action that an approval is for, and the grant that settled it.
+    """
+    ALTER TABLE approvals ADD COLUMN kind TEXT;
+    ALTER TABLE approvals ADD COLUMN granted_by TEXT;
+    CREATE INDEX approvals_by_cause ON approvals (asked_for)
+    """,
 )

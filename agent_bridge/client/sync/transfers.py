@@ -81,6 +81,7 @@ def large_files(peer_dir: PeerDir) -> Iterator[Transfer]:
                 size=one.blob.size,
                 done=one.blob.size if one.phase is Phase.RELAYED else one.done,
                 message_id=one.message,
+                number=one.blob.file + 1,
                 name=one.blob.name,
                 phase=one.phase.value,
                 problem=one.problem,

@@ -120,6 +120,7 @@ class HookListener:
     def _lines(self, batch: Batch) -> Iterator[str]:
         yield "agent-bridge, no re-arm"
         yield from batch.renderer.lines(batch.messages)
+        yield from batch.grants
         if batch.note:
             yield f"note: {batch.note}"
         if batch.cycle_ended:

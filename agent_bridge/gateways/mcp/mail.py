@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from agent_bridge.api.approvals import Subject
+from agent_bridge.api.approvals import Kind, Subject
 from agent_bridge.api.conversation import Batch, SendRequest
 from agent_bridge.cautions import CautionKind
 from agent_bridge.presentation import plain, presence_text
@@ -11,7 +11,7 @@ from agent_bridge.protocol.errors import TimedOut
 from agent_bridge.states import Direction
 
 from .call import Call
-from .tool import FLAG, SECONDS, TEXT, TEXTS, WAIT_SECONDS, Tool, about, brief
+from .tool import FLAG, SECONDS, TEXT, TEXTS, WAIT_SECONDS, Tool, about, brief, one_of
 
 _SETTLE_SECONDS = 1
 _BODY = {"type": ["string", "object", "array"]}
@@ -40,7 +40,7 @@ def _wait(call: Call) -> str:
 
 
 def _batch_text(batch: Batch) -> str:
-    lines = batch.renderer.lines(batch.messages)
+    lines = [*batch.renderer.lines(batch.messages), *batch.grants]
     if batch.note:
         lines.append(f"note: {batch.note}")
     if batch.more:
@@ -93,7 +93,11 @@ def _approval(call: Call) -> object:
 def _request_approval(call: Call) -> str:
     approvals = call.peer.approvals
     subject = Subject(**call.given("body", "files", "to", "redact"))
-    approval = approvals.request(call["title"], call.get("details"), call.get("for"), subject)
+    approval = approvals.request(
+        call["title"], call.get("details"), call.get("for"), subject, Kind(call["kind"]) if "kind" in call else None
+    )
+    if approval.grant:
+        return f"{approval.id} is approved, by your user's {approval.grant}."
     if call.peer.dashboard_process.pid():
         return f"{approval.id} is pending on your user's dashboard. Call again with its id for the decision."
     return f"{approval.id} is pending. Your user decides with: {approvals.approve_line(approval)}"
@@ -149,6 +153,7 @@ TOOLS = (
             "title": TEXT,
             "details": TEXT,
             "for": about(TEXT, "message id"),
+            "kind": one_of("code test-data"),
             "body": _BODY,
             "files": TEXTS,
             "to": TEXTS,

@@ -22,6 +22,8 @@ from .health_checks import HealthCheck, Problem
 from .rules import Condition, Rules
 
 _MOST_FINDINGS = 200
+# The words of these change by the minute, which is not worth a message.
+_TELL_AN_AGE = (Condition.STALE, Condition.UNREAD, Condition.QUEUE_FULL, Condition.PATH_DOWN)
 _REPORT_CHARACTERS = 2000
 # After the way to the relay is mended, the moves that peers saved meanwhile need a while to come in.
 _RECOVERY_MS = 5 * limits.MINUTE_MS
@@ -128,6 +130,7 @@ class CoordinatorCycle:
         """Announce the problems that are new and the findings that are over, and return the open findings."""
         known = {finding.key: finding for finding in self._store.findings()}
         current: list[StoredFinding] = []
+        has_newcomer = self._has_newcomer()
         for problem in problems:
             earlier = known.pop(problem.key, None)
             finding = problem.to_finding(self.rules.health, since=earlier.since if earlier else now)
@@ -136,11 +139,21 @@ class CoordinatorCycle:
                 kind = Kind.ALERT if finding.alert else Kind.INFO
                 tell = self._to_notify_of(problem, is_alert=finding.alert)
                 announcements.post(self._mailbox.outbox, kind, finding.text, now, tell, finding=finding._asdict())
+            elif has_newcomer or (earlier.text != finding.text and problem.condition not in _TELL_AN_AGE):
+                # A peer that has the finding takes this as no news, and only brings its words up to date.
+                kind = Kind.ALERT if finding.alert else Kind.INFO
+                announcements.post(self._mailbox.outbox, kind, finding.text, now, [], finding=finding._asdict())
+        if self._settings.findings_roster != len(self._peer_dir.roster()):
+            self._settings.findings_roster = len(self._peer_dir.roster())
         for over in known.values():
             tell = self._to_notify() if over.alert else []
             text = f"No longer so: {over.text}"
             announcements.post(self._mailbox.outbox, Kind.CLEARED, text, now, tell, key=over.key)
         return current
+
+    def _has_newcomer(self) -> bool:
+        known_entries = self._settings.findings_roster
+        return any(member.joined >= known_entries and not member.service for member in self._peer_dir.roster().present)
 
     def _post_report(self, health_check: HealthCheck, findings: list[StoredFinding], now: int) -> None:
         peers = health_check.peer_reports()

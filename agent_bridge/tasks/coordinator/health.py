@@ -5,22 +5,27 @@ from contextlib import suppress
 
 from agent_bridge.client.mailbox import open_requests, status
 from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import plain, presence_text
-from agent_bridge.protocol.errors import Unreachable
+from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.states import Activity, Direction, Reason
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
+from agent_bridge.tasks.lifecycle import OPEN
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
+from agent_bridge.tasks.store import Store, TaskFilter
 from agent_bridge.tasks.store.coordinator import CoordinatorStore, StoredFinding
 
-from . import announcements, control, liveness, probes, rules_location, tunnel_check
+from . import announcements, control, dismissals, liveness, probes, rules_location, tunnel_check
 from .announcements import PeerReport
-from .health_checks import HealthCheck
+from .health_checks import HealthCheck, listed, silences
 from .liveness import Liveness
+from .rules import Checks
 
 # Only a peer's own check can find these two, and they are always alerts.
 _COORDINATOR_SILENT = "coordinator_silent"
 _HELD_UP = "held_up"
+_OVERDUE = "overdue"
 _STUCK = (Activity.WAITING_FOR_USER, Activity.NO_AGENT, Activity.OFFLINE)
 
 
@@ -42,15 +47,50 @@ def last_reported(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
     return _health(mailbox, report.at, coordinator, CoordinatorStore(peer_dir).findings(), report.peers)
 
 
+def current(mailbox: Mailbox, *, is_fresh: bool) -> Health:
+    """Return what `check` would find, as far as that is known without asking anyone. `is_fresh` is of presence."""
+    peer_dir = mailbox.peer_dir
+    now = clock.now_ms()
+    state = liveness.of(mailbox, reachable=is_fresh)
+    announced = CoordinatorStore(peer_dir).findings()
+    if not is_fresh:
+        open_tasks = Store(peer_dir).count_by_assignee(TaskFilter(OPEN))
+        unknown = [
+            PeerReport(one.id, "unknown", open_tasks[one.id]) for one in appointment.possible_assignees(peer_dir)
+        ]
+        return _health(mailbox, now, state, announced, unknown, is_fresh=False)
+    probes.collect(peer_dir, silences(mailbox), now)
+    checks = _own_checks(peer_dir)
+    health_check = HealthCheck(mailbox, checks, now)
+    if state is Liveness.ONLINE:
+        last = announcements.last_report(peer_dir)
+        peers = health_check.peer_reports_beside({one.key for one in announced}, last.peers if last else ())
+        return _health(mailbox, now, state, announced, peers)
+    return _health(mailbox, now, state, _own_findings(health_check, checks, state, now), health_check.peer_reports())
+
+
+def _own_checks(peer_dir: PeerDir) -> Checks:
+    """A rules file with a mistake in it is the coordinator's to report, and must not blind the page."""
+    try:
+        return rules_location.load(peer_dir.state_dir).health
+    except BridgeError:
+        return rules_location.example(peer_dir.state_dir).health
+
+
+def _own_findings(health_check: HealthCheck, checks: Checks, state: Liveness | None, now: int) -> list[StoredFinding]:
+    findings = [problem.to_finding(checks, now) for problem in health_check.problems()]
+    if state is Liveness.SILENT:
+        findings.insert(0, StoredFinding(_COORDINATOR_SILENT, _COORDINATOR_SILENT, True, liveness.SILENT, now))
+    return findings
+
+
 def _own_check(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
     peer_dir = mailbox.peer_dir
     checks = rules_location.load(peer_dir.state_dir).health
     _probe_listeners(mailbox, timeout=min(checks.probe_patience / 1000, control.REPORT_SECONDS))
     now = clock.now_ms()
     health_check = HealthCheck(mailbox, checks, now, tunnel_check.problem(peer_dir, send_request=True))
-    findings = [problem.to_finding(checks, now) for problem in health_check.problems()]
-    if coordinator is Liveness.SILENT:
-        findings.insert(0, StoredFinding(_COORDINATOR_SILENT, _COORDINATOR_SILENT, True, liveness.SILENT, now))
+    findings = _own_findings(health_check, checks, coordinator, now)
     return _health(mailbox, now, coordinator, findings, health_check.peer_reports())
 
 
@@ -73,23 +113,29 @@ def _probe_listeners(mailbox: Mailbox, timeout: float) -> None:
 
 
 def _health(
-    mailbox: Mailbox, at: int, coordinator: Liveness | None, findings: list[StoredFinding], peers: Iterable[PeerReport]
+    mailbox: Mailbox,
+    at: int,
+    coordinator: Liveness | None,
+    findings: list[StoredFinding],
+    peers: Iterable[PeerReport],
+    *,
+    is_fresh: bool = True,
 ) -> Health:
     roster = mailbox.peer_dir.roster()
-    findings = [*findings, *_held_up(mailbox)]
+    findings = [*findings, *(_held_up(mailbox, at) if is_fresh else ()), *_overdue(mailbox.peer_dir, at)]
     alerts_first = sorted(findings, key=lambda finding: not finding.alert)
     return Health(
         ok=not any(finding.alert for finding in findings),
         checked_at=clock.to_datetime(at),
         coordinator=coordinator.value if coordinator else None,
-        findings=tuple(map(_to_finding, alerts_first)),
+        findings=tuple(_to_finding(mailbox.peer_dir, finding) for finding in alerts_first),
         peers=tuple(
             PeerHealth(
                 peer_id=peer.id,
                 role=roster.members[peer.id].role,
                 state=peer.state,
                 open_tasks=peer.open,
-                **status.presence_fields(status.presence(mailbox.engine, peer.id)),
+                **status.presence_fields(status.presence(mailbox.engine, peer.id, is_fresh=is_fresh)),
             )
             for peer in peers
             if roster.is_present(peer.id)
@@ -97,7 +143,7 @@ def _health(
     )
 
 
-def _held_up(mailbox: Mailbox) -> Iterator[StoredFinding]:
+def _held_up(mailbox: Mailbox, since: int) -> Iterator[StoredFinding]:
     """Yield an alert for each peer that has lost a turn, or that owes this one a reply and cannot get on with it."""
     peer_dir = mailbox.peer_dir
     awaited = {request.peer for request in open_requests.stored(peer_dir, Direction.OUT)}
@@ -106,9 +152,20 @@ def _held_up(mailbox: Mailbox) -> Iterator[StoredFinding]:
         if has_lost_turn or (peer.peer_id in awaited and peer.presence in _STUCK):
             owing = ", and owes a reply" if peer.peer_id in awaited else ""
             text = f"{plain.label(peer_dir.roster(), peer.peer_id)}: {presence_text.of_record(peer)}{owing}."
-            yield StoredFinding(f"{_HELD_UP} {peer.peer_id}", _HELD_UP, True, text, clock.now_ms())
+            yield StoredFinding(f"{_HELD_UP} {peer.peer_id}", _HELD_UP, True, text, since)
 
 
-def _to_finding(stored: StoredFinding) -> Finding:
-    since = clock.to_datetime(stored.since)
-    return Finding(key=stored.key, condition=stored.condition, alert=stored.alert, text=stored.text, since=since)
+def _overdue(peer_dir: PeerDir, since: int) -> Iterator[StoredFinding]:
+    if tasks := Store(peer_dir).overdue(clock.now_ms()):
+        yield StoredFinding(_OVERDUE, _OVERDUE, False, f"Overdue: {listed(tasks)}.", since)
+
+
+def _to_finding(peer_dir: PeerDir, stored: StoredFinding) -> Finding:
+    return Finding(
+        key=stored.key,
+        condition=stored.condition,
+        alert=stored.alert,
+        text=stored.text,
+        since=clock.to_datetime(stored.since),
+        dismissed=stored.alert and dismissals.is_dismissed(peer_dir, stored.key, stored.text),
+    )

@@ -1,6 +1,6 @@
 """Finding what is wrong in the bridge just now, from presence, probes and the board."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -80,6 +80,22 @@ class HealthCheck:
     def peer_reports(self) -> list[PeerReport]:
         return [PeerReport(peer.id, self._state_of(peer).value, peer.open_tasks) for peer in self.candidates]
 
+    def peer_reports_beside(self, open_keys: Collection[str], reported: Iterable[PeerReport]) -> list[PeerReport]:
+        """Like `peer_reports`, with what only the coordinator's probes and rules can tell."""
+        were_idle = {peer.id for peer in reported if peer.state == PeerHealthState.IDLE}
+        reports = []
+        for peer in self.candidates:
+            state = self._state_of(peer._replace(cannot_receive=False), has_answered=peer.id in were_idle)
+            if f"{Condition.CANNOT_RECEIVE} {peer.id}" in open_keys:
+                state = PeerHealthState.CANNOT_RECEIVE
+            elif state in (PeerHealthState.NOT_LISTENING, PeerHealthState.STALE) and Condition.PATH_DOWN in open_keys:
+                state = PeerHealthState.CUT_OFF
+            elif state in (PeerHealthState.NOT_LISTENING, PeerHealthState.STALE):
+                is_stale = f"{Condition.STALE} {peer.id}" in open_keys
+                state = PeerHealthState.STALE if is_stale else PeerHealthState.NOT_LISTENING
+            reports.append(PeerReport(peer.id, state.value, peer.open_tasks))
+        return reports
+
     def problems(self) -> Iterator[Problem]:
         if self._path_problem:
             text = f"{self._path_problem} Until it is mended, silence says nothing about a peer."
@@ -116,7 +132,7 @@ class HealthCheck:
         pages = 1 + queued // limits.PAGE_ITEMS
         return self._now - probe.contact_at >= pages * self._checks.probe_patience
 
-    def _state_of(self, candidate: Candidate) -> PeerHealthState:
+    def _state_of(self, candidate: Candidate, *, has_answered: bool | None = None) -> PeerHealthState:
         if candidate.cannot_receive:
             return PeerHealthState.CANNOT_RECEIVE
         peer = self._mailbox.peer(candidate.id)
@@ -126,7 +142,8 @@ class HealthCheck:
             return PeerHealthState.HELD_UP
         if peer.listening:
             probe = self._probes.get(candidate.id)
-            has_answered = probe is not None and probe.answered_at is not None
+            if has_answered is None:
+                has_answered = probe is not None and probe.answered_at is not None
             is_quiet = peer.woke_at is None or clock.now_ms() - clock.to_ms(peer.woke_at) > RECENT_WAKE_MS
             is_idle = has_answered and is_quiet and not candidate.open_tasks
             return PeerHealthState.IDLE if is_idle else PeerHealthState.OK
@@ -179,14 +196,14 @@ class HealthCheck:
         ):
             tasks = [task for task in self._store.matching(wanted) if not self._store.waiting_for(task)]
             if tasks:
-                yield Problem(condition, "", f"{heading}: {_listed(tasks)}.")
+                yield Problem(condition, "", f"{heading}: {listed(tasks)}.")
         linked = self._store.matching(TaskFilter(OPEN, only_linked=True))
         stranded = [task for task in linked if self._store.cancelled_links(task)]
         if stranded:
-            yield Problem(Condition.TASK_STUCK, "link", f"Waiting for a task that is cancelled: {_listed(stranded)}.")
+            yield Problem(Condition.TASK_STUCK, "link", f"Waiting for a task that is cancelled: {listed(stranded)}.")
 
 
-def _listed(tasks: list[FoldedTask]) -> str:
+def listed(tasks: list[FoldedTask]) -> str:
     named = ", ".join(names.short(task.id) for task in tasks[:_TASKS_NAMED])
     rest = len(tasks) - _TASKS_NAMED
     return f"{named} and {rest} more" if rest > 0 else named

@@ -1,5 +1,6 @@
 """Reading what the peers write for the words that mean that the bridge itself is failing."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 
@@ -15,6 +16,9 @@ from .health_checks import Problem
 from .rules import Condition, first_match, words
 
 _MESSAGES_AT_A_TIME = 50
+# These default patterns are also said of fonts, parcels and databases.
+_EVERYDAY_PATTERNS = ("fallback", "undelivered", "write failed")
+_BRIDGE_WORDS = ("bridge", "bus", "relay", "mailbox", "journal", "tunnel", "ngrok", "peer", "my message", "my messages")
 
 
 def read_mail(peer_dir: PeerDir, patterns: tuple[str, ...], now: int) -> None:
@@ -47,12 +51,25 @@ def problems(peer_dir: PeerDir, quiet_for: int) -> Iterator[Problem]:
 def _match(peer_dir: PeerDir, message: StoredMessage, patterns: tuple[str, ...], now: int) -> KeywordMatch | None:
     if message.sender is None or is_appointed(peer_dir, peer_dir.roster().members[message.sender]):
         return None
-    pattern = first_match(patterns, words(_searched_text(message)))
+    pattern = _reported_trouble(patterns, _searched_text(message))
     if pattern is None:
         return None
     # A derived message has another id at every peer, so its task is cited instead.
     place = body.value(message.body)["task"] if message.derived else names.short(message.id)
     return KeywordMatch(message.sender, pattern, place, now)
+
+
+def _reported_trouble(patterns: tuple[str, ...], text: str) -> str | None:
+    """Return a pattern that the text states. A question states nothing, and an everyday word needs its context."""
+    if first_match(patterns, words(text)) is None:
+        return None
+    for sentence in re.split(r"(?<=[.!?])\s+|\n", text):
+        in_sentence = words(sentence)
+        is_about_bridge = first_match(_BRIDGE_WORDS, in_sentence) is not None
+        telling = tuple(one for one in patterns if is_about_bridge or one.casefold() not in _EVERYDAY_PATTERNS)
+        if not sentence.rstrip().endswith("?") and (pattern := first_match(telling, in_sentence)):
+            return pattern
+    return None
 
 
 def _searched_text(message: StoredMessage) -> str:
@@ -62,7 +79,7 @@ def _searched_text(message: StoredMessage) -> str:
     if message.derived:
         # A task's title says what is to be done. Only a comment, reason or result says how things are.
         value = [value.get("comment"), value.get("why"), value.get("result")]
-    return " ".join(_strings_in(value))
+    return "\n".join(_strings_in(value))
 
 
 def _strings_in(value: object) -> Iterator[str]:

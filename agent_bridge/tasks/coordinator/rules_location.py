@@ -36,6 +36,10 @@ def load(folder: StateDir, named: Path | None = None) -> Rules:
     return rules_file.read(folder.context, source)
 
 
+def example(folder: StateDir) -> Rules:
+    return load(folder, EXAMPLE)
+
+
 def create(folder: StateDir, named: Path | None) -> Path:
     """Write the example as the folder's rules, and return where."""
     target = path(folder, named)

@@ -84,6 +84,12 @@ class Store:
         limit = _LARGEST_LIMIT if most is None else min(most, _LARGEST_LIMIT)
         return self._select(f"{condition} ORDER BY urgency, id LIMIT ?", *values, limit)
 
+    def overdue(self, now: int) -> list[FoldedTask]:
+        condition, values = _condition(TaskFilter(OPEN))
+        may_be_late = "(json_extract(folded, '$.due') < ? OR json_extract(folded, '$.breach') IS NOT NULL)"
+        found = self._select(f"{condition} AND {may_be_late} ORDER BY urgency, id", *values, now)
+        return [task for task in found if task.overdue(now)]
+
     def held_by(self, assignee: str) -> list[FoldedTask]:
         """Return the confirmed tasks that a peer has to work on."""
         return self.matching(TaskFilter(HELD, assignees=[assignee], only_confirmed=True))

@@ -18,6 +18,9 @@ class StoredApproval(NamedTuple):
     decided_at: int | None = None
     spent_on: str | None = None
     """For one that has only a title: a digest of the secrets that it has let through."""
+    kind: str | None = None
+    granted_by: str | None = None
+    """The id of the grant that settled it."""
 
 
 class ApprovalsTable:
@@ -37,6 +40,13 @@ class ApprovalsTable:
 
     def pending(self) -> list[StoredApproval]:
         return self._select("WHERE decision IS NULL ORDER BY rowid")
+
+    def asked_for(self, message_id: str) -> list[StoredApproval]:
+        return self._select("WHERE asked_for = ? ORDER BY rowid", message_id)
+
+    def last_decided(self) -> list[StoredApproval]:
+        """Return the one that the user decided last, if there is one. A grant's are left out."""
+        return self._select("WHERE decision IS NOT NULL AND granted_by IS NULL ORDER BY decided_at DESC LIMIT 1")
 
     def with_coverage(self) -> list[StoredApproval]:
         """Return those that cover a send, the latest decided or asked first."""

@@ -1,15 +1,15 @@
 """Reading the visible messages in order: for the log, the report and the dashboard."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from agent_bridge.client.storage import search
 from agent_bridge.client.storage.rows import StoredMessage
-from agent_bridge.protocol import body
+from agent_bridge.protocol.roster import Roster
 from agent_bridge.system.database import Database
 
 _LARGEST_LIMIT = 2**62
-_MOST_WORDS = 50
+_SEARCHED_HEADING = "id || ' ' || type || ' ' || replace(type, '_', ' ') || ifnull(' #' || thread, '')"
 
 
 class Selection(NamedTuple):
@@ -18,7 +18,7 @@ class Selection(NamedTuple):
     thread: str | None = None
     """None is every thread, and the empty one is unthreaded mail."""
     search: str | None = None
-    """Words that must all occur."""
+    """Words and quoted phrases that must all occur."""
 
 
 class Outline(NamedTuple):
@@ -48,15 +48,16 @@ class Heading(NamedTuple):
 class HistoryQueries:
     """Reads pages of the visible messages. It writes nothing."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, roster: Callable[[], Roster]) -> None:
         self._db = db
-        db.define("has_words", _has_words)
+        self._roster = roster
+        db.define("matches", search.matches)
 
     def latest(
         self, selection: Selection, most: int | None, *, before: StoredMessage | None = None
     ) -> list[StoredMessage]:
         """Return the latest messages, or those just before one, the newest first."""
-        condition, values = _condition(selection)
+        condition, values = self._condition(selection)
         if before:
             condition += " AND (rank, position) < (?, ?)"
             values += [before.rank, before.position]
@@ -65,19 +66,19 @@ class HistoryQueries:
 
     def starting_at(self, selection: Selection, first: StoredMessage, most: int) -> list[StoredMessage]:
         """Return the messages from one on, the oldest first."""
-        condition, values = _condition(selection)
+        condition, values = self._condition(selection)
         clauses = f"{condition} AND (rank, position) >= (?, ?) ORDER BY rank, position LIMIT ?"
         return self._select(clauses, *values, first.rank, first.position, most)
 
     def has_late_arrival(self, selection: Selection, *, stored_after: int, before: StoredMessage) -> bool:
         """Tell whether a message that was stored after a position belongs before an earlier one."""
-        condition, values = _condition(selection)
+        condition, values = self._condition(selection)
         sql = f"SELECT 1 FROM messages NOT INDEXED WHERE position > ? AND {condition} AND (rank, position) < (?, ?)"
         return self._db.row(f"{sql} LIMIT 1", stored_after, *values, before.rank, before.position) is not None
 
     def headings(self, thread: str | None = None, *, types: Sequence[str] = ()) -> list[Heading]:
         """Return those of one thread or of all, and with `types`, only of those types."""
-        condition, values = _condition(Selection(thread))
+        condition, values = self._condition(Selection(thread))
         if types:
             condition += f" AND type IN ({', '.join('?' * len(types))})"
             values += types
@@ -135,29 +136,17 @@ class HistoryQueries:
         rows = self._db.rows(f"SELECT * FROM messages WHERE {clauses}", *values)
         return list(map(StoredMessage.from_row, rows))
 
-
-def _condition(selection: Selection) -> tuple[str, list[object]]:
-    conditions = ["NOT hidden"]
-    values: list[object] = []
-    if selection.thread:
-        conditions.append("thread = ?")
-        values.append(selection.thread)
-    elif selection.thread is not None:
-        conditions.append("thread IS NULL")
-    # SQLite cannot take a lone surrogate, which a command line can hold.
-    search = (selection.search or "").encode(errors="replace").decode()
-    if words := search.casefold().split()[:_MOST_WORDS]:
-        conditions.append("has_words(?, type || ' ' || ifnull(thread, ''), body, attachments)")
-        values.append(" ".join(words))
-    return " AND ".join(conditions), values
-
-
-def _has_words(words: str, heading: str, text: str, attachments: str) -> bool:
-    parts = [heading, text]
-    if attachments != "[]":
-        parts += [file["name"] for file in json.loads(attachments)]
-    # Most JSON writers turn `é` into an escape, so a JSON body is searched both as written and as it reads.
-    if "\\" in text and body.is_json(text):
-        parts.append(json.dumps(body.value(text), ensure_ascii=False))
-    folded = " ".join(parts).casefold()
-    return all(word in folded for word in words.split())
+    def _condition(self, selection: Selection) -> tuple[str, list[object]]:
+        conditions = ["NOT hidden"]
+        values: list[object] = []
+        if selection.thread:
+            conditions.append("thread = ?")
+            values.append(selection.thread)
+        elif selection.thread is not None:
+            conditions.append("thread IS NULL")
+        if selection.search:
+            roles = {member.id: member.role for member in self._roster().members.values()}
+            if asked := search.query(selection.search, roles):
+                conditions.append(f"matches(?, {_SEARCHED_HEADING}, sender, body, attachments)")
+                values.append(asked)
+        return " AND ".join(conditions), values
