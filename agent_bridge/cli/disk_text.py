@@ -4,7 +4,7 @@ from agent_bridge.api.local_peer import DiskUse
 from agent_bridge.presentation import wording
 
 # Below this, the parts are not worth an agent's reading.
-_DETAILED_BYTES = 10_000_000
+DETAILED_BYTES = 10_000_000
 
 
 def disk_fields(use: DiskUse) -> dict[str, int]:
@@ -13,4 +13,4 @@ def disk_fields(use: DiskUse) -> dict[str, int]:
 
 def disk_line(use: DiskUse) -> str:
     parts = [f"{name.replace('_', ' ')} {wording.size(size)}" for name, size in use._asdict().items() if size]
-    return f"disk: {wording.size(use.total)}" + (f" ({', '.join(parts)})" if use.total >= _DETAILED_BYTES else "")
+    return f"disk: {wording.size(use.total)}" + (f" ({', '.join(parts)})" if use.total >= DETAILED_BYTES else "")

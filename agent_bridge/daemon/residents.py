@@ -14,7 +14,7 @@ from agent_bridge.api.project import Project
 from agent_bridge.client.mailbox import listener_lock
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.mailbox.upkeep import Upkeep
-from agent_bridge.client.storage import process_records
+from agent_bridge.client.storage import large_files, process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.client.storage.tables.transfers import Phase
@@ -201,6 +201,7 @@ class Residents:
     def _take_in(self, peer_dir: PeerDir) -> None:
         if not peer_dir.joined_at:
             return
+        _sweep(peer_dir)
         if _is_finished(peer_dir) and not callbacks.are_owed(peer_dir):
             self._finished.add(peer_dir.peer_id)
             return
@@ -210,6 +211,7 @@ class Residents:
     def _let_go(self, resident: Resident) -> None:
         self._by_id = {key: other for key, other in self._by_id.items() if other is not resident}
         resident.close()
+        _sweep(resident.peer_dir)
         with suppress(BridgeError):
             process_records.forget_daemon(self._state_dir.context, resident.peer_dir.peer_id)
 
@@ -234,6 +236,12 @@ class _ResidentProject(Project):
         if peer_dir.peer_id not in peer_dir.state_dir.open_peers:
             return super()._mailbox_of(peer_dir)
         return self._mailboxes[peer_dir.peer_id].for_command(peer_dir)
+
+
+def _sweep(peer_dir: PeerDir) -> None:
+    """The engine meets a full disk or a locked journal too, and reports it."""
+    with suppress(BridgeError):
+        large_files.sweep(peer_dir)
 
 
 def _is_finished(peer_dir: PeerDir) -> bool:

@@ -25,10 +25,9 @@ def tasks(peer: LocalPeer, board: str | None) -> View:
 
 def health(peer: LocalPeer) -> View:
     """Return the coordinator's last report, with the findings that are open now."""
-    has_reported = peer.coordinator.has_reported()
-    report = peer.coordinator.last_report()
+    report = peer.coordinator.current_health(is_fresh=False)
     return {
-        "at": report.checked_at if has_reported else None,
+        "at": peer.coordinator.last_reported_at(),
         "findings": [vars(finding) | {"text": _text(finding.text)} for finding in report.findings],
         "peers": list(map(vars, report.peers)),
     }

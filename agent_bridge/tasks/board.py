@@ -71,6 +71,8 @@ class Tasks:
         people = [one.id for one in self._peer_dir.roster().present if not one.service]
         assignee = fields["to"]
         readers = [str(peer) for peer in (*people, assignee) if peer not in (None, self._peer_dir.peer_id)]
+        if files := list(files):
+            moves.rehearse(self._mailbox.outbox, self._request_with_due("create", None, fields, due))
         with self._files_sent(files, {"task": title}, readers, slug, redact=redact) as files_message:
             fields |= {"thread": slug, "files": files_message}
             return self._make(self._request_with_due("create", None, fields, due), outage)
@@ -96,6 +98,8 @@ class Tasks:
         # A move that the board is about to refuse, or that repeats a saved one, should send no files.
         if current.state is not TaskState.PROCESSING or current.assignee != self._peer_dir.peer_id:
             files = ()
+        if files := list(files):
+            moves.rehearse(self._mailbox.outbox, Request("complete", current.id, {"text": result or None}))
         roster = self._peer_dir.roster()
         source = current.source if roster.is_present(current.source) else roster.host
         readers = ["*"] if source == self._peer_dir.peer_id else [source]
@@ -127,7 +131,9 @@ class Tasks:
 
     def cancel(self, task: str, reason: str = "") -> Task:
         """Call a task off, as its source. Its assignee is told to stop."""
-        return self._move("cancel", task, reason)
+        cancelled = self._move("cancel", task, reason)
+        task_files.stop_large_ones(self._mailbox, cancelled.files_message)
+        return cancelled
 
     def archive(self, task: str) -> Task:
         """Take a finished task off the board, as its source."""

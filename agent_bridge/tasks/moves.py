@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from agent_bridge.client.mailbox import cycles
@@ -28,6 +29,10 @@ _NEXT_VERBS = {
     TaskState.PROCESSING: "complete",
     TaskState.BLOCKED: "unblock",
 }
+
+
+class _Rehearsed(Exception):
+    """It rolls back a move that nothing has refused."""
 
 
 class Request(NamedTuple):
@@ -69,6 +74,13 @@ def record(outbox: Outbox, verb: str, task_id: str | None, at: int, **fields: ob
         sharing.post(outbox, signed, written=written, gives_work_to=set_to_work)
         Projection(outbox).run()
     return event
+
+
+def rehearse(outbox: Outbox, request: Request) -> None:
+    """Raise what the board or a guard here would say to a move, and keep nothing of it."""
+    with suppress(_Rehearsed), outbox.peer_dir.journal.transaction():
+        record(outbox, request.verb, request.task_id, clock.now_ms(), **request.fields)
+        raise _Rehearsed
 
 
 def make(mailbox: Mailbox, request: Request, outage: Unreachable | None) -> str:

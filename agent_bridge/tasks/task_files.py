@@ -9,10 +9,13 @@ from agent_bridge.client.mailbox import drafts
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.tables.transfers import Phase
 from agent_bridge.protocol.errors import BridgeError, SavedForLater
 from agent_bridge.records import Attachment
+from agent_bridge.states import Way
 
-from .lifecycle import Step
+from .lifecycle import Step, TaskState
+from .store import Store, TaskFilter
 
 TYPE = "task_files"
 FilePaths = Iterable[str | os.PathLike[str]]
@@ -60,6 +63,24 @@ def sent_ahead(
         with suppress(BridgeError):
             mailbox.retract(message_id)
         raise
+
+
+def stop_large_ones(mailbox: Mailbox, message_id: str | None) -> None:
+    """Take back a cancelled task's files if this peer's disk and the relay still hold one for those yet to fetch it."""
+    transfers = mailbox.peer_dir.journal.transfers.of_message(message_id or "")
+    if message_id and any(one.way is Way.UPLOAD and one.phase is not Phase.OVER for one in transfers):
+        with suppress(BridgeError):
+            mailbox.retract(message_id)
+
+
+def messages_named(peer_dir: PeerDir) -> dict[str, bool]:
+    """Return the id of each task's or result's message of files, and whether its task is still to be worked on."""
+    return {
+        step.files: task.state not in (TaskState.CLOSED, TaskState.CANCELLED)
+        for task in Store(peer_dir).matching(TaskFilter())
+        for step in task.steps
+        if step.files
+    }
 
 
 def of_step(peer_dir: PeerDir, step: Step | None) -> tuple[Attachment, ...]:

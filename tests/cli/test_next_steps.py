@@ -50,6 +50,7 @@ def test_one_call_replies_and_listens_again(backend, mobile):
     backend.send("And the OS?")
     result = replying.finish()
     assert result.err == "" and result.out.startswith("sent msg_") and '"And the OS?"' in result.out
+    assert result.out.endswith("next: agent-bridge wait --timeout 60\n")
 
 
 def test_it_does_not_listen_after_a_refusal_or_the_cycles_end_and_does_in_an_outage(backend, mobile):

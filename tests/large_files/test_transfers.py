@@ -153,7 +153,7 @@ def test_a_failure_in_the_background_wakes_the_recipient_and_a_retraction_does_n
     first = mobile.send("One", "--file", video)
     second = mobile.send("Two", "--file", video)
     mobile.run("retract", first["id"])
-    backend.relay_rows("UPDATE blobs SET state = 'withdrawn'")
+    backend.relay_rows("UPDATE blobs SET state = 'withdrawn' WHERE state = 'open'")
     with backend.api() as bridge, bridge.listen():
         until(lambda: {attachment(backend, one["id"]).state for one in (first, second)} == {"failed"})
     (notice,) = [one for one in backend.api().inbox() if one.origin == "bridge"]

@@ -36,8 +36,29 @@ def test_a_secret_in_a_tasks_file_stops_the_task_or_is_masked(backend, mobile):
     assert mobile.api().tasks.get(created["id"]).files[0].path.read_text() == "token [REDACTED]"
 
 
-def test_the_files_of_a_task_that_is_refused_are_taken_back(backend, mobile):
+def test_a_task_that_is_refused_sends_no_files(backend, mobile):
     (backend.path / "spec.txt").write_text("the spec")
     line = ("task", "create", "--title", "Look", "--to", "mobile", "--file", "spec.txt")
     assert backend.fails(*line, "--body", f"token {GITHUB_TOKEN}")["code"] == "secret"
-    assert [message.retracted for message in mobile.api().inbox()] == [True]
+    assert mobile.api().inbox() == [] and backend.api().tasks.list() == []
+    task = backend.json(*line)["id"]
+    assert len(mobile.api().tasks.list()) == 1
+    mobile.run("task", "ack", task)
+    mobile.run("task", "start", task)
+    (mobile.path / "result.txt").write_text("the result")
+    assert mobile.fails("task", "complete", task, "--result", GITHUB_TOKEN, "--file", "result.txt")["code"] == "secret"
+    assert not [message for message in backend.api().inbox() if message.attachments]
+
+
+def test_prune_keeps_the_files_of_a_task_until_it_is_over(backend, mobile):
+    (backend.path / "spec.txt").write_text("the spec")
+    task = backend.json("task", "create", "--title", "Look", "--to", "mobile", "--file", "spec.txt")["id"]
+    mobile.wait()
+    states = []
+    for _ in range(2):
+        mobile.run("prune", "--older-than", "0s", "--history")
+        states.append(mobile.api().tasks.get(task).files[0].state)
+        if len(states) == 1:
+            backend.run("task", "cancel", task)
+            mobile.wait()
+    assert states == ["here", "removed"]

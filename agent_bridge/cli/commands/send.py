@@ -43,7 +43,9 @@ def send(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Send nothing. Show who would get it, and write the masked copies.")
     ] = False,
-    wait: Annotated[bool, Option("--wait", help="Then listen, as `wait` does, unless the cycle has ended.")] = False,
+    wait: Annotated[
+        bool, Option("--wait", help="Then listen, as `wait` does, unless the cycle has ended. Not with --json.")
+    ] = False,
     timeout: Timeout = None,
 ) -> None:
     """Send a message."""
@@ -76,7 +78,7 @@ def send(
         _show_preview(call, peer, peer.conversation.preview(request))
         return
     listening.adopt_if_free(peer)
-    listen = ["wait", *(() if timeout is None else ("--timeout", f"{timeout:.15g}"))] if wait else None
+    listen = ["wait", "--after-send", *(() if timeout is None else ("--timeout", f"{timeout:.15g}"))] if wait else None
     try:
         with showing_transfers(call.output, peer, "checking and encrypting the files" if file else ""):
             outcome = peer.conversation.send(request)
@@ -86,6 +88,9 @@ def send(
         call.output.show({}, [], [str(saved)])
         call.follow_with(listen)
         return
+    except KeyboardInterrupt as interrupt:
+        call.output.to_stderr(getattr(interrupt, "__notes__", ()))
+        raise
     if listen and not peer.conversation.is_resting():
         call.follow_with(listen)
     _show_sent(call, peer, outcome, type_)
@@ -97,6 +102,9 @@ def _show_sent(call: Invocation, peer: LocalPeer, outcome: Outcome, kind: str) -
     is_news = step is not None and kind != "hello" and not peer.conversation.is_resting()
     warns_of_listener = is_news and peer.conversation.is_time_to_advise_listening()
     cautions = [one for one in outcome.cautions if warns_of_listener or one.kind is not CautionKind.NO_LISTENER]
+    if call.next_command:
+        # The mail that it has crossed is printed next.
+        cautions = [one for one in cautions if one.kind is not CautionKind.CROSSED]
     warnings = listening.worded(peer, cautions)
     lines = [plain.sent_line(peer.roster(), outcome.sent), *([next_step(step)] if step else [])]
     call.output.show(fields_of(outcome.worded(warnings)) | {"next": step}, lines, warnings)

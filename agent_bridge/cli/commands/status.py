@@ -19,6 +19,7 @@ from agent_bridge.states import Activity, Direction
 from agent_bridge.system import sandbox
 
 _REQUESTS_SHOWN = 10
+_TRANSFERS_SHOWN = 10
 
 
 def status(call: Invocation) -> None:
@@ -35,7 +36,9 @@ def status(call: Invocation) -> None:
         lines += [_table(current)] if call.output.is_terminal else _peer_lines(current)
         lines += _request_lines(roster, "you owe a reply to", current.owed, Direction.IN)
         lines += _request_lines(roster, "you await a reply to", current.awaited, Direction.OUT)
-    lines += map(transfer_line, transfers)
+    lines += map(transfer_line, transfers[:_TRANSFERS_SHOWN])
+    if len(transfers) > _TRANSFERS_SHOWN:
+        lines.append(f"and {len(transfers) - _TRANSFERS_SHOWN} more files, which --json lists")
     disk = peer.disk_use()
     lines.append(styled(disk_line(disk), "dim"))
     warnings = [*current.warnings, *peer.coordinator_warnings(), *_daemon_warnings(call, peer)]

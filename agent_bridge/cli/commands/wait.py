@@ -31,6 +31,8 @@ def wait(
     ] = None,
     max_body: MaxBody = None,
     takeover: Annotated[bool, Option("--takeover", help="Replace the listener that is running.")] = False,
+    # `send --wait` gives this. Its caller has typed no `wait`, and must not be told to repeat what it did type.
+    after_send: Annotated[bool, Option("--after-send", hidden=True)] = False,
 ) -> None:
     """Block until there is mail, and print it. Run it in a background shell."""
     peer = call.open_peer()
@@ -57,7 +59,7 @@ def wait(
             step = listening.next_step(peer)
         else:
             step = peer.command(again)
-        is_flagged_rearm = again != "wait" and step == peer.command(again)
+        is_flagged_rearm = again != "wait" and step == peer.command(again) and not after_send
         lines = [*message_lines(renderer, batch.messages, more=batch.more), *batch.grants]
         lines.append(next_step("the same wait" if is_flagged_rearm else step))
         lifeline.check(now=True)

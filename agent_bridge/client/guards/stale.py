@@ -57,6 +57,7 @@ def retract(journal: Journal, sender: str, message_id: str) -> None:
     """Take a message back, if `sender` wrote it. An agent that has read it is told with its next batch."""
     if not journal.messages.mark_retracted(message_id, sender):
         return
+    journal.transfers.stop(message_id)
     message = journal.messages.get(message_id)
     if message and message.direction is Direction.IN and message.state is MessageState.READ:
         text = f"{journal.entries.roster().members[sender].role} retracted {names.short(message_id)}."

@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing
 from agent_bridge.cautions import Caution, CautionKind
 from agent_bridge.client.storage import history, large_files
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.storage.tables.transfers import Phase, StoredTransfer
-from agent_bridge.client.sync.blobs.runner import Runner
+from agent_bridge.client.storage.tables.transfers import RETRACTED, Phase, StoredTransfer
+from agent_bridge.client.sync import transfers as progress
+from agent_bridge.client.sync.blobs.runner import NOT_UPLOADED_YET, Runner
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import message, names
@@ -16,7 +17,7 @@ from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import BridgeError, TimedOut, Unreachable
 from agent_bridge.protocol.wire import Call
 from agent_bridge.records import Attachment
-from agent_bridge.states import Direction, Ending, FileState, Way
+from agent_bridge.states import Direction, FileState, Way
 from agent_bridge.system import channel, files, sandbox
 from agent_bridge.system.scheduling import SYSTEM_CLOCK
 
@@ -61,7 +62,7 @@ def start_uploads(engine: SyncEngine, message_id: str) -> Iterator[Caution]:
     if peer_dir.has_courier():
         channel.poke(peer_dir.state_dir.path)
         yield Caution(CautionKind.UPLOADING, f"{size} of files go in the background. See: {peer_dir.command('status')}")
-    elif is_held or not _move(engine, uploads, STALL_SECONDS):
+    elif is_held or not _upload(engine, uploads):
         text = f"The files are not all uploaded. They go on while the daemon or `{peer_dir.command('wait')}` runs."
         yield Caution(CautionKind.UPLOADING, text)
     for upload in peer_dir.journal.transfers.of_message(message_id):
@@ -70,10 +71,22 @@ def start_uploads(engine: SyncEngine, message_id: str) -> Iterator[Caution]:
             yield Caution(CautionKind.UNDELIVERED, f"{wording.quote(upload.blob.name)} was not sent: {upload.problem}.")
 
 
+def release(engine: SyncEngine, message_id: str) -> None:
+    """Try once to have the relay delete a retracted message's files. A daemon or listener tries again if that fails."""
+    peer_dir = engine.peer_dir
+    stopped = [one for one in peer_dir.journal.transfers.of_message(message_id) if one.phase is Phase.RELEASING]
+    for transfer in () if sandbox.blocks_network(peer_dir.context.env) else stopped:
+        with closing(Runner(peer_dir, engine.relay, transfer, SYSTEM_CLOCK, _LONGEST_PAUSE_SECONDS)) as runner:
+            runner.step()
+
+
 def fetch(engine: SyncEngine, prefix: str, numbers: Sequence[int], stall_seconds: float) -> list[Attachment]:
     """Get a message's files, or those with some numbers, and return them once they are here."""
     peer_dir = engine.peer_dir
     engine.try_sync()
+    if prefix.strip().lower().startswith("task_"):
+        fix = f"Its files' message is named by: {peer_dir.command('task show ID')}"
+        raise BridgeError("unknown_message", "That is a task's id, and `fetch` takes a message's.", fix)
     message_id = history.find(peer_dir, prefix).id
     downloads = ask_for(peer_dir, message_id, numbers)
     _move(engine, downloads, stall_seconds)
@@ -85,24 +98,33 @@ def fetch(engine: SyncEngine, prefix: str, numbers: Sequence[int], stall_seconds
     return list(chosen.values())
 
 
-def require_none_moving(peer_dir: PeerDir) -> None:
-    """Raise if leaving the bridge now would lose a file that is on its way."""
-    moving = [one for one in peer_dir.journal.transfers.unfinished() if one.phase is Phase.MOVING]
-    if moving and not peer_dir.ended:
-        cause = f"A file of {names.short(moving[0].message)} is still being {moving[0].way}ed, and would be lost."
-        fix = (
-            f"Let it finish (see `{peer_dir.command('status')}`), or go without it: {peer_dir.command('close --force')}"
-        )
-        raise BridgeError("files_moving", cause, fix)
+def require_none_lost(peer_dir: PeerDir) -> None:
+    """Raise if leaving the bridge now would lose a file that is on its way, or that a guest has yet to fetch."""
+    without = f"or go without it: {peer_dir.command('close --force')}"
+    for transfer in () if peer_dir.ended else progress.large_files(peer_dir):
+        short = names.short(transfer.message_id or "")
+        if transfer.phase == Phase.MOVING:
+            cause = f"A file of {short} is still being {transfer.direction}ed, and would be lost."
+            held_up = f" It is held up: {wording.escape(transfer.problem)}" if transfer.problem else ""
+            fix = f"Let it finish (see `{peer_dir.command('status')}`), {without}"
+            raise BridgeError("files_moving", cause + held_up, fix)
+        if transfer.phase == Phase.ON_REQUEST and not peer_dir.is_host:
+            cause = f"A file of {short} ({wording.size(transfer.size)}) is not downloaded, and would be lost."
+            raise BridgeError("files_moving", cause, f"Run `{peer_dir.command(f'fetch {short}')}`, {without}")
 
 
-def closing_warnings(peer_dir: PeerDir) -> list[str]:
-    """Return what the host that has closed its bridge should know of the files that are still on the relay."""
-    if peer_dir.ended is not Ending.CLOSED or peer_dir.relay_has_stopped():
+def closing_warnings(peer_dir: PeerDir, *, stops_relay: bool) -> list[str]:
+    """Return what a peer of a closed bridge should know of the files that are still on the relay."""
+    has_others = len(peer_dir.roster().present) > 1
+    waiting = [
+        names.short(transfer.message_id or "")
+        for transfer in progress.large_files(peer_dir)
+        if transfer.direction == Way.DOWNLOAD or has_others
+    ]
+    if not waiting:
         return []
-    waiting = [one for one in peer_dir.journal.transfers.unfinished() if one.phase in (Phase.ON_REQUEST, Phase.RELAYED)]
-    ids = ", ".join(dict.fromkeys(names.short(transfer.message) for transfer in waiting))
-    return [f"Large files of {ids} are not known to be fetched. `fetch` works for 15 minutes more."] if ids else []
+    outlook = "They go with the relay" if stops_relay else "`fetch` works until the relay stops, 15 min at most"
+    return [f"Large files of {', '.join(dict.fromkeys(waiting))} are not known to be fetched. {outlook}."]
 
 
 def ask_for(peer_dir: PeerDir, message_id: str, numbers: Sequence[int]) -> list[StoredTransfer]:
@@ -112,7 +134,8 @@ def ask_for(peer_dir: PeerDir, message_id: str, numbers: Sequence[int]) -> list[
         stored = journal.messages.get(message_id)
         assert stored
         if not stored.files or not all(1 <= number <= len(stored.files) for number in numbers):
-            cause = f"{names.short(message_id)} has {len(stored.files)} file{'' if len(stored.files) == 1 else 's'}."
+            listed = {0: "no files", 1: "only file 1"}.get(len(stored.files), f"only files 1 to {len(stored.files)}")
+            cause = f"{names.short(message_id)} has {listed}."
             raise BridgeError("unknown_file", cause, f"See them: {peer_dir.command('log')}")
         if stored.direction is not Direction.OUT and not journal.transfers.of_message(message_id):
             # Version 0.1.0 has stored the message with only a note in each large file's place.
@@ -129,11 +152,24 @@ def ask_for(peer_dir: PeerDir, message_id: str, numbers: Sequence[int]) -> list[
     return wanted
 
 
+def _upload(engine: SyncEngine, uploads: Sequence[StoredTransfer]) -> bool:
+    try:
+        return _move(engine, uploads, STALL_SECONDS)
+    except KeyboardInterrupt as interrupt:
+        short = names.short(uploads[0].message)
+        command = engine.peer_dir.command
+        interrupt.add_note(
+            f"{short} has gone; do not send it again. Its files go on while the daemon or `{command('wait')}` runs."
+            f" To stop them: {command(f'retract {short}')}"
+        )
+        raise
+
+
 def _move(engine: SyncEngine, transfers: Sequence[StoredTransfer], stall_seconds: float) -> bool:
     """Move transfers, or watch whoever does, until they are through. Return False if they stall first."""
     peer_dir = engine.peer_dir
     can_move = not sandbox.blocks_network(peer_dir.context.env)
-    progress = None
+    reached = None
     stalls_at = 0.0
     with ExitStack() as stack:
         runners = {
@@ -148,8 +184,8 @@ def _move(engine: SyncEngine, transfers: Sequence[StoredTransfer], stall_seconds
             if not unfinished:
                 return True
             now = time.monotonic()
-            if progress != (latest := [(one.phase, one.done) for one in unfinished]):
-                progress = latest
+            if reached != (latest := [(one.phase, one.done) for one in unfinished]):
+                reached = latest
                 stalls_at = now + stall_seconds
             due = [runners[one.key] for one in unfinished if can_move and runners[one.key].due_at <= now]
             for runner in due:
@@ -174,7 +210,12 @@ def _not_here(peer_dir: PeerDir, message_id: str, number: int, file: Attachment)
     if file.state == FileState.FAILED:
         peer_dir.journal.messages.withdraw_notice(f"file_failed {transfer.key}")
         reason = transfer.problem or "the relay no longer has it"
-        return BridgeError("file_failed", f"{subject} has not arrived: {reason}.", "Ask its sender to send it again.")
+        fix = "It has to come another way." if peer_dir.ended else "Ask its sender to send it again."
+        fix = "Go on without it." if reason == RETRACTED else fix
+        return BridgeError("file_failed", f"{subject} has not arrived: {reason}.", fix)
     so_far = f"{subject} has stopped at {wording.size(transfer.done)} of {wording.size(file.size)}."
-    cause = transfer.problem or "The relay has no more of it yet: its sender's machine may be offline."
-    return TimedOut("file_stalled", f"{so_far} {cause}", "Run this again later, and it goes on from there.")
+    cause = transfer.problem or NOT_UPLOADED_YET
+    fix = "Run this again later, and it goes on from there."
+    if peer_dir.ended:
+        fix = "The bridge is closed, so its relay may have stopped for good. Then the file has to come another way."
+    return TimedOut("file_stalled", f"{so_far} {cause}", fix)

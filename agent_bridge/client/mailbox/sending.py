@@ -99,6 +99,10 @@ def retract(engine: SyncEngine, outbox: Outbox, prefix: str) -> list[str]:
         engine.deliveries.withdraw_held(message.id)
     if to := [peer for peer in message.to if roster.is_present(peer)]:
         send(engine, outbox, Draft(RETRACT, to=to, reply_to=message.id, hidden=True))
+    if peer_dir.journal.transfers.of_message(message.id):
+        from . import large_files
+
+        large_files.release(engine, message.id)
     receipts = peer_dir.journal.outbox.deliveries(message.id)
     return [roster.members[receipt.peer].role for receipt in receipts if receipt.state == MessageState.READ]
 

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from agent_bridge.client.mailbox import addressing, large_files
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage import history, roster_copy
+from agent_bridge.client.storage.large_files import sweep
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync import roster_changes
 from agent_bridge.client.sync.transport import GLANCE_SECONDS, SYNC_SECONDS, Refused
@@ -71,7 +72,7 @@ def leave(mailbox: Mailbox, *, force: bool) -> Departure:
     ending = Ending.CLOSED if peer_dir.is_host else Ending.LEFT
     warnings = []
     if not force:
-        large_files.require_none_moving(peer_dir)
+        large_files.require_none_lost(peer_dir)
     mailbox.engine.inbound.recover_roster()
     try:
         _tell_relay(mailbox, ending, GLANCE_SECONDS if force else SYNC_SECONDS)
@@ -87,7 +88,9 @@ def leave(mailbox: Mailbox, *, force: bool) -> Departure:
         roster_copy.discard(peer_dir.context, peer_dir.roster())
     if unread := sum(message.origin == Origin.PEER for message in history.unread(peer_dir)):
         warnings.append(f"{unread} unread. See: {peer_dir.command('inbox')}")
-    warnings += large_files.closing_warnings(peer_dir)
+    stops_relay = force and peer_dir.is_host and not peer_dir.state.is_on_team_relay
+    warnings += large_files.closing_warnings(peer_dir, stops_relay=stops_relay)
+    sweep(peer_dir)
     ended = peer_dir.ended or ending
     return Departure(ended=ended.value, waiting=_yet_to_fetch(mailbox), warnings=tuple(warnings))
 

@@ -40,6 +40,10 @@ def use(folder: Path) -> DiskUse:
     return DiskUse(**sizes)
 
 
+def reports_size(folder: Path) -> int:
+    return sum(status.st_size for _, status in _files_under(folder / "reports"))
+
+
 def old_files(folder: Path, before_ms: int, kept: Collection[Path]) -> dict[Path, int]:
     """Return the size of each attachment, saved body and draft that was last written before a moment."""
     found = (entry for name in _PRUNED_FOLDERS for entry in _files_under(folder / name))

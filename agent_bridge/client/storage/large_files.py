@@ -12,7 +12,7 @@ from agent_bridge.protocol import blobs, limits
 from agent_bridge.protocol.blobs import Blob
 from agent_bridge.protocol.message import Content, File
 from agent_bridge.states import Direction, Ending, Way
-from agent_bridge.system import files
+from agent_bridge.system import clock, files
 
 from . import attachments, staging
 from .executables import is_executable
@@ -34,6 +34,11 @@ class SealedFile(NamedTuple):
 def work_file(peer_dir: PeerDir, transfer: StoredTransfer) -> Path:
     """Return where an upload's sealed chunks are, or what has come of a download."""
     return peer_dir.transfers_folder / f"{transfer.message}-{transfer.blob.file}"
+
+
+def lock_file(peer_dir: PeerDir, transfer: StoredTransfer) -> Path:
+    """Return the file that a process locks while it moves a transfer's chunks."""
+    return work_file(peer_dir, transfer).with_suffix(".lock")
 
 
 def seal(content: Content, large: Mapping[int, Staged]) -> tuple[Content, list[SealedFile]]:
@@ -97,13 +102,29 @@ def reason_to_end(peer_dir: PeerDir, transfer: StoredTransfer, now: int) -> str 
 
 
 def sweep(peer_dir: PeerDir) -> None:
-    """Delete what killed processes have left of sends and transfers."""
+    """End the transfers that cannot go on, and delete their copies and what killed processes have left."""
     staging.sweep(peer_dir.staging_folder)
+    if not (peer_dir.transfers_folder.exists() or peer_dir.journal.transfers.unfinished()):
+        return
     with peer_dir.journal.transaction():
+        for transfer in peer_dir.journal.transfers.unfinished():
+            _end_if_hopeless(peer_dir, transfer)
         in_use = {work_file(peer_dir, transfer).name for transfer in peer_dir.journal.transfers.unfinished()}
         for path in peer_dir.transfers_folder.glob("*"):
             if path.stem not in in_use:
                 files.remove(path)
+
+
+def _end_if_hopeless(peer_dir: PeerDir, transfer: StoredTransfer) -> None:
+    transfers = peer_dir.journal.transfers
+    reason = reason_to_end(peer_dir, transfer, clock.now_ms())
+    if transfer.phase is Phase.RELAYED and (reason or peer_dir.ended):
+        transfers.set_phase(transfer, Phase.OVER)
+    elif reason and transfer.phase is Phase.RELEASING:
+        transfers.set_phase(transfer, Phase.OVER, transfer.problem)
+    elif reason and (peer_dir.ended or transfer.phase is Phase.ON_REQUEST):
+        # In a bridge that goes on, a moving file is left to its runner, which tells the agent.
+        transfers.set_phase(transfer, Phase.OVER, reason)
 
 
 def _comes_by_itself(peer_dir: PeerDir, message: StoredMessage, blob: Blob) -> bool:

@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from agent_bridge.client.storage.large_files import reason_to_end
+from agent_bridge.client.storage.large_files import lock_file, reason_to_end, work_file
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.storage.tables.transfers import Phase
+from agent_bridge.client.storage.tables.transfers import Phase, StoredTransfer
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Transfer
-from agent_bridge.states import Way
+from agent_bridge.states import Direction, Way
 from agent_bridge.system import clock, files, locks
 
 # No proxy balks at a request that is smaller than this, and no link takes long over it.
@@ -75,17 +75,44 @@ def large_files(peer_dir: PeerDir) -> Iterator[Transfer]:
     """Yield the large files that are on their way, or that wait on the relay to be fetched."""
     now = clock.now_ms()
     for one in peer_dir.journal.transfers.unfinished():
-        if one.phase is not Phase.RELEASING and not reason_to_end(peer_dir, one, now):
+        if _is_shown(peer_dir, one) and not reason_to_end(peer_dir, one, now):
             yield Transfer(
                 direction=one.way.value,
                 size=one.blob.size,
-                done=one.blob.size if one.phase is Phase.RELAYED else one.done,
+                done=_done(peer_dir, one),
                 message_id=one.message,
                 number=one.blob.file + 1,
                 name=one.blob.name,
                 phase=one.phase.value,
-                problem=one.problem,
+                problem=hold_up(peer_dir, one),
             )
+
+
+def hold_up(peer_dir: PeerDir, transfer: StoredTransfer) -> str | None:
+    """Return what keeps a transfer from moving, if that is known."""
+    if transfer.phase is not Phase.MOVING:
+        return transfer.problem
+    if peer_dir.has_courier() or peer_dir.is_listening() or locks.is_held(lock_file(peer_dir, transfer)):
+        return transfer.problem
+    idle = f"No daemon or listener runs here to move it. Run: {peer_dir.command('up')}"
+    return f"{transfer.problem} {idle}" if transfer.problem else idle
+
+
+def _is_shown(peer_dir: PeerDir, transfer: StoredTransfer) -> bool:
+    """The relay keeps no file for a silent copy, so nothing says that one is still there to be fetched."""
+    if transfer.phase is not Phase.ON_REQUEST:
+        return transfer.phase is not Phase.RELEASING
+    message = peer_dir.journal.messages.get(transfer.message)
+    return message is not None and message.direction is Direction.IN
+
+
+def _done(peer_dir: PeerDir, transfer: StoredTransfer) -> int:
+    if transfer.phase is Phase.RELAYED:
+        return transfer.blob.size
+    if transfer.way is Way.DOWNLOAD:
+        with suppress(OSError):
+            return work_file(peer_dir, transfer).stat().st_size
+    return transfer.done
 
 
 def has_slow_download(peer_dir: PeerDir) -> bool:

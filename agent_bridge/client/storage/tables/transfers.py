@@ -7,6 +7,8 @@ from agent_bridge.protocol.blobs import Blob
 from agent_bridge.states import Way
 from agent_bridge.system.database import Database
 
+RETRACTED = "its message was retracted"
+
 
 class Phase(StrEnum):
     ON_REQUEST = "on_request"
@@ -65,6 +67,11 @@ class TransfersTable:
     def set_phase(self, transfer: StoredTransfer, phase: Phase, problem: str | None = None) -> None:
         sql = "UPDATE transfers SET phase = ?, problem = ? WHERE message = ? AND file = ?"
         self._db.run(sql, phase, problem, *transfer.key)
+
+    def stop(self, message_id: str) -> None:
+        """Give up a retracted message's files that are still on their way."""
+        sql = "UPDATE transfers SET phase = 'releasing', problem = ? WHERE message = ?"
+        self._db.run(f"{sql} AND phase NOT IN ('releasing', 'over')", RETRACTED, message_id)
 
     def set_progress(self, transfer: StoredTransfer, done: int, problem: str | None = None) -> None:
         sql = "UPDATE transfers SET done = ?, problem = ? WHERE message = ? AND file = ? AND phase = 'moving'"

@@ -92,6 +92,10 @@ class Mover:
                 runner = Runner(self._peer_dir, self._relay, transfer, self._clock, _LONGEST_PAUSE_SECONDS)
                 self._runners[transfer.key] = runner
             runner = self._runners[transfer.key]
+            if runner.phase is not transfer.phase:
+                # Another process has changed it, as `retract` does, and its pause may have grown to an hour.
+                runner.phase = transfer.phase
+                runner.retry_now()
             if not self._is_stopped and runner.due_at <= self._clock.monotonic():
                 runner.step()
         return max(0, min(runner.due_at for runner in self._runners.values()) - self._clock.monotonic())

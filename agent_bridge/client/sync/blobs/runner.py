@@ -2,7 +2,7 @@
 
 from agent_bridge.client.storage import large_files
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.storage.tables.transfers import Phase, StoredTransfer
+from agent_bridge.client.storage.tables.transfers import RETRACTED, Phase, StoredTransfer
 from agent_bridge.client.sync.relay_client import RelayClient
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import names
@@ -23,7 +23,9 @@ _LONGEST_RELAYED_PAUSE_SECONDS = 3600.0
 _LOCKED_SECONDS = 1.0
 # These hold a transfer up until a person acts.
 _NEEDS_A_PERSON = ("quota", "disk_full", "storage")
-RETRACTED = "its message was retracted"
+# After this many empty answers in a row, which take some seconds, a download is no longer just behind its upload.
+_STARVED_WAITS = 8
+NOT_UPLOADED_YET = "The relay has no more of it yet: its sender's machine may be offline."
 
 
 class Runner:
@@ -41,7 +43,7 @@ class Runner:
         self._longest_pause = longest_pause
         self._key = transfer.key
         self._work_file = large_files.work_file(peer_dir, transfer)
-        self._lock = locks.Lock(self._work_file.with_suffix(".lock"))
+        self._lock = locks.Lock(large_files.lock_file(peer_dir, transfer))
         self._channel = Channel(relay, transfer, clock)
         is_upload = transfer.way is Way.UPLOAD
         self._worker = (
@@ -50,6 +52,8 @@ class Runner:
         self._waits = 0
         self._recorded_at = 0.0
         self.due_at = 0.0
+        self.phase = transfer.phase
+        """As it was after the last step."""
         self.is_moving = False
         """The last step was this process's, and got somewhere."""
         self.error: BridgeError | None = None
@@ -114,7 +118,9 @@ class Runner:
     def _record(self, before: StoredTransfer, step: Step) -> None:
         transfer = self._transfers.get(*self._key) or before
         now = self._clock.monotonic()
-        problem = self.error.message if self.error else None
+        self.phase = transfer.phase
+        is_starved = transfer.way is Way.DOWNLOAD and step is Step.WAITING and self._waits >= _STARVED_WAITS
+        problem = self.error.message if self.error else NOT_UPLOADED_YET if is_starved else None
         done = transfer.done if self.error else self._worker.done
         is_due = step is Step.WAITING or now - self._recorded_at >= _PROGRESS_SECONDS
         if transfer.phase is Phase.MOVING and (problem != transfer.problem or (is_due and done != transfer.done)):
