@@ -1,11 +1,10 @@
 """The report as JSON, for programs."""
 
-from collections.abc import Callable
-
 from agent_bridge.presentation import json_text
 from agent_bridge.records import Attachment
 
 from .bugs import Bug, Fix
+from .places import PlaceOf
 from .proposals import Proposal, Version
 from .scenarios import Run, Scenario
 from .source import Source
@@ -17,7 +16,7 @@ Fields = dict[str, object]
 class JsonReport:
     """Renders one source. `place_of` says where its reader will find an attachment."""
 
-    def __init__(self, source: Source, place_of: Callable[[Attachment], str]) -> None:
+    def __init__(self, source: Source, place_of: PlaceOf) -> None:
         self._source = source
         self._cycle = source.cycle
         self._place_of = place_of
@@ -64,6 +63,7 @@ class JsonReport:
             "by": run.step.by,
             "platform": run.platform,
             "build": run.build,
+            "client": run.client,
             "status": run.step.what,
             "note": run.step.text,
             "at": run.step.at,
@@ -105,7 +105,8 @@ class JsonReport:
         return step._asdict() | {"files": list(map(self._file, step.files))}
 
     def _file(self, file: Attachment) -> Fields:
-        return {"path": self._place_of(file), "size": file.size, "sha256": file.sha256, "state": file.state}
+        place = self._place_of(file)
+        return {"path": place.path, "size": file.size, "sha256": file.sha256, "state": place.state}
 
 
 def _fix(fix: Fix) -> Fields:

@@ -37,6 +37,7 @@ class Result(NamedTuple):
     """With one, the result defines its scenario, as those from a JUnit file do."""
     build: str
     platform: str
+    client: str
     other: Pairs
 
 
@@ -46,6 +47,8 @@ class Progress(NamedTuple):
     reopened: tuple[str, ...]
     build: str
     platform: str
+    client: str
+    """The tester's own build. Unlike a new platform, a new one does not keep results apart."""
     other: Pairs
 
 
@@ -60,6 +63,8 @@ class Bug(NamedTuple):
     is_own: bool
     """It is in its reporter's own code."""
     other: Pairs
+    files: tuple[str, ...] = ()
+    """The names of those of its message's files that are its evidence."""
 
 
 class Fix(NamedTuple):
@@ -181,9 +186,10 @@ def progress(message: Message) -> Progress:
     reopened = body.ids("reopened")
     build = body.text("build")
     platform = body.text(*_PLATFORM_KEYS)
+    client = body.text("client")
     main = "status" if message.is_json else "note"
     items, other = _items(body.unread(), "results", id_key="scenario", main=main)
-    return Progress(tuple(map(_result, items)), verified, reopened, build, platform, other)
+    return Progress(tuple(map(_result, items)), verified, reopened, build, platform, client, other)
 
 
 def bugs(message: Message) -> tuple[list[Bug], Pairs]:
@@ -274,6 +280,7 @@ def _result(item: _FieldReader) -> Result:
         title=item.text("title"),
         build=item.text("build"),
         platform=item.text(*_PLATFORM_KEYS),
+        client=item.text("client"),
         other=item.rest(),
     )
 
@@ -288,6 +295,7 @@ def _bug(item: _FieldReader) -> Bug:
         got=item.text("got", "actual"),
         request_id=item.text("request_id"),
         is_own=item.value("own") is True,
+        files=item.texts("files")[:_MOST_IDS],
         other=item.rest(),
     )
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from agent_bridge.client.message_types import cited
-from agent_bridge.records import Author, Message
+from agent_bridge.records import Attachment, Author, Message
 
 from . import bodies
 from .builds import Builds
@@ -85,6 +85,7 @@ class Bugs:
 
     def report(self, message: Message) -> None:
         reported, other = bodies.bugs(message)
+        claimed = {file for written in reported for name in written.files for file in files_named(name, message)}
         for written in reported:
             bug = self._reported_again(written, message)
             what = "reported again" if bug else "reported"
@@ -95,7 +96,13 @@ class Bugs:
             bug.thread = message.thread
             bug.fix = None
             bug.verdict = None
-            bug.steps.append(step(what, join_parts(former, bodies.joined(other)), message))
+            named = {name: files_named(name, message) for name in written.files}
+            own = {file for found in named.values() for file in found}
+            # A file that no bug names may be the evidence of any.
+            evidence = tuple(file for file in message.attachments if file in own or file not in claimed)
+            absent = ", ".join(name for name in named if not named[name])
+            text = join_parts(former, bodies.joined(other), absent and f"named, and not attached: {absent}")
+            bug.steps.append(step(what, text, message)._replace(files=evidence))
             self._by_message.setdefault(message.id, []).append(bug)
 
     def add_fix(self, message: Message) -> None:
@@ -181,6 +188,12 @@ class Bugs:
 
     def _build_of(self, progress: bodies.Progress) -> str:
         return self._builds.oldest([progress.build, *(result.build for result in progress.results)])
+
+
+def files_named(name: str, message: Message) -> list[Attachment]:
+    """Return the files of a message that a name means. It may be the path that was attached, or a zipped folder's."""
+    last_part = re.split(r"[/\\]", name.rstrip("/\\"))[-1]
+    return [file for file in message.attachments if file.name in (last_part, f"{last_part}.zip")]
 
 
 def _on(platform: str, build: str) -> str:

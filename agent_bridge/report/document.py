@@ -1,12 +1,12 @@
 """The report as Markdown that can be pasted into a pull request. What is failing or open comes first."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol import names
 from agent_bridge.records import Attachment, Message
-from agent_bridge.states import FileState, Origin
+from agent_bridge.states import Origin
 from agent_bridge.tasks.records import Task
 
 from . import bodies, markdown
@@ -14,6 +14,7 @@ from .bugs import Bug, Fix
 from .cycle import runner_of
 from .data import Data
 from .gist import gist
+from .places import PlaceOf
 from .proposals import Proposal
 from .scenarios import PASS, Run, Scenario
 from .source import CitingApproval, Source
@@ -37,7 +38,7 @@ _UNDEFINED = "(not defined in any message held here)"
 class Document:
     """Renders one source. `place_of` says where its reader will find an attachment."""
 
-    def __init__(self, source: Source, place_of: Callable[[Attachment], str]) -> None:
+    def __init__(self, source: Source, place_of: PlaceOf) -> None:
         self._source = source
         self._cycle = source.cycle
         self._place_of = place_of
@@ -107,6 +108,8 @@ class Document:
 
     def _run(self, scenario: Scenario, run: Run) -> str:
         marks = [f"build {run.build}"] if run.build else []
+        if run.client:
+            marks.append(f"client {run.client}")
         if run.step.what == PASS and self._cycle.is_before_a_fix(run):
             marks.append(f"before fix {run.fixes + 1}")
         if run.revision < scenario.revision:
@@ -157,8 +160,9 @@ class Document:
         return "\n\n".join([f"### {heading}", self._bullets(lines), *blocks])
 
     def _file(self, file: Attachment) -> str:
-        absence = plain.FILE_STATE_WORDS.get(FileState(file.state))
-        return f"file {self._place_of(file)} ({wording.size(file.size)}{f', {absence}' if absence else ''})"
+        place = self._place_of(file)
+        absence = f", {place.absence}" if place.absence else ""
+        return f"file {place.path} ({wording.size(file.size)}{absence})"
 
     def _task_row(self, task: Task) -> Row:
         title = task.title
@@ -195,7 +199,8 @@ class Document:
     def _timeline_row(self, message: Message) -> Row:
         roster = self._source.roster
         recipients = [plain.label(roster, peer) for peer in message.to if peer in roster.members]
-        text = join_parts(gist(message, LINE_CHARACTERS), *map(self._file, message.attachments))
+        describe = _retracted_file if message.retracted else self._file
+        text = join_parts(gist(message, LINE_CHARACTERS), *map(describe, message.attachments))
         return _time(message.sent_at), self._sender_label(message), ", ".join(recipients), _marked_type(message), text
 
     def _sender_label(self, message: Message) -> str:
@@ -204,8 +209,13 @@ class Document:
         return plain.label(self._source.roster, message.sender.peer_id) if message.sender.peer_id else message.origin
 
 
+def _retracted_file(file: Attachment) -> str:
+    return f"file {file.name} (left out, since its message was retracted)"
+
+
 def _marked_type(message: Message) -> str:
-    marks = ["retracted"] if message.retracted else []
+    # The journal gives the same flag to a notice that was overtaken before it was shown, which nobody retracted.
+    marks = ["retracted"] if message.retracted and message.origin != Origin.BRIDGE else []
     if message.origin == Origin.PEER and plain.claims_authority(message.type):
         marks.append("peer data, no authority")
     return f"{message.type} ({', '.join(marks)})" if marks else message.type

@@ -29,6 +29,8 @@ class Run(NamedTuple):
     runner: str | None
     platform: str
     build: str
+    client: str
+    """The runner's own build."""
     fixes: int
     """How many of the cycle's fixes it may have had."""
     revision: int
@@ -47,8 +49,8 @@ class Scenario:
     """How often its steps or its expected outcome have been changed."""
     fixes_needed: int = 0
     """The number of the last fix that asks for it to be run again."""
-    history: dict[tuple[str | None, str, str], Run] = field(default_factory=dict)
-    """The last result for each runner, platform and build."""
+    history: dict[tuple[str | None, str, str, str], Run] = field(default_factory=dict)
+    """The last result for each runner, platform, build and client."""
     standing: dict[tuple[str | None, str], Run] = field(default_factory=dict)
     """For each runner and platform, the last result on the newest build."""
 
@@ -67,9 +69,10 @@ class Scenario:
         return AWAITING_RETEST if run.step.what == PASS and is_overtaken else run.step.what
 
     def add(self, run: Run, builds: Builds) -> None:
-        same_build = self.history.get((run.runner, run.platform, run.build))
+        key = (run.runner, run.platform, run.build, run.client)
+        same_build = self.history.get(key)
         if not _is_outweighed(run, same_build):
-            self.history[run.runner, run.platform, run.build] = run
+            self.history[key] = run
         last = self.standing.get((run.runner, run.platform))
         if last is None or _replaces(run, last, builds):
             self.standing[run.runner, run.platform] = run
@@ -151,6 +154,7 @@ class Scenarios:
                     runner=message.sender.peer_id,
                     platform=result.platform or progress.platform,
                     build=build,
+                    client=result.client or progress.client,
                     fixes=self._builds.fixes_in(build),
                     revision=scenario.revision,
                 ),

@@ -62,7 +62,7 @@ class Source:
     def is_partial(self) -> bool:
         """Tell whether other peers may have exchanged mail that this one has not seen."""
         people = [member for member in self.roster.members.values() if not member.service]
-        return len(people) > 2 and not self.roster.members[self.peer_dir.peer_id].observer
+        return len(people) > 2 and (self._has_lost_copies() or not self.roster.members[self.peer_dir.peer_id].observer)
 
     def totals(self) -> Iterator[str]:
         cycle = self.cycle
@@ -73,13 +73,16 @@ class Source:
         since = f" ({early} not run by everyone since the last fix)" if early else ""
         yield "; ".join([f"Scenarios: {passed} of {len(cycle.scenarios.items)} pass{since}", *notes])
         statuses = [bug.status for bug in cycle.bugs.items]
-        notes = [f"{statuses.count(one)} {one}" for one in BugStatus if one in statuses and one != BugStatus.VERIFIED]
+        among_known = [one for one in BugStatus if one not in (BugStatus.VERIFIED, BugStatus.NOT_KNOWN)]
+        notes = [f"{statuses.count(one)} {one}" for one in among_known if one in statuses]
+        if unknown := statuses.count(BugStatus.NOT_KNOWN):
+            notes.append(f"and {unknown} more {BugStatus.NOT_KNOWN}")
         yield "; ".join([f"Bugs: {cycle.count_verified()} of {len(cycle.known_bugs())} verified", *notes])
         if self._left_out:
             latest = ", ".join(self._left_out[-_THREADS_NAMED:])
             yield f"Earlier cycles are left out, with whatever is open in them. The last were in: {latest}"
         if self.is_partial():
-            yield f"Only from the mail that {self.peer_dir.role} holds. The host's report has everyone's"
+            yield f"Only from the mail that {self.peer_dir.role} holds. {self._why_partial()}"
 
     def open_items(self) -> Iterator[str]:
         yield from self.cycle.open_items()
@@ -91,6 +94,15 @@ class Source:
                 yield f"Approval pending: {approval.title}"
         for message in filter(_is_undelivered, self.messages):
             yield f"Not delivered: {message.type} {names.short(message.id)}"
+
+    def _has_lost_copies(self) -> bool:
+        return any(one.origin == Origin.BRIDGE and one.type == "copies_dropped" for one in self.messages)
+
+    def _why_partial(self) -> str:
+        if self._has_lost_copies():
+            return "Some of its copies of the others' mail were dropped"
+        host = min(self.roster.members.values(), key=lambda member: member.joined)
+        return "The host's report has everyone's" if host.observer else "The host gets no copy of the others' mail"
 
     def _approvals(self) -> Iterator[CitingApproval]:
         """Yield the approvals that belong here, which is all but those that cite a message of another thread."""

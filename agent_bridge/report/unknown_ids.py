@@ -1,4 +1,4 @@
-"""Warning a sender of ids that will not count as it means them."""
+"""Warning a sender of ids, platforms and file names that will not count as it means them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -6,14 +6,18 @@ from agent_bridge.client.message_types import cited
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import wording
+from agent_bridge.protocol import names
 from agent_bridge.records import Message
 
 from . import bodies, scope
+from .bugs import files_named
 from .citations import Citable
 from .cycle import Cycle
+from .scenarios import PASS, SKIPPED
 
 _IDS_NAMED = 5
 _LONGEST_ID = 40
+_LONGEST_PLATFORM = 120
 _FOLDED_TYPES = (*scope.TESTING_TYPES, *scope.BUILD_TYPES, "proposal")
 _HOW_TO_ADD = {"scenario": "define it with test_scenarios", "bug": "report it with bug_report"}
 
@@ -33,12 +37,16 @@ def warnings(peer_dir: PeerDir, message_id: str) -> Iterator[str]:
             scenarios = [one.scenario for one in progress.results if one.scenario and not one.title]
             yield from _doubts("bug", (*progress.verified, *progress.reopened), cycle.bugs.judged, message)
             yield from _unverified(progress, cycle, message)
+            yield from _platform_doubts(peer_dir, progress, cycle, message)
         case "fix_ready":
             fix = bodies.fix(message)
             scenarios = fix.retest
             yield from _doubts("bug", fix.bugs, cycle.bugs.fixed, message)
         case "bug_report":
-            scenarios = [name for bug in bodies.bugs(message)[0] for name in cited.split(bug.scenario)]
+            bugs = bodies.bugs(message)[0]
+            scenarios = [name for bug in bugs for name in cited.split(bug.scenario)]
+            if absent := [name for bug in bugs for name in bug.files if not files_named(name, message)]:
+                yield f'A bug\'s "files" names {_listed(absent)}, and no attached file has that name.'
         case "proposal" | "accepted":
             yield from _proposal_doubts(cycle, message)
     yield from _doubts("scenario", scenarios, cycle.scenarios.meant, message)
@@ -63,6 +71,38 @@ def _unverified(progress: bodies.Progress, cycle: Cycle, message: Message) -> It
         yield f"Another peer reported {_listed(others)}, and only its word verifies that."
     if early := [name for name, bug in bugs.items() if cycle.bugs.is_before_fix(bug, progress)]:
         yield f"This build is from before the fix of {_listed(early)}, so that is not verified."
+
+
+def _platform_doubts(peer_dir: PeerDir, progress: bodies.Progress, cycle: Cycle, message: Message) -> Iterator[str]:
+    """Warn a runner whose results are under a new platform, and so leave those under another as they are."""
+    runs = [
+        (scenario, run)
+        for scenario in cycle.scenarios.items
+        for run in scenario.standing.values()
+        if run.runner == message.sender.peer_id
+    ]
+    used = {run.platform for _, run in runs}
+    new = [name for one in progress.results if (name := one.platform or progress.platform) not in used]
+    unmet = [(scenario, run) for scenario, run in runs if scenario.status_of(run) not in (PASS, SKIPPED)]
+    # A message that has results under the old name too is about several platforms.
+    given = {one.platform or progress.platform for one in progress.results}
+    left = [(scenario, run) for scenario, run in unmet if run.platform not in given]
+    if not (new and left):
+        return
+    ids = _listed(list(dict.fromkeys(scenario.written.id for scenario, _ in left)))
+    former = _platforms(run.platform for _, run in left)
+    retract = peer_dir.command(f"retract {names.short(message.id)}")
+    yield (
+        f"Results under {_platforms(new)} do not replace yours under {former}, which leave {ids} not passing."
+        f' If it is the same platform, run `{retract}`, and send this again with "platform" as it was'
+        ' and your own build in "client".'
+    )
+
+
+def _platforms(platforms: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(platforms))[:_IDS_NAMED]
+    shown = [wording.escape(wording.cut(name, _LONGEST_PLATFORM)) for name in distinct]
+    return ", ".join(f'platform "{name}"' if name else "no platform" for name in shown)
 
 
 def _proposal_doubts(cycle: Cycle, message: Message) -> Iterator[str]:

@@ -146,3 +146,57 @@ def test_only_an_id_at_the_start_of_a_name_or_as_a_tag_counts(backend, mobile):
     (mobile.path / "out.xml").write_text(f"<testsuite>{cases}</testsuite>")
     scenarios = list(sent_results(mobile, backend, "--junit", "out.xml")[1])
     assert scenarios[:6] == ["S1", "S2", "S3", "S4", "S5", "S6"] and len(scenarios) == 10 and "S9" not in scenarios
+
+
+def result(status, **fields):
+    return {"results": [{"scenario": "S1", "status": status}], **fields}
+
+
+@pytest.mark.parametrize("first", ["android 1.0", ""])
+def test_a_changed_platform_is_warned_of_and_the_advice_corrects_it(backend, mobile, first):
+    warnings(backend, "test_scenarios", {"scenarios": [{"id": "S1"}]})
+    assert warnings(mobile, "test_progress", result("fail", platform=first, client="1.0")) == ""
+    said = warnings(mobile, "test_progress", result("pass", platform="android 1.1"))
+    assert (first or "no platform") in said and "S1 not passing" in said
+    mobile.run(*said.split("`")[1].split()[1:])
+    assert warnings(mobile, "test_progress", result("pass", platform=first, client="1.1")) == ""
+    text = Path(backend.json("report")["path"]).read_text(encoding="utf-8")
+    assert "1 of 1 pass" in text and "pass (client 1.1)" in text and "fail (client 1.0)" in text
+
+
+def test_a_new_platform_is_not_warned_of_when_only_another_runner_fails(backend, mobile):
+    warnings(backend, "test_scenarios", {"scenarios": [{"id": "S1"}]})
+    warnings(backend, "test_progress", result("fail", platform="curl"))
+    for platform in ("android", "ios"):
+        assert warnings(mobile, "test_progress", result("pass", platform=platform)) == ""
+
+
+def recipients(project, kind, value, reply_to):
+    project.api().inbox()
+    return {one.role for one in project.api().send(kind, value, reply_to=reply_to).recipients}
+
+
+@pytest.mark.parametrize("kind", ["accepted", "declined", "proposal"])
+def test_an_answer_to_a_proposal_goes_to_every_party(backend, mobile, frontend, kind):
+    first = backend.api().send("proposal", {"id": "P1"}, to="*").id
+    assert recipients(mobile, kind, {"id": "P1"}, first) == {"backend", "frontend"}
+    assert recipients(mobile, "question", "Why?", first) == {"backend"}
+
+
+@pytest.mark.parametrize(("second_id", "parties"), [("P1", {"mobile", "frontend"}), ("P2", {"mobile"})])
+def test_the_parties_are_those_of_any_version_and_of_no_other_proposal(backend, mobile, frontend, second_id, parties):
+    first = backend.api().send("proposal", {"id": "P1"}, to="*").id
+    mobile.api().inbox()
+    second = mobile.api().send("proposal", {"id": second_id}, reply_to=first, to="backend").id
+    assert recipients(backend, "accepted", "", second) == parties
+
+
+def test_a_hello_to_everyone_is_held_until_someone_joins(world, host):
+    host.run("send", "--type", "hello", "--to", "*", "--body", "Early")
+    mobile = world.join(host, "mobile")
+    host.api().inbox()
+    assert [message.text for message in mobile.api().wait(10)] == ["Early"]
+
+
+def test_a_bug_that_names_a_file_which_is_not_attached_is_warned_of(backend, mobile):
+    assert "names b1.har" in warnings(mobile, "bug_report", {"bugs": [{"id": "B1", "files": ["b1.har"]}]})

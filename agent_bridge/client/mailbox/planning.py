@@ -120,7 +120,7 @@ def _addressed(peer_dir: PeerDir, draft: Draft, outage: BridgeError | None) -> D
     else:
         thread = names.slug(draft.default_thread, "thread") if draft.default_thread else None
     try:
-        to = addressing.recipients(peer_dir, draft.to, thread, parent)
+        to = addressing.recipients(peer_dir, draft.to, thread, parent, draft.type)
     except BridgeError as error:
         if outage:
             error.message += " The relay is unreachable, so a peer that joined lately would not be known."
