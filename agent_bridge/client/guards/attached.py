@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.staging import Staging
@@ -26,6 +26,16 @@ _NOTES_BYTES = 64 * limits.KIB
 # The guards unpack an envelope's archives in memory, so a larger folder is a large file however well it compresses.
 _LARGEST_FOLDER_IN_MEMORY = 16 * limits.MIB
 _COMPRESSED_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp4", ".mov", ".webm", ".zip", ".gz", ".apk", ".ipa")
+_PATHS_NAMED = 3
+
+
+class _Listing(NamedTuple):
+    """What a folder holds."""
+
+    entries: list[Path]
+    size: int
+    left_out: list[Path]
+    """Pipes, sockets and devices, which have no content to send."""
 
 
 def read(peer_dir: PeerDir, paths: Sequence[Path]) -> tuple[tuple[File, ...], tuple[Source, ...]]:
@@ -34,6 +44,9 @@ def read(peer_dir: PeerDir, paths: Sequence[Path]) -> tuple[tuple[File, ...], tu
     sources = [file_gate.admit(peer_dir, path) for path in paths]
     sizes = [_size_of(path, source.path) for path, source in zip(paths, sources, strict=True)]
     names = [_name_of(path, source.path) for path, source in zip(paths, sources, strict=True)]
+    for number, (path, source) in enumerate(zip(paths, sources, strict=True)):
+        named = source.path if source.path.is_dir() else path
+        sources[number] = source._replace(warnings=_renaming_warnings([Path(named.name)]))
     with ExitStack() as cleanup:
         staging = cache(lambda: cleanup.enter_context(closing(Staging(peer_dir.staging_folder))))
         for number, source in enumerate(sources):
@@ -89,17 +102,45 @@ def _name_of(given: Path, real: Path) -> str:
 
 def _packed(folder: Source, staging: Staging) -> tuple[Source, int]:
     """Return a folder with its zip, and the size that decides whether that goes in the envelope."""
-    entries, unpacked_size = _entries(folder.path)
-    packed = staging.write(partial(_pack, folder.path, entries))
-    size = unpacked_size if unpacked_size > _LARGEST_FOLDER_IN_MEMORY else packed.size
-    return folder._replace(staged=packed, given_name=folder.path.name), size
+    listing = _list(folder.path)
+    packed = staging.write(partial(_pack, folder.path, listing.entries))
+    size = listing.size if listing.size > _LARGEST_FOLDER_IN_MEMORY else packed.size
+    warnings = [
+        *folder.warnings,
+        *_renaming_warnings([path.relative_to(folder.path.parent) for path in listing.entries]),
+    ]
+    if listing.left_out:
+        left_out = _listed([path.relative_to(folder.path.parent) for path in listing.left_out])
+        warnings.append(f"Left out, since a pipe, a socket or a device cannot be sent: {left_out}.")
+    return folder._replace(staged=packed, given_name=folder.path.name, warnings=tuple(warnings)), size
+
+
+def _renaming_warnings(paths: Sequence[Path]) -> tuple[str, ...]:
+    """Return a warning if any of these has a name that cannot go as it is."""
+    renamed = [path for path in paths if input_files.file_name(path) != path.name]
+    return (f"A name that is not UTF-8 goes with ? for each bad byte: {_listed(renamed)}.",) if renamed else ()
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    named = ", ".join(wording.escape(_as_sent(path)) for path in paths[:_PATHS_NAMED])
+    rest = len(paths) - _PATHS_NAMED
+    return f"{named} and {rest:,} more" if rest > 0 else named
+
+
+def _as_sent(path: Path) -> str:
+    return path.as_posix().encode(errors="replace").decode()
 
 
 def _pack(folder: Path, entries: Sequence[Path], target: IO[bytes]) -> None:
     """Write a folder as a zip. A link goes as a link, so nothing from outside the folder does."""
+    taken: set[str] = set()
     with zipfile.ZipFile(target, "w", compresslevel=1, strict_timestamps=False) as archive:
         for path in entries:
-            name = path.relative_to(folder.parent).as_posix().encode(errors="replace").decode()
+            name = _as_sent(path.relative_to(folder.parent))
+            # Names that differ only in their bad bytes would overwrite each other when the zip is unpacked.
+            while name in taken:
+                name += f".{len(taken)}"
+            taken.add(name)
             if path.is_symlink():
                 link = zipfile.ZipInfo(name)
                 link.external_attr = (stat.S_IFLNK | 0o777) << 16
@@ -110,13 +151,13 @@ def _pack(folder: Path, entries: Sequence[Path], target: IO[bytes]) -> None:
     require_within_limit(str(folder), target.tell())
 
 
-def _entries(folder: Path) -> tuple[list[Path], int]:
-    """Return all that a folder holds and its size, or raise if any of it cannot or may not go."""
+def _list(folder: Path) -> _Listing:
+    """Return what a folder holds, or raise if any of it cannot or may not go."""
     entries = []
+    left_out = []
     size = 0
-    for path in _walk(folder):
-        entries.append(path)
-        if len(entries) > _MOST_FOLDER_ENTRIES:
+    for count, path in enumerate(_walk(folder), 1):
+        if count > _MOST_FOLDER_ENTRIES:
             cause = f"{wording.escape(str(folder))} holds more than {_MOST_FOLDER_ENTRIES:,} files."
             raise BridgeError("too_many_files", cause, "Attach the folder inside it that matters.")
         file_gate.refuse_in_folder(path)
@@ -127,11 +168,16 @@ def _entries(folder: Path) -> tuple[list[Path], int]:
                 path.open("rb").close()
                 size += status.st_size
             elif not (stat.S_ISDIR(status.st_mode) or stat.S_ISLNK(status.st_mode)):
-                raise _not_a_file(path)
+                left_out.append(path)
+                continue
+        entries.append(path)
+    if left_out and not entries:
+        raise _not_a_file(left_out[0])
     if not entries:
-        raise BridgeError("empty_folder", f"{wording.escape(str(folder))} is empty.", "Check the path.")
+        fix = "Leave it out, or first run the step that writes its files."
+        raise BridgeError("empty_folder", f"The folder {wording.escape(str(folder))} is empty.", fix)
     require_within_limit(str(folder), size)
-    return entries, size
+    return _Listing(entries, size, left_out)
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -27,10 +27,20 @@ class Source(NamedTuple):
     """What goes: a file's bytes, or a body's text in UTF-8. It is filled in once the file has been read."""
     staged: Staged | None = None
     """In place of `content`, for a file that does not fit in an envelope."""
+    warnings: tuple[str, ...] = ()
+    """How what goes differs from what is on the disk."""
 
     @property
     def sha256(self) -> str:
         return self.staged.sha256 if self.staged else hashlib.sha256(self.content).hexdigest()
+
+
+def typed_path(typed: str | os.PathLike[str]) -> Path:
+    """Return the path of an attachment. Raises for an empty one, which `Path` would take for the working folder."""
+    if not os.fspath(typed):
+        fix = "Name the file or folder. If a variable was to give it, check that the variable is set."
+        raise BridgeError("usage", "The path of a file to attach is empty.", fix)
+    return Path(typed)
 
 
 def admit(peer_dir: PeerDir, path: Path) -> Source:
@@ -76,11 +86,12 @@ def _is_pipe(path: Path) -> bool:
 
 
 def _is_in_reach(peer_dir: PeerDir, real: Path) -> bool:
-    """Tell whether a file is in a folder from which an agent may send freely."""
+    """Tell whether a file, or all that a folder holds, is in a folder from which an agent may send freely."""
     user_home = peer_dir.context.home.resolve()
+    touches_home = real.is_relative_to(user_home) or user_home.is_relative_to(real)
     for root in map(Path.resolve, _reachable_folders(peer_dir, user_home)):
         # A temporary folder that contains the user's home must not open up the credentials that are kept there.
-        exposes_home = root in user_home.parents and real.is_relative_to(user_home)
+        exposes_home = root in user_home.parents and touches_home
         if real.is_relative_to(root) and not exposes_home:
             return True
     return False

@@ -2,7 +2,9 @@
 
 import binascii
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from os.path import commonprefix
 
 from . import views
 from .detectors import values
@@ -18,6 +20,13 @@ _SHORTEST_INSIDE_A_WORD = 8
 _LONGEST = 256
 _SHORTEST_IN_BASE64 = 11
 _ENCODED_BYTES = 30
+# An automaton takes many bytes for each byte of its patterns, so of many patterns it gets only the starts.
+_AUTOMATON_BYTES = 200_000
+_SHORTEST_START = 8
+# Building one takes far more memory than keeping it, so many starts are shared among several.
+_STARTS_AT_ONCE = 8192
+# An automaton returns all its hits at once, and a text can have one at every byte.
+_STEP_BYTES = 65_536
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
@@ -33,20 +42,24 @@ class Copies:
             for spelling in _spellings(value):
                 plain.update(_pieces(spelling))
             encoded.update(_inside_base64(value))
-        self._plain_count = len(plain)
-        self._automaton = ahocorasick_rs.BytesAhoCorasick(
-            [*sorted(plain), *sorted(encoded)],
-            matchkind=ahocorasick_rs.MatchKind.LeftmostLongest,
-            implementation=ahocorasick_rs.Implementation.NoncontiguousNFA,
-        )
+        self._encoded = encoded - plain
+        self._patterns = sorted([*plain, *self._encoded])
+        start_bytes = max(_SHORTEST_START, _AUTOMATON_BYTES // max(1, len(self._patterns)))
+        starts = list(dict.fromkeys(pattern[:start_bytes] for pattern in self._patterns))
+        self._automata = [
+            ahocorasick_rs.BytesAhoCorasick(
+                starts[first : first + _STARTS_AT_ONCE], implementation=ahocorasick_rs.Implementation.ContiguousNFA
+            )
+            for first in range(0, len(starts), _STARTS_AT_ONCE)
+        ]
 
     def find(self, view: View) -> tuple[list[Span], list[Span]]:
         """Return the plain copies, and the runs of base64 that hold one."""
         text = view.text
         plain = []
         encoded: list[Span] = []
-        for index, start, end in self._automaton.find_matches_as_indexes(text):
-            if index < self._plain_count:
+        for start, end in self._matches(text):
+            if text[start:end] not in self._encoded:
                 in_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
                 if end - start >= _SHORTEST_INSIDE_A_WORD or not in_a_word:
                     plain.append(Span(start, end, KIND))
@@ -54,6 +67,27 @@ class Copies:
                 rest = re.compile(rb"[\w+/-]*+={0,2}").match(text, end)
                 encoded.append(Span(start, rest.end() if rest else end, KIND))
         return plain, encoded
+
+    def _matches(self, text: bytes) -> Iterator[tuple[int, int]]:
+        """Yield where the patterns stand, in order and apart. Of several at one place, the longest counts."""
+        end = 0
+        for step in range(0, len(text), _STEP_BYTES):
+            piece = text[step : step + _STEP_BYTES + _LONGEST]
+            hits = (hit for one in self._automata for hit in one.find_matches_as_indexes(piece, overlapping=True))
+            for start in sorted({step + at for _, at, _ in hits if at < _STEP_BYTES}):
+                if start >= end and (pattern := self._longest_prefix(text[start : start + _LONGEST])):
+                    end = start + len(pattern)
+                    yield start, end
+
+    def _longest_prefix(self, text: bytes) -> bytes | None:
+        """Return the longest pattern with which the text begins."""
+        while place := bisect_right(self._patterns, text):
+            nearest = self._patterns[place - 1]
+            if text.startswith(nearest):
+                return nearest
+            # Any pattern that begins the text sorts before `nearest`, and so begins that too.
+            text = commonprefix([text, nearest]) or b""  # noqa: RUF071  # these are no paths
+        return None
 
 
 def _is_distinctive(value: bytes) -> bool:

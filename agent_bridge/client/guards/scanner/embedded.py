@@ -13,6 +13,8 @@ _NARROWEST_LINE = 32
 # A line of this width is taken to continue, as in MIME and PEM. A narrower one may as well be an id in a list.
 _WIDE_LINE = 60
 _LONGEST_WORD = 7
+# A tar file is known by its bytes 257 to 265.
+_TELLING_LETTERS = 512
 # What can follow the last line: padding, a blank, or punctuation that closes a quotation or a sentence.
 _RUN_END = rb"(?=[=\s\"'`<>,;)\]}]|[.!?](?!\w)|\Z)"
 _BASE64 = rb"[\w+/-]{%d,}+(?:(?<=[\w+/-]{%d})\r?\n[\w+/-]++%s)*+={0,2}" % (_SHORTEST_RUN, _NARROWEST_LINE, _RUN_END)
@@ -31,15 +33,26 @@ class Embedded(NamedTuple):
 
 def base64_runs(view: View) -> Iterator[Embedded]:
     """Yield whatever decodes as base64. Most of it is noise, such as a long name or a hash."""
+    for start, end in base64_spans(view):
+        run = _decoded(view, start, end)
+        shorter = without_last_line(view, Embedded(start, end, b"", bytes))
+        if shorter and (run is None or _ends_in_a_word(view, run, shorter)):
+            yield shorter
+            yield from _single_lines(view, shorter.end, end)
+        elif run:
+            yield run
+
+
+def base64_spans(view: View) -> Iterator[tuple[int, int]]:
+    """Yield where each run of base64 starts and ends, whether or not it is whole."""
     for found in re.finditer(_BASE64, view.text):
-        for start, end in _blocks(view.text, found.start(), found.end()):
-            run = _decoded(view, start, end)
-            shorter = without_last_line(view, Embedded(start, end, b"", bytes))
-            if shorter and (run is None or _ends_in_a_word(view, run, shorter)):
-                yield shorter
-                yield from _single_lines(view, shorter.end, end)
-            elif run:
-                yield run
+        yield from _blocks(view.text, found.start(), found.end())
+
+
+def decoded_start(view: View, start: int, end: int) -> bytes:
+    """Return enough of what a run decodes to for telling its format. The run may be cut anywhere."""
+    letters = view.text[start : min(end, start + _TELLING_LETTERS)].translate(_STANDARD, b"\r\n=")
+    return binascii.a2b_base64(letters[: len(letters) // 4 * 4])
 
 
 def _blocks(text: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -106,7 +119,8 @@ def utf_16_runs(data: bytes) -> Iterator[Embedded]:
 
 
 def is_text(content: bytes) -> bool:
-    return _is_all_text(content[:256])
+    # It may be a slice that starts inside a character.
+    return _is_all_text(re.sub(rb"\A[\x80-\xbf]{1,3}", b"", content[:256]))
 
 
 def _is_all_text(content: bytes) -> bool:

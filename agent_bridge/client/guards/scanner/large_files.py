@@ -6,7 +6,6 @@ from functools import partial
 from agent_bridge.client.storage.staging import Staged
 from agent_bridge.system import files
 
-from .copies import Copies
 from .findings import Finding, OwnSecrets
 from .streams import Pass
 
@@ -34,11 +33,7 @@ class LargeFiles:
         for number, staged in self.staged.items():
             if self._clean_at.get(number) == len(self._values):
                 continue
-            current = self._new_pass(staged)
-            with files.writing(staged.path), staged.path.open("rb") as file:
-                current.run(names[number], places[number], file, None)
-            self._note(current)
-            if current.findings:
+            if self._has_findings(staged, names[number], places[number]):
                 dirty.append(number)
             else:
                 self._clean_at[number] = len(self._values)
@@ -58,9 +53,15 @@ class LargeFiles:
         if before not in self._originals:
             before.path.unlink()
 
+    def _has_findings(self, staged: Staged, name: str, place: str) -> bool:
+        current = self._new_pass(staged)
+        with files.writing(staged.path), staged.path.open("rb") as file:
+            current.run(name, place, file, None)
+        self._note(current)
+        return bool(current.findings)
+
     def _new_pass(self, staged: Staged) -> Pass:
-        copies = Copies(self._values) if self._values else None
-        return Pass(self._own, copies, staged.sha256, staged.staging.folder)
+        return Pass(self._own, self._values, staged.sha256, staged.staging.folder)
 
     def _note(self, finished: Pass) -> None:
         self.findings += finished.findings

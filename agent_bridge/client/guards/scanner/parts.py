@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .copies import Copies
 
 MOST_NESTING = 8
+BINARY_PROPERTY_LIST = b"bplist00"
 
 
 class Part(Protocol):
@@ -49,7 +50,7 @@ class Opener:
             archive = archives.unpack(name, data, self._budget)
         except archives.Unsearchable as error:
             return Unmaskable(data, f"an archive that cannot be searched ({error})")
-        if data.startswith(b"bplist00") and depth < MOST_NESTING:
+        if data.startswith(BINARY_PROPERTY_LIST) and depth < MOST_NESTING:
             from . import property_lists
 
             if property_list := property_lists.open_list(self, data, depth + 1):
@@ -69,11 +70,7 @@ class Opener:
             return Text(self, "", content, depth, same_length=same_length)
         if state_folders.is_database(content) or key_stores.is_key_store(content):
             return self.file("", content, depth)
-        if (
-            archives.is_readable(content)
-            or content.startswith((b"\xff\xfe", b"\xfe\xff"))
-            or content[1:12:2] == bytes(6)
-        ):
+        if is_opened_whole(content):
             part = self.file("", content, depth)
             # A log often holds only the start of a compressed body.
             is_cut_short = isinstance(part, Unmaskable) and archives.DAMAGED in part.kind
@@ -88,11 +85,23 @@ class Opener:
             except UnicodeDecodeError:
                 pass
             else:
-                # A binary file can begin like UTF-16. Its other bytes would then hide plain text.
-                if "\0" not in wide and not text.is_misread(data, wide) and not re.search(rb"[!-~]{16}", data):
+                if is_wide_text(data, wide):
                     content = wide.encode()
                     return WideText(data, encoding, content, Text(self, name, content, depth))
         return Text(self, name, data, depth, same_length=b"\0" in data)
+
+
+def is_opened_whole(content: bytes) -> bool:
+    """Tell whether what a run of base64 decodes to begins like an archive, or like text in UTF-16."""
+    return (
+        archives.is_readable(content) or content.startswith((b"\xff\xfe", b"\xfe\xff")) or content[1:12:2] == bytes(6)
+    )
+
+
+def is_wide_text(data: bytes, wide: str) -> bool:
+    """Tell whether bytes that decode as UTF-16 or UTF-32 really are such text."""
+    # A binary file can begin like UTF-16. Its other bytes would then hide plain text.
+    return "\0" not in wide and not text.is_misread(data, wide) and not re.search(rb"[!-~]{16}", data)
 
 
 class Unmaskable(NamedTuple):

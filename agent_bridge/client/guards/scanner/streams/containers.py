@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import re
-import shutil
 import struct
 import tarfile
 import zipfile
@@ -25,6 +24,9 @@ if TYPE_CHECKING:
 
 Stream = IO[bytes]
 
+_LONGEST_DATA_DESCRIPTOR = 24
+_END_RECORD_BYTES = 22
+_LONGEST_ZIP_END = 66_000
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, struct.error)
 # By its first byte: how a compressed file is opened for reading, and for writing.
 _COMPRESSED: dict[bytes, tuple[Callable[[Stream], io.BufferedIOBase], Callable[[Stream], io.BufferedIOBase]]] = {
@@ -52,6 +54,7 @@ def search_zip(current: "Pass", place: str, file: Stream, output: Stream | None,
         archive = stack.enter_context(zipfile.ZipFile(file))
         rebuilt = stack.enter_context(zipfile.ZipFile(output, "w")) if output else None
         infos = sorted(archive.infolist(), key=lambda info: info.header_offset)
+        directory_start = archive.start_dir
         taken: set[str] = set()
         for info in infos:
             if info.flag_bits & ENCRYPTED:
@@ -65,25 +68,42 @@ def search_zip(current: "Pass", place: str, file: Stream, output: Stream | None,
                 target = member.enter_context(rebuilt.open(renamed(info, name, taken), "w")) if rebuilt else None
                 current.member(info.orig_filename, f"{place}/{name}", source, target, depth)
     with current.scratch() as leftovers:
-        _copy_all_but_members(file, infos, leftovers)
+        for part, is_header in _all_but_members(file, infos, directory_start):
+            if is_header or len(part) <= _LONGEST_DATA_DESCRIPTOR:
+                _copy(file, part, leftovers)
+                continue
+            # What lies before, between or after the members may be any file, such as another zip.
+            with current.scratch() as gap:
+                _copy(file, part, gap)
+                gap.seek(0)
+                current.member("", f"{place}, outside its members", gap, None, depth)
         current.leftovers(place, leftovers)
 
 
-def _copy_all_but_members(file: Stream, infos: list[zipfile.ZipInfo], target: Stream) -> None:
-    """Copy what a zip holds besides its members' data: headers, comments, and whatever lies between."""
+def _all_but_members(file: Stream, infos: list[zipfile.ZipInfo], directory_start: int) -> Iterator[tuple[range, bool]]:
+    """Yield each part of a zip besides its members' data, and whether it is one of the zip's own headers."""
     at = 0
     for info in infos:
+        if info.header_offset < at:
+            raise Unsearchable(DAMAGED)
         file.seek(info.header_offset)
         _, name_size, extra_size = LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))
         start = file.tell() + name_size + extra_size
-        if info.header_offset < at:
-            raise Unsearchable(DAMAGED)
-        file.seek(at)
-        while file.tell() < start and (piece := file.read(min(MIB, start - file.tell()))):
-            target.write(piece)
+        yield range(at, info.header_offset), False
+        yield range(info.header_offset, start), True
         at = start + info.compress_size
-    file.seek(at)
-    shutil.copyfileobj(file, target)
+    size = file.seek(0, io.SEEK_END)
+    tail_start = file.seek(max(0, size - _LONGEST_ZIP_END))
+    directory_end = tail_start + file.read().rindex(b"PK\x05\x06") + _END_RECORD_BYTES
+    yield range(at, directory_start), False
+    yield range(directory_start, directory_end), True
+    yield range(directory_end, size), False
+
+
+def _copy(file: Stream, part: range, target: Stream) -> None:
+    file.seek(part.start)
+    for start in part[::MIB]:
+        target.write(file.read(min(MIB, part.stop - start)))
 
 
 def search_tar(current: "Pass", place: str, file: Stream, output: Stream | None, depth: int) -> None:

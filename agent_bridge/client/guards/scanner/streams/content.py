@@ -1,25 +1,22 @@
 """Searching and masking a long stream that is no archive."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from .. import archives
+from .. import embedded, views
 from ..findings import MASK, Finding
-from ..parts import Excerpt, Opener, Replacement, Text
+from ..parts import Excerpt, Opener, Replacement, Text, is_opened_whole
 from ..views import View
 from . import strings
-from .windows import Read, Window, windows
+from .windows import LINE_BYTES, Read, Window, windows
 
 if TYPE_CHECKING:
     from .walk import Pass
 
 Write = Callable[[bytes], object]
 
-# This is how a zip, a gzip, a bzip2 and an xz file begin in base64.
-_ARCHIVE_IN_BASE64 = rb"\s*(?:UEsDB|H4sI|Qlpo|/Td6WFo)"
 # No secret runs on from one stretch of a binary file into the next.
 _SEPARATOR = b"\0\n\0"
 
@@ -30,14 +27,15 @@ def search(current: "Pass", name: str, place: str, read: Read, write: Write | No
     line = 1
     written_to = 0
     for window in windows(read):
-        data, core = window.data, window.core
-        if re.match(_ARCHIVE_IN_BASE64, window.cut_run):
-            raise archives.Unsearchable("it stands in base64, and is too large to be opened there")
+        data = window.data
+        core = window.core
+        if _cuts_encoded_file(window):
+            current.note_unsearchable(place, "it stands in base64, and is too large to be opened there")
         is_binary = is_binary or b"\0" in data
         found: list[Finding] = []
         opener = current.opener()
         if is_binary:
-            replacements = _in_strings(current, opener, window, place, found)
+            replacements = _in_strings(current, opener, window, name, place, found)
         else:
             excerpt = Excerpt(core, line - data.count(b"\n", 0, core.start))
             replacements = Text(opener, name, data, excerpt=excerpt).replacements(place, current.copies, found)
@@ -47,7 +45,23 @@ def search(current: "Pass", name: str, place: str, read: Read, write: Write | No
             written_to = window.offset + _write(window, replacements, written_to - window.offset, write, is_binary)
 
 
-def _in_strings(current: "Pass", opener: Opener, window: Window, place: str, found: list[Finding]) -> list[Replacement]:
+def _cuts_encoded_file(window: Window) -> bool:
+    """Tell whether the window ends inside the base64 of a file that starts in its core and can only be opened whole."""
+    run_on_to = len(window.data) - LINE_BYTES
+    # No spelling of base64 has a space, which spares most windows a second reading.
+    if window.is_last or b" " in window.data[window.core.stop : run_on_to]:
+        return False
+    view = views.readings(window.data)[0]
+    for start, end in embedded.base64_spans(view):
+        first, last = view.source(start, end)
+        if first in window.core and last >= run_on_to:
+            return is_opened_whole(embedded.decoded_start(view, start, end))
+    return False
+
+
+def _in_strings(
+    current: "Pass", opener: Opener, window: Window, name: str, place: str, found: list[Finding]
+) -> list[Replacement]:
     """Search the window's stretches of text as one, and return the replacements at their places in the window."""
     data = window.data
     copies = current.copies.find(View(data))[0] if current.copies else []
@@ -62,7 +76,7 @@ def _in_strings(current: "Pass", opener: Opener, window: Window, place: str, fou
 
     joined = _SEPARATOR.join(data[stretch.start : stretch.stop] for stretch in stretches)
     core = range(in_joined(window.core.start), in_joined(window.core.stop))
-    text = Text(opener, "", joined, same_length=True, excerpt=Excerpt(core))
+    text = Text(opener, name, joined, same_length=True, excerpt=Excerpt(core))
     unplaced: list[Finding] = []
     replacements = []
     for start, end, replacement in text.replacements("", current.copies, unplaced):

@@ -6,31 +6,29 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from agent_bridge.protocol.limits import MIB
 
 from .. import archives
+from ..copies import Copies
 from ..detectors import key_stores, state_folders
 from ..detectors.pairing_codes import PairingCodes
 from ..findings import Finding, OwnSecrets
-from ..parts import MOST_NESTING, Opener, masked_name
-from . import containers, content
+from ..parts import BINARY_PROPERTY_LIST, MOST_NESTING, Opener, masked_name
+from . import containers, content, wide
 from .containers import Stream
-
-if TYPE_CHECKING:
-    from ..copies import Copies
+from .formats import Watched
 
 # A member up to this size is searched whole, as a small attachment is.
 WHOLE_BYTES = MIB
+# A binary property list can only be read whole, which takes many times its size in memory.
+PROPERTY_LIST_BYTES = 2 * MIB
 UNPACKED_BYTES = 4096 * MIB
 MOST_MEMBERS = 50_000
 # Each one is looked for in all of the send, which takes memory.
 MOST_SECRETS = 10_000
-
-
-class _TooManySecrets(Exception):
-    pass
+SECRET_BYTES = 2 * MIB
 
 
 class Pass:
@@ -39,10 +37,16 @@ class Pass:
     A secret that stands in many places is one finding, at the first of them.
     """
 
-    def __init__(self, own: OwnSecrets, copies: "Copies | None", sha256: str, folder: Path) -> None:
-        """`sha256` is the file's, and names what cannot be masked in it. `folder` has room for unpacked members."""
-        self.copies = copies
-        self.values: set[bytes] = set()
+    def __init__(self, own: OwnSecrets, known: set[bytes], sha256: str, folder: Path) -> None:
+        """`known` is the secrets that the send has shown so far, which count towards the limits.
+
+        `sha256` is the file's, and names what cannot be masked in it. `folder` has room for unpacked members.
+        """
+        self.copies = Copies(known) if known else None
+        self.values = set(known)
+        self._value_bytes = sum(map(len, known))
+        self._finding_bytes = 0
+        self._has_dropped_secrets = False
         self._own = own
         self._codes = PairingCodes(own)
         self._sha256 = sha256
@@ -56,14 +60,14 @@ class Pass:
 
     def run(self, name: str, place: str, file: Stream, output: Stream | None) -> None:
         """Search a file that can seek. What is written to `output` is whole only if every finding can be masked."""
-        try:
-            head = file.read(WHOLE_BYTES)
-            # A zip may follow a script or a program, as in a self-extracting file.
-            has_zip = not archives.is_readable(head) and zipfile.is_zipfile(file) and _opens_as_zip(file)
-            file.seek(0)
-            self._guarded(place, lambda: self._open(name, place, head, file, output, 0, has_zip=has_zip))
-        except _TooManySecrets:
-            self._note_unmaskable(place, f"more than {MOST_SECRETS:,} different secrets")
+        head = file.read(WHOLE_BYTES)
+        # A zip may follow a script or a program, as in a self-extracting file.
+        has_zip = not archives.is_readable(head) and zipfile.is_zipfile(file) and _opens_as_zip(file)
+        file.seek(0)
+        self._guarded(place, lambda: self._open(name, place, head, file, output, 0, has_zip=has_zip))
+        if self._has_dropped_secrets:
+            kind = f"more than {MOST_SECRETS:,} different secrets, or {SECRET_BYTES // MIB} MiB of them"
+            self._note_unmaskable(place, kind)
 
     # For `containers` and `content`.
 
@@ -74,14 +78,23 @@ class Pass:
         return tempfile.SpooledTemporaryFile(WHOLE_BYTES, dir=str(self._folder))
 
     def note(self, findings: Iterable[Finding], values: Iterable[bytes]) -> None:
-        self.values.update(values)
+        """Keep what has been found. Past the limits, keep only what no approval lets go."""
+        for value in values:
+            if value not in self.values and self._has_room():
+                self.values.add(value)
+                self._value_bytes += len(value)
         for finding in findings:
             key = (finding.kind, finding.value)
-            first = self._findings.setdefault(key, finding)
-            if not finding.maskable:
-                self._findings[key] = first._replace(maskable=False)
-        if len(self.values) > 2 * MOST_SECRETS or len(self._findings) > 2 * MOST_SECRETS:
-            raise _TooManySecrets
+            if first := self._findings.get(key):
+                self._findings[key] = first._replace(maskable=first.maskable and finding.maskable)
+            elif self._has_room():
+                self._findings[key] = finding
+                self._finding_bytes += len(finding.value)
+            elif finding.never:
+                self._note_unmaskable(finding.place, finding.kind, never=True)
+
+    def note_unsearchable(self, place: str, reason: str) -> None:
+        self._note_unmaskable(place, f"an archive that cannot be searched ({reason})")
 
     def member_name(self, name: str, place: str) -> str:
         """Search the name of an archive's member, and return it masked."""
@@ -99,14 +112,15 @@ class Pass:
             return
         counted = io.BufferedReader(_Counted(source, self._budget))
         head = counted.read(WHOLE_BYTES)
-        if archives.is_readable(head):
-            # An archive is read from its end, or twice.
+        is_long = bool(counted.peek(1))
+        if archives.is_readable(head) or (is_long and wide.begins_as_text(head)):
+            # These are read from their end, or twice.
             with self.scratch() as copy:
                 copy.write(head)
                 shutil.copyfileobj(counted, copy, MIB)
                 copy.seek(0)
                 self._guarded(place, lambda: self._open(name, place, head, copy, output, depth + 1))
-        elif counted.peek(1):
+        elif is_long:
             joined = io.BufferedReader(_Counted(counted, None, head))
             self._guarded(place, lambda: self._open(name, place, head, joined, output, depth + 1))
         else:
@@ -127,7 +141,7 @@ class Pass:
             self._note_unmaskable(place, key_stores.KIND)
         elif not (has_zip or archives.is_readable(head)):
             archives.refuse_unreadable(name, head)
-            content.search(self, name, place, file.read, output.write if output else None)
+            self._open_plain(name, place, head, file, output, depth)
         elif depth >= MOST_NESTING:
             raise archives.Unsearchable("it is nested too deeply")
         elif archives.is_tar(head):
@@ -136,6 +150,29 @@ class Pass:
             self._open_zip(place, file, output, depth)
         else:
             containers.search_compressed(self, name, place, file, output, depth)
+
+    def _open_plain(self, name: str, place: str, head: bytes, file: Stream, output: Stream | None, depth: int) -> None:
+        """Search a file that does not begin like an archive."""
+        write = output.write if output else None
+        if wide.begins_as_text(head) and wide.is_text(file):
+            wide.search(self, name, place, file, write)
+            return
+        if head.startswith(BINARY_PROPERTY_LIST):
+            data = file.read(PROPERTY_LIST_BYTES + 1)
+            if len(data) <= PROPERTY_LIST_BYTES:
+                self._whole(name, place, data, output, depth)
+                return
+            self._note_unmaskable(place, "a binary property list that is too large to be searched")
+            file = io.BufferedReader(_Counted(file, None, data))
+        watched = Watched(file, head)
+        content.search(self, name, place, watched.read, write)
+        if watched.is_database:
+            self._note_unmaskable(place, state_folders.DATABASE, never=True)
+        elif watched.is_key_store:
+            self._note_unmaskable(place, key_stores.KIND)
+        elif watched.ends_in_zip and depth:
+            # Only a file that can seek is tried as a zip, and a copy of every member would take too much of the disk.
+            self.note_unsearchable(place, "it follows other data, inside another archive")
 
     def _open_zip(self, place: str, file: Stream, output: Stream | None, depth: int) -> None:
         if output is None:
@@ -160,7 +197,15 @@ class Pass:
             with containers.damage_as_unsearchable():
                 search()
         except archives.Unsearchable as error:
-            self._note_unmaskable(place, f"an archive that cannot be searched ({error})")
+            self.note_unsearchable(place, str(error))
+
+    def _has_room(self) -> bool:
+        """Tell whether one more secret may be kept, and remember if not."""
+        # A secret may be two findings: where a detector saw it, and as a copy.
+        are_too_many = len(self.values) > MOST_SECRETS or len(self._findings) > 2 * MOST_SECRETS
+        if are_too_many or max(self._value_bytes, self._finding_bytes) > SECRET_BYTES:
+            self._has_dropped_secrets = True
+        return not self._has_dropped_secrets
 
     def _note_unmaskable(self, place: str, kind: str, *, never: bool = False) -> None:
         self._findings.setdefault((kind, self._sha256), Finding(place, kind, self._sha256, never, maskable=False))

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from agent_bridge.protocol.limits import KIB, MIB
 
+from .. import embedded, views
+
 Read = Callable[[int], bytes]
 """Returns up to this many bytes, and none only at the end."""
 
@@ -13,8 +15,12 @@ CORE_BYTES = MIB
 CONTEXT_BYTES = 32 * KIB
 # A window grows by up to this much to hold a run of base64 whole, since it may be an archive.
 LONGEST_RUN_BYTES = 3 * MIB
-_IN_RUN = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+/=\\-\r\n"
-_NOT_IN_RUN = rb"[^\w+/=\\\r\n-]"
+# Besides base64's own letters, these are those of the escapes with which JSON and XML spell them.
+_IN_RUN = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+/=\\-\r\n&#;"
+_NOT_IN_RUN = rb"[^\w+/=\\\r\n&#;-]"
+# A run that is cut inside an escape seems to end a line earlier, which is at most this far.
+LINE_BYTES = KIB
+_GROUP_LETTERS = 4
 
 
 class Window(NamedTuple):
@@ -23,8 +29,8 @@ class Window(NamedTuple):
     """The part of `data` that is no other window's core."""
     offset: int
     """Where `data` begins in the stream."""
-    cut_run: bytes
-    """The start of a run of base64 that is too long for the window, if it ends in one."""
+    is_last: bool
+    """The stream ends where `data` does."""
 
 
 def windows(read: Read) -> Iterator[Window]:
@@ -33,11 +39,9 @@ def windows(read: Read) -> Iterator[Window]:
     core_start = 0
     while buffer.fill(core_start + 1) > core_start:
         core_end = _cut(buffer, core_start + CORE_BYTES)
-        is_run_cut = core_end >= core_start + CORE_BYTES + LONGEST_RUN_BYTES
         end = buffer.fill(core_end + CONTEXT_BYTES)
         data = buffer.data[:end]
-        run_start = _start_of_run(data, core_end) if is_run_cut else core_end
-        yield Window(data, range(core_start, core_end), offset, data[run_start : run_start + 64] if is_run_cut else b"")
+        yield Window(data, range(core_start, core_end), offset, is_last=buffer.fill(end + 1) == end)
         next_start = _aligned(data, max(0, core_end - CONTEXT_BYTES))
         buffer.data = buffer.data[next_start:]
         offset += next_start
@@ -65,13 +69,20 @@ def _cut(buffer: _Buffer, earliest: int) -> int:
     return end
 
 
-def _start_of_run(data: bytes, inside: int) -> int:
-    return len(data[:inside].rstrip(_IN_RUN))
-
-
 def _aligned(data: bytes, at: int) -> int:
     """Return a place at or just before `at` from which a run of base64 still decodes."""
-    if not data[at : at + 1].strip(_IN_RUN):
-        line_start = data.rfind(b"\n", max(0, at - KIB), at) + 1
-        return line_start or at - (at - _start_of_run(data, at)) % 4
-    return at
+    if data[at : at + 1].strip(_IN_RUN):
+        return at
+    if line_start := data.rfind(b"\n", max(0, at - LINE_BYTES), at) + 1:
+        return line_start
+    # These bytes may hold words and escapes too, as in `body=…`, so only their view shows where the base64 begins.
+    earliest = len(data[:at].rstrip(_IN_RUN))
+    view = views.readings(data[earliest:at])[0]
+    start, end = max(embedded.base64_spans(view), default=(0, 0))
+    if not end or end < len(view.text) - LINE_BYTES:
+        return max(earliest, at - LINE_BYTES)
+    last_group = end - _GROUP_LETTERS
+    place = view.text.rfind(b"\n", max(start, end - LINE_BYTES), last_group) + 1 or last_group
+    letters_before = len(view.text[start:place].translate(None, b"\r\n"))
+    place += -letters_before % _GROUP_LETTERS
+    return earliest + view.source(place, place + 1)[0]
