@@ -13,6 +13,8 @@ class CautionKind(Enum):
     REPEAT = auto()
     """The same message had been saved already."""
     MASKED = auto()
+    ALTERED_FILES = auto()
+    """Something that was attached was left out or renamed."""
     UNTRUSTED_FILES = auto()
     UPLOADING = auto()
     """The message has gone, and its large files have not yet."""

@@ -22,7 +22,7 @@ FilePaths = Iterable[str | os.PathLike[str]]
 # The rest are about the message as a part of a conversation, which it is not.
 _CAUTIONS = (
     *(CautionKind.MASKED, CautionKind.UNDELIVERED, CautionKind.UNTRUSTED_FILES),
-    *(CautionKind.UPLOADING, CautionKind.TUNNEL_QUOTA),
+    *(CautionKind.UPLOADING, CautionKind.TUNNEL_QUOTA, CautionKind.ALTERED_FILES),
 )
 
 

@@ -42,24 +42,37 @@ def test_a_temporary_folder_that_holds_the_home_needs_approval(world, backend, m
     mobile.run(*SEND, temporary / "run", env=env)
 
 
+@pytest.mark.parametrize(
+    "command", [SEND[:-1], ["task", "create", "--title", "Look"], ["approval", "request", "--title", "Share"]]
+)
+def test_an_empty_path_is_not_taken_for_the_working_folder(backend, mobile, command):
+    error = mobile.fails(*command, "--file", "", expect=64)
+    assert error["code"] == "usage" and "variable" in error["fix"]
+
+
 def test_an_empty_folder_is_refused_with_what_to_do(backend, mobile, results):
     (results / "run.log").unlink()
     assert "writes its files" in mobile.fails(*SEND, results)["fix"]
 
 
 @needs.posix
-def test_a_pipe_in_a_folder_is_left_out(backend, mobile, results):
+def test_a_pipe_in_a_folder_is_left_out_with_a_warning(backend, mobile, results):
     os.mkfifo(results / "events")
     sent = mobile.send("See", "--file", results)
     assert names_in(backend, sent) == ["results/run.log"]
+    assert "results/events" in sent["warnings"][0]
+    task = mobile.json("task", "create", "--title", "Look", "--to", "backend", "--file", results)
+    assert "results/events" in task["warnings"][0]
 
 
 @on_linux
-def test_names_that_are_not_utf_8_stay_apart(backend, mobile, results):
+def test_names_that_are_not_utf_8_stay_apart_with_a_warning(backend, mobile, results):
     for name in (b"bad\xfe.txt", b"bad\xff.txt"):
         (results / os.fsdecode(name)).write_text("x")
     sent = mobile.send("See", "--file", results)
     assert names_in(backend, sent) == ["results/bad?.txt", "results/bad?.txt.1", "results/run.log"]
+    assert "not UTF-8" in sent["warnings"][0] and "results/bad?.txt" in sent["warnings"][0]
+    assert "not UTF-8" in mobile.send("Alone", "--file", results / os.fsdecode(name))["warnings"][0]
 
 
 @pytest.mark.slow

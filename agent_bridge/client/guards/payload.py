@@ -75,7 +75,8 @@ class Payload(NamedTuple):
 def read(peer_dir: PeerDir, body: object = "", paths: Iterable[str | os.PathLike[str]] = ()) -> Payload:
     """Read a payload. `body` is text, a value to write as JSON, the `Path` of a file, or `Redirected` text."""
     # A bare path is one file, and not one for each character.
-    chosen = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    typed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    chosen = [file_gate.typed_path(path) for path in typed]
     body_source: Source | None
     if isinstance(body, Redirected):
         body_source = file_gate.admit(peer_dir, body.path)

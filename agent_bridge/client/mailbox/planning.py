@@ -58,6 +58,9 @@ def cautions(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:
         return
     for text in message_types.warnings(content.type, content.body, has_files=bool(content.files)):
         yield Caution(CautionKind.BODY, text)
+    for source in plan.outgoing.origins.files:
+        for text in source.warnings:
+            yield Caution(CautionKind.ALTERED_FILES, text)
     if large := plan.outgoing.origins.large:
         from . import large_files
 
