@@ -118,8 +118,8 @@ def first_step(peer: LocalPeer) -> str:
     places = [peer.state_folder / "profile.md", peer.project_root / ".claude" / "agent-bridge-profile.md"]
     found = next(filter(files.exists, places), None)
     profile = f"{'read' if found else 'write'} {wording.path_argument(peer.context, found or places[0])}"
-    recipients = "--to '*' " if len(peer.peers()) > 1 else ""
-    hello = peer.command(f"send --type hello --new-thread {recipients}--body JSON")
+    # Another peer may join before the agent has sent it.
+    hello = peer.command("send --type hello --new-thread --to '*' --body JSON")
     return f"read your playbook, {profile}, and then: {hello}"
 
 

@@ -68,7 +68,7 @@ class JsonReport:
             "note": run.step.text,
             "at": run.step.at,
             "current": run in scenario.standing.values(),
-            "before_fix": run.fixes + 1 if self._cycle.is_before_a_fix(run) else None,
+            "before_fix": self._cycle.first_missed_fix(run),
         }
 
     def _bug(self, bug: Bug) -> Fields:

@@ -118,7 +118,7 @@ class Bugs:
             else:
                 self._apply(fix, candidates[0], asked, message)
         for scenario in (one for candidates in asked for one in candidates):
-            scenario.fixes_needed = number
+            scenario.asked_by.append(self._builds.reaches[-1])
 
     def add_verdicts(self, progress: bodies.Progress, message: Message) -> None:
         for name in progress.verified:
@@ -174,7 +174,7 @@ class Bugs:
         bug.verdict = None
         bug.steps.append(fix.step._replace(text=f"fix {fix.number}", files=()))
         for scenario in (one for candidates in own for one in candidates):
-            scenario.fixes_needed = fix.number
+            scenario.asked_by.append(self._builds.reaches[-1])
 
     def _verify(self, bug: Bug, progress: bodies.Progress, message: Message) -> None:
         where = _on(progress.platform, self._build_of(progress))

@@ -1,6 +1,21 @@
 """Which fixes a run can have seen."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass
+class FixReach:
+    """Whose runs a fix bears on."""
+
+    number: int
+    fixer: str | None
+    build: str
+    is_of_client: bool = False
+    """Its fixer has tested with this build as its `client`, so nobody else runs the changed code."""
+
+    def concerns(self, runner: str | None) -> bool:
+        return runner == self.fixer or not self.is_of_client
 
 
 class Builds:
@@ -11,6 +26,10 @@ class Builds:
 
     def __init__(self) -> None:
         self.fix_count = 0
+        self.reaches: list[FixReach] = []
+        """One for each fix, in order."""
+        self._tested_against: set[str] = set()
+        self._clients: set[tuple[str | None, str]] = set()
         self._current: dict[str | None, set[str]] = {}
         # For each peer, the builds from before a fix for which it has yet to name a new one, with their fixes.
         self._before_fix: dict[str | None, dict[str, int]] = {}
@@ -38,7 +57,23 @@ class Builds:
         self._fixes_in_replaced.pop(build.casefold(), None)
         self.announce(peer, build)
         self.fix_count += 1
+        self.reaches.append(FixReach(self.fix_count, peer, build.casefold()))
         return self.fix_count
+
+    def note_run(self, runner: str | None, build: str, client: str) -> None:
+        """Learn from a run which builds are a tester's own. One that anybody has tested against never is."""
+        if not build:
+            return
+        self._tested_against.add(build.casefold())
+        if client:
+            self._clients.add((runner, client.casefold()))
+        for reach in self.reaches:
+            is_client = (reach.fixer, reach.build) in self._clients
+            reach.is_of_client = is_client and reach.build not in self._tested_against
+
+    def first_missed_fix(self, runner: str | None, fixes: int) -> int | None:
+        """Return the number of the first fix that bears on a runner, after those that its run may have had."""
+        return next((reach.number for reach in self.reaches[fixes:] if reach.concerns(runner)), None)
 
     def fixes_in(self, build: str) -> int:
         """Return how many of the fixes so far a run on this build may have had. It may be unnamed."""

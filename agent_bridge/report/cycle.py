@@ -88,7 +88,10 @@ class Cycle:
         return sum(bug.status is BugStatus.VERIFIED for bug in self.bugs.items)
 
     def is_before_a_fix(self, run: Run) -> bool:
-        return run.fixes < self.builds.fix_count
+        return self.first_missed_fix(run) is not None
+
+    def first_missed_fix(self, run: Run) -> int | None:
+        return self.builds.first_missed_fix(run.runner, run.fixes)
 
     def has_passed_only_before_a_fix(self, scenario: Scenario) -> bool:
         """Tell whether a scenario passes, and some runner's pass is from before the last fix."""

@@ -111,7 +111,7 @@ class Document:
         if run.client:
             marks.append(f"client {run.client}")
         if run.step.what == PASS and self._cycle.is_before_a_fix(run):
-            marks.append(f"before fix {run.fixes + 1}")
+            marks.append(f"before fix {self._cycle.first_missed_fix(run)}")
         if run.revision < scenario.revision:
             marks.append("before the scenario was changed")
         when = f"({', '.join(marks)})" if marks else ""

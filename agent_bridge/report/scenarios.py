@@ -8,7 +8,7 @@ from agent_bridge.client.message_types.cited import is_plain_id
 from agent_bridge.records import Author, Message
 
 from . import bodies
-from .builds import Builds
+from .builds import Builds, FixReach
 from .citations import Index
 from .steps import Step, amended, join_parts, step
 
@@ -47,8 +47,8 @@ class Scenario:
     thread: str | None
     revision: int = 0
     """How often its steps or its expected outcome have been changed."""
-    fixes_needed: int = 0
-    """The number of the last fix that asks for it to be run again."""
+    asked_by: list[FixReach] = field(default_factory=list)
+    """The fixes that ask for it to be run again."""
     history: dict[tuple[str | None, str, str, str], Run] = field(default_factory=dict)
     """The last result for each runner, platform, build and client."""
     standing: dict[tuple[str | None, str], Run] = field(default_factory=dict)
@@ -65,7 +65,8 @@ class Scenario:
 
     def status_of(self, run: Run) -> str:
         """Return a run's status, unless it is a pass that a fix or a change to the scenario has overtaken."""
-        is_overtaken = run.fixes < self.fixes_needed or run.revision < self.revision
+        lacks_fix = any(run.fixes < fix.number and fix.concerns(run.runner) for fix in self.asked_by)
+        is_overtaken = lacks_fix or run.revision < self.revision
         return AWAITING_RETEST if run.step.what == PASS and is_overtaken else run.step.what
 
     def add(self, run: Run, builds: Builds) -> None:
@@ -146,6 +147,7 @@ class Scenarios:
 
     def _add_result(self, result: bodies.Result, progress: bodies.Progress, message: Message) -> None:
         build = result.build or progress.build
+        self._builds.note_run(message.sender.peer_id, build, result.client or progress.client)
         note = join_parts(result.note, bodies.joined(result.other))
         for scenario in self._run_by(result, message):
             scenario.add(
@@ -176,7 +178,7 @@ def _gravity(status: str) -> int:
 
 
 def _replaces(run: Run, last: Run, builds: Builds) -> bool:
-    if run.step.what == SKIPPED or _is_outweighed(run, last):
+    if (run.step.what == SKIPPED and last.step.what != SKIPPED) or _is_outweighed(run, last):
         # Not having run it again says nothing against an earlier result.
         return False
     # From an older build, only worse news counts.

@@ -204,3 +204,29 @@ def test_a_version_is_agreed_once_all_who_were_asked_have_accepted_that_version(
 def test_a_proposal_with_the_same_id_in_another_thread_is_another():
     other = message("proposal", {"id": "P1", "title": "Refunds"}, "backend", "frontend", thread="refunds")
     assert [proposal.title for proposal in Cycle([FIRST, other]).proposals.items] == ["", "Refunds"]
+
+
+@pytest.mark.parametrize(
+    ("retested", "status"),
+    [
+        ({"build": "api-1", "client": "web-2"}, "pass"),
+        ({"build": "api-1"}, "awaiting retest"),
+        ({"client": "web-2"}, "awaiting retest"),
+        ({"build": "web-2", "client": "web-2"}, "awaiting retest"),
+    ],
+)
+def test_a_fix_that_is_known_to_be_in_one_testers_client_leaves_the_others_passes(retested, status):
+    passed = [{"scenario": "S1", "status": "pass"}]
+    own_fix = message("fix_ready", {"build": "web-2", "retest": ["S1"]}, "frontend")
+    before = [scenarios("Log in"), *(says(one, results=passed, build="api-1") for one in ("mobile", "frontend"))]
+    assert Cycle([*before, own_fix]).counts() == {"awaiting retest": 1}
+    cycle = Cycle([*before, own_fix, says("frontend", results=passed, **retested)])
+    assert cycle.counts() == {status: 1}
+    assert not cycle.has_passed_only_before_a_fix(cycle.scenarios.items[0])
+
+
+def test_a_later_skip_replaces_an_earlier_one():
+    skipped = [{"scenario": "S1", "status": "skipped"}]
+    runs = [says("mobile", results=skipped, build=build) for build in ("b1", "b2")]
+    (scenario,) = Cycle([scenarios("Log in"), *runs]).scenarios.items
+    assert scenario.deciding_run.build == "b2"
