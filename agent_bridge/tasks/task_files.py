@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from agent_bridge.cautions import CautionKind
 from agent_bridge.client.mailbox import drafts
 from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.mailbox.sending import UploadInterrupted
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.tables.transfers import Phase
@@ -46,6 +47,11 @@ def sent_ahead(
         outcome = mailbox.send(draft)
     except SavedForLater as saved:
         message_id = saved.id
+    except UploadInterrupted as interrupt:
+        # The move will not be made, so nothing would name these files.
+        with suppress(BridgeError):
+            mailbox.retract(interrupt.message_id)
+        raise KeyboardInterrupt from None
     except BridgeError as refusal:
         if refusal.code == "secret":
             refusal.fix = (

@@ -66,17 +66,31 @@ def test_a_guest_is_stopped_from_leaving_a_file_unfetched(backend, mobile, video
     mobile.run("close")
 
 
+def test_a_guest_that_has_not_heard_of_a_file_yet_is_stopped_too(backend, mobile, video):
+    backend.send("See", "--file", video)
+    assert mobile.fails("close")["code"] == "files_moving"
+
+
 def test_status_says_that_nothing_is_moving_a_file(backend, mobile, video):
     mobile.send("See", "--file", video)
     (transfer,) = backend.json("status")["transfers"]
     assert transfer["problem"] == "No daemon or listener runs here to move it. Run: agent-bridge up"
 
 
-def test_an_interrupted_upload_says_that_its_message_has_gone(backend, mobile, video, monkeypatch):
+@pytest.fixture
+def interrupted(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(large_files, "_move", interrupt)
+
+
+def test_an_interrupted_task_takes_its_files_back(backend, mobile, video, interrupted):
+    mobile.run("task", "create", "--title", "Look", "--to", "backend", "--file", video, expect=130)
+    assert [message.retracted for message in backend.api().inbox()] == [True] and not work_files(mobile)
+
+
+def test_an_interrupted_upload_says_that_its_message_has_gone(backend, mobile, video, interrupted):
     result = mobile.run("send", "--type", "question", "--body", "See", "--file", video, expect=130)
     (message,) = backend.api().inbox()
     assert f"{message.id[:14]} has gone; do not send it again" in result.err

@@ -21,6 +21,8 @@ from agent_bridge.states import Direction, FileState, Way
 from agent_bridge.system import channel, files, sandbox
 from agent_bridge.system.scheduling import SYSTEM_CLOCK
 
+from .sending import UploadInterrupted
+
 STALL_SECONDS = 60.0
 _LONGEST_PAUSE_SECONDS = 5.0
 _LOOK_SECONDS = 0.1
@@ -123,7 +125,7 @@ def closing_warnings(peer_dir: PeerDir, *, stops_relay: bool) -> list[str]:
     ]
     if not waiting:
         return []
-    outlook = "They go with the relay" if stops_relay else "`fetch` works until the relay stops, 15 min at most"
+    outlook = "They go with the relay" if stops_relay else "`fetch` works only if the relay is still up, 15 min at most"
     return [f"Large files of {', '.join(dict.fromkeys(waiting))} are not known to be fetched. {outlook}."]
 
 
@@ -155,14 +157,15 @@ def ask_for(peer_dir: PeerDir, message_id: str, numbers: Sequence[int]) -> list[
 def _upload(engine: SyncEngine, uploads: Sequence[StoredTransfer]) -> bool:
     try:
         return _move(engine, uploads, STALL_SECONDS)
-    except KeyboardInterrupt as interrupt:
+    except KeyboardInterrupt as cause:
+        interrupt = UploadInterrupted(uploads[0].message)
         short = names.short(uploads[0].message)
         command = engine.peer_dir.command
         interrupt.add_note(
             f"{short} has gone; do not send it again. Its files go on while the daemon or `{command('wait')}` runs."
             f" To stop them: {command(f'retract {short}')}"
         )
-        raise
+        raise interrupt from cause
 
 
 def _move(engine: SyncEngine, transfers: Sequence[StoredTransfer], stall_seconds: float) -> bool:

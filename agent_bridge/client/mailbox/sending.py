@@ -25,6 +25,14 @@ from .planning import Plan
 _SAVING = "saving"
 
 
+class UploadInterrupted(KeyboardInterrupt):
+    """Ctrl-C has come after a message went, while its large files were being uploaded."""
+
+    def __init__(self, message_id: str) -> None:
+        super().__init__()
+        self.message_id = message_id
+
+
 class Outcome(NamedTuple):
     sent: Sent
     """Its `warnings` are empty until `worded` fills them in."""

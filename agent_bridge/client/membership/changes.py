@@ -71,9 +71,11 @@ def leave(mailbox: Mailbox, *, force: bool) -> Departure:
     peer_dir = mailbox.peer_dir
     ending = Ending.CLOSED if peer_dir.is_host else Ending.LEFT
     warnings = []
-    if not force:
-        large_files.require_none_lost(peer_dir)
     mailbox.engine.inbound.recover_roster()
+    if not force and not peer_dir.ended:
+        # A file may have been sent since this peer last looked.
+        mailbox.engine.try_sync()
+        large_files.require_none_lost(peer_dir)
     try:
         _tell_relay(mailbox, ending, GLANCE_SECONDS if force else SYNC_SECONDS)
     except (Unreachable, Invalid) as error:
