@@ -10,7 +10,6 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from agent_bridge.api.approvals import Channel, Decision
 from agent_bridge.api.history import Selection
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.presentation import wording
@@ -18,18 +17,19 @@ from agent_bridge.protocol import body, limits
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import BridgeError, Invalid, malformed
 
-from . import attachments, board, conversation, views
+from . import agents, attachments, board, conversation, decisions, views
+from .actions import Actions
 from .auth import AuthMiddleware
 from .control import Link
 from .live import LiveUpdates
-from .summaries import Summaries
+from .summaries import ROWS, Summaries
 from .threads import ThreadIndex
 from .views import View
 
 _STATIC = Path(__file__).parent / "static"
 # The system's own table is not used, since on Windows it may call a script plain text.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_MOST_THREADS = 100_000
+_MOST_ROWS = 100_000
 _MOST_MESSAGES = 500
 _LAST_POSITION = 2**62
 # A request may hold a note at its longest, with every character escaped.
@@ -49,10 +49,15 @@ def create_app(peer: LocalPeer, live: LiveUpdates, link: Link) -> ASGIApp:
         Route("/api/messages/{id}", endpoints.whole_body),
         Route("/api/summary", endpoints.summary),
         Route("/api/board", endpoints.board),
+        Route("/api/task", endpoints.task),
         Route("/api/health", endpoints.health),
-        Route("/api/decide", _posted(endpoints.decide, live), methods=["POST"]),
-        Route("/api/note", _posted(endpoints.note, live), methods=["POST"]),
-        Route("/api/resume", _posted(endpoints.resume, live), methods=["POST"]),
+        Route("/api/decisions", endpoints.decisions),
+        Route("/api/agents", endpoints.agents),
+        Route("/api/run", endpoints.run),
+        *(
+            Route(f"/api/{name}", _posted(act, live), methods=["POST"])
+            for name, act in Actions(peer).by_route().items()
+        ),
     ]
     return AuthMiddleware(Starlette(routes=routes, exception_handlers={BridgeError: _refusal}), link)
 
@@ -77,14 +82,14 @@ class _Endpoints:
 
     def attachment(self, request: Request) -> Response:
         message = self._peer.history.get(request.path_params["id"])
-        path = attachments.path_of(message, request.path_params["n"])
-        image_type = attachments.image_type(path)
-        is_preview = image_type is not None and "download" not in request.query_params
+        file = attachments.get(message, request.path_params["n"])
+        media_type = attachments.media_type(file.path)
+        is_preview = media_type is not None and "download" not in request.query_params
         return FileResponse(
-            path,
+            file.path,
             headers={"content-security-policy": "sandbox"},
-            media_type=image_type or "application/octet-stream",
-            filename=path.name,
+            media_type=media_type if is_preview else "application/octet-stream",
+            filename=attachments.download_name(file),
             content_disposition_type="inline" if is_preview else "attachment",
         )
 
@@ -92,7 +97,7 @@ class _Endpoints:
         return StreamingResponse(self._live.events(), media_type="text/event-stream")
 
     def threads(self, request: Request) -> Response:
-        return _json(self._threads.newest(_number(request, "limit", default=50, most=_MOST_THREADS)))
+        return _json(self._threads.newest(_limit(request, default=50)))
 
     def messages(self, request: Request) -> Response:
         asked = request.query_params
@@ -112,29 +117,25 @@ class _Endpoints:
     def summary(self, request: Request) -> Response:
         thread = request.query_params.get("thread")
         spending = {"spent": self._threads.spent(thread), "spentInAll": self._threads.spent(None)}
-        return _json(self._summaries.of(thread) | spending)
+        return _json(self._summaries.of(thread, _limit(request, default=ROWS)) | spending)
 
     def board(self, request: Request) -> Response:
-        return _json(board.tasks(self._peer, request.query_params.get("board")))
+        return _json(board.tasks(self._peer, request.query_params.get("board"), _limit(request, default=40)))
+
+    def task(self, request: Request) -> Response:
+        return _json(board.task(self._peer, self._token, request.query_params.get("id", "")))
 
     def health(self, _: Request) -> Response:
-        return _json(board.health(self._peer))
+        return _json(self._live.health())
 
-    # What the user does. Each takes the fields that were posted.
+    def decisions(self, request: Request) -> Response:
+        return _json(decisions.history(self._peer, request.query_params.get("q", ""), _limit(request, default=50)))
 
-    def decide(self, fields: Fields) -> View:
-        decision = fields.text("decision")
-        if decision not in tuple(Decision):
-            raise malformed("a decision is approved or declined")
-        approval = self._peer.approvals.resolve(fields.text("id"), Decision(decision), Channel.DASHBOARD)
-        return {"decision": approval.decision}
+    def agents(self, request: Request) -> Response:
+        return _json(agents.listed(self._peer, _limit(request, default=5)))
 
-    def note(self, fields: Fields) -> View:
-        note_id = self._peer.write_note(fields.text("text"), fields.optional_text("thread"), fields.text("key"))
-        return {"id": note_id}
-
-    def resume(self, fields: Fields) -> View:
-        return {"resumed": self._peer.resume_thread(fields.text("thread"))}
+    def run(self, request: Request) -> Response:
+        return _json(agents.run(self._peer, request.query_params.get("id", "")))
 
 
 def _posted(act: Callable[[Fields], View], live: LiveUpdates) -> Callable[[Request], Awaitable[Response]]:
@@ -162,6 +163,10 @@ def _status_of(error: BridgeError) -> int:
     if error.code.startswith("unknown_"):
         return 404
     return 400 if isinstance(error, Invalid) else 409
+
+
+def _limit(request: Request, *, default: int) -> int:
+    return max(1, _number(request, "limit", default=default, most=_MOST_ROWS))
 
 
 def _number(request: Request, name: str, *, default: int, most: int) -> int:

@@ -1,14 +1,21 @@
-"""Consecutive messages, and the approvals that cite one, for the page."""
+"""Consecutive messages, for the page."""
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from agent_bridge.api.approvals import Approval
-from agent_bridge.api.history import Entry, Selection
+from agent_bridge.api.history import Entry, Selection, search_terms, searched_text
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.presentation import wording
+from agent_bridge.records import Message
+from agent_bridge.states import Origin
 
-from . import attachments, cards
+from . import attachments, cards, references
 from .views import View
+
+_SHORT_BODY = 600
+_FEW_LINES = 8
+_HIT_CONTEXT = 120
 
 
 class Query(NamedTuple):
@@ -33,8 +40,13 @@ def page(peer: LocalPeer, token: str, query: Query) -> View:
         found = history.starting_at(query.selection, query.start, query.limit)
     else:
         found = history.latest(query.selection, query.limit, before=query.before)
+    terms = search_terms(query.selection.search or "")
     view: View = {
-        "messages": [_message(peer, token, entry, with_card=entry.position > query.known) for entry in found.entries],
+        "messages": [
+            message_view(peer, token, entry, with_card=entry.position > query.known, terms=terms)
+            for entry in found.entries
+        ],
+        "terms": terms,
         "more": found.has_more,
         "known": last_position,
     }
@@ -44,28 +56,28 @@ def page(peer: LocalPeer, token: str, query: Query) -> View:
     return view
 
 
-def pending_approvals(peer: LocalPeer, token: str) -> list[View]:
-    """Return the questions that the user has yet to answer, each with the message that led to it."""
-    return [_approval(peer, token, approval) for approval in peer.approvals.pending()]
-
-
-def _approval(peer: LocalPeer, token: str, approval: Approval) -> View:
-    asked_for = approval.asked_for or ""
-    cited = peer.history.cited(asked_for)
-    return {
-        "id": approval.id,
-        "title": wording.readable(approval.title),
-        "details": wording.readable(approval.details or ""),
-        "covers": approval.covers.text if approval.covers else None,
-        "at": approval.created_at,
-        "reason": "" if cited else wording.readable(asked_for),
-        "message": _message(peer, token, cited, with_card=True) if cited else None,
-    }
-
-
-def _message(peer: LocalPeer, token: str, entry: Entry, *, with_card: bool) -> View:
+def message_view(peer: LocalPeer, token: str, entry: Entry, *, with_card: bool, terms: Sequence[str] = ()) -> View:
+    """Return a message's marks, and its card. With the `terms` of a search, that shows where the first one stands."""
     roster = peer.roster()
-    view: View = {"id": entry.message.id, "marks": cards.marks(roster, entry)}
+    message = entry.message
+    files = attachments.listed(peer, message, token)
+    decisions = [{"decision": one.decision, "via": one.via} for one in peer.approvals.of_message(message.id)]
+    view: View = {"id": message.id, "marks": cards.marks(roster, entry) | {"files": files, "approvals": decisions}}
     if with_card:
-        view["card"] = cards.card(roster, entry) | {"files": attachments.listed(entry.message, token)}
+        is_ours = message.origin == Origin.BRIDGE or entry.is_derived
+        named = references.named_in(peer, message.text) if is_ours else {}
+        view["card"] = cards.card(roster, entry) | {"files": files, "references": named, "hit": _hit(message, terms)}
     return view
+
+
+def _hit(message: Message, terms: Sequence[str]) -> View | None:
+    """Return the place where a term first stands, in a body so long that its card may not show that."""
+    text = searched_text(message) if terms else ""
+    patterns = [r"\s+".join(map(re.escape, term.split())) for term in terms]
+    found = re.search("|".join(patterns), text, re.IGNORECASE) if terms else None
+    if found is None or (len(text) < _SHORT_BODY and text.count("\n") < _FEW_LINES):
+        return None
+    start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - _HIT_CONTEXT)
+    after = text[found.end() : found.end() + _HIT_CONTEXT].partition("\n")[0]
+    line = None if message.is_json else text.count("\n", 0, found.start()) + 1
+    return {"line": line, "text": wording.readable(text[start : found.end()] + after)}

@@ -25,7 +25,7 @@ _CHECK_SECONDS = 0.5
 
 
 @contextmanager
-def serve(peer: LocalPeer, port: int | None) -> Iterator[LiveUpdates]:
+def serve(peer: LocalPeer, port: int | None, *, is_demo: bool = False) -> Iterator[LiveUpdates]:
     """Serve a peer's dashboard in threads of this process. Inside the block, `read_link` gives its link.
 
     With no `port`, it takes its last one, or else the default, or else a free one.
@@ -36,7 +36,7 @@ def serve(peer: LocalPeer, port: int | None) -> Iterator[LiveUpdates]:
         ports = [link.port or DEFAULT_PORT, DEFAULT_PORT, 0] if port is None else [port]
         with network.listen_on_first(ports) as listener:
             link = link._replace(port=listener.getsockname()[1])
-            live = LiveUpdates(peer, link.token)
+            live = LiveUpdates(peer, link.token, is_demo=is_demo)
             # The updates end first, which closes the pages' streams, so that the server need not wait for them.
             with _server_thread(create_app(peer, live, link), listener), live:
                 process.ready(token=link.token, port=link.port)

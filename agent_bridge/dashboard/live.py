@@ -11,8 +11,10 @@ from typing import Self
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.monitor import Monitor
 from agent_bridge.protocol import limits
+from agent_bridge.tasks.records import Health
 
-from . import state, views
+from . import health, state, views
+from .views import View
 
 log = logging.getLogger("agent_bridge.dashboard")
 
@@ -49,7 +51,8 @@ class LiveUpdates:
     event loop. Any thread may call the rest.
     """
 
-    def __init__(self, peer: LocalPeer, token: str) -> None:
+    def __init__(self, peer: LocalPeer, token: str, *, is_demo: bool = False) -> None:
+        self._is_demo = is_demo
         self._peer = peer
         self._token = token
         self._monitor: Monitor | None = None
@@ -59,6 +62,9 @@ class LiveUpdates:
         """The JSON that the pages should have. It is empty while no page is open, so that none gets an old one."""
         self._revision: object = None
         self._refresh_at = 0.0
+        self._health: Health | None = None
+        self._health_due_at = 0.0
+        self._was_fresh = False
         self._is_stopping = False
         self.has_peer_ended = False
 
@@ -84,8 +90,15 @@ class LiveUpdates:
 
     def refresh(self) -> None:
         """Have the state made anew now, and not at the next tick."""
+        self._health_due_at = 0.0
         if self._monitor:
             self._monitor.changed.set()
+
+    def health(self) -> View:
+        """Return the bridge's health. Presence is followed only while a page is open, and is unknown otherwise."""
+        is_fresh = self.is_watched and self._was_fresh
+        current = None if self._peer.ended else self._peer.coordinator.current_health(is_fresh=is_fresh)
+        return health.view(self._peer, current, is_fresh=is_fresh)
 
     async def events(self) -> AsyncIterator[str]:
         """Yield one page's events. Each is the whole state, so a page that has missed some lacks nothing."""
@@ -138,7 +151,17 @@ class LiveUpdates:
         if has_news or revision != self._revision or time.monotonic() >= self._refresh_at:
             self._revision = revision
             self._refresh_at = time.monotonic() + _REFRESH_SECONDS
-            self._publish(views.dumps(state.describe(self._peer, monitor, self._token)))
+            described = state.describe(self._peer, monitor, self._token, self._current_health(monitor))
+            self._publish(views.dumps(described | {"demo": self._is_demo}))
+
+    def _current_health(self, monitor: Monitor) -> Health | None:
+        """Look over the peers and the board, though not for each message of a flood."""
+        is_fresh = monitor.connection().is_fresh
+        if is_fresh != self._was_fresh or time.monotonic() >= self._health_due_at:
+            self._was_fresh = is_fresh
+            self._health_due_at = time.monotonic() + _REFRESH_SECONDS
+            self._health = None if self._peer.ended else self._peer.coordinator.current_health(is_fresh=is_fresh)
+        return self._health
 
     def _publish(self, current: str) -> None:
         if current != self._state:

@@ -8,15 +8,16 @@ from agent_bridge.presentation import presence_text, wording
 from agent_bridge.protocol.roster import Member
 from agent_bridge.records import Peer
 from agent_bridge.states import Activity, Ending
+from agent_bridge.tasks.records import Health
 
-from . import conversation
+from . import decisions, health, needs
 from .views import View
 
 # The key `state` has only these values and `absent`. `presence` has all.
 _RELEASED_STATES = (Activity.LISTENING, Activity.WORKING, Activity.UNKNOWN, *Ending)
 
 
-def describe(peer: LocalPeer, monitor: Monitor, token: str) -> View:
+def describe(peer: LocalPeer, monitor: Monitor, token: str, current: Health | None) -> View:
     """Return the whole state. When its `revision` changes, the page asks again for the messages that it shows."""
     revision = peer.history.revision()
     roster = peer.roster()
@@ -37,10 +38,14 @@ def describe(peer: LocalPeer, monitor: Monitor, token: str) -> View:
         "listening": monitor.peer(peer.peer_id).listening,
         "tasks": peer.board.count_open(),
         "coordinator": peer.coordinator.liveness(is_fresh=connection.is_fresh),
-        "alerts": sum(finding.alert for finding in peer.coordinator.findings()),
+        "alerts": sum(finding.alert and not finding.dismissed for finding in (current.findings if current else ())),
+        "health": health.view(peer, current, is_fresh=connection.is_fresh),
+        "needs": needs.listed(peer, current),
+        "grants": sum(grant.ended is None for grant in peer.grants.everything()),
+        "decided": decisions.latest(peer),
         "paused": peer.conversation.paused_threads(),
         "peers": [_member(peer, member, monitor.peer(member.id)) for member in roster.members.values()],
-        "approvals": conversation.pending_approvals(peer, token),
+        "approvals": decisions.pending(peer, token),
     }
 
 

@@ -1,83 +1,85 @@
 """Where the test cycle stands, as a whole and in each thread, for the page's summary."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Mapping
 
-from agent_bridge.api.history import BugStatus, Cycle, History, Proposal, Scenario
+from agent_bridge.api.history import Bug, BugStatus, Cycle, History, Proposal, Run, Scenario, runner_of
 from agent_bridge.presentation import wording
 
 from .views import View
 
-_THREADS_KEPT = 8
-_MOST_ROWS = 100
+ROWS = 100
+_FOLDS_KEPT = 8
 _LABEL_CHARACTERS = 24
 _TITLE_CHARACTERS = 160
 _KNOWN_STATUSES = ("pass", "fail", "blocked", "skipped", "awaiting retest", "not run")
 
 
 class Summaries:
-    """Owns the cycles of the threads that were last looked at, so that only new mail has to be read.
-
-    Any thread may call it.
-    """
+    """Owns the cycles that were last looked at, so that only new mail has to be read. Any thread may call it."""
 
     def __init__(self, history: History) -> None:
         self._history = history
         self._lock = threading.Lock()
-        self._recent: OrderedDict[str | None, _ThreadSummary] = OrderedDict()
+        self._folds: list[_Fold] = []
+        # The view of each thread and number of rows, as of the journal's revision.
+        self._views: dict[tuple[str | None, int], View] = {}
+        self._revision: object = None
+        # The one long read is made now, so that the first page does not wait for it.
+        self.of(None)
 
-    def of(self, thread: str | None) -> View:
+    def of(self, thread: str | None, most: int = ROWS) -> View:
         """Return a thread's summary. The empty one is unthreaded mail, and None is what `report` covers."""
         with self._lock:
-            # The entry is out of the cache while it is updated, so that a failure leaves none that is half folded.
-            thread_summary = self._recent.pop(thread, None) or _ThreadSummary(self._history, thread)
-            thread_summary.catch_up()
-            self._recent[thread] = thread_summary
-            if len(self._recent) > _THREADS_KEPT:
-                self._recent.popitem(last=False)
-            return thread_summary.view
+            revision = self._history.revision()
+            if revision != self._revision or len(self._views) > _FOLDS_KEPT:
+                self._views = {}
+                self._revision = revision
+            if (thread, most) not in self._views:
+                self._views[thread, most] = self._folded(self._history.unretracted_positions(thread)).view(most)
+            return self._views[thread, most]
+
+    def _folded(self, positions: list[int]) -> "_Fold":
+        """Go on with the fold that has most of these messages. After a retraction or a late arrival, none does."""
+        fitting = [
+            fold for fold in self._folds if fold.positions and positions[: len(fold.positions)] == fold.positions
+        ]
+        fold = max(fitting, key=lambda one: len(one.positions), default=_Fold())
+        # The fold is out of the list while it is added to, so that a failure leaves none that is half done.
+        self._folds = [other for other in self._folds if other is not fold and other.positions][1 - _FOLDS_KEPT :]
+        fold.extend(self._history, positions)
+        self._folds.append(fold)
+        return fold
 
 
-class _ThreadSummary:
-    """One thread's cycle, with the positions of the messages that are folded into it."""
+class _Fold:
+    """A cycle, with the positions of the messages that are folded into it."""
 
-    def __init__(self, history: History, thread: str | None) -> None:
-        self._history = history
-        self._thread = thread
+    def __init__(self) -> None:
+        self.positions: list[int] = []
         self._cycle = Cycle()
-        self._folded: list[int] = []
-        self._revision: object = None
-        self.view = summary(self._cycle)
+        self._views: dict[int, View] = {}
 
-    def catch_up(self) -> None:
-        revision = self._history.revision()
-        if revision == self._revision:
-            return
-        positions = self._history.unretracted_positions(self._thread)
-        if positions != self._folded:
-            self._fold(positions)
-        self._revision = revision
-
-    def _fold(self, positions: list[int]) -> None:
-        # A retraction, a kick or a late arrival changes what is folded already, and then the cycle starts afresh.
-        if positions[: len(self._folded)] != self._folded:
-            self._cycle = Cycle()
-            self._folded = []
-        for message in self._history.at_positions(positions[len(self._folded) :]):
+    def extend(self, history: History, positions: list[int]) -> None:
+        for message in history.at_positions(positions[len(self.positions) :]):
             self._cycle.add(message)
-        self._folded = positions
-        self.view = summary(self._cycle)
+            self._views = {}
+        self.positions = positions
+
+    def view(self, most: int) -> View:
+        if most not in self._views:
+            self._views[most] = summary(self._cycle, most)
+        return self._views[most]
 
 
-def summary(cycle: Cycle) -> View:
+def summary(cycle: Cycle, most: int) -> View:
     """Return a cycle's scenarios and bugs. If not all of them fit, those that need attention come first."""
     scenarios = cycle.scenarios.items
-    if len(scenarios) > _MOST_ROWS:
-        scenarios = sorted(scenarios, key=lambda scenario: scenario.status == "pass")[:_MOST_ROWS]
+    if len(scenarios) > most:
+        scenarios = sorted(scenarios, key=lambda scenario: scenario.status == "pass")[:most]
     bugs = cycle.bugs.items
-    if len(bugs) > _MOST_ROWS:
-        bugs = sorted(bugs, key=lambda bug: bug.status is BugStatus.VERIFIED)[:_MOST_ROWS]
+    if len(bugs) > most:
+        bugs = sorted(bugs, key=lambda bug: bug.status is BugStatus.VERIFIED)[:most]
     return {
         "counts": status_counts(cycle.counts()),
         "scenarioCount": len(cycle.scenarios.items),
@@ -86,8 +88,10 @@ def summary(cycle: Cycle) -> View:
         "known": len(cycle.known_bugs()),
         "beforeFix": sum(map(cycle.has_passed_only_before_a_fix, cycle.scenarios.items)),
         "scenarios": list(map(_scenario_row, scenarios)),
-        "proposals": list(map(_proposal_row, cycle.proposals.items[-_MOST_ROWS:])),
-        "bugs": [_row(bug.written.id, bug.written.title, bug.status, bug.steps[0].message) for bug in bugs],
+        "runners": list(dict.fromkeys(_runner(run) for one in scenarios for run in one.standing.values())),
+        "proposalCount": len(cycle.proposals.items),
+        "proposals": list(map(_proposal_row, cycle.proposals.items[-most:])),
+        "bugs": list(map(_bug_row, bugs)),
     }
 
 
@@ -98,10 +102,32 @@ def status_counts(by_status: Mapping[str, int]) -> dict[str, int]:
 
 
 def _scenario_row(scenario: Scenario) -> View:
-    run = scenario.deciding_run
-    return _row(
-        scenario.written.id, scenario.written.title, scenario.status, run.step.message if run else scenario.message
-    )
+    deciding = scenario.deciding_run
+    behind = deciding.step.message if deciding else scenario.message
+    cells = [
+        {
+            "runner": _runner(run),
+            "status": _label(scenario.status_of(run)),
+            "build": _label(run.build),
+            "message": run.step.message,
+        }
+        for run in scenario.standing.values()
+    ]
+    row = _row(scenario.written.id, scenario.written.title, scenario.status, behind)
+    return row | {"definedIn": scenario.message, "cells": cells}
+
+
+def _runner(run: Run) -> str:
+    return wording.escape(wording.cut(runner_of(run), _TITLE_CHARACTERS))
+
+
+def _bug_row(bug: Bug) -> View:
+    row = _row(bug.written.id, bug.written.title, bug.status, bug.steps[0].message)
+    return row | {"reporter": bug.owner.role if bug.owner else None, "lastMessage": bug.steps[-1].message}
+
+
+def _label(text: str) -> str:
+    return wording.escape(wording.cut(text, _LABEL_CHARACTERS))
 
 
 def _proposal_row(proposal: Proposal) -> View:
@@ -112,8 +138,8 @@ def _proposal_row(proposal: Proposal) -> View:
 
 def _row(name: str, title: str, status: str, message_id: str) -> View:
     return {
-        "id": wording.escape(wording.cut(name, _LABEL_CHARACTERS)),
+        "id": _label(name),
         "title": wording.escape(wording.cut(title, _TITLE_CHARACTERS)),
-        "status": wording.escape(wording.cut(status, _LABEL_CHARACTERS)),
+        "status": _label(status),
         "message": message_id,
     }

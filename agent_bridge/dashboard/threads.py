@@ -42,7 +42,7 @@ class ThreadIndex:
         self._threads: dict[str, _Thread] = {}
         self._unread: dict[str, int] = {}
         self._position = 0
-        self._kicks = 0
+        self._removals = (0, 0)
         self._revision: object = None
         # The one long read is made now, so that the first page does not wait for it.
         self._catch_up()
@@ -82,6 +82,7 @@ class ThreadIndex:
             "at": last.sent_at,
             "from": plain.label(self._peer.roster(), sender) if sender else "",
             "type": last.type,
+            "retracted": last.retracted,
             "text": wording.escape(gist(last, _PREVIEW_CHARACTERS)),
         }
 
@@ -89,7 +90,7 @@ class ThreadIndex:
         revision = self._history.revision()
         if revision == self._revision:
             return
-        self._start_afresh_after_kick()
+        self._start_afresh_after_removal()
         for outline in self._history.outlines_after(self._position):
             self._position = outline.position
             if not outline.hidden:
@@ -98,10 +99,10 @@ class ThreadIndex:
         self._unread = self._history.unread_by_thread()
         self._revision = revision
 
-    def _start_afresh_after_kick(self) -> None:
-        """Forget the totals if a peer has been kicked, which is the only thing that takes messages out of view."""
-        kicks = sum(member.kicked for member in self._peer.roster().members.values())
-        if kicks != self._kicks:
-            self._kicks = kicks
+    def _start_afresh_after_removal(self) -> None:
+        """Forget the totals after a kick or a `prune`, which are the only things that take messages out of view."""
+        removals = (sum(member.kicked for member in self._peer.roster().members.values()), self._history.pruned_at())
+        if removals != self._removals:
+            self._removals = removals
             self._threads = {}
             self._position = 0

@@ -25,8 +25,7 @@ from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.records import Message
 
 _WAKE_SECONDS = 20
-# These are the times that a person gets in the dashboard: to open it, to read a step, to decide, and to reload it.
-_OPENING_SECONDS = 30
+# These are the times that a person gets in the dashboard: to read a step, to decide, and to reload it.
 _STEP_SECONDS = 1.5
 _DECISION_SECONDS = 15
 _RELOAD_SECONDS = 5
@@ -114,11 +113,12 @@ def _play_into_dashboard(call: Invocation, player: _Player) -> None:
     from agent_bridge.dashboard import control, daemon
 
     backend = player.backend
-    with daemon.serve(backend, port=0) as live:
+    with daemon.serve(backend, port=0, is_demo=True) as live:
         url = control.read_link(backend).url
         is_opened = control.open_browser(call.context, url)
         call.output.progress(f"{'Opening' if is_opened else 'Open'} the dashboard of backend: {url}")
-        while not live.is_watched and live.unwatched_seconds() < _OPENING_SECONDS:
+        call.output.progress("The demo starts when that page is open. To give up, press Ctrl-C.")
+        while not live.is_watched:
             time.sleep(0.1)
         for step in demo_script.SCRIPT:
             timeout = _DECISION_SECONDS if live.is_watched else 0
