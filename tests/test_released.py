@@ -52,4 +52,7 @@ def test_a_releases_state_opens_whole(world, release, request):
             assert [task["title"] for task in project.json("task", "list")["tasks"]] == ["Retest login"]
     assert backend.wait().bodies == ["local"]
     assert mobile.run("log", "--json", "--thread", "login").bodies == ["read", {"state": "delivered"}, "relayed"]
-    assert [approval["decision"] for approval in mobile.json("approval", "list")["approvals"]] == ["approved"]
+    mobile.run("grant", "backend", "code")
+    mobile.run("approval", "request", "--title", "Fix", "--kind", "code", "--for", relayed["id"])
+    approvals = mobile.json("approval", "list")["approvals"]
+    assert [(one["decision"], one["kind"]) for one in approvals] == [("approved", None), ("approved", "code")]

@@ -8,6 +8,11 @@ import httpx
 import psutil
 import pytest
 
+from agent_bridge.api.project import Project
+from agent_bridge.dashboard.app import create_app
+from agent_bridge.dashboard.control import Link
+from agent_bridge.dashboard.live import LiveUpdates
+from agent_bridge.system.context import PROCESS
 from tests.support import needs
 from tests.support.projects import free_port, is_alive, until
 
@@ -23,31 +28,39 @@ def client(backend):
         yield client
 
 
-def test_no_token_a_wrong_host_or_a_foreign_origin_gets_nothing(backend, mobile, client):
+def every_route(project, message_id):
+    """Yield the method and a path for each row of the app's own route table, so that no new one is left out."""
+    peer = Project(PROCESS, folder=project.state).open_by_id(project.peer_id)
+    link = Link("unused", 1)
+    for route in create_app(peer, LiveUpdates(peer, link.token), link)._app.routes:
+        for method in route.methods - {"HEAD"}:
+            yield method, route.path_format.format(name="app.js", id=message_id, n=1)
+
+
+def test_no_token_a_wrong_host_or_a_foreign_origin_gets_nothing_from_any_route(backend, mobile, client):
     (mobile.path / "log.txt").write_text("private")
     sent = mobile.send("private", "--file", "log.txt")["id"]
     approval = backend.json("approval", "request", "--title", "private")["id"]
     until(lambda: backend.mailbox.journal.messages.get(sent))
-    reads = ["/", "/static/app.js", f"/files/{sent}/1", f"/api/messages/{sent}"]
-    reads += [f"/api/{name}" for name in ("events", "threads", "messages", "summary", "board", "health")]
-    writes = {
-        "/api/note": NOTE,
-        "/api/decide": {"id": approval, "decision": "approved"},
-        "/api/resume": {"thread": "t"},
-    }
+    routes = list(every_route(backend, sent))
+    assert {("POST", "/api/grant"), ("GET", f"/files/{sent}/1")} < set(routes)
+    # These would decide, write a note, grant, pause, kick and create a task.
+    fields = NOTE | {"id": approval, "decision": "approved", "peer": "mobile", "kind": "code", "title": "x"}
 
-    def statuses(headers, params=None):
+    def statuses(headers, params=None, among=routes):
         found = set()
-        for path in (*reads, *writes):
+        for method, path in among:
             client.cookies.clear()
-            method = "POST" if path in writes else "GET"
-            with client.stream(method, path, headers=headers, params=params, json=writes.get(path)) as response:
+            with client.stream(method, path, headers=headers, params=params, json=fields) as response:
                 found.add(response.status_code)
                 assert "default-src 'none'" in response.headers["content-security-policy"]
                 assert response.is_success or b"private" not in response.read()
         return found
 
     assert statuses({}) == statuses({"authorization": "Bearer x"}) == statuses({}, {"t": "é" * 32}) == {401}
+    cookie = client.get("/", params={"t": client.token}).headers["set-cookie"].partition(";")[0]
+    with_data = [(method, path) for method, path in routes if path not in ("/", "/static/app.js")]
+    assert statuses({"cookie": cookie}, among=with_data) == {401}
     for foreign in (
         {"host": "evil.test"},
         {"host": "127.0.0.1:1"},
@@ -57,7 +70,9 @@ def test_no_token_a_wrong_host_or_a_foreign_origin_gets_nothing(backend, mobile,
         assert statuses(client.bearer | foreign) == {403}
     assert [one["decision"] for one in backend.json("approval", "list")["approvals"]] == [None]
     assert [one.origin for one in backend.api().inbox()] == ["peer"]
-    assert statuses(client.bearer) == {200, 409}, "with the token they work, though no thread is paused"
+    assert backend.json("grant")["grants"] == backend.json("task", "list")["tasks"] == []
+    assert statuses(client.bearer) <= {200, 400, 404, 409}, "with the token each is reached, and none breaks"
+    assert [one["via"] for one in backend.json("grant")["grants"]] == ["dashboard"]
 
 
 def test_the_cookie_opens_only_the_page_and_a_files_key_only_that_file(backend, mobile, client):

@@ -93,7 +93,8 @@ def test_peers_that_hold_the_same_messages_agree(messages, chance):
 
     ours = Cycle([WRITTEN, *messages])
     theirs = Cycle(map(as_another_peer_holds_it, [WRITTEN, *messages]))
-    assert (summaries.summary(ours), list(ours.open_items())) == (summaries.summary(theirs), list(theirs.open_items()))
+    assert summaries.summary(ours, summaries.ROWS) == summaries.summary(theirs, summaries.ROWS)
+    assert list(ours.open_items()) == list(theirs.open_items())
 
 
 KNOWN_TYPES = [row.name for row in TYPES]
@@ -112,6 +113,6 @@ def test_any_body_can_be_folded_and_drawn(drawn):
     cycle = Cycle(messages)
     assert sum(cycle.participants.values()) == len(messages)
     markdown.bullets([*cycle.open_items(), *map(gist, messages)]).encode()
-    assert json.loads(views.dumps(summaries.summary(cycle)))["bugCount"] >= any(
+    assert json.loads(views.dumps(summaries.summary(cycle, summaries.ROWS)))["bugCount"] >= any(
         m.type == "bug_report" for m in messages
     )

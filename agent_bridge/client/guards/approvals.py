@@ -96,20 +96,25 @@ def request(
 def _grant_for(
     peer_dir: PeerDir, asked_for: str | None, covers: Coverage | None, kind: grants.Kind | None
 ) -> grants.Grant | None:
+    """Return the grant that settles a request. None overrules the user's no to the same files or the same message."""
+    if asked_for and any(one.decision is Decision.DECLINED for one in of_message(peer_dir, asked_for)):
+        return None
     if covers:
-        is_only_files = not (covers.secrets or covers.everyone) and kind in (None, grants.Kind.FOLDER)
-        # A grant does not overrule a no to one of these very files.
-        declined = [
-            other for one, other in for_readers(peer_dir, covers.recipients) if one.decision is Decision.DECLINED
-        ]
-        if not is_only_files or any(not covers.files.keys().isdisjoint(other.files) for other in declined):
-            return None
-        return grants.for_files(peer_dir, list(map(Path, covers.files)), covers.recipients)
+        return _grant_for_files(peer_dir, covers) if kind in (None, grants.Kind.FOLDER) else None
     # Whose request it is comes from the signed message, and never from what the agent says.
     asking = peer_dir.journal.messages.get(asked_for or "")
     if not (kind and asking and asking.sender) or asking.direction is not Direction.IN or asking.retracted:
         return None
     return grants.for_action(peer_dir, asking.sender, kind)
+
+
+def _grant_for_files(peer_dir: PeerDir, covers: Coverage) -> grants.Grant | None:
+    if covers.secrets or covers.everyone:
+        return None
+    for earlier, its_coverage in for_readers(peer_dir, covers.recipients):
+        if earlier.decision is Decision.DECLINED and not covers.files.keys().isdisjoint(its_coverage.files):
+            return None
+    return grants.for_files(peer_dir, list(map(Path, covers.files)), covers.recipients)
 
 
 def last_decided(peer_dir: PeerDir) -> Approval | None:

@@ -6,9 +6,9 @@ one. Whether it still holds is worked out each time, from the roster, the clock 
 
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
+from types import NoneType
 from typing import NamedTuple
 
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -57,7 +57,7 @@ class Grant(NamedTuple):
 def make(peer_dir: PeerDir, peer_id: str, kind: Kind, folder: Path | None, duration_ms: int | None, via: str) -> Grant:
     """Record a grant, for a time or with None until the cycle ends."""
     if peer_dir.caller is not Caller.USER:
-        fix = "Your user can give one in the dashboard, or with this line in their own terminal."
+        fix = "Your user can give one in the dashboard, or run the same command in their own terminal."
         raise BridgeError("not_allowed", "Only the user makes a grant, and no agent can.", fix)
     peer_dir.require_membership()
     if (kind is Kind.FOLDER) != (folder is not None):
@@ -93,11 +93,7 @@ def revoke(peer_dir: PeerDir, prefix: str) -> Grant:
 
 def everything(peer_dir: PeerDir) -> list[Grant]:
     """Return this peer's grants, those that have ended included, the newest first."""
-    found = []
-    for path in _folder(peer_dir).glob("grant_*.json"):
-        # A damaged file allows nothing.
-        with suppress(TypeError):
-            found.append(Grant(**files.read_json(path)))
+    found = filter(None, map(_read, _folder(peer_dir).glob("grant_*.json")))
     members = peer_dir.roster().members
     return sorted((grant for grant in found if grant.peer_id in members), key=lambda grant: -grant.created_at)
 
@@ -158,6 +154,20 @@ def _checked_folder(peer_dir: PeerDir, folder: Path) -> Path:
 
 def _folder(peer_dir: PeerDir) -> Path:
     return peer_dir.context.data_dir / "grants" / peer_dir.peer_id
+
+
+def _read(path: Path) -> Grant | None:
+    """Return the grant in a file. One that is damaged, or that only a later version knows, allows nothing."""
+    try:
+        grant = Grant(**files.read_json(path))
+    except TypeError:
+        return None
+    has_times = all(isinstance(time, int) for time in (grant.created_at, grant.expires_at))
+    has_peers = isinstance(grant.observers, list) and all(
+        isinstance(id_, str) for id_ in (grant.peer_id, *grant.observers)
+    )
+    has_scope = grant.kind in tuple(Kind) and isinstance(grant.folder, str if grant.kind == Kind.FOLDER else NoneType)
+    return grant if grant.id == path.stem and has_times and has_peers and has_scope else None
 
 
 def _save(peer_dir: PeerDir, grant: Grant) -> None:

@@ -22,6 +22,8 @@ from agent_bridge.tasks.appointment import is_appointed
 from agent_bridge.tasks.settings import ANNOUNCEMENTS, TaskSettings
 from agent_bridge.tasks.store.coordinator import CoordinatorStore, StoredFinding
 
+from . import dismissals
+
 
 class Kind(StrEnum):
     ALERT = "alert"
@@ -102,6 +104,7 @@ def _take(peer_dir: PeerDir, message: StoredMessage, sender: str) -> None:
             is_news = store.save_finding(_read_finding(fields.nested("finding")))
         case Kind.CLEARED:
             is_news = store.remove_finding(fields.text("key"))
+            dismissals.forget(peer_dir, fields.text("key"))
         case Kind.REPORT:
             _save_report(peer_dir, message, fields)
         case Kind.ONLINE | Kind.OFFLINE:

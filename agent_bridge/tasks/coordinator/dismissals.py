@@ -18,6 +18,11 @@ def dismiss(peer_dir: PeerDir, finding: Finding) -> None:
         TaskSettings(peer_dir).dismissed = json.dumps(_stored(peer_dir) | {finding.key: _without_ages(finding.text)})
 
 
+def forget(peer_dir: PeerDir, key: str) -> None:
+    """Forget an alert that has ended, so that it is seen if it comes back."""
+    forget_all_but(peer_dir, _stored(peer_dir).keys() - {key})
+
+
 def forget_all_but(peer_dir: PeerDir, open_keys: Iterable[str]) -> None:
     """Forget the alerts that have ended, so that one which comes back is seen."""
     still_open = set(open_keys)

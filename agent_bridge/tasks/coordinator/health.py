@@ -48,7 +48,10 @@ def last_reported(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
 
 
 def current(mailbox: Mailbox, *, is_fresh: bool) -> Health:
-    """Return what `check` would find, as far as that is known without asking anyone. `is_fresh` is of presence."""
+    """Return what `check` would find, as far as that is known without asking anyone.
+
+    `is_fresh` says that the relay is keeping presence up to date. Without that, the result is never `ok`.
+    """
     peer_dir = mailbox.peer_dir
     now = clock.now_ms()
     state = liveness.of(mailbox, reachable=is_fresh)
@@ -125,7 +128,7 @@ def _health(
     findings = [*findings, *(_held_up(mailbox, at) if is_fresh else ()), *_overdue(mailbox.peer_dir, at)]
     alerts_first = sorted(findings, key=lambda finding: not finding.alert)
     return Health(
-        ok=not any(finding.alert for finding in findings),
+        ok=is_fresh and not any(finding.alert for finding in findings),
         checked_at=clock.to_datetime(at),
         coordinator=coordinator.value if coordinator else None,
         findings=tuple(_to_finding(mailbox.peer_dir, finding) for finding in alerts_first),

@@ -18,7 +18,10 @@ from .rules import Condition, first_match, words
 _MESSAGES_AT_A_TIME = 50
 # These default patterns are also said of fonts, parcels and databases.
 _EVERYDAY_PATTERNS = ("fallback", "undelivered", "write failed")
-_BRIDGE_WORDS = ("bridge", "bus", "relay", "mailbox", "journal", "tunnel", "ngrok", "peer", "my message", "my messages")
+_BRIDGE_WORDS = (
+    *("bridge", "bus", "relay", "mailbox", "journal", "tunnel", "ngrok", "peer"),
+    *("my message", "my messages", "my write"),
+)
 
 
 def read_mail(peer_dir: PeerDir, patterns: tuple[str, ...], now: int) -> None:
