@@ -20,6 +20,8 @@ from tests.support import needs
 from tests.support.projects import PROGRAM
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN
 
+pytestmark = pytest.mark.no_daemon(reason="tests/daemon/test_grants.py has the part that a daemon runs")
+
 LINE = "your user grants mobile: code"
 SEND = ["send", "--type", "data_ready", "--to", "mobile"]
 HOUR = 3_600_000
@@ -189,7 +191,6 @@ def test_no_grant_covers_a_secret(backend, mobile, granted_file):
 # How it ends.
 
 
-@pytest.mark.no_daemon(reason="moves this process's clock")
 @pytest.mark.parametrize(("flags", "hours"), [(["--for", "2h"], 2), ([], 24)], ids=["timed", "endless cycle"])
 def test_a_grant_expires(backend, mobile, monkeypatch, flags, hours):
     if not backend.world.runs_in_process:

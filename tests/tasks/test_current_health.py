@@ -12,6 +12,8 @@ from agent_bridge.system.context import PROCESS
 
 from .helpers import HOUR, MINUTE, Clocked, woken
 
+pytestmark = pytest.mark.no_daemon(reason="each peer works these out from its journal, whichever process fills that")
+
 
 def opened(project):
     """Return the peer as the dashboard holds it, once it has fetched its mail."""
