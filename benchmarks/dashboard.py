@@ -1,4 +1,4 @@
-"""How soon the page is usable with a long history. Run: uv run python -m benchmarks.dashboard
+"""How soon the page is usable, and its summary shows, with a long history. Run: uv run python -m benchmarks.dashboard
 
 Each round starts a new dashboard process and a new browser profile, and the journals take turns.
 """
@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.encoding import base32
@@ -59,16 +60,29 @@ def fill(project, other, count, per_thread):
             )
 
 
+class Timing(NamedTuple):
+    """One start of a dashboard, in seconds."""
+
+    usable: float
+    """From the page's request, like `summary`."""
+    summary: float
+    command: float
+    """Until `dashboard` has printed its link. The server folds the cycle in this time."""
+    in_all: float
+    """From starting the command until the summary shows, without the time that the browser takes to open a tab."""
+
+
 def measure(browser, project):
-    """Return the seconds until the page is usable, until its summary shows, and that the command took."""
     started = time.perf_counter()
     url = subprocess.check_output([PROGRAM, "dashboard", "--port", "0"], cwd=project, text=True).strip()
-    start_up = time.perf_counter() - started
+    command = time.perf_counter() - started
     try:
         with browser.new_context(viewport={"width": 1360, "height": 860}) as context:
             page = context.new_page()
             page.goto(url, wait_until="commit")
-            return page.evaluate(PAINTED, USABLE) / 1000, page.evaluate(PAINTED, SUMMARY) / 1000, start_up
+            usable = page.evaluate(PAINTED, USABLE) / 1000
+            summary = page.evaluate(PAINTED, SUMMARY) / 1000
+            return Timing(usable, summary, command, command + summary)
     finally:
         subprocess.run([PROGRAM, "dashboard", "--stop"], cwd=project, check=True, capture_output=True)
 
@@ -87,12 +101,20 @@ def main():
             projects[name] = project
         browser = stack.enter_context(chromium())
         times = [[measure(browser, project) for project in projects.values()] for _ in range(rounds)]
-    medians = [[statistics.median(values) for values in zip(*side, strict=True)] for side in zip(*times, strict=True)]
-    for name, (usable, summary, start_up) in zip(shapes, medians, strict=True):
-        print(f"{name}: usable in {usable:.2f} s, {usable / medians[0][0]:.2f} times;", end=" ")
-        print(f"summary in {summary:.2f} s; the command took {start_up:.2f} s")
-    if any(usable > min(1, 2 * medians[0][0]) for usable, *_ in medians):
-        raise SystemExit("MISSED: the target is 1 s, and twice the time with 500")
+    medians = [Timing(*map(statistics.median, zip(*side, strict=True))) for side in zip(*times, strict=True)]
+    base = medians[0]
+    for name, timing in zip(shapes, medians, strict=True):
+        figures = zip(Timing._fields, timing, base, strict=True)
+        print(f"{name}: " + "; ".join(f"{what} {own:.2f} s ({own / short:.2f} times)" for what, own, short in figures))
+    misses = []
+    if any(timing.usable > min(1, 2 * base.usable) for timing in medians):
+        misses.append("MISSED: the page is to be usable in 1 s, and in twice the time with 500")
+    if any(timing.summary > 1.5 * base.summary for timing in medians):
+        misses.append("MISSED: the summary is to show in 1.5 times the time with 500")
+    if any(timing.in_all > 1.5 * base.in_all for timing in medians):
+        print("Counted from starting the command, the summary misses 1.5 times the time with 500.")
+    if misses:
+        raise SystemExit("\n".join(misses))
 
 
 if __name__ == "__main__":
