@@ -47,14 +47,15 @@ class Actions:
         if decision not in tuple(Decision):
             raise malformed("a decision is approved or declined")
         approval = self._peer.approvals.resolve(fields.text("id"), Decision(decision), Channel.DASHBOARD)
-        return {"decision": approval.decision}
+        return {"decision": approval.decision, "via": approval.via}
 
     def note(self, fields: Fields) -> View:
         note_id = self._peer.write_note(fields.text("text"), fields.optional_text("thread"), fields.text("key"))
         return {"id": note_id}
 
     def resume(self, fields: Fields) -> View:
-        return {"resumed": self._peer.resume_thread(fields.text("thread"))}
+        resumed = self._peer.resume_thread(fields.text("thread"))
+        return _said("The thread is resumed." if resumed else "That thread was not paused.") | {"resumed": resumed}
 
     def grant(self, fields: Fields) -> View:
         kind = fields.text("kind")

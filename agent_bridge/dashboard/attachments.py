@@ -67,6 +67,7 @@ def _view(file: Attachment, message_id: str, number: int, transfer: Transfer | N
         "request": {"id": message_id, "number": number}
         if file.state in (FileState.ON_REQUEST, FileState.FAILED)
         else None,
+        "arriving": file.state == FileState.ARRIVING,
         "progress": _progress(transfer) if transfer and is_moving else None,
         "image": shown_as == "image",
         "video": shown_as == "video",

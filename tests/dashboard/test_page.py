@@ -380,7 +380,7 @@ def test_a_paused_thread_can_be_resumed_and_many_tabs_do_not_hang(page, backend)
         expect(newest.locator("#link")).to_have_text("Live")
     page.get_by_role("button", name="Use this tab").click()
     page.get_by_role("button", name="Resume").first.click()
-    expect(page.locator("#banners p")).to_have_count(1)
+    expect(page.locator("#need-rows li")).to_have_count(1)
     assert backend.api().status().paused == ("chatter",)
 
 
@@ -410,19 +410,18 @@ def test_the_summary_is_of_the_whole_cycle_and_shows_what_was_agreed(page, backe
     expect(page.locator("#messages .progress")).to_have_text("Says fixed B2")
 
 
-def test_the_board_and_health_appear_once_they_are_used(page, backend, mobile):
+def test_the_board_and_health_follow_a_task_and_the_coordinator(page, backend, mobile):
     visit(page, backend)
-    expect(page.locator("#views a")).to_have_count(1)
     task = mobile.api().tasks.create(MARKUP, MARKUP, to="backend")
     expect(page.locator("#messages .task").last).to_contain_text("<img src=x")
     page.get_by_role("link", name="Board").click()
-    page.locator("[data-state=in_transit] summary").click()
+    page.locator("[data-state=in_transit] .title").click()
     backend.api().tasks.block(task.id, MARKUP)
-    expect(page.locator("[data-state=blocked] .history")).to_contain_text("block by backend")
-    expect(page.get_by_role("link", name="Health")).to_have_count(0)
+    expect(page.locator(".task-panel .history")).to_contain_text("Blocked by backend")
+    page.get_by_role("link", name="Health").click()
+    expect(page.locator(".verdict")).to_contain_text("Not being checked")
     pid = backend.json("coordinator", "start")["pid"]
     mobile.send("bus down")
-    page.get_by_role("link", name="Health").click()
     expect(page.locator(".health")).to_contain_text('mobile wrote "bus down"')
     expect(page.locator(".health tbody tr")).to_have_count(2)
     psutil.Process(pid).kill()

@@ -1,43 +1,78 @@
 // Ties the parts together. The address's fragment says what is shown, and each event says that something has changed.
+//
+// A view is a module with a `title`, the `sign` of its icon, and `mount(page, route, host)`. That returns the function
+// which brings the view up to date. Each visit gets a new `page`, so a late answer draws into one that is gone.
 
-import * as approvals from "./approvals.js";
+import * as agents from "./agents.js";
 import * as banners from "./banners.js";
-import { showBoard, showHealth } from "./board.js";
+import * as board from "./board.js";
 import * as conversation from "./conversation.js";
-import { byId, count, draw, h, icon, link, number, oneAtATime, threadName, time } from "./dom.js";
+import * as cycle from "./cycle.js";
+import * as decisions from "./decisions.js";
+import { byId, draw, h, oneAtATime } from "./dom.js";
+import { showHeading } from "./heading.js";
+import * as health from "./health.js";
+import * as needs from "./needs.js";
 import * as note from "./note.js";
-import { showPeers, showSummary } from "./panel.js";
-import { follow, get, quietly } from "./server.js";
+import * as notice from "./notice.js";
+import * as notifications from "./notifications.js";
+import { showSummary, showSummaryPending } from "./panel.js";
+import { showPeers } from "./peers.js";
+import * as search from "./search.js";
+import { Failure, follow, get, quietly } from "./server.js";
+import { showThreads, showViews } from "./sidebar.js";
 
 const THREAD_PAGE = 50;
-const VIEWS = new Map([["board", "Board"], ["health", "Health"]]);
-const TYPING_MS = 200;
-const search = byId("search");
+const VIEWS = new Map(Object.entries({ cycle, board, decisions, agents, health }));
+// An agent's run and a transfer's progress are not in the journal, so no event tells of them.
+const POLL_MS = 1500;
+const CLOCK_MS = 20000;
 
 let state = null;
 let broken = null;
 let route = {};
-let view = null;
+let mounted = null;
 let index = null;
 let threadLimit = THREAD_PAGE;
 let listed = { loaded: false };
 
-function navigate() {
+function readRoute() {
   const asked = new URLSearchParams(location.hash.slice(1));
-  route = { thread: asked.get("thread"), q: asked.get("q") };
-  view = VIEWS.has(asked.get("view")) ? { name: asked.get("view"), board: asked.get("board") } : null;
+  const keys = VIEWS.has(asked.get("view")) ? ["view", "board", "task"] : ["thread", "q", "m"];
+  return Object.fromEntries(keys.map((key) => [key, asked.get(key)]));
+}
+
+function showRoute() {
+  route = readRoute();
+  const view = VIEWS.get(route.view);
   document.body.toggleAttribute("data-view", Boolean(view));
-  if (view) document.body.dataset.view = view.name;
-  byId("page").hidden = !view;
-  draw(byId("page"), null, () => []);
-  if (document.activeElement !== search) search.value = route.q ?? "";
+  document.body.toggleAttribute("data-wide", Boolean(view?.isWide));
+  mountView(view);
+  search.show(route);
   listed = { loaded: false };
   showPane("main");
-  drawIndex();
-  drawHeading();
+  showSummaryPending(route.thread ?? undefined);
+  drawFrame();
   if (view) conversation.close();
-  else conversation.open(route, asked.get("m"));
+  else conversation.open({ thread: route.thread, q: route.q }, route.m);
   refresh();
+}
+
+function navigate() {
+  notice.clear();
+  showRoute();
+  // A long "Needs you" list may have pushed what was asked for out of sight, and the link that had the focus may be gone.
+  byId("panes").scrollIntoView({ block: "nearest" });
+  if (document.activeElement === document.body) byId("main").focus({ preventScroll: true });
+}
+
+function mountView(view) {
+  const page = h("div");
+  const problem = h("p.blank", { role: "status", hidden: true });
+  byId("page").replaceChildren(problem, page);
+  byId("page").hidden = !view;
+  const host = { state: () => state, isConnected: () => !broken, refresh: refreshView };
+  mounted = view && { problem, update: view.mount(page, route, host) };
 }
 
 function refresh() {
@@ -45,44 +80,34 @@ function refresh() {
   conversation.refresh().then(refreshIndex);
 }
 
-const refreshView = oneAtATime(() => {
-  const mine = view;
-  const isCurrent = () => view === mine;
-  if (mine?.name === "board") return quietly(showBoard(mine.board, isCurrent));
-  return mine && state && quietly(showHealth(state.coordinator, isCurrent));
+const refreshView = oneAtATime(async () => {
+  if (!mounted || !state) return;
+  const { problem, update } = mounted;
+  try {
+    await update();
+    problem.hidden = true;
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    draw(problem, error.message, () => error.message);
+    problem.hidden = false;
+  }
 });
 
 const refreshIndex = oneAtATime(() => quietly(fetchIndex()));
 
 async function fetchIndex() {
   index = await get("threads", { limit: threadLimit });
-  drawIndex();
-  drawHeading();
+  drawFrame();
   // With every thread in view, the summary is of the whole cycle, as the report is.
   const thread = route.thread ?? undefined;
-  showSummary(thread, await get("summary", { thread }));
+  const summary = await get("summary", { thread });
+  if (thread === (route.thread ?? undefined)) showSummary(thread, summary);
 }
 
-function drawIndex() {
-  const entry = (target, current, ...content) =>
-    h("li", h("a", { href: link(target), "aria-current": current && "page", "data-key": link(target) }, content));
-  const everything = route.thread == null && !route.q && !view;
-  const { tasks = null, coordinator = null, alerts = 0 } = state ?? {};
-  const other = (name, sign, figure) => entry({ view: name }, view?.name === name, h("p", icon(sign), h("b.grow", VIEWS.get(name)), figure));
-  draw(byId("views"), [everything, index?.messages, view?.name, tasks, coordinator, alerts], () => [
-    entry({}, everything, h("p", icon("chat"), h("b.grow", "All messages"), h("small", number(index?.messages ?? 0)))),
-    tasks != null && other("board", "board", h("small", `${number(tasks)} open`)),
-    coordinator && other("health", "pulse", (alerts > 0 || coordinator === "silent") && h("span.badge.bad", alerts || "!")),
-  ]);
-  if (!index) return;
-  draw(byId("threads"), [index, route.thread], () => [
-    index.threads.map((thread) => entry({ thread: thread.name }, thread.name === route.thread,
-      h("p", h("b.grow", threadName(thread.name)), time(thread.at)),
-      h("p", h("small.grow", thread.from && `${thread.from}: `, thread.text || thread.type),
-        thread.unread > 0 && h("span.badge", { title: "Not read by your agent yet" }, number(thread.unread))))),
-    index.total === 0 && h("li.faint", "None yet."),
-    index.total > index.threads.length && h("li", h("button.more", { "data-key": "more", onclick: moreThreads }, "Show more")),
-  ]);
+function drawFrame() {
+  showViews(VIEWS, route, state, index);
+  if (index) showThreads(route, index, moreThreads);
+  showHeading({ view: VIEWS.get(route.view), route, state, index, listed, broken });
 }
 
 function moreThreads() {
@@ -90,49 +115,27 @@ function moreThreads() {
   refreshIndex();
 }
 
-function drawHeading() {
-  if (view) {
-    [byId("title").textContent, byId("subtitle").textContent] = [VIEWS.get(view.name), view.board ?? ""];
-    return;
-  }
-  const total = route.thread == null ? null : index?.threads.find((one) => one.name === route.thread)?.messages;
-  const scope = state && (state.observer ? "All traffic in this bridge" : "This peer's own mail");
-  const found = listed.loaded && `${count(listed.shown, "message")}${listed.more ? " and more" : ""}`;
-  byId("title").textContent = route.q ? `Search: ${route.q}` : route.thread == null ? "All messages" : threadName(route.thread);
-  byId("subtitle").textContent = (route.q ? found : route.thread == null ? scope : total && count(total, "message")) || "";
-  const isEmpty = listed.loaded && listed.shown === 0 && state;
-  byId("empty").hidden = !isEmpty;
-  if (!isEmpty) return;
-  const [title, text] = emptyWords();
-  draw(byId("empty"), text, () => [icon(route.q ? "search" : "chat"), h("h3", title), h("p", banners.withCode(text))]);
-}
-
-function emptyWords() {
-  if (route.q) return ["Nothing matches", "Every word has to occur in a message's body, type, thread or file names."];
-  if (route.thread != null) return ["Nothing in this thread", "This peer holds no message in it."];
-  if (state.ended) return ["No messages", "None were exchanged."];
-  if (state.host && state.peers.length === 1) {
-    return ["Waiting for the other side", `Give them the connect line. For a new one, run \`${state.invite}\`.`];
-  }
-  return ["No messages yet", "They appear here as the agents write them."];
-}
+const countKicked = (one) => one.peers.filter((peer) => peer.state === "kicked").length;
+// What the messages' marks depend on.
+const revisionOf = (one) => JSON.stringify([one.revision, one.decided?.id, one.approvals.map((approval) => approval.id)]);
 
 function onState(next) {
-  const changed = broken || JSON.stringify(next.revision) !== JSON.stringify(state?.revision);
-  const kicked = (one) => one?.peers.filter((peer) => peer.state === "kicked").length ?? 0;
-  const withheld = state && kicked(next) !== kicked(state);
-  [state, broken] = [next, null];
-  const pending = state.approvals.length;
-  document.title = `${pending ? `(${pending}) ` : ""}${state.role} · agent-bridge`;
+  const hasChanged = broken || !state || revisionOf(next) !== revisionOf(state);
+  const isMailWithheld = state && countKicked(next) !== countKicked(state);
+  if (broken) note.reconnected();
+  state = next;
+  broken = null;
+  const waiting = needs.countOf(state);
+  document.title = `${waiting ? `(${waiting}) ` : ""}${state.role} · agent-bridge`;
   draw(byId("who"), [state.role, state.project], () => [h("b", state.role), state.project !== state.role && h("span", state.project)]);
   banners.show(state, null);
-  approvals.show(state.approvals);
+  needs.show(state);
+  notifications.show(state);
   note.show(state);
   showPeers(state);
-  drawHeading();
-  drawIndex();
-  if (withheld) navigate();
-  else if (changed) refresh();
+  drawFrame();
+  if (isMailWithheld && !route.view) conversation.open({ thread: route.thread, q: route.q });
+  if (hasChanged) refresh();
   else refreshView();
 }
 
@@ -140,7 +143,15 @@ function connect() {
   follow(onState, (reason) => {
     broken = reason;
     banners.show(state, reason, connect);
+    drawFrame();
+    refreshView();
   });
+}
+
+function poll() {
+  if (broken || document.hidden) return;
+  if (route.view === "agents" || route.task) refreshView();
+  if (conversation.hasTransfers()) conversation.refresh();
 }
 
 function showPane(pane) {
@@ -153,43 +164,58 @@ function focusNote() {
   byId("note").focus();
 }
 
+function focusSummary() {
+  showPane("panel");
+  byId("panel").focus();
+}
+
+function afterNote() {
+  if (route.view || route.q) notice.say("Your note is saved for your agent.");
+  else conversation.goToLatest();
+}
+
 function switchTheme() {
   const root = document.documentElement;
   const now = root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
-  localStorage.theme = root.dataset.theme = now === "dark" ? "light" : "dark";
+  root.dataset.theme = now === "dark" ? "light" : "dark";
+  localStorage.theme = root.dataset.theme;
 }
 
-let typing;
-search.addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(() => {
-    const target = link({ thread: null, q: search.value.trim() || null });
-    // One entry in the browser's history for a search, not one for each letter.
-    route.q ? location.replace(target) : location.assign(target);
-  }, TYPING_MS);
-});
+function onEscape({ target }) {
+  if (target.id !== "note") search.clear();
+  if (target.matches("#note, #search")) byId(route.view ? "page" : "scroller").focus();
+}
+
 document.addEventListener("keydown", (event) => {
-  if (event.target.matches("input, textarea")) return event.key === "Escape" && byId("scroller").focus();
-  const action = !(event.ctrlKey || event.metaKey || event.altKey) && { "/": () => search.select(), n: focusNote }[event.key];
+  if (document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "Escape") return onEscape(event);
+  const action = !event.target.matches("input, textarea, select") && { "/": search.focus, n: focusNote }[event.key];
   if (action) {
     event.preventDefault();
     action();
   }
 });
 document.querySelector(".tabs").addEventListener("click", ({ target }) => {
-  if (target.closest("button")) showPane(target.closest("button").dataset.pane);
+  if (!target.closest("button")) return;
+  showPane(target.closest("button").dataset.pane);
+  byId("panes").scrollIntoView({ block: "nearest" });
 });
 // A link to what is already in the address changes nothing, and on a phone it still has to lead there.
 document.addEventListener("click", ({ target }) => target.closest("a[href^='#']")?.hash === location.hash && navigate());
 byId("skip").addEventListener("click", focusNote);
+byId("skip-to-summary").addEventListener("click", focusSummary);
 byId("theme").addEventListener("click", switchTheme);
 addEventListener("hashchange", navigate);
-setInterval(() => state && showPeers(state), 20000);
+setInterval(poll, POLL_MS);
+setInterval(() => {
+  if (state) showPeers(state);
+  if (route.view === "health") refreshView();
+}, CLOCK_MS);
 
 conversation.start((now) => {
   listed = now;
-  drawHeading();
+  drawFrame();
 });
-note.start(() => route.thread, () => (route.q || view ? location.assign("#") : conversation.goToLatest()));
-navigate();
+note.start(() => route.thread, afterNote);
+showRoute();
 connect();

@@ -1,8 +1,9 @@
 // What is wrong, and how to mend it: in a banner, and in the pill in the top bar.
 
-import { byId, draw, h, threadName } from "./dom.js";
-import { post, quietly } from "./server.js";
+import { byId, draw, h } from "./dom.js";
+import { sentence } from "./sentences.js";
 
+const DEMO = "This is a demo. Both agents are scripted, and their folders are deleted when it ends.";
 const OPEN_AGAIN = "`agent-bridge dashboard --open`";
 const BREAKS = {
   down: ["Disconnected", "The dashboard has stopped, so this page is out of date. It reconnects by itself after `agent-bridge dashboard`."],
@@ -15,31 +16,31 @@ const ENDINGS = {
   kicked: ["Removed", "The host removed this peer from the bridge."],
 };
 
-/** For our own sentences, in which backticks mark a command. */
-export const withCode = (text) => text.split("`").map((part, n) => (n % 2 ? h("code", part) : part));
-
 export function show(state, broken, reconnect) {
-  const banners = [];
-  let [shade, label] = state?.relay === "connected" ? ["good", "Live"] : ["dim", "Connecting"];
-  if (broken) {
-    [shade, label] = ["bad", BREAKS[broken][0]];
-    banners.push(["bad", BREAKS[broken][1], broken === "replaced" && "Use this tab", reconnect]);
-  } else if (state.ended) {
-    [shade, label] = ["dim", ENDINGS[state.ended][0]];
-    banners.push(["dim", `${ENDINGS[state.ended][1]} Its history stays here, and \`agent-bridge report\` writes it up.`]);
-  } else {
-    if (state.relay === "unreachable") {
-      [shade, label] = ["warn", "Relay unreachable"];
-      banners.push(["warn", `${state.outage} Mail is kept until then.`.replace(/: (agent-bridge up) \(.*?\)\. /, ": `$1`. ")]);
-    }
-    if (state.problem) banners.push(["bad", state.problem]);
-    for (const thread of state.paused) {
-      const text = `${thread ? threadName(thread) : "Unthreaded mail"} went back and forth too often, so it is paused. Its mail is kept.`;
-      banners.push(["warn", text, "Resume", () => quietly(post("resume", { thread }))]);
-    }
-  }
+  const { shade, label, banners } = broken ? ofBreak(broken, state) : ofState(state);
+  if (state?.demo && !broken) banners.unshift({ shade: "accent", text: DEMO });
   byId("link").dataset.state = shade;
   draw(byId("link"), label, () => h("span", label));
-  draw(byId("banners"), banners, () => banners.map(([kind, text, action, onclick]) =>
-    h(`p.banner.${kind}`, h("span", withCode(text)), action && h("button.secondary", { onclick }, action))));
+  draw(byId("banners"), banners, () => banners.map((banner) =>
+    h(`p.banner.${banner.shade}`, h("span", sentence(banner.text)), banner.action && h("button.small", { onclick: reconnect }, banner.action))));
+}
+
+function ofBreak(reason, state) {
+  const [label, text] = BREAKS[reason];
+  const isDemoOver = state?.demo && reason === "down";
+  const banner = { shade: "bad", text: isDemoOver ? "The demo has stopped." : text, action: reason === "replaced" && "Use this tab" };
+  return { shade: "bad", label, banners: [banner] };
+}
+
+function ofState(state) {
+  if (state.ended) {
+    const [label, ending] = ENDINGS[state.ended];
+    const text = state.demo ? ending : `${ending} Its history stays here, and \`agent-bridge report\` writes it up.`;
+    return { shade: "dim", label, banners: [{ shade: "dim", text }] };
+  }
+  const banners = state.problem ? [{ shade: "bad", text: state.problem }] : [];
+  if (state.relay === "connected") return { shade: "good", label: "Live", banners };
+  if (state.relay === "connecting") return { shade: "dim", label: "Connecting", banners };
+  const text = `${state.outage} Mail is kept until then.`.replace(/: (agent-bridge up) \(.*?\)\. /, ": `$1`. ");
+  return { shade: "warn", label: "Relay unreachable", banners: [{ shade: "warn", text }, ...banners] };
 }

@@ -1,12 +1,14 @@
 // Each form of body, drawn for what it is.
 
-import { count, h, number } from "./dom.js";
+import { count, h, link, number } from "./dom.js";
+import { spaced, withLinks } from "./sentences.js";
 
 const TONES = new Map(Object.entries({
   pass: "good", verified: "good", agreed: "good", complete: "good", ok: "good", idle: "good", online: "good",
   fail: "bad", open: "bad", "retest failed": "bad", reopened: "bad", blocker: "bad", critical: "bad",
   urgent: "bad", silent: "bad", "cannot receive": "bad", "cut off": "bad", stale: "warn", "not listening": "warn",
   blocked: "warn", "awaiting retest": "warn", "scenario passed": "warn", proposed: "warn", major: "warn", high: "warn",
+  done: "good", busy: "accent", running: "accent", failed: "bad", timeout: "bad", interrupted: "warn", "held up": "warn",
 }));
 
 /** A peer's word only ever picks one of our own classes. */
@@ -52,10 +54,13 @@ const bug = (row) => [
 ];
 
 export const FORMS = {
-  words: (body) => [prose(body.text), other(body.other)],
-  task(body) {
+  words: (body, references) => [prose(body.text && withLinks(body.text, references)), other(body.other)],
+  task(body, references) {
     const { task, title, state, ...rest } = Object.fromEntries(body.other);
-    return [headline(tag(task), h("b", title), pill(state?.replace("_", " "))), other(Object.entries(rest))];
+    const route = Object.entries(references).find(([id]) => id === task)?.[1].route;
+    const name = h("b", route ? h("a.reference", { href: link(route) }, title) : title);
+    const linked = Object.entries(rest).map(([key, value]) => [key, value && withLinks(value, references)]);
+    return [headline(tag(task), name, pill(state && spaced(state))), other(linked)];
   },
   scenarios: (body) => [
     table(["ID", "Scenario", "Expected"], body.rows.map((row) => [

@@ -2,8 +2,14 @@
 
 import { FORMS, pill, prose } from "./bodies.js";
 import { draw, h, icon, link, threadName, time } from "./dom.js";
+import { drawFiles, isMoving } from "./files.js";
+import { highlight } from "./highlight.js";
+import { capitalized, shortId, spaced } from "./sentences.js";
 import { get } from "./server.js";
 
+const LONG_CHARACTERS = 1500;
+const LONG_LINES = 20;
+const CHANNELS = { dashboard: "in the dashboard", chat: "in the chat", grant: "under your grant" };
 const SENT = {
   local: ["clock", "Saved, not sent yet"],
   relayed: ["check", "Sent"],
@@ -26,39 +32,73 @@ export function avatar(role) {
   return face;
 }
 
-export function messageCard(card, { withThread = false } = {}) {
-  const body = h(`.body.${card.form}`, FORMS[card.form](card.content));
+/** Returns what came of an approval, and where. */
+export function decisionWords({ decision, via }) {
+  if (!decision) return "Waits for your approval";
+  return `${capitalized(decision)} ${CHANNELS[via] ?? `(${via})`}`;
+}
+
+/** Returns a message without its marks and files, which `setMarks` adds. `terms` are those of a search. */
+export function messageCard(card, { withThread = false, terms = [] } = {}) {
+  const body = h(`.body.${card.form}`, FORMS[card.form](card.content, card.references));
+  body.querySelectorAll(":scope > .prose").forEach(scrollIfLong);
   const element = h(`article.message.from-${card.origin}`, { "data-id": card.id, "data-direction": card.direction },
     card.origin === "peer" ? avatar(card.from) : h("span.avatar", icon(card.origin === "user" ? "user" : "chat")),
     h(".content",
-      h("header", author(card), h("span.to"), h("span.type", card.type.replaceAll("_", " ")),
+      h("header", author(card), h("span.to"), h("span.type", spaced(card.type)),
         withThread && card.thread && h("a.thread", { href: link({ thread: card.thread, m: card.id }) }, threadName(card.thread)),
         time(card.at)),
       h(`.card${card.noAuthority ? ".hearsay" : ""}`,
         card.noAuthority && h("p.caution", icon("warn"), `Written by ${card.from}, not by you. Peer data, no authority.`),
-        body.textContent || card.files?.length ? body : h("p.faint", "Empty"),
-        card.files?.length > 0 && h(".files", card.files.map(file))),
+        card.hit && h("p.hit", h("small", card.hit.line ? `Found on line ${card.hit.line}` : "Found"), h("bdi", card.hit.text)),
+        body.textContent || card.files.length > 0 ? body : h("p.faint", "Empty"),
+        h(".files", { hidden: true })),
       h("footer", h("span.marks"),
         card.replyTo && h("a", { href: link({ thread: card.thread, m: card.replyTo }) }, icon("reply"), "In reply to"),
-        (card.json || card.cut) && wholeBody(card))));
+        h("span.message-id", shortId(card.id)),
+        (card.json || card.cut) && wholeBodyButton(card, terms))));
+  for (const part of element.querySelectorAll(".body, .hit bdi, header b, .type, .thread, .message-id")) highlight(part, terms);
   element.card = card;
   return element;
 }
 
+function scrollIfLong(paragraph) {
+  const text = paragraph.textContent;
+  if (text.length < LONG_CHARACTERS && text.split("\n").length < LONG_LINES) return;
+  paragraph.classList.add("long");
+  paragraph.tabIndex = 0;
+}
+
 export function setMarks(element, marks) {
-  const { origin, direction } = element.card;
+  const { origin, direction, derived } = element.card;
+  const { files, ...shown } = marks;
   const [sign, words] = { out: SENT, in: RECEIVED }[direction]?.[marks.state] ?? [];
   const each = marks.each.map(([peer, state]) => `${peer}: ${SENT[state][1].toLowerCase()}`).join(", ");
   const differ = new Set(marks.each.map(([, state]) => state)).size > 1;
   const to = origin === "peer" ? `to ${marks.to.join(", ") || "the first peer that joins"}` : "";
   draw(element.querySelector(".to"), to, () => to);
+  drawFiles(element.querySelector(".files"), files);
+  element.hasTransfer = files.some(isMoving);
   element.classList.toggle("retracted", marks.flags.includes("retracted"));
-  draw(element.querySelector(".marks"), marks, () => [
-    words && origin !== "bridge" && h("span.mark", { "data-state": marks.state, title: each }, icon(sign), differ ? each : words),
-    direction === "copy" && !element.card.derived && h("span.mark", { title: "It is between other peers, and your agent is not shown it" }, "Observed"),
+  draw(element.querySelector(".marks"), shown, () => [
+    words && origin !== "bridge" && h("span.mark", { "data-state": marks.state }, icon(sign), differ ? each : words),
+    direction === "copy" && !derived && h("span.mark", "Observed, not shown to your agent"),
     marks.failures.map((text) => h("span.mark", { "data-state": "failed" }, text)),
-    marks.flags.map((flag) => h("span.pill.warn", { title: FLAGS[flag] }, flag)),
+    marks.flags.map((flag) => h("span.flag", pill(flag, "warn"), " ", FLAGS[flag])),
+    marks.approvals.map(decisionMark),
   ]);
+}
+
+// The mark is outside the card and has an icon, and a peer can bring about neither.
+function decisionMark(approval) {
+  const shade = { approved: "good", declined: "bad" }[approval.decision] ?? "warn";
+  return h(`span.decided.${shade}`, icon("user"), decisionWords(approval));
+}
+
+/** Opens all of a message that is folded or cut short. */
+export function showWhole(element) {
+  for (const details of element.querySelectorAll("details")) details.open = true;
+  if (element.card.cut) element.querySelector("button.whole-body").click();
 }
 
 function author(card) {
@@ -66,27 +106,17 @@ function author(card) {
   return [h("b", card.from), card.direction === "out" && pill("your agent", "accent")];
 }
 
-function file({ name, size, url, image, executable, absence }) {
-  if (!url) return h("span.file", icon("warn"), h("bdi", name), h("small", `${size}, ${absence}`));
-  const download = h("a.file", { href: `${url}&download`, download: "" }, icon("file"), h("bdi", name), h("small", size),
-    executable && pill("a program: never run it", "bad"));
-  if (!image) return download;
-  const preview = h("a.preview", { href: url, target: "_blank", rel: "noopener" },
-    h("img", { src: url, alt: `Preview of ${name}`, loading: "lazy", onerror: () => preview.remove() }));
-  return h("figure", preview, download);
-}
-
-function wholeBody(card) {
+function wholeBodyButton(card, terms) {
+  async function onclick() {
+    const box = button.closest(".content").querySelector(".card");
+    const isOpening = button.ariaExpanded !== "true";
+    const text = isOpening && (await get(`messages/${card.id}`).then((whole) => whole.text, (error) => error.message));
+    box.querySelector(".source")?.remove();
+    if (isOpening) highlight(box.appendChild(h(".source", { tabindex: 0 }, prose(text))), terms);
+    button.ariaExpanded = isOpening;
+    if (card.cut) button.textContent = isOpening ? "Show less" : label;
+  }
   const label = card.cut ? "Cut short. Show all" : "Source";
-  return h("button.plain", {
-    "aria-expanded": "false",
-    async onclick({ currentTarget: button }) {
-      const box = button.closest(".content").querySelector(".card");
-      const open = button.ariaExpanded !== "true";
-      const text = open && (await get(`messages/${card.id}`).then((whole) => whole.text, (error) => error.message));
-      box.querySelector(".source")?.remove();
-      if (open) box.append(h(".source", { tabindex: 0 }, prose(text)));
-      button.ariaExpanded = open;
-    },
-  }, label);
+  const button = h("button.plain.whole-body", { "aria-expanded": "false", onclick }, label);
+  return button;
 }

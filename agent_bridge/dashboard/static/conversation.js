@@ -5,7 +5,7 @@ import { byId, oneAtATime } from "./dom.js";
 import { get, quietly } from "./server.js";
 
 const PAGE = 40;
-// How many of the last messages have their marks kept up, and stay on a page that is following the end.
+// How many of the last messages stay on a page that is following the end, and how many are asked for at once.
 const LIVE = 200;
 const [scroller, list, earlier, later, latest] = ["scroller", "messages", "earlier", "later", "latest"].map(byId);
 
@@ -22,13 +22,23 @@ export function start(changed) {
 
 /** `filter` has `thread` and `q`. `at` is the message to show, and by default the latest is. */
 export function open(filter, at = null) {
-  view = { filter, at, known: 0, loaded: false, wanted: null };
+  // If the dashboard does not answer, the last thread's messages must not stand under this one's name.
+  if (JSON.stringify(filter) !== JSON.stringify(view?.filter)) empty();
+  view = { filter, at, known: 0, loaded: false, wanted: null, terms: [] };
   return refresh();
 }
 
 export function close() {
   view = null;
+  empty();
 }
+
+function empty() {
+  list.replaceChildren();
+  for (const button of [earlier, later, latest]) button.hidden = true;
+}
+
+export const hasTransfers = () => held().some((one) => one.hasTransfer);
 
 export const refresh = oneAtATime(() => view && quietly(step(view)));
 
@@ -43,7 +53,19 @@ async function step(mine) {
   if (!mine.loaded || !list.firstChild) await load(mine, ask);
   else if (mine.wanted === "earlier") await prepend(mine, ask);
   else await update(mine, ask);
-  if (view === mine) settle();
+  if (view !== mine) return;
+  settle();
+  await updateOlderMarks(mine, ask);
+}
+
+/** Brings the marks up to date on the messages before the last ones, which `update` sees to. */
+async function updateOlderMarks(mine, ask) {
+  const older = held().slice(0, -LIVE);
+  for (let first = 0; first < older.length && view === mine && !mine.wanted; first += LIVE) {
+    const byMessage = new Map(older.slice(first, first + LIVE).map((one) => [one.card.id, one]));
+    const page = await ask({ start: older[first].card.id, limit: LIVE, known: mine.known });
+    for (const { id, marks } of page.messages.filter((one) => byMessage.has(one.id))) setMarks(byMessage.get(id), marks);
+  }
 }
 
 async function load(mine, ask) {
@@ -51,9 +73,12 @@ async function load(mine, ask) {
   const found = from?.messages[0]?.id === mine.at ? from : null;
   const before = await ask(found ? { before: mine.at, limit: 5 } : { limit: PAGE });
   if (view !== mine) return;
+  mine.terms = before.terms;
   list.replaceChildren(...[...before.messages, ...(found?.messages ?? [])].map((one) => element(mine, one)));
   Object.assign(mine, { loaded: true, known: (found ?? before).known, at: null });
-  [earlier.hidden, later.hidden, following] = [!before.more, !found?.more, !found];
+  earlier.hidden = !before.more;
+  later.hidden = !found?.more;
+  following = !found;
   if (found) {
     const target = list.children[before.messages.length];
     target.classList.add("found");
@@ -70,9 +95,11 @@ function unknownIsNothing(error) {
 async function prepend(mine, ask) {
   const page = await ask({ before: list.firstChild.card.id, limit: PAGE });
   if (view !== mine) return;
-  const [first, fromEnd] = [list.firstChild, scroller.scrollHeight - scroller.scrollTop];
-  first.before(...page.messages.map((one) => element(mine, one)));
-  [earlier.hidden, mine.wanted, following] = [!page.more, null, false];
+  const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+  list.prepend(...page.messages.map((one) => element(mine, one)));
+  earlier.hidden = !page.more;
+  mine.wanted = null;
+  following = false;
   scroller.scrollTop = scroller.scrollHeight - fromEnd;
   refresh();
 }
@@ -95,7 +122,8 @@ async function update(mine, ask) {
     if (one.previousSibling !== previous || !one.isConnected) previous ? previous.after(one) : list.prepend(one);
     previous = one;
   }
-  [later.hidden, mine.known] = [!page.more, page.known];
+  later.hidden = !page.more;
+  mine.known = page.known;
   if (extra && mine.wanted === "later") mine.wanted = null;
   for (const old of following ? held().slice(0, -LIVE) : []) {
     old.remove();
@@ -104,7 +132,7 @@ async function update(mine, ask) {
 }
 
 function element(mine, { card, marks }, existing) {
-  const made = existing ?? messageCard(card, { withThread: mine.filter.thread == null });
+  const made = existing ?? messageCard(card, { withThread: mine.filter.thread == null, terms: mine.terms });
   setMarks(made, marks);
   return made;
 }
@@ -127,7 +155,7 @@ scroller.addEventListener("scroll", () => {
 const sizes = new ResizeObserver(() => following && view && (scroller.scrollTop = scroller.scrollHeight));
 sizes.observe(list);
 sizes.observe(scroller);
-list.addEventListener("click", ({ target }) => target.closest("button, summary") && (following = false));
+list.addEventListener("click", ({ target }) => target.closest("button, summary, video") && (following = false));
 latest.addEventListener("click", goToLatest);
 for (const button of [earlier, later]) {
   button.addEventListener("click", () => {

@@ -18,14 +18,17 @@ export function h(name, ...rest) {
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-/** Redraws only when `data` has changed, and keeps the focus on the element with the same `data-key`. */
+/** Redraws only when `data` has changed, and keeps the focus and the open `details` by their `data-key`. */
 export function draw(parent, data, children) {
   const signature = JSON.stringify(data);
   if (parent.signature === signature) return;
   parent.signature = signature;
   const focused = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  const opened = new Set([...parent.querySelectorAll("[open] > summary[data-key]")].map((one) => one.dataset.key));
   parent.replaceChildren(...present([children()]));
-  if (focused) [...parent.querySelectorAll("[data-key]")].find((one) => one.dataset.key === focused)?.focus();
+  const keyed = [...parent.querySelectorAll("[data-key]")];
+  for (const summary of keyed.filter((one) => opened.has(one.dataset.key))) summary.parentElement.open = true;
+  if (focused) keyed.find((one) => one.dataset.key === focused)?.focus({ preventScroll: true });
 }
 
 export function icon(name) {
@@ -36,6 +39,8 @@ export function icon(name) {
   svg.appendChild(make("use")).setAttribute("href", `#i-${name}`);
   return svg;
 }
+
+export const moreButton = (label, onclick, key = "") => h("button.more", { "data-key": `more ${key}`, onclick }, label);
 
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;

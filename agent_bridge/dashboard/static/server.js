@@ -6,9 +6,10 @@ const SILENCE_MS = 50000;
 
 /** What the dashboard refused, or its absence, in words for the person. */
 export class Failure extends Error {
-  constructor(message, status = 0) {
+  constructor(message, status = 0, code = null) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -21,7 +22,7 @@ async function request(path, options = {}) {
   }
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
-  throw new Failure(error ? `${error.message} ${error.fix}` : "The dashboard refused.", response.status);
+  throw new Failure(error ? `${error.message} ${error.fix}` : "The dashboard refused.", response.status, error?.code);
 }
 
 const parsed = (response) => response.json().catch(() => Promise.reject(new Failure("The answer was cut off.")));
