@@ -206,6 +206,8 @@ byId("skip").addEventListener("click", focusNote);
 byId("skip-to-summary").addEventListener("click", focusSummary);
 byId("theme").addEventListener("click", switchTheme);
 addEventListener("hashchange", navigate);
+// The top bar stays in view, and banners change its height, so the styles are told how much room it takes.
+new ResizeObserver(() => document.documentElement.style.setProperty("--head-height", `${byId("head").offsetHeight}px`)).observe(byId("head"));
 setInterval(poll, POLL_MS);
 setInterval(() => {
   if (state) showPeers(state);

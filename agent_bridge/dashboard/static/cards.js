@@ -20,7 +20,7 @@ const SENT = {
 const RECEIVED = { delivered: ["clock", "Not read by your agent yet"], read: ["checks", "Read by your agent"] };
 const FLAGS = {
   withheld: "Its sender has been kicked",
-  crossed: "Its sender had not read your agent's latest message",
+  crossed: "Your agent's latest was unread",
   retracted: "Its sender took it back",
   expired: "It is too old to act on",
 };
@@ -41,7 +41,7 @@ export function decisionWords({ decision, via }) {
 /** Returns a message without its marks and files, which `setMarks` adds. `terms` are those of a search. */
 export function messageCard(card, { withThread = false, terms = [] } = {}) {
   const body = h(`.body.${card.form}`, FORMS[card.form](card.content, card.references));
-  body.querySelectorAll(":scope > .prose").forEach(scrollIfLong);
+  body.querySelectorAll(":scope > .prose").forEach(foldIfLong);
   const element = h(`article.message.from-${card.origin}`, { "data-id": card.id, "data-direction": card.direction },
     card.origin === "peer" ? avatar(card.from) : h("span.avatar", icon(card.origin === "user" ? "user" : "chat")),
     h(".content",
@@ -62,11 +62,18 @@ export function messageCard(card, { withThread = false, terms = [] } = {}) {
   return element;
 }
 
-function scrollIfLong(paragraph) {
+function foldIfLong(paragraph) {
   const text = paragraph.textContent;
   if (text.length < LONG_CHARACTERS && text.split("\n").length < LONG_LINES) return;
-  paragraph.classList.add("long");
-  paragraph.tabIndex = 0;
+  function toggle() {
+    const isFolded = paragraph.classList.toggle("folded");
+    button.ariaExpanded = !isFolded;
+    button.textContent = isFolded ? "Show the rest" : "Fold it";
+    if (isFolded && button.isConnected) button.scrollIntoView({ block: "nearest" });
+  }
+  const button = h("button.small.unfold", { onclick: toggle });
+  paragraph.after(button);
+  toggle();
 }
 
 export function setMarks(element, marks) {
@@ -98,6 +105,8 @@ function decisionMark(approval) {
 /** Opens all of a message that is folded or cut short. */
 export function showWhole(element) {
   for (const details of element.querySelectorAll("details")) details.open = true;
+  for (const paragraph of element.querySelectorAll(".folded")) paragraph.classList.remove("folded");
+  for (const button of element.querySelectorAll(".unfold")) button.remove();
   if (element.card.cut) element.querySelector("button.whole-body").click();
 }
 

@@ -37,7 +37,7 @@ export function openGrantForm(state, { title, confirm, suggested = {}, submit })
     confirm,
     submit,
     content: [
-      h("p", "Your agent will not ask you again when this peer wants this. No grant covers a secret, and you can revoke it under Decisions."),
+      h("p", "A request of this kind for this peer is then approved at once, and recorded. No grant covers a secret, and you can revoke it under Decisions."),
       field("Peer", peer),
       field("Allows", kind),
       folderField,

@@ -6,6 +6,7 @@ import { sentence } from "./sentences.js";
 export function showHeading(shown) {
   const { view, route } = shown;
   byId("title").textContent = view?.title ?? titleOf(route);
+  byId("main-tab").textContent = view?.title ?? "Conversation";
   byId("subtitle").textContent = (view ? route.board : subtitleOf(shown)) || "";
   const words = !view && emptyWords(shown);
   byId("empty").hidden = !words;

@@ -4,7 +4,7 @@ import * as approvals from "./approvals.js";
 import { pill } from "./bodies.js";
 import { byId, draw, h, number } from "./dom.js";
 import { actionButton } from "./notice.js";
-import { sentence } from "./sentences.js";
+import { sentence, withLinks } from "./sentences.js";
 
 const SEVERE = ["Alert", "Overdue task"];
 
@@ -21,9 +21,11 @@ export function show(state) {
 }
 
 function row({ kind, text, references, action }) {
+  // An alert may quote a peer, whose backticks must not make a command look like our advice.
+  const words = kind === "Alert" ? withLinks(text, references) : sentence(text, references);
   return h("li", { "data-kind": kind },
     h("span.kind", pill(kind, SEVERE.includes(kind) ? "bad" : "warn")),
-    h("p", sentence(text, references)),
+    h("p", words),
     action && actionButton(...action));
 }
 
