@@ -1,0 +1,1 @@
+"""The dashboard in headless Chromium, with one file for each view."""
