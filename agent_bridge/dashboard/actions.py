@@ -14,6 +14,7 @@ from agent_bridge.protocol.errors import BridgeError, SavedForLater, malformed
 from agent_bridge.states import ReportFormat
 from agent_bridge.tasks.records import Task
 
+from . import references
 from .views import View
 
 
@@ -140,9 +141,11 @@ class Actions:
             task = move()
         except SavedForLater as saved:
             return _said("The relay cannot be reached. This is saved, and goes by itself.") | {"id": saved.id}
-        holder = f", with {task.assignee_role}" if task.assignee_role else ""
+        is_cancelled = task.state == "cancelled"
+        holder = f", with {task.assignee_role}" if task.assignee_role and not is_cancelled else ""
         said = f"{names.short(task.id)} is {task.state.replace('_', ' ')}{holder}."
-        return _said(said, *self._peer.tasks.cautions(task)) | {"id": task.id}
+        cautions = self._peer.tasks.cautions(None if is_cancelled else task)
+        return _said(said, *cautions) | {"id": task.id, "references": references.named_in(self._peer, said)}
 
 
 def _said(*sentences: str) -> View:

@@ -84,6 +84,7 @@ function approval(one) {
   const choose = (decision) => () => decide(one, decision).catch((error) => (problem.textContent = error.message));
   const offerGrant = () => openGrantForm(state, {
     title: "Approve this, and the like from now on",
+    subject: one.title,
     confirm: "Approve and grant",
     suggested: one.grantable,
     submit: (fields) => approveAndGrant(one, fields),

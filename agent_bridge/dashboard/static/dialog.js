@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { say } from "./notice.js";
+import { sentence } from "./sentences.js";
 import { Failure } from "./server.js";
 
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
@@ -30,7 +31,7 @@ export function closeButton(label, attributes = {}) {
   return h("button", { type: "button", ...attributes, onclick: ({ target }) => target.closest("dialog").close() }, label);
 }
 
-/** `submit` gets the form's values, and may return `{said}`. If the dashboard refuses, the form stays and says why. */
+/** `submit` gets the form's values, and may return `{said, references}`. If the dashboard refuses, the form stays and says why. */
 export function openForm({ title, content, confirm, dismiss = "Cancel", isDestructive = false, submit }) {
   const problem = h("p.hint.bad", { role: "alert" });
   const button = h(isDestructive ? "button.danger" : "button.primary", confirm);
@@ -41,7 +42,7 @@ export function openForm({ title, content, confirm, dismiss = "Cancel", isDestru
       const values = [...new FormData(event.target)].map(([name, value]) => [name, value.toWellFormed()]);
       const result = await submit(Object.fromEntries(values));
       dialog.close();
-      if (result?.said) say(result.said);
+      if (result?.said) say(sentence(result.said, result.references));
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       problem.textContent = error.message;

@@ -18,7 +18,7 @@ const TERMS = [
 ];
 
 /** `suggested` may have a `peer`, a `kind` and a `folder`. `submit` gets the fields of the route `grant`. */
-export function openGrantForm(state, { title, confirm, suggested = {}, submit }) {
+export function openGrantForm(state, { title, subject, confirm, suggested = {}, submit }) {
   const others = state.peers.filter((peer) => peer.id !== state.me);
   const peer = select("peer", [["", "Choose…"], ...peerOptions(others)], suggested.peer);
   const kind = select("kind", [["", "Choose…"], ...KINDS], suggested.kind);
@@ -37,6 +37,7 @@ export function openGrantForm(state, { title, confirm, suggested = {}, submit })
     confirm,
     submit,
     content: [
+      subject && h("p", h("b", { dir: "auto" }, subject)),
       h("p", "A request of this kind for this peer is then approved at once, and recorded. No grant covers a secret, and you can revoke it under Decisions."),
       field("Peer", peer),
       field("Allows", kind),
