@@ -100,7 +100,11 @@ def main():
             fill(project, host.peer_id, *shape)
             projects[name] = project
         browser = stack.enter_context(chromium())
-        times = [[measure(browser, project) for project in projects.values()] for _ in range(rounds)]
+        times = []
+        for number in range(1, rounds + 1):
+            times.append([measure(browser, project) for project in projects.values()])
+            shown = ", ".join("/".join(f"{seconds:.2f}" for seconds in timing) for timing in times[-1])
+            print(f"round {number}: {shown}", flush=True)
     medians = [Timing(*map(statistics.median, zip(*side, strict=True))) for side in zip(*times, strict=True)]
     base = medians[0]
     for name, timing in zip(shapes, medians, strict=True):
