@@ -30,7 +30,7 @@ def test_a_fan_out_shows_its_merged_outcome_and_each_answer(page, fleet):
     assert (voted["merged"], voted["tally"]) == ("yes", {"yes": 2})
     fanout = page.locator(".fanout")
     for _ in now_and_after_reload(page):
-        expect(fanout.get_by_role("definition")).to_have_text(["Ship?", "yes", "yes: 2 votes"])
+        expect(fanout.get_by_role("definition")).to_have_text(["Ship?", "yes", voted["winner"], "yes: 2 votes"])
     fanout.get_by_text("3 agents asked, 1 failed").click()
     expect(fanout.locator("details").get_by_role("definition")).to_contain_text(["yes", "yes", "runner failed"])
 

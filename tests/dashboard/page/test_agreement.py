@@ -151,7 +151,7 @@ def test_each_state_of_an_agent(page, fleet):
     for state, presence in agent_states(fleet):
         until(lambda state=state: project.json("agent", "list")["agents"][0]["state"] == state)
         go_to(page, "Agents")
-        expect(agent(page, "helper").locator("header .pill")).to_have_text([state])
+        expect(agent(page, "helper").locator("header .pill").first).to_have_text(state)
         go_to(page, "Health")
         expect(health_cells(page, "helper").nth(1)).to_have_text(presence, ignore_case=True)
         expect(peer(page, "helper")).to_contain_text(presence.capitalize())

@@ -32,7 +32,20 @@ def test_all_of_230_messages_turn_to_read(page, backend, mobile):
         while bridge.inbox():
             bridge.wait(30)
     expect(marks).to_have_text(["Read"] * 230)
+    reload(page)
+    expect(marks).to_have_text(["Read"] * 40)
     assert [one["state"] for one in backend.json("log", "--n", 230)["messages"]] == ["read"] * 230
+
+
+def test_a_folded_body_unfolds_to_its_end(page, backend, mobile):
+    mobile.send("A line of the log.\n" * 100 + "The last line.")
+    visit(page, backend)
+    card = message(page, "A line of the log.")
+    body = card.get_by_text("The last line.")
+    hidden_pixels = "body => body.scrollHeight - body.clientHeight"
+    assert body.evaluate(hidden_pixels) > 0
+    press(card, "Show the rest")
+    assert body.evaluate(hidden_pixels) == 0
 
 
 def test_the_end_of_a_body_that_is_too_long_for_a_card_is_reached(page, backend, mobile):

@@ -1,7 +1,5 @@
 """The "Needs you" list, and the browser's notifications of it."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -123,14 +121,15 @@ def test_an_unanswered_request_in_either_direction_is_listed_until_it_is_answere
     scenes.read_question(mobile, backend, "Which server?", "--thread", "servers")
     scenes.let_replies_fall_due(backend)
     visit(page, backend)
-    owed = re.compile("Your agent has not answered mobile's question Which server?")
-    awaited = re.compile("mobile has not answered your agent's question Which build?")
+    owed = "Your agent has not answered mobile's question Which server?"
+    awaited = "mobile has not answered your agent's question Which build?"
     for _ in now_and_after_reload(page):
-        expect(need(page, "Unanswered")).to_have_text([owed, awaited])
+        expect(need(page, "Unanswered")).to_contain_text([owed, awaited])
     status = backend.json("status")
     assert [request["overdue"] for request in status["owed"] + status["awaited"]] == [True, True]
     mobile.send("Build 7", "--reply-to", ours, type="answer")
-    expect(need(page, "Unanswered")).to_have_text([owed])
+    expect(need(page, "Unanswered")).to_have_count(1)
+    expect(need(page, "Unanswered")).to_contain_text(owed)
 
 
 def test_an_overdue_task_is_listed_by_its_title_and_leads_to_the_task(page, backend, mobile):
