@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 
 from agent_bridge.api.history import Bug, BugStatus, Cycle, History, Proposal, Run, Scenario, runner_of
 from agent_bridge.presentation import wording
+from agent_bridge.protocol.errors import BridgeError
 
 from .views import View
 
@@ -26,7 +28,9 @@ class Summaries:
         self._views: dict[tuple[str | None, int], View] = {}
         self._revision: object = None
         # The one long read is made now, so that the first page does not wait for it.
-        self.of(None)
+        # If it fails, the page's own request meets the same fault and shows it.
+        with suppress(BridgeError):
+            self.of(None)
 
     def of(self, thread: str | None, most: int = ROWS) -> View:
         """Return a thread's summary. The empty one is unthreaded mail, and None is what `report` covers."""

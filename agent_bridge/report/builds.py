@@ -28,6 +28,7 @@ class Builds:
         self.fix_count = 0
         self.reaches: list[FixReach] = []
         """One for each fix, in order."""
+        self._reaches_by_build: dict[str, list[FixReach]] = {}
         self._tested_against: set[str] = set()
         self._clients: set[tuple[str | None, str]] = set()
         self._current: dict[str | None, set[str]] = {}
@@ -57,23 +58,27 @@ class Builds:
         self._fixes_in_replaced.pop(build.casefold(), None)
         self.announce(peer, build)
         self.fix_count += 1
-        self.reaches.append(FixReach(self.fix_count, peer, build.casefold()))
+        reach = FixReach(self.fix_count, peer, build.casefold())
+        self.reaches.append(reach)
+        self._reaches_by_build.setdefault(reach.build, []).append(reach)
+        self._judge(reach)
         return self.fix_count
 
     def note_run(self, runner: str | None, build: str, client: str) -> None:
         """Learn from a run which builds are a tester's own. One that anybody has tested against never is."""
         if not build:
             return
-        self._tested_against.add(build.casefold())
-        if client:
+        if build.casefold() not in self._tested_against:
+            self._tested_against.add(build.casefold())
+            self._judge_all(build.casefold())
+        if client and (runner, client.casefold()) not in self._clients:
             self._clients.add((runner, client.casefold()))
-        for reach in self.reaches:
-            is_client = (reach.fixer, reach.build) in self._clients
-            reach.is_of_client = is_client and reach.build not in self._tested_against
+            self._judge_all(client.casefold())
 
     def first_missed_fix(self, runner: str | None, fixes: int) -> int | None:
         """Return the number of the first fix that bears on a runner, after those that its run may have had."""
-        return next((reach.number for reach in self.reaches[fixes:] if reach.concerns(runner)), None)
+        later = range(fixes, self.fix_count)
+        return next((index + 1 for index in later if self.reaches[index].concerns(runner)), None)
 
     def fixes_in(self, build: str) -> int:
         """Return how many of the fixes so far a run on this build may have had. It may be unnamed."""
@@ -88,3 +93,10 @@ class Builds:
         first = self._order.get(build.casefold())
         second = self._order.get(other.casefold())
         return first is not None and second is not None and first[0] == second[0] and first[1] < second[1]
+
+    def _judge_all(self, build: str) -> None:
+        for reach in self._reaches_by_build.get(build, ()):
+            self._judge(reach)
+
+    def _judge(self, reach: FixReach) -> None:
+        reach.is_of_client = (reach.fixer, reach.build) in self._clients and reach.build not in self._tested_against
