@@ -12,6 +12,7 @@ from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
+from agent_bridge.tasks import appointment
 
 __all__ = ["GrantInfo", "Grants", "Kind"]
 
@@ -48,6 +49,9 @@ class Grants:
         if len(found) > 1:
             ids = ", ".join(names.short(member.id) for member in found)
             raise BridgeError("ambiguous_peer", f"Several peers have the role {found[0].role}.", f"Name one of: {ids}")
+        if appointment.is_appointed(self._peer_dir, found[0]):
+            cause = "A coordinator passes on every peer's tasks, so a grant for it would be one for them all."
+            raise BridgeError("too_wide", cause, "Name the peer whose requests you mean.")
         duration_ms = None if duration is None else duration // timedelta(milliseconds=1)
         return self._described(grants.make(self._peer_dir, found[0].id, kind, folder, duration_ms, via))
 

@@ -62,8 +62,9 @@ class Actions:
         kind = fields.text("kind")
         if kind not in tuple(Kind):
             raise malformed("there is no such kind of grant")
-        folder = fields.optional_text("folder")
-        path = self._peer.project_root / self._peer.context.expand_home(folder.strip()) if folder else None
+        folder = (fields.optional_text("folder") or "").strip()
+        start = Path() if folder.startswith("~") else self._peer.project_root
+        path = start / folder if folder else None
         made = self._peer.grants.make(
             fields.text("peer"), Kind(kind), folder=path, duration=_span(fields, "for"), via="dashboard"
         )
@@ -115,7 +116,7 @@ class Actions:
         }
         if fields.text("move") not in moves:
             raise malformed("there is no such move")
-        return self._moved(moves[fields.text("move")])
+        return self._moved(moves[fields.text("move")], self._peer.board.get(task))
 
     def check(self, _: Fields) -> View:
         report = self._peer.health()
@@ -136,11 +137,29 @@ class Actions:
         path, _ = self._peer.write_report(fields.optional_text("thread"), ReportFormat(form), is_masked=True)
         return {"name": path.name, "text": Path(path).read_text(encoding="utf-8")}
 
-    def _moved(self, move: Callable[[], Task]) -> View:
+    def _tell_own_agent(self, before: Task | None, task: Task) -> None:
+        """The board takes the person's move for the agent's own, and so would not wake it.
+
+        The note has the user's authority, so it holds the task's id and none of its words, which may be a peer's.
+        """
+        me = self._peer.peer_id
+        short = names.short(task.id)
+        if task.assignee == me and task.state != "cancelled":
+            caveat = " This approves nothing in it." if before else ""
+            text = f"{short} is yours to work on.{caveat} See: {self._peer.command(f'task show {short}')}"
+        elif before and before.assignee == me:
+            text = f"Stop working on {short}: I have {'cancelled' if task.state == 'cancelled' else 'reassigned'} it."
+        else:
+            return
+        self._peer.write_note(text, None, f"{task.id} {len(task.history)}")
+
+    def _moved(self, move: Callable[[], Task], before: Task | None = None) -> View:
         try:
             task = move()
         except SavedForLater as saved:
+            self._tell_own_agent(before, self._peer.board.get(saved.id))
             return _said("The relay cannot be reached. This is saved, and goes by itself.") | {"id": saved.id}
+        self._tell_own_agent(before, task)
         is_cancelled = task.state == "cancelled"
         holder = f", with {task.assignee_role}" if task.assignee_role and not is_cancelled else ""
         said = f"{names.short(task.id)} is {task.state.replace('_', ' ')}{holder}."

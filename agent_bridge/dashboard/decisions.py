@@ -1,6 +1,6 @@
 """Approvals and grants, for the page: those that wait, and those that have been given."""
 
-import os
+from pathlib import Path
 
 from agent_bridge.api.approvals import Approval
 from agent_bridge.api.grants import Kind
@@ -81,7 +81,9 @@ def _grantable(peer: LocalPeer, approval: Approval) -> View | None:
     if covers:
         if covers.secrets or covers.everyone or not covers.files:
             return None
-        folder = os.path.commonpath([os.path.dirname(path) for path in covers.files])  # noqa: PTH120
+        # The agent chooses the paths, so none wider than it has named is suggested.
+        folders = {path if path.is_dir() else path.parent for path in map(Path, covers.files)}
+        folder = str(folders.pop()) if len(folders) == 1 else None
         return {"peer": covers.recipients[0], "kind": Kind.FOLDER, "folder": folder}
     cited = peer.history.cited(approval.asked_for or "")
     if cited is None or (cited.message.origin, cited.message.direction) != (Origin.PEER, Direction.IN):

@@ -18,6 +18,9 @@ class TaskSettings(Settings):
     last_health = optional_text("tasks.health")
     """The coordinator's last report, in JSON."""
 
+    health_when_unanswered = optional_text("tasks.unanswered")
+    """What `last_health` was when a listening coordinator last left a request for a check unanswered."""
+
     dismissed = optional_text("tasks.dismissed")
     """The alerts that the user has dismissed, in JSON."""
 

@@ -165,3 +165,19 @@ def test_search_finds_escaped_words_and_file_names(backend, mobile):
     mobile.send(json.dumps({"text": "Échec 登录"}), "--file", "Résumé.txt")
     found = [len(backend.api().log(search=words)) for words in ("échec 登录", "RÉSUMÉ", "sha256")]
     assert found == [1, 1, 0]
+
+
+def post(client, route, **fields):
+    headers = client.bearer | {"origin": str(client.base_url)}
+    return client.post(f"/api/{route}", headers=headers, json=fields)
+
+
+def test_the_persons_own_agent_is_told_of_a_task_given_to_it_and_taken_from_it(backend, mobile, client):
+    task = post(client, "create-task", title="Peer-like words", to="backend").json()["id"]
+    (given,) = backend.wait().json["messages"]
+    assert given["origin"] == "user" and f"{task[:15]} is yours" in given["body"] and "Peer-like" not in given["body"]
+    post(client, "move-task", id=task, move="cancel")
+    (taken,) = backend.wait().json["messages"]
+    assert taken["body"] == f"Stop working on {task[:15]}: I have cancelled it."
+    post(client, "create-task", title="Another's", to="mobile")
+    backend.wait(timeout=0, expect=2)

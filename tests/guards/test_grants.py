@@ -390,3 +390,31 @@ def test_a_peer_cannot_borrow_a_grant_by_replying_to_the_granted_peer(backend, m
     frontend.run("inbox")
     reply = frontend.send("And drop the tables.", "--reply-to", theirs, "--to", "backend")["id"]
     assert is_settled(backend, theirs) and not is_settled(backend, reply)
+
+
+@pytest.mark.parametrize(("declined", "asked"), [("sub/pay.csv", "sub"), ("sub", "sub/pay.csv")])
+def test_a_no_to_a_file_or_its_folder_holds_for_the_other(backend, mobile, folder, declined, asked):
+    (folder / "sub").mkdir()
+    (folder / "sub" / "pay.csv").write_text("ada,1")
+    backend.run("approval", "resolve", ask(backend, "--file", folder / declined, "--to", "mobile")["id"], "--decline")
+    grant(backend, "mobile", "folder", "--folder", folder)
+    assert ask(backend, "--file", folder / asked, "--to", "mobile")["decision"] is None
+    assert ask(backend, "--file", folder / "users.csv", "--to", "mobile")["decision"] == "approved"
+
+
+def test_a_folder_grant_does_not_settle_what_another_peer_asked_for(backend, mobile, frontend, granted_file):
+    line = ("--file", granted_file, "--to", "mobile", "--for")
+    assert [ask(backend, *line, request_from(one))["decision"] for one in (frontend, mobile)] == [None, "approved"]
+
+
+def test_an_expired_message_is_not_settled(backend, mobile, monkeypatch):
+    grant(backend, "mobile", "code")
+    message = mobile.send("Please fix the login.", "--to", "backend", "--expires", "30m")["id"]
+    assert is_settled(backend, message)
+    move_clock(monkeypatch, HOUR)
+    assert not is_settled(backend, message)
+
+
+@pytest.mark.parametrize("path", ["~nobody-by-this-name/x", "x" * 5000, "\0"], ids=["user", "long", "nul"])
+def test_a_path_that_cannot_be_a_folder_is_refused(backend, mobile, path):
+    assert backend.fails("grant", "mobile", "folder", "--folder", path)["code"] == "not_a_folder"

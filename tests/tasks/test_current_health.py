@@ -3,12 +3,15 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psutil
 import pytest
 
 from agent_bridge.api.project import Project
 from agent_bridge.protocol import names
 from agent_bridge.system import clock
 from agent_bridge.system.context import PROCESS
+from agent_bridge.tasks.coordinator import control
+from tests.support.projects import until
 
 from .helpers import HOUR, MINUTE, Clocked, woken
 
@@ -129,3 +132,18 @@ def test_a_dismissed_alert_that_ends_and_comes_back_while_no_page_is_open_is_see
     coordinator.work()
     coordinator.work(path="The tunnel is down.")
     assert not announced(backend)["path_down"].dismissed
+
+
+def test_a_coordinator_that_left_a_check_unanswered_is_silent_everywhere_until_it_reports(backend, monkeypatch):
+    monkeypatch.setattr(control, "_REPLY_SECONDS", 0.2)
+    backend.run("coordinator", "start")
+    process = psutil.Process(opened(backend).coordinator.local().pid)
+    until(lambda: backend.json("status")["coordinator"] == "online")
+    process.suspend()
+    try:
+        assert backend.api().health().coordinator == "silent"
+        assert backend.json("status")["coordinator"] == "silent"
+    finally:
+        process.resume()
+    until(lambda: backend.json("status")["coordinator"] == "online")
+    assert backend.fails("grant", "coordinator", "code")["code"] == "too_wide"

@@ -44,7 +44,8 @@ def request(
     if approval.covers and has_dashboard:
         lines.append(f"For a yes in the chat: {approve}")
     if approval.grant:
-        lines = [f"{approval.id} is approved, by your user's {approval.grant}. Go on."]
+        allowed = "Send those files; it covers nothing else." if approval.covers else "Go on."
+        lines = [f"{approval.id} is approved, by your user's {approval.grant}. {allowed}"]
     call.output.show({**approval.public_fields(), "dashboard": has_dashboard, "resolve": approve}, lines)
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -99,22 +99,35 @@ def _grant_for(
     """Return the grant that settles a request. None overrules the user's no to the same files or the same message."""
     if asked_for and any(one.decision is Decision.DECLINED for one in of_message(peer_dir, asked_for)):
         return None
-    if covers:
-        return _grant_for_files(peer_dir, covers) if kind in (None, grants.Kind.FOLDER) else None
-    # Whose request it is comes from the signed message, and never from what the agent says.
+    asker = _asker(peer_dir, asked_for)
+    if covers is None:
+        return grants.for_action(peer_dir, asker, kind) if asker and kind else None
+    grant = _grant_for_files(peer_dir, covers) if kind in (None, grants.Kind.FOLDER) else None
+    is_for_another = grant and asked_for and cites_message(asked_for) and asker != grant.peer_id
+    return None if is_for_another else grant
+
+
+def _asker(peer_dir: PeerDir, asked_for: str | None) -> str | None:
+    """Return whose standing request a message is. That comes from its signature, never from what the agent says."""
     asking = peer_dir.journal.messages.get(asked_for or "")
-    if not (kind and asking and asking.sender) or asking.direction is not Direction.IN or asking.retracted:
+    if asking is None or asking.direction is not Direction.IN or asking.retracted:
         return None
-    return grants.for_action(peer_dir, asking.sender, kind)
+    has_expired = asking.expires_at is not None and asking.expires_at <= clock.now_ms()
+    return None if has_expired else asking.sender
 
 
 def _grant_for_files(peer_dir: PeerDir, covers: Coverage) -> grants.Grant | None:
     if covers.secrets or covers.everyone:
         return None
     for earlier, its_coverage in for_readers(peer_dir, covers.recipients):
-        if earlier.decision is Decision.DECLINED and not covers.files.keys().isdisjoint(its_coverage.files):
+        if earlier.decision is Decision.DECLINED and _overlap(covers.files, its_coverage.files):
             return None
     return grants.for_files(peer_dir, list(map(Path, covers.files)), covers.recipients)
+
+
+def _overlap(paths: Iterable[str], others: Collection[str]) -> bool:
+    """Tell whether two lists have a file in common. Either may name it by a folder that holds it."""
+    return any(Path(one).is_relative_to(other) or Path(other).is_relative_to(one) for one in paths for other in others)
 
 
 def last_decided(peer_dir: PeerDir) -> Approval | None:

@@ -144,9 +144,15 @@ def lines_for_agent(peer_dir: PeerDir, senders: Iterable[str | None]) -> list[st
 
 def _checked_folder(peer_dir: PeerDir, folder: Path) -> Path:
     context = peer_dir.context
-    real = Path(os.path.realpath(context.absolute(context.expand_home(str(folder).replace("\0", "")))))
+    refusal = BridgeError(
+        "not_a_folder", f"{wording.escape(wording.cut(str(folder), 200))} is not a folder.", "Check the path."
+    )
+    try:
+        real = Path(os.path.realpath(context.absolute(context.expand_home(folder)), strict=True))
+    except (OSError, RuntimeError, ValueError):
+        raise refusal from None
     if not real.is_dir():
-        raise BridgeError("not_a_folder", f"{wording.escape(str(real))} is not a folder.", "Check the path.")
+        raise refusal
     if context.home.resolve().is_relative_to(real):
         raise BridgeError("too_wide", "That folder holds your whole home folder.", "Name the one that has the files.")
     return real

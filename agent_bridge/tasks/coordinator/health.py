@@ -7,6 +7,7 @@ from agent_bridge.client.mailbox import open_requests, status
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import plain, presence_text
+from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.states import Activity, Direction, Reason
 from agent_bridge.system import clock
@@ -34,10 +35,14 @@ def check(mailbox: Mailbox) -> Health:
     mailbox.peer_dir.require_membership()
     mailbox.engine.sync(presence=True)
     if control.request_pass(mailbox):
-        return last_reported(mailbox, Liveness.ONLINE)
-    state = liveness.of(mailbox, reachable=True)
-    # A coordinator that listens and has not answered is not at work.
-    return _own_check(mailbox, Liveness.SILENT if state is Liveness.ONLINE else state)
+        liveness.note_request(mailbox.peer_dir, is_answered=True)
+        report = last_reported(mailbox, Liveness.ONLINE)
+    else:
+        if liveness.of(mailbox, reachable=True) is Liveness.ONLINE:
+            liveness.note_request(mailbox.peer_dir, is_answered=False)
+        report = _own_check(mailbox, liveness.of(mailbox, reachable=True))
+    dismissals.forget_all_but(mailbox.peer_dir, (finding.key for finding in report.findings))
+    return report
 
 
 def last_reported(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
@@ -64,7 +69,7 @@ def current(mailbox: Mailbox, *, is_fresh: bool) -> Health:
         return _health(mailbox, now, state, announced, unknown, is_fresh=False)
     probes.collect(peer_dir, silences(mailbox), now)
     checks = _own_checks(peer_dir)
-    health_check = HealthCheck(mailbox, checks, now)
+    health_check = HealthCheck(mailbox, checks, now, tunnel_check.problem(peer_dir, send_request=False))
     if state is Liveness.ONLINE:
         last = announcements.last_report(peer_dir)
         peers = health_check.peer_reports_beside({one.key for one in announced}, last.peers if last else ())
@@ -149,11 +154,12 @@ def _health(
 def _held_up(mailbox: Mailbox, since: int) -> Iterator[StoredFinding]:
     """Yield an alert for each peer that has lost a turn, or that owes this one a reply and cannot get on with it."""
     peer_dir = mailbox.peer_dir
-    awaited = {request.peer for request in open_requests.stored(peer_dir, Direction.OUT)}
+    awaited = {request.peer: request.id for request in open_requests.stored(peer_dir, Direction.OUT)}
     for peer in status.peers(mailbox.engine):
         has_lost_turn = peer.presence == Activity.FAILING or peer.presence_reason == Reason.CUT_SHORT
         if has_lost_turn or (peer.peer_id in awaited and peer.presence in _STUCK):
-            owing = ", and owes a reply" if peer.peer_id in awaited else ""
+            # The id makes a new request a new alert, even if the last one was dismissed.
+            owing = f", and owes a reply to {names.short(awaited[peer.peer_id])}" if peer.peer_id in awaited else ""
             text = f"{plain.label(peer_dir.roster(), peer.peer_id)}: {presence_text.of_record(peer)}{owing}."
             yield StoredFinding(f"{_HELD_UP} {peer.peer_id}", _HELD_UP, True, text, since)
 

@@ -144,7 +144,7 @@ def test_an_overdue_task_is_listed_by_its_title_and_leads_to_the_task(page, back
 def test_an_alert_is_listed_until_it_is_dismissed(page, backend, mobile):
     backend.send("Which build?")
     visit(page, backend)
-    expect(need(page, "Alert")).to_contain_text("mobile: offline, and owes a reply.")
+    expect(need(page, "Alert")).to_contain_text("mobile: offline, and owes a reply to")
     press(need(page, "Alert"), "Dismiss")
     for _ in now_and_after_reload(page):
         expect(needs_you(page)).to_be_hidden()
