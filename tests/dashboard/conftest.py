@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.browser import chromium
 
+DESKTOP = {"width": 1360, "height": 860}
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -14,11 +16,16 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def context(browser):
+    with browser.new_context(viewport=DESKTOP) as context:
+        yield context
+
+
+@pytest.fixture
+def page(context):
     """Any script error, dialog or breach of the CSP fails the test."""
     faults = []
-    with browser.new_context(viewport={"width": 1360, "height": 860}) as context:
-        page = context.new_page()
+    with context.new_page() as page:
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.agents.conftest import fleet  # noqa: F401
+from tests.dashboard.conftest import DESKTOP
 from tests.support.browser import chromium
 
 
@@ -13,3 +14,18 @@ def browser():
     expect.set_options(timeout=30_000)
     with chromium() as browser:
         yield browser
+
+
+@pytest.fixture(scope="package")
+def window(browser):
+    """A window costs more than most tests do, so each test gets a tab. Its dashboard is an origin of its own."""
+    with browser.new_context(viewport=DESKTOP) as window:
+        # The window would close with its last tab.
+        window.new_page()
+        yield window
+
+
+@pytest.fixture
+def context(window):
+    yield window
+    window.clear_permissions()
