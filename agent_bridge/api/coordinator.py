@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.protocol.roster import Member
 from agent_bridge.system import clock
+from agent_bridge.tasks import appointment
 from agent_bridge.tasks.coordinator import announcements, control, dismissals, health, liveness, rules_location
 from agent_bridge.tasks.coordinator.control import Started
 from agent_bridge.tasks.coordinator.liveness import Liveness
@@ -81,6 +83,9 @@ class Coordinator:
     def liveness(self, *, is_fresh: bool) -> Liveness | None:
         """Return whether one is at work, or None if the bridge has none. `is_fresh` is as for `Mailbox.peer`."""
         return liveness.of(self._mailbox, reachable=is_fresh)
+
+    def is_appointed(self, member: Member) -> bool:
+        return appointment.is_appointed(self._peer_dir, member)
 
     def findings(self) -> tuple[Finding, ...]:
         """Return what it has found to be wrong, the alerts first."""

@@ -81,10 +81,7 @@ class DaemonControl:
         return self._state_dir.is_down() and self._state_dir.downed_at() > clock.now_ms() - 1000 * seconds_ago
 
     def has_died(self) -> bool:
-        """Tell whether one has run, and has neither finished its work nor been stopped by `down`."""
-        status = self.process.read()
-        is_gone = "started_at" in status and not locks.is_held(self.process.lock)
-        return is_gone and not (status.get("is_done") or self._state_dir.is_down() or self.process.is_being_changed())
+        return self._state_dir.has_daemon_died()
 
     def stop(self, *, successor: str | None = None) -> bool:
         """Stop the daemon alone, and return whether it ran. The caller must be inside `process.alone()`.

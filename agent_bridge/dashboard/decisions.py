@@ -88,4 +88,5 @@ def _grantable(peer: LocalPeer, approval: Approval) -> View | None:
     cited = peer.history.cited(approval.asked_for or "")
     if cited is None or (cited.message.origin, cited.message.direction) != (Origin.PEER, Direction.IN):
         return None
-    return {"peer": cited.message.sender.peer_id, "kind": approval.kind}
+    asker = cited.message.sender.peer_id or ""
+    return {"peer": asker, "kind": approval.kind} if peer.roster().is_present(asker) else None

@@ -69,6 +69,7 @@ def _member(me: LocalPeer, member: Member, sighting: Peer) -> View:
         "since": _since(state, sighting),
         "tags": [tag for tag, holds in tags.items() if holds],
         "host": member.id == me.roster().host,
+        "coordinator": me.coordinator.is_appointed(member),
     }
 
 

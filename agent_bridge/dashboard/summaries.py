@@ -40,7 +40,8 @@ class Summaries:
                 self._views = {}
                 self._revision = revision
             if (thread, most) not in self._views:
-                self._views[thread, most] = self._folded(self._history.unretracted_positions(thread)).view(most)
+                view = self._folded(self._history.unretracted_positions(thread)).view(most)
+                self._views[thread, most] = view | {"withheld": self._history.withheld_results()}
             return self._views[thread, most]
 
     def _folded(self, positions: list[int]) -> "_Fold":

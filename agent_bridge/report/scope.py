@@ -1,6 +1,6 @@
 """Which of a journal's messages make up its latest test cycle, in whatever threads they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.tables.history import Heading
@@ -32,6 +32,16 @@ def earlier_threads(journal: Journal) -> list[str]:
     """Return the threads that were tested in before the latest cycle."""
     headings = journal.history.headings(types=(*TESTING_TYPES, "final_report"))
     return list(dict.fromkeys(heading.thread for heading in headings[: _start_of_latest(headings)] if heading.thread))
+
+
+def withheld(journal: Journal) -> Iterator[str]:
+    """Yield a sentence for each kicked peer whose unread results or bugs are withheld, and so count for nothing."""
+    for member in journal.entries.roster().members.values():
+        if member.kicked and (count := journal.history.count_withheld(member.id, TESTING_TYPES)):
+            yield (
+                f"Not counted: {count} test message{'' if count == 1 else 's'} from {member.role}, unread at its kick."
+                " A failure or a bug may be missing"
+            )
 
 
 def _start_of_latest(headings: Sequence[Heading]) -> int:

@@ -78,6 +78,7 @@ class Source:
         if unknown := statuses.count(BugStatus.NOT_KNOWN):
             notes.append(f"and {unknown} more {BugStatus.NOT_KNOWN}")
         yield "; ".join([f"Bugs: {cycle.count_verified()} of {len(cycle.known_bugs())} verified", *notes])
+        yield from scope.withheld(self.peer_dir.journal)
         if self._left_out:
             latest = ", ".join(self._left_out[-_THREADS_NAMED:])
             yield f"Earlier cycles are left out, with whatever is open in them. The last were in: {latest}"

@@ -156,6 +156,8 @@ def test_one_that_has_died_is_named_and_one_that_was_stopped_is_not(backend):
     assert backend.processes()["daemon"]["state"] == "dead"
     assert backend.run("ps").out.endswith("next: agent-bridge up\n")
     assert "daemon has died" in backend.run("status").err
+    health = backend.json("health")
+    assert not health["ok"] and [finding["condition"] for finding in health["findings"]] == ["daemon_dead"]
     socket_folder = Path(os.fsdecode(Path(channel.address_file(backend.state)).read_bytes().split(b"\0")[2])).parent
     backend.run("down")
     assert "daemon" not in backend.processes() and "daemon" not in backend.run("status").err

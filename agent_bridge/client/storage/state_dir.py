@@ -11,7 +11,7 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.encoding import PEER_ID, base64
 from agent_bridge.protocol.errors import BridgeError, needs_upgrade
 from agent_bridge.protocol.keys import Identity
-from agent_bridge.system import files, git
+from agent_bridge.system import files, git, locks
 from agent_bridge.system.background import Background
 from agent_bridge.system.context import Context
 from agent_bridge.system.resources import resource
@@ -77,6 +77,12 @@ class StateDir:
         """Tell whether `down` has run, and no daemon has started since."""
         started_at = self.daemon.read().get("started_at")
         return self.downed_at() > (started_at if isinstance(started_at, int) else 0)
+
+    def has_daemon_died(self) -> bool:
+        """Tell whether a daemon has run, and has neither finished its work nor been stopped by `down`."""
+        status = self.daemon.read()
+        is_gone = "started_at" in status and not locks.is_held(self.daemon.lock)
+        return is_gone and not (status.get("is_done") or self.is_down() or self.daemon.is_being_changed())
 
     def create(self) -> None:
         origin.refuse_if_nested(self.path)

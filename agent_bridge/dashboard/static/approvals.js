@@ -81,7 +81,7 @@ async function approveAndGrant(one, fields) {
 function approval(one) {
   const problem = h("p.hint.bad", { role: "alert" });
   const button = (kind, label, onclick) => h(`button.${kind}`, { "aria-describedby": `title-${one.id}`, onclick }, label);
-  const choose = (decision) => () => decide(one, decision).catch((error) => (problem.textContent = error.message));
+  const choose = (decision) => () => decide(one, decision).catch((error) => (problem.textContent = `That click was not confirmed, so try again. What went wrong then: ${error.message}`));
   const offerGrant = () => openGrantForm(state, {
     title: "Approve this, and the like from now on",
     subject: one.title,

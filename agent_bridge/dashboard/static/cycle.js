@@ -29,6 +29,7 @@ export function mount(page, _route, host) {
         h("section", h("h3", "Scenarios"),
           cycle.scenarioCount > 0 ? grid(cycle) : h("p.card.faint", "None yet. They appear when an agent sends test scenarios."),
           rest(cycle.scenarios, cycle.scenarioCount, "scenarios"),
+          cycle.withheld.map((words) => h("p.hint.bad", `${words}.`)),
           cycle.beforeFix > 0 && h("p.faint", `${number(cycle.beforeFix)} of the passes not run by everyone since the last fix.`)),
         h(".beside",
           h("section.bugs", h("h3", "Bugs", cycle.known > 0 && h("small", `${number(cycle.verified)} of ${number(cycle.known)} verified`)),

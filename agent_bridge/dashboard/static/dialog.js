@@ -13,9 +13,9 @@ export function select(name, options, chosen) {
   return h("select", { name }, options.map(([value, words]) => h("option", { value, selected: value === chosen }, words)));
 }
 
-/** Returns the peers that are still in the bridge, as options. The id tells apart two that have one role. */
+/** Returns the peers that can have a task or a grant, as options. The id tells apart two that have one role. */
 export function peerOptions(peers) {
-  const present = peers.filter((peer) => !["left", "kicked"].includes(peer.presence));
+  const present = peers.filter((peer) => !peer.coordinator && !["left", "kicked"].includes(peer.presence));
   const isShared = (role) => present.filter((peer) => peer.role === role).length > 1;
   return present.map((peer) => [peer.id, isShared(peer.role) ? `${peer.role} (${peer.id})` : peer.role]);
 }

@@ -22,9 +22,10 @@ export function showSummary(thread, summary) {
     total > items.length && h("p.faint", `And ${number(total - items.length)} more, under `, h("a.reference", { href: link({ view: "cycle" }) }, "Cycle"), "."),
   ];
   const { scenarios, scenarioCount, bugs, bugCount, known, verified, beforeFix, proposals, spent, spentInAll } = summary;
-  draw(byId("summary"), [thread, scenarios, bugs, summary.counts, bugCount, known, verified, beforeFix, proposals], () => [
+  draw(byId("summary"), [thread, scenarios, bugs, summary.counts, bugCount, known, verified, beforeFix, proposals, summary.withheld], () => [
     h("h2", "Scenarios", h("span", thread === undefined ? "This cycle" : thread && threadName(thread))),
     scenarioCount ? [tally(summary.counts), rows(scenarios, scenarioCount)] : h("p.faint", "None yet."),
+    summary.withheld.map((words) => h("p.hint.bad", `${words}.`)),
     beforeFix > 0 && h("p.faint", `${number(beforeFix)} of the passes not run by everyone since the last fix.`),
     h("h2", "Bugs", known > 0 && h("span", `${number(verified)} of ${number(known)} verified`)),
     bugCount ? rows(bugs, bugCount) : h("p.faint", "None reported."),

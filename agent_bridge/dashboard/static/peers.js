@@ -63,7 +63,7 @@ function kick(peer) {
   openForm({
     title: `Kick ${peer.role}?`,
     content: [
-      h("p", "It is put out of the bridge. Its unread mail is withheld, its grants end, and every open invitation is revoked. To come back, it needs a new one."),
+      h("p", "It is put out of the bridge. Its mail that your agent has not read is withheld, test results included. Its grants end, and every open invitation is revoked. To come back, it needs a new one."),
       h("p.fingerprint", peer.fingerprint),
     ],
     confirm: "Kick",

@@ -34,7 +34,7 @@ export const MOVES = {
     label: "Assign…",
     open: (task, state) => openMoveForm(task, "assign", {
       title: "Assign the task",
-      control: field("Assign to", select("to", peerOptions(state.peers))),
+      control: field("Assign to", Object.assign(select("to", [["", "Choose…"], ...peerOptions(state.peers)]), { required: true })),
       confirm: "Assign",
     }),
   },

@@ -10,7 +10,7 @@ from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.states import Activity, Direction, Reason
-from agent_bridge.system import clock
+from agent_bridge.system import clock, sandbox
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.lifecycle import OPEN
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
@@ -23,7 +23,8 @@ from .health_checks import HealthCheck, listed, silences
 from .liveness import Liveness
 from .rules import Checks
 
-# Only a peer's own check can find these two, and they are always alerts.
+# Only a peer's own check can find these.
+_DAEMON_DEAD = "daemon_dead"
 _COORDINATOR_SILENT = "coordinator_silent"
 _HELD_UP = "held_up"
 _OVERDUE = "overdue"
@@ -131,6 +132,7 @@ def _health(
 ) -> Health:
     roster = mailbox.peer_dir.roster()
     findings = [*findings, *(_held_up(mailbox, at) if is_fresh else ()), *_overdue(mailbox.peer_dir, at)]
+    findings += _dead_daemon(mailbox.peer_dir, at)
     alerts_first = sorted(findings, key=lambda finding: not finding.alert)
     return Health(
         ok=is_fresh and not any(finding.alert for finding in findings),
@@ -162,6 +164,12 @@ def _held_up(mailbox: Mailbox, since: int) -> Iterator[StoredFinding]:
             owing = f", and owes a reply to {names.short(awaited[peer.peer_id])}" if peer.peer_id in awaited else ""
             text = f"{plain.label(peer_dir.roster(), peer.peer_id)}: {presence_text.of_record(peer)}{owing}."
             yield StoredFinding(f"{_HELD_UP} {peer.peer_id}", _HELD_UP, True, text, since)
+
+
+def _dead_daemon(peer_dir: PeerDir, since: int) -> Iterator[StoredFinding]:
+    if sandbox.allows_daemon(peer_dir.context.env) and peer_dir.state_dir.has_daemon_died():
+        text = f"This folder's daemon has died, so nothing restarts its processes. Run: {peer_dir.command('up')}"
+        yield StoredFinding(_DAEMON_DEAD, _DAEMON_DEAD, True, text, since)
 
 
 def _overdue(peer_dir: PeerDir, since: int) -> Iterator[StoredFinding]:

@@ -49,3 +49,15 @@ def test_the_downloaded_report_is_the_commands_in_each_format(page, backend, mob
         text = download.value.path().read_text(encoding="utf-8")
         assert "Log in" in text
         assert text == scenes.report(backend, label.lower())
+
+
+def test_results_that_a_kick_has_withheld_are_owned_up_to(page, backend, mobile):
+    mobile.send('{"results": [{"scenario": "S1", "status": "blocked"}]}', type="test_progress")
+    visit(page, backend, "Cycle")
+    expect(page.locator(".grid")).to_contain_text("blocked")
+    backend.run("kick", "mobile")
+    words = "Not counted: 1 test message from mobile, unread at its kick"
+    for _ in now_and_after_reload(page):
+        expect(page.locator(".cycle")).to_contain_text(words)
+    backend.api().tasks.create("Something to report")
+    assert words in scenes.report(backend, "markdown")

@@ -96,6 +96,11 @@ class HistoryQueries:
         """Return all that peers wrote of one type."""
         return self._select("type = ? AND origin = 'peer' AND NOT hidden ORDER BY rank", kind)
 
+    def count_withheld(self, sender: str, types: Sequence[str]) -> int:
+        places = ", ".join("?" * len(types))
+        sql = f"SELECT count(*) FROM messages WHERE state = 'withheld' AND sender = ? AND type IN ({places})"
+        return int(self._db.value(sql, sender, *types))
+
     def outlines_after(self, position: int, most: int) -> list[Outline]:
         sql = (
             "SELECT position, id, rank, hidden, ifnull(thread, ''), iif(direction = 'out', length(body), 0)"
