@@ -152,9 +152,9 @@ class History:
         headings = scope.of_thread(self._journal, thread)
         return [one.position for one in headings if one.type in _DECIDING_TYPES and not one.is_retracted]
 
-    def withheld_results(self) -> list[str]:
+    def withheld_results(self, thread: str | None) -> list[str]:
         """Return what a reader of the cycle has to know of the mail that kicks have withheld."""
-        return list(scope.withheld(self._journal))
+        return list(scope.withheld(self._journal, thread))
 
     def at_positions(self, positions: Sequence[int]) -> Iterator[Message]:
         """Yield the messages at these positions, in the order given."""

@@ -146,7 +146,8 @@ class Actions:
         short = names.short(task.id)
         if task.assignee == me and task.state != "cancelled":
             caveat = " This approves nothing in it." if before else ""
-            text = f"{short} is yours to work on.{caveat} See: {self._peer.command(f'task show {short}')}"
+            when = " once you are told that it is ready" if task.waiting_for else ""
+            text = f"{short} is yours to work on{when}.{caveat} See: {self._peer.command(f'task show {short}')}"
         elif before and before.assignee == me:
             text = f"Stop working on {short}: I have {'cancelled' if task.state == 'cancelled' else 'reassigned'} it."
         else:

@@ -41,7 +41,7 @@ class Summaries:
                 self._revision = revision
             if (thread, most) not in self._views:
                 view = self._folded(self._history.unretracted_positions(thread)).view(most)
-                self._views[thread, most] = view | {"withheld": self._history.withheld_results()}
+                self._views[thread, most] = view | {"withheld": self._history.withheld_results(thread)}
             return self._views[thread, most]
 
     def _folded(self, positions: list[int]) -> "_Fold":

@@ -26,7 +26,7 @@ class JsonReport:
         fields = {
             "threads": self._source.threads,
             "masked": self._source.masker is not None,
-            "partial": self._source.is_partial(),
+            "partial": self._source.is_partial() or bool(self._source.withheld),
             "open": list(self._source.open_items()),
             "scenarios": list(map(self._scenario, cycle.scenarios.items)),
             "bugs": list(map(self._bug, cycle.bugs.items)),

@@ -35,6 +35,8 @@ def text(source: Source) -> str:
     root = Element("testsuites", name="agent-bridge")
     _add_suite(root, "scenarios", list(map(_scenario_case, source.cycle.scenarios.items)))
     _add_suite(root, "bugs", list(map(_bug_case, source.cycle.bugs.items)))
+    if source.withheld:
+        _add_suite(root, "withheld", [_Case(words, None, "error", "withheld", "") for words in source.withheld])
     for element in root.iter():
         element.text = element.text and _in_xml(source.masked(element.text))
         for name in element.attrib.keys() & {"name", "message"}:

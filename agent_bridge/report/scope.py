@@ -34,14 +34,24 @@ def earlier_threads(journal: Journal) -> list[str]:
     return list(dict.fromkeys(heading.thread for heading in headings[: _start_of_latest(headings)] if heading.thread))
 
 
-def withheld(journal: Journal) -> Iterator[str]:
-    """Yield a sentence for each kicked peer whose unread results or bugs are withheld, and so count for nothing."""
+def withheld(journal: Journal, thread: str | None) -> Iterator[str]:
+    """Yield a sentence for each kicked peer whose unread results or bugs are missing from what `of_thread` gives."""
     for member in journal.entries.roster().members.values():
-        if member.kicked and (count := journal.history.count_withheld(member.id, TESTING_TYPES)):
+        lost = journal.history.withheld_from(member.id) if member.kicked else []
+        testing = [one for one in lost if one.type in TESTING_TYPES and not one.is_retracted]
+        if count := len(_within(journal, thread, testing)):
             yield (
                 f"Not counted: {count} test message{'' if count == 1 else 's'} from {member.role}, unread at its kick."
                 " A failure or a bug may be missing"
             )
+
+
+def _within(journal: Journal, thread: str | None, hidden: list[Heading]) -> list[Heading]:
+    if thread is not None or not hidden:
+        return [one for one in hidden if (one.thread or "") == thread]
+    headings = journal.history.headings()
+    start = _start_of_latest(headings)
+    return [one for one in hidden if not start or one.rank > headings[start - 1].rank]
 
 
 def _start_of_latest(headings: Sequence[Heading]) -> int:

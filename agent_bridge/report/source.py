@@ -38,6 +38,7 @@ class Source:
         self.roster = peer_dir.roster()
         self.threads = [thread] if thread else list(dict.fromkeys(one.thread for one in messages if one.thread))
         self._left_out = [] if thread else scope.earlier_threads(peer_dir.journal)
+        self.withheld = list(scope.withheld(peer_dir.journal, thread))
         store = Store(peer_dir)
         self.tasks = [to_task(store, self.roster, task) for task in store.matching(TaskFilter(archived=False))]
         asked = list(self._approvals())
@@ -78,7 +79,7 @@ class Source:
         if unknown := statuses.count(BugStatus.NOT_KNOWN):
             notes.append(f"and {unknown} more {BugStatus.NOT_KNOWN}")
         yield "; ".join([f"Bugs: {cycle.count_verified()} of {len(cycle.known_bugs())} verified", *notes])
-        yield from scope.withheld(self.peer_dir.journal)
+        yield from self.withheld
         if self._left_out:
             latest = ", ".join(self._left_out[-_THREADS_NAMED:])
             yield f"Earlier cycles are left out, with whatever is open in them. The last were in: {latest}"
@@ -87,6 +88,7 @@ class Source:
 
     def open_items(self) -> Iterator[str]:
         yield from self.cycle.open_items()
+        yield from self.withheld
         for task in self.tasks:
             if task.state in OPEN:
                 yield f"Task {names.short(task.id)} {task.title}: {task.state}"

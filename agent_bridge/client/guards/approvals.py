@@ -80,7 +80,7 @@ def request(
         raise BridgeError("bad_title", "The title is empty.", "Say in a few words what your user is to approve.")
     for text in filter(None, (title, details, asked_for)):
         body.check(text)
-    if asked_for and cites_message(asked_for):
+    if asked_for and cites_message(asked_for.strip()):
         asked_for = history.find(peer_dir, asked_for).id
     approval_id = "apr_" + base32(os.urandom(7), 10)
     stored_coverage = covers.stored() if covers else None

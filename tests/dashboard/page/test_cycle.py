@@ -1,6 +1,7 @@
 """The Cycle view."""
 
 import json
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -53,11 +54,12 @@ def test_the_downloaded_report_is_the_commands_in_each_format(page, backend, mob
 
 def test_results_that_a_kick_has_withheld_are_owned_up_to(page, backend, mobile):
     mobile.send('{"results": [{"scenario": "S1", "status": "blocked"}]}', type="test_progress")
+    backend.api().send("test_scenarios", [{"id": "S9"}], thread="another")
     visit(page, backend, "Cycle")
     expect(page.locator(".grid")).to_contain_text("blocked")
     backend.run("kick", "mobile")
     words = "Not counted: 1 test message from mobile, unread at its kick"
     for _ in now_and_after_reload(page):
         expect(page.locator(".cycle")).to_contain_text(words)
-    backend.api().tasks.create("Something to report")
-    assert words in scenes.report(backend, "markdown")
+    assert all(words in scenes.report(backend, form) for form in ("markdown", "json", "junit"))
+    assert "Not counted" not in Path(backend.json("report", "--thread", "another")["path"]).read_text()

@@ -96,10 +96,10 @@ class HistoryQueries:
         """Return all that peers wrote of one type."""
         return self._select("type = ? AND origin = 'peer' AND NOT hidden ORDER BY rank", kind)
 
-    def count_withheld(self, sender: str, types: Sequence[str]) -> int:
-        places = ", ".join("?" * len(types))
-        sql = f"SELECT count(*) FROM messages WHERE state = 'withheld' AND sender = ? AND type IN ({places})"
-        return int(self._db.value(sql, sender, *types))
+    def withheld_from(self, sender: str) -> list[Heading]:
+        columns = "rank, position, thread, type, sender, retracted"
+        sql = f"SELECT {columns} FROM messages WHERE state = 'withheld' AND sender = ?"
+        return [Heading(*row) for row in self._db.rows(sql, sender)]
 
     def outlines_after(self, position: int, most: int) -> list[Outline]:
         sql = (
