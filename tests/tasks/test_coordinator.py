@@ -171,10 +171,11 @@ def test_a_killed_coordinator_shows_in_status_and_repeats_nothing(backend, mobil
     until(lambda: mobile.api().status().coordinator == "silent")
     assert "coordinator is silent" in mobile.run("status").err
     conditions = [finding["condition"] for finding in mobile.json("health")["findings"]]
-    assert [condition for condition in conditions if condition != "held_up"] == ["coordinator_silent"]
+    assert [condition for condition in conditions if condition != "held_up"] == ["coordinator_silent", "overdue"]
     backend.run("coordinator", "start")
     assert [finding["condition"] for finding in backend.json("coordinator", "check")["findings"]] == [
-        "reported_trouble"
+        "reported_trouble",
+        "overdue",
     ]
     now = backend.api().tasks.get(task.id)
     assert ([step.event for step in now.history], now.ignored) == (["create", "route", "breach"], ())
