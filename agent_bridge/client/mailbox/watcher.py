@@ -121,7 +121,7 @@ class MailWatcher:
             # The end is read before the mail, so that it is never seen without the mail that came with it.
             self._is_drained = self._journal.state.is_drained
             self._has_ended = self._peer_dir.ended is not None
-            self._is_outage_reported = self._journal.state.is_outage_reported
+            self._follow_outage_report()
             self._is_paused = pause.current(self._journal) is not None
             self.waking = next(iter(self._journal.inbox.note_ids()), None) if self._is_paused else self._first_waking()
         self._check()
@@ -235,6 +235,13 @@ class MailWatcher:
         self.tick(0)
         if self._is_drained and not self.waking:
             self._peer_dir.require_membership()
+
+    def _follow_outage_report(self) -> None:
+        is_reported = self._journal.state.is_outage_reported
+        if self._is_outage_reported and not is_reported:
+            # The relay has answered. The journal shows that a moment before the poll's status does.
+            self._seconds_without_relay = 0
+        self._is_outage_reported = is_reported
 
     def _count_outage(self) -> None:
         now = time.time()
