@@ -94,7 +94,7 @@ def claude_wait(world, backend, invitation):
     def read_output(request):
         return "Read", {"file_path": re.search(r"<output-file>(.+?)</output-file>", last(request))[1]}
 
-    assert "no listener running" in last(join_with_claude(claude, invitation, listen)[3])
+    assert "next: agent-bridge wait" in last(join_with_claude(claude, invitation, listen)[3])
     turns = three_messages(claude, backend, [read_output, answer(bash), listen, "Answered."])
     claude_never_took_a_peer_for_the_user(turns[-1])
 
@@ -107,7 +107,8 @@ def claude_hook(world, backend, invitation):
     claude = Claude(world.project("mobile"))
     claude.project.run("setup", "claude")
     turns = join_with_claude(claude, invitation)
-    assert "end your turn" in last(turns[1]) and "sent msg_" in last(turns[3]) and "no listener" not in last(turns[3])
+    assert "--type hello" in last(turns[1]) and "sent msg_" in last(turns[3])
+    assert "end your turn" in last(turns[3]) and "no listener" not in last(turns[3])
     claude_never_took_a_peer_for_the_user(three_messages(claude, backend, [answer(bash), "Answered."])[-1])
 
     # So prompts are on, and the rules leave to the user what they should.
