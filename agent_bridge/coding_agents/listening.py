@@ -128,8 +128,10 @@ def after_sending(peer: LocalPeer, kind: str, cautions: Iterable[Caution]) -> st
     if peer.conversation.is_resting():
         return peer.command("report")
     is_unheard = any(caution.kind is CautionKind.NO_LISTENER for caution in cautions)
-    # After its hello, an agent has yet to learn how it will be woken.
-    return next_step(peer) if is_unheard and (kind == "hello" or not _is_woken_after_turn(peer)) else None
+    if _is_woken_after_turn(peer):
+        # After its hello, an agent has yet to learn how it will be woken.
+        return _END_TURN if kind == "hello" else None
+    return next_step(peer) if is_unheard else None
 
 
 def worded(peer: LocalPeer, cautions: Iterable[Caution]) -> list[str]:

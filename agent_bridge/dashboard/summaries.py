@@ -1,5 +1,6 @@
 """Where the test cycle stands, as a whole and in each thread, for the page's summary."""
 
+import gc
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -31,6 +32,8 @@ class Summaries:
         # If it fails, the page's own request meets the same fault and shows it.
         with suppress(BridgeError):
             self.of(None)
+        # Each full collection would otherwise walk every object of that fold, while a page waits.
+        gc.freeze()
 
     def of(self, thread: str | None, most: int = ROWS) -> View:
         """Return a thread's summary. The empty one is unthreaded mail, and None is what `report` covers."""
