@@ -20,7 +20,10 @@ from tests.support import needs
 from tests.support.projects import PROGRAM
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN
 
-pytestmark = pytest.mark.no_daemon(reason="tests/daemon/test_grants.py has the part that a daemon runs")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.no_daemon(reason="tests/daemon/test_grants.py has the part that a daemon runs"),
+]
 
 LINE = "your user grants mobile: code"
 SEND = ["send", "--type", "data_ready", "--to", "mobile"]
@@ -308,7 +311,6 @@ def test_no_mcp_tool_offers_a_grant_or_holds_a_peer_that_could_make_one(backend)
             toolbox.new_call(name, {}).peer.grants.make("mobile", Kind.CODE, folder=None, duration=None, via="mcp")
 
 
-@pytest.mark.slow
 def test_no_json_rpc_method_offers_a_grant(backend):
     served = json.loads(backend.start("serve", "--port", 0, "--json").stdout.readline())
     bearer = {"authorization": f"Bearer {served['token']}"}
@@ -316,7 +318,6 @@ def test_no_json_rpc_method_offers_a_grant(backend):
     assert "agent.list" in methods and [name for name in methods if "grant" in name or "approv" in name] == []
 
 
-@pytest.mark.slow
 def test_a_persistent_agents_runner_makes_no_grant_for_itself_or_its_owner(world, backend):
     script = world.root / "runner.py"
     script.write_text(

@@ -8,7 +8,10 @@ from tests.support.projects import until
 
 from .test_transfers import attachment, work_files
 
-pytestmark = pytest.mark.no_daemon("a daemon would move the chunks before the test has ended their transfer")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.no_daemon("a daemon would move the chunks before the test has ended their transfer"),
+]
 
 
 @pytest.fixture

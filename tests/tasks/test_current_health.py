@@ -15,7 +15,10 @@ from tests.support.projects import until
 
 from .helpers import HOUR, MINUTE, Clocked, woken
 
-pytestmark = pytest.mark.no_daemon(reason="each peer works these out from its journal, whichever process fills that")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.no_daemon(reason="each peer works these out from its journal, whichever process fills that"),
+]
 
 
 def opened(project):
