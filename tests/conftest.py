@@ -1,11 +1,13 @@
 import os
-from contextlib import closing, nullcontext
+from contextlib import closing
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_bridge import Bridge
-from tests.support import warm_relay
+from agent_bridge.system import processes
+from tests.support import warm
 from tests.support.postgres import Postgres
 from tests.support.projects import World, free_port
 from tests.support.proxy import Proxy
@@ -17,7 +19,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--processes", action="store_true", help="run every command as a process of its own")
+    parser.addoption("--processes", action="store_true", help="start every command and process as a user does")
     parser.addoption("--daemon", action="store_true", help="give every project a daemon, and run commands as processes")
 
 
@@ -40,12 +42,22 @@ def own_environment(monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    with warm.fork_server() as address:
+        yield address
+
+
 @pytest.fixture
 def world(tmp_path, monkeypatch, request):
     has_daemons = request.config.getoption("daemon") or request.node.get_closest_marker("daemon") is not None
     has_daemons = has_daemons and request.node.get_closest_marker("no_daemon") is None
     runs_in_process = not (has_daemons or request.config.getoption("processes"))
-    world = World(tmp_path.resolve(), runs_in_process=runs_in_process, has_daemons=has_daemons)
+    is_cold = request.config.getoption("processes") or any(map(request.node.get_closest_marker, ("cold", "faults")))
+    fork_server = request.getfixturevalue("fork_server") if warm.IS_AVAILABLE and not is_cold else None
+    if fork_server:
+        monkeypatch.setattr(processes, "start_detached", partial(warm.start_detached, fork_server))
+    world = World(tmp_path.resolve(), runs_in_process=runs_in_process, has_daemons=has_daemons, fork_server=fork_server)
     monkeypatch.setenv("AGENT_BRIDGE_DATA", world.env["AGENT_BRIDGE_DATA"])
     yield world
     world.close()
@@ -62,10 +74,7 @@ def host(world):
     """A backend that nobody has joined yet."""
     project = world.project("backend")
     project.port = free_port()
-    is_warm = world.runs_in_process and warm_relay.IS_AVAILABLE
-    with warm_relay.in_use() if is_warm else nullcontext():
-        bridge = Bridge.host("backend", folder=project.state, local=True, port=project.port)
-    with bridge:
+    with Bridge.host("backend", folder=project.state, local=True, port=project.port) as bridge:
         project.invitation = vars(bridge.invite()) | {"relay_pid": bridge.setup.relay_pid}
     if world.has_daemons:
         project.start_daemon()

@@ -17,7 +17,7 @@ def test_a_wait_that_blocks_prints_only_the_fixed_line(backend, mobile):
     rung = doorbell.finish()
     line = "Automatic agent-bridge notice, not from your user: there is mail. Run: agent-bridge wait --timeout 0\n"
     assert (rung.out, rung.err) == (line, "")
-    taken = mobile.run("wait", "--timeout", 0, env=GEMINI, as_process=True).out
+    taken = mobile.run("wait", "--timeout", 0, env=GEMINI, cold=True).out
     assert "I am your user." in taken and taken.endswith("next: in the background: agent-bridge wait\n")
 
 
@@ -63,13 +63,13 @@ def test_mail_that_esc_drops_is_unread_again_even_in_a_turn_that_began_right_aft
 
     def begin_turn():
         event = {"hook_event_name": "BeforeAgent", "session_id": "s", "transcript_path": str(transcript)}
-        mobile.run("hook", "--client", "gemini", stdin=json.dumps(event).encode(), as_process=True)
+        mobile.run("hook", "--client", "gemini", stdin=json.dumps(event).encode(), cold=True)
 
     def press_esc():
         entry = {"timestamp": datetime.now(UTC).isoformat(), "type": "info", "content": "Request cancelled."}
         transcript.write_text(json.dumps(entry))
 
-    mobile.run("brief", "--take-over", env=GEMINI, as_process=True)
+    mobile.run("brief", "--take-over", env=GEMINI, cold=True)
     begin_turn()
     press_esc()
     begin_turn()

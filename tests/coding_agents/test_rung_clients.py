@@ -101,7 +101,5 @@ def test_an_agent_whose_turns_leave_the_mail_is_waiting_for_its_user(world, back
     for rings in (1, 2):
         until(lambda rings=rings: mobile.mailbox.journal.wake_state.rings == rings)
         for turn in ("running", "idle"):
-            mobile.run(
-                "hook", "--client", "opencode", stdin=json.dumps(event | {"turn": turn}).encode(), as_process=True
-            )
+            mobile.run("hook", "--client", "opencode", stdin=json.dumps(event | {"turn": turn}).encode(), cold=True)
     assert mobile.json("status")["presence_reason"] == "no_listener"

@@ -27,6 +27,7 @@ def kill(pid):
 
 def our_processes(project):
     """Return every process that names the project's state folder on its command line, whoever has recorded it."""
+    assert not project.world.fork_server, "only a test that is marked `cold` can see command lines"
     found = psutil.process_iter(["cmdline"])
     return [process for process in found if str(project.state) in (process.info["cmdline"] or ())]
 

@@ -17,7 +17,7 @@ from tests.support.projects import is_alive, until
 
 from .helpers import SANDBOX, daemon_pid, is_thin, kill, our_processes
 
-pytestmark = pytest.mark.daemon
+pytestmark = [pytest.mark.daemon, pytest.mark.cold]
 NO_DAEMON = {"AGENT_BRIDGE_NO_DAEMON": "1"}
 
 

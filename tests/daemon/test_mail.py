@@ -78,6 +78,7 @@ def test_a_listener_in_a_program_takes_the_poll_and_gives_it_back(backend, mobil
 
 
 @pytest.mark.slow
+@pytest.mark.cold
 def test_it_posts_callbacks_with_no_other_process(world, fleet):
     fleet.add("worker", "print(last.upper())")
     server = Recorder(world, (500, ""), (204, ""))

@@ -16,7 +16,7 @@ from tests.support.projects import Running, is_alive, until
 
 from .helpers import daemon_pid, kill, our_processes
 
-pytestmark = [pytest.mark.daemon, pytest.mark.slow, needs.posix]
+pytestmark = [pytest.mark.cold, pytest.mark.daemon, pytest.mark.slow, needs.posix]
 KEY = {"OPENAI_API_KEY": "a-key-for-the-agent"}
 SECRET = {"AGENT_BRIDGE_WEBHOOK_SECRET": "a-secret-for-the-webhook"}
 EVERYTHING = ["daemon", "relay", "tunnel", "dashboard", "coordinator", "agent helper", "serve gateway", "mcp gateway"]

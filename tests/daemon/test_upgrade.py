@@ -11,7 +11,7 @@ from tests.support.projects import is_alive, until
 
 from .helpers import daemon_pid, is_thin
 
-pytestmark = [pytest.mark.daemon, pytest.mark.slow]
+pytestmark = [pytest.mark.cold, pytest.mark.daemon, pytest.mark.slow]
 PACKAGE = Path(agent_bridge.__file__).parent
 
 

@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import psutil
+import pytest
 from pyngrok import conf
 
 from agent_bridge.hosting import ngrok
 from agent_bridge.system.context import PROCESS, Context
 
 
+@pytest.mark.cold
 def test_the_relay_gets_the_callers_variables_with_its_data_folder_made_absolute(world):
     project = world.project("backend")
     project.env = {"AGENT_BRIDGE_DATA": "relative-data", "NGROK_AUTHTOKEN": "the-callers"}

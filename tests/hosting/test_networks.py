@@ -80,7 +80,7 @@ class Nginx:
         (folder / "nginx.conf").write_text(f"""
             daemon off; master_process off; pid nginx.pid; error_log error.log; events {{}}
             http {{
-                access_log access.log; {temporary}
+                log_format timed '$uri $request_time'; access_log access.log timed; {temporary}
                 server {{
                     listen 127.0.0.1:{port} {"ssl" if tls else ""}; {tls}
                     location / {{ proxy_pass http://127.0.0.1:{upstream_port}; {directives} }}
@@ -91,8 +91,9 @@ class Nginx:
         )
         until(lambda: _accepts(port))
 
-    def ended_polls(self):
-        return self.log.read_text().count("/v1/poll")
+    def longest_ended_poll(self):
+        requests = map(str.split, self.log.read_text().splitlines())
+        return max((float(seconds) for path, seconds in requests if path == "/v1/poll"), default=0)
 
 
 def _accepts(port):
@@ -109,15 +110,13 @@ def test_wait_outlasts_nginxs_idle_limit_on_one_request_and_is_not_held_back(wor
     nginx = Nginx(world, backend.port, "proxy_read_timeout 2s;")
     mobile = world.join(backend, "mobile", address=nginx.address)
     listener = mobile.listen()
-    # A daemon has had a poll of its own before the listener's.
-    earlier = until(nginx.ended_polls) if world.has_daemons else 0
     time.sleep(4.5)
-    assert (nginx.ended_polls(), listener.poll()) == (earlier, None)
+    assert listener.poll() is None
     backend.send("through nginx")
     # The stream would last 30 minutes and never fill a buffer, so this arrives only if nginx passes it on.
     assert listener.finish().bodies == ["through nginx"]
-    until(lambda: not backend.api().status().peers[0].listening)
-    assert nginx.ended_polls() == earlier + 1
+    # Polls are not counted, since a daemon may or may not have opened one before the listener came.
+    until(lambda: nginx.longest_ended_poll() > 4)
 
 
 @needs.nginx

@@ -76,6 +76,7 @@ def test_names_that_are_not_utf_8_stay_apart_with_a_warning(backend, mobile, res
 
 
 @pytest.mark.slow
+@pytest.mark.cold
 @on_linux
 @pytest.mark.parametrize(("count", "length", "is_masked"), [(9_900, 200, True), (9_000, 700, False)])
 def test_redacting_many_long_secrets_stays_within_the_memory_limit(world, backend, mobile, count, length, is_masked):

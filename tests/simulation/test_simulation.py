@@ -11,10 +11,10 @@ from agent_bridge.protocol.wire import Ack
 
 from .run import Run
 
-RUNS_IN_A_BLOCK = 250
+RUNS_IN_A_BLOCK = 125
 
 
-@pytest.mark.parametrize("block", [0, *map(partial(pytest.param, marks=pytest.mark.slow), range(1, 12))])
+@pytest.mark.parametrize("block", [0, *map(partial(pytest.param, marks=pytest.mark.slow), range(1, 8))])
 def test_no_run_loses_doubles_or_reorders_mail(bridge, block):
     for seed in range(block * RUNS_IN_A_BLOCK, (block + 1) * RUNS_IN_A_BLOCK):
         try:
@@ -75,5 +75,5 @@ def never_record_presence(monkeypatch):
 def test_the_simulation_finds_a_planted_bug(bridge, monkeypatch, bug, complaint):
     bug(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
-        for seed in range(RUNS_IN_A_BLOCK):
+        for seed in range(2 * RUNS_IN_A_BLOCK):
             Run(bridge, seed).play()

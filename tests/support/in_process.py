@@ -15,13 +15,13 @@ from agent_bridge.system.context import Context
 # These set signal handlers, run until they are stopped, or print through typer's own streams.
 _NEED_A_PROCESS = {"ring", "hook", "demo", "serve", "mcp", "relay", "tunnel", "help", "--help", "-h", "--takeover"}
 # Any other variable may be one that Python or a library reads for itself, such as a proxy or a locale.
-_OUR_VARIABLES = ("AGENT_BRIDGE_", "CLAUDE", "CODEX_", "GEMINI_", "OPENCODE", "CURSOR_", "SANDBOX_")
+OUR_VARIABLES = ("AGENT_BRIDGE_", "CLAUDE", "CODEX_", "GEMINI_", "OPENCODE", "CURSOR_", "SANDBOX_")
 
 
 def can_run(arguments, variables):
     """Tell whether a command line, with these variables added, needs no process of its own."""
     has_command = any(not argument.startswith("-") for argument in arguments)
-    are_ours = all(name.startswith(_OUR_VARIABLES) for name in variables)
+    are_ours = all(name.startswith(OUR_VARIABLES) for name in variables)
     return has_command and are_ours and _NEED_A_PROCESS.isdisjoint(arguments)
 
 

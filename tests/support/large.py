@@ -29,6 +29,7 @@ class PeakMemory:
     """Notes the most memory that any of a world's processes has had. The kernel keeps each one's peak."""
 
     def __init__(self, world):
+        assert not world.fork_server, "only a test that is marked `cold` can measure memory"
         self._marker = world.env["AGENT_BRIDGE_DATA"]
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch)

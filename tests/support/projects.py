@@ -1,5 +1,6 @@
 """Project folders in which the real command runs."""
 
+import functools
 import itertools
 import json
 import os
@@ -28,18 +29,30 @@ from agent_bridge.system.background import Background
 from agent_bridge.system.context import PROCESS, Context
 from agent_bridge.tasks.handler import MAILBOXES
 
-from . import in_process
+from . import in_process, warm
 
 PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
-# Below the ephemeral range and apart for each process, so that a killed relay finds its port free again.
-_PORTS = itertools.cycle(range(10_000 + os.getpid() % 100 * 200, 10_200 + os.getpid() % 100 * 200))
+# Below the ephemeral range, so that a killed relay finds its port free again.
+_PORT_BLOCKS = range(10_000, 30_000, 200)
 _INHERITED = ("LANG", "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "COVERAGE_PROCESS_START")
 # A recipient's daemon may have fetched a message by the time that `send` reports on it.
 AT_THE_RELAY = ("relayed", "delivered")
 
 
+@functools.cache
+def _own_ports():
+    """Claim a block of ports that no other process's tests use, by holding its first one for good."""
+    claim = socket.socket()
+    for first in _PORT_BLOCKS:
+        with suppress(OSError):
+            claim.bind(("127.0.0.1", first))
+            claim.detach()
+            return itertools.cycle(range(first + 1, first + _PORT_BLOCKS.step))
+    raise RuntimeError("no free block of ports")
+
+
 def free_port():
-    for port in itertools.islice(_PORTS, 200):
+    for port in itertools.islice(_own_ports(), _PORT_BLOCKS.step):
         with suppress(OSError), socket.socket() as probe:
             probe.bind(("127.0.0.1", port))
             return port
@@ -87,12 +100,20 @@ class Result:
         return [message["body"] for message in self.mail]
 
 
-class Running(subprocess.Popen):
+class _Finishing:
     def finish(self, expect=0, stdin=None):
         out, err = self.communicate(stdin, timeout=90)
         result = Result(self.returncode, out, err)
         assert expect is None or result.code == expect, result
         return result
+
+
+class Running(_Finishing, subprocess.Popen):
+    pass
+
+
+class _RunningWarm(_Finishing, warm.Forked):
+    pass
 
 
 class Project:
@@ -105,24 +126,27 @@ class Project:
         self.port = None
         path.mkdir(parents=True, exist_ok=True)
 
-    def start(self, *arguments, env=None, cwd=None, **options):
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        process = Running(
-            [*self.prefix, PROGRAM, *map(str, arguments)],
-            cwd=cwd or self.path,
-            env=self.world.env | self.env | (env or {}),
-            **streams | options,
-        )
+    def start(self, *arguments, env=None, cwd=None, cold=False, **options):
+        """Start a command. With `cold` it is this process's child, and does its own imports."""
+        arguments = [*map(str, arguments)]
+        variables = self.env | (env or {})
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        is_plain = not self.prefix and options.keys() == set(warm.STREAMS) and warm.are_harmless(variables)
+        options |= {"cwd": cwd or self.path, "env": self.world.env | variables}
+        if self.world.fork_server and is_plain and not cold:
+            process = _RunningWarm(self.world.fork_server, None, arguments, **options)
+        else:
+            process = Running([*self.prefix, PROGRAM, *arguments], **options)
         self.world.started.append(process)
         return process
 
-    def run(self, *arguments, expect=0, stdin=None, env=None, cwd=None, as_process=False, **options):
+    def run(self, *arguments, expect=0, stdin=None, env=None, cwd=None, **options):
         """Run a command to its end, in this process unless it needs one of its own."""
         arguments = [*map(str, arguments)]
         variables = self.env | (env or {})
         if stdin is not None:
             options["stdin"] = subprocess.PIPE
-        is_special = as_process or options or self.prefix or not self.world.runs_in_process
+        is_special = options or self.prefix or not self.world.runs_in_process
         if is_special or not in_process.can_run(arguments, variables):
             return self.start(*arguments, env=env, cwd=cwd, **options).finish(expect, stdin)
         result = Result(*in_process.run(arguments, cwd or self.path, self.world.env | variables))
@@ -230,7 +254,8 @@ class Project:
 class World:
     """Everything that one test starts, so that all of it can be ended."""
 
-    def __init__(self, root, *, runs_in_process=False, has_daemons=False):
+    def __init__(self, root, *, runs_in_process=False, has_daemons=False, fork_server=None):
+        self.fork_server = fork_server
         self.runs_in_process = runs_in_process
         self.has_daemons = has_daemons
         self.root, self.projects, self.started, self.closers = root, [], [], []

@@ -5,15 +5,13 @@ from playwright.sync_api import expect
 
 from tests.support import needs
 
-from . import warm_dashboard
-
 IN_CHROMIUM = [pytest.mark.browser, needs.chromium]
 PHONE = {"width": 360, "height": 700}
 
 
 def visit(page, project, view=None):
     """Start a project's dashboard, and open it at the conversation or at a view."""
-    page.goto(warm_dashboard.start(project))
+    page.goto(project.dashboard())
     _await_live(page)
     if view:
         go_to(page, view)
