@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--processes", action="store_true", help="start every command and process as a user does")
-    parser.addoption("--daemon", action="store_true", help="give every project a daemon, and run commands as processes")
+    parser.addoption("--daemon", action="store_true", help="give every project a daemon")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -52,7 +52,7 @@ def fork_server():
 def world(tmp_path, monkeypatch, request):
     has_daemons = request.config.getoption("daemon") or request.node.get_closest_marker("daemon") is not None
     has_daemons = has_daemons and request.node.get_closest_marker("no_daemon") is None
-    runs_in_process = not (has_daemons or request.config.getoption("processes"))
+    runs_in_process = not request.config.getoption("processes")
     is_cold = request.config.getoption("processes") or any(map(request.node.get_closest_marker, ("cold", "faults")))
     fork_server = request.getfixturevalue("fork_server") if warm.IS_AVAILABLE and not is_cold else None
     if fork_server:

@@ -28,17 +28,28 @@ def ngrok(world):
 
 
 @pytest.fixture
-def full(world, ngrok):
-    """A host that runs one process of every kind, each on a port that was left to the system."""
+def with_agent(world, ngrok):
+    """A host with a tunnel and an agent, each on a port that was left to the system."""
     project = world.project("backend")
     project.run("host", "--role", "backend", "--port", 0)
-    project.run("dashboard", "--port", 0)
-    project.run("coordinator", "start")
     project.run("agent", "create", "helper", "--runner", "command", "--plain", "--command", "/bin/cat")
     project.run("agent", "start", "helper", "--port", 0, env=KEY)
-    project.run("serve", "--background", "--port", 0, "--webhook", "sms=helper", env=SECRET)
-    project.run("mcp", "--http", "--background", "--port", 0, "--with", "kanban")
     return project
+
+
+@pytest.fixture
+def with_gateway(with_agent):
+    with_agent.run("serve", "--background", "--port", 0, "--webhook", "sms=helper", env=SECRET)
+    return with_agent
+
+
+@pytest.fixture
+def full(with_gateway):
+    """A host that runs one process of every kind."""
+    with_gateway.run("dashboard", "--port", 0)
+    with_gateway.run("coordinator", "start")
+    with_gateway.run("mcp", "--http", "--background", "--port", 0, "--with", "kanban")
+    return with_gateway
 
 
 def column(project, key):
@@ -92,17 +103,19 @@ def test_each_that_is_killed_comes_back_with_its_port_and_environment(full):
     assert full.json("ask", "helper", "still there")["answer"] == "still there"
 
 
-def test_a_new_daemon_takes_over_with_their_environments(full):
-    before = column(full, "pid")
+def test_a_new_daemon_takes_over_with_their_environments(with_gateway):
+    before = column(with_gateway, "pid")
     kill(before.pop("daemon"))
-    full.run("up")
-    assert before.items() <= column(full, "pid").items()
+    with_gateway.run("up")
+    assert before.items() <= column(with_gateway, "pid").items()
     kill(before["serve gateway"])
-    await_restart(full, "serve gateway", before["serve gateway"])
+    await_restart(with_gateway, "serve gateway", before["serve gateway"])
 
 
-def test_no_key_is_written_to_disk(world, full):
-    for path in filter(lambda path: path.is_file(), [*full.state.rglob("*"), *(world.root / "data").rglob("*")]):
+def test_no_key_is_written_to_disk(world, with_gateway):
+    for path in filter(
+        lambda path: path.is_file(), [*with_gateway.state.rglob("*"), *(world.root / "data").rglob("*")]
+    ):
         assert not any(value.encode() in path.read_bytes() for value in (KEY | SECRET).values()), path
 
 
@@ -147,9 +160,9 @@ def test_what_the_user_stopped_stays_stopped(full):
     assert len(our_processes(full)) == 2
 
 
-def test_an_agent_that_is_shut_down_on_its_port_stays_stopped(full):
-    post(full, "agent helper", "/shutdown")
-    until(lambda: "agent helper" not in full.processes())
+def test_an_agent_that_is_shut_down_on_its_port_stays_stopped(with_agent):
+    post(with_agent, "agent helper", "/shutdown")
+    until(lambda: "agent helper" not in with_agent.processes())
 
 
 def test_after_down_a_listener_brings_back_nothing_else(backend):
@@ -246,11 +259,13 @@ def test_broken_settings_of_an_agent_that_runs_are_named(fleet):
     assert "agent.toml" in fleet.project.run("doctor").out
 
 
-def test_the_advice_for_a_gateways_taken_port_keeps_its_flags(full):
-    port = full.processes()["serve gateway"]["port"]
-    full.run("down")
+def test_the_advice_for_a_gateways_taken_port_keeps_its_flags(with_gateway):
+    port = with_gateway.processes()["serve gateway"]["port"]
+    with_gateway.run("down")
     with socket.create_server(("127.0.0.1", port)):
-        (missing,) = full.run("up", "--json", env=KEY | SECRET, expect=1).json["missing"]
-        full.run(*shlex.split(missing["problem"].partition("move it: ")[2].replace("PORT", "0"))[1:], env=SECRET)
-    assert full.processes()["serve gateway"]["port"] != port
-    assert any("sms=helper" in str(process.info) for process in our_processes(full))
+        (missing,) = with_gateway.run("up", "--json", env=KEY | SECRET, expect=1).json["missing"]
+        with_gateway.run(
+            *shlex.split(missing["problem"].partition("move it: ")[2].replace("PORT", "0"))[1:], env=SECRET
+        )
+    assert with_gateway.processes()["serve gateway"]["port"] != port
+    assert any("sms=helper" in str(process.info) for process in our_processes(with_gateway))

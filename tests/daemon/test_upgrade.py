@@ -23,6 +23,7 @@ def reinstall(world):
     if not (PACKAGE / "data").exists():
         shutil.copy(PACKAGE.parent / ".agent-bridge.gitignore", site)
     world.env["PYTHONPATH"] = str(site)
+    world.runs_in_process = False
     path = site / PACKAGE.name / "protocol" / "version.py"
 
     def reinstall(version=agent_bridge.__version__):

@@ -196,7 +196,7 @@ def test_no_grant_covers_a_secret(backend, mobile, granted_file):
 
 @pytest.mark.parametrize(("flags", "hours"), [(["--for", "2h"], 2), ([], 24)], ids=["timed", "endless cycle"])
 def test_a_grant_expires(backend, mobile, monkeypatch, flags, hours):
-    if not backend.world.runs_in_process:
+    if backend.world.has_daemons or not backend.world.runs_in_process:
         pytest.skip("moves this process's clock")
     made = grant(backend, "mobile", "code", *flags)
     length = datetime.fromisoformat(made["expires_at"]) - datetime.fromisoformat(made["created_at"])

@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from agent_bridge import Bridge
+from agent_bridge.cli import thin
 from agent_bridge.client.guards.screening import Cleared
 from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.process_records import Kind
@@ -146,7 +147,8 @@ class Project:
         variables = self.env | (env or {})
         if stdin is not None:
             options["stdin"] = subprocess.PIPE
-        is_special = options or self.prefix or not self.world.runs_in_process
+        is_for_the_daemon = self.world.has_daemons and thin.command_in(arguments) in thin.COMMANDS
+        is_special = options or self.prefix or is_for_the_daemon or not self.world.runs_in_process
         if is_special or not in_process.can_run(arguments, variables):
             return self.start(*arguments, env=env, cwd=cwd, **options).finish(expect, stdin)
         result = Result(*in_process.run(arguments, cwd or self.path, self.world.env | variables))
