@@ -18,9 +18,10 @@ RECORD_A_VIDEO = """async () => {
     const canvas = document.body.appendChild(Object.assign(document.createElement("canvas"), {width: 64, height: 48}));
     const recorder = new MediaRecorder(canvas.captureStream(), {mimeType: "video/webm;codecs=vp8"});
     const parts = [];
-    recorder.ondataavailable = ({data}) => data.size > 1 && parts.push(data);
+    recorder.ondataavailable = ({data}) => parts.push(data);
     recorder.start(50);
-    for (let frame = 0; parts.length < 4; frame++) {
+    // Until the first frame is encoded, a part may be empty, or hold just the file's first byte.
+    for (let frame = 0; parts.filter(({size}) => size > 1).length < 4; frame++) {
         Object.assign(canvas.getContext("2d"), {fillStyle: `hsl(${frame * 20} 80% 50%)`}).fillRect(0, 0, 64, 48);
         await new Promise(requestAnimationFrame);
     }
