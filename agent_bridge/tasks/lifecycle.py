@@ -14,7 +14,7 @@ from agent_bridge.presentation import plain, task_words
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.roster import Member, Roster
 
-from .events import Event, in_order
+from .events import PRIORITIES, Event, in_order
 
 DEFAULT_BOARD = "main"
 # The role that a coordinator joins with.
@@ -260,7 +260,8 @@ def _with_effects(task: FoldedTask, event: Event, at: int) -> FoldedTask:
     """Return a task with all that an event changes, apart from its state."""
     match event.verb:
         case "update":
-            return _updated(task, event)
+            updated = _updated(task, event)
+            return updated._replace(breach=None) if _moves_missed_deadline(task, updated, at) else updated
         case "route" | "assign" | "hand_off" if event.to:
             return _assigned(task, event.to, at)
         case "link":
@@ -287,6 +288,22 @@ def _updated(task: FoldedTask, event: Event) -> FoldedTask:
     details = {name: getattr(event, name) for name in ("title", "body", "priority", "board", "tags", "due")}
     task = task._replace(**{name: value for name, value in details.items() if value is not None})
     return task._replace(due=task.due or None)
+
+
+def _moves_missed_deadline(before: FoldedTask, after: FoldedTask, at: int) -> bool:
+    """Tell whether an update gives more time for the deadline that was missed.
+
+    Only the coordinator has the rules. If the task is late by them even so, it records a new breach.
+    """
+    if before.breach is None:
+        return False
+    if PRIORITIES.index(after.priority) > PRIORITIES.index(before.priority):
+        return True
+    # A due time stands in for the completion deadline alone, and only if it came after the assignee could begin.
+    if before.breach.deadline != "complete" or before.due is None:
+        return False
+    was_due_missed = before.clock_start < before.due <= before.breach.alerted_at
+    return was_due_missed and (after.due is None or after.due > max(before.due, at))
 
 
 def _assigned(task: FoldedTask, assignee: str, at: int) -> FoldedTask:

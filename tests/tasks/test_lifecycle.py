@@ -88,6 +88,30 @@ def test_a_due_time_a_late_release_and_a_long_absence_move_the_deadline():
 
 
 @pytest.mark.parametrize(
+    ("missed", "due", "update", "overdue"),
+    [
+        ("complete", HOUR, {"due": 9 * HOUR}, None),
+        ("complete", HOUR, {"due": 0}, None),
+        ("ack", None, {"priority": "low"}, None),
+        ("complete", HOUR, {"due": HOUR + 1}, "past its due time"),
+        ("complete", HOUR, {"title": "renamed"}, "past its due time"),
+        ("ack", HOUR, {"due": 9 * HOUR}, "not acknowledged in time"),
+        ("ack", None, {"priority": "urgent"}, "not acknowledged in time"),
+        ("complete", None, {"due": 9 * HOUR}, "not completed in time"),
+        ("complete", 8 * HOUR, {"due": 9 * HOUR}, "not completed in time"),
+    ],
+)
+def test_an_update_ends_a_breach_only_if_it_moves_the_deadline_that_was_missed(missed, due, update, overdue):
+    events = [
+        Event("0", "task", "create", "source", 0, 1, title="t", to="assignee", due=due),
+        Event("1", "task", "breach", "coordinator", 2 * HOUR, 1, previous="0", text=missed, round=1),
+        Event("2", "task", "update", "source", 3 * HOUR, 1, previous="1", **update),
+    ]
+    task = lifecycle.fold(events, ROSTER)
+    assert (task.overdue(3 * HOUR), task.breach is None) == (overdue, overdue is None)
+
+
+@pytest.mark.parametrize(
     ("keyword", "text", "matches"),
     [
         ("api", "Fix the API.", True),

@@ -7,19 +7,34 @@ import json
 import re
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from agent_bridge.agents.records import AgentState, RunStatus
 from agent_bridge.states import Activity, Ending
+from agent_bridge.system import clock
 from agent_bridge.tasks.coordinator.health_checks import PeerHealthState
 from agent_bridge.tasks.lifecycle import OPEN, TaskState
 from tests.support.conversations import joined, keep_up
 from tests.support.projects import until
+from tests.tasks.helpers import MINUTE, Clocked
 
 from . import scenes
-from .parts import IN_CHROMIUM, agent, column, finding, go_to, health_cells, now_and_after_reload, peer, ticket, visit
+from .parts import (
+    IN_CHROMIUM,
+    agent,
+    column,
+    finding,
+    go_to,
+    health_cells,
+    need,
+    now_and_after_reload,
+    peer,
+    ticket,
+    visit,
+)
 
 pytestmark = IN_CHROMIUM
 
@@ -224,6 +239,23 @@ def test_a_task_that_is_past_its_due_time(page, backend, mobile):
     assert "past its due time" in backend.run("task", "list").out
     assert f"Overdue: {task.id[:15]}" in backend.run("health").out
     assert "overdue: past its due time" in scenes.report(backend)
+
+
+def test_a_task_whose_missed_due_time_is_moved_later(page, backend, mobile):
+    coordinator = Clocked(backend)
+    task = backend.api().tasks.create("Renew the certificate", to="mobile", due=timedelta(hours=1))
+    coordinator.work(clock.now_ms() + 61 * MINUTE)
+    visit(page, backend, "Board")
+    expect(ticket(page, task.title)).to_contain_text("Overdue: not completed in time")
+    backend.run("task", "update", task.id, "--due", "90m")
+    for _ in now_and_after_reload(page):
+        expect(ticket(page, task.title)).not_to_contain_text("Overdue")
+        expect(need(page, "Overdue task")).to_have_count(0)
+    for text in (mobile.run("task", "list").out, backend.run("health").out, scenes.report(backend)):
+        assert "overdue" not in text.lower()
+    # The new time is a first deadline again, so missing it brings an alert and no hand-off.
+    coordinator.work(clock.now_ms() + 91 * MINUTE)
+    expect(ticket(page, task.title)).to_contain_text("Overdue: not completed in time")
 
 
 def test_each_state_of_a_bug(page, backend, mobile):
