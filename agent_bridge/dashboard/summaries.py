@@ -117,6 +117,7 @@ def _scenario_row(scenario: Scenario) -> View:
             "runner": _runner(run),
             "status": _label(scenario.status_of(run)),
             "build": _label(run.build),
+            "client": _label(run.client),
             "message": run.step.message,
         }
         for run in scenario.standing.values()

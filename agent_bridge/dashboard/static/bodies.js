@@ -44,6 +44,7 @@ export function table(headings, rows) {
 // An extra field shows even when it is empty, since its name may be all that the sender wrote.
 const other = (pairs) => fields(pairs.map(([name, value]) => [name, value || "–"]));
 const headline = (...parts) => h("p.headline", parts.map((part) => part && [part, " "]));
+const ranOn = ({ platform, build, client }) => fields([["Platform", platform], ["Build", build], ["Client", client]]);
 
 const bug = (row) => [
   headline(tag(row.id), h("b", row.title), pill(row.severity), row.is_own && pill("in its own code")),
@@ -72,14 +73,14 @@ export const FORMS = {
   ],
   progress(body) {
     const rows = body.rows.map((row) => h("li", tag(row.scenario), pill(row.status),
-      h("span", [row.title, row.note].filter(Boolean).join(": "), fields([["Platform", row.platform], ["Build", row.build]]), other(row.other))));
+      h("span", [row.title, row.note].filter(Boolean).join(": "), ranOn(row), other(row.other))));
     const list = h("ul.results", rows);
     return [
       rows.length > 0 && tally(body.counts),
       rows.length > 12 ? h("details", h("summary", count(rows.length, "result")), list) : list,
       body.verified.length > 0 && headline(h("b", "Says fixed"), ...body.verified.map(tag)),
       body.reopened.length > 0 && headline(h("b", "Reopens"), ...body.reopened.map(tag)),
-      fields([["Platform", body.platform], ["Build", body.build]]),
+      ranOn(body),
       other(body.other),
     ];
   },

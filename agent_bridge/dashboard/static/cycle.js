@@ -54,7 +54,8 @@ function grid({ scenarios, runners }) {
 
 function cell(scenario, runner) {
   const runs = scenario.cells.filter((one) => one.runner === runner);
-  const result = (run) => toMessage(run.message, `${runner} ${scenario.id}`, pill(run.status), run.build && h("small", `build ${run.build}`));
+  const result = (run) => toMessage(run.message, `${runner} ${scenario.id}`, pill(run.status),
+    run.build && h("small", `build ${run.build}`), run.client && h("small", `client ${run.client}`));
   return h("td", { "data-label": runner }, runs.length > 0 ? runs.map(result) : h("small", "no result"));
 }
 

@@ -29,6 +29,16 @@ def test_the_grid_has_each_scenario_by_runner_with_bugs_and_agreements_beside_it
     assert [(run["platform"], run["status"]) for run in paying["runs"]] == [("android", "pass"), ("ios", "fail")]
 
 
+def test_a_result_shows_its_build_and_client_in_the_grid_and_in_its_message(page, backend, mobile):
+    ran = [{"scenario": "S1", "status": "pass"}, {"scenario": "S2", "status": "fail", "client": "<b>2.0</b>"}]
+    mobile.api().send("test_progress", {"build": "7", "client": "1.9", "results": ran})
+    visit(page, backend, "Cycle")
+    expect(results(page, "S1").last.locator("small")).to_have_text(["build 7", "client 1.9"])
+    expect(results(page, "S2").last.locator("small")).to_have_text(["build 7", "client <b>2.0</b>"])
+    results(page, "S2").last.get_by_role("link").click()
+    expect(page.locator(".found dt:text-is('Client') + dd")).to_have_text(["<b>2.0</b>", "1.9"])
+
+
 def test_each_cell_leads_to_the_message_behind_it(page, backend, mobile):
     runs = scenes.cycle_on_two_platforms(backend, mobile)
     visit(page, backend, "Cycle")
