@@ -119,9 +119,9 @@ class History:
         stored = self._journal.messages.get(message_id)
         return self._to_entry(self._peer_dir.roster(), stored) if stored else None
 
-    def load(self, message_ids: Iterable[str]) -> Iterator[Message]:
+    def entries(self, message_ids: Iterable[str]) -> Iterator[Entry]:
         """Yield the messages with these whole ids."""
-        return history.load(self._peer_dir, message_ids)
+        return filter(None, map(self.cited, message_ids))
 
     # Pages.
 

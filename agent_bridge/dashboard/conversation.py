@@ -8,7 +8,6 @@ from agent_bridge.api.history import Entry, Selection, search_terms, searched_te
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.presentation import wording
 from agent_bridge.records import Message
-from agent_bridge.states import Origin
 
 from . import attachments, cards, references
 from .views import View
@@ -64,8 +63,7 @@ def message_view(peer: LocalPeer, token: str, entry: Entry, *, with_card: bool, 
     decisions = [{"decision": one.decision, "via": one.via} for one in peer.approvals.of_message(message.id)]
     view: View = {"id": message.id, "marks": cards.marks(roster, entry) | {"files": files, "approvals": decisions}}
     if with_card:
-        is_ours = message.origin == Origin.BRIDGE or entry.is_derived
-        named = references.named_in(peer, message.text) if is_ours else {}
+        named = references.named_in(peer, message.text) if references.is_ours(entry) else {}
         view["card"] = cards.card(roster, entry) | {"files": files, "references": named, "hit": _hit(message, terms)}
     return view
 

@@ -2,21 +2,58 @@
 
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
-from agent_bridge.api.history import gist
+from agent_bridge.api.history import Entry, bodies, gist
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.records import Message
+from agent_bridge.states import Origin
 
 from .views import View
 
 _ID = re.compile(r"\b(?:task|msg)_[0-9a-z]{10,20}\b")
 _MOST = 20
 _TITLE_CHARACTERS = 60
+# An id may be longer than its title, so a notice is read this many times further than it is shown.
+_READ_AHEAD = 4
+
+
+class _Reference(NamedTuple):
+    title: str
+    route: View
+
+
+def is_ours(entry: Entry) -> bool:
+    """Tell whether a message was worded on this side. An id in a peer's own words stays as the peer wrote it."""
+    return entry.is_derived or entry.message.origin != Origin.PEER
 
 
 def named_in(peer: LocalPeer, text: str) -> dict[str, View]:
     """Return the title and the place of each id in a text, for those that this peer holds."""
+    return {cited: {"title": wording.escape(one.title), "route": one.route} for cited, one in _find(peer, text).items()}
+
+
+def preview(peer: LocalPeer, entry: Entry, most: int) -> str:
+    """Return a message in one line, not yet escaped. In one of ours, titles take the place of ids."""
+    if not is_ours(entry):
+        return gist(entry.message, most)
+    is_task_move = entry.is_derived and entry.message.is_json
+    text = _task_move(entry.message) if is_task_move else gist(entry.message, _READ_AHEAD * most)
+    titles = {cited: one.title for cited, one in _find(peer, text).items()}
+    titled = _ID.sub(lambda match: titles.get(match[0], match[0]), text)
+    return wording.cut(titled, most)
+
+
+def _task_move(message: Message) -> str:
+    """Return the id of the task that a move is about, and what the move was."""
+    fields = dict(bodies.words(message).other)
+    move = message.type.removeprefix("task_").replace("_", " ")
+    return f"{fields.get('task', '')} ({move})"
+
+
+def _find(peer: LocalPeer, text: str) -> dict[str, _Reference]:
     found = {}
     for cited in list(dict.fromkeys(_ID.findall(text)))[:_MOST]:
         with suppress(BridgeError):
@@ -24,16 +61,12 @@ def named_in(peer: LocalPeer, text: str) -> dict[str, View]:
     return found
 
 
-def _task(peer: LocalPeer, cited: str) -> View:
+def _task(peer: LocalPeer, cited: str) -> _Reference:
     task = peer.board.get(cited)
-    return {"title": _title(task.title), "route": {"view": "board", "task": task.id}}
+    return _Reference(wording.cut(task.title, _TITLE_CHARACTERS), {"view": "board", "task": task.id})
 
 
-def _message(peer: LocalPeer, cited: str) -> View:
+def _message(peer: LocalPeer, cited: str) -> _Reference:
     message = peer.history.get(peer.message(cited).id)
     words = gist(message, _TITLE_CHARACTERS) or message.type.replace("_", " ")
-    return {"title": _title(words), "route": {"thread": message.thread, "m": message.id}}
-
-
-def _title(text: str) -> str:
-    return wording.escape(wording.cut(text, _TITLE_CHARACTERS))
+    return _Reference(words, {"thread": message.thread, "m": message.id})

@@ -3,11 +3,11 @@
 import threading
 from dataclasses import dataclass
 
-from agent_bridge.api.history import Outline, gist
+from agent_bridge.api.history import Entry, Outline
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.presentation import plain, wording
-from agent_bridge.records import Message
 
+from . import references
 from .views import View
 
 _PREVIEW_CHARACTERS = 120
@@ -53,7 +53,7 @@ class ThreadIndex:
             self._catch_up()
             ordered = sorted(self._threads.values(), key=lambda thread: -thread.last_rank)
             shown = ordered[:most]
-            last_messages = self._history.load(thread.last_id for thread in shown)
+            last_messages = self._history.entries(thread.last_id for thread in shown)
             return {
                 "total": len(ordered),
                 "messages": sum(thread.messages for thread in ordered),
@@ -73,7 +73,8 @@ class ThreadIndex:
             "read": spent.characters,
         }
 
-    def _row(self, thread: _Thread, last: Message) -> View:
+    def _row(self, thread: _Thread, entry: Entry) -> View:
+        last = entry.message
         sender = last.sender.peer_id
         return {
             "name": thread.name,
@@ -83,7 +84,7 @@ class ThreadIndex:
             "from": plain.label(self._peer.roster(), sender) if sender else "",
             "type": last.type,
             "retracted": last.retracted,
-            "text": wording.escape(gist(last, _PREVIEW_CHARACTERS)),
+            "text": wording.escape(references.preview(self._peer, entry, _PREVIEW_CHARACTERS)),
         }
 
     def _catch_up(self) -> None:

@@ -4,6 +4,7 @@ import psutil
 from playwright.sync_api import expect
 
 from tests.support.projects import until
+from tests.tasks.helpers import Clocked
 
 from . import scenes
 from .parts import IN_CHROMIUM, finding, health_cells, message, need, notice, now_and_after_reload, press, visit
@@ -128,3 +129,15 @@ def test_a_finding_and_its_notice_link_to_the_message_that_they_name(page, backe
     finding(page, "Reported trouble").get_by_role("link", name="The bus is down.").click()
     expect(page.locator(".found")).to_have_attribute("data-id", sent)
     expect(message(page, "mobile wrote").get_by_role("link", name="The bus is down.")).to_be_visible()
+
+
+def test_a_threads_preview_has_titles_in_a_notice_and_a_peers_words_as_written(page, backend, mobile):
+    coordinator = Clocked(backend)
+    task = backend.api().tasks.create("Renew <b>it</b>", to="mobile", thread="chores")
+    mobile.api().tasks.block(task.id)
+    mobile.send(f"See {task.id}", "--to", "backend", "--thread", "talk", type="answer")
+    coordinator.work()
+    visit(page, backend)
+    previews = page.locator("#threads small.grow")
+    expect(previews.filter(has_text="coordinator: ")).to_have_text("coordinator: Blocked: Renew <b>it</b>.")
+    expect(previews.filter(has_text="mobile: ")).to_have_text([f"mobile: See {task.id}", "mobile: Renew <b>it</b> (block)"])
