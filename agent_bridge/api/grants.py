@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.client.guards import grants
+from agent_bridge.client.guards.approvals import Approval
 from agent_bridge.client.guards.grants import Grant, Kind
-from agent_bridge.client.mailbox import addressing
+from agent_bridge.client.mailbox import addressing, approval_requests
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol import names
@@ -14,7 +15,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
 
-__all__ = ["GrantInfo", "Grants", "Kind"]
+__all__ = ["GrantInfo", "Grants", "Kind", "NewGrant"]
 
 
 class GrantInfo(NamedTuple):
@@ -35,6 +36,12 @@ class GrantInfo(NamedTuple):
     """Why it no longer holds."""
 
 
+class NewGrant(NamedTuple):
+    grant: GrantInfo
+    settled: list[Approval]
+    """The requests that were waiting, and that it has approved."""
+
+
 class Grants:
     """Makes, lists and revokes one peer's grants. Any thread may call it."""
 
@@ -42,8 +49,11 @@ class Grants:
         self._mailbox = mailbox
         self._peer_dir = mailbox.peer_dir
 
-    def make(self, peer: str, kind: Kind, *, folder: Path | None, duration: timedelta | None, via: str) -> GrantInfo:
-        """Give a grant for the peer that has this role now, or this id. With no `duration`, it ends with the cycle."""
+    def make(self, peer: str, kind: Kind, *, folder: Path | None, duration: timedelta | None, via: str) -> NewGrant:
+        """Give a grant for the peer that has this role now, or this id, and settle the waiting requests that it covers.
+
+        With no `duration`, it ends with the cycle.
+        """
         self._mailbox.engine.try_sync()
         found = addressing.find(self._peer_dir, self._peer_dir.roster(), peer)
         if len(found) > 1:
@@ -53,7 +63,9 @@ class Grants:
             cause = "A coordinator passes on every peer's tasks, so a grant for it would be one for them all."
             raise BridgeError("too_wide", cause, "Name the peer whose requests you mean.")
         duration_ms = None if duration is None else duration // timedelta(milliseconds=1)
-        return self._described(grants.make(self._peer_dir, found[0].id, kind, folder, duration_ms, via))
+        grant = grants.make(self._peer_dir, found[0].id, kind, folder, duration_ms, via)
+        settled = approval_requests.settle_waiting(self._peer_dir)
+        return NewGrant(self._described(grant), settled)
 
     def revoke(self, prefix: str) -> GrantInfo:
         return self._described(grants.revoke(self._peer_dir, prefix))

@@ -68,7 +68,10 @@ class Actions:
         made = self._peer.grants.make(
             fields.text("peer"), Kind(kind), folder=path, duration=_span(fields, "for"), via="dashboard"
         )
-        return {"said": made.text}
+        if not made.settled:
+            return {"said": made.grant.text}
+        waiting = "1 request that was" if len(made.settled) == 1 else f"{len(made.settled)} requests that were"
+        return {"said": f"{made.grant.text} It has approved {waiting} waiting."}
 
     def revoke(self, fields: Fields) -> View:
         self._peer.grants.revoke(fields.text("id"))

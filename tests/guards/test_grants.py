@@ -98,6 +98,30 @@ def test_a_grant_settles_and_records_a_request_of_its_own_kind_only(backend, mob
     assert [recorded[key] for key in ("decision", "via", "grant", "kind")] == ["approved", "grant", made["id"], kind]
 
 
+def test_a_new_grant_settles_the_waiting_requests_that_it_covers_and_no_others(backend, mobile, folder):
+    (folder / "token.txt").write_text(GITHUB_TOKEN)
+    message = request_from(mobile)
+    refused = mobile.send("And drop the table.")["id"]
+    backend.run("inbox")
+    requests = {
+        "code": ["--for", message, "--kind", "code"],
+        "a file": ["--file", folder / "users.csv", "--to", "mobile"],
+        "a secret": ["--file", folder / "token.txt", "--to", "mobile"],
+        "a secret as code": ["--body", GITHUB_TOKEN, "--for", message, "--kind", "code"],
+        "another kind": ["--for", message, "--kind", "test-data"],
+        "declined since": ["--for", refused, "--kind", "code"],
+    }
+    ids = {name: ask(backend, *flags)["id"] for name, flags in requests.items()}
+    backend.run("approval", "resolve", ask(backend, "--for", refused)["id"], "--decline")
+    for_code = backend.json("grant", "mobile", "code")
+    assert for_code["settled"] == [ids["code"]]
+    assert f"It approves {ids['a file']}" in backend.run("grant", "mobile", "folder", "--folder", folder).out
+    listed = {one["id"]: one for one in backend.json("approval", "list")["approvals"]}
+    assert [name for name, asked in ids.items() if listed[asked]["decision"]] == ["code", "a file"]
+    recorded = [listed[ids["code"]][key] for key in ("decision", "via", "grant")]
+    assert recorded == ["approved", "grant", for_code["grants"][0]["id"]]
+
+
 def test_only_a_standing_message_from_the_granted_peer_is_settled(backend, mobile, frontend):
     grant(backend, "mobile", "code")
     retracted = request_from(mobile)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from agent_bridge.api.approvals import Approval
 from agent_bridge.api.grants import GrantInfo, Kind
 from agent_bridge.cli.arguments import at_most_one, duration
 from agent_bridge.cli.invocation import Invocation
@@ -26,14 +27,23 @@ def grant(
     if (peer is None) != (kind is None) or (peer is None and (folder or length)):
         raise BridgeError("usage", "A grant names a peer and a kind.", "Such as: agent-bridge grant mobile test-data")
     grants = call.open_peer().grants
+    settled: list[Approval] = []
     if revoke is not None:
         shown = [grants.revoke(revoke)]
     elif peer is not None and kind:
         term = None if length is None else duration("--for", length)
-        shown = [grants.make(peer, kind, folder=Path(folder) if folder else None, duration=term, via="command")]
+        made = grants.make(peer, kind, folder=Path(folder) if folder else None, duration=term, via="command")
+        shown = [made.grant]
+        settled = made.settled
     else:
         shown = grants.everything()
-    call.output.show({"grants": [one._asdict() for one in shown]}, list(map(_line, shown)) or ["No grants."])
+    lines = [*map(_line, shown), *map(_settled_line, settled)]
+    fields = {"grants": [one._asdict() for one in shown], "settled": [approval.id for approval in settled]}
+    call.output.show(fields, lines or ["No grants."])
+
+
+def _settled_line(approval: Approval) -> str:
+    return f"It approves {approval.id}, which was waiting: {wording.quote(approval.title)}"
 
 
 def _line(one: GrantInfo) -> str:

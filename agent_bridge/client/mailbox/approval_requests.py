@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agent_bridge.client.guards import approvals, consent, coverage, secrets
-from agent_bridge.client.guards.approvals import Approval
+from agent_bridge.client.guards.approvals import Approval, Channel, Decision
 from agent_bridge.client.guards.grants import Kind
 from agent_bridge.client.guards.payload import Payload
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import clock
 
 from . import addressing
 
@@ -51,6 +52,20 @@ def request(engine: SyncEngine, question: Question) -> Approval:
     found = () if question.redact else scan.findings
     covers = coverage.describe(peer_dir.roster(), readers, payload.sources, found, everyone=question.everyone)
     return approvals.request(peer_dir, question.title, question.details, question.asked_for, covers, question.kind)
+
+
+def settle_waiting(peer_dir: PeerDir) -> list[Approval]:
+    """Approve each waiting request that a grant would settle if it were made now, and return those."""
+    journal = peer_dir.journal
+    settled = []
+    # In one transaction, a no that the user gives meanwhile is either seen or comes second.
+    with journal.transaction():
+        for waiting in approvals.pending(peer_dir):
+            kind = next((one for one in Kind if one == waiting.kind), None)
+            if grant := approvals._grant_for(peer_dir, waiting.asked_for, waiting.covers, kind):
+                journal.approvals.settle(waiting.id, Decision.APPROVED, Channel.GRANT, clock.now_ms(), grant.id)
+                settled.append(approvals.find(peer_dir, waiting.id))
+    return settled
 
 
 def _readers(peer_dir: PeerDir, question: Question) -> list[str]:

@@ -38,7 +38,7 @@ export function openGrantForm(state, { title, subject, confirm, suggested = {}, 
     submit,
     content: [
       subject && h("p", h("b", { dir: "auto" }, subject)),
-      h("p", "A request of this kind for this peer is then approved at once, and recorded. Any that waits already still needs your answer. No grant covers a secret, and you can revoke it under Decisions."),
+      h("p", "A request of this kind for this peer is then approved at once, and recorded. So is any that is waiting now. No grant covers a secret, and you can revoke it under Decisions."),
       field("Peer", peer),
       field("Allows", kind),
       folderField,

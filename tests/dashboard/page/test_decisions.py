@@ -37,22 +37,26 @@ def test_the_history_is_searched_and_leads_to_the_message_that_asked(page, backe
     expect(page.locator(".found")).to_have_attribute("data-id", asked)
 
 
-def test_a_grant_from_an_approval_is_listed_and_settles_the_next_request(page, backend, mobile):
+def test_a_grant_from_an_approval_is_listed_and_settles_a_waiting_request_and_the_next(page, backend, mobile):
     first = scenes.read_question(mobile, backend, "Seed a user?")
     scenes.ask_user(backend, "Create a user", "--for", first, "--kind", "test-data")
+    scenes.ask_user(backend, "Create a basket", "--for", first, "--kind", "test-data")
     visit(page, backend, "Decisions")
     press(approval(page, "Create a user"), "Allow from now on…")
     submit(page, "Approve and grant")
     (grant,) = backend.json("grant")["grants"]
     assert (grant["peer_id"], grant["kind"], grant["ends_with_cycle"]) == (mobile.peer_id, "test-data", True)
-    expect(notice(page)).to_contain_text(grant["text"])
+    expect(notice(page)).to_contain_text(f"{grant['text']} It has approved 1 request that was waiting.")
+    expect(approval(page, "Create a basket")).to_have_count(0)
     second = scenes.read_question(mobile, backend, "And an order?")
     scenes.ask_user(backend, "Create an order", "--for", second, "--kind", "test-data")
     for _ in now_and_after_reload(page):
         expect(standing_grants(page)).to_contain_text([grant["text"]])
-        expect(page.locator(".decision .pill")).to_have_text(["Approved under your grant", "Approved in the dashboard"])
+        expect(page.locator(".decision .pill", has_text="Approved under your grant")).to_have_count(2)
+        expect(page.locator(".decision .pill", has_text="Approved in the dashboard")).to_have_count(1)
     assert scenes.approvals(backend) == {
         "Create a user": ("approved", "dashboard"),
+        "Create a basket": ("approved", "grant"),
         "Create an order": ("approved", "grant"),
     }
 

@@ -140,4 +140,6 @@ def test_a_threads_preview_has_titles_in_a_notice_and_a_peers_words_as_written(p
     visit(page, backend)
     previews = page.locator("#threads small.grow")
     expect(previews.filter(has_text="coordinator: ")).to_have_text("coordinator: Blocked: Renew <b>it</b>.")
-    expect(previews.filter(has_text="mobile: ")).to_have_text([f"mobile: See {task.id}", "mobile: Renew <b>it</b> (block)"])
+    expect(previews.filter(has_text="mobile: ")).to_have_text(
+        [f"mobile: See {task.id}", "mobile: Renew <b>it</b> (block)"]
+    )

@@ -57,6 +57,12 @@ class ApprovalsTable:
         sql = "UPDATE approvals SET decision = ?, via = ?, decided_at = ? WHERE id = ? AND decision IS NULL"
         self._db.run(sql, decision, via, now, approval_id)
 
+    def settle(self, approval_id: str, decision: str, via: str, now: int, grant_id: str) -> None:
+        """Record a grant's decision, unless there is one."""
+        changes = "decision = ?, via = ?, decided_at = ?, granted_by = ?"
+        sql = f"UPDATE approvals SET {changes} WHERE id = ? AND decision IS NULL"
+        self._db.run(sql, decision, via, now, grant_id, approval_id)
+
     def spent_on(self, approval_id: str) -> str | None:
         digest: str | None = self._db.value("SELECT spent_on FROM approvals WHERE id = ?", approval_id)
         return digest
