@@ -33,6 +33,15 @@ IN_THE_BACKGROUND = """
         }
     };
 """
+# Nor can it reach the browser's prompt. This one stays open until `answer` is called, and the browser then decides.
+WITH_A_PROMPT = """
+    window.prompts = 0;
+    const request = Notification.requestPermission.bind(Notification);
+    Notification.requestPermission = () => {
+        prompts += 1;
+        return new Promise((resolve) => (window.answer = resolve)).then(() => request());
+    };
+"""
 
 
 @pytest.mark.parametrize(("button", "decision"), [("Approve", "approved"), ("Decline", "declined")])
@@ -162,9 +171,17 @@ def test_a_new_need_is_notified_once_and_without_its_words(page, backend):
     assert page.evaluate("notified") == ["agent-bridge needs you: Approval", "agent-bridge needs you: Paused thread"]
 
 
-def test_nothing_is_notified_unless_the_person_has_allowed_it(page, backend):
-    page.add_init_script(IN_THE_BACKGROUND)
+def test_nothing_is_notified_until_the_person_asks_for_it_and_allows_it(page, backend):
+    page.add_init_script(IN_THE_BACKGROUND + WITH_A_PROMPT)
     visit(page, backend)
     scenes.ask_user(backend, "Share the account")
     expect(approval(page, "Share the account")).to_be_visible()
-    assert page.evaluate("notified") == []
+    assert page.evaluate("[notified, prompts]") == [[], 0]
+    press(page, "Notify me when I am needed")
+    assert page.evaluate("prompts") == 1
+    page.context.grant_permissions(["notifications"])
+    page.evaluate("answer()")
+    expect(page.locator("#notifications")).to_have_text("Your browser notifies you when you are needed.")
+    scenes.pause_thread(backend, "chatter")
+    expect(need(page, "Paused thread")).to_be_visible()
+    assert page.evaluate("notified") == ["agent-bridge needs you: Paused thread"]
