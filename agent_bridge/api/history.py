@@ -119,8 +119,12 @@ class History:
         stored = self._journal.messages.get(message_id)
         return self._to_entry(self._peer_dir.roster(), stored) if stored else None
 
-    def entries(self, message_ids: Iterable[str]) -> Iterator[Entry]:
+    def load(self, message_ids: Iterable[str]) -> Iterator[Message]:
         """Yield the messages with these whole ids."""
+        return history.load(self._peer_dir, message_ids)
+
+    def entries(self, message_ids: Iterable[str]) -> Iterator[Entry]:
+        """Like `load`, with what only this peer knows of each."""
         return filter(None, map(self.cited, message_ids))
 
     # Pages.

@@ -40,17 +40,22 @@ def preview(peer: LocalPeer, entry: Entry, most: int) -> str:
     if not is_ours(entry):
         return gist(entry.message, most)
     is_task_move = entry.is_derived and entry.message.is_json
-    text = _task_move(entry.message) if is_task_move else gist(entry.message, _READ_AHEAD * most)
+    read = _task_move if is_task_move else gist
+    text = read(entry.message, _READ_AHEAD * most)
     titles = {cited: one.title for cited, one in _find(peer, text).items()}
     titled = _ID.sub(lambda match: titles.get(match[0], match[0]), text)
     return wording.cut(titled, most)
 
 
-def _task_move(message: Message) -> str:
-    """Return the id of the task that a move is about, and what the move was."""
+def _task_move(message: Message, most: int) -> str:
+    """Return a task's move as its card has it: the task's id, its state, and then the other fields."""
     fields = dict(bodies.words(message).other)
-    move = message.type.removeprefix("task_").replace("_", " ")
-    return f"{fields.get('task', '')} ({move})"
+    task = fields.pop("task", "")
+    fields.pop("title", "")
+    # An offer has no state, and its type says what it is.
+    state = fields.pop("state", message.type.removeprefix("task_")).replace("_", " ")
+    line = f"{task} ({state}) {bodies.joined(tuple(fields.items()))}"
+    return " ".join(line[:most].split())
 
 
 def _find(peer: LocalPeer, text: str) -> dict[str, _Reference]:

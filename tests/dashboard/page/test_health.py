@@ -134,12 +134,11 @@ def test_a_finding_and_its_notice_link_to_the_message_that_they_name(page, backe
 def test_a_threads_preview_has_titles_in_a_notice_and_a_peers_words_as_written(page, backend, mobile):
     coordinator = Clocked(backend)
     task = backend.api().tasks.create("Renew <b>it</b>", to="mobile", thread="chores")
-    mobile.api().tasks.block(task.id)
+    mobile.api().tasks.block(task.id, "No key")
     mobile.send(f"See {task.id}", "--to", "backend", "--thread", "talk", type="answer")
     coordinator.work()
     visit(page, backend)
     previews = page.locator("#threads small.grow")
     expect(previews.filter(has_text="coordinator: ")).to_have_text("coordinator: Blocked: Renew <b>it</b>.")
-    expect(previews.filter(has_text="mobile: ")).to_have_text(
-        [f"mobile: See {task.id}", "mobile: Renew <b>it</b> (block)"]
-    )
+    expect(previews.filter(has_text="mobile: Renew")).to_have_text("mobile: Renew <b>it</b> (blocked) why: No key")
+    expect(previews.filter(has_text="mobile: See")).to_have_text(f"mobile: See {task.id}")
