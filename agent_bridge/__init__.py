@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .client.mailbox.listener import Listener
     from .gateways.agent import Agent
     from .records import (
+        AgentCondition,
         Attachment,
         Author,
         Departure,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "AgentCondition",
     "AgentInfo",
     "Agents",
     "Answer",

@@ -69,6 +69,18 @@ class Message:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AgentCondition:
+    """How one of this folder's persistent agents is doing. Only its own machine can tell."""
+
+    state: str
+    """As in `AgentInfo`, like the next two."""
+    breaker: str
+    pid: int | None
+    problem: str | None
+    """What keeps it from answering, and what to do. None for one that is well, or that its user has stopped."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Peer:
     """Another peer, as the relay last described it."""
 
@@ -86,6 +98,8 @@ class Peer:
     presence_reason: str | None = None
     """Such as `prompt`, `approval`, `api_error` or `usage_limit`."""
     paused_until: datetime | None = None
+    agent: AgentCondition | None = None
+    """Set for a persistent agent that runs from this folder."""
 
 
 @dataclass(frozen=True, kw_only=True)

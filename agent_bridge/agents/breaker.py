@@ -37,6 +37,10 @@ class Breaker:
         self._is_trial_running = self.state is BreakerState.HALF_OPEN
         return True
 
+    def rest_left(self, now: float) -> float:
+        """Return for how many more seconds it admits no call."""
+        return max(0, self._opened_at + REST_SECONDS - now) if self.state is BreakerState.OPEN else 0
+
     def record(self, succeeded: bool | None, now: float) -> None:
         """Record how a call ended. None is for one that says nothing about the runner, such as a cancelled call."""
         self._is_trial_running = False

@@ -1,5 +1,6 @@
 """What agents have kept: their runs, conversations and memory. It reads their files, so they need not be running."""
 
+import dataclasses
 import statistics
 from collections import Counter
 from datetime import datetime
@@ -7,7 +8,7 @@ from typing import Any
 
 from agent_bridge.config.caller import own_agent
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import clock
+from agent_bridge.system import clock, locks
 from agent_bridge.system.context import Context
 
 from . import profile as profiles
@@ -15,6 +16,7 @@ from .authorship import OWNER, Writer
 from .ids import id_prefix
 from .profile import Profile
 from .records import Memory, Run, RunStatus, Session
+from .recovery import interrupted
 from .runners import RUN_ID
 from .store import Store
 from .store.runs import RunKind
@@ -46,7 +48,10 @@ class AgentHistory:
         since_ms = clock.to_ms(since) if since else 0
         found = []
         for profile in self._chosen(agent):
-            found += Store(profile).runs.latest(n, status=status, caller=caller, since_ms=since_ms)
+            stored = Store(profile).runs.latest(n, status=status, caller=caller, since_ms=since_ms)
+            if status == RunStatus.INTERRUPTED:
+                stored += Store(profile).runs.latest(n, status=RunStatus.RUNNING, caller=caller, since_ms=since_ms)
+            found += [run for run in map(self._as_it_stands, stored) if status in (None, run.status)]
         return sorted(found, key=lambda run: run.started_at, reverse=True)[:n]
 
     def find_run(self, run: str) -> Run:
@@ -55,11 +60,15 @@ class AgentHistory:
         if len(found) != 1:
             cause = "Several runs start that way." if found else "No run has that id."
             raise BridgeError("unknown_run", cause, "See the ids: agent-bridge runs list")
-        return found[0]
+        return self._as_it_stands(found[0])
 
     def run_stats(self, agent: str | None = None) -> dict[str, Any]:
         """Return the number of runs with each status, the median time of those that succeeded, and the total cost."""
-        runs = [run for profile in self._chosen(agent) for run in Store(profile).runs.totals()]
+        runs = [
+            run._replace(status=RunStatus.INTERRUPTED.value) if _is_abandoned(profile, run.status) else run
+            for profile in self._chosen(agent)
+            for run in Store(profile).runs.totals()
+        ]
         times = [run.seconds for run in runs if run.status == RunStatus.DONE and run.seconds is not None]
         costs = [run.cost for run in runs if run.cost is not None]
         return {
@@ -79,7 +88,8 @@ class AgentHistory:
     def find_session(self, session: str) -> tuple[Session, list[Run]]:
         """Return the conversation whose id starts this way, with its runs, the oldest first."""
         found = self._session_starting(session)
-        return found, self._store_of(found.agent).runs.in_session(found.id)[::-1]
+        runs = self._store_of(found.agent).runs.in_session(found.id)
+        return found, list(map(self._as_it_stands, reversed(runs)))
 
     def delete_session(self, session: str) -> Session:
         """End a conversation, so that its caller starts afresh. Its runs stay on record."""
@@ -111,6 +121,13 @@ class AgentHistory:
         """Delete one fact from an agent's memory."""
         store = self._store_for_memory(agent)
         store.memory.delete(memory_id, self._runners_caller(store, to_change=True))
+
+    def _as_it_stands(self, run: Run) -> Run:
+        """Return a run as the agent's next start will record it, if the agent has died during it."""
+        if not _is_abandoned(Profile(self._context, run.agent), run.status):
+            return run
+        error = interrupted(run.agent)
+        return dataclasses.replace(run, status=RunStatus.INTERRUPTED.value, error=error.code, detail=error.message)
 
     def _runs_for_task(self, task_id: str) -> list[Run]:
         for profile in self._chosen(None):
@@ -167,3 +184,7 @@ class AgentHistory:
         if to_change and store.runs.kind_of(run_id) is RunKind.READ_ONLY:
             raise BridgeError("read_only", "This request is read-only.", "Answer without changing the memory.")
         return writer
+
+
+def _is_abandoned(profile: Profile, status: str) -> bool:
+    return status == RunStatus.RUNNING and not locks.is_held(profile.process.lock)

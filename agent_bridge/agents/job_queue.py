@@ -9,6 +9,7 @@ from contextlib import suppress
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import clock
 from agent_bridge.system.locks import Lock
 
 from . import breaker
@@ -130,7 +131,9 @@ class JobQueue:
         if outcome and outcome.error not in _REQUEST_ERRORS:
             succeeded = _RUNNER_SUCCEEDED.get(outcome.status)
         was_closed = self._breaker.state is BreakerState.CLOSED
-        self._breaker.record(succeeded, time.monotonic())
+        now = time.monotonic()
+        self._breaker.record(succeeded, now)
         if not was_closed or self._breaker.state is not BreakerState.CLOSED:
+            rests_until = clock.now_ms() + round(1000 * self._breaker.rest_left(now))
             with suppress(BridgeError):
-                self._profile.process.update(breaker=self._breaker.state)
+                self._profile.process.update(breaker=self._breaker.state, rests_until=rests_until)

@@ -12,11 +12,10 @@ from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config.caller import own_agent
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import locks
 from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks.handler import MAILBOXES
 
-from . import launcher
+from . import condition, launcher
 from . import profile as profiles
 from .history import AgentHistory
 from .hub import requests
@@ -25,8 +24,8 @@ from .hub.hub import DEFAULT_TIMEOUT
 from .hub.requester import Requester
 from .hub.requests import Options, Request
 from .owner import Owner
-from .profile import ProcessStatus, Profile
-from .records import AgentInfo, AgentState, Answer, BreakerState, RunStatus
+from .profile import Profile
+from .records import AgentInfo, Answer, RunStatus
 from .store import Store
 from .store.runs import RunKind
 
@@ -191,8 +190,7 @@ class Agents(AgentManager):
 
 
 def _describe(profile: Profile) -> AgentInfo:
-    # The pid is read first, so that the status of an agent which is starting is not older than its pid.
-    pid = profile.process.pid()
+    current = condition.of(profile)
     status = profile.status()
     settings = None
     problem = None
@@ -210,15 +208,9 @@ def _describe(profile: Profile) -> AgentInfo:
         path=profile.path,
         project=status.state_folder.parent if status.state_folder else None,
         peer_id=status.peer_id,
-        state=(_state_while_running(status) if pid else AgentState.STOPPED).value,
-        pid=pid,
-        port=status.port if pid else None,
-        breaker=(status.breaker if pid else BreakerState.CLOSED).value,
+        state=current.state,
+        pid=current.pid,
+        port=status.port if current.pid else None,
+        breaker=current.breaker,
         problem=problem,
     )
-
-
-def _state_while_running(status: ProcessStatus) -> AgentState:
-    if status.state_folder and locks.is_held(status.state_folder / "peers" / str(status.peer_id) / "busy.lock"):
-        return AgentState.BUSY
-    return AgentState.IDLE

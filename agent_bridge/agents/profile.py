@@ -53,6 +53,8 @@ class ProcessStatus(NamedTuple):
     peer_id: str | None
     port: int | None
     breaker: BreakerState
+    rests_until: int | None
+    """When an open breaker lets a call through again, in milliseconds. Version 0.1.0 does not say."""
     is_embedded: bool
     """It runs inside the user's own Python program."""
     is_temporary: bool
@@ -108,12 +110,14 @@ class Profile:
         """Read the status file. One that is missing or damaged reads as that of an agent which has never run."""
         stored = self.process.read()
         folder = stored.get("folder")
+        rests_until = stored.get("rests_until")
         breaker = next((state for state in BreakerState if state == stored.get("breaker")), BreakerState.CLOSED)
         return ProcessStatus(
             state_folder=Path(folder) if isinstance(folder, str) else None,
             peer_id=stored.get("peer_id"),
             port=stored.get("port"),
             breaker=breaker,
+            rests_until=rests_until if isinstance(rests_until, int) else None,
             is_embedded=bool(stored.get("embedded")),
             is_temporary=bool(stored.get("temporary")),
             launch=tuple(stored.get("launch") or ()),

@@ -6,13 +6,25 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from agent_bridge.records import AgentCondition
+
 
 class AgentState(StrEnum):
     """What an agent's process on this machine is doing."""
 
     IDLE = "idle"
     BUSY = "busy"
+    BROKEN = "broken"
+    """It runs, and cannot read its settings."""
     STOPPED = "stopped"
+    """Its user has stopped it, or has never started it."""
+    # The rest are those of `ProcessState`, so that `ps` has the same word.
+    SUSPENDED = "suspended"
+    STARTING = "starting"
+    RESTARTING = "restarting"
+    CRASH_LOOP = "crash_loop"
+    DOWN = "down"
+    DEAD = "dead"
 
 
 class Availability(StrEnum):
@@ -58,7 +70,7 @@ class AgentInfo:
     """Where it was last created or started."""
     peer_id: str | None
     state: str
-    """`idle`, `busy` or `stopped`."""
+    """`idle`, `busy`, `broken`, `stopped`, `suspended`, `starting`, `restarting`, `crash_loop`, `down` or `dead`."""
     pid: int | None
     port: int | None
     breaker: str
@@ -132,9 +144,10 @@ class Listing:
     """`idle`, `busy`, or `offline` for one that cannot be counted on to answer. `presence` says more."""
     persistent: bool
     presence: str = "unknown"
-    """As in `Peer`, like the next two."""
+    """As in `Peer`, like the next three."""
     presence_reason: str | None = None
     paused_until: datetime | None = None
+    agent: AgentCondition | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -255,6 +255,8 @@ class Bridge:
         """Describe this peer, its relay and the other peers. It works without the relay, and then says so."""
         status = self._mailbox.status()
         self._resume_callbacks()
+        if any(peer.service and not peer.observer for peer in status.peers):
+            status = self._with_agents(status)
         if any(peer.service and peer.observer for peer in status.peers):
             status = self._with_coordinator(status)
         if self._mailbox.peer_dir.is_host and not status.ended:
@@ -263,14 +265,20 @@ class Bridge:
 
     def health(self) -> "Health":
         """Probe the peers and look over the tasks, through the coordinator if one answers."""
+        from agent_bridge.agents import condition
         from agent_bridge.tasks.coordinator import health
 
-        return health.check(self._mailbox)
+        return health.check(self._mailbox, condition.in_folder)
 
     def _worded(self, caution: Caution) -> str:
         if caution.kind is CautionKind.NO_LISTENER:
             return f"{caution.text} Start one in the background: {self._mailbox.peer_dir.command('wait')}"
         return caution.text
+
+    def _with_agents(self, status: Status) -> Status:
+        from agent_bridge.agents import condition
+
+        return dataclasses.replace(status, peers=condition.added_to(status.peers, self._mailbox.peer_dir.state_dir))
 
     def _with_coordinator(self, status: Status) -> Status:
         from agent_bridge.tasks.coordinator import liveness

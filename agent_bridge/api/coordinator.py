@@ -4,6 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from agent_bridge.agents import condition
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.roster import Member
@@ -89,7 +90,7 @@ class Coordinator:
 
     def findings(self) -> tuple[Finding, ...]:
         """Return what it has found to be wrong, the alerts first."""
-        return health.last_reported(self._mailbox, None).findings
+        return health.last_reported(self._mailbox, None, {}).findings
 
     def last_reported_at(self) -> datetime | None:
         report = announcements.last_report(self._peer_dir)
@@ -97,7 +98,8 @@ class Coordinator:
 
     def current_health(self, *, is_fresh: bool) -> Health:
         """Return the bridge's health as it is now, with no probe of its own. `is_fresh` is as for `Mailbox.peer`."""
-        current = health.current(self._mailbox, is_fresh=is_fresh)
+        agents = condition.in_folder(self._peer_dir.state_dir)
+        current = health.current(self._mailbox, agents, is_fresh=is_fresh)
         if is_fresh:
             dismissals.forget_all_but(self._peer_dir, (finding.key for finding in current.findings))
         self._shown = current.findings

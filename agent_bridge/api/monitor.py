@@ -5,9 +5,10 @@ import threading
 from typing import NamedTuple, Self
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.mailbox.status import with_agent
 from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.protocol.errors import BridgeError, Unreachable
-from agent_bridge.records import Peer
+from agent_bridge.records import AgentCondition, Peer
 from agent_bridge.states import Activity
 
 
@@ -66,9 +67,12 @@ class Monitor:
         fault = self._mail.fault
         return fault if isinstance(fault, BridgeError) else None
 
-    def peer(self, peer_id: str) -> Peer:
-        """Return any peer as the relay last described it. This peer's own presence is known without the relay."""
-        peer = self._mailbox.peer(peer_id, is_fresh=self.connection().is_fresh)
+    def peer(self, peer_id: str, agent: AgentCondition | None = None) -> Peer:
+        """Return any peer as the relay last described it. This peer's own presence is known without the relay.
+
+        `agent` is the peer's condition, if it is one of this folder's persistent agents.
+        """
+        peer = with_agent(self._mailbox.peer(peer_id, is_fresh=self.connection().is_fresh), agent)
         if peer_id == self._peer_dir.peer_id:
             is_listening = self._peer_dir.is_listening() and peer.presence != Activity.PAUSED
             return dataclasses.replace(peer, listening=is_listening)

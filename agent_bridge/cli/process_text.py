@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from agent_bridge.daemon.listing import Row, State
+from agent_bridge.daemon.listing import Row
 from agent_bridge.presentation import wording
 from agent_bridge.system.context import Context
+from agent_bridge.system.process_states import ProcessState
 
 from .output import next_step, styled
 
-_STYLES = {State.RUNNING: "", State.DOWN: "dim", State.DEAD: "red", State.CRASH_LOOP: "red"}
+_STYLES = {ProcessState.RUNNING: "", ProcessState.DOWN: "dim", ProcessState.DEAD: "red", ProcessState.CRASH_LOOP: "red"}
 
 
 def process_lines(context: Context, rows: Sequence[Row], *, with_folders: bool = False) -> list[str]:
@@ -25,7 +26,9 @@ def process_lines(context: Context, rows: Sequence[Row], *, with_folders: bool =
             lines.append(styled(line.rstrip(), _STYLES.get(row.state, "yellow")))
             if row.problem:
                 lines.append(f"  {wording.escape(row.problem)}")
-    if not with_folders and any(row.state in (State.DOWN, State.DEAD) and not row.problem for row in rows):
+    if not with_folders and any(
+        row.state in (ProcessState.DOWN, ProcessState.DEAD) and not row.problem for row in rows
+    ):
         lines.append(next_step("agent-bridge up"))
     return lines or [
         "Nothing is running." if with_folders else "Nothing is running here. For every folder: agent-bridge ps --all"

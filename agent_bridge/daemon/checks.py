@@ -6,9 +6,9 @@ from agent_bridge.diagnostics.check import Check, ok, warn
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import sandbox
 from agent_bridge.system.context import Context
+from agent_bridge.system.process_states import ProcessState
 
 from .folder import Folder
-from .listing import State
 
 _RUN_UP = "Run: agent-bridge up"
 
@@ -23,7 +23,7 @@ def examine(context: Context) -> Iterator[Check]:
     rows = folder.rows()
     daemon = next((row for row in rows if row.kind == "daemon"), None)
     allows_daemon = sandbox.allows_daemon(context.env)
-    if daemon is None or daemon.state is not State.RUNNING:
+    if daemon is None or daemon.state is not ProcessState.RUNNING:
         if allows_daemon:
             yield warn("daemon", "None is at work, so mail moves only while a command runs.", _RUN_UP)
     elif daemon.problem:
@@ -35,7 +35,9 @@ def examine(context: Context) -> Iterator[Check]:
         yield ok("daemon", "running")
     for row in rows:
         # The checks of the path have had their say on the relay and its tunnel, unless those keep failing.
-        is_covered = row.kind == "daemon" or (row.kind in ("relay", "tunnel") and row.state is not State.CRASH_LOOP)
-        if not is_covered and (row.problem or row.state in (State.DEAD, State.RESTARTING)):
+        is_covered = row.kind == "daemon" or (
+            row.kind in ("relay", "tunnel") and row.state is not ProcessState.CRASH_LOOP
+        )
+        if not is_covered and (row.problem or row.state in (ProcessState.DEAD, ProcessState.RESTARTING)):
             detail = "Something is wrong with it." if row.pid else "It is not running."
             yield warn(row.name, detail, row.problem or _RUN_UP)

@@ -10,10 +10,11 @@ from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock, files, locks, logs, processes
 from agent_bridge.system.context import Context
+from agent_bridge.system.process_states import ProcessState
 
 from . import listing, restore, server
 from .control import MODULE, DaemonControl
-from .listing import Row, State
+from .listing import Row
 from .loop import Daemon, Execute, Reason
 from .restore import Outcome
 
@@ -32,7 +33,9 @@ class Folder:
         return listing.of_folder(self._state_dir)
 
     def names_of_down(self) -> list[str]:
-        return [row.name for row in self.rows() if row.state is State.DOWN] if self._state_dir.downed_at() else []
+        return (
+            [row.name for row in self.rows() if row.state is ProcessState.DOWN] if self._state_dir.downed_at() else []
+        )
 
     def require_bridge(self) -> None:
         """Raise unless some peer here is in a bridge."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 from agent_bridge.agents.hub import callbacks
@@ -12,28 +11,16 @@ from agent_bridge.client.storage.process_records import Kind, Record
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import processes
+from agent_bridge.system import daemon_report, process_states, processes
 from agent_bridge.system.context import Context
+from agent_bridge.system.daemon_report import Report, Trouble
+from agent_bridge.system.process_states import Absence, ProcessState
 from agent_bridge.system.restarts import CRASH_LOOP_FAILURES
 
-from . import report, restore
+from . import restore
 from .control import DaemonControl
 from .kinds import table
 from .kinds.process import Process
-from .report import Report
-
-
-class State(StrEnum):
-    RUNNING = "running"
-    SUSPENDED = "suspended"
-    STARTING = "starting"
-    RESTARTING = "restarting"
-    """It has ended, and will be started again."""
-    CRASH_LOOP = "crash_loop"
-    DOWN = "down"
-    """`down` has stopped it."""
-    DEAD = "dead"
-    """It should be running, and nothing is going to start it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +28,7 @@ class Row:
     folder: Path
     kind: str
     name: str
-    state: State
+    state: ProcessState
     pid: int | None = None
     memory: int | None = None
     """Resident bytes."""
@@ -76,7 +63,7 @@ class _Listing:
     def __init__(self, state_dir: StateDir) -> None:
         self._state_dir = state_dir
         self._daemon_pid = state_dir.daemon.pid()
-        self._report: Report = report.read(state_dir.path)
+        self._report: Report = daemon_report.read(state_dir.path)
         self._control = Control(state_dir.path)
 
     def rows(self) -> Iterator[Row]:
@@ -85,7 +72,7 @@ class _Listing:
             problem = self._report.failure or self._report.sync_problem
             yield self._row("daemon", "daemon", log, self._daemon_pid, problem=problem)
         elif DaemonControl(self._state_dir).has_died() and is_in_bridge(self._state_dir):
-            yield self._row("daemon", "daemon", log, None, state=State.DEAD)
+            yield self._row("daemon", "daemon", log, None, state=ProcessState.DEAD)
         kinds = set()
         for record in table.wanted(self._state_dir):
             with suppress(BridgeError):
@@ -112,12 +99,8 @@ class _Listing:
             problem = self._shortcoming(record, process)
             if trouble and trouble.is_crash_loop:
                 problem = trouble._replace(is_running=True, problem=None).warning()
-        elif trouble and trouble.is_crash_loop:
-            state = State.CRASH_LOOP
-            problem = trouble.warning()
         else:
-            state, problem = self._why_not_running(record, process)
-            problem = trouble.warning() if trouble and trouble.problem else problem
+            state, problem = self._why_not_running(record, process, trouble)
         yield self._row(
             record.kind,
             process.name,
@@ -138,16 +121,24 @@ class _Listing:
             return "It runs an earlier installation of the program."
         return process.problem()
 
-    def _why_not_running(self, record: Record, process: Process) -> tuple[State, str | None]:
-        if record.is_down:
-            return State.DOWN, None
-        if process.is_alive() or process.is_being_changed():
-            return State.STARTING, None
-        if record.options.get("embedded"):
-            return State.DEAD, "It lives in a Python program. Run the program that calls its `serve`."
-        return State.RESTARTING if self._daemon_pid else State.DEAD, None
+    def _why_not_running(
+        self, record: Record, process: Process, trouble: Trouble | None
+    ) -> tuple[ProcessState, str | None]:
+        absence = Absence(
+            is_crash_loop=trouble is not None and trouble.is_crash_loop,
+            is_down=record.is_down,
+            is_starting=process.is_alive() or process.is_being_changed(),
+            is_embedded=bool(record.options.get("embedded")),
+            has_daemon=self._daemon_pid is not None,
+        )
+        state = process_states.of_absent(absence)
+        if trouble and (trouble.is_crash_loop or trouble.problem):
+            return state, trouble.warning()
+        if state is ProcessState.DEAD and absence.is_embedded:
+            return state, "It lives in a Python program. Run the program that calls its `serve`."
+        return state, None
 
-    def _tunnel_row(self, relay_state: State | None) -> Row:
+    def _tunnel_row(self, relay_state: ProcessState | None) -> Row:
         log = self._control.log
         actual = self._control.actual()
         if relay_state:
@@ -155,9 +146,9 @@ class _Listing:
         is_open = bool(actual.tunnel_url) and processes.birth(actual.tunnel_pid) == actual.tunnel_born
         state = None
         if actual.tunnel_failures >= CRASH_LOOP_FAILURES:
-            state = State.CRASH_LOOP
+            state = ProcessState.CRASH_LOOP
         elif not is_open:
-            state = State.RESTARTING if actual.tunnel_error or actual.tunnel_url else State.STARTING
+            state = ProcessState.RESTARTING if actual.tunnel_error or actual.tunnel_url else ProcessState.STARTING
         problem = str(BridgeError(*actual.tunnel_error)) if actual.tunnel_error else None
         pid = actual.tunnel_pid if is_open else None
         return self._row("tunnel", "tunnel", log, pid, state=state, restarts=actual.tunnel_restarts, problem=problem)
@@ -169,15 +160,15 @@ class _Listing:
         log: Path,
         pid: int | None,
         *,
-        state: State | None = None,
+        state: ProcessState | None = None,
         port: int | None = None,
         restarts: int = 0,
         problem: str | None = None,
     ) -> Row:
         """Return a row. Without a `state`, the process runs."""
         if state is None:
-            state = State.SUSPENDED if pid and processes.is_suspended(pid) else State.RUNNING
-        if state is State.SUSPENDED:
+            state = ProcessState.SUSPENDED if pid and processes.is_suspended(pid) else ProcessState.RUNNING
+        if state is ProcessState.SUSPENDED:
             problem = f"A signal has stopped it. To resume it: kill -CONT {pid}"
         return Row(
             folder=self._state_dir.path,

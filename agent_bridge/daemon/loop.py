@@ -15,10 +15,10 @@ from agent_bridge.client.storage import location
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import build, channel, clock, memory, processes
+from agent_bridge.system import build, channel, clock, daemon_report, memory, processes
+from agent_bridge.system.daemon_report import Report
 
-from . import report, restore, settings
-from .report import Report
+from . import restore, settings
 from .residents import Residents
 from .server import ChannelServer
 from .session import Session
@@ -197,7 +197,7 @@ class Daemon:
             if failure:
                 log.error("%s", failure)
             self._report = current
-            report.write(self._state_dir.path, current)
+            daemon_report.write(self._state_dir.path, current)
 
     def _tell_agents(self, text: str) -> None:
         """Leave a notice that comes with each peer's next mail."""

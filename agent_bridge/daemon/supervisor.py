@@ -18,12 +18,12 @@ from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import processes
 from agent_bridge.system.context import Context
+from agent_bridge.system.daemon_report import Trouble
 from agent_bridge.system.restarts import CRASH_LOOP_FAILURES, Restarts
 
 from . import restore
 from .kinds import table
 from .kinds.process import Process
-from .report import Trouble
 from .restore import Outcome
 
 log = logging.getLogger(__name__)

@@ -51,18 +51,16 @@ def _agent(agents: LocalAgents, info: AgentInfo, most: int) -> View:
         "state": info.state,
         "breaker": info.breaker,
         "problem": wording.readable(problem or ""),
-        "runs": [_run(one, info) for one in runs[:most]],
+        "runs": list(map(_run, runs[:most])),
         "moreRuns": len(runs) > most,
     }
 
 
-def _run(one: Run, agent: AgentInfo) -> View:
-    # The agent's next start records this. Until then, its database says that the run goes on.
-    is_cut_off = one.status == "running" and agent.pid is None
+def _run(one: Run) -> View:
     return {
         "id": one.id,
         "caller": one.caller_role,
-        "status": "interrupted" if is_cut_off else one.status,
+        "status": one.status,
         "error": one.error,
         "at": one.started_at,
         "seconds": one.seconds,

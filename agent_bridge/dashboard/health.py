@@ -4,7 +4,7 @@ from datetime import datetime
 
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.presentation import presence_text, wording
-from agent_bridge.tasks.records import Finding, Health
+from agent_bridge.tasks.records import Finding, Health, PeerHealth
 
 from . import references
 from .views import View
@@ -17,8 +17,12 @@ def view(peer: LocalPeer, health: Health | None, *, is_fresh: bool) -> View:
         "coordinator": health.coordinator if health else None,
         "isFresh": is_fresh,
         "findings": [_finding(peer, finding, health.checked_at) for finding in health.findings] if health else [],
-        "peers": [vars(one) | {"words": presence_text.of_record(one)} for one in (health.peers if health else ())],
+        "peers": list(map(_peer, health.peers)) if health else [],
     }
+
+
+def _peer(peer: PeerHealth) -> View:
+    return vars(peer) | {"words": presence_text.of_record(peer), "agent": peer.agent and peer.agent.state}
 
 
 def _finding(peer: LocalPeer, finding: Finding, checked_at: datetime) -> View:

@@ -23,6 +23,7 @@ def describe(peer: LocalPeer, monitor: Monitor, token: str, current: Health | No
     roster = peer.roster()
     connection = monitor.connection()
     problem = monitor.problem()
+    agents = {one.peer_id: one.agent for one in current.peers} if current else {}
     return {
         "revision": revision,
         "me": peer.peer_id,
@@ -44,7 +45,9 @@ def describe(peer: LocalPeer, monitor: Monitor, token: str, current: Health | No
         "grants": sum(grant.ended is None for grant in peer.grants.everything()),
         "decided": decisions.latest(peer),
         "paused": peer.conversation.paused_threads(),
-        "peers": [_member(peer, member, monitor.peer(member.id)) for member in roster.members.values()],
+        "peers": [
+            _member(peer, member, monitor.peer(member.id, agents.get(member.id))) for member in roster.members.values()
+        ],
         "approvals": decisions.pending(peer, token),
     }
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Protocol
 
-from agent_bridge.records import Peer, Recipient, Status
+from agent_bridge.records import AgentCondition, Peer, Recipient, Status
 from agent_bridge.states import RECENT_WAKE_MS, Activity, AgentState, Reason
 from agent_bridge.system import clock
 
@@ -44,7 +44,15 @@ def of_state(state: AgentState) -> str:
 def of_record(record: HasPresence) -> str:
     reason = Reason(record.presence_reason) if record.presence_reason else None
     until = clock.to_ms(record.paused_until) if record.paused_until else None
-    return of_state(AgentState(Activity(record.presence), reason, until))
+    words = of_state(AgentState(Activity(record.presence), reason, until))
+    # Only the records that describe a peer in full have this field.
+    agent: AgentCondition | None = getattr(record, "agent", None)
+    return f"{words}, {_of_agent(agent)}" if agent else words
+
+
+def _of_agent(agent: AgentCondition) -> str:
+    words = agent.state if agent.breaker == "closed" else f"{agent.state}, breaker {agent.breaker}"
+    return words.replace("_", " ")
 
 
 def of_peer(peer: Peer | Recipient) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from agent_bridge.protocol.roster import Roster
-from agent_bridge.records import Attachment
+from agent_bridge.records import AgentCondition, Attachment
 from agent_bridge.system import clock
 
 from . import task_files
@@ -93,9 +93,10 @@ class PeerHealth:
     """`ok`, `idle`, `held_up`, `not_listening`, `stale`, `cut_off` or `cannot_receive`."""
     open_tasks: int
     presence: str = "unknown"
-    """As in `Peer`, like the next two."""
+    """As in `Peer`, like the next three."""
     presence_reason: str | None = None
     paused_until: datetime | None = None
+    agent: AgentCondition | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,7 +39,7 @@ def test_a_folder_with_no_bridge_gets_one_and_the_profile_outlives_it(world):
     made = project.json("agent", "create", "Big Mouth", *flags)
     assert made["name"] == "big-mouth" and str(project.path) not in made["path"]
     assert project.run("agent", "run", "big-mouth", "a\nb").out == '"A\\nB"\n'
-    assert project.run("discover").out == 'big-mouth offline "Shouts"\n'
+    assert project.run("discover").out == 'big-mouth offline, stopped "Shouts"\n'
     assert project.fails("ask", "big-mouth", "x")["code"] == "offline"
     first = project.json("agent", "start", "--all")
     project.run("agent", "update", "big-mouth", "--description", "Louder")

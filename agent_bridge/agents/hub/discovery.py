@@ -7,7 +7,8 @@ answers without running anything, only adds what the agent is for and whether it
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agent_bridge.agents.records import Availability, Listing
+from agent_bridge.agents import condition
+from agent_bridge.agents.records import AgentState, Availability, Listing
 from agent_bridge.client.mailbox import probe
 from agent_bridge.client.mailbox.control import PONG
 from agent_bridge.client.mailbox.mailbox import Mailbox
@@ -38,11 +39,11 @@ def listings(mailbox: Mailbox, members: Sequence[Member], timeout: float) -> lis
         mailbox.engine.catch_up()
     _fetch_presence_if_forgotten(mailbox, members)
     pongs = mailbox.journal.messages.latest_hidden_bodies(PONG)
+    peers = condition.added_to((mailbox.peer(member.id) for member in members), mailbox.peer_dir.state_dir)
     found = []
-    for member in members:
+    for member, peer in zip(members, peers, strict=True):
         pong = _read_pong(pongs.get(member.id, ""))
         is_free = member.id in answered and not pong.is_busy
-        peer = mailbox.peer(member.id)
         listing = Listing(
             peer_id=member.id,
             role=member.role,
@@ -53,6 +54,7 @@ def listings(mailbox: Mailbox, members: Sequence[Member], timeout: float) -> lis
             presence=peer.presence,
             presence_reason=peer.presence_reason,
             paused_until=peer.paused_until,
+            agent=peer.agent,
         )
         found.append(listing)
     return found
@@ -65,7 +67,12 @@ def _fetch_presence_if_forgotten(mailbox: Mailbox, members: Sequence[Member]) ->
 
 
 def _availability(peer: Peer, *, is_free_agent: bool) -> Availability:
+    if peer.agent and peer.agent.state not in (AgentState.IDLE, AgentState.BUSY):
+        return Availability.OFFLINE
     match peer.presence:
+        case Activity.FAILING if peer.agent and peer.listening:
+            # Only calls close its breaker again, so callers that go by this word must not be kept away.
+            return Availability.IDLE if is_free_agent else Availability.BUSY
         case Activity.LISTENING:
             # A persistent agent listens while it works, so it is idle only if it has just said so.
             return Availability.IDLE if is_free_agent or not peer.service else Availability.BUSY

@@ -269,7 +269,7 @@ def _show_log(call: Invocation, lines: Sequence[str]) -> None:
 
 
 def _line(agent: AgentInfo) -> str:
-    parts = [f"{agent.name} {agent.state}"]
+    parts = [f"{agent.name} {agent.state.replace('_', ' ')}"]
     if agent.runner:
         parts.append(agent.runner)
     if agent.port:
@@ -277,7 +277,7 @@ def _line(agent: AgentInfo) -> str:
     if agent.description:
         parts.append(wording.quote(agent.description))
     if agent.breaker != BreakerState.CLOSED:
-        parts.append(f"breaker {agent.breaker}")
+        parts.append(f"breaker {agent.breaker.replace('_', ' ')}")
     if agent.problem:
         parts.append(wording.escape(agent.problem))
     return styled(" · ".join(parts), "dim" if agent.state == AgentState.STOPPED else "")

@@ -18,9 +18,8 @@ def discover(call: Invocation, timeout: Seconds = DISCOVER_TIMEOUT) -> None:
 
 
 def _line(listing: Listing) -> str:
-    presence = presence_text.of_record(listing)
     # In any other presence, the three words of `state` would say more than is known.
     is_at_hand = listing.presence in (Activity.LISTENING, Activity.WORKING)
-    state = f"{listing.state} ({presence})" if is_at_hand else presence
+    state = f"{listing.state} ({listing.presence})" if is_at_hand else presence_text.of_record(listing)
     line = f"{plain.marked(listing.role)} {state}"
     return f"{line} {wording.quote(listing.description)}" if listing.description else line

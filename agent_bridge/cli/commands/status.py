@@ -8,7 +8,6 @@ from agent_bridge.cli.disk_text import disk_fields, disk_line
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import styled
 from agent_bridge.cli.transfer_text import showing_transfers, transfer_line
-from agent_bridge.daemon import report
 from agent_bridge.daemon.control import DaemonControl
 from agent_bridge.presentation import plain, presence_text, wording
 from agent_bridge.presentation.json_text import fields_of
@@ -16,7 +15,7 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.records import OpenRequest, Peer, Status
 from agent_bridge.states import Activity, Direction
-from agent_bridge.system import sandbox
+from agent_bridge.system import daemon_report, sandbox
 
 _REQUESTS_SHOWN = 10
 _TRANSFERS_SHOWN = 10
@@ -50,7 +49,7 @@ def _daemon_warnings(call: Invocation, peer: LocalPeer) -> list[str]:
     is_missed = not peer.ended and sandbox.allows_daemon(call.context.env)
     if is_missed and DaemonControl.of(call.context, peer.state_folder).has_died():
         return ["The daemon has died, so mail moves only while a command runs. Run: agent-bridge up"]
-    return report.read(peer.state_folder).warnings()
+    return daemon_report.read(peer.state_folder).warnings()
 
 
 def _headline(current: Status) -> str:

@@ -1,5 +1,6 @@
 """This peer's view of the bridge and of the others in it."""
 
+import dataclasses
 from contextlib import suppress
 from datetime import datetime
 from typing import TypedDict
@@ -10,7 +11,7 @@ from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.config import notifier
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import __version__
-from agent_bridge.records import Peer, Recipient, Status
+from agent_bridge.records import AgentCondition, Peer, Recipient, Status
 from agent_bridge.states import Activity, AgentState, Direction, presence_of
 from agent_bridge.system import clock
 
@@ -68,6 +69,18 @@ def peer(engine: SyncEngine, peer_id: str, *, is_fresh: bool = True) -> Peer:
         fingerprint=member.keys.fingerprint,
         **presence_fields(presence(engine, peer_id, is_fresh=is_fresh)),
     )
+
+
+def with_agent(peer: Peer, agent: AgentCondition | None) -> Peer:
+    """Add what this machine knows of a persistent agent. The relay sees only whether its process is connected."""
+    if agent is None:
+        return peer
+    activity = peer.presence
+    if agent.pid is None:
+        activity = Activity.OFFLINE.value
+    elif agent.problem:
+        activity = Activity.FAILING.value
+    return dataclasses.replace(peer, agent=agent, presence=activity)
 
 
 def peers(engine: SyncEngine, *, is_fresh: bool = True) -> tuple[Peer, ...]:

@@ -39,7 +39,7 @@ function agent(one, showMore) {
   return h("article.card.agent", { "data-name": one.name, "data-state": one.state },
     h("header", avatar(one.name),
       h("div",
-        h(".labels", h("h4", one.name), pill(one.state, breaker && "dim"), pill(breaker, "bad"), one.readOnly && pill("read-only", "dim")),
+        h(".labels", h("h4", one.name), pill(spaced(one.state), breaker && "dim"), pill(breaker, "bad"), one.readOnly && pill("read-only", "dim")),
         h("small", one.runner))),
     prose(one.description),
     explanation && h("p.hint.bad", explanation),

@@ -9,6 +9,7 @@ const TONES = new Map(Object.entries({
   urgent: "bad", silent: "bad", "cannot receive": "bad", "cut off": "bad", stale: "warn", "not listening": "warn",
   blocked: "warn", "awaiting retest": "warn", "scenario passed": "warn", proposed: "warn", major: "warn", high: "warn",
   done: "good", busy: "accent", running: "accent", failed: "bad", timeout: "bad", interrupted: "warn", "held up": "warn",
+  broken: "bad", dead: "bad", "crash loop": "bad", suspended: "warn", restarting: "warn",
 }));
 
 /** A peer's word only ever picks one of our own classes. */

@@ -1,14 +1,16 @@
 """`Bridge.health`: the coordinator's report if one answers, and otherwise this peer's own check."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from agent_bridge.client.mailbox import open_requests, status
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, Unreachable
+from agent_bridge.records import AgentCondition
 from agent_bridge.states import Activity, Direction, Reason
 from agent_bridge.system import clock, sandbox
 from agent_bridge.tasks import appointment
@@ -19,41 +21,46 @@ from agent_bridge.tasks.store.coordinator import CoordinatorStore, StoredFinding
 
 from . import announcements, control, dismissals, liveness, probes, rules_location, tunnel_check
 from .announcements import PeerReport
-from .health_checks import HealthCheck, listed, silences
+from .health_checks import HealthCheck, PeerHealthState, listed, silences
 from .liveness import Liveness
 from .rules import Checks
 
 # Only a peer's own check can find these.
+_AGENT_FAILING = "agent_failing"
 _DAEMON_DEAD = "daemon_dead"
 _COORDINATOR_SILENT = "coordinator_silent"
 _HELD_UP = "held_up"
 _OVERDUE = "overdue"
 _STUCK = (Activity.WAITING_FOR_USER, Activity.NO_AGENT, Activity.OFFLINE)
+_SOUND = (PeerHealthState.OK, PeerHealthState.IDLE)
+
+# The folder's own persistent agents, by their peer ids. They are passed in, since their package is above this one.
+OwnAgents = Mapping[str, AgentCondition]
 
 
-def check(mailbox: Mailbox) -> Health:
-    """Probe the peers and look over the tasks."""
+def check(mailbox: Mailbox, find_agents: Callable[[StateDir], OwnAgents]) -> Health:
+    """Probe the peers and look over the tasks. The agents are looked at last, since a probe may take long."""
     mailbox.peer_dir.require_membership()
     mailbox.engine.sync(presence=True)
     if control.request_pass(mailbox):
         liveness.note_request(mailbox.peer_dir, is_answered=True)
-        report = last_reported(mailbox, Liveness.ONLINE)
+        report = last_reported(mailbox, Liveness.ONLINE, find_agents(mailbox.peer_dir.state_dir))
     else:
         if liveness.of(mailbox, reachable=True) is Liveness.ONLINE:
             liveness.note_request(mailbox.peer_dir, is_answered=False)
-        report = _own_check(mailbox, liveness.of(mailbox, reachable=True))
+        report = _own_check(mailbox, liveness.of(mailbox, reachable=True), find_agents)
     dismissals.forget_all_but(mailbox.peer_dir, (finding.key for finding in report.findings))
     return report
 
 
-def last_reported(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
+def last_reported(mailbox: Mailbox, coordinator: Liveness | None, agents: OwnAgents) -> Health:
     """Return the coordinator's last report, with the findings that are open now and each peer's presence now."""
     peer_dir = mailbox.peer_dir
     report = announcements.last_report(peer_dir) or announcements.Report(at=0, every=0, peers=())
-    return _health(mailbox, report.at, coordinator, CoordinatorStore(peer_dir).findings(), report.peers)
+    return _health(mailbox, report.at, coordinator, CoordinatorStore(peer_dir).findings(), report.peers, agents)
 
 
-def current(mailbox: Mailbox, *, is_fresh: bool) -> Health:
+def current(mailbox: Mailbox, agents: OwnAgents, *, is_fresh: bool) -> Health:
     """Return what `check` would find, as far as that is known without asking anyone.
 
     `is_fresh` says that the relay is keeping presence up to date. Without that, the result is never `ok`.
@@ -67,15 +74,16 @@ def current(mailbox: Mailbox, *, is_fresh: bool) -> Health:
         unknown = [
             PeerReport(one.id, "unknown", open_tasks[one.id]) for one in appointment.possible_assignees(peer_dir)
         ]
-        return _health(mailbox, now, state, announced, unknown, is_fresh=False)
+        return _health(mailbox, now, state, announced, unknown, agents, is_fresh=False)
     probes.collect(peer_dir, silences(mailbox), now)
     checks = _own_checks(peer_dir)
     health_check = HealthCheck(mailbox, checks, now, tunnel_check.problem(peer_dir, send_request=False))
     if state is Liveness.ONLINE:
         last = announcements.last_report(peer_dir)
         peers = health_check.peer_reports_beside({one.key for one in announced}, last.peers if last else ())
-        return _health(mailbox, now, state, announced, peers)
-    return _health(mailbox, now, state, _own_findings(health_check, checks, state, now), health_check.peer_reports())
+        return _health(mailbox, now, state, announced, peers, agents)
+    findings = _own_findings(health_check, checks, state, now)
+    return _health(mailbox, now, state, findings, health_check.peer_reports(), agents)
 
 
 def _own_checks(peer_dir: PeerDir) -> Checks:
@@ -93,14 +101,14 @@ def _own_findings(health_check: HealthCheck, checks: Checks, state: Liveness | N
     return findings
 
 
-def _own_check(mailbox: Mailbox, coordinator: Liveness | None) -> Health:
+def _own_check(mailbox: Mailbox, coordinator: Liveness | None, find_agents: Callable[[StateDir], OwnAgents]) -> Health:
     peer_dir = mailbox.peer_dir
     checks = rules_location.load(peer_dir.state_dir).health
     _probe_listeners(mailbox, timeout=min(checks.probe_patience / 1000, control.REPORT_SECONDS))
     now = clock.now_ms()
     health_check = HealthCheck(mailbox, checks, now, tunnel_check.problem(peer_dir, send_request=True))
     findings = _own_findings(health_check, checks, coordinator, now)
-    return _health(mailbox, now, coordinator, findings, health_check.peer_reports())
+    return _health(mailbox, now, coordinator, findings, health_check.peer_reports(), find_agents(peer_dir.state_dir))
 
 
 def _probe_listeners(mailbox: Mailbox, timeout: float) -> None:
@@ -127,12 +135,14 @@ def _health(
     coordinator: Liveness | None,
     findings: list[StoredFinding],
     peers: Iterable[PeerReport],
+    agents: OwnAgents,
     *,
     is_fresh: bool = True,
 ) -> Health:
     roster = mailbox.peer_dir.roster()
     findings = [*findings, *(_held_up(mailbox, at) if is_fresh else ()), *_overdue(mailbox.peer_dir, at)]
     findings += _dead_daemon(mailbox.peer_dir, at)
+    findings += _failing_agents(mailbox.peer_dir, agents, at)
     alerts_first = sorted(findings, key=lambda finding: not finding.alert)
     return Health(
         ok=is_fresh and not any(finding.alert for finding in findings),
@@ -140,17 +150,44 @@ def _health(
         coordinator=coordinator.value if coordinator else None,
         findings=tuple(_to_finding(mailbox.peer_dir, finding) for finding in alerts_first),
         peers=tuple(
-            PeerHealth(
-                peer_id=peer.id,
-                role=roster.members[peer.id].role,
-                state=peer.state,
-                open_tasks=peer.open,
-                **status.presence_fields(status.presence(mailbox.engine, peer.id, is_fresh=is_fresh)),
-            )
+            _peer_health(mailbox, peer, agents.get(peer.id), is_fresh=is_fresh)
             for peer in peers
             if roster.is_present(peer.id)
         ),
     )
+
+
+def _peer_health(mailbox: Mailbox, report: PeerReport, agent: AgentCondition | None, *, is_fresh: bool) -> PeerHealth:
+    peer = status.with_agent(mailbox.peer(report.id, is_fresh=is_fresh), agent)
+    return PeerHealth(
+        peer_id=peer.peer_id,
+        role=peer.role,
+        state=_state_of_agent(report.state, agent) if agent else report.state,
+        open_tasks=report.open,
+        presence=peer.presence,
+        presence_reason=peer.presence_reason,
+        paused_until=peer.paused_until,
+        agent=agent,
+    )
+
+
+def _state_of_agent(probed: str, agent: AgentCondition) -> str:
+    """An agent's mailbox answers probes whatever becomes of its runs, so a good result holds only if it is well."""
+    if probed not in _SOUND:
+        return probed
+    if agent.pid is None:
+        return PeerHealthState.NOT_LISTENING.value
+    if agent.problem:
+        return PeerHealthState.HELD_UP.value
+    return PeerHealthState.OK.value if agent.state == "busy" else probed
+
+
+def _failing_agents(peer_dir: PeerDir, agents: OwnAgents, since: int) -> Iterator[StoredFinding]:
+    roster = peer_dir.roster()
+    for peer_id, agent in sorted(agents.items()):
+        if agent.problem and roster.is_present(peer_id):
+            text = f"{plain.label(roster, peer_id)}: {agent.problem}"
+            yield StoredFinding(f"{_AGENT_FAILING} {peer_id}", _AGENT_FAILING, True, text, since)
 
 
 def _held_up(mailbox: Mailbox, since: int) -> Iterator[StoredFinding]:

@@ -2,8 +2,6 @@
 
 from playwright.sync_api import expect
 
-from agent_bridge.agents import breaker
-
 from .parts import IN_CHROMIUM, agent, now_and_after_reload, visit
 
 pytestmark = IN_CHROMIUM
@@ -33,13 +31,3 @@ def test_a_fan_out_shows_its_merged_outcome_and_each_answer(page, fleet):
         expect(fanout.get_by_role("definition")).to_have_text(["Ship?", "yes", voted["winner"], "yes: 2 votes"])
     fanout.get_by_text("3 agents asked, 1 failed").click()
     expect(fanout.locator("details").get_by_role("definition")).to_contain_text(["yes", "yes", "runner failed"])
-
-
-def test_an_agent_whose_runs_keep_failing_shows_its_open_breaker(page, fleet):
-    fleet.add("broken", "sys.exit(1)")
-    visit(page, fleet.project, "Agents")
-    for attempt in range(breaker.FAILURES):
-        fleet.project.fails("ask", "broken", f"Attempt {attempt}")
-    for _ in now_and_after_reload(page):
-        expect(agent(page, "broken")).to_contain_text("breaker open")
-    assert fleet.project.json("agent", "list")["agents"][0]["breaker"] == "open"

@@ -9,15 +9,25 @@ import sqlite3
 from contextlib import closing
 from datetime import timedelta
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
-from agent_bridge.agents.records import AgentState, RunStatus
+from agent_bridge.agents import breaker
+from agent_bridge.agents.profile import Profile
+from agent_bridge.agents.records import AgentState, BreakerState, RunStatus
+from agent_bridge.client.storage import process_records
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.states import Activity, Ending
-from agent_bridge.system import clock
+from agent_bridge.system import clock, daemon_report
+from agent_bridge.system.context import PROCESS
+from agent_bridge.system.daemon_report import Report, Trouble
+from agent_bridge.system.restarts import CRASH_LOOP_FAILURES
 from agent_bridge.tasks.coordinator.health_checks import PeerHealthState
 from agent_bridge.tasks.lifecycle import OPEN, TaskState
+from tests.support import needs
 from tests.support.conversations import joined, keep_up
+from tests.support.ngrok import Ngrok
 from tests.support.projects import until
 from tests.tasks.helpers import MINUTE, Clocked
 
@@ -145,34 +155,131 @@ def test_each_health_state_of_a_peer(page, backend, mobile):
         until(lambda state=state: in_health(backend, "mobile")["state"] == state)
         expect(health_cells(page, "mobile").first).to_have_text(state.replace("_", " "))
         seen.add(state)
-    # A peer is cut off only behind a tunnel.
+    # The next test has that one, which takes a tunnel.
     assert seen == set(PeerHealthState) - {PeerHealthState.CUT_OFF}
 
 
+@needs.posix
+def test_a_peer_that_is_cut_off_while_the_tunnel_is_down(page, world):
+    ngrok = Ngrok(world)
+    backend = world.project("backend")
+    backend.host("--ngrok")
+    world.join(backend, "mobile")
+    visit(page, backend, "Health")
+    expect(health_cells(page, "mobile").first).to_have_text("not listening")
+    ngrok.behave(start_error=108)
+    psutil.Process(ngrok.edge.endpoint["pid"]).kill()
+    expect(health_cells(page, "mobile").first).to_have_text("cut off")
+    expect(finding(page, "Path down")).to_contain_text("The tunnel is down.")
+    health = backend.json("health")
+    assert scenes.row_with(health["peers"], "role", "mobile")["state"] == PeerHealthState.CUT_OFF
+    assert scenes.row_with(health["findings"], "condition", "path_down")["alert"]
+    until(lambda: "ERR_NGROK_108" in " ".join(backend.json("status")["warnings"]))
+    assert_same_presence(page, backend)
+
+
 def agent_states(fleet):
-    """Take an agent through each state, and yield that with the presence that its peers should see."""
-    fleet.add("helper", "time.sleep(100)")
-    yield AgentState.IDLE, Activity.LISTENING
-    fleet.project.start("ask", "helper", "Work")
-    yield AgentState.BUSY, Activity.LISTENING
+    """Take an agent through each state, and yield that with its presence, and whether it is cause for an alert."""
+    process = psutil.Process(fleet.add("helper", "time.sleep(100)").pid)
+    profile = Profile(PROCESS, "helper")
+    yield AgentState.IDLE, Activity.LISTENING, False
+    settings = profile.file.read_text()
+    profile.file.write_text(settings + "x = [")
+    yield AgentState.BROKEN, Activity.FAILING, True
+    assert in_health(fleet.project, "helper")["state"] == PeerHealthState.HELD_UP
+    profile.file.write_text(settings)
+    fleet.hub.delegate("helper", "Work")
+    until(lambda: fleet.statuses("helper") == [RunStatus.RUNNING])
+    yield AgentState.BUSY, Activity.LISTENING, False
+    scenes.write_rules(fleet.project, probe_patience="0.1s")
+    process.suspend()
+    yield AgentState.SUSPENDED, Activity.FAILING, True
+    process.kill()
+    yield AgentState.DEAD, Activity.OFFLINE, True
+    assert fleet.statuses("helper") == [RunStatus.INTERRUPTED]
+    assert [len(fleet.agents.runs(status=status)) for status in ("running", "interrupted")] == [0, 1]
+    yield from states_under_supervision(profile)
     fleet.agents.stop("helper")
-    yield AgentState.STOPPED, Activity.OFFLINE
+    yield AgentState.STOPPED, Activity.OFFLINE, False
 
 
+def states_under_supervision(profile):
+    """These pass in a moment, or end the page too, so the locks and files that show them are made here."""
+    state_dir = profile.peer_dir().state_dir
+    record = process_records.find(PROCESS, profile.status().peer_id, Kind.AGENT)
+    with profile.process.alone():
+        yield AgentState.STARTING, Activity.OFFLINE, False
+    state_dir.daemon.lock.parent.mkdir(exist_ok=True)
+    with state_dir.daemon.held():
+        state_dir.daemon.ready()
+        yield AgentState.RESTARTING, Activity.OFFLINE, False
+        trouble = Trouble("agent helper", "agent.log", CRASH_LOOP_FAILURES, 1, None, is_running=False)
+        daemon_report.write(state_dir.path, Report({record.key: trouble}))
+        yield AgentState.CRASH_LOOP, Activity.OFFLINE, True
+    process_records.write(state_dir, record._replace(is_down=True))
+    yield AgentState.DOWN, Activity.OFFLINE, False
+
+
+def assert_same_agent(page, project, words, *, is_alert):
+    """The page has to be at Health."""
+    expect(health_cells(page, "helper").nth(1)).to_have_text(words, ignore_case=True)
+    expect(peer(page, "helper").locator(".state")).to_contain_text(words, ignore_case=True)
+    expect(finding(page, "Agent failing")).to_have_count(int(is_alert))
+    assert f"service): {words}" in project.run("status").out
+    health = project.run("health").out
+    assert re.search(rf"helper \w+ \({words}[;)]", health)
+    assert ("alert agent_failing" in health) == is_alert
+
+
+@pytest.mark.no_daemon(reason="a daemon would start the killed agent again")
 def test_each_state_of_an_agent(page, fleet):
     project = fleet.project
     visit(page, project)
+    in_ps = {AgentState.IDLE: "running", AgentState.BUSY: "running", AgentState.BROKEN: "running"}
     seen = set()
-    for state, presence in agent_states(fleet):
+    for state, presence, is_alert in agent_states(fleet):
         until(lambda state=state: project.json("agent", "list")["agents"][0]["state"] == state)
+        words = state.replace("_", " ")
         go_to(page, "Agents")
-        expect(agent(page, "helper").locator("header .pill").first).to_have_text(state)
+        expect(agent(page, "helper").locator("header .pill").first).to_have_text(words)
         go_to(page, "Health")
-        expect(health_cells(page, "helper").nth(1)).to_have_text(presence, ignore_case=True)
-        expect(peer(page, "helper")).to_contain_text(presence.capitalize())
-        assert in_status(project, "helper")["presence"] == in_health(project, "helper")["presence"] == presence
+        assert_same_agent(page, project, f"{presence}, {words}", is_alert=is_alert)
+        listed = [row["state"] for row in project.json("ps")["processes"] if row["kind"] == "agent"]
+        assert listed == ([] if state is AgentState.STOPPED else [in_ps.get(state, state)])
         seen.add(state)
     assert seen == set(AgentState)
+
+
+def breaker_states(fleet):
+    """Take an agent's breaker through each state, and yield that with the words for the agent."""
+    fleet.add("helper", "sys.exit(1)")
+    profile = Profile(PROCESS, "helper")
+    yield BreakerState.CLOSED, "listening, idle"
+    started = clock.now_ms()
+    for attempt in range(breaker.FAILURES):
+        fleet.project.fails("ask", "helper", f"Attempt {attempt}")
+    until(lambda: profile.status().breaker is BreakerState.OPEN)
+    assert profile.status().rests_until >= started + 1000 * breaker.REST_SECONDS
+    # The end of its rest is moved, so that the test neither races it nor waits for it.
+    profile.process.update(rests_until=started + 60 * MINUTE)
+    yield BreakerState.OPEN, "failing, idle, breaker open"
+    profile.process.update(rests_until=started)
+    yield BreakerState.HALF_OPEN, "failing, idle, breaker half open"
+
+
+def test_each_state_of_an_agents_breaker(page, fleet):
+    project = fleet.project
+    visit(page, project)
+    seen = set()
+    for state, words in breaker_states(fleet):
+        go_to(page, "Agents")
+        expect(agent(page, "helper").locator("header .pill")).to_have_text([*words.split(", ")[1:], "read-only"])
+        go_to(page, "Health")
+        assert_same_agent(page, project, words, is_alert=state is not BreakerState.CLOSED)
+        assert project.json("agent", "list")["agents"][0]["breaker"] == state
+        assert project.json("discover")["peers"][0]["agent"]["breaker"] == state
+        seen.add(state)
+    assert seen == set(BreakerState)
 
 
 def run_statuses(fleet, stranger):

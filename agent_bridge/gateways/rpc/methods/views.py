@@ -28,7 +28,7 @@ def local_agent(info: AgentInfo) -> View:
     """Return one of this project's agents."""
     # The record holds paths, which this turns into text.
     fields: View = json.loads(json_text.dumps(info))
-    status = Availability.OFFLINE.value if info.state == AgentState.STOPPED else info.state
+    status = info.state if info.state in (AgentState.IDLE, AgentState.BUSY) else Availability.OFFLINE.value
     return fields | {"name": info.name, "agentName": info.name, "status": status}
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files, locks
-from agent_bridge.system.restarts import CRASH_LOOP_FAILURES
+
+from . import files, locks
+from .restarts import CRASH_LOOP_FAILURES
 
 
 class Trouble(NamedTuple):
