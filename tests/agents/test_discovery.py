@@ -7,7 +7,7 @@ from agent_bridge.client.sync.engine import SyncEngine
 from tests.support import needs
 from tests.support.projects import until
 
-IN_WORDS = ("offline", "unknown", "listening")
+IN_WORDS = ("failing, suspended", "offline", "unknown", "listening")
 
 
 def seen(project, role, *flags):
@@ -55,7 +55,7 @@ def test_an_agent_that_listens_and_answers_no_ping_is_neither_idle_nor_offline(f
     process = psutil.Process(fleet.add("frozen").pid)
     process.suspend()
     try:
-        assert seen(fleet.project, "frozen", "--timeout", 0.1) == ("listening", "busy")
+        assert seen(fleet.project, "frozen", "--timeout", 0.1) == ("failing, suspended", "busy")
     finally:
         process.resume()
 

@@ -67,11 +67,11 @@ def _fetch_presence_if_forgotten(mailbox: Mailbox, members: Sequence[Member]) ->
 
 
 def _availability(peer: Peer, *, is_free_agent: bool) -> Availability:
-    if peer.agent and peer.agent.state not in (AgentState.IDLE, AgentState.BUSY):
+    if peer.agent and (peer.agent.pid is None or peer.agent.state == AgentState.BROKEN):
         return Availability.OFFLINE
     match peer.presence:
         case Activity.FAILING if peer.agent and peer.listening:
-            # Only calls close its breaker again, so callers that go by this word must not be kept away.
+            # Only calls close a breaker again, so callers must not be kept away. A suspended agent is silent, so busy.
             return Availability.IDLE if is_free_agent else Availability.BUSY
         case Activity.LISTENING:
             # A persistent agent listens while it works, so it is idle only if it has just said so.

@@ -11,6 +11,12 @@ View = dict[str, Any]
 
 # A run with any of these statuses is shown as `failed`.
 FAILED_STATUSES = (RunStatus.FAILED, RunStatus.INTERRUPTED, RunStatus.CANCELLED, RunStatus.DECLINED)
+# These are the words of `discover`. An agent in any other state is offline.
+_AVAILABILITY = {
+    AgentState.IDLE: Availability.IDLE,
+    AgentState.BUSY: Availability.BUSY,
+    AgentState.SUSPENDED: Availability.BUSY,
+}
 
 
 def text(answer: Answer) -> str:
@@ -28,7 +34,7 @@ def local_agent(info: AgentInfo) -> View:
     """Return one of this project's agents."""
     # The record holds paths, which this turns into text.
     fields: View = json.loads(json_text.dumps(info))
-    status = info.state if info.state in (AgentState.IDLE, AgentState.BUSY) else Availability.OFFLINE.value
+    status = _AVAILABILITY.get(AgentState(info.state), Availability.OFFLINE).value
     return fields | {"name": info.name, "agentName": info.name, "status": status}
 
 
