@@ -2,8 +2,8 @@
 
 import gc
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from agent_bridge.api.history import Bug, BugStatus, Cycle, History, Proposal, Run, Scenario, runner_of
 from agent_bridge.presentation import wording
@@ -30,7 +30,7 @@ class Summaries:
         self._revision: object = None
         # The one long read is made now, so that the first page does not wait for it.
         # If it fails, the page's own request meets the same fault and shows it.
-        with suppress(BridgeError):
+        with suppress(BridgeError), _without_collections():
             self.of(None)
         # Each full collection would otherwise walk every object of that fold, while a page waits.
         gc.freeze()
@@ -58,6 +58,16 @@ class Summaries:
         fold.extend(self._history, positions)
         self._folds.append(fold)
         return fold
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A fold keeps most of what it makes, so the collector would walk it again and again, and free nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class _Fold:

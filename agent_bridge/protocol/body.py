@@ -69,7 +69,7 @@ def syntax_error(text: str) -> str | None:
 
 def value(text: str) -> Any:
     """Return the value of text that `is_json`, or of a message's stored fields, which may nest to any depth."""
-    return json.loads(nesting.prune(text, limits.FIELDS_DEPTH), parse_int=_integer)
+    return _DECODER.decode(nesting.prune(text, limits.FIELDS_DEPTH))
 
 
 def compact(text: str) -> str:
@@ -83,3 +83,7 @@ def _integer(digits: str) -> int | float:
         return int(digits) if len(digits) < 4000 else float(digits)
     except ValueError:
         return float(digits)
+
+
+# With an option, `json.loads` would make a new decoder for each body.
+_DECODER = json.JSONDecoder(parse_int=_integer)

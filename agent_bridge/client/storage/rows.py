@@ -78,10 +78,15 @@ class StoredMessage(NamedTuple):
             derived=bool(row["derived"]),
             claim=row["claim"],
             is_json=bool(row["is_json"]),
-            files=tuple(StoredFile(**file) for file in json.loads(row["attachments"])),
+            files=_files(row["attachments"]),
             fields=row["fields"],
             body=row["body"],
         )
+
+
+def _files(stored: str) -> tuple[StoredFile, ...]:
+    # Most messages have none, and a long history is read whole.
+    return () if stored == "[]" else tuple(StoredFile(**file) for file in json.loads(stored))
 
 
 class Visibility(Enum):
