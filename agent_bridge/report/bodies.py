@@ -147,11 +147,13 @@ def text_of(value: Any) -> str:
     """Return any JSON value as text for a reader."""
     if value is None:
         return ""
+    if isinstance(value, str):
+        return value.strip()
     if isinstance(value, list) and not _has_nested(value):
         return ", ".join(map(text_of, value))
     if value and isinstance(value, dict | list):
         return joined(pairs(value))
-    return value.strip() if isinstance(value, str) else json.dumps(value)
+    return json.dumps(value)
 
 
 def pairs(value: Any, prefix: str = "") -> Pairs:

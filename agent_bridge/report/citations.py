@@ -40,6 +40,8 @@ class Index(Generic[T]):
         role, _, name = cited.rpartition("/")
         of_role = [one for one in self.named(name) if one.owner and one.owner.role == role.casefold()]
         candidates = of_role or [one for one in self.named(cited) if one.owner]
+        if len(candidates) < 2:
+            return candidates
 
         def likelihood(item: T) -> tuple[bool, int, bool]:
             owner = item.owner.peer_id if item.owner else None

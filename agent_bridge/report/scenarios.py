@@ -107,6 +107,8 @@ class Scenarios:
             return 2 if owner in message.to else int(owner == message.sender.peer_id)
 
         found = self._index.meant(cited, message, lambda _: 0)
+        if len(found) < 2:
+            return found
         # The thread decides first, since a runner is often given the same ids in another.
         closest = max(map(closeness, found), default=0)
         return [one for one in found if closeness(one) == closest]
