@@ -123,6 +123,10 @@ class History:
         """Yield the messages with these whole ids."""
         return history.load(self._peer_dir, message_ids)
 
+    def entries(self, message_ids: Iterable[str]) -> Iterator[Entry]:
+        """Like `load`, with what only this peer knows of each."""
+        return filter(None, map(self.cited, message_ids))
+
     # Pages.
 
     def latest(self, selection: Selection, most: int, *, before: str | None = None) -> Page:
