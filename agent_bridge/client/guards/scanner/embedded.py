@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from . import sieves
 from .views import View
 
+_LETTER = rb"[\w+/-]"
 _SHORTEST_RUN = 20
 _NARROWEST_LINE = 32
 # A line of this width is taken to continue, as in MIME and PEM. A narrower one may as well be an id in a list.
@@ -18,7 +20,8 @@ _TELLING_LETTERS = 512
 # What can follow the last line: padding, a blank, or punctuation that closes a quotation or a sentence.
 _RUN_END = rb"(?=[=\s\"'`<>,;)\]}]|[.!?](?!\w)|\Z)"
 _BASE64 = rb"[\w+/-]{%d,}+(?:(?<=[\w+/-]{%d})\r?\n[\w+/-]++%s)*+={0,2}" % (_SHORTEST_RUN, _NARROWEST_LINE, _RUN_END)
-_UTF_16 = rb"(?:[\t\n\r -~]\0){6,}+[ -~]?"
+# It begins at a string's second byte, since the search can skip to a literal.
+_UTF_16 = rb"\0(?<=[\t\n\r -~]\0)(?:[\t\n\r -~]\0){5,}+[ -~]?"
 _STANDARD = bytes.maketrans(b"-_", b"+/")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
@@ -45,7 +48,7 @@ def base64_runs(view: View) -> Iterator[Embedded]:
 
 def base64_spans(view: View) -> Iterator[tuple[int, int]]:
     """Yield where each run of base64 starts and ends, whether or not it is whole."""
-    for found in re.finditer(_BASE64, view.text):
+    for found in sieves.matches_at_runs(_BASE64, view.text, _LETTER, _SHORTEST_RUN):
         yield from _blocks(view.text, found.start(), found.end())
 
 
@@ -115,7 +118,9 @@ def _decoded(view: View, start: int, end: int) -> Embedded | None:
 
 def utf_16_runs(data: bytes) -> Iterator[Embedded]:
     for found in re.finditer(_UTF_16, data):
-        yield Embedded(found.start(), found.end(), found[0][::2], partial(_as_utf_16, len(found[0])))
+        start = found.start() - 1
+        written = data[start : found.end()]
+        yield Embedded(start, found.end(), written[::2], partial(_as_utf_16, len(written)))
 
 
 def is_text(content: bytes) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from .. import sieves
 from ..findings import Span
 from ..views import View, as_command_line
 from . import values
@@ -153,7 +154,7 @@ _FORMS = (
     # A login before a host and a port, with no scheme.
     _Form(
         (b"@",),
-        rb"(?<=\w)[:/]([^\s:/@\"']{10,100}+)@[\w.-]{1,100}+:[0-9]{2,5}\b",
+        rb"[:/](?<=\w.)([^\s:/@\"']{10,100}+)@[\w.-]{1,100}+:[0-9]{2,5}\b",
         "a password in a connection string",
         _is_drawn_password,
     ),
@@ -227,6 +228,7 @@ _FORMS = (
         _is_generated,
     ),
 )
+_FORM_WORDS = sieves.Words(word for form in _FORMS for word in form.words)
 # The password runs to the last `@` before the host, since people leave that character unescaped.
 _URL_LOGIN = rb"://([^\s:/?#\"'`<>@]{0,200}+(?:@[\w.-]{1,100}+(?=:[^\s/]{1,100}@))?)(?::([^\s\"'`]{1,1000}?))?@(?=[\w\[${%/.-])(?![^\s/\"'`,?]{0,100}@)"
 # In a list of servers, each may have its own login, with no scheme before it.
@@ -255,8 +257,9 @@ def _by_position(view: View) -> Iterator[Span]:
     lower = view.lower
     if b"curl" in lower or b"http " in lower:
         yield from _user_options(view)
+    words = _FORM_WORDS.found_in(lower)
     for form in _FORMS:
-        if any(word in lower for word in form.words):
+        if not words.isdisjoint(form.words):
             for found in re.finditer(form.pattern, lower):
                 start, end = found.span(found.lastindex or 0)
                 if form.is_secret(view.text[start:end]):

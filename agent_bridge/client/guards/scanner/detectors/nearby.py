@@ -7,6 +7,7 @@ column, or a password with symbols near any word about logging in.
 import re
 from collections.abc import Iterator
 
+from .. import sieves
 from ..findings import Span
 from ..views import View
 from . import names, tokens, values
@@ -36,7 +37,9 @@ _GROUP_ENTRY = rb"(?:([\w.-]{1,40})[\"']? ?[:=]|\n {0,16}-) {0,9}[\"']?([\w+/=.-
 _HEADER_CELL = rb"(?:token|secret|password|key)\"? {0,60}+(?:[,|\t;]|\r?\n)"
 _QUOTED_CELL = rb'(?<![^\n,;|\t])"[^"]{1,1000}+"(?![^\r\n,;|\t])'
 _LONGEST_HEADER = 600
-_PASSWORD = rb"[\w!#%*@^&$~+?-]{12,64}+"
+_PASSWORD_LETTER = rb"[\w!#%*@^&$~+?-]"
+_SHORTEST_PASSWORD = 12
+_PASSWORD = _PASSWORD_LETTER + b"{%d,64}+" % _SHORTEST_PASSWORD
 _PASSWORD_ALONE = rb"(?<=[\"'`])%s(?=[\"'`])|(?<![^\s:=>\[])%s(?=[;,.]?(?:[\s\"<\]]|\Z))" % (_PASSWORD, _PASSWORD)
 _SYMBOL_IN_WORD = rb"[!#%*@^&](?<=\w.)[\w!#%*@^&$~+?-]"
 _LOGIN_WORDS = (
@@ -72,7 +75,7 @@ def find(view: View) -> Iterator[Span]:
 
 
 def _passwords_near_logins(view: View) -> Iterator[Span]:
-    for found in re.finditer(_PASSWORD_ALONE, view.text):
+    for found in sieves.matches_at_runs(_PASSWORD_ALONE, view.text, _PASSWORD_LETTER, _SHORTEST_PASSWORD):
         if found[0].isalnum() or not values.is_unmistakable_password(found[0]):
             continue
         context = view.lower[max(0, found.start() - _LOGIN_BYTES) : found.end() + _LOGIN_BYTES]

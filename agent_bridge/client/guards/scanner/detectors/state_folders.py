@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from agent_bridge.client.storage import layout
 
+from .. import sieves
 from ..findings import OwnSecrets, Span
 from ..views import View
 
@@ -39,7 +40,7 @@ def private_kind(member_name: str) -> str | None:
 def find(view: View, own: OwnSecrets) -> Iterator[Span]:
     text = view.text
     # Reading the keys takes a while in a folder with many peers, and none is shorter than this.
-    for key, kind in own.keys() if re.search(rb"[\w+/=-]{32}", text) else ():
+    for key, kind in own.keys() if any(sieves.runs(text, rb"[\w+/=-]", 32)) else ():
         at = text.find(key.encode())
         while at >= 0:
             yield Span(at, at + len(key.encode()), kind, never=True)

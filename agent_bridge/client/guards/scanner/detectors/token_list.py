@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from .. import sieves
 from ..findings import Span
 from ..views import View
 from . import values
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     import ahocorasick_rs  # It is loaded on first use, to keep start-up short.
     import re2
 
-_LONG_WORD = rb"[\w+/=.~-]{16,}+"
+_TOKEN_LETTER = rb"[\w+/=.~-]"
+_SHORTEST_TOKEN = 16
 _BASE64_CONTEXT = 24
 
 
@@ -44,7 +46,7 @@ class _List(NamedTuple):
 
 
 def find(view: View) -> Iterator[Span]:
-    if not any(_may_be_token(word[0]) for word in re.finditer(_LONG_WORD, view.text)):
+    if not any(_may_be_token(word[0]) for word in sieves.runs(view.text, _TOKEN_LETTER, _SHORTEST_TOKEN)):
         return
     listed = _load()
     hits = listed.keywords.find_matches_as_indexes(view.lower, overlapping=True)

@@ -7,6 +7,7 @@ token that a log has cut short or that its issuer has made longer, and they add 
 import re
 from collections.abc import Iterator
 
+from .. import sieves
 from ..findings import Span
 from ..views import View
 from . import values
@@ -49,14 +50,15 @@ _PLACEHOLDER = rb"(?i)x{8}|0{16}|your|placeholder|redacted|example[_-]|[_-](?:he
 
 def find(view: View) -> Iterator[Span]:
     text = view.text
+    words = _WORDS.found_in(text)
     for kind, prefix, pattern in _BY_PREFIX:
-        if prefix in text:
+        if prefix in words:
             for found in re.finditer(pattern, text):
                 # AWS's manuals use such ids for all kinds of things. One that stands alone is someone trying the guard.
                 is_example_id = found[0].endswith(b"EXAMPLE") and text.endswith(_BEFORE_AN_ID, 0, found.start())
                 if not is_example_id and not re.search(_PLACEHOLDER, found[0]):
                     yield Span(*found.span(found.lastindex or 0), kind)
-    if any(mark in text for mark in _MARKS):
+    if not words.isdisjoint(_MARKS):
         for found in re.finditer(_MARKED % b"|".join(_MARKS), text):
             if values.is_unmistakable(found[1]):
                 yield Span(*found.span(), "a service's token")
@@ -84,3 +86,4 @@ _BY_PREFIX = [
     for kind, prefixes, rest in _TOKENS
     for prefix in prefixes.encode().split()
 ]
+_WORDS = sieves.Words([*_MARKS, *(prefix for _, prefix, _ in _BY_PREFIX)])
