@@ -7,6 +7,7 @@ import plistlib
 import random
 import zipfile
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 
@@ -35,6 +36,16 @@ SPELLINGS = {
     "escapes": lambda data: base64.b64encode(data).replace(b"/", b"\\/").replace(b"+", b"\\u002B"),
     "XML": lambda data: base64.encodebytes(data).replace(b"\n", b"&#13;&#10;"),
 }
+INTERRUPTED = {
+    "indented": lambda data: base64.encodebytes(data).replace(b"\n", b"\n    "),
+    "indented in JSON": lambda data: base64.encodebytes(data).replace(b"\n", b"\\n  "),
+    "percent": lambda data: quote(base64.b64encode(data), safe="").encode(),
+    "indented in a form": lambda data: quote(base64.encodebytes(data).replace(b"\n", b"\r\n  "), safe="").encode(),
+}
+LEADS_AND_SPELLINGS = [
+    *(pytest.param(lead, SPELLINGS[name], id=f"{name}-{lead!r}") for name in SPELLINGS for lead in LEADS),
+    *(pytest.param(b"POST body=", spelled, id=name) for name, spelled in INTERRUPTED.items()),
+]
 SECRETS = [
     b"token " + TOKEN,
     PRIVATE_KEY.encode(),
@@ -42,6 +53,8 @@ SECRETS = [
     b"postgres://admin:%s@db/shop" % V.encode(),
     base64.encodebytes(b"x" * 200 + b" token " + TOKEN),
     base64.b64encode(gzip.compress(b"token " + TOKEN, mtime=0)),
+    b"data: |\n    " + INTERRUPTED["indented"](zipped({"a": LINE + TOKEN})),
+    b"a=1&data=" + INTERRUPTED["percent"](zipped({"a": LINE + TOKEN})),
 ]
 
 
@@ -172,8 +185,7 @@ def test_a_bomb_and_a_flood_of_secrets_are_stopped(streamed, monkeypatch):
     assert any("different secrets" in finding.kind for finding in streamed(flood)[0].findings)
 
 
-@pytest.mark.parametrize("lead", LEADS)
-@pytest.mark.parametrize("spelled", SPELLINGS.values(), ids=SPELLINGS)
+@pytest.mark.parametrize(("lead", "spelled"), LEADS_AND_SPELLINGS)
 def test_a_long_archive_in_base64_is_reported_whatever_stands_before_it(streamed, lead, spelled):
     archive = zipped({"a": LINE * 50 + TOKEN, "b": random.Random(1).randbytes(8 * CORE)})
     data = LINE * 200 + lead + spelled(archive) + b"\n"
@@ -196,8 +208,7 @@ def test_a_long_image_in_base64_is_no_finding(streamed, spelled):
     assert streamed(b"body=" + spelled(b"\x89PNG" + random.Random(1).randbytes(16 * CORE)))[0].findings == ()
 
 
-@pytest.mark.parametrize("lead", LEADS)
-@pytest.mark.parametrize("spelled", SPELLINGS.values(), ids=SPELLINGS)
+@pytest.mark.parametrize(("lead", "spelled"), LEADS_AND_SPELLINGS)
 def test_a_long_text_in_base64_is_searched_to_its_end_whatever_stands_before_it(streamed, lead, spelled):
     text = "カートを保存しました?>\n".encode() * 900 + b"token " + TOKEN + b"\n"
     result, _ = streamed(lead + spelled(text) + b"\n", mask=False)

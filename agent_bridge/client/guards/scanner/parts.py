@@ -243,21 +243,45 @@ class Text:
                 opener.values.update(span.copies)
 
     def _open_embedded(self, opener: Opener, depth: int) -> None:
-        view = self._views[0]
-        for run, part in self._base64_parts(opener, depth):
-            if isinstance(part, Unmaskable) and part.kind == key_stores.KIND:
-                self._keep(opener, view, [Span(run.start, run.end, part.kind)])
-            else:
-                start, end = view.source(run.start, run.end)
-                self._inner.append((run._replace(start=start, end=end), part))
+        interrupted = []
+        for view, run in self._interrupted_runs():
+            if embedded.is_text(run.content) and not embedded.is_all_text(run.content):
+                # Text that turns into noise is a list of values, each of which is opened by itself below.
+                continue
+            if part := opener.embedded(run.content, depth, same_length=self._same_length):
+                self._keep_inner(opener, view, run, part)
+                interrupted.append(_Edit(*view.source(run.start, run.end)))
+        for run, part in self._base64_parts(opener, depth, _Cover(interrupted)):
+            self._keep_inner(opener, self._views[0], run, part)
         for run in embedded.utf_16_runs(self._data) if b"\0" in self._data else ():
             self._inner.append((run, Text(opener, "", run.content, depth, same_length=True)))
 
-    def _base64_parts(self, opener: Opener, depth: int) -> Iterator[tuple[Embedded, Part]]:
-        """Open each run of base64. A wrapped one that is noise is tried without its last line, then line by line."""
+    def _keep_inner(self, opener: Opener, view: View, run: Embedded, part: Part) -> None:
+        if isinstance(part, Unmaskable) and part.kind == key_stores.KIND:
+            self._keep(opener, view, [Span(run.start, run.end, part.kind)])
+        else:
+            start, end = view.source(run.start, run.end)
+            self._inner.append((run._replace(start=start, end=end), part))
+
+    def _interrupted_runs(self) -> Iterator[tuple[View, Embedded]]:
+        """Yield the runs of base64 that indentation or percent escapes break into pieces, each with its view."""
+        plain, *percent_words = self._views
+        yield from ((plain, run) for run in embedded.indented_runs(plain))
+        if any(any(embedded.base64_spans(words)) for words in percent_words):
+            # That view has each word on a line of its own, so a run would seem to go on in the next.
+            view = views.without_percent(plain)
+            yield from ((view, run) for run in embedded.percent_encoded_runs(view, self._data))
+
+    def _base64_parts(self, opener: Opener, depth: int, done: "_Cover") -> Iterator[tuple[Embedded, Part]]:
+        """Open each run of base64 that is no piece of one that is `done`.
+
+        A wrapped one that is noise is tried without its last line, then line by line.
+        """
         view = self._views[0]
         opened = partial(opener.embedded, depth=depth, same_length=self._same_length)
         for run in embedded.base64_runs(view):
+            if done.holds(*view.source(run.start, run.end)):
+                continue
             if part := opened(run.content):
                 yield run, part
                 continue

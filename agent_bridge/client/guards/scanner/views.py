@@ -76,6 +76,17 @@ def readings(data: bytes) -> list[View]:
     return [plain, _undo(_undo(words, _PERCENT_ESCAPE), _ESCAPE)]
 
 
+def without_any_escapes(data: bytes) -> View:
+    """Return the whole text as the last of its `readings` has its percent-encoded words."""
+    return without_percent(_undo(View(data), _ESCAPE))
+
+
+def without_percent(plain: View) -> View:
+    """Return a text whose other escapes are undone without its percent escapes too."""
+    decoded = _undo(plain, _PERCENT_ESCAPE)
+    return plain if decoded is plain else _undo(decoded, _ESCAPE)
+
+
 def as_command_line(text: bytes) -> View:
     """Return the text with a space between the items of each list, so that `["mysql", "-p…"]` reads as a command."""
     return _Replaced(View(text), re.split(_BETWEEN_ITEMS, text), lambda between: b" ")

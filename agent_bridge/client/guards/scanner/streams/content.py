@@ -1,5 +1,6 @@
 """Searching and masking a long stream that is no archive."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
@@ -10,7 +11,7 @@ from ..findings import MASK, Finding
 from ..parts import Excerpt, Opener, Replacement, Text, is_opened_whole
 from ..views import View
 from . import strings
-from .windows import LINE_BYTES, Read, Window, windows
+from .windows import BLANK_IN_LINE, LINE_BYTES, Read, Window, windows
 
 if TYPE_CHECKING:
     from .walk import Pass
@@ -48,10 +49,10 @@ def search(current: "Pass", name: str, place: str, read: Read, write: Write | No
 def _cuts_encoded_file(window: Window) -> bool:
     """Tell whether the window ends inside the base64 of a file that starts in its core and can only be opened whole."""
     run_on_to = len(window.data) - LINE_BYTES
-    # No spelling of base64 has a space, which spares most windows a second reading.
-    if window.is_last or b" " in window.data[window.core.stop : run_on_to]:
+    # No spelling of base64 has a blank inside a line, which spares most windows a second reading.
+    if window.is_last or re.compile(BLANK_IN_LINE).search(window.data, window.core.stop, run_on_to):
         return False
-    view = views.readings(window.data)[0]
+    view = views.without_any_escapes(window.data)
     for start, end in embedded.base64_spans(view):
         first, last = view.source(start, end)
         if first in window.core and last >= run_on_to:

@@ -15,9 +15,13 @@ CORE_BYTES = MIB
 CONTEXT_BYTES = 32 * KIB
 # A window grows by up to this much to hold a run of base64 whole, since it may be an archive.
 LONGEST_RUN_BYTES = 3 * MIB
-# Besides base64's own letters, these are those of the escapes with which JSON and XML spell them.
-_IN_RUN = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+/=\\-\r\n&#;"
-_NOT_IN_RUN = rb"[^\w+/=\\\r\n&#;-]"
+# Besides base64's own letters, these are those of the escapes with which JSON, XML and URLs spell them.
+_IN_RUN = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+/=\\-\r\n&#;%"
+# A blank that is not indentation, however the line break before it is spelled.
+BLANK_IN_LINE = rb"[ \t](?<![\n \t;].)(?<!\\[nt].)"
+# A percent escape of something that no run has. One that is cut short may be any.
+_OTHER_PERCENT_ESCAPE = rb"%(?!(?:25)*+(?i:2[0bf]|3d|0[9ad]|.?\Z))"
+_NOT_IN_RUN = b"|".join((rb"[^\w+/=\\\r\n&#;% \t-]", BLANK_IN_LINE, _OTHER_PERCENT_ESCAPE))
 # A run that is cut inside an escape seems to end a line earlier, which is at most this far.
 LINE_BYTES = KIB
 _GROUP_LETTERS = 4
@@ -77,12 +81,12 @@ def _aligned(data: bytes, at: int) -> int:
         return line_start
     # These bytes may hold words and escapes too, as in `body=…`, so only their view shows where the base64 begins.
     earliest = len(data[:at].rstrip(_IN_RUN))
-    view = views.readings(data[earliest:at])[0]
+    view = views.without_any_escapes(data[earliest:at])
     start, end = max(embedded.base64_spans(view), default=(0, 0))
     if not end or end < len(view.text) - LINE_BYTES:
         return max(earliest, at - LINE_BYTES)
     last_group = end - _GROUP_LETTERS
     place = view.text.rfind(b"\n", max(start, end - LINE_BYTES), last_group) + 1 or last_group
-    letters_before = len(view.text[start:place].translate(None, b"\r\n"))
+    letters_before = len(embedded.letters_in(view.text[start:place]))
     place += -letters_before % _GROUP_LETTERS
     return earliest + view.source(place, place + 1)[0]
