@@ -9,7 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from .helpers import masked, tarred, unpacked, zipped
+from agent_bridge.client.guards.scanner.parts import Opener, Text
+
+from .helpers import NO_BRIDGE, masked, tarred, unpacked, zipped
 from .samples import V, fill
 
 SPELLINGS = {
@@ -111,3 +113,9 @@ def test_thousands_of_distinct_secrets_are_all_masked():
     values = [fill("«h»", seed)[0] for seed in range(2000)]
     result = masked("\n".join(f"token={value}" for value in values), ("a", " ".join(values).encode()))
     assert set(result.files[0].data.split()) == {b"[REDACTED]"}
+
+
+def test_a_secret_that_several_detectors_find_takes_memory_once():
+    values = [fill("«h»", seed)[0] for seed in range(300)]
+    data = "".join(f"token=ghp_{value[:32]}aZ3k\n" for value in values).encode()
+    assert len(Text(Opener(NO_BRIDGE), "", data)._secrets) == len(values)

@@ -4,6 +4,7 @@ import binascii
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
 from os.path import commonprefix
 
 from . import views
@@ -36,22 +37,23 @@ class Copies:
     def __init__(self, secrets: Iterable[bytes]) -> None:
         import ahocorasick_rs  # It is loaded on first use, to keep start-up short.
 
-        plain: set[bytes] = set()
-        encoded: set[bytes] = set()
+        self._plain: set[bytes] = set()
+        # Most patterns are encoded ones, and a list of them takes a fraction of a set's memory.
+        self._patterns: list[bytes] = []
         for value in filter(_is_distinctive, secrets):
             for spelling in _spellings(value):
-                plain.update(_pieces(spelling))
-            encoded.update(_inside_base64(value))
-        self._encoded = encoded - plain
-        self._patterns = sorted([*plain, *self._encoded])
+                self._plain.update(_pieces(spelling))
+            self._patterns.extend(set(_inside_base64(value)))
+        self._patterns.extend(self._plain)
+        self._patterns.sort()
         start_bytes = max(_SHORTEST_START, _AUTOMATON_BYTES // max(1, len(self._patterns)))
-        starts = list(dict.fromkeys(pattern[:start_bytes] for pattern in self._patterns))
-        self._automata = [
-            ahocorasick_rs.BytesAhoCorasick(
-                starts[first : first + _STARTS_AT_ONCE], implementation=ahocorasick_rs.Implementation.ContiguousNFA
+        starts = (start for start, _ in groupby(pattern[:start_bytes] for pattern in self._patterns))
+        self._automata = []
+        while batch := list(islice(starts, _STARTS_AT_ONCE)):
+            automaton = ahocorasick_rs.BytesAhoCorasick(
+                batch, implementation=ahocorasick_rs.Implementation.ContiguousNFA
             )
-            for first in range(0, len(starts), _STARTS_AT_ONCE)
-        ]
+            self._automata.append(automaton)
 
     def find(self, view: View) -> tuple[list[Span], list[Span]]:
         """Return the plain copies, and the runs of base64 that hold one."""
@@ -59,7 +61,7 @@ class Copies:
         plain = []
         encoded: list[Span] = []
         for start, end in self._matches(text):
-            if text[start:end] not in self._encoded:
+            if text[start:end] in self._plain:
                 in_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
                 if end - start >= _SHORTEST_INSIDE_A_WORD or not in_a_word:
                     plain.append(Span(start, end, KIND))

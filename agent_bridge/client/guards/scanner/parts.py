@@ -3,6 +3,7 @@
 Opening a part runs the detectors on it. Masking is a second step, because it needs the secrets of the whole send.
 """
 
+import io
 import json
 import re
 from bisect import bisect_right
@@ -221,6 +222,7 @@ class Text:
         self._same_length = same_length
         self._views = views.readings(data)
         self._secrets: list[_Secret] = []
+        self._first_at: dict[int, _Secret] = {}
         self._inner: list[tuple[Embedded, Part]] = []
         if env_files.is_env_file(name):
             self._keep(opener, View(data), env_files.find(data))
@@ -236,11 +238,18 @@ class Text:
             secret = _locate(view, span)
             if secret.start not in self._excerpt.core:
                 continue
-            self._secrets.append(secret)
+            if not self._has(secret):
+                self._secrets.append(secret)
+                self._first_at.setdefault(secret.start, secret)
             if span.copies is None:
                 opener.values.update((secret.value, self._data[secret.start : secret.end]))
             else:
                 opener.values.update(span.copies)
+
+    def _has(self, secret: _Secret) -> bool:
+        """Tell whether a span adds nothing. Most secrets are found several times, and each record takes memory."""
+        first = self._first_at.get(secret.start)
+        return first is not None and first.end == secret.end and not secret.never
 
     def _open_embedded(self, opener: Opener, depth: int) -> None:
         interrupted = []
@@ -296,12 +305,7 @@ class Text:
 
     def masked(self, place: str, copies: "Copies | None", findings: list[Finding]) -> bytes:
         first_finding = len(findings)
-        pieces = []
-        at = 0
-        for start, end, replacement in self.replacements(place, copies, findings):
-            pieces += [self._data[at:start], replacement]
-            at = end
-        masked = b"".join([*pieces, self._data[at:]])
+        masked = _with_replacements(self._data, self.replacements(place, copies, findings))
         if masked != self._data and _is_json(self._data) and not _is_json(masked):
             findings[first_finding:] = [finding._replace(maskable=False) for finding in findings[first_finding:]]
         return masked
@@ -321,7 +325,7 @@ class Text:
             if content != run.content:
                 edits.append(_Edit(run.start, run.end, run.encode(content)))
         copied = self._copies(copies, _Cover(edits)) if copies else ()
-        secrets = [*self._secrets, *(secret for secret in copied if secret.start in core)]
+        secrets = [*self._secrets, *(secret for secret in copied if secret.start in core and not self._has(secret))]
         end = 0
         for secret in sorted(secrets, key=lambda secret: (secret.start, -secret.end, not secret.never)):
             if secret.start >= end or secret.never:
@@ -354,11 +358,12 @@ class Text:
                 merged[-1] = _Edit(merged[-1].start, max(merged[-1].end, edit.end))
             else:
                 merged.append(edit)
+        mask = MASK.encode()
         replacements = []
         for start, end, replacement in merged:
             if self._same_length and (replacement is None or len(replacement) != end - start):
                 replacement = b"*" * (end - start)
-            replacements.append(Replacement(start, end, MASK.encode() if replacement is None else replacement))
+            replacements.append(Replacement(start, end, mask if replacement is None else replacement))
         return replacements
 
 
@@ -388,6 +393,20 @@ class _Lines:
         self._line += self._data.count(b"\n", self._place, place) - self._data.count(b"\n", place, self._place)
         self._place = place
         return self._line
+
+
+def _with_replacements(data: bytes, replacements: list[Replacement]) -> bytes:
+    if not replacements:
+        return data
+    # Joining many short pieces would take several times their size.
+    changed = io.BytesIO()
+    at = 0
+    for start, end, replacement in replacements:
+        changed.write(data[at:start])
+        changed.write(replacement)
+        at = end
+    changed.write(data[at:])
+    return changed.getvalue()
 
 
 def _locate(view: View, span: Span) -> _Secret:
