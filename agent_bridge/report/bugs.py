@@ -87,6 +87,7 @@ class Bugs:
         reported, other = bodies.bugs(message)
         claimed = {file for written in reported for name in written.files for file in files_named(name, message)}
         for written in reported:
+            self._builds.note_name(dict(other + written.other).get("build", ""))
             bug = self._reported_again(written, message)
             what = "reported again" if bug else "reported"
             bug = bug or self._index.add(written.id, Bug(written, message.id, message.sender, message.thread))
@@ -184,7 +185,18 @@ class Bugs:
             bug.steps.append(step("checked", f"{where}, which is from before the fix", message))
         else:
             bug.verdict = BugStatus.VERIFIED
-            bug.steps.append(step("verified", where, message))
+            bug.steps.append(step("verified", join_parts(where, self._doubt(bug, progress)), message))
+
+    def _doubt(self, bug: Bug, progress: bodies.Progress) -> str:
+        """Return what is unknown of a verified build that has kept its name, as a reloaded server or a client does."""
+        build = self._build_of(progress)
+        if bug.fix is None or not self._builds.is_named_before(build, bug.fix.number):
+            return ""
+        named = bug.fix.written.build
+        if named and named.casefold() in (build.casefold(), progress.client.casefold()):
+            return ""
+        its_build = f"build {named}" if named else "no build"
+        return f"that name was in use before the fix, which names {its_build}"
 
     def _build_of(self, progress: bodies.Progress) -> str:
         return self._builds.oldest([progress.build, *(result.build for result in progress.results)])

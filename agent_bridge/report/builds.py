@@ -36,6 +36,8 @@ class Builds:
         self._before_fix: dict[str | None, dict[str, int]] = {}
         self._order: dict[str, tuple[str | None, int]] = {}
         self._fixes_in_replaced: dict[str, int] = {}
+        self._last_announced: dict[str | None, str] = {}
+        self._fixes_when_first_named: dict[str, int] = {}
 
     def announce(self, peer: str | None, build: str) -> None:
         """Record a build that a peer says is running. A new one replaces those from before that peer's last fix."""
@@ -46,6 +48,8 @@ class Builds:
         if build.casefold() not in before_fix and build.casefold() not in self._fixes_in_replaced:
             self._fixes_in_replaced |= self._before_fix.pop(peer, {})
         current.add(build.casefold())
+        self._last_announced[peer] = build.casefold()
+        self.note_name(build)
         self._order.setdefault(build.casefold(), (peer, len(self._order)))
 
     def add_fix(self, peer: str | None, build: str) -> int:
@@ -53,21 +57,34 @@ class Builds:
         before_fix = self._before_fix.setdefault(peer, {})
         for earlier in self._current.pop(peer, set()):
             before_fix.setdefault(earlier, self._fixes_in_replaced.get(earlier, self.fix_count))
+            # A fix that names no build may be in the one that is running, but in none that was replaced before it.
+            if self.is_older(earlier, self._last_announced[peer]):
+                self._fixes_in_replaced[earlier] = before_fix[earlier]
         # The fixer's word is that this build has the fix, even if the name has been used before.
         before_fix.pop(build.casefold(), None)
         self._fixes_in_replaced.pop(build.casefold(), None)
-        self.announce(peer, build)
         self.fix_count += 1
+        self.announce(peer, build)
         reach = FixReach(self.fix_count, peer, build.casefold())
         self.reaches.append(reach)
         self._reaches_by_build.setdefault(reach.build, []).append(reach)
         self._judge(reach)
         return self.fix_count
 
+    def note_name(self, build: str) -> None:
+        """Record that somebody has used a name for a build."""
+        if build:
+            self._fixes_when_first_named.setdefault(build.casefold(), self.fix_count)
+
+    def is_named_before(self, build: str, fix_number: int) -> bool:
+        """Tell whether a build's name was in use before a fix. It may have the fix all the same."""
+        return self._fixes_when_first_named.get(build.casefold(), fix_number) < fix_number
+
     def note_run(self, runner: str | None, build: str, client: str) -> None:
         """Learn from a run which builds are a tester's own. One that anybody has tested against never is."""
         if not build:
             return
+        self.note_name(build)
         if build.casefold() not in self._tested_against:
             self._tested_against.add(build.casefold())
             self._judge_all(build.casefold())

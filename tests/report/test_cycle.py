@@ -41,6 +41,12 @@ def scenario_statuses(*messages):
         ([fix(build="b2"), ran("pass", build="app-7", verified=["B1"])], "verified"),
         ([fix(), READY, says(verified=["B1"], build="b1")], "awaiting retest"),
         ([fix(), READY, says(verified=["B1"], build="b2")], "verified"),
+        ([fix(), says(verified=["B1"], build="b1")], "verified"),
+        ([READY, fix(), says(verified=["B1"], build="b1")], "awaiting retest"),
+        ([READY, fix(), says(verified=["B1"], build="b2")], "verified"),
+        ([READY, HELLO, fix(), says(verified=["B1"], build="b1")], "verified"),
+        ([READY, HELLO, fix(), says(verified=["B1"], build="b2")], "verified"),
+        ([READY, fix(build="b1"), says(verified=["B1"], build="b1")], "verified"),
         ([fix(build="b2"), says(verified=["B1"], results=[{"scenario": "S2", "build": "b1"}])], "awaiting retest"),
         ([fix(), says(verified=[{"id": "B1", "verified": False}, {"id": "B1", "note": "no"}])], "awaiting retest"),
         ([fix(), says(verified=["B1"]), fix()], "awaiting retest"),
@@ -81,6 +87,27 @@ def test_a_bug_is_verified_only_by_its_reporter(later, status):
 )
 def test_a_scenario_has_the_gravest_result_that_any_runner_stands_by(later, status):
     assert scenario_statuses(HELLO, SCENARIOS, *later)[0] == status
+
+
+@pytest.mark.parametrize(
+    ("before", "fixed_in", "verified_on", "doubt"),
+    [
+        (HELLO, "", {"build": "b1"}, "no build"),
+        (ran("fail", build="B1"), "", {"build": "b1"}, "no build"),
+        (message("bug_report", {"id": "B1", "build": "b1"}), "", {"build": "b1"}, "no build"),
+        (ran("fail", build="app-7"), "b2", {"build": "app-7"}, "build b2"),
+        (HELLO, "", {"build": "b2"}, None),
+        (HELLO, "", {}, None),
+        (HELLO, "b1", {"build": "b1"}, None),
+        (ran("fail", build="b1"), "web-2", {"build": "b1", "client": "web-2"}, None),
+    ],
+)
+def test_a_bug_that_is_verified_under_an_unchanged_build_name_says_so(before, fixed_in, verified_on, doubt):
+    (bug,) = Cycle([SCENARIOS, BUG, before, fix(build=fixed_in), says(verified=["B1"], **verified_on)]).bugs.items
+    assert bug.status == "verified"
+    assert bug.steps[-1].text.partition("; ")[2] == (
+        f"that name was in use before the fix, which names {doubt}" if doubt else ""
+    )
 
 
 def test_a_pass_from_before_any_later_fix_is_marked():
