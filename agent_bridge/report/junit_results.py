@@ -73,11 +73,8 @@ def _tests(peer_dir: PeerDir, path: Path) -> Iterator[_Test]:
     source = file_gate.admit(peer_dir, path)
     if source.needs_approval:
         raise BridgeError("bad_junit", f"{name} is outside the project.", "Have the test runner write it inside.")
-    try:
-        with input_files.reading(path):
-            root = ElementTree.parse(source.path).getroot()
-    except (ElementTree.ParseError, LookupError) as error:
-        raise BridgeError("bad_junit", f"{name} is not valid XML: {error}.", "Let the test run finish first.") from None
+    with input_files.reading(path):
+        root = _parsed(source.path, name)
     if root.tag not in ("testsuites", "testsuite"):
         raise BridgeError("bad_junit", f"{name} is not JUnit XML.", "Use the test runner's JUnit reporter.")
     # It would stay as a failing scenario of its own, which no later run could pass.
@@ -86,6 +83,16 @@ def _tests(peer_dir: PeerDir, path: Path) -> Iterator[_Test]:
             "bad_junit", f"{name} says that tests could not be collected.", "Mend that, and run them again."
         )
     return map(_test, root.iter("testcase"))
+
+
+def _parsed(path: Path, name: str) -> ElementTree.Element:
+    try:
+        return ElementTree.parse(path).getroot()
+    except ElementTree.ParseError as error:
+        raise BridgeError("bad_junit", f"{name} is not valid XML: {error}.", "Let the test run finish first.") from None
+    except (LookupError, ValueError):
+        cause = f"{name} is in an encoding that cannot be read."
+        raise BridgeError("bad_junit", cause, "Have the test runner write UTF-8.") from None
 
 
 def _test(case: ElementTree.Element) -> _Test:

@@ -128,6 +128,7 @@ def test_results_come_from_playwright_and_from_a_folder_of_gradles(backend, mobi
     [
         (b"<testsuite><testcase", "not valid XML"),
         (b"", "not valid XML"),
+        (b'<?xml version="1.0" encoding="Shift_JIS"?><testsuite/>', "encoding"),
         (b"<html/>", "not JUnit"),
         (b'<testsuite><testcase><error message="collection failure"/></testcase></testsuite>', "collected"),
         (b"<testsuites/>", "no test case"),
