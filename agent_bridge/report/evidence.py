@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -132,7 +133,7 @@ class Evidence:
             data = scan.files[0].data
             # A picture or an archive has NUL bytes, and a log may have bytes of any other kind.
             if b"\0" not in data:
-                data = self._source.masked(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+                data = self._masked(data)
         files.write(target, data)
         return hashlib.sha256(data).hexdigest()
 
@@ -146,8 +147,15 @@ class Evidence:
                 if not secrets.can_mask(scan):
                     return None
                 copy = scan.large[0]
+                if not any(b"\0" in piece for piece in _pieces(copy.path)):
+                    masked = map(self._masked, _pieces(copy.path))
+                    copy = staging.write(lambda file: file.writelines(masked))
             files.move(copy.path, target)
             return copy.sha256
+
+    def _masked(self, text: bytes) -> bytes:
+        """Mask what the guard leaves: a password that is a plain word, and a PIN after its name."""
+        return self._source.masked(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def _known(self) -> list[str]:
         """Return the cycle's credentials for the guard, which would mask a plain word or number inside longer ones."""
@@ -156,6 +164,18 @@ class Evidence:
 
     def _warn(self, place: str, what: str) -> None:
         self.warnings.append(f"{wording.escape(place)} {what}.")
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    """Yield a large file in pieces that end where no credential goes on: at a line's end, or else at a comma."""
+    rest = b""
+    with path.open("rb") as file:
+        while more := file.read(limits.MIB):
+            piece = rest + more
+            end = piece.rfind(b"\n") + 1 or piece.rfind(b",") + 1 or len(piece)
+            yield piece[:end]
+            rest = piece[end:]
+    yield rest
 
 
 def _withheld(folder: Path) -> Path:

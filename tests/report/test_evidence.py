@@ -4,6 +4,7 @@ import dataclasses
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -132,3 +133,15 @@ def test_a_large_files_last_copy_is_kept_and_status_does_not_list_it_once_fetche
     lose_sources(backend)
     folder, warnings = exported(backend)
     assert next(folder.glob("evidence/*/*")).read_bytes() == data and warnings == ""
+
+
+def test_a_large_log_is_masked_as_a_small_one_is(backend, mobile, monkeypatch):
+    log = "typed sunflower, then PIN: 4821, on the sunflowers page\n"
+    (mobile.path / "app.log").write_text(log * 3 + log.strip() * 3)
+    say(backend, "data_ready", {"id": "D1", "data": {"password": "sunflower", "pin": "4821"}})
+    say(mobile, "bug_report", {"id": "B1"}, files=[mobile.path / "app.log"])
+    (small,) = contents(exported(backend)[0])
+    assert small.count("typed [REDACTED], then PIN: [REDACTED], on the sunflowers") == 6
+    monkeypatch.setattr(evidence, "limits", SimpleNamespace(ATTACHMENT_BYTES=0, MIB=70))
+    written = export.write(backend.mailbox.peer_dir, None, ReportFormat.FOLDER, is_masked=True)
+    assert contents(written.path) == [small]
