@@ -22,7 +22,7 @@ SCENARIO_IDS = ["S1", "S2"]
 BUG_IDS = ["B1", "B2"]
 STATUSES = ["pass"] * 5 + ["fail", "blocked", "skipped"]
 BUILDS = ["", "b1", "b2", "b3"]
-CLIENTS = ["", "web-2", "web-2", "b2"]
+CLIENTS = ["", "web-2", "b2", "b2"]
 
 
 def some(chance, items):
