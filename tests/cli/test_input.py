@@ -93,7 +93,7 @@ def test_a_2_gb_file_is_never_read(backend, flag, name):
         file.truncate(2 * 2**30)
 
     def bytes_read(*flags):
-        process = backend.start("send", "--json", "--type", "question", *flags)
+        process = backend.start("send", "--json", "--type", "question", *flags, cold=True)
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         with open(f"/proc/{process.pid}/io") as counters:  # noqa: PTH123
             return int(counters.readline().split()[1]), process.finish(1).error

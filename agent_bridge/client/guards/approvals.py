@@ -85,7 +85,7 @@ def request(
     approval_id = "apr_" + base32(os.urandom(7), 10)
     stored_coverage = covers.stored() if covers else None
     stored = StoredApproval(approval_id, title, details, asked_for, clock.now_ms(), stored_coverage, kind=kind)
-    if grant := _grant_for(peer_dir, asked_for, covers, kind):
+    if grant := grant_for(peer_dir, asked_for, covers, kind):
         stored = stored._replace(
             decision=Decision.APPROVED, via=Channel.GRANT, decided_at=stored.created_at, granted_by=grant.id
         )
@@ -93,7 +93,7 @@ def request(
     return find(peer_dir, approval_id)
 
 
-def _grant_for(
+def grant_for(
     peer_dir: PeerDir, asked_for: str | None, covers: Coverage | None, kind: grants.Kind | None
 ) -> grants.Grant | None:
     """Return the grant that settles a request. None overrules the user's no to the same files or the same message."""

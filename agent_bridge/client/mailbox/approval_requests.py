@@ -62,7 +62,7 @@ def settle_waiting(peer_dir: PeerDir) -> list[Approval]:
     with journal.transaction():
         for waiting in approvals.pending(peer_dir):
             kind = next((one for one in Kind if one == waiting.kind), None)
-            if grant := approvals._grant_for(peer_dir, waiting.asked_for, waiting.covers, kind):
+            if grant := approvals.grant_for(peer_dir, waiting.asked_for, waiting.covers, kind):
                 journal.approvals.settle(waiting.id, Decision.APPROVED, Channel.GRANT, clock.now_ms(), grant.id)
                 settled.append(approvals.find(peer_dir, waiting.id))
     return settled
