@@ -48,6 +48,10 @@ class Bug:
     """The scenarios that test that fix. None is one that is not known, or not clearly."""
     verdict: BugStatus | None = None
     """What a tester has said since then: that it is verified, or reopened."""
+    told: set[str | None] = field(default_factory=set)
+    """The peers that have sent a report of it, or been sent one."""
+    refusals: list[Step] = field(default_factory=list)
+    """Each time that a peer declined files of a report of it."""
 
     @property
     def status(self) -> BugStatus:
@@ -95,6 +99,7 @@ class Bugs:
             bug.written = amended(bug.written, written)
             bug.message = message.id
             bug.thread = message.thread
+            bug.told |= {message.sender.peer_id, *message.to}
             bug.fix = None
             bug.verdict = None
             named = {name: files_named(name, message) for name in written.files}
@@ -124,12 +129,18 @@ class Bugs:
     def add_verdicts(self, progress: bodies.Progress, message: Message) -> None:
         for name in progress.verified:
             candidates = self.judged(name, message)
-            if len(candidates) == 1:
+            if len(candidates) == 1 and _is_surely_meant(candidates[0], name, message):
                 self._verify(candidates[0], progress, message)
         for name in progress.reopened:
             for bug in self.judged(name, message) or [self._stand_in(name, message)]:
                 bug.verdict = BugStatus.REOPENED
-                bug.steps.append(step("reopened", _on(progress.platform, progress.build), message))
+                doubt = "" if _is_surely_meant(bug, name, message) else f"it may mean another {name}"
+                bug.steps.append(step("reopened", join_parts(_on(progress.platform, progress.build), doubt), message))
+
+    def add_refusal_of_files(self, message: Message) -> None:
+        for bug in self._by_message.get(message.reply_to, []):
+            words = bodies.words(message)
+            bug.refusals.append(step("files declined", join_parts(words.text, bodies.joined(words.other)), message))
 
     def fixed(self, name: str, message: Message) -> list[Bug]:
         """Return the likeliest bugs that a fix means by an id: those of the peers that it goes to, or its sender's."""
@@ -206,6 +217,11 @@ def files_named(name: str, message: Message) -> list[Attachment]:
     """Return the files of a message that a name means. It may be the path that was attached, or a zipped folder's."""
     last_part = re.split(r"[/\\]", name.rstrip("/\\"))[-1]
     return [file for file in message.attachments if file.name in (last_part, f"{last_part}.zip")]
+
+
+def _is_surely_meant(bug: Bug, name: str, message: Message) -> bool:
+    """A tester that was never sent a bug may use its id for one of its own, whose report this peer does not hold."""
+    return bug.owner is None or "/" in name or message.sender.peer_id in bug.told
 
 
 def _on(platform: str, build: str) -> str:

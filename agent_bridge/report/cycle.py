@@ -46,6 +46,7 @@ class Cycle:
             return
         self.participants[message.sender] += 1
         if message.type == "declined" and cited.is_only_files(message.body):
+            self.bugs.add_refusal_of_files(message)
             return
         match message.type:
             case "hello":
@@ -97,6 +98,9 @@ class Cycle:
         """Tell whether a scenario passes, and some runner's pass is from before the last fix."""
         passes = [run for run in scenario.standing.values() if run.step.what == PASS]
         return scenario.status == PASS and any(map(self.is_before_a_fix, passes))
+
+    def has_passed_with_a_skip(self, scenario: Scenario) -> bool:
+        return scenario.status == PASS and any(run.step.what == SKIPPED for run in scenario.standing.values())
 
     def open_items(self) -> Iterator[str]:
         """Yield a line for each thing that is still unfinished, failures first."""

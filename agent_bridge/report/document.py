@@ -90,7 +90,7 @@ class Document:
         characters = sum(one.characters for one in spent)
         yield f"Spent by {source.peer_dir.role}: wakes {wakes:,}, characters read {characters:,}"
         if source.masker:
-            yield f"Credentials found and masked: {source.masker.count}. {_MASKING_LIMITS}"
+            yield f"Credentials found in messages, and masked: {source.masker.count}. {_MASKING_LIMITS}"
         else:
             yield "Credentials are not masked"
 
@@ -132,7 +132,8 @@ class Document:
         title, _, rest = written.title.partition("\n")
         heading = self._text(titled(written.id, title)) or "Untitled"
         reporter = f", from {self._text(bug.owner.role)}" if bug.owner else ""
-        return self._section(f"{heading}{reporter} ({bug.status})", [*facts, ("Details", rest), *also], bug.steps)
+        steps = sorted([*bug.steps, *bug.refusals], key=lambda step: step.at) if bug.refusals else bug.steps
+        return self._section(f"{heading}{reporter} ({bug.status})", [*facts, ("Details", rest), *also], steps)
 
     def _proposal_section(self, proposal: Proposal) -> str:
         shown = [version for version in proposal.versions if version in (proposal.agreed, proposal.latest)]

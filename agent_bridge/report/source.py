@@ -71,7 +71,10 @@ class Source:
         passed = counts.pop(PASS, 0)
         early = sum(map(cycle.has_passed_only_before_a_fix, cycle.scenarios.items))
         notes = [f"{count} {status}" for status, count in counts.items()]
-        since = f" ({early} not run by everyone since the last fix)" if early else ""
+        skipped = sum(map(cycle.has_passed_with_a_skip, cycle.scenarios.items))
+        limits = {"not run by everyone since the last fix": early, "skipped by some": skipped}
+        listed = ", ".join(f"{count} {words}" for words, count in limits.items() if count)
+        since = f" ({listed})" if listed else ""
         yield "; ".join([f"Scenarios: {passed} of {len(cycle.scenarios.items)} pass{since}", *notes])
         statuses = [bug.status for bug in cycle.bugs.items]
         among_known = [one for one in BugStatus if one not in (BugStatus.VERIFIED, BugStatus.NOT_KNOWN)]

@@ -257,3 +257,19 @@ def test_a_later_skip_replaces_an_earlier_one():
     runs = [says("mobile", results=skipped, build=build) for build in ("b1", "b2")]
     (scenario,) = Cycle([scenarios("Log in"), *runs]).scenarios.items
     assert scenario.deciding_run.build == "b2"
+
+
+@pytest.mark.parametrize(
+    ("reported_to", "name", "steps"),
+    [("backend", "B1", []), ("backend", "mobile/B1", ["checked"]), ("*", "B1", ["checked"])],
+)
+def test_a_tester_is_not_said_to_have_checked_a_bug_that_it_was_never_sent(reported_to, name, steps):
+    reported = message("bug_report", {"id": "B1"}, to=reported_to)
+    (bug,) = Cycle([reported, says("frontend", verified=[name])]).bugs.items
+    assert [step.what for step in bug.steps] == ["reported", *steps]
+
+
+@pytest.mark.parametrize(("tester", "text"), [("frontend", "it may mean another B1"), ("mobile", "")])
+def test_a_reopening_by_a_tester_that_was_never_sent_the_bug_counts_and_is_doubted(tester, text):
+    (bug,) = Cycle([BUG, fix(), says(tester, reopened=["B1"])]).bugs.items
+    assert (bug.status, bug.steps[-1].text) == ("reopened", text)

@@ -1,6 +1,7 @@
 """What a sender is warned of, and results from JUnit XML."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -201,3 +202,28 @@ def test_a_hello_to_everyone_is_held_until_someone_joins(world, host):
 
 def test_a_bug_that_names_a_file_which_is_not_attached_is_warned_of(backend, mobile):
     assert "names b1.har" in warnings(mobile, "bug_report", {"bugs": [{"id": "B1", "files": ["b1.har"]}]})
+
+
+def test_an_agent_is_told_of_a_newcomer_that_its_hello_did_not_reach(world, backend, mobile):
+    backend.api().send("hello", "", to="*")
+    frontend = world.join(backend, "frontend")
+    for tester in (mobile, frontend):
+        tester.api().send("hello", "", to="backend")
+    assert "note: Your hello did not go to frontend. " in backend.run("wait", "--settle", 0).err
+    backend.api().send("hello", "", to="frontend")
+    frontend.api().send("hello", "", to="backend")
+    assert "note:" not in backend.run("wait", "--settle", 0).err
+
+
+def test_the_report_tells_of_a_runners_skip_and_of_declined_evidence(backend, mobile):
+    (mobile.path / "trace.har").write_text("{}")
+    backend.api().send("test_scenarios", {"scenarios": [{"id": "S1"}, {"id": "S2"}]})
+    for project, statuses in ((backend, ["pass", "pass"]), (mobile, ["pass", "skipped"])):
+        results = [{"scenario": f"S{number}", "status": status} for number, status in enumerate(statuses, 1)]
+        project.api().send("test_progress", {"results": results})
+    reported = mobile.api().send("bug_report", {"id": "B1"}, files=[mobile.path / "trace.har"]).id
+    backend.api().inbox()
+    backend.api().send("declined", {"files": ["trace.har"], "reason": "no trust yet"}, reply_to=reported)
+    text = (backend.path / backend.json("report")["path"]).read_text()
+    assert "Scenarios: 2 of 2 pass (1 skipped by some)" in text
+    assert re.search(r"Files declined by backend, .*trace.har", text)

@@ -19,6 +19,10 @@ def is_acquainted_there(journal: Journal, peer: str) -> bool:
     return journal.peers.exchanged(peer) == _ACQUAINTED | Exchanged.SENT_MORE | Exchanged.GOT_MORE
 
 
+def has_greeted(journal: Journal, peer: str) -> bool:
+    return Exchanged.SENT_HELLO in journal.peers.exchanged(peer)
+
+
 def note_sent(journal: Journal, peer: str, kind: str) -> None:
     journal.peers.add_exchanged(peer, Exchanged.SENT_HELLO if kind == "hello" else Exchanged.SENT_MORE)
 

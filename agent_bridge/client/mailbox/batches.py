@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from agent_bridge.client.guards import grants
+from agent_bridge.client.guards import grants, trust
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import plain
@@ -34,7 +34,18 @@ def take(peer_dir: PeerDir, listener: Listener, renderer: plain.Renderer, timeou
     messages, more = listener.take_within(timeout, settle, renderer.cost, plain.BATCH_CHARACTERS)
     cycle_ended = not more and cycles.is_resting(peer_dir.journal)
     granted = grants.lines_for_agent(peer_dir, (message.sender.peer_id for message in messages))
-    return Batch(messages, more, cycle_ended, status.version_note(peer_dir, only_news=True), renderer, granted)
+    notes = [_hello_note(peer_dir, messages), status.version_note(peer_dir, only_news=True)]
+    return Batch(messages, more, cycle_ended, " ".join(filter(None, notes)) or None, renderer, granted)
+
+
+def _hello_note(peer_dir: PeerDir, messages: Sequence[Message]) -> str | None:
+    """Return advice on a newcomer that missed this peer's hello. An agent that has said one takes that for done."""
+    greeters = {one.sender.peer_id: one.sender.role for one in messages if one.type == "hello"}
+    present = [peer for peer in greeters if peer and peer_dir.roster().is_present(peer)]
+    missed = [greeters[peer] for peer in present if not trust.has_greeted(peer_dir.journal, peer)]
+    if not missed or not peer_dir.journal.history.has_sent("hello"):
+        return None
+    return f"Your hello did not go to {', '.join(missed)}. Send one there now, or files from there stay untrusted."
 
 
 def confirm(peer_dir: PeerDir, listener: Listener, batch: Batch) -> None:
