@@ -43,19 +43,16 @@ def serve(listener):
     """Return a request and its three streams, and only in the process that was forked for it."""
     callers = {}
 
-    def report_exits(*_):
-        for pid in list(callers):
-            has_ended, status = os.waitpid(pid, os.WNOHANG)
-            if has_ended:
-                with callers.pop(pid) as caller, suppress(OSError):
-                    caller.sendall(warm.NUMBER.pack(os.waitstatus_to_exitcode(status)))
-
-    signal.signal(signal.SIGCHLD, report_exits)
-    # Exits are reported only while it waits, so that none is missed between a fork and its entry in `callers`.
+    # A handler could be interrupted by the next child's signal, so the signal only wakes this loop.
+    signalled, wakeup = socket.socketpair()
+    wakeup.setblocking(False)
+    signal.set_wakeup_fd(wakeup.fileno(), warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
     while True:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
-        readable, _, _ = select.select([listener, sys.stdin], [], [], 1)
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        readable, _, _ = select.select([listener, signalled, sys.stdin], [], [])
+        if signalled in readable:
+            signalled.recv(4096)
+            report_exits(callers)
         if sys.stdin in readable:
             sys.exit()
         if listener not in readable:
@@ -67,8 +64,8 @@ def serve(listener):
         pid = os.fork() if request.endswith(b"\n") else None
         if pid == 0:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
-            for inherited in (listener, caller, *callers.values()):
+            signal.set_wakeup_fd(-1)
+            for inherited in (listener, signalled, wakeup, caller, *callers.values()):
                 inherited.close()
             return json.loads(request), streams
         for stream in streams:
@@ -77,6 +74,14 @@ def serve(listener):
             callers[pid] = caller
             with suppress(OSError):
                 caller.sendall(warm.NUMBER.pack(pid))
+
+
+def report_exits(callers):
+    for pid in list(callers):
+        has_ended, status = os.waitpid(pid, os.WNOHANG)
+        if has_ended:
+            with callers.pop(pid) as caller, suppress(OSError):
+                caller.sendall(warm.NUMBER.pack(os.waitstatus_to_exitcode(status)))
 
 
 def become(request, streams):

@@ -77,6 +77,7 @@ class Forked:
         self._server.sendall(line[1:])
         self._server.shutdown(socket.SHUT_WR)
         self.pid = self._read_number()
+        assert self.pid > 0, "the fork server has ended"
 
     def poll(self):
         with suppress(subprocess.TimeoutExpired):
