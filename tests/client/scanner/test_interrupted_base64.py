@@ -91,3 +91,12 @@ def test_a_run_ends_with_its_word_whatever_the_next_percent_encoded_one_is():
 def test_plain_base64_stays_plain_in_a_text_that_has_percent_signs():
     body = masked(f"GET /{encoded(LOG[:30])}%20a is at 100% {encoded(LOG + TOKEN)}").body
     assert base64.b64decode(body.split()[-1], validate=True) == LOG + b"[REDACTED]"
+
+
+@pytest.mark.parametrize("indent", ["", "  "])
+@pytest.mark.parametrize("secret", ["AKIA" + "Z7Q4RT2MXK5PLW3B", "sk_live_" + "aB3dE5gH7jK9mN1pQ2sT4vW6"])
+def test_a_secret_in_a_list_of_values_is_not_hidden_by_the_value_before_it(indent, secret):
+    address = encoded(b"https://staging.internal.example.org/api/v2/cart")
+    text = f"values: |\n{indent}{address}\n{indent}{encoded(secret.encode())}\n"
+    assert {finding.value for finding in scan(text).findings} == {secret}
+    assert encoded(secret.encode())[:12] not in masked(text).body

@@ -136,6 +136,21 @@ def narrow_lines(view: View, run: Embedded) -> Iterator[Embedded]:
         yield from _single_lines(view, run.start, run.end)
 
 
+def lines_of_text(view: View, run: Embedded) -> list[tuple[int, Embedded]]:
+    """Return the lines of a wrapped run that decode to text by themselves, each with its place in the run's content."""
+    if view.text.find(b"\n", run.start, run.end) < 0:
+        return []
+    lines = []
+    letters = 0
+    counted_to = run.start
+    for line in _single_lines(view, run.start, run.end):
+        letters += len(letters_in(view.text[counted_to : line.start]))
+        counted_to = line.start
+        if is_text(line.content):
+            lines.append((letters * 3 // 4, line))
+    return lines
+
+
 def _single_lines(view: View, start: int, end: int) -> Iterator[Embedded]:
     for line in re.compile(rb"[\w+/-]{%d,}+=*+" % _SHORTEST_RUN).finditer(view.text, start, end):
         if run := _decoded(view, line.start(), line.end()):

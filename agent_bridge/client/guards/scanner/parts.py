@@ -9,6 +9,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from agent_bridge.protocol import body, crypto
@@ -258,19 +259,23 @@ class Text:
                 # Text that turns into noise is a list of values, each of which is opened by itself below.
                 continue
             if part := opener.embedded(run.content, depth, same_length=self._same_length):
-                self._keep_inner(opener, view, run, part)
+                self._keep_inner(opener, view, run, part, depth)
                 interrupted.append(_Edit(*view.source(run.start, run.end)))
         for run, part in self._base64_parts(opener, depth, _Cover(interrupted)):
-            self._keep_inner(opener, self._views[0], run, part)
+            self._keep_inner(opener, self._views[0], run, part, depth)
         for run in embedded.utf_16_runs(self._data) if b"\0" in self._data else ():
             self._inner.append((run, Text(opener, "", run.content, depth, same_length=True)))
 
-    def _keep_inner(self, opener: Opener, view: View, run: Embedded, part: Part) -> None:
+    def _keep_inner(self, opener: Opener, view: View, run: Embedded, part: Part, depth: int) -> None:
         if isinstance(part, Unmaskable) and part.kind == key_stores.KIND:
             self._keep(opener, view, [Span(run.start, run.end, part.kind)])
-        else:
-            start, end = view.source(run.start, run.end)
-            self._inner.append((run._replace(start=start, end=end), part))
+            return
+        opened = [(run, part)]
+        for line in _lines_with_own_secrets(opener, view, run, part, depth):
+            opened.append((line, Text(opener, "", line.content, depth, same_length=self._same_length)))
+        for one, its_part in opened:
+            start, end = view.source(one.start, one.end)
+            self._inner.append((one._replace(start=start, end=end), its_part))
 
     def _interrupted_runs(self) -> Iterator[tuple[View, Embedded]]:
         """Yield the runs of base64 that indentation or percent escapes break into pieces, each with its view."""
@@ -393,6 +398,28 @@ class _Lines:
         self._line += self._data.count(b"\n", self._place, place) - self._data.count(b"\n", place, self._place)
         self._place = place
         return self._line
+
+
+def _lines_with_own_secrets(opener: Opener, view: View, run: Embedded, whole: Part, depth: int) -> list[Embedded]:
+    """Return the lines of a run of text that show a secret only by themselves.
+
+    A list of values can look like one wrapped value. Joined, a token would run on from the value before it.
+    """
+    if not isinstance(whole, Text) or not (lines := embedded.lines_of_text(view, run)):
+        return []
+    # This reading has an opener of its own, so that a token which a line cuts short is not taken for a secret.
+    apart = Text(Opener(opener.own, opener.codes), "", b"\n".join(line.content for _, line in lines), depth)
+    edits = apart.replacements("", None, [])
+    masked = _Cover([_Edit(start, end) for start, end, _ in whole.replacements("", None, [])] if edits else [])
+    starts = list(accumulate((len(line.content) + 1 for _, line in lines), initial=0))
+    wanted = {}
+    for start, end, _ in edits:
+        number = bisect_right(starts, start) - 1
+        offset, line = lines[number]
+        shift = offset - starts[number]
+        if not masked.holds(start + shift, min(end + shift, offset + len(line.content))):
+            wanted[number] = line
+    return list(wanted.values())
 
 
 def _with_replacements(data: bytes, replacements: list[Replacement]) -> bytes:
