@@ -297,13 +297,11 @@ def _moves_missed_deadline(before: FoldedTask, after: FoldedTask, at: int) -> bo
     """
     if before.breach is None:
         return False
-    if PRIORITIES.index(after.priority) > PRIORITIES.index(before.priority):
-        return True
     # A due time stands in for the completion deadline alone, and only if it came after the assignee could begin.
-    if before.breach.deadline != "complete" or before.due is None:
-        return False
-    was_due_missed = before.clock_start < before.due <= before.breach.alerted_at
-    return was_due_missed and (after.due is None or after.due > max(before.due, at))
+    due = before.due if before.breach.deadline == "complete" else None
+    if due is not None and before.clock_start < due <= before.breach.alerted_at:
+        return after.due is None or after.due > max(due, at)
+    return PRIORITIES.index(after.priority) > PRIORITIES.index(before.priority)
 
 
 def _assigned(task: FoldedTask, assignee: str, at: int) -> FoldedTask:

@@ -94,6 +94,7 @@ def test_a_due_time_a_late_release_and_a_long_absence_move_the_deadline():
         ("complete", HOUR, {"due": 0}, None),
         ("ack", None, {"priority": "low"}, None),
         ("complete", HOUR, {"due": HOUR + 1}, "past its due time"),
+        ("complete", HOUR, {"priority": "low"}, "past its due time"),
         ("complete", HOUR, {"title": "renamed"}, "past its due time"),
         ("ack", HOUR, {"due": 9 * HOUR}, "not acknowledged in time"),
         ("ack", None, {"priority": "urgent"}, "not acknowledged in time"),
