@@ -73,7 +73,7 @@ class AgentCondition:
     """How one of this folder's persistent agents is doing. Only its own machine can tell."""
 
     state: str
-    """As in `AgentInfo`, like the next two."""
+    """The `condition` of its `AgentInfo`, which also has the next two."""
     breaker: str
     pid: int | None
     problem: str | None

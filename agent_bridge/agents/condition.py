@@ -49,6 +49,13 @@ def added_to(peers: Iterable[Peer], state_dir: StateDir) -> tuple[Peer, ...]:
     return tuple(with_agent(peer, conditions.get(peer.peer_id)) for peer in peers)
 
 
+def idle_or_busy(status: ProcessStatus) -> AgentState:
+    """Return whether an agent that runs has a request."""
+    if status.state_folder and locks.is_held(status.state_folder / "peers" / str(status.peer_id) / "busy.lock"):
+        return AgentState.BUSY
+    return AgentState.IDLE
+
+
 def _breaker(status: ProcessStatus) -> BreakerState:
     """The agent notices that its rest is over only with the next call, which it then lets through."""
     has_rested = status.rests_until is not None and clock.now_ms() >= status.rests_until
@@ -64,9 +71,7 @@ def _while_running(profile: Profile, status: ProcessStatus, pid: int) -> tuple[A
         profile.settings()
     except BridgeError as error:
         return AgentState.BROKEN, str(error)
-    if status.state_folder and locks.is_held(status.state_folder / "peers" / str(status.peer_id) / "busy.lock"):
-        return AgentState.BUSY, None
-    return AgentState.IDLE, None
+    return idle_or_busy(status), None
 
 
 def _while_absent(profile: Profile, status: ProcessStatus) -> tuple[AgentState, str | None]:

@@ -25,7 +25,7 @@ from .hub.requester import Requester
 from .hub.requests import Options, Request
 from .owner import Owner
 from .profile import Profile
-from .records import AgentInfo, Answer, RunStatus
+from .records import AgentInfo, AgentState, Answer, RunStatus
 from .store import Store
 from .store.runs import RunKind
 
@@ -208,7 +208,8 @@ def _describe(profile: Profile) -> AgentInfo:
         path=profile.path,
         project=status.state_folder.parent if status.state_folder else None,
         peer_id=status.peer_id,
-        state=current.state,
+        state=(condition.idle_or_busy(status) if current.pid else AgentState.STOPPED).value,
+        condition=current.state,
         pid=current.pid,
         port=status.port if current.pid else None,
         breaker=current.breaker,

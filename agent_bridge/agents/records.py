@@ -70,13 +70,15 @@ class AgentInfo:
     """Where it was last created or started."""
     peer_id: str | None
     state: str
-    """`idle`, `busy`, `broken`, `stopped`, `suspended`, `starting`, `restarting`, `crash_loop`, `down` or `dead`."""
+    """`idle`, `busy`, or `stopped` if it has no process. `condition` says more."""
     pid: int | None
     port: int | None
     breaker: str
     """`closed`, `open` or `half_open`."""
     problem: str | None
     """What is wrong with its profile."""
+    condition: str = "stopped"
+    """`idle`, `busy`, `broken`, `stopped`, `suspended`, `starting`, `restarting`, `crash_loop`, `down` or `dead`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,7 @@ def _agent(agents: LocalAgents, info: AgentInfo, most: int) -> View:
         "runner": wording.escape(" ".join(filter(None, (info.runner, info.model)))),
         "description": wording.readable(info.description),
         "readOnly": info.read_only,
-        "state": info.state,
+        "state": info.condition,
         "breaker": info.breaker,
         "problem": wording.readable(problem or ""),
         "runs": list(map(_run, runs[:most])),

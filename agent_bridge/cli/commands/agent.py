@@ -269,7 +269,7 @@ def _show_log(call: Invocation, lines: Sequence[str]) -> None:
 
 
 def _line(agent: AgentInfo) -> str:
-    parts = [f"{agent.name} {agent.state.replace('_', ' ')}"]
+    parts = [f"{agent.name} {agent.condition.replace('_', ' ')}"]
     if agent.runner:
         parts.append(agent.runner)
     if agent.port:
@@ -280,7 +280,7 @@ def _line(agent: AgentInfo) -> str:
         parts.append(f"breaker {agent.breaker.replace('_', ' ')}")
     if agent.problem:
         parts.append(wording.escape(agent.problem))
-    return styled(" · ".join(parts), "dim" if agent.state == AgentState.STOPPED else "")
+    return styled(" · ".join(parts), "dim" if agent.condition == AgentState.STOPPED else "")
 
 
 def _details(agent: AgentInfo) -> list[str]:

@@ -93,7 +93,8 @@ def _control(call: Call) -> object:
 
 
 def _summary(agent: AgentInfo) -> dict[str, Any]:
-    return brief(agent, "name state runner description problem")
+    condition = "" if agent.condition == agent.state else " condition"
+    return brief(agent, f"name state runner description problem{condition}")
 
 
 def _summary_with_warnings(call: Call, agent: AgentInfo) -> dict[str, Any]:

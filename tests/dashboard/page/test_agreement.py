@@ -238,7 +238,9 @@ def test_each_state_of_an_agent(page, fleet):
     in_ps = {AgentState.IDLE: "running", AgentState.BUSY: "running", AgentState.BROKEN: "running"}
     seen = set()
     for state, presence, is_alert in agent_states(fleet):
-        until(lambda state=state: project.json("agent", "list")["agents"][0]["state"] == state)
+        until(lambda state=state: project.json("agent", "list")["agents"][0]["condition"] == state)
+        (info,) = project.json("agent", "list")["agents"]
+        assert info["state"] in (("idle", "busy") if info["pid"] else ("stopped",))
         words = state.replace("_", " ")
         go_to(page, "Agents")
         expect(agent(page, "helper").locator("header .pill").first).to_have_text(words)

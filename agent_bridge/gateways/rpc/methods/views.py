@@ -34,7 +34,7 @@ def local_agent(info: AgentInfo) -> View:
     """Return one of this project's agents."""
     # The record holds paths, which this turns into text.
     fields: View = json.loads(json_text.dumps(info))
-    status = _AVAILABILITY.get(AgentState(info.state), Availability.OFFLINE).value
+    status = _AVAILABILITY.get(AgentState(info.condition), Availability.OFFLINE).value
     return fields | {"name": info.name, "agentName": info.name, "status": status}
 
 
