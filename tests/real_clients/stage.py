@@ -97,7 +97,7 @@ class Stage:
 
     def until(self, condition, seconds=60):
         def slowly():
-            time.sleep(0.15)
+            time.sleep(0.25)
             return condition()
 
         try:

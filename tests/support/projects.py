@@ -62,10 +62,12 @@ def free_port():
 
 def until(condition, seconds=30):
     """Returns what the condition gave. The limit is there to end a failing test, not to time anything."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.03)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"still false after {seconds} s"
+        # Many conditions run a command or ask the relay, so a long wait at a fast pace would starve the other tests.
+        time.sleep(min(0.3, max(0.03, waited / 10)))
     return result
 
 
