@@ -258,6 +258,10 @@ def words(message: Message) -> Words:
     return Words(text_of(said), body.rest())
 
 
+def declined_files(message: Message) -> tuple[str, ...]:
+    return _FieldReader(message.body, "text").texts("files")
+
+
 def _is_plain_yes(item: Any) -> bool:
     """An object in `verified` may well say that its bug could not be checked."""
     return not isinstance(item, dict) or (item.keys() <= {"id", "verified"} and item.get("verified", True) is True)

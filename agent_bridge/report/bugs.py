@@ -138,9 +138,13 @@ class Bugs:
                 bug.steps.append(step("reopened", join_parts(_on(progress.platform, progress.build), doubt), message))
 
     def add_refusal_of_files(self, message: Message) -> None:
-        for bug in self._by_message.get(message.reply_to, []):
-            words = bodies.words(message)
-            bug.refusals.append(step("files declined", join_parts(words.text, bodies.joined(words.other)), message))
+        """Note a refusal with the bugs whose evidence it names, or if it names none, with all that it replies to."""
+        replied_to = self._by_message.get(message.reply_to, [])
+        names = {bug: _evidence_named(bug, message) for bug in replied_to}
+        words = bodies.words(message)
+        for bug in [bug for bug in replied_to if names[bug]] or replied_to:
+            which = ", ".join(names[bug]) or bodies.joined(words.other)
+            bug.refusals.append(step("files declined", join_parts(which, words.text), message))
 
     def fixed(self, name: str, message: Message) -> list[Bug]:
         """Return the likeliest bugs that a fix means by an id: those of the peers that it goes to, or its sender's."""
@@ -217,6 +221,13 @@ def files_named(name: str, message: Message) -> list[Attachment]:
     """Return the files of a message that a name means. It may be the path that was attached, or a zipped folder's."""
     last_part = re.split(r"[/\\]", name.rstrip("/\\"))[-1]
     return [file for file in message.attachments if file.name in (last_part, f"{last_part}.zip")]
+
+
+def _evidence_named(bug: Bug, refusal: Message) -> list[str]:
+    """Return the names of a bug's files that a refusal has, as they were sent or as they were saved."""
+    named = {re.split(r"[/\\]", name)[-1] for name in bodies.declined_files(refusal)}
+    evidence = [file for one in bug.steps if one.message == refusal.reply_to for file in one.files]
+    return [file.name for file in evidence if named & {file.name, file.path.name}]
 
 
 def _is_surely_meant(bug: Bug, name: str, message: Message) -> bool:

@@ -221,9 +221,11 @@ def test_the_report_tells_of_a_runners_skip_and_of_declined_evidence(backend, mo
     for project, statuses in ((backend, ["pass", "pass"]), (mobile, ["pass", "skipped"])):
         results = [{"scenario": f"S{number}", "status": status} for number, status in enumerate(statuses, 1)]
         project.api().send("test_progress", {"results": results})
-    reported = mobile.api().send("bug_report", {"id": "B1"}, files=[mobile.path / "trace.har"]).id
+    bugs = [{"id": "B1", "files": ["trace.har"]}, {"id": "B2"}]
+    reported = mobile.api().send("bug_report", {"bugs": bugs}, files=[mobile.path / "trace.har"]).id
     backend.api().inbox()
     backend.api().send("declined", {"files": ["trace.har"], "reason": "no trust yet"}, reply_to=reported)
     text = (backend.path / backend.json("report")["path"]).read_text()
     assert "Scenarios: 2 of 2 pass (1 skipped by some)" in text
-    assert re.search(r"Files declined by backend, .*trace.har", text)
+    declined = re.findall(r"### (B\d)[^#]*Files declined by backend, .*trace.har.*no trust yet", text)
+    assert declined == ["B1"]

@@ -100,3 +100,10 @@ def test_a_secret_in_a_list_of_values_is_not_hidden_by_the_value_before_it(inden
     text = f"values: |\n{indent}{address}\n{indent}{encoded(secret.encode())}\n"
     assert {finding.value for finding in scan(text).findings} == {secret}
     assert encoded(secret.encode())[:12] not in masked(text).body
+
+
+@pytest.mark.parametrize("rest", [LOG, b" and more of one long line" * 9])
+def test_a_word_that_a_wrapped_line_cuts_is_not_taken_for_a_secret(rest):
+    for offset in range(57):
+        text = b"." * offset + b" next_page_token=aB3dE5gH7jK9mN1pQ2sT " + rest
+        assert scan(base64.encodebytes(text).decode()).findings == ()

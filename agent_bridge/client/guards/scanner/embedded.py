@@ -137,8 +137,12 @@ def narrow_lines(view: View, run: Embedded) -> Iterator[Embedded]:
 
 
 def lines_of_text(view: View, run: Embedded) -> list[tuple[int, Embedded]]:
-    """Return the lines of a wrapped run that decode to text by themselves, each with its place in the run's content."""
-    if view.text.find(b"\n", run.start, run.end) < 0:
+    """Return the lines of a run that may be a list of texts, each with its place in the run's content."""
+    line_breaks = view.text.count(b"\n", run.start, run.end)
+    is_wide = view.text.find(b"\n", run.start, run.start + _WIDE_LINE) < 0
+    # In one wrapped text, a line may begin inside a word, and `next_page_token` would then read as `token`.
+    is_one_text = b"\n" in run.content or (is_wide and line_breaks > 1)
+    if not line_breaks or is_one_text:
         return []
     lines = []
     letters = 0
