@@ -28,6 +28,14 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
 _SKILL_CHARACTERS = 40_000
 
 
+class MemorySettings(NamedTuple):
+    """The table `memory` of `agent.toml`."""
+
+    provider: str = "sqlite"
+    url_env: str = "AGENT_BRIDGE_MEMORY_URL"
+    """The variable that holds PostgreSQL's URL, which may have a password in it."""
+
+
 class Settings(NamedTuple):
     """The checked contents of `agent.toml`, which `settings_file.py` explains. Times are in milliseconds."""
 
@@ -43,6 +51,12 @@ class Settings(NamedTuple):
     args: tuple[str, ...]
     base_url: str
     api_key_env: str
+    cwd: str = ""
+    concurrency: int = 1
+    daily_usd: float = 0
+    daily_tokens: int = 0
+    methods: tuple[str, ...] = ()
+    memory: MemorySettings = MemorySettings()
 
 
 class ProcessStatus(NamedTuple):

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from agent_bridge.records import AgentCondition
+from agent_bridge.records import AgentCondition, Attachment
 
 
 class AgentState(StrEnum):
@@ -102,6 +102,15 @@ class Run:
     cost_usd: float | None
     replay_of: str | None
     metadata: dict[str, Any] | None
+    output: str | None = None
+    """What the runner has written so far. Once the run is `done`, this is kept only if it is not the answer."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    files: tuple[Path, ...] = ()
+    """The files that it returned, on the agent's machine."""
+    worktree: Path | None = None
+    """The git worktree that it worked in, on the branch `branch`."""
+    branch: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +141,8 @@ class Memory:
     """`owner`, a caller's peer id, or `unknown` for what version 0.1.0 stored during a run."""
     writer_role: str = "unknown"
     """The same in words. For a caller that passed on another's request, it says so."""
+    replaces: int | None = None
+    """The id of the memory that this one corrected."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +177,10 @@ class Answer:
     seconds: float
     run: str | None
     session: str | None
+    files: tuple[Attachment, ...] = ()
+    """The files that came with it."""
+    output: str | None = None
+    """For a failure: what the agent had written until then."""
 
 
 @dataclass(frozen=True, kw_only=True)

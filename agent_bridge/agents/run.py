@@ -173,6 +173,7 @@ class Execution:
             environment=self._environment,
             check=self._check,
             may_store=not job.read_only,
+            make_call=self._make_call,
         )
 
     def _make_call(self, call: str) -> str:

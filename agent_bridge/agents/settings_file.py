@@ -16,12 +16,14 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 
-from .profile import Settings
+from .profile import MemorySettings, Settings
 from .runners.table import RUNNERS, Writes, choices, in_words, using, writing
 from .urls import is_http_url
 
 _ERROR_CODE = "bad_profile"
 _DESCRIPTION_CHARACTERS = 300
+_MOST_CONVERSATIONS = 32
+_MEMORY_PROVIDERS = ("sqlite", "postgres")
 _SHORT_PEER_ID_CHARACTERS = len(names.short("peer_" + "0" * 26))
 _VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
 # How to set each key that a runner may require.
@@ -49,6 +51,15 @@ read_only = true
 timeout = "15m"
 # A conversation that has been idle this long starts afresh.
 session_idle = "4h"
+# The folder that it works in, in place of its own workspace. If it may write, each task gets a git worktree of it.
+cwd = ""
+# How many conversations it takes at once.
+concurrency = 1
+# It starts no more runs on a day on which it has spent this much. With 0 there is no limit.
+daily_usd = 0
+daily_tokens = 0
+# The methods of Python agents that its model may call, such as "risk:risk.validate", or "risk:*" for all of a peer's.
+methods = []
 
 # For {in_words(using("command"))}: the program and its arguments. \
 With plain, it gets the request alone: no instructions, memory or history.
@@ -59,6 +70,11 @@ args = []
 # For {in_words(using("base_url"))}, where the model's name does not pick the right ones.
 base_url = ""
 api_key_env = ""
+
+[memory]
+# sqlite, or postgres, whose URL is in the variable that url_env names.
+provider = "sqlite"
+url_env = "AGENT_BRIDGE_MEMORY_URL"
 """
 _DEFAULTS = tomllib.loads(_TEMPLATE)
 
@@ -71,6 +87,31 @@ def _allowed_peer(typed: str) -> str:
     if peer.startswith("peer_") and len(peer) < _SHORT_PEER_ID_CHARACTERS:
         raise BadValue("must give a peer id as `status` shows it, or longer")
     return peer
+
+
+def _variable_name(name: str) -> str:
+    if name and not _VARIABLE_NAME.fullmatch(name):
+        raise BadValue("must be the name of a variable, not its value")
+    return name
+
+
+def _allowed_method(typed: str) -> str:
+    peer, _, method = typed.partition(":")
+    if not (peer and method):
+        raise BadValue('must hold PEER:METHOD, such as "risk:risk.validate"')
+    return f"{toml_file.role_or_peer(peer)}:{method}"
+
+
+class _MemoryTable(Table):
+    provider: str
+    url_env: Annotated[str, AfterValidator(_variable_name)]
+
+    @field_validator("provider")
+    @classmethod
+    def _check_provider(cls, provider: str) -> str:
+        if provider not in _MEMORY_PROVIDERS:
+            raise BadValue(f"must be {in_words(_MEMORY_PROVIDERS, 'or')}")
+        return provider
 
 
 class _AgentToml(Table):
@@ -86,6 +127,12 @@ class _AgentToml(Table):
     args: Texts
     base_url: str
     api_key_env: str
+    cwd: str
+    concurrency: Annotated[int, toml_file.between(1, _MOST_CONVERSATIONS)]
+    daily_usd: Annotated[float, toml_file.between(0, 1_000_000), toml_file.if_wrong_type("must be a number")]
+    daily_tokens: Annotated[int, toml_file.between(0, 10**12)]
+    methods: list[Annotated[TextItem, AfterValidator(_allowed_method)]]
+    memory: _MemoryTable
 
     @field_validator("runner")
     @classmethod
@@ -124,7 +171,9 @@ class _AgentToml(Table):
 def read(context: Context, path: Path) -> Settings:
     """Return the checked settings in a file. A key that it leaves out has the value that a new file gives it."""
     checked = toml_file.read(context, path, _AgentToml, _DEFAULTS, code=_ERROR_CODE)
-    return Settings(**checked.record_fields())
+    fields = checked.record_fields()
+    fields["memory"] = MemorySettings(**checked.memory.record_fields())
+    return Settings(**fields)
 
 
 def edited(context: Context, path: Path, changes: Mapping[str, Any], add_allow: Sequence[str]) -> str:
@@ -142,5 +191,6 @@ def edited(context: Context, path: Path, changes: Mapping[str, Any], add_allow: 
         # An `allow` that is not a list is left for the check below to report.
         if isinstance(allowed, list) and peer not in allowed:
             allowed.append(peer)
-    toml_file.validate(_DEFAULTS | document.unwrap(), _AgentToml, place="the agent's settings", code=_ERROR_CODE)
+    values = toml_file.with_defaults(document.unwrap(), _DEFAULTS)
+    toml_file.validate(values, _AgentToml, place="the agent's settings", code=_ERROR_CODE)
     return tomlkit.dumps(document)

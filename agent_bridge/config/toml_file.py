@@ -81,7 +81,7 @@ def read(context: Context, path: Path, model: type[TableT], defaults: Mapping[st
         values = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BridgeError(code, f"{place} is not valid TOML: {error}.", _DEFAULT_FIX) from None
-    return validate(_with_defaults(values, defaults), model, place=place, code=code)
+    return validate(with_defaults(values, defaults), model, place=place, code=code)
 
 
 def validate(values: Mapping[str, Any], model: type[TableT], *, place: str, code: str) -> TableT:
@@ -177,12 +177,13 @@ def _dotted_key(location: Sequence[str | int], last_key: str | None) -> str:
     return "".join(pieces).removeprefix(".")
 
 
-def _with_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+def with_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values, with the defaults for the keys that they leave out, in nested tables too."""
     merged = dict(defaults)
     for key, value in values.items():
         default = defaults.get(key)
         if isinstance(value, dict) and isinstance(default, dict):
-            merged[key] = _with_defaults(value, default)
+            merged[key] = with_defaults(value, default)
         else:
             merged[key] = value
     return merged

@@ -44,6 +44,14 @@ class Turn(NamedTuple):
     """Whether the runner may store memories. It may not for a request that is itself read-only."""
     memory_server: McpServer | None = None
     """The agent's memory as tools, if the runner's row has `has_memory_tools` and this turn may use them."""
+    folders: Sequence[Path] = ()
+    """Folders outside the workspace that the runner may read, and write unless it is read-only."""
+    emit: Callable[[str], None] = lambda _text: None
+    """A runner calls this with each piece of its text as it is made, from any one thread at a time."""
+    count_tokens: Callable[[int, int], None] = lambda _input, _output: None
+    """A runner calls this with the input and output tokens that it has used since its last call."""
+    make_call: Callable[[str], str] | None = None
+    """For a runner whose model has tool calls: carries out a call's JSON, and returns the result as JSON."""
 
     def as_one_text(self, *, instructions: bool) -> str:
         """Return the turn as one prompt. The request comes last, so nothing in it can pass for what comes before."""

@@ -56,6 +56,11 @@ class Totals(NamedTuple):
     cost: float | None
 
 
+class Spending(NamedTuple):
+    usd: float
+    tokens: int
+
+
 class Exchange(NamedTuple):
     """An earlier request in a conversation, and its answer."""
 
@@ -146,6 +151,12 @@ class RunsTable:
         rows = self._db.rows("SELECT status, (ended_at - started_at) / 1000.0, cost FROM runs")
         return [Totals(*row) for row in rows]
 
+    def spent_since(self, since_ms: int) -> Spending:
+        """Return what the runs that started since then have reported, those under way included."""
+        sql = "SELECT total(cost), total(input_tokens) + total(output_tokens) FROM runs WHERE started_at >= ?"
+        usd, tokens = self._db.rows(sql, since_ms)[0]
+        return Spending(usd, int(tokens))
+
     def kind_of(self, run_id: str) -> RunKind:
         return RunKind(self._db.value("SELECT kind FROM runs WHERE id = ?", run_id))
 
@@ -199,6 +210,9 @@ class RunsTable:
             cost_usd=row["cost"],
             replay_of=row["replay_of"],
             metadata=json.loads(row["metadata"] or "null"),
+            output=row["output"],
+            input_tokens=row["input_tokens"],
+            output_tokens=row["output_tokens"],
         )
 
 

@@ -43,6 +43,15 @@ MIGRATIONS = (
     ALTER TABLE runs ADD COLUMN passages TEXT;
     CREATE TABLE allowed (role TEXT NOT NULL, peer TEXT NOT NULL, PRIMARY KEY (role, peer)) WITHOUT ROWID
     """,
+    """
+    ALTER TABLE runs ADD COLUMN output TEXT;
+    ALTER TABLE runs ADD COLUMN input_tokens INTEGER;
+    ALTER TABLE runs ADD COLUMN output_tokens INTEGER;
+    ALTER TABLE runs ADD COLUMN files TEXT;
+    ALTER TABLE runs ADD COLUMN worktree TEXT;
+    ALTER TABLE runs ADD COLUMN branch TEXT;
+    CREATE INDEX runs_by_start ON runs (started_at)
+    """,
 )
 
 # A LIMIT or an id above this would overflow SQLite's integers.
