@@ -19,6 +19,7 @@ SQL_SIGN = r"\b(?:FROM|JOIN|INTO|UPDATE|TABLE|ON)\b|(?i:^\s*(?:select|insert|upd
 # These queue messages that the program writes, whose bodies the secret guard does not search as a whole.
 WRITE_PROGRAM_MESSAGES = {
     "agents/hub/collector.py": "a retraction, with no body",
+    "agents/hub/streams.py": "a run's output, which was masked as a whole",
     "agents/mail_requests.py": "a failure in our own words, after the guards have refused the answer",
     "api/webhooks.py": "an outsider's text, on its way in",
     "client/mailbox/control.py": "a pong",

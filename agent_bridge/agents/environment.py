@@ -39,9 +39,14 @@ def load(profile: Profile, project: Path, key_name: str) -> dict[str, str]:
     return variables
 
 
+def secret_values(environment: Mapping[str, str], key_name: str) -> list[str]:
+    """Return the value of each variable that is a secret by its name."""
+    return [value.strip() for name, value in environment.items() if _SECRET_NAME.search(name) or name == key_name]
+
+
 def masked(text: str, environment: Mapping[str, str], key_name: str) -> str:
     """Return the text with the value of each secret variable masked."""
-    secrets = [value.strip() for name, value in environment.items() if _SECRET_NAME.search(name) or name == key_name]
+    secrets = secret_values(environment, key_name)
     # The longest goes first, so that a secret which contains another is masked whole.
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import statistics
+import time
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -20,6 +22,8 @@ from .recovery import interrupted
 from .runners import RUN_ID
 from .store import Store
 from .store.runs import RunKind
+
+_FOLLOW_SECONDS = 0.1
 
 
 class AgentHistory:
@@ -62,20 +66,37 @@ class AgentHistory:
             raise BridgeError("unknown_run", cause, "See the ids: agent-bridge runs list")
         return self._as_it_stands(found[0])
 
+    def follow(self, run: str, *, check: Callable[[], None] = lambda: None) -> Iterator[str]:
+        """Yield a run's output in pieces, from its start, until the run has ended. `check` may raise to give up."""
+        found = self.find_run(run)
+        runs = self._store_of(found.agent).runs
+        shown = ""
+        while True:
+            text = found.output or found.answer or ""
+            if text.startswith(shown) and text != shown:
+                yield text[len(shown) :]
+                shown = text
+            if found.status != RunStatus.RUNNING:
+                return
+            check()
+            time.sleep(_FOLLOW_SECONDS)
+            found = self._as_it_stands(runs.with_id_prefix(found.id, most=1)[0])
+
     def run_stats(self, agent: str | None = None) -> dict[str, Any]:
-        """Return the number of runs with each status, the median time of those that succeeded, and the total cost."""
+        """Return the number of runs with each status, the median time of those that succeeded, and what all spent."""
         runs = [
             run._replace(status=RunStatus.INTERRUPTED.value) if _is_abandoned(profile, run.status) else run
             for profile in self._chosen(agent)
             for run in Store(profile).runs.totals()
         ]
         times = [run.seconds for run in runs if run.status == RunStatus.DONE and run.seconds is not None]
-        costs = [run.cost for run in runs if run.cost is not None]
         return {
             "total": len(runs),
             "statuses": dict(Counter(run.status for run in runs)),
             "median_seconds": statistics.median(times) if times else None,
-            "cost_usd": sum(costs) if costs else None,
+            "cost_usd": _total(run.cost for run in runs),
+            "input_tokens": _total(run.input_tokens for run in runs),
+            "output_tokens": _total(run.output_tokens for run in runs),
         }
 
     def sessions(self, agent: str | None = None) -> list[Session]:
@@ -184,6 +205,12 @@ class AgentHistory:
         if to_change and store.runs.kind_of(run_id) is RunKind.READ_ONLY:
             raise BridgeError("read_only", "This request is read-only.", "Answer without changing the memory.")
         return writer
+
+
+def _total(figures: Iterable[float | None]) -> float | None:
+    """Return the sum of the figures that were reported, or None if none was."""
+    reported = [figure for figure in figures if figure is not None]
+    return sum(reported) if reported else None
 
 
 def _is_abandoned(profile: Profile, status: str) -> bool:

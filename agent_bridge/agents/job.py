@@ -39,6 +39,8 @@ class Job:
     """If this is set, nothing is run, and this is recorded as the outcome."""
     method: Callable[[], str] | None = None
     """If this is set, it is called in place of the runner."""
+    forward_output: Callable[[str, bool], None] = lambda _output, _is_last: None
+    """It is called often with the run's output so far, and whether that is the last call."""
     stop_reason: BridgeError | None = None
     """Another thread sets this to end the run."""
     done: threading.Event = field(default_factory=threading.Event)

@@ -12,7 +12,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 from agent_bridge.system.locks import Lock
 
-from . import breaker
+from . import breaker, budget
 from .job import Job
 from .profile import Profile
 from .records import BreakerState, Run, RunStatus
@@ -27,7 +27,7 @@ _MOST_AT_ONCE = 2 * limits.HOPS
 # The other statuses say nothing about the runner.
 _RUNNER_SUCCEEDED = {RunStatus.DONE: True, RunStatus.FAILED: False, RunStatus.TIMEOUT: False}
 # These errors are the request's doing, and do not count against the runner.
-_REQUEST_ERRORS = ("hop_limit", "answer_too_large", "no_runner")
+_REQUEST_ERRORS = ("hop_limit", "answer_too_large", "no_runner", budget.SPENT)
 
 
 class JobQueue:

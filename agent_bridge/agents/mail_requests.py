@@ -28,6 +28,7 @@ from . import authorship
 from .authorship import Part
 from .hub import requests
 from .hub.requests import Options
+from .hub.streams import OutputSender
 from .job import Job
 from .job_queue import JobQueue
 from .records import Run, RunStatus
@@ -36,6 +37,7 @@ from .store import Store
 # The functions of an agent that lives in a Python program, by name. Each takes a call's params.
 Methods = Mapping[str, Callable[[Any], Any]]
 
+_OUTPUT_CHARACTERS = 8000
 _GUARD_REFUSALS = ("secret", "never_sendable", "body_too_large", "body_too_deep", "bad_encoding")
 
 
@@ -49,8 +51,13 @@ class MailRequests:
         queue: JobQueue,
         refusal: Callable[[str], BridgeError | None],
         methods: Methods,
+        on_queued: Callable[[], None],
     ) -> None:
-        """`refusal` returns why the agent does not serve a peer, or None if it does."""
+        """`refusal` returns why the agent does not serve a peer, or None if it does.
+
+        `on_queued` is called from a job's thread when that has queued mail.
+        """
+        self._on_queued = on_queued
         self._mailbox = mailbox
         self._peer_dir = mailbox.peer_dir
         self._journal = mailbox.journal
@@ -101,6 +108,7 @@ class MailRequests:
             hops=options.hops,
             read_only=options.read_only,
             metadata=options.metadata,
+            forward_output=OutputSender(self._mailbox, stored, self._on_queued),
             refusal=self._refusal(sender) or _refusal_if_given_up(stored),
         )
         if is_owner:
@@ -190,6 +198,14 @@ def _reply_to(request: StoredMessage, run: Run) -> Content:
         text = dump({"reason": run.detail}).decode()
     else:
         kind = requests.FAILED
-        text = dump({"error": run.error, "detail": run.detail}).decode()
-    options = {"run": run.id, "session": run.session}
+        text = dump({"error": run.error, "detail": run.detail, "output": _last_output(run)}).decode()
+    options: dict[str, object] = {"run": run.id, "session": run.session}
+    options |= Options(input_tokens=run.input_tokens, output_tokens=run.output_tokens).on_the_wire()
     return Content(kind, text, clock.now_ms(), request.thread, request.id, options=options)
+
+
+def _last_output(run: Run) -> str | None:
+    """Return the end of a failed run's output. A late reply is read as mail, where more would cost its reader."""
+    if run.output and len(run.output) > _OUTPUT_CHARACTERS:
+        return "…" + run.output[-_OUTPUT_CHARACTERS:]
+    return run.output

@@ -135,9 +135,14 @@ class AgentManager(AgentHistory):
         timeout: float = DEFAULT_TIMEOUT,
         key: str | None = None,
         check: Callable[[], None] = lambda: None,
+        on_output: Callable[[str], None] | None = None,
     ) -> Answer:
-        """Ask an agent as its owner. One that is stopped runs for just this long. `check` may raise to give up."""
-        return self._ask(name, Request(prompt, timeout, options=Options(key=key or "")), check)
+        """Ask an agent as its owner. One that is stopped runs for just this long.
+
+        `check` may raise to give up. `on_output` is as for `Hub.ask`.
+        """
+        request = Request(prompt, timeout, options=Options(key=key or ""), on_output=on_output)
+        return self._ask(name, request, check)
 
     def replay(self, run: str, *, timeout: float = DEFAULT_TIMEOUT) -> Answer:
         """Run the same prompt again, in a conversation of its own. It is still its writer's, with that one's memory."""

@@ -181,6 +181,9 @@ class Answer:
     """The files that came with it."""
     output: str | None = None
     """For a failure: what the agent had written until then."""
+    input_tokens: int | None = None
+    """As the agent reported them, like `output_tokens`."""
+    output_tokens: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,13 +13,15 @@ from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files
 
-from . import environment, instructions, runners
+from . import budget, environment, instructions, runners
 from .authorship import ON_BEHALF
 from .hub.errors import hop_limit
 from .hub.hub import Hub
 from .ids import new_id
 from .job import Job
+from .output import RunOutput
 from .profile import Profile, Settings
+from .progress import ProgressRecorder
 from .records import RunStatus
 from .runners import Reply, SessionLost, Transient, Turn
 from .store import Store
@@ -66,7 +68,7 @@ class Execution:
         self._deadline = 0.0
         self._next_kill_check = 0.0
         self._session: OpenSession | None = None
-        self._cost: float | None = None
+        self._progress = self._new_recorder()
 
     def run(self) -> Outcome:
         """Carry out the job and record how it ended. This raises only if that cannot be recorded."""
@@ -87,6 +89,7 @@ class Execution:
         if job.hops >= limits.HOPS:
             raise hop_limit()
         settings = self._settings()
+        self._require_budget(settings)
         self._begin(settings)
         answer = self._masked(job.method() if job.method else self._converse(settings))
         if len(answer.encode()) > job.most_bytes:
@@ -103,11 +106,21 @@ class Execution:
             settings = settings._replace(read_only=True, args=())
         return settings._replace(model=self._job.model or settings.model)
 
+    def _require_budget(self, settings: Settings) -> None:
+        refusal = None if self._job.method else budget.refusal(self._store, settings)
+        if refusal:
+            raise refusal
+
+    def _new_recorder(self) -> ProgressRecorder:
+        output = RunOutput(self._masked, environment.secret_values(self._environment, self._key_name))
+        return ProgressRecorder(self._store.runs, self._id, output, self._job.forward_output)
+
     def _begin(self, settings: Settings) -> None:
         self._key_name = settings.api_key_env
         self._timeout_ms = settings.timeout
         self._deadline = time.monotonic() + settings.timeout / 1000
         self._environment = self._runner_environment()
+        self._progress = self._new_recorder()
         with self._store.transaction():
             if not self._job.method:
                 self._session = self._open_session(settings)
@@ -141,6 +154,7 @@ class Execution:
             call = None if runners.is_plain(settings) else instructions.call_in(reply.text)
             if call is None:
                 return reply.text
+            self._progress.output.end_turn_with_call()
             result = self._make_call(call)
             self._check()
             turn = turn._replace(
@@ -173,11 +187,16 @@ class Execution:
             environment=self._environment,
             check=self._check,
             may_store=not job.read_only,
+            emit=self._progress.output.add,
+            count_tokens=self._progress.count_tokens,
             make_call=self._make_call,
         )
 
     def _make_call(self, call: str) -> str:
         job = self._job
+        # A call leads to another turn, and so to more spending.
+        self._progress.record()
+        self._require_budget(self._profile.settings())
         hub = Hub(self._mailbox, job.hops + 1, self._check, read_only=job.read_only, on_behalf=job.writer.token)
         timeout = self._deadline - time.monotonic()
         return instructions.carry_out(
@@ -206,7 +225,7 @@ class Execution:
             counted = self._session.native_cost if reply.cost_is_total and turn.session else 0
             # A total that has fallen is that of a session which the runner has begun again.
             added = reply.cost - counted if reply.cost >= counted else reply.cost
-            self._cost = (self._cost or 0) + added
+            self._progress.add_cost(added)
         self._session = self._session._replace(native_id=reply.session, native_cost=reply.cost or 0)
         return reply
 
@@ -235,6 +254,7 @@ class Execution:
             raise job.stop_reason
         if now > self._deadline:
             raise BridgeError("run_timeout", f"{name} did not finish in {wording.span(self._timeout_ms)}.")
+        self._progress.record_if_due()
 
     # Recording.
 
@@ -273,12 +293,14 @@ class Execution:
         self._store.runs.add(run)
 
     def _record_end(self, outcome: Outcome) -> None:
+        progress = self._progress.finish(outcome.answer)
         with self._store.transaction():
             # A job that was refused, or that could not begin, has no row yet.
             self._record_start()
-            self._store.runs.finish(self._id, outcome, self._cost)
+            self._store.runs.note_progress(self._id, progress)
+            self._store.runs.finish(self._id, outcome)
             if self._session:
-                self._store.sessions.record_run(self._session, self._cost, is_answered=outcome.error is None)
+                self._store.sessions.record_run(self._session, progress.cost, is_answered=outcome.error is None)
         # The log leaves out the error's detail, in which a runner may have repeated the prompt.
         reason = f" ({outcome.error}; see `runs show`)" if outcome.error else ""
         log.info("%s %s%s", self._id, outcome.status, reason)

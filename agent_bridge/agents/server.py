@@ -53,7 +53,7 @@ class AgentServer:
         self._is_stopping = False
         store = Store(profile)
         self._queue = JobQueue(profile, store, self._mailbox, self._changed.set)
-        self._mail = MailRequests(self._mailbox, store, self._queue, self._refusal_of, methods)
+        self._mail = MailRequests(self._mailbox, store, self._queue, self._refusal_of, methods, self._changed.set)
         self._access = Access(profile, store)
         self._access.upgrade(peer_dir)
 
@@ -186,4 +186,7 @@ def _as_answer(peer_id: str, run: Run) -> Answer:
         seconds=run.seconds or 0,
         run=run.id,
         session=run.session,
+        output=run.output if run.error else None,
+        input_tokens=run.input_tokens,
+        output_tokens=run.output_tokens,
     )

@@ -34,8 +34,8 @@ def hub_with_spinner(call: Invocation, doing: str) -> Iterator[Hub]:
         yield hub
 
 
-def show_answer(output: Output, answer: Answer) -> None:
-    output.show(fields_of(answer), [_words(output, answer.answer)])
+def show_answer(output: Output, answer: Answer, *, with_text: bool = True) -> None:
+    output.show(fields_of(answer), [_words(output, answer.answer)] if with_text else [])
 
 
 def show_piped(output: Output, piped: Piped) -> None:
@@ -98,7 +98,8 @@ def _line(output: Output, answer: Answer) -> str:
     role = plain.marked(answer.role)
     if answer.ok:
         return f"{role}: {_words(output, answer.answer)}"
-    return styled(f"{role} failed ({answer.error}): {wording.quote(answer.detail or '')}", "red")
+    unfinished = f" unfinished: {wording.quote(answer.output)}" if answer.output else ""
+    return styled(f"{role} failed ({answer.error}): {wording.quote(answer.detail or '')}{unfinished}", "red")
 
 
 def _words(output: Output, text: str | None) -> str:

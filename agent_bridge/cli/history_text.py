@@ -15,13 +15,20 @@ Most = Annotated[int, Option("--n", "-n", min=1, help="How many at most.")]
 
 
 def exchange_lines(run: Run) -> list[str]:
-    """Return a run's prompt, and its answer or its error once it has one."""
-    prompt = f"> {wording.quote(run.prompt)}"
-    if run.status == RunStatus.RUNNING:
-        return [prompt]
+    """Return a run's prompt, and its answer. One that has none shows the output that there is, and its error."""
+    lines = [f"> {wording.quote(run.prompt)}"]
+    if run.output and run.status != RunStatus.DONE:
+        lines.append(f"unfinished: {wording.quote(run.output)}")
+    if run.status != RunStatus.RUNNING:
+        lines.append(outcome_line(run))
+    return lines
+
+
+def outcome_line(run: Run) -> str:
+    """Return the answer or the error of a run that has ended."""
     if run.error:
-        return [prompt, f"{run.error}: {wording.quote(run.detail or '')}"]
-    return [prompt, wording.quote(run.answer or "")]
+        return f"{run.error}: {wording.quote(run.detail or '')}"
+    return wording.quote(run.answer or "")
 
 
 def figure_lines(figures: Mapping[str, Any]) -> list[str]:
@@ -32,4 +39,4 @@ def figure_lines(figures: Mapping[str, Any]) -> list[str]:
 def _figure(value: float | dict[str, int]) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} {count}" for name, count in value.items())
-    return f"{value:g}"
+    return str(value) if isinstance(value, int) else f"{value:g}"

@@ -47,6 +47,11 @@ def next_step(line: str) -> Styled:
     return command_line(f"next: {line}")
 
 
+def _cannot_print(error: OSError) -> BridgeError:
+    cause = f"Cannot write the output: {error.strerror}."
+    return BridgeError("cannot_print", cause, "Run it again with its output open.")
+
+
 class Output:
     """Owns one command's stdout and stderr. Every method returns once what it wrote is flushed."""
 
@@ -104,6 +109,15 @@ class Output:
         """Print a line from a command that runs until it is stopped. It goes on if nobody reads it."""
         with suppress(BridgeError):
             self._write(self._stderr if self.is_json else self._stdout, [wording.escape(line)])
+
+    def write_piece(self, text: str) -> None:
+        """Print text that has been escaped already, with no line break after it."""
+        if self._stdout is None:
+            return
+        try:
+            self._write_bytes(self._stdout, text.encode(errors="backslashreplace"))
+        except OSError as error:
+            raise _cannot_print(error) from error
 
     def to_stderr(self, lines: Sequence[str]) -> None:
         """Print a result that is read from stderr, as a hook's is."""
@@ -163,8 +177,7 @@ class Output:
             else:
                 self._write_bytes(stream, "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
         except OSError as error:
-            cause = f"Cannot write the output: {error.strerror}."
-            raise BridgeError("cannot_print", cause, "Run it again with its output open.") from error
+            raise _cannot_print(error) from error
 
     def _write_rich(self, stream: TextIO, lines: Sequence[Any]) -> None:
         from rich.highlighter import JSONHighlighter

@@ -1,6 +1,6 @@
 """This project's persistent agents, their runs, and this peer's fan-outs, for the page."""
 
-from agent_bridge.agents.records import AgentInfo, Answer, Run
+from agent_bridge.agents.records import AgentInfo, Answer, Run, RunStatus
 from agent_bridge.api.agents import Fanout, LocalAgents
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.project import Project
@@ -28,7 +28,8 @@ def run(peer: LocalPeer, run_id: str) -> View:
     found = agents.find_run(run_id)
     if found.agent not in (info.name for info in agents.list()):
         raise BridgeError("unknown_run", "That run is of another project's agent.")
-    return {key: wording.readable(getattr(found, key) or "") for key in ("prompt", "answer", "detail")}
+    texts = {key: wording.readable(getattr(found, key) or "") for key in ("prompt", "output", "answer", "detail")}
+    return texts | {"isRunning": found.status == RunStatus.RUNNING}
 
 
 def _agents(peer: LocalPeer) -> LocalAgents:
@@ -64,6 +65,8 @@ def _run(one: Run) -> View:
         "error": one.error,
         "at": one.started_at,
         "seconds": one.seconds,
+        "tokens": None if one.input_tokens is None else one.input_tokens + (one.output_tokens or 0),
+        "cost": one.cost_usd,
         "preview": wording.escape(
             wording.cut(" ".join(one.prompt[: 4 * _PREVIEW_CHARACTERS].split()), _PREVIEW_CHARACTERS)
         ),

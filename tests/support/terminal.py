@@ -6,7 +6,7 @@ import subprocess
 
 
 def on_terminal(project, *arguments, answers=(), program=None):
-    """`answers` are (prompt, reply) pairs. Returns the exit code and all that the terminal showed."""
+    """`answers` are (prompt, reply) pairs, whose reply is typed or called. Returns the exit code and all that was shown."""
     import fcntl
     import pty
     import termios
@@ -31,7 +31,11 @@ def on_terminal(project, *arguments, answers=(), program=None):
         while select.select([ours], [], [], 60)[0] and (chunk := os.read(ours, 4096)):
             shown += chunk
             if answers and answers[0][0].encode() in shown:
-                os.write(ours, answers.pop(0)[1].encode() + b"\n")
+                reply = answers.pop(0)[1]
+                if callable(reply):
+                    reply()
+                else:
+                    os.write(ours, reply.encode() + b"\n")
     except OSError:
         pass  # How Linux says that the other end has closed.
     finally:

@@ -26,6 +26,7 @@ from agent_bridge.protocol.roster import Member
 from agent_bridge.states import Activity, MessageState, Origin
 from agent_bridge.system import clock
 
+from . import streams
 from .requests import DECLINED, FAILED, Options, Request, options_of
 
 # Presence is first watched after one step, since most answers come sooner and watching costs a request.
@@ -54,6 +55,7 @@ class ReplyCollector:
         self._pending: dict[str, Member] = {}
         self._answers: list[Answer] = []
         self._absent_since: dict[str, float] = {}
+        self._outputs = streams.OutputReceiver()
 
     def run(self, members: Sequence[Member]) -> list[Answer]:
         """Return an answer or a failure for each peer, in the order in which they came.
@@ -83,6 +85,7 @@ class ReplyCollector:
 
     def _send(self, claim: Claim) -> str:
         request = self._request
+        stream = streams.window(request.timeout, is_watched=request.on_output is not None)
         draft = Draft(
             request.type,
             request.text,
@@ -90,7 +93,7 @@ class ReplyCollector:
             thread=request.thread or "",
             hops=request.options.hops,
             claim=claim.token,
-            options=request.options.on_the_wire(),
+            options=request.options._replace(stream=stream).on_the_wire(),
             caught_up=True,
         )
         return self._mailbox.send(draft).sent.id
@@ -136,7 +139,15 @@ class ReplyCollector:
                 taken.append(reply)
                 if reply.type != "ack":
                     self._read(reply)
+            elif reply.hidden and reply.type == streams.OUTPUT and reply.sender in self._pending:
+                taken.append(reply)
+                self._read_output(reply)
         claim.mark_read(taken)
+
+    def _read_output(self, piece: StoredMessage) -> None:
+        text = self._outputs.add(piece)
+        if text and self._request.on_output:
+            self._request.on_output(text)
 
     def _read(self, reply: StoredMessage) -> None:
         peer = str(reply.sender)
@@ -148,7 +159,8 @@ class ReplyCollector:
         if message.type == DECLINED:
             self._fail(peer, "declined", texts.get("reason") or texts.get("text") or message.text, options)
         elif message.type == FAILED:
-            self._fail(peer, _error_code(texts.get("error", "")), texts.get("detail", ""), options)
+            code = _error_code(texts.get("error", ""))
+            self._fail(peer, code, texts.get("detail", ""), options, output=texts.get("output"))
         elif self._request.needs_text and not message.text.strip():
             self._fail(peer, "empty", "Its answer is empty.", options)
         else:
@@ -212,8 +224,11 @@ class ReplyCollector:
                 waited = wording.span(self._request.timeout * 1000)
                 self._fail(peer, "timeout", f"{member.role} did not answer in {waited}.")
 
-    def _fail(self, peer: str, error: str, detail: str, options: Options = _NO_OPTIONS) -> None:
-        self._settle(peer, options, error=error, detail=wording.cut(detail, _DETAIL_CHARACTERS))
+    def _fail(
+        self, peer: str, error: str, detail: str, options: Options = _NO_OPTIONS, *, output: str | None = None
+    ) -> None:
+        output = output.encode(errors="replace").decode() if output else self._outputs.of(peer)
+        self._settle(peer, options, error=error, detail=wording.cut(detail, _DETAIL_CHARACTERS), output=output)
 
     def _settle(
         self,
@@ -223,6 +238,7 @@ class ReplyCollector:
         answer: str | None = None,
         error: str | None = None,
         detail: str | None = None,
+        output: str | None = None,
     ) -> None:
         member = self._pending.pop(peer)
         settled = Answer(
@@ -235,6 +251,9 @@ class ReplyCollector:
             seconds=round(time.monotonic() - self._started, 3),
             run=options.run,
             session=options.session,
+            output=output,
+            input_tokens=options.input_tokens,
+            output_tokens=options.output_tokens,
         )
         self._answers.append(settled)
         self._on_answer(settled)

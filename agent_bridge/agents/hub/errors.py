@@ -12,6 +12,12 @@ class Unanswered(BridgeError):
     answer: Answer
 
 
+class NoAnswerInTime(TimedOut):
+    """The caller's own time ran out. `answer` has what the agent had written by then."""
+
+    answer: Answer
+
+
 def hop_limit() -> BridgeError:
     cause = f"The hop limit of {limits.HOPS} is reached: agents are asking each other in a cycle."
     return BridgeError("hop_limit", cause, "Answer without asking further.")
@@ -20,7 +26,9 @@ def hop_limit() -> BridgeError:
 def failure(answer: Answer) -> BridgeError:
     """Return the error to raise for an answer that is not `ok`."""
     if answer.error == "timeout":
-        return TimedOut("timeout", answer.detail or "", "An answer that comes later arrives as mail.")
+        late = NoAnswerInTime("timeout", answer.detail or "", "An answer that comes later arrives as mail.")
+        late.answer = answer
+        return late
     if answer.error == "hop_limit":
         return hop_limit()
     # The detail may be a peer's own words, so it is quoted.

@@ -73,14 +73,16 @@ class Hub:
         key: str | None = None,
         model: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        on_output: Callable[[str], None] | None = None,
     ) -> Answer:
         """Ask one peer, and return its answer. A failure is raised.
 
-        `thread` or `key` picks the conversation. Only an agent's owner can pick its `model`.
+        `thread` or `key` picks the conversation. Only an agent's owner can pick its `model`. `on_output` is
+        called with each piece of a persistent agent's output as it is made. A quick answer may come with none.
         """
         requester = self._requester()
         request = requester.prepare(prompt, timeout, thread=thread, key=key, model=model, metadata=metadata)
-        return _successful(requester.attempt(peer, request))
+        return _successful(requester.attempt(peer, request._replace(on_output=on_output)))
 
     def call(self, peer: str, method: str, params: Any = None, *, timeout: float = DEFAULT_TIMEOUT) -> Any:
         """Call a method that an agent has registered from Python, and return its result."""

@@ -1,6 +1,6 @@
 """What a request to a peer is, and the options that travel with it and with its reply."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agent_bridge.agents.authorship import Quote
@@ -33,6 +33,12 @@ class Options(NamedTuple):
     """The parts of the text that others wrote."""
     on_behalf: str = ""
     """In a request from an agent: a token for the caller that it is working for."""
+    stream: tuple[int, int] | None = None
+    """From when until when the caller wants the run's output. See `streams.py`."""
+    offset: int = 0
+    """In a piece of output: how many characters came before it."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
 
     def on_the_wire(self) -> dict[str, object]:
         """Return those that are set, except for `hops`, which is a field of the message itself."""
@@ -53,6 +59,8 @@ class Request(NamedTuple):
     """An empty answer is a failure."""
     expires: bool = False
     """At the timeout, the peers are told to stop. Otherwise a late answer comes as mail."""
+    on_output: Callable[[str], None] | None = None
+    """It is called with each piece of an agent's output, from the thread that is waiting."""
 
 
 def options_of(message: StoredMessage) -> Options:
@@ -66,7 +74,22 @@ def options_of(message: StoredMessage) -> Options:
         metadata=given["metadata"] if isinstance(given.get("metadata"), dict) else None,
         hops=fields.get("hops") or 0,
         quoted=_quotes(given.get("quoted")),
+        stream=_window(given.get("stream")),
+        offset=_count(given.get("offset")) or 0,
+        input_tokens=_count(given.get("input_tokens")),
+        output_tokens=_count(given.get("output_tokens")),
     )
+
+
+def _count(given: object) -> int | None:
+    return given if type(given) is int and given >= 0 else None
+
+
+def _window(given: object) -> tuple[int, int] | None:
+    match given:
+        case [int(start), int(until)]:
+            return (start, until)
+    return None
 
 
 def _quotes(given: object) -> list[Quote]:

@@ -48,12 +48,23 @@ class Outcome(NamedTuple):
     detail: str | None = None
 
 
+class Progress(NamedTuple):
+    """What a run has written and spent. None is what its runner has not reported."""
+
+    output: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
 class Totals(NamedTuple):
     """As much of a run as statistics need."""
 
     status: str
     seconds: float | None
     cost: float | None
+    input_tokens: int | None
+    output_tokens: int | None
 
 
 class Spending(NamedTuple):
@@ -107,9 +118,13 @@ class RunsTable:
             metadata=json.dumps(run.metadata) if run.metadata else None,
         )
 
-    def finish(self, run_id: str, outcome: Outcome, cost: float | None) -> None:
-        sql = "UPDATE runs SET status = ?, answer = ?, error = ?, detail = ?, ended_at = ?, cost = ? WHERE id = ?"
-        self._db.run(sql, *outcome, clock.now_ms(), cost, run_id)
+    def note_progress(self, run_id: str, progress: Progress) -> None:
+        sql = "UPDATE runs SET output = ?, input_tokens = ?, output_tokens = ?, cost = ? WHERE id = ?"
+        self._db.run(sql, *progress, run_id)
+
+    def finish(self, run_id: str, outcome: Outcome) -> None:
+        sql = "UPDATE runs SET status = ?, answer = ?, error = ?, detail = ?, ended_at = ? WHERE id = ?"
+        self._db.run(sql, *outcome, clock.now_ms(), run_id)
 
     def interrupt_running(self, error: BridgeError) -> None:
         sql = "UPDATE runs SET status = 'interrupted', error = ?, detail = ?, ended_at = ? WHERE status = 'running'"
@@ -148,7 +163,8 @@ class RunsTable:
         return found[0] if found else None
 
     def totals(self) -> list[Totals]:
-        rows = self._db.rows("SELECT status, (ended_at - started_at) / 1000.0, cost FROM runs")
+        sql = "SELECT status, (ended_at - started_at) / 1000.0, cost, input_tokens, output_tokens FROM runs"
+        rows = self._db.rows(sql)
         return [Totals(*row) for row in rows]
 
     def spent_since(self, since_ms: int) -> Spending:

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from typer import Argument, Option
 
-from agent_bridge.agents.records import AgentInfo, AgentState, BreakerState
+from agent_bridge.agents.records import AgentInfo, AgentState, Answer, BreakerState
 from agent_bridge.api.agents import LocalAgents, is_embedded, open_log, runner_choices, runner_help
 from agent_bridge.api.hub import DEFAULT_TIMEOUT
-from agent_bridge.cli.answer_text import show_answer
 from agent_bridge.cli.bodies import given_body
 from agent_bridge.cli.hub_arguments import Key, Prompt, Seconds, read_prompt
 from agent_bridge.cli.invocation import Invocation
+from agent_bridge.cli.live_answer import OnOutput, ask_and_show
 from agent_bridge.cli.output import command_line, next_step, styled
 from agent_bridge.config import input_files
 from agent_bridge.presentation import wording
@@ -201,9 +201,13 @@ def logs(
 def run(call: Invocation, name: Name, prompt: Prompt, key: Key = None, timeout: Seconds = DEFAULT_TIMEOUT) -> None:
     """Ask one of your own agents. If it is stopped, it runs for just this."""
     call.refuse_in_sandbox(even_with_network=True)
-    with call.output.spinner(f"Asking {name}"):
-        answer = call.project.agents().run(name, read_prompt(call, prompt), timeout=timeout, key=key)
-    show_answer(call.output, answer)
+    agents = call.project.agents()
+    text = read_prompt(call, prompt)
+
+    def asking(on_output: OnOutput) -> Answer:
+        return agents.run(name, text, timeout=timeout, key=key, on_output=on_output)
+
+    ask_and_show(call.output, f"Asking {name}", asking)
 
 
 def kill(call: Invocation, name: Name) -> None:

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
+from agent_bridge.agents.records import Answer
 from agent_bridge.api.hub import DEFAULT_TIMEOUT
-from agent_bridge.cli.answer_text import hub_with_spinner, show_answer
 from agent_bridge.cli.hub_arguments import Key, PeerName, Prompt, Seconds, read_prompt
 from agent_bridge.cli.invocation import Invocation
+from agent_bridge.cli.live_answer import OnOutput, ask_and_show
 
 
 def ask(
@@ -18,7 +19,11 @@ def ask(
     key: Key = None,
     timeout: Seconds = DEFAULT_TIMEOUT,
 ) -> None:
-    """Ask one peer, and wait for its answer."""
-    with hub_with_spinner(call, f"Asking {peer}") as hub:
-        answer = hub.ask(peer, read_prompt(call, prompt), timeout=timeout, thread=thread, key=key)
-    show_answer(call.output, answer)
+    """Ask one peer, and wait for its answer. A terminal shows an agent's output as it is made."""
+    hub = call.open_peer().hub
+    text = read_prompt(call, prompt)
+
+    def asking(on_output: OnOutput) -> Answer:
+        return hub.ask(peer, text, timeout=timeout, thread=thread, key=key, on_output=on_output)
+
+    ask_and_show(call.output, f"Asking {peer}", asking)

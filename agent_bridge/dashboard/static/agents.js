@@ -11,6 +11,7 @@ export const sign = "agent";
 
 const FIRST_PAGE = 5;
 const PAGE = 20;
+const FOLLOW_MS = 400;
 const BREAKERS = {
   open: ["breaker open", "Its runs kept failing, so it takes no work for now."],
   half_open: ["breaker half open", "Its runs kept failing. The next one is a trial."],
@@ -50,13 +51,30 @@ function agent(one, showMore) {
 
 function run(one) {
   const whole = h(".whole");
+  let timer;
   async function ontoggle({ target }) {
-    if (!target.open) return;
-    const { prompt, answer, detail } = await get("run", { id: one.id }).catch((error) => ({ detail: error.message }));
-    draw(whole, [prompt, answer, detail], () =>
-      fields([["Prompt", prompt], ["Answer", answer], ["Error", one.error && spaced(one.error)], ["Detail", detail], ["Id", one.id]]));
+    clearTimeout(timer);
+    if (!target.open || !target.isConnected) return;
+    const { prompt, output, answer, detail, isRunning } = await get("run", { id: one.id })
+      .catch((error) => ({ detail: error.message, isRunning: one.status === "running" }));
+    draw(whole, [prompt, output, answer, detail], () =>
+      fields([
+        ["Prompt", prompt],
+        [isRunning ? "Output so far" : "Output", output],
+        ["Answer", answer],
+        ["Error", one.error && spaced(one.error)],
+        ["Detail", detail],
+        ["Id", one.id],
+      ]));
+    clearTimeout(timer);
+    if (isRunning) timer = setTimeout(ontoggle, FOLLOW_MS, { target });
   }
-  const facts = [one.caller && `for ${one.caller}`, one.status !== "running" && one.seconds != null && `${one.seconds.toFixed(1)} s`];
+  const facts = [
+    one.caller && `for ${one.caller}`,
+    one.status !== "running" && one.seconds != null && `${one.seconds.toFixed(1)} s`,
+    one.tokens != null && count(one.tokens, "token"),
+    one.cost != null && `$${one.cost.toFixed(4)}`,
+  ];
   return h("details.run", { ontoggle },
     h("summary", { "data-key": one.id }, pill(one.status), h("bdi.grow", one.preview), h("small", facts.filter(Boolean).join(", ")), time(one.at)),
     whole);
