@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent_bridge.client.storage import process_records
@@ -46,7 +47,7 @@ def run(context: Context, name: str, state_folder: str, peer_id: str, endpoint: 
     """Make this process the agent's background process, with its log and its handling of signals."""
     # httpx would load its own command line, and with it rich and pygments, in each of a hundred processes.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    profile = Profile(context, name)
+    profile = Profile(context.for_state_folder(Path(state_folder)), name)
     profile.process.run(lambda: serve(profile, PeerDir(StateDir(state_folder, context), peer_id), endpoint))
 
 

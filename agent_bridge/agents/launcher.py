@@ -14,7 +14,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, locks, processes
 
 from . import profile as profiles
-from . import runners
+from . import profile_folders, runners
 from .owner import Owner
 from .profile import Profile
 from .recovery import recover
@@ -112,10 +112,7 @@ def follow_move(state_dir: StateDir) -> None:
     for role in state_dir.service_roles():
         with suppress(BridgeError):
             profile = profiles.find(state_dir.context, role)
-            status = profile.status()
-            before = status.state_folder
-            is_same_folder = before is not None and files.exists(before) and before.samefile(state_dir.path)
-            if not is_same_folder and status.peer_id in state_dir.peer_ids(services=True):
+            if profile_folders.has_moved(profile.path, state_dir.path):
                 profile.process.stop(_GRACE_SECONDS)
                 profile.process.update(folder=str(state_dir.path))
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -21,6 +22,8 @@ from agent_bridge.system.background import Background
 from agent_bridge.system.context import Context
 from agent_bridge.tasks.lifecycle import COORDINATOR
 
+from . import profile_folders
+from .profile_folders import SETTINGS_FILE
 from .records import BreakerState
 
 # An agent's name is also a folder's name, a role, and perhaps the name of a Hermes profile.
@@ -81,25 +84,47 @@ class ProcessStatus(NamedTuple):
         return [self.launch[0], str(self.port)] if self.launch and self.port else list(self.launch)
 
 
-def root(context: Context) -> Path:
-    """Return the folder that holds every profile of this user."""
-    return context.data_dir / "agents"
+def of_user(context: Context) -> list["Profile"]:
+    """Return every profile of this user, in order of name. Several projects may each have one of a name."""
+    folders = sorted(path.parent for path in profile_folders.root(context).glob(f"*/{SETTINGS_FILE}"))
+    named = sorted((profile_folders.name_of(folder), folder) for folder in folders)
+    return [Profile(context, name, folder) for name, folder in named if _NAME.fullmatch(name)]
 
 
 def everyone(context: Context) -> list["Profile"]:
-    """Return every profile of this user, in order of name."""
-    found = sorted(path.parent.name for path in root(context).glob("*/agent.toml"))
-    return [Profile(context, name) for name in found if _NAME.fullmatch(name)]
+    """Return every profile that a name means in this project: its own, and each that is the only one of its name."""
+    profiles = of_user(context)
+    counts = Counter(profile.name for profile in profiles)
+    return [one for one in profiles if counts[one.name] == 1 or one.path == profile_folders.meant(context, one.name)]
 
 
 def find(context: Context, typed: str) -> "Profile":
-    """Return the profile with this name, which must exist."""
+    """Return the profile that this name means in this project, which must exist."""
     profile = Profile(context, typed)
-    if not profile.file.exists():
-        close = get_close_matches(profile.name, [one.name for one in everyone(context)], n=1)
-        fix = f"Did you mean {close[0]}?" if close else "See: agent-bridge agent list"
-        raise BridgeError("unknown_agent", f"There is no agent called {profile.name}.", fix)
-    return profile
+    if profile.file.exists():
+        return profile
+    if others := profile_folders.existing(context, profile.name):
+        owners = filter(None, map(profile_folders.owner_of, others))
+        projects = ", ".join(str(state_folder.parent) for state_folder in owners)
+        cause = f"This project has no agent called {profile.name}, and several others have one."
+        raise BridgeError("which_agent", cause, f"Run this in the one that you mean: {projects}")
+    close = get_close_matches(profile.name, [one.name for one in everyone(context)], n=1)
+    fix = f"Did you mean {close[0]}?" if close else "See: agent-bridge agent list"
+    raise BridgeError("unknown_agent", f"There is no agent called {profile.name}.", fix)
+
+
+def own(context: Context, typed: str) -> "Profile":
+    """Return this project's own profile with this name, which need not exist. It is never another project's."""
+    return Profile(context, typed, profile_folders.own(context, checked_name(typed)))
+
+
+def checked_name(typed: str) -> str:
+    """Return an agent's name as it is stored. Raises if no agent could be called that."""
+    name = names.existing_role(typed)
+    if not _NAME.fullmatch(name) or name == COORDINATOR:
+        cause = f"An agent cannot be called {name}."
+        raise BridgeError("bad_name", cause, "Use letters, digits, - and _, such as reviewer.")
+    return name
 
 
 class Profile:
@@ -109,14 +134,12 @@ class Profile:
     from the next call on. Of two writes at once, the later one wins.
     """
 
-    def __init__(self, context: Context, typed: str) -> None:
+    def __init__(self, context: Context, typed: str, path: Path | None = None) -> None:
+        """Without a `path`, it is the agent that the name means in the context's project."""
         self.context = context
-        self.name = names.existing_role(typed)
-        if not _NAME.fullmatch(self.name) or self.name == COORDINATOR:
-            cause = f"An agent cannot be called {self.name}."
-            raise BridgeError("bad_name", cause, "Use letters, digits, - and _, such as reviewer.")
-        self.path = root(context) / self.name
-        self.file = self.path / "agent.toml"
+        self.name = checked_name(typed)
+        self.path = path or profile_folders.meant(context, self.name)
+        self.file = self.path / SETTINGS_FILE
         self.workspace = self.path / "workspace"
         self.process = Background(self.path, "agent", context)
 
@@ -187,8 +210,8 @@ class Profile:
         for folder in (self.workspace, self.path / "skills"):
             files.make_folder(folder, parents=True)
         if prompt is not None or is_new:
-            files.write(self.path / "prompt.md", (prompt or "").encode())
-        files.write(self.file, settings_text.encode())
+            _write_through_link(self.path / "prompt.md", prompt or "")
+        _write_through_link(self.file, settings_text)
 
 
 def listed(peers: str | Iterable[str]) -> list[str]:
@@ -196,6 +219,12 @@ def listed(peers: str | Iterable[str]) -> list[str]:
     if isinstance(peers, str):
         peers = [peers]
     return [peer for peer in peers if peer]
+
+
+def _write_through_link(path: Path, text: str) -> None:
+    """Replace a file. A link, such as one into a repository of dotfiles, is kept, and what it leads to is replaced."""
+    write = files.write_shared if path.is_symlink() else files.write
+    write(path, text.encode())
 
 
 def _refuse_secrets(text: str) -> None:

@@ -7,7 +7,6 @@ from agent_bridge.agents import profile as profiles
 from agent_bridge.agents.hub.outcomes import Fanout
 from agent_bridge.agents.log import AgentLog
 from agent_bridge.agents.manager import AgentManager
-from agent_bridge.agents.profile import Profile
 from agent_bridge.agents.records import AgentInfo
 from agent_bridge.agents.runners import choices as runner_choices
 from agent_bridge.agents.runners import help_for as runner_help
@@ -29,12 +28,12 @@ class LocalAgents(AgentManager):
     """
 
     def names(self) -> list[str]:
-        """Return the names of all of this user's agents, without reading their settings."""
-        return [profile.name for profile in self._profiles(everywhere=True)]
+        """Return the names of all the agents that can be named here, without reading their settings."""
+        return [profile.name for profile in profiles.everyone(self._context)]
 
     def stored_name(self, typed: str) -> str:
         """Return an agent's name as it is stored. Raises if no agent could be called that."""
-        return Profile(self._context, typed).name
+        return profiles.checked_name(typed)
 
     def start_as(
         self, name: str, module: str, arguments: Sequence[str], *, code: str | None, restart: bool
