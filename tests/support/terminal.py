@@ -6,7 +6,10 @@ import subprocess
 
 
 def on_terminal(project, *arguments, answers=(), program=None):
-    """`answers` are (prompt, reply) pairs, whose reply is typed or called. Returns the exit code and all that was shown."""
+    """`answers` are (prompt, reply) pairs. A reply is typed, or called if it is a function.
+
+    Returns the exit code and all that the terminal showed.
+    """
     import fcntl
     import pty
     import termios
