@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .server import AgentServer
 
 # An endpoint serves HTTP beside the agent for as long as it is entered, and yields its port.
-Endpoint = Callable[["AgentServer"], AbstractContextManager[int]]
+Endpoint = Callable[["AgentServer"], AbstractContextManager[int | None]]
 
 
 def serve(

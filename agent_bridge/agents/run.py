@@ -2,16 +2,18 @@
 
 import logging
 import time
+from collections.abc import Callable
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_random
 
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.config import method_call
 from agent_bridge.config.caller import OWN_NAME
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files
+from agent_bridge.system import cancellation, files
 
 from . import environment, instructions, runners
 from .authorship import ON_BEHALF
@@ -88,10 +90,17 @@ class Execution:
             raise hop_limit()
         settings = self._settings()
         self._begin(settings)
-        answer = self._masked(job.method() if job.method else self._converse(settings))
+        answer = self._masked(self._call(job.method) if job.method else self._converse(settings))
         if len(answer.encode()) > job.most_bytes:
             raise BridgeError("answer_too_large", f"The answer is over the limit of {job.most_bytes // 1024} KiB.")
         return answer
+
+    def _call(self, method: Callable[[], str]) -> str:
+        """Call a Python agent's method. The requests that it makes carry on from this run, and end with it."""
+        job = self._job
+        call = method_call.MethodCall(self._mailbox.peer_dir.peer_id, job.hops + 1, job.writer.token, job.read_only)
+        with method_call.answering(call), cancellation.checked_by(self._check):
+            return method()
 
     # Starting.
 

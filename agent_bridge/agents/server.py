@@ -11,20 +11,15 @@ from contextlib import contextmanager, suppress
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import cancellation
 from agent_bridge.tasks.handler import MAILBOXES
 from agent_bridge.tasks.settings import TaskSettings
 
-from . import authorship
 from .access import Access
-from .authorship import Passage
-from .hub.requests import Request
-from .ids import new_id
-from .job import Job
+from .direct_requests import DIRECT, DirectRequests
 from .job_queue import JobQueue
 from .mail_requests import MailRequests, Methods
 from .profile import Profile
-from .records import Answer, Run
-from .recovery import interrupted
 from .store import Store
 
 log = logging.getLogger("agent_bridge.agent")
@@ -34,14 +29,12 @@ _IDLE_SECONDS = 30
 _CONNECTING_TICK_SECONDS = 0.1
 _AFTER_ERROR_SECONDS = 5
 _STOP_SECONDS = 3
-# The request of a job that came through the agent's own endpoint is of this kind. It is in no journal.
-_DIRECT = "here"
 
 
 class AgentServer:
     """Owns a running agent's mailbox, store and job queue.
 
-    One thread enters `online` and calls `serve`. Any thread may call `stop` and `ask_directly`.
+    One thread enters `online` and calls `serve`. Any thread may call `stop` and use `direct`.
     """
 
     def __init__(self, profile: Profile, peer_dir: PeerDir, methods: Methods) -> None:
@@ -54,6 +47,7 @@ class AgentServer:
         store = Store(profile)
         self._queue = JobQueue(profile, store, self._mailbox, self._changed.set)
         self._mail = MailRequests(self._mailbox, store, self._queue, self._refusal_of, methods)
+        self.direct = DirectRequests(peer_dir, store, self._queue)
         self._access = Access(profile, store)
         self._access.upgrade(peer_dir)
 
@@ -76,6 +70,7 @@ class AgentServer:
         while True:
             # The event is cleared before anything is read, so that a change made meanwhile is not lost.
             self._changed.clear()
+            cancellation.check()
             if self._is_stopping or self.peer_dir.ended or not self.profile.file.exists():
                 return
             self.peer_dir.require_folder()
@@ -91,29 +86,6 @@ class AgentServer:
         self._is_stopping = True
         self._changed.set()
 
-    def ask_directly(self, request: Request) -> Answer:
-        """Run a request with no relay, for the agent's own endpoint, which has checked that it is the owner's."""
-        owner = self.peer_dir.roster().members[str(self.peer_dir.state.owner)]
-        job = Job(
-            request=new_id(_DIRECT),
-            caller=owner.id,
-            caller_role=owner.role,
-            prompt=request.text,
-            passages=[Passage(request.text)],
-            writer=authorship.OWNER,
-            key=request.options.key,
-            model=request.options.model,
-            metadata=request.options.metadata,
-        )
-        self._queue.submit(job)
-        if not job.done.wait(request.timeout):
-            self._queue.cancel(job, BridgeError("run_timeout", "It did not finish in the time that its caller gave."))
-            job.done.wait(_STOP_SECONDS)
-        run = self._queue.outcome(job.request)
-        if run is None:
-            raise interrupted(self.profile.name)
-        return _as_answer(self.peer_dir.peer_id, run)
-
     def _step(self, subscription: Subscription) -> None:
         poll = subscription.mail
         if poll and poll.is_live:
@@ -128,7 +100,7 @@ class AgentServer:
         wanted = self._mail.review(jobs, may_start=may_start)
         wanted |= self._review_tasks(jobs, may_start=may_start)
         for request, job in jobs.items():
-            if request not in wanted and not request.startswith(_DIRECT):
+            if request not in wanted and not request.startswith(DIRECT):
                 self._queue.cancel(job, BridgeError("cancelled", "Its caller took it back."))
 
     def _review_tasks(self, queued: Collection[str], *, may_start: bool) -> set[str]:
@@ -173,17 +145,3 @@ class AgentServer:
 def _is_connecting(subscription: Subscription) -> bool:
     poll = subscription.mail
     return poll is not None and not poll.is_settled and subscription.fault is None
-
-
-def _as_answer(peer_id: str, run: Run) -> Answer:
-    return Answer(
-        peer_id=peer_id,
-        role=run.agent,
-        ok=not run.error,
-        answer=run.answer,
-        error=run.error,
-        detail=run.detail,
-        seconds=run.seconds or 0,
-        run=run.id,
-        session=run.session,
-    )

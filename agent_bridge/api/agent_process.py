@@ -39,7 +39,7 @@ class RunningAgent:
 
     def ask(self, request: Request) -> Answer:
         """Run a request as the owner's, with no relay, and return its answer or its failure."""
-        return self._server.ask_directly(request)
+        return self._server.direct.ask(request)
 
     def stop(self) -> None:
         self._server.stop()

@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.mailbox.mailbox import Mailbox
-from agent_bridge.config import env
+from agent_bridge.config import env, method_call
 from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, Unreachable
@@ -64,7 +64,7 @@ class Tasks:
             self._peer_dir, title=title, body=body or None, priority=priority, tags=tags, due=due, board=board
         )
         outage = self._sync_before_move()
-        fields["hops"] = self._hops or None
+        fields["hops"] = method_call.hops(self._peer_dir.peer_id) or self._hops or None
         fields["to"] = arguments.assignee(self._peer_dir, to) if to else None
         fields["after"] = arguments.prerequisites(self._peer_dir, self._store, after)
         slug = self._thread(thread)

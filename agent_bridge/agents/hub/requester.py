@@ -9,7 +9,7 @@ from agent_bridge.agents.records import Answer
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.mailbox import addressing
 from agent_bridge.client.mailbox.mailbox import Mailbox
-from agent_bridge.config import env
+from agent_bridge.config import env, method_call
 from agent_bridge.protocol import body, limits, names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Member
@@ -46,6 +46,9 @@ class Requester:
         self._mailbox = mailbox
         self._peer_dir = mailbox.peer_dir
         self.options = options or inherited_options(mailbox.peer_dir.context)
+        if call := method_call.of(mailbox.peer_dir.peer_id):
+            read_only = self.options.read_only or call.read_only
+            self.options = self.options._replace(hops=call.hops, on_behalf=call.on_behalf, read_only=read_only)
         self._check = check
         self._on_answer = on_answer
 

@@ -18,7 +18,7 @@ from agent_bridge.protocol.errors import BridgeError, TimedOut, Unreachable
 from agent_bridge.protocol.wire import Call
 from agent_bridge.records import Attachment
 from agent_bridge.states import Direction, FileState, Way
-from agent_bridge.system import channel, files, sandbox
+from agent_bridge.system import cancellation, channel, files, sandbox
 from agent_bridge.system.scheduling import SYSTEM_CLOCK
 
 from .sending import UploadInterrupted
@@ -182,6 +182,7 @@ def _move(engine: SyncEngine, transfers: Sequence[StoredTransfer], stall_seconds
             for one in transfers
         }
         while True:
+            cancellation.check()
             current = filter(None, (peer_dir.journal.transfers.get(*key) for key in runners))
             unfinished = [one for one in current if _is_unfinished(one, runners[one.key], can_move=can_move)]
             if not unfinished:

@@ -10,7 +10,7 @@ from agent_bridge.client.guards.screening import Outgoing, Screening
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.engine import SyncEngine
-from agent_bridge.config import env
+from agent_bridge.config import env, method_call
 from agent_bridge.presentation import plain
 from agent_bridge.protocol import body, names
 from agent_bridge.protocol.errors import BridgeError, Unreachable
@@ -143,7 +143,7 @@ def _content(peer_dir: PeerDir, draft: Draft) -> Content:
         wake=draft.wake if message_types.named(draft.type).wakes else (),
         hidden=draft.hidden,
         expires_at=None if draft.expires_in_ms is None else clock.bounded(now + draft.expires_in_ms),
-        hops=draft.hops or env.hops(peer_dir.context),
+        hops=draft.hops or method_call.hops(peer_dir.peer_id) or env.hops(peer_dir.context),
         options=draft.options,
         seen=None if draft.hidden else stale.seen(peer_dir.journal, draft.thread, draft.to),
     )

@@ -17,7 +17,7 @@ from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.records import Message
-from agent_bridge.system import clock, files, locks, sandbox
+from agent_bridge.system import cancellation, clock, files, locks, sandbox
 
 T = TypeVar("T")
 
@@ -40,6 +40,8 @@ class Claim:
 
     def __init__(self, engine: SyncEngine, check: Callable[[], None] | None = None) -> None:
         """`check` is called about twice a second as it waits, and may raise to give up."""
+        # A call that has been cancelled already sends nothing.
+        cancellation.check()
         self._engine = engine
         self._peer_dir = engine.peer_dir
         self._check = check
@@ -105,6 +107,7 @@ class Claim:
 
     def keep_fetching(self) -> None:
         """See that some process is fetching this peer's mail, and raise if none can."""
+        cancellation.check()
         if time.monotonic() < self._next_check:
             return
         if self._check:

@@ -19,7 +19,7 @@ from agent_bridge.config import env
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.states import Ending
-from agent_bridge.system import clock, sandbox
+from agent_bridge.system import cancellation, clock, sandbox
 
 from . import own_presence, pause, replies
 from .upkeep import Upkeep
@@ -124,6 +124,7 @@ class MailWatcher:
             self._follow_outage_report()
             self._is_paused = pause.current(self._journal) is not None
             self.waking = next(iter(self._journal.inbox.note_ids()), None) if self._is_paused else self._first_waking()
+        cancellation.check()
         self._check()
         self._is_held_back = self.waking is not None and not self.is_agent_ready
         if self._is_held_back:
