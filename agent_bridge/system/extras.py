@@ -4,13 +4,18 @@ from importlib.util import find_spec
 
 from agent_bridge.protocol.errors import BridgeError
 
-# The module that each extra installs.
-_MODULES = {"mcp": "mcp", "postgres": "psycopg"}
+# The modules that each extra installs.
+_MODULES = {
+    "acp": ["acp"],
+    "mcp": ["mcp"],
+    "postgres": ["psycopg"],
+    "semantic": ["huggingface_hub", "numpy", "onnxruntime", "tokenizers"],
+}
 
 
 def has(extra: str) -> bool:
     """Return whether an extra is installed, without importing it."""
-    return find_spec(_MODULES[extra]) is not None
+    return all(find_spec(module) is not None for module in _MODULES[extra])
 
 
 def require(extra: str) -> None:

@@ -24,8 +24,12 @@ from agent_bridge.system import processes
 
 from . import warm
 
-# The first would run, and the second takes a second to load and is seldom used.
-_NOT_LOADED = ("agent_bridge.__main__", "agent_bridge.gateways.mcp")
+# The first would run. The others take a second to load and are seldom used, and the model's libraries start threads.
+_NOT_LOADED = (
+    "agent_bridge.__main__",
+    "agent_bridge.gateways.mcp",
+    *(f"agent_bridge.semantic.{name}" for name in ("encoder", "model_files", "operations", "vector_files")),
+)
 _LIBRARIES = ("httpcore", "uvicorn.protocols.http.httptools_impl", "anyio._backends._asyncio")
 
 

@@ -27,8 +27,8 @@ class MemoryTable:
         self._db = db
         self._agent = agent
 
-    def add(self, text: str, writer: Writer) -> Memory:
-        """Store a fact. If this writer has stored the same one before, that is returned."""
+    def add(self, text: str, writer: Writer, replaces: int | None = None) -> Memory:
+        """Store a fact, perhaps in place of one of this writer's. If it has stored the same one, that is returned."""
         text = text.strip()
         body.check(text)
         if not 0 < len(text) <= _MEMORY_CHARACTERS:
@@ -36,6 +36,8 @@ class MemoryTable:
             raise BridgeError("bad_memory", cause, "Store one fact in each.")
         db = self._db
         with db.transaction():
+            if replaces is not None:
+                self.delete(replaces, writer)
             is_new = db.insert("memory", text=text, stored_at=clock.now_ms(), writer=writer.id, writer_role=writer.role)
             row = db.rows("SELECT * FROM memory WHERE writer = ? AND text = ?", writer.id, text)[0]
             if is_new:
