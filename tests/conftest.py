@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from agent_bridge import Bridge
 from agent_bridge.system import processes
 from tests.support import warm
+from tests.support.embedding import embedding_model  # noqa: F401
 from tests.support.postgres import Postgres
 from tests.support.projects import World, free_port
 from tests.support.proxy import Proxy
@@ -38,6 +39,7 @@ def _is_changed_by_a_daemon(item):
 def own_environment(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("AGENT_BRIDGE_", "CLAUDE", "CODEX_"))]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("AGENT_BRIDGE_EMBEDDING_MODEL", "off")
     # Hundreds of processes would each compile the package.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import clock, files, locks, logs, processes
+from agent_bridge.system import channel_server, clock, files, locks, logs, processes
 from agent_bridge.system.context import Context
 from agent_bridge.system.process_states import ProcessState
 
-from . import listing, restore, server
+from . import listing, restore
 from .control import MODULE, DaemonControl
 from .listing import Row
 from .loop import Daemon, Execute, Reason
@@ -72,7 +72,7 @@ class Folder:
         with self.alone(), self._control.process.alone():
             self._mark_down()
             stopped = ["daemon"] if self._control.stop() else []
-            server.remove_leftovers(self._state_dir.path)
+            channel_server.remove_leftovers(self._state_dir.path)
             return stopped + restore.stop_all(self._state_dir)
 
     def run_in_background(self, execute: Execute) -> None:

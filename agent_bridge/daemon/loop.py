@@ -16,11 +16,11 @@ from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import build, channel, clock, daemon_report, memory, processes
+from agent_bridge.system.channel_server import ChannelServer
 from agent_bridge.system.daemon_report import Report
 
 from . import restore, settings
 from .residents import Residents
-from .server import ChannelServer
 from .session import Session
 from .supervisor import Supervisor
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_bridge.daemon.server import ChannelServer
 from agent_bridge.system import channel
+from agent_bridge.system.channel_server import ChannelServer
 from agent_bridge.system.context import PROCESS
 from tests.support import needs
 from tests.support.projects import until

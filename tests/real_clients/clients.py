@@ -35,6 +35,7 @@ class Client:
         path = project.world.env["PATH"] + os.pathsep + os.environ["PATH"]
         self.env = project.env = {"PATH": path, "HOME": str(self.home), "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
         self.env |= {"TERM": "xterm-256color", "AGENT_BRIDGE_DATA": project.world.env["AGENT_BRIDGE_DATA"]}
+        self.env["AGENT_BRIDGE_EMBEDDING_MODEL"] = "off"
         # The model answers at once, which the loop guard would take for two agents that talk for ever.
         self.env["AGENT_BRIDGE_WAKE_LIMIT"] = "10000"
         if project.daemon.process.pid():

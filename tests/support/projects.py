@@ -269,6 +269,8 @@ class World:
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self.env |= {"PATH": str(Path(PROGRAM).parent), "HOME": str(home), "USERPROFILE": str(home)}
         self.env |= {"AGENT_BRIDGE_DEBUG": "1", "AGENT_BRIDGE_DATA": str(root / "data")}
+        # A test of comparing by meaning switches the model on, with `embedding.switch_on`.
+        self.env["AGENT_BRIDGE_EMBEDDING_MODEL"] = "off"
         if not has_daemons:
             self.env["AGENT_BRIDGE_NO_DAEMON"] = "1"
 
