@@ -1,11 +1,12 @@
 """The working folder and the environment of one command. This is the only module that reads the process's own."""
 
+import copy
 import os
 import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from platformdirs import user_data_path
 
@@ -33,6 +34,14 @@ class Context:
         self._attempt = attempt
         self.key = attempt.key if attempt else None
         self.waited = attempt.waited if attempt else 0.0
+        self.state_folder: Path | None = None
+        """The state folder that the command has opened. It decides which project's agent a name means."""
+
+    def for_state_folder(self, path: Path) -> Self:
+        """Return the same context, for what is done in one state folder."""
+        narrowed = copy.copy(self)
+        narrowed.state_folder = path
+        return narrowed
 
     @property
     def cwd(self) -> Path:

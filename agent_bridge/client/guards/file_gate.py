@@ -107,13 +107,22 @@ def _reachable_folders(peer_dir: PeerDir, user_home: Path) -> Iterator[Path]:
     if sys.platform == "darwin":
         yield Path("/tmp")
     if agent := own_agent(peer_dir.context):
-        yield peer_dir.context.data_dir / "agents" / agent / "workspace"
+        yield _profile_folder(peer_dir, agent) / "workspace"
     if project:
         # Only the worktree that the command runs in counts. Another may be anywhere, and hold other work.
         here = peer_dir.context.cwd.resolve()
         for other in git.in_other_worktrees(peer_dir.context, project):
             if here.is_relative_to(other.resolve()):
                 yield other
+
+
+def _profile_folder(peer_dir: PeerDir, agent: str) -> Path:
+    """Return the folder of a runner's own agent. It has a suffix if another project had the name first."""
+    profiles = peer_dir.context.data_dir / "agents"
+    for status_file in profiles.glob("*.*/agent.json"):
+        if files.read_json(status_file).get("peer_id") == peer_dir.peer_id:
+            return status_file.parent
+    return profiles / agent
 
 
 def _project(peer_dir: PeerDir, user_home: Path) -> Path | None:

@@ -36,7 +36,7 @@ class StateDir:
 
     def __init__(self, path: FilePath, context: Context) -> None:
         self.path = context.absolute(context.expand_home(path))
-        self.context = context
+        self.context = context.for_state_folder(self.path)
         self.daemon = Background(self.path / "daemon", "daemon", context)
         self.open_peers: Mapping[str, PeerDir] = {}
         """The peers that the daemon holds open, by id. A command that it runs shares their journals."""
