@@ -10,7 +10,7 @@ from typing import Any
 
 from agent_bridge.config.caller import own_agent
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import clock, locks
+from agent_bridge.system import cancellation, clock, locks
 from agent_bridge.system.context import Context
 
 from . import profile as profiles
@@ -79,6 +79,7 @@ class AgentHistory:
             if found.status != RunStatus.RUNNING:
                 return
             check()
+            cancellation.check()
             time.sleep(_FOLLOW_SECONDS)
             found = self._as_it_stands(runs.with_id_prefix(found.id, most=1)[0])
 

@@ -1,4 +1,4 @@
-"""The daemon's end of the channel: listening where only this user can call, and checking each caller's password."""
+"""The listening end of the channel: where only this user can call, and checking each caller's password."""
 
 import hmac
 import logging
@@ -12,8 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from agent_bridge.system import channel, files
-from agent_bridge.system.context import Context
+from . import channel, files
+from .context import Context
 
 log = logging.getLogger(__name__)
 
