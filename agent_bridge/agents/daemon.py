@@ -13,6 +13,7 @@ from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.system.context import PROCESS, Context
 
+from . import program, team_entry
 from .profile import Profile
 from .records import BreakerState
 
@@ -37,10 +38,20 @@ def serve(
         with server.online() as subscription, http as port:
             profile.process.ready(port=port, breaker=BreakerState.CLOSED, embedded=methods is not None)
             if methods is not None:
-                process_records.remember(peer_dir, Kind.AGENT, os.getpid(), embedded=True)
+                _remember_program(profile, peer_dir)
             server.serve(subscription)
             # It was shut down through its endpoint, or has lost its purpose. A signal or a crash does not come here.
             process_records.forget(profile.context, peer_dir.peer_id, Kind.AGENT)
+
+
+def _remember_program(profile: Profile, peer_dir: PeerDir) -> None:
+    """Record a program that its user has started. One that was started for them is recorded by whoever did that."""
+    if program.started_as(profile.context):
+        program.log_to_output()
+    elif team_entry.has_program(profile):
+        process_records.remember(peer_dir, Kind.AGENT, os.getpid())
+    else:
+        process_records.remember(peer_dir, Kind.AGENT, os.getpid(), embedded=True)
 
 
 def run(context: Context, name: str, state_folder: str, peer_id: str, endpoint: Endpoint | None = None) -> None:

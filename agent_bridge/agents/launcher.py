@@ -1,7 +1,7 @@
 """Starting and stopping agents' background processes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
@@ -14,7 +14,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, locks, processes
 
 from . import profile as profiles
-from . import profile_folders, runners
+from . import profile_folders, program, runners, team_entry
 from .owner import Owner
 from .profile import Profile
 from .recovery import recover
@@ -33,15 +33,24 @@ def start(
 
     `launch` is another module to be the process, and then that module's own arguments.
     """
-    failures = []
+    failures = start_each(owner, dict.fromkeys(chosen, launch), code, restart=restart)
+    if failures:
+        raise next(iter(failures.values()))
+
+
+def start_each(
+    owner: Owner, launches: Mapping[Profile, Sequence[str]], code: str | None = None, *, restart: bool = False
+) -> dict[str, BridgeError]:
+    """Start agents, each with its own `launch`, and return the failures by the agents' names."""
+    failures = {}
     admitted = []
     # All join before any runs, or each join would wake all the earlier ones.
     with closing(owner.open_mailbox()) as mailbox:
-        for profile in chosen:
+        for profile in launches:
             try:
                 admitted.append((profile, _admit(owner, profile, mailbox, code, restart=restart)))
             except BridgeError as error:
-                failures.append(error)
+                failures[profile.name] = error
 
     def start_to_stay(profile: Profile, peer_dir: PeerDir) -> None:
         try:
@@ -49,16 +58,43 @@ def start(
                 if profile.status().is_temporary:
                     profile.process.update(temporary=False)
                 if restart or not profile.process.pid():
-                    start_process(profile, peer_dir, launch or _last_launch(profile, peer_dir))
+                    start_process(profile, peer_dir, launches[profile] or _last_launch(profile, peer_dir))
                 _remember(profile, peer_dir)
         except BridgeError as error:
-            failures.append(error)
+            failures[profile.name] = error
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         for started in [pool.submit(start_to_stay, profile, peer_dir) for profile, peer_dir in admitted]:
             started.result()
-    if failures:
-        raise failures[0]
+    return failures
+
+
+def needs_its_program(profile: Profile) -> bool:
+    """Tell whether only the user can start an agent. Started here, it would lack its program's methods."""
+    if team_entry.has_program(profile):
+        return False
+    with suppress(BridgeError):
+        if runners.is_embedded(profile.settings().runner):
+            return True
+    return profile.status().is_embedded
+
+
+def lives_in_a_program(profile: Profile) -> BridgeError:
+    fix = "Run the program that calls its `serve`, or name that as its `program` in agent-bridge.toml."
+    with suppress(BridgeError):
+        runner = profile.settings().runner
+        if not runners.is_embedded(runner):
+            fix += f" To do without its methods: agent-bridge agent update {profile.name} --runner {runner}"
+    return BridgeError("no_runner", f"{profile.name} lives in a Python program.", fix)
+
+
+def leave_program(profile: Profile) -> None:
+    """Let an agent that last ran in a Python program be started as any other, unless it runs there now."""
+    with profile.process.alone():
+        status = profile.status()
+        if status.is_embedded and not profile.process.pid() and not team_entry.has_program(profile):
+            process_records.forget(profile.context, str(status.peer_id), Kind.AGENT)
+            profile.process.update(embedded=False)
 
 
 @contextmanager
@@ -119,13 +155,8 @@ def follow_move(state_dir: StateDir) -> None:
 
 def _admit(owner: Owner, profile: Profile, mailbox: Mailbox, code: str | None, *, restart: bool) -> PeerDir:
     """Bring an agent into the bridge. Raises if it needs starting, and only the user's own program can do that."""
-    if profile.process.pid():
-        needs_its_program = restart and profile.status().is_embedded
-    else:
-        needs_its_program = runners.is_embedded(profile.settings().runner)
-    if needs_its_program:
-        fix = "Run the program that calls its `serve`."
-        raise BridgeError("no_runner", f"{profile.name} lives in a Python program.", fix)
+    if (restart or not profile.process.pid()) and needs_its_program(profile):
+        raise lives_in_a_program(profile)
     return owner.admit(profile, mailbox, code)
 
 
@@ -133,6 +164,11 @@ def start_process(profile: Profile, peer_dir: PeerDir, launch: Sequence[str] = (
     """Start an agent's process in place of any that runs. The caller must be inside `process.alone()`."""
     module, *arguments = launch or _DEFAULT_LAUNCH
     profile.process.stop(_GRACE_SECONDS)
+    entry = team_entry.current(profile)
+    if entry and entry.program:
+        profile.process.update(launch=[])
+        program.start(profile, peer_dir, entry)
+        return
     profile.process.update(launch=[module, *arguments])
     profile.process.start(module, [profile.name, str(peer_dir.state_dir.path), peer_dir.peer_id, *arguments])
 
@@ -157,7 +193,7 @@ def _last_launch(profile: Profile, peer_dir: PeerDir) -> Sequence[str]:
 def _remember(profile: Profile, peer_dir: PeerDir) -> None:
     status = profile.status()
     pid = profile.process.pid()
-    if pid and not status.is_embedded:
+    if pid and not needs_its_program(profile):
         process_records.remember(peer_dir, Kind.AGENT, pid, profile.settings().api_key_env, launch=status.same_launch())
 
 

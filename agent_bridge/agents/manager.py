@@ -10,7 +10,6 @@ from typing import Any
 from agent_bridge.client.membership import changes
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config.caller import own_agent
-from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks.handler import MAILBOXES
@@ -48,21 +47,10 @@ class AgentManager(AgentHistory):
 
         On the host, or with a `code`, it joins the bridge at once. If anything fails, nothing is left behind.
         """
-        profile = Profile(self._context, names.role(name))
         self._refuse_a_runner()
-        if profile.file.exists():
-            fix = f"Change it with `agent-bridge agent update {profile.name}`, or pick another name."
-            raise BridgeError("agent_exists", f"There is an agent called {profile.name} already.", fix)
-        is_new_folder = not profile.path.exists()
-        self._owner.configure(profile, {"runner": runner, **settings}, prompt)
-        try:
+        with self._owner.creating(name) as profile:
+            self._owner.configure(profile, {"runner": runner, **settings}, prompt)
             self._owner.take_on(profile, code)
-        except BaseException:
-            if is_new_folder:
-                shutil.rmtree(profile.path)
-            else:
-                profile.file.unlink()
-            raise
         return _describe(profile)
 
     def update(
@@ -75,6 +63,8 @@ class AgentManager(AgentHistory):
         self._refuse_a_runner()
         profile = self._find(name)
         self._owner.configure(profile, settings, prompt, profiles.listed(add_allow))
+        if settings.get("runner"):
+            launcher.leave_program(profile)
         if peer_dir := profile.peer_dir():
             peer_dir.state.description = profile.settings().description
         return _describe(profile)
@@ -176,7 +166,7 @@ class AgentManager(AgentHistory):
         return profiles.find(self._context, name)
 
     def _profiles(self, *, everywhere: bool) -> builtins.list[Profile]:
-        return [profile for profile in profiles.everyone(self._context) if everywhere or self._owner.has(profile)]
+        return [profile for profile in profiles.of_user(self._context) if everywhere or self._owner.has(profile)]
 
     def _refuse_a_runner(self) -> None:
         if own_agent(self._context):

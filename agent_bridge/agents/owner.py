@@ -1,7 +1,8 @@
 """The peer that a project's agents belong to: bringing them into its bridge, and choosing whom else they serve."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
@@ -11,10 +12,15 @@ from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.hosting import supervisor
 from agent_bridge.hosting.control import Control
+from agent_bridge.client.storage import process_records
+from agent_bridge.client.storage.process_records import Kind
+from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import files
 from agent_bridge.tasks.handler import MAILBOXES
 
 from . import profile as profiles
+from . import profile_folders, program, provider_change, team_entry
 from .access import Access
 from .profile import Profile
 
@@ -35,11 +41,11 @@ class Owner:
 
     def has(self, profile: Profile) -> bool:
         """Return whether this project is the one that last created or started an agent."""
-        return profile.status().state_folder == self.state_dir.path
+        return profile_folders.belongs_to(profile.path, self.state_dir.path)
 
     def open_mailbox(self) -> Mailbox:
         """Open the owner's mailbox. A folder that is in no bridge hosts one on loopback first."""
-        if peer_dir := self._find():
+        if peer_dir := self.find():
             if peer_dir.is_host:
                 supervisor.await_setup(Control(self.state_dir.path))
             return MAILBOXES.open(peer_dir)
@@ -48,10 +54,51 @@ class Owner:
         network = host.Network(local=True)
         return host.host(MAILBOXES, self.state_dir, Applicant(_OWNER_ROLE), network, private=False).mailbox
 
+    @contextmanager
+    def creating(self, name: str) -> Iterator[Profile]:
+        """Yield the empty profile of a new agent of this project. If the block fails, nothing is left behind."""
+        context = self.state_dir.context
+        with profile_folders.claiming(context):
+            profile = profiles.own(context, names.role(name))
+            if profile.file.exists():
+                fix = f"Change it with `agent-bridge agent update {profile.name}`, or pick another name."
+                raise BridgeError("agent_exists", f"There is an agent called {profile.name} already.", fix)
+            is_new_folder = not profile.path.exists()
+            files.make_folder(profile.path)
+            profile.process.update(folder=str(self.state_dir.path))
+        try:
+            yield profile
+        except BaseException:
+            if is_new_folder:
+                shutil.rmtree(profile.path)
+            else:
+                files.remove(profile.file)
+            raise
+
+    def profile_for_program(self, name: str, settings: Mapping[str, Any]) -> Profile:
+        """Return the profile of the agent that this Python program is, with its settings. It is made if need be.
+
+        A key that `agent-bridge.toml` sets stays as it is. Another project's agent is taken only if that has let it go.
+        """
+        context = self.state_dir.context
+        profile = Profile(context, name)
+        if (started_as := program.started_as(context)) not in (None, profile.name):
+            cause = f"This program was started as the agent {started_as}, and it serves {profile.name}."
+            raise BridgeError("bad_name", cause, "Use the same name in agent-bridge.toml and in Agent(…).")
+        if not profile.file.exists() or self._is_wanted_elsewhere(profile):
+            with self.creating(name) as profile:
+                self.configure(profile, {"runner": "none", **settings}, None)
+            return profile
+        entry = team_entry.current(profile)
+        from_the_file = {key.partition(".")[0] for key in entry.given} if entry else set()
+        if own := {key: value for key, value in settings.items() if key not in from_the_file}:
+            # Starting the program again is not a choice of whoever has taken an allowed role since.
+            self.configure(profile, own, None, chooses_again=False)
+        return profile
+
     def take_on(self, profile: Profile, code: str | None) -> None:
-        """Make a new agent this project's. On the host, or with a code, it also joins the bridge."""
-        profile.process.update(folder=str(self.state_dir.path))
-        peer_dir = self._find()
+        """Have a new agent join the bridge, on the host or with a code."""
+        peer_dir = self.find()
         if peer_dir is None:
             if code:
                 # A code is of no use without a bridge, and these calls raise the reason why there is none.
@@ -67,9 +114,14 @@ class Owner:
         # Reading the settings raises if they are wrong, before anything is changed.
         profile.settings()
         elsewhere = profile.status().state_folder
-        if profile.process.pid() and elsewhere and elsewhere != self.state_dir.path:
-            fix = f"Stop it first: agent-bridge agent stop {profile.name}"
-            raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere.parent}.", fix)
+        if elsewhere and not self.has(profile):
+            create = f"give this project its own: agent-bridge agent create {profile.name}"
+            if team_entry.current(profile) and files.exists(elsewhere):
+                cause = f"{profile.name} is in the agent-bridge.toml of {elsewhere.parent}."
+                raise BridgeError("agent_elsewhere", cause, f"Use it from there, or {create}")
+            if profile.process.pid():
+                fix = f"Stop it first, with `agent-bridge agent stop {profile.name}`, or {create}"
+                raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere.parent}.", fix)
         return self._pair(profile, mailbox, code)
 
     def configure(
@@ -85,6 +137,10 @@ class Owner:
 
         Without `chooses_again`, a role that was allowed already keeps the holders that it had.
         """
+        memory = settings.get("memory")
+        provider = memory.get("provider") if isinstance(memory, Mapping) else None
+        if provider and (refusal := provider_change.refusal(profile, provider)):
+            raise refusal
         chosen = [*profiles.listed(settings.get("allow") or ()), *add_allow]
         owners = self._owners_of(profile)
         is_unsettled = False
@@ -107,13 +163,21 @@ class Owner:
         owners = self._owners_of(profile)
         return access.cautions(owners[0] if owners else None)
 
-    def _find(self) -> PeerDir | None:
+    def find(self) -> PeerDir | None:
         """Return the owner's peer, or None if the folder is in no bridge."""
         if all(peer_dir.ended for peer_dir in self.state_dir.peers()):
             return None
         peer_dir = self.state_dir.pick(self._peer)
         peer_dir.require_membership()
         return peer_dir
+
+    def _is_wanted_elsewhere(self, profile: Profile) -> bool:
+        """Tell whether an agent is another project's, which runs it or has not stopped it for good."""
+        status = profile.status()
+        if status.state_folder is None or self.has(profile) or not files.exists(status.state_folder):
+            return False
+        record = process_records.find(profile.context, str(status.peer_id), Kind.AGENT)
+        return bool(record or profile.process.pid() or team_entry.current(profile))
 
     def _pair(self, profile: Profile, mailbox: Mailbox, code: str | None) -> PeerDir:
         Access(profile).upgrade(profile.peer_dir())
@@ -132,7 +196,7 @@ class Owner:
             if owner_id and owner_id in agent.state_dir.peer_ids():
                 found[owner_id] = PeerDir(agent.state_dir, owner_id)
         with suppress(BridgeError):
-            if own := self._find():
+            if own := self.find():
                 found[own.peer_id] = own
         return list(found.values())
 

@@ -28,7 +28,7 @@ from .records import BreakerState
 
 # An agent's name is also a folder's name, a role, and perhaps the name of a Hermes profile.
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
-_SKILL_CHARACTERS = 40_000
+SKILL_CHARACTERS = 40_000
 
 
 class MemorySettings(NamedTuple):
@@ -183,35 +183,43 @@ class Profile:
 
     def skills(self) -> dict[str, str]:
         """Return the text of each `skills/NAME.md` and `skills/NAME/SKILL.md`, by name."""
-        skills = {}
-        for path in sorted([*self.path.glob("skills/*.md"), *self.path.glob("skills/*/SKILL.md")]):
-            name = path.parent.name if path.name == "SKILL.md" else path.stem
-            skills[name] = input_files.text_from_file(self.context, path).strip()
-        if sum(map(len, skills.values())) > _SKILL_CHARACTERS:
-            cause = f"The skills of {self.name} are over the limit of {_SKILL_CHARACTERS:,} characters."
+        paths = self.skill_files()
+        skills = {name: input_files.text_from_file(self.context, path).strip() for name, path in paths.items()}
+        if sum(map(len, skills.values())) > SKILL_CHARACTERS:
+            cause = f"The skills of {self.name} are over the limit of {SKILL_CHARACTERS:,} characters."
             raise BridgeError("bad_profile", cause, "Move the bulk into its workspace.")
         return skills
+
+    def skill_files(self) -> dict[str, Path]:
+        """Return the file of each skill, by name."""
+        paths = sorted([*self.path.glob("skills/*.md"), *self.path.glob("skills/*/SKILL.md")])
+        return {skill_name(path): path for path in paths}
 
     def write(self, changes: Mapping[str, Any], prompt: str | None, add_allow: Sequence[str]) -> None:
         """Change the settings and the prompt. Nothing is written if the result is invalid or holds a secret.
 
-        A value or a prompt that is None stays as it is. Files in a command are looked for in the working folder.
+        A value or a prompt that is None stays as it is, and so do the other keys of a table. Paths are from the
+        working folder.
         """
         # Imported here to keep pydantic out of the commands that read no settings.
         from . import settings_file
 
         given = {key: value for key, value in changes.items() if value is not None}
-        stored = {key: _stored_value(key, value, self.context) for key, value in given.items()}
+        stored = {key: stored_value(key, value, self.context) for key, value in given.items()}
         for text in (prompt, json.dumps(stored, ensure_ascii=False, default=str), *add_allow):
             if text:
-                _refuse_secrets(text)
+                refuse_secrets(text)
         is_new = not self.file.exists()
         settings_text = settings_file.edited(self.context, self.file, stored, add_allow)
         for folder in (self.workspace, self.path / "skills"):
             files.make_folder(folder, parents=True)
         if prompt is not None or is_new:
-            _write_through_link(self.path / "prompt.md", prompt or "")
-        _write_through_link(self.file, settings_text)
+            write_through_link(self.path / "prompt.md", prompt or "")
+        write_through_link(self.file, settings_text)
+
+
+def skill_name(path: Path) -> str:
+    return path.parent.name if path.name == "SKILL.md" else path.stem
 
 
 def listed(peers: str | Iterable[str]) -> list[str]:
@@ -221,13 +229,13 @@ def listed(peers: str | Iterable[str]) -> list[str]:
     return [peer for peer in peers if peer]
 
 
-def _write_through_link(path: Path, text: str) -> None:
+def write_through_link(path: Path, text: str) -> None:
     """Replace a file. A link, such as one into a repository of dotfiles, is kept, and what it leads to is replaced."""
     write = files.write_shared if path.is_symlink() else files.write
     write(path, text.encode())
 
 
-def _refuse_secrets(text: str) -> None:
+def refuse_secrets(text: str) -> None:
     body.check(text)
     findings = scanner.scan(text, "", (), scanner.OwnSecrets()).findings
     if findings:
@@ -235,13 +243,27 @@ def _refuse_secrets(text: str) -> None:
         raise BridgeError("secret", f"A profile holds no secrets, and this has {findings[0].kind}.", fix)
 
 
-def _stored_value(key: str, value: Any, context: Context) -> Any:
+def stored_value(key: str, value: Any, context: Context) -> Any:
     """Return a value that a caller gave as `agent.toml` holds it."""
-    if key == "allow":
+    if key in ("allow", "methods"):
         return listed(value)
+    if key == "cwd" and value and isinstance(value, str | os.PathLike):
+        return _existing_folder(value, context)
     if key in ("command", "args"):
         return _with_absolute_paths(_split_words(key, value), context)
     return value
+
+
+def _existing_folder(typed: str | os.PathLike[str], context: Context) -> str:
+    try:
+        folder = os.path.normpath(context.absolute(context.expand_home(typed)))
+    except RuntimeError:
+        # It starts with `~` and a name that no user has.
+        folder = os.fspath(typed)
+    # Unlike Path.is_dir, isdir does not raise for a name that is too long.
+    if not os.path.isdir(folder):  # noqa: PTH112
+        raise BridgeError("bad_profile", f"There is no folder {folder} for it to work in.", "Name one that exists.")
+    return folder
 
 
 def _split_words(key: str, value: str | Iterable[str]) -> list[str]:
@@ -255,13 +277,14 @@ def _split_words(key: str, value: str | Iterable[str]) -> list[str]:
 
 
 def _with_absolute_paths(words: Sequence[str], context: Context) -> list[str]:
-    """Make each word that names a file absolute, since the runner starts in the agent's workspace."""
+    """Make each word that names a file, or a folder as `./NAME`, absolute, since the runner starts in the agent's workspace."""
     result = []
     for position, word in enumerate(words):
         # A first word with no slash is a program on the PATH, even if it has a dot.
         looks_like_a_path = "/" in word or (position > 0 and "." in word)
         # Unlike Path.is_file, isfile does not raise for a word that is too long to be a file's name.
-        if looks_like_a_path and os.path.isfile(context.absolute(word)):  # noqa: PTH113
+        is_file = looks_like_a_path and os.path.isfile(context.absolute(word))  # noqa: PTH113
+        if is_file or (word.startswith("./") and files.exists(context.absolute(word))):
             word = str(context.absolute(word))
         result.append(word)
     return result

@@ -76,7 +76,7 @@ api_key_env = ""
 provider = "sqlite"
 url_env = "AGENT_BRIDGE_MEMORY_URL"
 """
-_DEFAULTS = tomllib.loads(_TEMPLATE)
+DEFAULTS = tomllib.loads(_TEMPLATE)
 
 
 def _allowed_peer(typed: str) -> str:
@@ -114,7 +114,9 @@ class _MemoryTable(Table):
         return provider
 
 
-class _AgentToml(Table):
+class AgentToml(Table):
+    """The model of the file, once the keys that it leaves out have been filled in."""
+
     runner: str
     model: str
     description: str
@@ -164,16 +166,30 @@ class _AgentToml(Table):
     def _check_what_the_runner_requires(self) -> Self:
         for key in RUNNERS[self.runner].requires:
             if not getattr(self, key):
-                raise BadValue("is needed by that runner", _HOW_TO_SET.get(key, "Set it in agent.toml."), key=key)
+                raise BadValue("is needed by that runner", self.how_to_set(key), key=key)
         return self
+
+    def how_to_set(self, key: str) -> str:
+        return _HOW_TO_SET.get(key, "Set it in agent.toml.")
 
 
 def read(context: Context, path: Path) -> Settings:
     """Return the checked settings in a file. A key that it leaves out has the value that a new file gives it."""
-    checked = toml_file.read(context, path, _AgentToml, _DEFAULTS, code=_ERROR_CODE)
+    checked = toml_file.read(context, path, AgentToml, DEFAULTS, code=_ERROR_CODE)
     fields = checked.record_fields()
     fields["memory"] = MemorySettings(**checked.memory.record_fields())
     return Settings(**fields)
+
+
+def as_written(context: Context, path: Path) -> dict[str, Any]:
+    """Return a file's values as TOML has them, with the defaults for the keys that it leaves out. Raises if wrong."""
+    read(context, path)
+    return toml_file.with_defaults(tomlkit.parse(input_files.text_from_file(context, path)).unwrap(), DEFAULTS)
+
+
+def blank() -> str:
+    """Return the text that a new file starts with."""
+    return _TEMPLATE
 
 
 def edited(context: Context, path: Path, changes: Mapping[str, Any], add_allow: Sequence[str]) -> str:
@@ -185,12 +201,17 @@ def edited(context: Context, path: Path, changes: Mapping[str, Any], add_allow: 
         # tomlkit calls the end of the file a NUL character.
         reason = str(error).replace(r"character: '\x00'", "end of the file")
         raise BridgeError(_ERROR_CODE, f"{path} is not valid TOML: {reason}.", "Correct it.") from None
-    document.update(changes)
+    for key, value in changes.items():
+        table = document.get(key)
+        if isinstance(value, Mapping) and isinstance(table, dict):
+            table.update(value)
+        else:
+            document[key] = value
     for peer in add_allow:
         allowed = document.setdefault("allow", [])
         # An `allow` that is not a list is left for the check below to report.
         if isinstance(allowed, list) and peer not in allowed:
             allowed.append(peer)
-    values = toml_file.with_defaults(document.unwrap(), _DEFAULTS)
-    toml_file.validate(values, _AgentToml, place="the agent's settings", code=_ERROR_CODE)
+    values = toml_file.with_defaults(document.unwrap(), DEFAULTS)
+    toml_file.validate(values, AgentToml, place="the agent's settings", code=_ERROR_CODE)
     return tomlkit.dumps(document)

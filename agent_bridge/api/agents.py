@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
-from agent_bridge.agents import launcher
+from agent_bridge.agents import launcher, team_entry
 from agent_bridge.agents import profile as profiles
 from agent_bridge.agents.hub.outcomes import Fanout
 from agent_bridge.agents.log import AgentLog
 from agent_bridge.agents.manager import AgentManager
+from agent_bridge.agents.profile import Settings
 from agent_bridge.agents.records import AgentInfo
 from agent_bridge.agents.runners import choices as runner_choices
 from agent_bridge.agents.runners import help_for as runner_help
 from agent_bridge.agents.runners import is_embedded
 from agent_bridge.system.context import Context
 
-__all__ = ["AgentLog", "Fanout", "LocalAgents", "is_embedded", "open_log", "runner_choices", "runner_help"]
+__all__ = ["AgentLog", "Fanout", "LocalAgents", "Settings", "is_embedded", "open_log", "runner_choices", "runner_help"]
 
 
 def open_log(context: Context, name: str) -> AgentLog:
@@ -35,6 +36,18 @@ class LocalAgents(AgentManager):
         """Return an agent's name as it is stored. Raises if no agent could be called that."""
         return profiles.checked_name(typed)
 
+    def settings(self, name: str) -> Settings:
+        """Return all of an agent's settings. Raises if its `agent.toml` is wrong."""
+        return self._find(name).settings()
+
+    def needs_its_program(self, name: str) -> bool:
+        """Tell whether an agent lives in a Python program that only its user can start."""
+        return launcher.needs_its_program(self._find(name))
+
+    def is_in_team(self, name: str) -> bool:
+        """Tell whether `up` has taken an agent from `agent-bridge.toml`, and so will undo a change to it."""
+        return team_entry.current(self._find(name)) is not None
+
     def start_as(
         self, name: str, module: str, arguments: Sequence[str], *, code: str | None, restart: bool
     ) -> AgentInfo:
@@ -44,5 +57,8 @@ class LocalAgents(AgentManager):
         """
         profile = self._find(name)
         self._refuse_a_runner()
+        if team_entry.has_program(profile):
+            fix = f"Set agents.{profile.name}.port in agent-bridge.toml, and run: agent-bridge up"
+            raise BridgeError("usage", f"{profile.name} lives in a Python program, which opens its port.", fix)
         launcher.start(self._owner, [profile], code, restart=restart, launch=[module, *arguments])
         return self.get(name)

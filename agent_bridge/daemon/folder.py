@@ -3,9 +3,10 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import channel_server, clock, files, locks, logs, processes
@@ -65,6 +66,13 @@ class Folder:
     def restore(self) -> list[Outcome]:
         """Start all that the folder should be running, apart from its daemon."""
         return restore.restore_all(self._state_dir)
+
+    def absent(self) -> list[Row]:
+        """Return the rows of the processes that are wanted and do not run. What `down` has stopped is not wanted."""
+        return [row for row in self.rows() if row.kind in tuple(Kind) and not row.pid and row.state is not ProcessState.DOWN]
+
+    def restore_named(self, names: Collection[str]) -> list[Outcome]:
+        return restore.restore_named(self._state_dir, names)
 
     def down(self) -> list[str]:
         """Stop every process until `up`, and return the names of those that ran."""

@@ -6,7 +6,7 @@ before, and the daemon never loads what it takes to start one.
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -42,10 +42,24 @@ class Outcome(NamedTuple):
     """Why it does not run."""
 
 
-def restore_all(state_dir: StateDir) -> list[Outcome]:
-    """Start all that the folder should be running, also what `down` has stopped, with the caller's environment."""
+def restore_all(state_dir: StateDir, kinds: Collection[Kind] = tuple(Kind)) -> list[Outcome]:
+    """Start all of these kinds that should be running, also what `down` has stopped, with the caller's environment."""
     record_unrecorded(state_dir)
-    records = list(process_records.of_folder(state_dir))
+    return _restore_each(state_dir, [record for record in process_records.of_folder(state_dir) if record.kind in kinds])
+
+
+def restore_named(state_dir: StateDir, names: Collection[str]) -> list[Outcome]:
+    """Like `restore_all`, for the processes that `ps` gives these names."""
+    record_unrecorded(state_dir)
+    records = []
+    for record in process_records.of_folder(state_dir):
+        with suppress(BridgeError):
+            if table.process_of(state_dir, record).name in names:
+                records.append(record)
+    return _restore_each(state_dir, records)
+
+
+def _restore_each(state_dir: StateDir, records: Sequence[Record]) -> list[Outcome]:
     relays = [record for record in records if record.kind is Kind.RELAY]
     others = [record for record in records if record.kind is not Kind.RELAY]
 

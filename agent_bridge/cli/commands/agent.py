@@ -1,22 +1,26 @@
 """Persistent agents: peers with nobody at the keyboard."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
 from typer import Argument, Option
 
 from agent_bridge.agents.records import AgentInfo, AgentState, Answer, BreakerState
-from agent_bridge.api.agents import LocalAgents, is_embedded, open_log, runner_choices, runner_help
+from agent_bridge.api.agents import LocalAgents, Settings, open_log, runner_choices, runner_help
 from agent_bridge.api.hub import DEFAULT_TIMEOUT
 from agent_bridge.cli.bodies import given_body
 from agent_bridge.cli.hub_arguments import Key, Prompt, Seconds, read_prompt
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.live_answer import OnOutput, ask_and_show
 from agent_bridge.cli.output import command_line, next_step, styled
+from agent_bridge.cli.restoring import bring_back, whats_missing
 from agent_bridge.config import input_files
 from agent_bridge.presentation import wording
 from agent_bridge.presentation.json_text import fields_of
 from agent_bridge.protocol.errors import BridgeError
+
+_IN_A_PROGRAM = "It lives in a Python program. Run the program that calls its `serve`."
 
 Runner: TypeAlias = Literal[runner_choices()]  # type: ignore[valid-type]
 Name = Annotated[str, Argument(metavar="NAME", help="The agent's name.")]
@@ -35,6 +39,14 @@ BaseUrl = Annotated[str | None, Option(help=runner_help("base_url", "the endpoin
 KeyName = Annotated[str | None, Option(help=runner_help("api_key_env", "the variable that holds its key."))]
 Write = Annotated[bool | None, Option("--write/--read-only", help="Let its runner change things.")]
 RunLimit = Annotated[str | None, Option("--timeout", help="For each run: seconds, or such as 15m.")]
+Cwd = Annotated[str | None, Option(metavar="FOLDER", help="Where it works, such as a repository. '' is its workspace.")]
+Concurrency = Annotated[int | None, Option(help="How many conversations it takes at once.")]
+DailyUsd = Annotated[float | None, Option(help="The most that it spends in a day. 0 is no limit.")]
+DailyTokens = Annotated[int | None, Option(help="The most tokens that it uses in a day. 0 is no limit.")]
+Methods = Annotated[
+    list[str] | None, Option(metavar="PEER:METHOD", help="A method that its model may call, or ''. May be repeated.")
+]
+Provider = Annotated[Literal["sqlite", "postgres"] | None, Option(help="Where its memory is kept.")]
 
 
 def create(
@@ -52,6 +64,12 @@ def create(
     api_key_env: KeyName = None,
     write: Write = None,
     timeout: RunLimit = None,
+    cwd: Cwd = None,
+    concurrency: Concurrency = None,
+    daily_usd: DailyUsd = None,
+    daily_tokens: DailyTokens = None,
+    method: Methods = None,
+    memory_provider: Provider = None,
     code: Code = None,
 ) -> None:
     """Create an agent's profile."""
@@ -67,6 +85,12 @@ def create(
         plain=plain,
         base_url=base_url,
         api_key_env=api_key_env,
+        cwd=cwd,
+        concurrency=concurrency,
+        daily_usd=daily_usd,
+        daily_tokens=daily_tokens,
+        methods=method,
+        memory={"provider": memory_provider} if memory_provider else None,
     )
     created = agents.create(name, runner, code=code, **settings)
     lines = [
@@ -93,6 +117,11 @@ def update(
     api_key_env: KeyName = None,
     write: Write = None,
     timeout: RunLimit = None,
+    cwd: Cwd = None,
+    concurrency: Concurrency = None,
+    daily_usd: DailyUsd = None,
+    daily_tokens: DailyTokens = None,
+    method: Methods = None,
 ) -> None:
     """Change an agent, from its next request on. --allow replaces the list, and --add-allow adds to it."""
     changes = _given(
@@ -107,13 +136,22 @@ def update(
         plain=plain,
         base_url=base_url,
         api_key_env=api_key_env,
+        cwd=cwd,
+        concurrency=concurrency,
+        daily_usd=daily_usd,
+        daily_tokens=daily_tokens,
+        methods=method,
     )
     if not (changes or add_allow):
         raise BridgeError("usage", "There is nothing to change.", "See: agent-bridge agent update --help")
     agents = call.project.agents()
     changed = agents.update(name, add_allow=add_allow or (), **changes)
     warnings = agents.cautions(name)
-    call.output.show(fields_of(changed) | {"warnings": warnings}, _details(changed), warnings)
+    if agents.is_in_team(name):
+        warnings.append(f"{changed.name} is in agent-bridge.toml. Make the change there too, or `up` may undo it.")
+    settings = _settings(agents, changed)
+    fields = fields_of(changed) | _more_fields(settings) | {"warnings": warnings}
+    call.output.show(fields, _details(changed, settings), warnings)
 
 
 def list_agents(call: Invocation) -> None:
@@ -127,10 +165,26 @@ def show(call: Invocation, name: Name) -> None:
     agent = agents.get(name)
     prompt = agents.prompt(name)
     warnings = agents.cautions(name)
-    lines = _details(agent)
+    settings = _settings(agents, agent)
+    lines = _details(agent, settings)
     if prompt:
         lines.append(f"prompt {wording.quote(prompt)}")
-    call.output.show(fields_of(agent) | {"prompt": prompt, "warnings": warnings}, lines, warnings)
+    fields = fields_of(agent) | _more_fields(settings) | {"prompt": prompt, "warnings": warnings}
+    call.output.show(fields, lines, warnings)
+
+
+def export(
+    call: Invocation,
+    force: Annotated[bool, Option("--force", help="Replace the file that is there.")] = False,
+    stdout: Annotated[bool, Option("--stdout", help="Print it, and write nothing.")] = False,
+) -> None:
+    """Write agent-bridge.toml from what this project runs now."""
+    from agent_bridge.team.project import TeamProject  # It loads pydantic, which most of these commands do without.
+
+    exported = TeamProject(call.context, call.peer).export(force=force, writes=not stdout)
+    written = [wording.escape(f"Wrote {call.context.shown(path)}") for path in exported.written]
+    lines = [wording.escape(line) for line in exported.text.split("\n")[:-1]] if stdout else written
+    call.output.show(fields_of(exported), lines, exported.warnings)
 
 
 def delete(call: Invocation, name: Name) -> None:
@@ -152,12 +206,13 @@ def start(
     call.refuse_in_sandbox(even_with_network=True)
     agents = call.project.agents()
     chosen = _chosen(agents, names, is_all=all_)
-    if all_:
-        chosen = [name for name in chosen if not is_embedded(agents.get(name).runner)]
+    in_programs = [name for name in chosen if all_ and agents.needs_its_program(name)]
+    chosen = [name for name in chosen if name not in in_programs]
     if port is not None:
         _start_with_endpoint(call, agents, chosen, port, code=code, restart=restart)
         return
     with call.output.spinner(f"Starting {len(chosen)}"):
+        problems = bring_back(call) if all_ else {}
         try:
             started = agents.start(*chosen, code=code, restart=restart) if chosen else []
         finally:
@@ -165,6 +220,8 @@ def start(
             if any(agent.pid for agent in agents.list()):
                 call.daemon.start()
     warnings = [warning for agent in started if agent.allow for warning in agents.cautions(agent.name)]
+    if all_:
+        warnings += whats_missing(call, problems | {f"agent {name}": _IN_A_PROGRAM for name in in_programs})
     _show(call, started, warnings)
 
 
@@ -264,7 +321,8 @@ def _chosen(agents: LocalAgents, names: Sequence[str] | None, *, is_all: bool) -
 def _show(call: Invocation, agents: Sequence[AgentInfo], warnings: Sequence[str] = ()) -> None:
     """Show a line for each agent. In JSON, a single agent's keys are also at the top."""
     fields = fields_of(agents[0]) if len(agents) == 1 else {}
-    lines = [_line(agent) for agent in agents]
+    counts = Counter(agent.name for agent in agents)
+    lines = [_line(agent, with_project=counts[agent.name] > 1) for agent in agents]
     call.output.show(fields | {"agents": agents, "warnings": warnings}, lines or ["No agents."], warnings)
 
 
@@ -272,8 +330,10 @@ def _show_log(call: Invocation, lines: Sequence[str]) -> None:
     call.output.show({"lines": lines}, [wording.escape(line) for line in lines])
 
 
-def _line(agent: AgentInfo) -> str:
+def _line(agent: AgentInfo, *, with_project: bool = False) -> str:
     parts = [f"{agent.name} {agent.condition.replace('_', ' ')}"]
+    if with_project and agent.project:
+        parts.append(f"of {wording.escape(str(agent.project))}")
     if agent.runner:
         parts.append(agent.runner)
     if agent.port:
@@ -287,10 +347,39 @@ def _line(agent: AgentInfo) -> str:
     return styled(" · ".join(parts), "dim" if agent.condition == AgentState.STOPPED else "")
 
 
-def _details(agent: AgentInfo) -> list[str]:
+def _settings(agents: LocalAgents, agent: AgentInfo) -> Settings | None:
+    return None if agent.problem else agents.settings(agent.name)
+
+
+def _more_fields(settings: Settings | None) -> dict[str, object]:
+    """Return the settings that `AgentInfo` lacks. There are none for an agent that cannot read its own."""
+    if settings is None:
+        return {}
+    fields = {key: getattr(settings, key) for key in ("cwd", "concurrency", "daily_usd", "daily_tokens", "methods")}
+    return fields | {"memory": settings.memory._asdict()}
+
+
+def _more_facts(settings: Settings) -> list[str]:
+    """Return the same settings in words, where they are not the defaults."""
+    facts = [f"works in {settings.cwd}"] if settings.cwd else []
+    if settings.concurrency > 1:
+        facts.append(f"{settings.concurrency} conversations at once")
+    if settings.daily_usd:
+        facts.append(f"${settings.daily_usd:,g} a day")
+    if settings.daily_tokens:
+        facts.append(f"{settings.daily_tokens:,} tokens a day")
+    if settings.methods:
+        facts.append(f"may call {', '.join(settings.methods)}")
+    if settings.memory.provider != "sqlite":
+        facts.append(f"memory in {settings.memory.provider}")
+    return facts
+
+
+def _details(agent: AgentInfo, settings: Settings | None) -> list[str]:
     facts = [f"model {agent.model}"] if agent.model else []
     facts.append("read-only" if agent.read_only else "may write")
     facts.append(f"serves {', '.join(('its owner', *agent.allow))}")
+    facts += _more_facts(settings) if settings else []
     return [_line(agent), wording.escape(" · ".join(facts)), wording.escape(str(agent.path))]
 
 
@@ -299,6 +388,7 @@ SUBCOMMANDS = {
     "update": update,
     "list": list_agents,
     "show": show,
+    "export": export,
     "delete": delete,
     "start": start,
     "stop": stop,

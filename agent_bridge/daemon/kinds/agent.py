@@ -1,5 +1,8 @@
 """A persistent agent, with its endpoint if it has one."""
 
+from contextlib import AbstractContextManager, nullcontext
+
+from agent_bridge.agents import team_entry
 from agent_bridge.agents.profile import Profile
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
@@ -10,7 +13,7 @@ from .process import BackgroundProcess, Options, Running
 
 
 class AgentProcess(BackgroundProcess):
-    """Its options are `launch`, as in its status file, or `embedded` for one in the user's own program."""
+    """Its options are `launch`, as in its status file, or `embedded` for one in a program that its user starts."""
 
     def __init__(self, state_dir: StateDir, peer_id: str) -> None:
         self._profile = Profile(state_dir.context, state_dir.service_role(peer_id))
@@ -37,7 +40,13 @@ class AgentProcess(BackgroundProcess):
         status = self._profile.status()
         if not self.running() or status.is_temporary:
             return None
-        return {"embedded": True} if status.is_embedded else {"launch": status.same_launch()}
+        if status.is_embedded and not team_entry.has_program(self._profile):
+            return {"embedded": True}
+        return {"launch": status.same_launch()}
+
+    def alone(self) -> AbstractContextManager[None]:
+        # An agent that has been deleted has no folder to hold the lock.
+        return super().alone() if self._profile.path.is_dir() else nullcontext()
 
     def running(self) -> Running | None:
         return super().running() if self._is_this_peer() else None
@@ -45,9 +54,8 @@ class AgentProcess(BackgroundProcess):
     def start(self, options: Options) -> list[str]:
         from agent_bridge.agents import launcher
 
-        if options.get("embedded"):
-            cause = f"{self._profile.name} lives in a Python program."
-            raise BridgeError("no_runner", cause, "Run the program that calls its `serve`.")
+        if launcher.needs_its_program(self._profile):
+            raise launcher.lives_in_a_program(self._profile)
         # Reading the settings raises if they are wrong, with a better account than the process could give.
         self._profile.settings()
         self._background.update(folder=str(self._state_dir.path), temporary=False)
