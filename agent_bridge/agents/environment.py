@@ -36,6 +36,8 @@ def load(profile: Profile, project: Path, key_name: str) -> dict[str, str]:
             variables[name] = value
     variables |= _read_dotenv(context, profile.path / ".env")
     variables |= {name: value for name, value in context.child_env().items() if not _NOT_INHERITED.fullmatch(name)}
+    # A runner works in another folder, where a relative path would mean something else.
+    variables["AGENT_BRIDGE_DATA"] = str(context.data_dir)
     return variables
 
 

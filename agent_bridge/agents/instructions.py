@@ -60,13 +60,22 @@ def request(passages: Iterable[Passage], recalled: Sequence[Memory] = ()) -> str
     return "\n".join(lines)
 
 
-def call_in(answer: str) -> str | None:
+def call_in(answer: str, given: str = "") -> str | None:
     """Return the JSON of the call that a runner's answer consists of, or None if it is an ordinary answer."""
     found = _CALL.fullmatch(answer)
     return found[1] if found else None
 
 
-def carry_out(call: str, memory: MemoryTable, writer: Writer, hub: Hub, timeout: float, *, read_only: bool) -> str:
+def carry_out(
+    call: str,
+    memory: MemoryTable,
+    writer: Writer,
+    hub: Hub,
+    timeout: float,
+    *,
+    read_only: bool,
+    methods: Sequence[str] = (),
+) -> str:
     """Make a runner's call, and return its result or its error as JSON for the runner.
 
     Only `hop_limit` is raised, which ends the run, since a runner cannot mend a cycle of requests.

@@ -1,49 +1,112 @@
 """The runner for Claude Code."""
 
 import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from . import child, coding_cli
+from . import child, coding_cli, private_paths
+from .speech import Speech, without_thinking
 from .turn import Reply, Turn
 
-# --restricted keeps even reading inside the workspace, and so away from keys and other agents' memory.
+_OUTPUT_FLAGS = ("--output-format=stream-json", "--verbose", "--include-partial-messages")
+# --restricted keeps even reading inside the workspace, and ignores the settings files, with their hooks and plugins.
 _READ_ONLY_FLAGS = ("--restricted", "--strict-mcp-config", "--tools=Read,Grep,Glob", "--permission-mode=dontAsk")
 _WRITE_FLAGS = ("--permission-mode=acceptEdits",)
+_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def run(turn: Turn) -> Reply:
     """Run `claude --print`, in the conversation's session if it has one."""
-    finished = child.run(turn, _command_line(turn), turn.as_one_text(instructions=False))
-    result = _result(finished.stdout)
+    events = _Events(turn)
+    with child.scratch_folder() as scratch:
+        line = _command_line(turn, scratch)
+        finished = coding_cli.run(turn, line, turn.as_one_text(instructions=False), events.take)
+    result = events.result
     answer = result.get("result")
     if not isinstance(answer, str):
-        raise coding_cli.failure(turn, finished, None)
+        raise coding_cli.failure(turn, finished, " ".join(map(str, result.get("errors") or ())))
     if finished.exit_code or result.get("is_error"):
         raise coding_cli.failure(turn, finished, answer)
     cost = result.get("total_cost_usd")
     return Reply(
-        answer,
+        without_thinking(answer),
         session=coding_cli.session_id(result.get("session_id")),
         cost=cost if isinstance(cost, int | float) else None,
         cost_is_total=True,
     )
 
 
-def _command_line(turn: Turn) -> list[str]:
+def _command_line(turn: Turn, scratch: Path) -> list[str]:
+    """Return the command. Free text goes in files, since a command line is public, and Windows may cut it short."""
     settings = turn.settings
-    line = ["claude", "--print", "--output-format=json", "--permission-prompts=none"]
-    line.append(f"--append-system-prompt={turn.instructions}")
-    line += coding_cli.flags(model=settings.model, resume=turn.session)
+    line = ["claude", "--print", *_OUTPUT_FLAGS, "--permission-prompts=none"]
     line += _READ_ONLY_FLAGS if settings.read_only else _WRITE_FLAGS
+    line.append(f"--append-system-prompt-file={child.write(scratch / 'prompt.md', turn.instructions)}")
+    line += coding_cli.flags(model=settings.model, resume=turn.session)
+    line += [f"--add-dir={folder}" for folder in turn.folders]
+    line += [f"--disallowedTools={rule}" for rule in _denials(turn)]
     if turn.memory_server:
-        config = {"mcpServers": {"memory": turn.memory_server._asdict()}}
-        line += [f"--mcp-config={json.dumps(config)}", "--allowedTools=mcp__memory"]
+        config = json.dumps({"mcpServers": {"memory": turn.memory_server._asdict()}})
+        line += [f"--mcp-config={child.write(scratch / 'mcp.json', config)}", "--allowedTools=mcp__memory"]
     return [*line, *settings.args]
 
 
-def _result(output: str) -> dict[str, Any]:
-    """Return the object in the output that holds the turn's outcome, or an empty one."""
-    for event in coding_cli.json_objects(output):
-        if "result" in event or event.get("type") == "result":
-            return event
-    return {}
+def _denials(turn: Turn) -> list[str]:
+    rules = []
+    for path in private_paths.of(turn):
+        # A rule is a gitignore pattern in brackets, where // is the root and /c is a Windows drive.
+        absolute = re.sub(r"^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", path.as_posix())
+        pattern = re.sub(r"[\\*?\[\]()]", "?", absolute)
+        rules += [f"Read(/{pattern})", f"Edit(/{pattern})"]
+    return rules
+
+
+class _Events:
+    """Follows one turn's events, and passes on their text and their tokens."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.result: dict[str, Any] = {}
+        self._speech = Speech(turn.emit)
+        self._tokens = coding_cli.TokenTotals(turn.count_tokens)
+        self._streaming = ""
+        """The id of the message whose pieces are arriving."""
+
+    def take(self, event: dict[str, Any]) -> None:
+        kind = event.get("type")
+        is_own = not event.get("parent_tool_use_id")
+        if kind == "stream_event" and is_own:
+            self._take_piece(coding_cli.nested(event, "event"))
+        elif kind == "assistant":
+            self._take_message(coding_cli.nested(event, "message"), is_own=is_own)
+        elif kind == "result" or "result" in event:
+            self.result = event
+            self._speech.end_message()
+            self._tokens.report_sum(*_counts(event))
+
+    def _take_piece(self, piece: dict[str, Any]) -> None:
+        kind = piece.get("type")
+        if kind == "message_start":
+            message = coding_cli.nested(piece, "message")
+            self._streaming = str(message.get("id"))
+            self._speech.end_message()
+            self._tokens.report(self._streaming, *_counts(message))
+        elif kind == "message_delta":
+            self._tokens.report(self._streaming, *_counts(piece))
+        elif kind == "content_block_delta":
+            self._speech.add(coding_cli.text(coding_cli.nested(piece, "delta"), "text"))
+
+    def _take_message(self, message: dict[str, Any], *, is_own: bool) -> None:
+        """Take a whole message. A sub-agent's comes only this way, as does one from a server that does not stream."""
+        self._tokens.report(str(message.get("id")), *_counts(message))
+        # Claude Code words its own errors as messages of this model.
+        if is_own and message.get("id") != self._streaming and message.get("model") != "<synthetic>":
+            self._speech.end_message()
+            for block in message.get("content") or ():
+                self._speech.add(coding_cli.text(block, "text"))
+
+
+def _counts(holder: Mapping[str, Any]) -> tuple[int, int]:
+    usage = coding_cli.nested(holder, "usage")
+    return sum(coding_cli.count(usage, key) for key in _INPUT_COUNTS), coding_cli.count(usage, "output_tokens")

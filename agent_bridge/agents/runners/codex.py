@@ -1,8 +1,10 @@
 """The runner for Codex."""
 
 import json
+from typing import Any, NamedTuple
 
-from . import child, coding_cli
+from . import coding_cli
+from .speech import Speech, without_thinking
 from .turn import McpServer, Reply, Turn
 
 _SERVER_START_SECONDS = 60
@@ -10,25 +12,69 @@ _SERVER_START_SECONDS = 60
 
 def run(turn: Turn) -> Reply:
     """Run `codex exec`, in the conversation's session if it has one."""
-    finished = child.run(turn, _command_line(turn), turn.as_one_text(instructions=False))
-    answer = None
-    session = None
-    error = None
-    for event in coding_cli.json_objects(finished.stdout):
-        session = event.get("thread_id", session)
-        item = event.get("item")
-        if isinstance(item, dict) and item.get("type") == "agent_message":
-            answer = item.get("text")
-        if event.get("type") == "turn.failed":
-            error = json.dumps(event.get("error"), ensure_ascii=False)
-    if finished.exit_code or error or not isinstance(answer, str):
-        raise coding_cli.failure(turn, finished, error)
-    return Reply(answer, coding_cli.session_id(session))
+    events = _Events(turn)
+    line = _command_line(turn, events.thread.id)
+    finished = coding_cli.run(turn, line, turn.as_one_text(instructions=False), events.take)
+    if finished.exit_code or events.error or events.answer is None:
+        raise coding_cli.failure(turn, finished, events.error)
+    return Reply(without_thinking(events.answer), events.thread.as_session())
 
 
-def _command_line(turn: Turn) -> list[str]:
+class _Thread(NamedTuple):
+    """Codex's conversation. It reports the tokens of the whole thread, so the last totals are kept with the id."""
+
+    id: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @classmethod
+    def from_session(cls, session: str | None) -> "_Thread":
+        if not session:
+            return cls()
+        thread_id, *totals = session.split()
+        return cls(thread_id, *map(int, totals))
+
+    def as_session(self) -> str | None:
+        return f"{self.id} {self.input_tokens} {self.output_tokens}" if self.id else None
+
+
+class _Events:
+    """Follows one turn's events. Codex gives each message whole, and the tokens only when the turn ends."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.answer: str | None = None
+        self.thread = _Thread.from_session(turn.session)
+        self.error: str | None = None
+        self._turn = turn
+        self._speech = Speech(turn.emit)
+
+    def take(self, event: dict[str, Any]) -> None:
+        if "thread_id" in event and event["thread_id"] != self.thread.id:
+            self.thread = _Thread(coding_cli.session_id(event["thread_id"]))
+        kind = event.get("type")
+        item = coding_cli.nested(event, "item")
+        if kind == "item.completed" and item.get("type") == "agent_message":
+            self.answer = coding_cli.text(item, "text")
+            self._speech.add(self.answer)
+            self._speech.end_message()
+        elif kind == "turn.failed":
+            self.error = json.dumps(event.get("error"), ensure_ascii=False)
+        elif kind == "turn.completed":
+            self._count(coding_cli.nested(event, "usage"))
+
+    def _count(self, usage: dict[str, Any]) -> None:
+        before = self.thread
+        now = _Thread(before.id, coding_cli.count(usage, "input_tokens"), coding_cli.count(usage, "output_tokens"))
+        self.thread = now
+        if now.input_tokens < before.input_tokens or now.output_tokens < before.output_tokens:
+            # Totals that have fallen were begun again.
+            before = _Thread()
+        self._turn.count_tokens(now.input_tokens - before.input_tokens, now.output_tokens - before.output_tokens)
+
+
+def _command_line(turn: Turn, thread_id: str | None) -> list[str]:
     line = ["codex", "exec"]
-    if turn.session:
+    if thread_id:
         line.append("resume")
     line += ["--json", "--skip-git-repo-check"]
     # The options go through -c, since `exec resume` has no flags for them. A JSON string is a TOML string too.
@@ -36,8 +82,8 @@ def _command_line(turn: Turn) -> list[str]:
         line += ["-c", f"{key}={json.dumps(value, ensure_ascii=False)}"]
     line += coding_cli.flags(model=turn.settings.model)
     line += turn.settings.args
-    if turn.session:
-        line.append(turn.session)
+    if thread_id:
+        line.append(thread_id)
     return [*line, "-"]
 
 
@@ -47,6 +93,8 @@ def _options(turn: Turn) -> dict[str, object]:
         "approval_policy": "never",
         "developer_instructions": turn.instructions,
     }
+    if turn.folders and not turn.settings.read_only:
+        options["sandbox_workspace_write.writable_roots"] = [str(folder) for folder in turn.folders]
     if turn.memory_server:
         for key, value in _server_options(turn.memory_server).items():
             options[f"mcp_servers.memory.{key}"] = value

@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from agent_bridge.protocol.errors import BridgeError
 
+from . import child
 from .child import Finished
 from .turn import SessionLost, Turn
 
@@ -15,6 +17,8 @@ _SESSION_ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z_.-]{0,127}")
 _SESSION_LOST = re.compile(
     r"no conversation found|no rollout found|(session|thread) not found|no saved session", re.IGNORECASE
 )
+_OTHER_LINES = 200
+_LARGEST_COUNT = 10**12
 
 
 def flags(**values: str | None) -> list[str]:
@@ -29,20 +33,82 @@ def session_id(reported: object) -> str | None:
     return None
 
 
+def run(turn: Turn, command: Sequence[str], stdin: str, on_event: Callable[[dict[str, Any]], None]) -> Finished:
+    """Run a program that writes lines of JSON, and hand each object over as it comes.
+
+    The result's `stdout` has only the last of the lines that were something else.
+    """
+    lines = _JsonLines(on_event)
+    finished = child.run(turn, command, stdin, on_output=lines.take, keeps_output=False)
+    lines.take(b"\n")
+    return finished._replace(stdout="\n".join(lines.others))
+
+
 def failure(turn: Turn, finished: Finished, reason: str | None) -> BridgeError:
     """Return the error for a failed turn, which is `SessionLost` if the program could not resume the session."""
     error = finished.failure(reason)
-    if turn.session and _SESSION_LOST.search(finished.stderr + finished.stdout):
+    if turn.session and _SESSION_LOST.search(f"{finished.stderr}{finished.stdout}{reason}"):
         return SessionLost(*error.args)
     return error
 
 
-def json_objects(output: str) -> Iterator[dict[str, Any]]:
-    """Yield the objects in output whose lines are JSON objects or lists of them. Other lines are skipped."""
-    for line in output.split("\n"):
-        try:
-            value = json.loads(line)
-        except (ValueError, RecursionError):
-            continue
-        items = value if isinstance(value, list) else [value]
-        yield from (item for item in items if isinstance(item, dict))
+def nested(holder: object, key: str) -> dict[str, Any]:
+    """Return the object under a key of a program's JSON, or an empty one."""
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def text(holder: object, key: str) -> str:
+    """Return the text under a key of a program's JSON, or an empty one."""
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def count(holder: object, key: str) -> int:
+    """Return the count under a key of a program's JSON, or 0."""
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return value if isinstance(value, int) and 0 < value < _LARGEST_COUNT else 0
+
+
+class TokenTotals:
+    """Turns the running totals that a program repeats into the increases that `Turn.count_tokens` takes."""
+
+    def __init__(self, count_tokens: Callable[[int, int], None]) -> None:
+        self._count_tokens = count_tokens
+        self._by_message: dict[str, tuple[int, int]] = {}
+
+    def report(self, message: str, input_tokens: int, output_tokens: int) -> None:
+        """Take the totals so far of one message."""
+        known_input, known_output = self._by_message.get(message, (0, 0))
+        more_input = max(0, input_tokens - known_input)
+        more_output = max(0, output_tokens - known_output)
+        if more_input or more_output:
+            self._by_message[message] = (known_input + more_input, known_output + more_output)
+            self._count_tokens(more_input, more_output)
+
+    def report_sum(self, input_tokens: int, output_tokens: int) -> None:
+        """Take the totals of the whole turn, which may have messages in them that were never reported."""
+        known = [totals for message, totals in self._by_message.items() if message]
+        self.report("", input_tokens - sum(one[0] for one in known), output_tokens - sum(one[1] for one in known))
+
+
+class _JsonLines:
+    """Splits output into lines, each of which may be a JSON object or a list of them."""
+
+    def __init__(self, on_event: Callable[[dict[str, Any]], None]) -> None:
+        self.others = deque[str](maxlen=_OTHER_LINES)
+        self._on_event = on_event
+        self._unfinished = b""
+
+    def take(self, written: bytes) -> None:
+        *lines, self._unfinished = (self._unfinished + written).split(b"\n")
+        for line in filter(None, lines):
+            decoded = line.decode("utf-8-sig", errors="replace")
+            try:
+                value = json.loads(decoded)
+            except (ValueError, RecursionError):
+                self.others.append(decoded)
+                continue
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, dict):
+                    self._on_event(item)

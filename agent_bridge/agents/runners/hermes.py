@@ -3,6 +3,7 @@
 import re
 
 from . import child, coding_cli
+from .speech import without_thinking
 from .turn import Reply, Turn
 
 _SESSION_LINE = re.compile(r"^session_id: (\S+)", re.MULTILINE)
@@ -19,7 +20,9 @@ def run(turn: Turn) -> Reply:
     finished = child.run(turn, _command_line(turn))
     if finished.exit_code or not finished.stdout.strip():
         raise coding_cli.failure(turn, finished, f"{finished.stdout}\n{finished.stderr}")
-    answer = _LEADING_WARNINGS.sub("", finished.stdout).strip()
+    answer = without_thinking(_LEADING_WARNINGS.sub("", finished.stdout)).strip()
+    # Hermes prints nothing of its answer until it has all of it.
+    turn.emit(answer)
     sessions = _SESSION_LINE.findall(finished.stderr)
     return Reply(answer, coding_cli.session_id(sessions[-1]) if sessions else None)
 

@@ -15,11 +15,9 @@ def server_for(turn: Turn) -> McpServer | None:
     """
     if not (turn.may_store and extras.has("mcp")):
         return None
-    # The workspace is DATA/agents/NAME/workspace.
-    data_dir = turn.workspace.parents[2]
     env = {
         OWN_NAME: turn.agent,
-        "AGENT_BRIDGE_DATA": str(data_dir),
+        "AGENT_BRIDGE_DATA": turn.environment["AGENT_BRIDGE_DATA"],
         # The run's id decides whose memories the tools reach.
         RUN_ID: turn.environment[RUN_ID],
     }

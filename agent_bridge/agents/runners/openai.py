@@ -119,7 +119,9 @@ def _complete(turn: Turn, base_url: str, key: str) -> Reply:
         with http.post(f"{base_url}/chat/completions", body, headers, timeout) as (status, lines):
             if status != 200:
                 raise _http_failure(status, lines)
-            return _read_answer(lines, turn.check)
+            reply = _read_answer(lines, turn.check)
+            turn.emit(reply.text)
+            return reply
     except Unreachable as error:
         raise Transient("runner_unreachable", error.message, error.fix) from error
 

@@ -81,6 +81,9 @@ class Reply(NamedTuple):
 class Transient(BridgeError):
     """The runner was not reached or did nothing, so it is safe to try again."""
 
+    retry_after: float = 0
+    """The seconds that the model's server has asked to be left alone for."""
+
 
 class SessionLost(BridgeError):
     """The runner no longer has the session, so the turn is tried again with the history as text."""
