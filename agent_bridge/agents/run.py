@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_random
+from tenacity import RetryCallState
 
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.mailbox.mailbox import Mailbox
@@ -25,7 +25,7 @@ from .output import RunOutput
 from .profile import Profile, Settings
 from .progress import ProgressRecorder
 from .records import RunStatus
-from .runners import Reply, SessionLost, Transient, Turn
+from .runners import Reply, SessionLost, Transient, Turn, retries
 from .store import Store
 from .store.runs import NewRun, Outcome
 from .store.sessions import OpenSession
@@ -35,8 +35,6 @@ log = logging.getLogger("agent_bridge.agent")
 _HISTORY_CHARACTERS = 24_000
 _MOST_RECALLED = 5
 _MOST_CALLS = 12
-_RETRY_WAITS = (wait_random(0.35, 0.5), wait_random(1.4, 2), wait_random(4.2, 6))
-_SLEEP_STEP_SECONDS = 0.05
 _KILL_CHECK_SECONDS = 0.2
 _DETAIL_CHARACTERS = 600
 # A declined request is a stranger's words, which are not worth the disk.
@@ -160,7 +158,11 @@ class Execution:
         turn = self._first_turn(settings)
         for _ in range(_MOST_CALLS + 1):
             reply = self._ask_with_retries(turn)
-            call = None if runners.is_plain(settings) else instructions.call_in(reply.text)
+            call = (
+                None
+                if runners.is_plain(settings)
+                else instructions.call_in(reply.text, turn.as_one_text(instructions=False))
+            )
             if call is None:
                 return reply.text
             self._progress.output.end_turn_with_call()
@@ -208,19 +210,13 @@ class Execution:
         self._require_budget(self._profile.settings())
         hub = Hub(self._mailbox, job.hops + 1, self._check, read_only=job.read_only, on_behalf=job.writer.token)
         timeout = self._deadline - time.monotonic()
+        methods = self._profile.settings().methods
         return instructions.carry_out(
-            self._masked(call), self._store.memory, job.writer, hub, timeout, read_only=job.read_only
+            self._masked(call), self._store.memory, job.writer, hub, timeout, read_only=job.read_only, methods=methods
         )
 
     def _ask_with_retries(self, turn: Turn) -> Reply:
-        retrying = Retrying(
-            retry=retry_if_exception_type(Transient),
-            stop=stop_after_attempt(len(_RETRY_WAITS) + 1),
-            wait=wait_chain(*_RETRY_WAITS),
-            sleep=self._sleep,
-            before_sleep=self._log_retry,
-            reraise=True,
-        )
+        retrying = retries.retrying(self._check, self._log_retry)
         try:
             return retrying(self._ask_runner, turn)
         except SessionLost:
@@ -242,13 +238,6 @@ class Execution:
         error = state.outcome.exception() if state.outcome else None
         assert isinstance(error, Transient)
         log.info("%s tries again: %s", self._id, error.code)
-
-    def _sleep(self, seconds: float) -> None:
-        """Sleep, but raise as soon as the run is cancelled or out of time."""
-        wake_at = time.monotonic() + seconds
-        while time.monotonic() < wake_at:
-            self._check()
-            time.sleep(_SLEEP_STEP_SECONDS)
 
     def _check(self) -> None:
         """Raise if the run has been stopped, has been killed by a command, or is out of time."""
