@@ -26,6 +26,11 @@ def remember(folder: StateDir, named: Path | None) -> None:
         files.write_json(folder.path / _POINTER, {"rules": str(path(folder, named))})
 
 
+def forget(folder: StateDir) -> None:
+    """Go back to the folder's own file."""
+    files.remove(folder.path / _POINTER)
+
+
 def load(folder: StateDir, named: Path | None = None) -> Rules:
     """Read and check the rules. If the folder's own file is absent, the example applies."""
     from . import rules_file  # It loads pydantic, which the commands that read no rules can do without.
