@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .agents.hub.hub import Hub
     from .agents.manager import Agents
-    from .agents.records import AgentInfo, Answer, Listing, Memory, Merged, Piped, Run, Session
+    from .agents.records import AgentInfo, Answer, Listing, Memory, MemorySearch, Merged, Piped, Run, Session
     from .api.bridge import Bridge
     from .client.mailbox.listener import Listener
     from .gateways.agent import Agent
@@ -52,6 +52,7 @@ __all__ = [
     "ListenerRunning",
     "Listing",
     "Memory",
+    "MemorySearch",
     "Merged",
     "Message",
     "OpenRequest",
@@ -77,7 +78,7 @@ _MODULES = {"Bridge": ".api.bridge", "Listener": ".client.mailbox.listener", "Ta
 _MODULES |= dict.fromkeys(("Finding", "Health", "PeerHealth", "Task", "TaskEvent"), ".tasks.records")
 _MODULES |= {"Agent": ".gateways.agent", "Agents": ".agents.manager", "Hub": ".agents.hub.hub"}
 _MODULES |= dict.fromkeys(
-    ("AgentInfo", "Answer", "Listing", "Memory", "Merged", "Piped", "Run", "Session"), ".agents.records"
+    ("AgentInfo", "Answer", "Listing", "Memory", "MemorySearch", "Merged", "Piped", "Run", "Session"), ".agents.records"
 )
 
 if not TYPE_CHECKING:

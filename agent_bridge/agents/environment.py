@@ -11,7 +11,7 @@ from agent_bridge.client.guards import scanner
 from agent_bridge.config import input_files
 from agent_bridge.system.context import Context
 
-from .profile import Profile
+from .profile import MemorySettings, Profile
 
 # These variables belong to whoever started the agent. A runner that inherited them would take itself for that caller.
 _NOT_INHERITED = re.compile(
@@ -36,6 +36,9 @@ def load(profile: Profile, project: Path, key_name: str) -> dict[str, str]:
             variables[name] = value
     variables |= _read_dotenv(context, profile.path / ".env")
     variables |= {name: value for name, value in context.child_env().items() if not _NOT_INHERITED.fullmatch(name)}
+    # With the URL of the memory's database, a runner could read every caller's and every agent's memories.
+    for name in (MemorySettings().url_env, profile.settings().memory.url_env):
+        variables.pop(name, None)
     # A runner works in another folder, where a relative path would mean something else.
     variables["AGENT_BRIDGE_DATA"] = str(context.data_dir)
     return variables
@@ -57,6 +60,14 @@ def masked(text: str, environment: Mapping[str, str], key_name: str) -> str:
             text = text.replace("\0".join(secret), scanner.MASK)
             text = text.replace(secret.encode("utf-16-le", "replace").decode("utf-16-be", "replace"), scanner.MASK)
     return text
+
+
+def from_files(profile: Profile, project: Path | None, name: str) -> str | None:
+    """Return a variable that the agent itself needs, from the profile's `.env` or else the project's."""
+    for folder in filter(None, (profile.path, project)):
+        if value := _read_dotenv(profile.context, folder / ".env").get(name):
+            return value
+    return None
 
 
 def _read_dotenv(context: Context, path: Path) -> dict[str, str]:

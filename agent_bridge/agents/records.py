@@ -143,6 +143,20 @@ class Memory:
     """The same in words. For a caller that passed on another's request, it says so."""
     replaces: int | None = None
     """The id of the memory that this one corrected."""
+    matched_by: tuple[str, ...] = ()
+    """In the result of a search: `meaning`, `words`, or both."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemorySearch:
+    """What a search of an agent's memory found, and how it looked."""
+
+    memories: tuple[Memory, ...]
+    """The best first."""
+    searched_by: tuple[str, ...]
+    """`meaning` and `words`, or only `words`."""
+    note: str | None
+    """Why some or all of the memories were searched only by words."""
 
 
 @dataclass(frozen=True, kw_only=True)

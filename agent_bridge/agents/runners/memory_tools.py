@@ -3,6 +3,7 @@
 import sys
 
 from agent_bridge.config.caller import OWN_NAME
+from agent_bridge.semantic import choice
 from agent_bridge.system import extras
 
 from .turn import RUN_ID, McpServer, Turn
@@ -21,4 +22,6 @@ def server_for(turn: Turn) -> McpServer | None:
         # The run's id decides whose memories the tools reach.
         RUN_ID: turn.environment[RUN_ID],
     }
+    if model := turn.environment.get(choice.VARIABLE):
+        env[choice.VARIABLE] = model
     return McpServer(sys.executable, ["-P", "-m", "agent_bridge", "mcp"], env)
