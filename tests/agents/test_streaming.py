@@ -38,7 +38,7 @@ def test_a_caller_on_another_peer_gets_output_before_the_run_ends(fleet, mobile)
     assert pieces[0].strip() == "first words"
     assert "".join(pieces).strip() == answer.answer == "first words\nlast words"
     assert fleet.agents.find_run(answer.run).output is None
-    assert mobile.json("inbox")["messages"] == []
+    assert mobile.run("--json", "inbox").mail == []
 
 
 def test_a_terminal_shows_the_output_as_text_and_only_once(fleet):

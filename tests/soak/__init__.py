@@ -1,0 +1,1 @@
+"""The team in `examples/team`, under load, kills and a failing model server."""
