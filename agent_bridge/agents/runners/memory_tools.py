@@ -3,6 +3,7 @@
 import sys
 
 from agent_bridge.config.caller import OWN_NAME
+from agent_bridge.semantic import choice
 from agent_bridge.system import extras
 
 from .turn import RUN_ID, McpServer, Turn
@@ -15,12 +16,12 @@ def server_for(turn: Turn) -> McpServer | None:
     """
     if not (turn.may_store and extras.has("mcp")):
         return None
-    # The workspace is DATA/agents/NAME/workspace.
-    data_dir = turn.workspace.parents[2]
     env = {
         OWN_NAME: turn.agent,
-        "AGENT_BRIDGE_DATA": str(data_dir),
+        "AGENT_BRIDGE_DATA": turn.environment["AGENT_BRIDGE_DATA"],
         # The run's id decides whose memories the tools reach.
         RUN_ID: turn.environment[RUN_ID],
     }
+    if model := turn.environment.get(choice.VARIABLE):
+        env[choice.VARIABLE] = model
     return McpServer(sys.executable, ["-P", "-m", "agent_bridge", "mcp"], env)
