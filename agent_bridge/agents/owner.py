@@ -8,12 +8,12 @@ from typing import Any
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.membership import services
 from agent_bridge.client.membership.pairing import Applicant
+from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.hosting import supervisor
 from agent_bridge.hosting.control import Control
-from agent_bridge.client.storage import process_records
-from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files

@@ -277,7 +277,7 @@ def _split_words(key: str, value: str | Iterable[str]) -> list[str]:
 
 
 def _with_absolute_paths(words: Sequence[str], context: Context) -> list[str]:
-    """Make each word that names a file, or a folder as `./NAME`, absolute, since the runner starts in the agent's workspace."""
+    """Make each word that names a file, or a folder as `./NAME`, absolute, since the runner starts elsewhere."""
     result = []
     for position, word in enumerate(words):
         # A first word with no slash is a program on the PATH, even if it has a dot.

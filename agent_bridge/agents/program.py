@@ -115,7 +115,9 @@ def _last_words(output: AgentLog, env: Mapping[str, str]) -> str:
     lines = [line.strip() for line in output.new_lines() if line.strip()]
     if not lines:
         return ""
-    return f", after printing {wording.quote(wording.cut(environment.masked(lines[-1], env, ''), _LAST_WORDS_CHARACTERS))}"
+    return (
+        f", after printing {wording.quote(wording.cut(environment.masked(lines[-1], env, ''), _LAST_WORDS_CHARACTERS))}"
+    )
 
 
 def _end_tree(pid: int) -> None:

@@ -33,7 +33,9 @@ def whats_missing(call: Invocation, problems: Mapping[str, str]) -> list[str]:
     missing = {row.name: row.problem or "Run: agent-bridge up" for row in folder.absent()} | dict(problems)
     running = {row.name: row for row in rows if row.pid}
     warnings = [f"The {name} is not running. {problem}" for name, problem in missing.items() if name not in running]
-    warnings += [f"{name}: {row.problem}" for name, row in running.items() if row.problem and row.kind not in _SPOKEN_FOR]
+    warnings += [
+        f"{name}: {row.problem}" for name, row in running.items() if row.problem and row.kind not in _SPOKEN_FOR
+    ]
     if still_down := folder.names_of_down():
         warnings.append(f"Still stopped by `down`: {', '.join(still_down)}. To start those too: agent-bridge up")
     return warnings

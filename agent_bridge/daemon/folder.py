@@ -69,7 +69,9 @@ class Folder:
 
     def absent(self) -> list[Row]:
         """Return the rows of the processes that are wanted and do not run. What `down` has stopped is not wanted."""
-        return [row for row in self.rows() if row.kind in tuple(Kind) and not row.pid and row.state is not ProcessState.DOWN]
+        return [
+            row for row in self.rows() if row.kind in tuple(Kind) and not row.pid and row.state is not ProcessState.DOWN
+        ]
 
     def restore_named(self, names: Collection[str]) -> list[Outcome]:
         return restore.restore_named(self._state_dir, names)

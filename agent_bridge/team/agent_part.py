@@ -97,7 +97,12 @@ class AgentPart:
         if _PROVIDER in wanted and (refusal := provider_change.refusal(self.profile, wanted[_PROVIDER])):
             self.warnings.append(str(refusal))
             del wanted[_PROVIDER]
-        if spec.prompt is not None or not spec.program or "prompt" in self._last.sources or "prompt" in self._last.given:
+        if (
+            spec.prompt is not None
+            or not spec.program
+            or "prompt" in self._last.sources
+            or "prompt" in self._last.given
+        ):
             wanted["prompt"] = digest(spec.prompt or "")
         wanted |= {key: None for key in self._last.sources if key.startswith("skills.")}
         wanted |= {f"skills.{name}": digest(text) for name, text in spec.skills.items()}

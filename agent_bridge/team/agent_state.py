@@ -35,7 +35,9 @@ def program_digests(folder: Path, words: Sequence[str]) -> dict[str, str]:
     for word in words:
         if word.endswith(".py") and os.path.isfile(folder / word):  # noqa: PTH113
             with input_files.reading(Path(word)), (folder / word).open("rb") as file:
-                found[f"program.{Path(word).name}"] = hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_CHARACTERS]
+                found[f"program.{Path(word).name}"] = hashlib.file_digest(file, "sha256").hexdigest()[
+                    :_DIGEST_CHARACTERS
+                ]
     return found
 
 

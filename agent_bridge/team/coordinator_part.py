@@ -47,7 +47,7 @@ class CoordinatorPart:
         self.changes = self._compare()
         unused = [path for path in {state_dir.path / "coordinator.toml", self._rules_path} if self._is_unused(path)]
         self.warnings = [
-            f"{state_dir.context.shown(path)} is not used, since {FILE_NAME} has [coordinator]. Delete it, or that table."
+            f"{state_dir.context.shown(path)} is not used: {FILE_NAME} has [coordinator]. Remove one of them."
             for path in sorted(unused)
         ]
 

@@ -25,7 +25,9 @@ from .location import FILE_NAME
 from .part import flattened
 from .tables import DashboardTable, McpTable, RpcTable, with_agent_defaults
 
-_HEADER = "# This project's agents. `agent-bridge up` applies it, and `agent-bridge up --dry-run` shows what would change.\n"
+_HEADER = (
+    "# This project's agents. `agent-bridge up` applies it, and `agent-bridge up --dry-run` shows what would change.\n"
+)
 # A skill that exists only in a profile is written below this folder of the project.
 _SKILLS_FOLDER = "agent-skills"
 _SERVICE_TABLES = (RpcTable, McpTable, DashboardTable)
@@ -78,7 +80,9 @@ class _Exporter:
                 port = 0 if last and last["port"] == 0 else table["port"]
                 group, _, name = key.rpartition(".")
                 parent = tables.setdefault(group, {}) if group else tables
-                parent[name] = {"port": port} | _without_defaults(table | {"port": port}, model().model_dump(by_alias=True))
+                parent[name] = {"port": port} | _without_defaults(
+                    table | {"port": port}, model().model_dump(by_alias=True)
+                )
         if coordinator_part.is_wanted(peer_dir):
             tables["coordinator"] = coordinator_part.current_table(self._owner.state_dir)
         if not tables:
@@ -147,7 +151,9 @@ class _Exporter:
             return None
         path = self._context.absolute(self._context.expand_home(source))
         with suppress(BridgeError):
-            if digest(input_files.text_from_file(self._context, path / "SKILL.md" if path.is_dir() else path)) == digest(text):
+            if digest(
+                input_files.text_from_file(self._context, path / "SKILL.md" if path.is_dir() else path)
+            ) == digest(text):
                 return source
         return None
 
@@ -165,7 +171,8 @@ class _Exporter:
 def _without_defaults(table: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     changed = {key: value for key, value in table.items() if value != defaults.get(key)}
     return {
-        key: _without_defaults(value, defaults[key]) if isinstance(value, dict) else value for key, value in changed.items()
+        key: _without_defaults(value, defaults[key]) if isinstance(value, dict) else value
+        for key, value in changed.items()
     }
 
 

@@ -24,7 +24,6 @@ from agent_bridge.tasks.coordinator.rules import Rules
 from .location import FILE_NAME
 from .tables import AgentTable, TeamToml, with_agent_defaults
 
-
 SERVICE_KEYS = {Kind.SERVE: "gateways.rpc", Kind.MCP: "gateways.mcp", Kind.DASHBOARD: "dashboard"}
 _ERROR_CODE = "bad_team"
 

@@ -56,7 +56,7 @@ class Part(Protocol):
 
 def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Return a table's values by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, Mapping):
             flat |= flattened(value, f"{prefix}{key}.")
@@ -73,7 +73,9 @@ def differences(
         old = current.get(key)
         if old != wanted.get(key):
             was_by_hand = old != applied.get(key)
-            yield Change(name=name, action=Action.CHANGED, key=key, old=old, new=wanted.get(key), was_by_hand=was_by_hand)
+            yield Change(
+                name=name, action=Action.CHANGED, key=key, old=old, new=wanted.get(key), was_by_hand=was_by_hand
+            )
 
 
 def port_wanted(in_file: int | None, current: int | None) -> int | None:

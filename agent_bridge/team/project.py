@@ -148,7 +148,9 @@ def _require_free_ports(team: Team, parts: Sequence[Part]) -> None:
                 network.listen_on_first([port]).close()
             except BridgeError as error:
                 cause = f"In {FILE_NAME}, {key}: {error.message}"
-                raise BridgeError(error.code, cause, "Free it, or give another. With 0, any free one is taken.") from None
+                raise BridgeError(
+                    error.code, cause, "Free it, or give another. With 0, any free one is taken."
+                ) from None
 
 
 def _problem(name: str, error: BridgeError) -> str:

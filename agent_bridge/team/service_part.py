@@ -81,7 +81,9 @@ class ServicePart:
         def as_compared(table: Table) -> dict[str, Any]:
             return flattened({**table, "port": port_wanted(table["port"], current["port"])})
 
-        return list(differences(self.name, flattened(current), as_compared(self._wanted), as_compared(last) if last else {}))
+        return list(
+            differences(self.name, flattened(current), as_compared(self._wanted), as_compared(last) if last else {})
+        )
 
 
 def current_table(owner: PeerDir | None, kind: Kind) -> dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""What `agent-bridge.toml` may hold. The coordinator's table has a model of its own, which is that of its rules file."""
+"""What `agent-bridge.toml` may hold. The coordinator's table is checked as its rules file is."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -74,7 +74,9 @@ class RpcTable(Table):
     @classmethod
     def _check_url(cls, url: str) -> str:
         if url and ("@" in url or not is_http_url(url)):
-            raise BadValue("must be a URL with no password in it", "Give the one that the sender posts to, with no path.")
+            raise BadValue(
+                "must be a URL with no password in it", "Give the one that the sender posts to, with no path."
+            )
         return url
 
 
