@@ -9,8 +9,8 @@ from agent_bridge.cli.arguments import DisplayName, Role
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import command_line, next_step
 from agent_bridge.cli.pairing_text import introduction, invitation_lines
+from agent_bridge.cli.restoring import bring_back, whats_missing
 from agent_bridge.coding_agents import listening
-from agent_bridge.daemon.folder import Folder
 from agent_bridge.presentation.json_text import fields_of
 from agent_bridge.protocol.address import parse_address
 
@@ -35,12 +35,11 @@ def host(
     listening.adopt(peer)
     peer.conversation.expect_mail()
     invitation = peer.invite()
+    problems = bring_back(call)
     call.daemon.start(with_these_settings=True)
     new_addresses = invitation.addresses if peer.setup.moved else ()
     resume_lines = [f"agent-bridge resume {parse_address(address).argument}" for address in new_addresses]
-    warnings = [*peer.setup.warnings, *invitation.warnings]
-    if still_down := Folder(call.context).names_of_down():
-        warnings.append(f"Still stopped by `down`: {', '.join(still_down)}. To start those too: agent-bridge up")
+    warnings = [*peer.setup.warnings, *invitation.warnings, *whats_missing(call, problems)]
     fields = {
         "peer_id": peer.peer_id,
         "role": peer.role,
