@@ -75,8 +75,9 @@ class AgentManager(AgentHistory):
 
     def delete(self, name: str) -> None:
         """Stop an agent, take it out of its bridge, and delete its profile, memory, conversations and workspace."""
-        self.stop(name)
         profile = self._find(name)
+        self._owner.refuse_if_in_another_team(profile)
+        self.stop(name)
         peer_dir = profile.peer_dir()
         if peer_dir and not peer_dir.ended:
             with closing(MAILBOXES.open(peer_dir)) as mailbox, suppress(BridgeError):

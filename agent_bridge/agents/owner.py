@@ -113,16 +113,19 @@ class Owner:
         """Return the agent's peer in the owner's bridge, which it joins first if need be."""
         # Reading the settings raises if they are wrong, before anything is changed.
         profile.settings()
+        self.refuse_if_in_another_team(profile)
         elsewhere = profile.status().state_folder
-        if elsewhere and not self.has(profile):
-            create = f"give this project its own: agent-bridge agent create {profile.name}"
-            if team_entry.current(profile) and files.exists(elsewhere):
-                cause = f"{profile.name} is in the agent-bridge.toml of {elsewhere.parent}."
-                raise BridgeError("agent_elsewhere", cause, f"Use it from there, or {create}")
-            if profile.process.pid():
-                fix = f"Stop it first, with `agent-bridge agent stop {profile.name}`, or {create}"
-                raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere.parent}.", fix)
+        if elsewhere and profile.process.pid() and not self.has(profile):
+            fix = f"Stop it first: agent-bridge agent stop {profile.name}. Or create this project's own of that name."
+            raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere.parent}.", fix)
         return self._pair(profile, mailbox, code)
+
+    def refuse_if_in_another_team(self, profile: Profile) -> None:
+        """Raise for an agent that another project's `agent-bridge.toml` has. It is not to be taken or deleted here."""
+        elsewhere = profile.status().state_folder
+        if elsewhere and files.exists(elsewhere) and team_entry.current(profile) and not self.has(profile):
+            cause = f"This project has no {profile.name}. The one that there is belongs to {elsewhere.parent}."
+            raise BridgeError("agent_elsewhere", cause, "Run this there, or create this project's own of that name.")
 
     def configure(
         self,

@@ -97,6 +97,13 @@ class AgentPart:
         if _PROVIDER in wanted and (refusal := provider_change.refusal(self.profile, wanted[_PROVIDER])):
             self.warnings.append(str(refusal))
             del wanted[_PROVIDER]
+        last_provider = self._last.values.get(_PROVIDER)
+        if self._exists and self._settings is None and last_provider not in (None, wanted.get(_PROVIDER)):
+            self.warnings.append(
+                f"The settings of {spec.name} could not be read, and it may have memories in {last_provider}."
+                f" Set {_PROVIDER} to that, run `up`, and then: agent-bridge memory move --agent {spec.name}"
+                f" --to {wanted.get(_PROVIDER)}"
+            )
         if (
             spec.prompt is not None
             or not spec.program

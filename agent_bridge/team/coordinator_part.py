@@ -92,7 +92,7 @@ class CoordinatorPart:
             current = _as_json(current_table(self._state_dir))
         except BridgeError:
             return [Change(name=self.name, action=Action.CHANGED, key="rules", was_by_hand=True)]
-        return list(differences(self.name, flattened(current), flattened(wanted), flattened(self._last or {})))
+        return list(differences(self.name, _by_key(current), _by_key(wanted), _by_key(self._last or {})))
 
     def _is_unused(self, path: Path) -> bool:
         return self._wanted is not None and files.exists(path) and not self._is_a_copy(path)
@@ -125,6 +125,18 @@ def current_table(state_dir: StateDir) -> dict[str, Any]:
             if file.rules_of(context, without) == rules:
                 table = without
     return table
+
+
+def _by_key(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a table's values by dotted key. Its sections are numbered, as in `rule[2].to`."""
+    flat = {}
+    for key, value in flattened(table).items():
+        if value and isinstance(value, list) and all(isinstance(item, dict) for item in value):
+            for number, section in enumerate(value, 1):
+                flat.update(flattened(section, f"{key}[{number}]."))
+        else:
+            flat[key] = value
+    return flat
 
 
 def _as_json(table: Mapping[str, Any]) -> dict[str, Any]:

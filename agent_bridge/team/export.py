@@ -116,7 +116,10 @@ class _Exporter:
             table |= {key: value for key, value in settings.items() if key in given}
         else:
             table |= _without_defaults(settings, defaults)
-        for key in ("program", "command", "args"):
+        if entry.program:
+            # A program runs in the file's folder, so its arguments are stored as they are written.
+            table["program"][0] = self._portable(profile, "program", entry.program[0])
+        for key in ("command", "args"):
             if key in table:
                 table[key] = [self._portable(profile, key, word) for word in table[key]]
         if table.get("cwd"):

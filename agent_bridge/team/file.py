@@ -17,6 +17,7 @@ from agent_bridge.agents.settings_file import DEFAULTS
 from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.config import input_files, toml_file
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import files
 from agent_bridge.system.context import Context
 from agent_bridge.tasks.coordinator import rules_file
 from agent_bridge.tasks.coordinator.rules import Rules
@@ -106,7 +107,8 @@ def rules_of(context: Context, table: Mapping[str, Any]) -> Rules:
         except BridgeError as error:
             shown = context.shown(path)
             cause = error.message.replace(f"In {shown}, ", f"In {FILE_NAME}, coordinator.").replace(shown, FILE_NAME)
-            raise BridgeError(_ERROR_CODE, cause, error.fix.replace("[[", "[[coordinator.")) from None
+            sections = (text.replace("[[", "[[coordinator.") for text in (cause, error.fix))
+            raise BridgeError(_ERROR_CODE, *sections) from None
 
 
 def _coordinator(context: Context, table: Mapping[str, Any]) -> CoordinatorSpec:
@@ -130,7 +132,7 @@ def _agent(context: Context, name: str, written: Mapping[str, Any], table: Agent
     prompt = table.prompt
     if table.prompt_file is not None:
         with at_key(f"agents.{name}.prompt_file"):
-            prompt = _text_of(context, context.expand_home(table.prompt_file))
+            prompt = _text_of(context, _path(context, table.prompt_file))
         sources["prompt"] = table.prompt_file
     skills: dict[str, str] = {}
     with at_key(f"agents.{name}.skills"):
@@ -150,11 +152,18 @@ def _agent(context: Context, name: str, written: Mapping[str, Any], table: Agent
 
 def _skill(context: Context, typed: str) -> tuple[str, str]:
     """Return the name and the text of a `NAME.md`, or of a folder with a `SKILL.md`."""
-    path = context.expand_home(typed)
+    path = _path(context, typed)
     if os.path.isdir(context.absolute(path)):  # noqa: PTH112
         path /= "SKILL.md"
     text = _text_of(context, path)
     return profiles.skill_name(Path(os.path.normpath(context.absolute(path)))), _tidied(text) or ""
+
+
+def _path(context: Context, typed: str) -> Path:
+    try:
+        return context.expand_home(typed)
+    except RuntimeError:
+        raise BridgeError(_ERROR_CODE, f"{typed} is in the home of a user who does not exist.", "Check it.") from None
 
 
 def _text_of(context: Context, path: Path) -> str:
@@ -174,10 +183,13 @@ def _program(context: Context, words: list[str]) -> tuple[str, ...]:
     first = words[0]
     has_folder = "/" in first or os.sep in first
     if has_folder:
-        first = str(context.absolute(context.expand_home(first)))
+        first = str(context.absolute(_path(context, first)))
     if any("\0" in word for word in words) or not shutil.which(first, path=context.env.get("PATH", os.defpath)):
         where = "" if has_folder else " on PATH"
         raise BridgeError(_ERROR_CODE, f"There is no program {words[0]!r}{where}.", "Give each word as an item.")
+    script = next((word for word in words[1:] if word.endswith(".py") and not word.startswith("-")), None)
+    if script and not files.exists(context.absolute(script)):
+        raise BridgeError(_ERROR_CODE, f"There is no file {script}.", f"Give its path from the folder of {FILE_NAME}.")
     return (first, *words[1:])
 
 
