@@ -1,6 +1,7 @@
 """Starting and stopping agents' background processes."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -23,6 +24,7 @@ from .store import Store
 _DEFAULT_LAUNCH = ("agent_bridge.agents.daemon",)
 # An agent gets this long to end its runner and tell its caller.
 _GRACE_SECONDS = 8
+_CANCELLATION_SECONDS = 5
 _AT_ONCE = 4
 
 
@@ -80,13 +82,26 @@ def running(owner: Owner, profile: Profile, mailbox: Mailbox) -> Iterator[bool]:
         with process.alone():
             if not process.pid():
                 start_process(profile, peer_dir)
-        yield is_temporary
+        try:
+            yield is_temporary
+        except BridgeError as error:
+            if is_temporary and error.code == "cancelled":
+                _await_cancellation(profile)
+            raise
     finally:
         with process.alone():
             own_lock.release()
             own_lock.path.unlink()
             if profile.status().is_temporary and not any(map(locks.is_held, users.iterdir())):
                 process.stop(_GRACE_SECONDS)
+
+
+def _await_cancellation(profile: Profile) -> None:
+    """Give an agent time to hear that its request was taken back. Stopped first, it would record an interruption."""
+    deadline = time.monotonic() + _CANCELLATION_SECONDS
+    runs = Store(profile).runs
+    while runs.running() and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def stop(chosen: Sequence[Profile]) -> None:
