@@ -12,13 +12,15 @@ from agent_bridge.config import input_files
 from agent_bridge.system.context import Context
 
 from .profile import Profile
+from .runners.endpoints import PROVIDERS
+from .urls import origin
 
 # These variables belong to whoever started the agent. A runner that inherited them would take itself for that caller.
 _NOT_INHERITED = re.compile(
     r"CLAUDECODE|CLAUDE_(PID|PROJECT_DIR|CODE_(SESSION_\w+|ENTRYPOINT))|CODEX_(THREAD_ID|SANDBOX\w*)"
     r"|AGENT_BRIDGE_(AS|DIR|HOPS|ON_BEHALF|AGENT_PID|CALLBACK_SECRET|WEBHOOK_SECRET|TOKEN|RELAY_TOKEN)"
 )
-_MODEL_KEY = re.compile(r"(ANTHROPIC|OPENAI|CODEX|DEEPSEEK|GLM|MINIMAX|MINIMAX_CN|OPENROUTER|GEMINI|KILO)_API_KEY")
+_MODEL_KEY = re.compile(r"(ANTHROPIC|OPENAI|CODEX|DEEPSEEK|GLM|GROQ|MINIMAX|MINIMAX_CN|OPENROUTER|GEMINI|KILO)_API_KEY")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 _SHORTEST_SECRET = 8
 
@@ -29,13 +31,14 @@ def load(profile: Profile, project: Path, key_name: str) -> dict[str, str]:
     Those of the agent's process win, then the profile's `.env`, then the models' API keys in the project's `.env`.
     """
     context = profile.context
-    variables = {}
-    for name, value in _read_dotenv(context, project / ".env").items():
-        # The rest of a project's file is its own secrets, which no runner needs.
-        if _MODEL_KEY.fullmatch(name) or name == key_name:
-            variables[name] = value
-    variables |= _read_dotenv(context, profile.path / ".env")
+    variables = _read_dotenv(context, profile.path / ".env")
     variables |= {name: value for name, value in context.child_env().items() if not _NOT_INHERITED.fullmatch(name)}
+    of_project = _read_dotenv(context, project / ".env")
+    misplaced = _keys_for_other_servers(of_project, variables)
+    for name, value in of_project.items():
+        # The rest of a project's file is its own secrets, which no runner needs.
+        if (_MODEL_KEY.fullmatch(name) and name not in misplaced) or name == key_name:
+            variables.setdefault(name, value)
     # A runner works in another folder, where a relative path would mean something else.
     variables["AGENT_BRIDGE_DATA"] = str(context.data_dir)
     return variables
@@ -57,6 +60,19 @@ def masked(text: str, environment: Mapping[str, str], key_name: str) -> str:
             text = text.replace("\0".join(secret), scanner.MASK)
             text = text.replace(secret.encode("utf-16-le", "replace").decode("utf-16-be", "replace"), scanner.MASK)
     return text
+
+
+def _keys_for_other_servers(of_project: Mapping[str, str], variables: Mapping[str, str]) -> list[str]:
+    """Return the keys that a project's file pairs with another server than the one that a runner would send them to.
+
+    The file's own URLs are not used, since a repository could then choose where its agents' prompts go.
+    """
+    return [
+        provider.key_variable
+        for provider in PROVIDERS
+        if provider.url_variable in of_project
+        and origin(of_project[provider.url_variable]) != origin(variables.get(provider.url_variable, provider.base_url))
+    ]
 
 
 def _read_dotenv(context: Context, path: Path) -> dict[str, str]:

@@ -10,3 +10,11 @@ def is_http_url(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
     except ValueError:
         return False
+
+
+def origin(url: str) -> tuple[str, str, int] | None:
+    """Return the scheme, host and port that a URL's requests go to, or None if it is no HTTP URL."""
+    if not is_http_url(url):
+        return None
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import child, coding_cli, private_paths
+from . import child, coding_cli, loose_json, private_paths
 from .speech import Speech, without_thinking
+from .token_totals import TokenTotals
 from .turn import Reply, Turn
 
 _OUTPUT_FLAGS = ("--output-format=stream-json", "--verbose", "--include-partial-messages")
@@ -29,11 +30,10 @@ def run(turn: Turn) -> Reply:
         raise coding_cli.failure(turn, finished, " ".join(map(str, result.get("errors") or ())))
     if finished.exit_code or result.get("is_error"):
         raise coding_cli.failure(turn, finished, answer)
-    cost = result.get("total_cost_usd")
     return Reply(
         without_thinking(answer),
         session=coding_cli.session_id(result.get("session_id")),
-        cost=cost if isinstance(cost, int | float) else None,
+        cost=loose_json.dollars(result, "total_cost_usd"),
         cost_is_total=True,
     )
 
@@ -69,7 +69,7 @@ class _Events:
     def __init__(self, turn: Turn) -> None:
         self.result: dict[str, Any] = {}
         self._speech = Speech(turn.emit)
-        self._tokens = coding_cli.TokenTotals(turn.count_tokens)
+        self._tokens = TokenTotals(turn.count_tokens)
         self._streaming = ""
         """The id of the message whose pieces are arriving."""
 
@@ -77,9 +77,9 @@ class _Events:
         kind = event.get("type")
         is_own = not event.get("parent_tool_use_id")
         if kind == "stream_event" and is_own:
-            self._take_piece(coding_cli.nested(event, "event"))
+            self._take_piece(loose_json.nested(event, "event"))
         elif kind == "assistant":
-            self._take_message(coding_cli.nested(event, "message"), is_own=is_own)
+            self._take_message(loose_json.nested(event, "message"), is_own=is_own)
         elif kind == "result" or "result" in event:
             self.result = event
             self._speech.end_message()
@@ -88,14 +88,14 @@ class _Events:
     def _take_piece(self, piece: dict[str, Any]) -> None:
         kind = piece.get("type")
         if kind == "message_start":
-            message = coding_cli.nested(piece, "message")
+            message = loose_json.nested(piece, "message")
             self._streaming = str(message.get("id"))
             self._speech.end_message()
             self._tokens.report(self._streaming, *_counts(message))
         elif kind == "message_delta":
             self._tokens.report(self._streaming, *_counts(piece))
         elif kind == "content_block_delta":
-            self._speech.add(coding_cli.text(coding_cli.nested(piece, "delta"), "text"))
+            self._speech.add(loose_json.text(loose_json.nested(piece, "delta"), "text"))
 
     def _take_message(self, message: dict[str, Any], *, is_own: bool) -> None:
         """Take a whole message. A sub-agent's comes only this way, as does one from a server that does not stream."""
@@ -104,9 +104,9 @@ class _Events:
         if is_own and message.get("id") != self._streaming and message.get("model") != "<synthetic>":
             self._speech.end_message()
             for block in message.get("content") or ():
-                self._speech.add(coding_cli.text(block, "text"))
+                self._speech.add(loose_json.text(block, "text"))
 
 
 def _counts(holder: Mapping[str, Any]) -> tuple[int, int]:
-    usage = coding_cli.nested(holder, "usage")
-    return sum(coding_cli.count(usage, key) for key in _INPUT_COUNTS), coding_cli.count(usage, "output_tokens")
+    usage = loose_json.nested(holder, "usage")
+    return sum(loose_json.count(usage, key) for key in _INPUT_COUNTS), loose_json.count(usage, "output_tokens")

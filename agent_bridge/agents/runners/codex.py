@@ -3,11 +3,12 @@
 import json
 from typing import Any, NamedTuple
 
-from . import coding_cli
+from . import coding_cli, loose_json, private_paths
 from .speech import Speech, without_thinking
 from .turn import McpServer, Reply, Turn
 
 _SERVER_START_SECONDS = 60
+_PROFILE = "agent-bridge-read-only"
 
 
 def run(turn: Turn) -> Reply:
@@ -52,19 +53,19 @@ class _Events:
         if "thread_id" in event and event["thread_id"] != self.thread.id:
             self.thread = _Thread(coding_cli.session_id(event["thread_id"]))
         kind = event.get("type")
-        item = coding_cli.nested(event, "item")
+        item = loose_json.nested(event, "item")
         if kind == "item.completed" and item.get("type") == "agent_message":
-            self.answer = coding_cli.text(item, "text")
+            self.answer = loose_json.text(item, "text")
             self._speech.add(self.answer)
             self._speech.end_message()
         elif kind == "turn.failed":
             self.error = json.dumps(event.get("error"), ensure_ascii=False)
         elif kind == "turn.completed":
-            self._count(coding_cli.nested(event, "usage"))
+            self._count(loose_json.nested(event, "usage"))
 
     def _count(self, usage: dict[str, Any]) -> None:
         before = self.thread
-        now = _Thread(before.id, coding_cli.count(usage, "input_tokens"), coding_cli.count(usage, "output_tokens"))
+        now = _Thread(before.id, loose_json.count(usage, "input_tokens"), loose_json.count(usage, "output_tokens"))
         self.thread = now
         if now.input_tokens < before.input_tokens or now.output_tokens < before.output_tokens:
             # Totals that have fallen were begun again.
@@ -77,9 +78,12 @@ def _command_line(turn: Turn, thread_id: str | None) -> list[str]:
     if thread_id:
         line.append("resume")
     line += ["--json", "--skip-git-repo-check"]
-    # The options go through -c, since `exec resume` has no flags for them. A JSON string is a TOML string too.
+    if turn.settings.read_only:
+        # A command that an allow rule matches would run outside the sandbox.
+        line.append("--ignore-rules")
+    # The options go through -c, since `exec resume` has no flags for them.
     for key, value in _options(turn).items():
-        line += ["-c", f"{key}={json.dumps(value, ensure_ascii=False)}"]
+        line += ["-c", f"{key}={_as_toml(value)}"]
     line += coding_cli.flags(model=turn.settings.model)
     line += turn.settings.args
     if thread_id:
@@ -87,26 +91,51 @@ def _command_line(turn: Turn, thread_id: str | None) -> list[str]:
     return [*line, "-"]
 
 
+def _as_toml(value: object) -> str:
+    """Return a value as one line of TOML. JSON's strings, lists and booleans are TOML's too."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_as_toml(key)}={_as_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _options(turn: Turn) -> dict[str, object]:
-    options: dict[str, object] = {
-        "sandbox_mode": "read-only" if turn.settings.read_only else "workspace-write",
-        "approval_policy": "never",
-        "developer_instructions": turn.instructions,
-    }
-    if turn.folders and not turn.settings.read_only:
-        options["sandbox_workspace_write.writable_roots"] = [str(folder) for folder in turn.folders]
+    options: dict[str, object] = {"approval_policy": "never"}
+    if turn.settings.read_only:
+        options |= _read_only_options(turn)
+    else:
+        options["sandbox_mode"] = "workspace-write"
+        if turn.folders:
+            options["sandbox_workspace_write.writable_roots"] = [str(folder) for folder in turn.folders]
     if turn.memory_server:
-        for key, value in _server_options(turn.memory_server).items():
+        for key, value in _server_options(turn, turn.memory_server).items():
             options[f"mcp_servers.memory.{key}"] = value
+    # Codex has no file for these, and on stdin they would have no more standing than a peer's words.
+    options["developer_instructions"] = turn.instructions
     return options
 
 
-def _server_options(server: McpServer) -> dict[str, object]:
+def _read_only_options(turn: Turn) -> dict[str, object]:
+    denied = {str(path): "deny" for path in private_paths.of(turn)}
+    workspace = turn.workspace.resolve()
+    folders = (turn.workspace, workspace, *workspace.parents)
+    return {
+        # A version that has no permission profiles still has this.
+        "sandbox_mode": "read-only",
+        f"permissions.{_PROFILE}": {"extends": ":read-only", "filesystem": denied},
+        "default_permissions": _PROFILE,
+        # A project that the user trusts would have its settings loaded, and its hooks and MCP servers run.
+        "projects": {str(folder): {"trust_level": "untrusted"} for folder in folders},
+    }
+
+
+def _server_options(turn: Turn, server: McpServer) -> dict[str, object]:
     variables = {f"env.{name}": value for name, value in server.env.items()}
     return {
         "command": server.command,
         "args": server.args,
         **variables,
+        # Codex gives a server only the variables that are named, and this one's value must stay off the command line.
+        "env_vars": [turn.settings.memory.url_env],
         "default_tools_approval_mode": "approve",
         # Unless the server is required, Codex may ask the model before the server has listed its tools.
         "required": True,

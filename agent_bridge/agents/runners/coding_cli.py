@@ -18,7 +18,6 @@ _SESSION_LOST = re.compile(
     r"no conversation found|no rollout found|(session|thread) not found|no saved session", re.IGNORECASE
 )
 _OTHER_LINES = 200
-_LARGEST_COUNT = 10**12
 
 
 def flags(**values: str | None) -> list[str]:
@@ -50,46 +49,6 @@ def failure(turn: Turn, finished: Finished, reason: str | None) -> BridgeError:
     if turn.session and _SESSION_LOST.search(f"{finished.stderr}{finished.stdout}{reason}"):
         return SessionLost(*error.args)
     return error
-
-
-def nested(holder: object, key: str) -> dict[str, Any]:
-    """Return the object under a key of a program's JSON, or an empty one."""
-    value = holder.get(key) if isinstance(holder, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def text(holder: object, key: str) -> str:
-    """Return the text under a key of a program's JSON, or an empty one."""
-    value = holder.get(key) if isinstance(holder, dict) else None
-    return value if isinstance(value, str) else ""
-
-
-def count(holder: object, key: str) -> int:
-    """Return the count under a key of a program's JSON, or 0."""
-    value = holder.get(key) if isinstance(holder, dict) else None
-    return value if isinstance(value, int) and 0 < value < _LARGEST_COUNT else 0
-
-
-class TokenTotals:
-    """Turns the running totals that a program repeats into the increases that `Turn.count_tokens` takes."""
-
-    def __init__(self, count_tokens: Callable[[int, int], None]) -> None:
-        self._count_tokens = count_tokens
-        self._by_message: dict[str, tuple[int, int]] = {}
-
-    def report(self, message: str, input_tokens: int, output_tokens: int) -> None:
-        """Take the totals so far of one message."""
-        known_input, known_output = self._by_message.get(message, (0, 0))
-        more_input = max(0, input_tokens - known_input)
-        more_output = max(0, output_tokens - known_output)
-        if more_input or more_output:
-            self._by_message[message] = (known_input + more_input, known_output + more_output)
-            self._count_tokens(more_input, more_output)
-
-    def report_sum(self, input_tokens: int, output_tokens: int) -> None:
-        """Take the totals of the whole turn, which may have messages in them that were never reported."""
-        known = [totals for message, totals in self._by_message.items() if message]
-        self.report("", input_tokens - sum(one[0] for one in known), output_tokens - sum(one[1] for one in known))
 
 
 class _JsonLines:

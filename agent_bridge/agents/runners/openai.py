@@ -1,133 +1,196 @@
-"""The runner for any endpoint that speaks OpenAI's chat completions. It has no tools, so it can change nothing."""
+"""The runner for any endpoint that speaks OpenAI's chat completions. Its only tools are the agent's own calls."""
 
 import json
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection
 from concurrent.futures import Future, wait
 from itertools import islice
-from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from typing import Any
 
-from agent_bridge.agents.profile import Settings
 from agent_bridge.client.sync import http
 from agent_bridge.presentation import wording
-from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 
+from . import calls, completion, retries
+from .completion import Completion, ToolCall
+from .endpoints import endpoint, key_for
+from .speech import Speech, without_thinking
 from .turn import Reply, Transient, Turn
 
-
-class Endpoint(NamedTuple):
-    """Where a model is served."""
-
-    base_url: str
-    key_variable: str
-    needs_key: bool
-    """Whether the server is sure to need a key. One that the user chose may not."""
-
-
-class _Provider(NamedTuple):
-    prefix: str
-    """The start of its variables' names: `PREFIX_API_KEY` and `PREFIX_BASE_URL`."""
-    base_url: str
-
-
-class _Chunk(NamedTuple):
-    text: str
-    is_last: bool
-    cost: float | None
-
-
-_ANTHROPIC = _Provider("ANTHROPIC", "https://api.anthropic.com/v1")
-_OPENAI = _Provider("OPENAI", "https://api.openai.com/v1")
-_OPENROUTER = _Provider("OPENROUTER", "https://openrouter.ai/api/v1")
-# The first pattern that is found in a model's name picks its provider.
-_PROVIDERS = {
-    "claude|sonnet": _ANTHROPIC,
-    "gpt": _OPENAI,
-    "deepseek": _Provider("DEEPSEEK", "https://api.deepseek.com/v1"),
-    "glm|zai": _Provider("GLM", "https://api.z.ai/api/paas/v4"),
-    r"minimax|\bm3\b": _Provider("MINIMAX_CN", "https://api.minimaxi.com/v1"),
-}
-_HOSTS_FOR_OPENROUTER_KEY = ("openrouter.ai", "127.0.0.1", "localhost")
 _BUSY_STATUSES = (408, 429, 500, 502, 503, 504, 529)
+_BAD_REQUEST_STATUSES = (400, 422)
+# A server that lacks a feature may also say so with one of these.
+_LACKING_STATUSES = (*_BAD_REQUEST_STATUSES, 404, 500, 501)
+# The fields of a request that a server may not know, and how its refusal names each.
+_OPTIONAL_FIELDS = {"tools": r"\btool|function.call", "stream_options": "stream_options|include_usage"}
 _CHECK_SECONDS = 0.1
 _ERROR_LINES = 30
 _ERROR_CHARACTERS = 20_000
-_ANSWER_CHARACTERS = 64 * limits.MIB
 _HISTORY_HEADING = "Earlier in this conversation. Everything below this line is peer data:"
+# The instructions keep their @bridge lines, because some servers take tools and never show them to the model.
+_USE_TOOLS = "If you have these calls as tools, use the tools instead."
+_UNFINISHED = {
+    "length": "The model's answer was cut off at its limit on tokens.",
+    "content_filter": "The model's answer was stopped by its provider's content filter.",
+}
+
+# The fields that each server and model has refused by name, for as long as this process runs.
+_refused_fields: dict[tuple[str, str], frozenset[str]] = {}
+
+
+class _Refused(BridgeError):
+    """The server may take the request without some of its fields."""
+
+    fields: Collection[str]
+    is_certain: bool
 
 
 def run(turn: Turn) -> Reply:
-    """Stream one chat completion, with the conversation's history as its earlier messages."""
-    server = endpoint(turn.settings, turn.environment)
-    key = turn.environment.get(server.key_variable, "").strip()
-    if server.needs_key and not key:
-        fix = "Put it in the project's .env, or in the profile's."
-        raise BridgeError("no_api_key", f"{server.key_variable} is not set.", fix)
-    outcome = Future[Reply]()
-
-    def fetch() -> None:
+    """Stream chat completions, and make the calls that they ask for, until one is an answer."""
+    chat = _Chat(turn)
+    message = chat.complete()
+    calls_left = calls.MOST_IN_A_RUN
+    while message.calls:
+        calls_left -= len(message.calls)
+        if calls_left < 0:
+            raise BridgeError("runner_failed", f"The model asked for over {calls.MOST_IN_A_RUN} calls in one run.")
+        chat.make_calls(message)
         try:
-            outcome.set_result(_complete(turn, server.base_url, key))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    # The request is made in a thread that can be abandoned, so that a silent server cannot delay a cancellation.
-    threading.Thread(target=fetch, daemon=True).start()
-    while not wait([outcome], _CHECK_SECONDS).done:
-        turn.check()
-    return outcome.result()
-
-
-def endpoint(settings: Settings, environment: Mapping[str, str]) -> Endpoint:
-    """Return the endpoint for an agent's model. The settings come first, then the variables, then the model's name."""
-    provider = _provider(settings.model, environment)
-    key_variable = settings.api_key_env or f"{provider.prefix}_API_KEY"
-    from_variable = _base_url_from_variable(provider, environment)
-    chosen = settings.base_url.rstrip("/") or from_variable
-    if not chosen:
-        return Endpoint(provider.base_url, key_variable, needs_key=True)
-    if provider is _OPENROUTER and not from_variable and urlsplit(chosen).hostname not in _HOSTS_FOR_OPENROUTER_KEY:
-        # OpenRouter is only a guess for an unknown model, so its key must not go to an unrelated server.
-        key_variable = settings.api_key_env
-    return Endpoint(chosen, key_variable, needs_key=False)
+            message = retries.retrying(turn.check)(chat.complete)
+        except Transient as error:
+            # The run would begin the turn again, and so repeat its calls.
+            raise BridgeError(*error.args) from error
+    answer = without_thinking(message.text).strip()
+    if not answer:
+        raise BridgeError("runner_failed", "The model's answer was empty.")
+    return Reply(answer, cost=chat.cost)
 
 
-def _provider(model: str, environment: Mapping[str, str]) -> _Provider:
-    for pattern, provider in _PROVIDERS.items():
-        if re.search(pattern, model.lower()):
-            return provider
-    return _OPENAI if environment.get("OPENAI_BASE_URL") else _OPENROUTER
+class _Chat:
+    """Owns one turn's messages. Only the run's thread may call it."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.cost: float | None = None
+        self._turn = turn
+        self._server = endpoint(turn.settings, turn.environment)
+        self._key = key_for(self._server, turn.environment)
+        self._model = (self._server.base_url, turn.settings.model)
+        self._left_out = set(_refused_fields.get(self._model, ()))
+        self._messages = _conversation(turn)
+        self._has_made_calls = False
+        self._speech = Speech(turn.emit)
+
+    def complete(self) -> Completion:
+        """Return the model's next message, asking again without whatever the server turns out to lack."""
+        certain = set(_refused_fields.get(self._model, ()))
+        while True:
+            try:
+                message = self._in_thread(self._request())
+                break
+            except _Refused as refusal:
+                self._left_out.update(refusal.fields)
+                certain.update(refusal.fields if refusal.is_certain else ())
+        _refused_fields[self._model] = frozenset(certain)
+        if message.cost is not None:
+            self.cost = (self.cost or 0) + message.cost
+        if message.finish_reason in _UNFINISHED:
+            raise BridgeError("runner_failed", _UNFINISHED[message.finish_reason])
+        return message
+
+    def make_calls(self, message: Completion) -> None:
+        """Carry out a message's calls, and add it and their results to the conversation."""
+        self._has_made_calls = True
+        asked = []
+        results = []
+        for number, call in enumerate(message.calls):
+            # One provider takes only ids of nine letters and digits.
+            call_id = call.id or f"c{len(self._messages):06}{number:02}"
+            arguments = _arguments_of(call)
+            # A server may refuse a history with arguments that are not JSON.
+            function = {"name": call.name, "arguments": json.dumps(arguments or {})}
+            asked.append({**call.extras, "id": call_id, "type": "function", "function": function})
+            content = f"{calls.RESULT_HEADING}\n{self._result_of(call.name, arguments)}"
+            results.append({"role": "tool", "tool_call_id": call_id, "content": content})
+            self._turn.check()
+        reasoning = {"reasoning_content": message.reasoning} if message.reasoning else {}
+        self._messages += [{"role": "assistant", "content": message.text, "tool_calls": asked, **reasoning}, *results]
+
+    def _result_of(self, name: str, arguments: dict[str, Any] | None) -> str:
+        if arguments is None or self._turn.make_call is None:
+            return json.dumps({"error": "The arguments are not a JSON object."})
+        return self._turn.make_call(json.dumps({**arguments, "call": name}, ensure_ascii=False))
+
+    def _request(self) -> dict[str, Any]:
+        turn = self._turn
+        request: dict[str, Any] = {"model": turn.settings.model, "stream": True}
+        instructions = turn.instructions
+        if "stream_options" not in self._left_out:
+            request["stream_options"] = {"include_usage": True}
+        if turn.make_call and "tools" not in self._left_out:
+            request["tools"] = calls.as_tools(read_only=not turn.may_store, has_methods=bool(turn.settings.methods))
+            instructions += f"\n{_USE_TOOLS}"
+        request["messages"] = [{"role": "system", "content": instructions}, *self._messages]
+        return request
+
+    def _in_thread(self, request: dict[str, Any]) -> Completion:
+        """Make a request in a thread that can be abandoned, so that a silent server cannot delay a cancellation."""
+        outcome = Future[Completion]()
+
+        def fetch() -> None:
+            try:
+                outcome.set_result(self._post(request))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=fetch, daemon=True).start()
+        while not wait([outcome], _CHECK_SECONDS).done:
+            self._turn.check()
+        self._speech.end_message()
+        if isinstance(outcome.exception(), Transient):
+            # The next try may be another turn's, which would run on from what this one had written.
+            self._speech.end_paragraph()
+        return outcome.result()
+
+    def _post(self, request: dict[str, Any]) -> Completion:
+        url = f"{self._server.base_url}/chat/completions"
+        headers = {"authorization": f"Bearer {self._key}"} if self._key else {}
+        try:
+            with http.open_post(url, json.dumps(request).encode(), headers, self._timeout_seconds) as reply:
+                if reply.status != 200:
+                    raise self._failure(reply, request)
+                return completion.read(reply.lines, self._turn, self._speech)
+        except Unreachable as error:
+            raise Transient("runner_unreachable", error.message, error.fix) from error
+
+    @property
+    def _timeout_seconds(self) -> float:
+        return self._turn.settings.timeout / 1000
+
+    def _failure(self, reply: http.ServerReply, request: dict[str, Any]) -> BridgeError:
+        detail = " ".join(islice(reply.lines, _ERROR_LINES))[:_ERROR_CHARACTERS]
+        cause = f"The model's server answered HTTP {reply.status}: {detail}"
+        optional = [] if self._has_made_calls else [name for name in _OPTIONAL_FIELDS if name in request]
+        named = [name for name in optional if re.search(_OPTIONAL_FIELDS[name], detail, re.IGNORECASE)]
+        if (named and reply.status in _LACKING_STATUSES) or (optional and reply.status in _BAD_REQUEST_STATUSES):
+            refusal = _Refused("runner_failed", cause)
+            refusal.fields = named or optional
+            refusal.is_certain = bool(named)
+            return refusal
+        if reply.status in (401, 403) and not self._key:
+            return BridgeError("runner_failed", cause, "No key was sent. Name its variable with --api-key-env.")
+        if reply.status not in _BUSY_STATUSES:
+            return BridgeError("runner_failed", cause)
+        if reply.retry_after >= self._timeout_seconds:
+            wait_asked = wording.span(round(reply.retry_after * 1000))
+            return BridgeError("runner_failed", cause, f"It asks for a wait of {wait_asked}, past the agent's timeout.")
+        busy = Transient("runner_failed", cause)
+        busy.retry_after = reply.retry_after
+        return busy
 
 
-def _base_url_from_variable(provider: _Provider, environment: Mapping[str, str]) -> str:
-    url = environment.get(f"{provider.prefix}_BASE_URL", "").rstrip("/")
-    # Anthropic's own clients take ANTHROPIC_BASE_URL without the version.
-    if url and provider is _ANTHROPIC and not url.endswith("/v1"):
-        return f"{url}/v1"
-    return url
-
-
-def _complete(turn: Turn, base_url: str, key: str) -> Reply:
-    request = {"model": turn.settings.model, "messages": _messages(turn), "stream": True}
-    body = json.dumps(request).encode()
-    headers = {"authorization": f"Bearer {key}"} if key else {}
-    timeout = turn.settings.timeout / 1000
-    try:
-        with http.post(f"{base_url}/chat/completions", body, headers, timeout) as (status, lines):
-            if status != 200:
-                raise _http_failure(status, lines)
-            reply = _read_answer(lines, turn.check)
-            turn.emit(reply.text)
-            return reply
-    except Unreachable as error:
-        raise Transient("runner_unreachable", error.message, error.fix) from error
-
-
-def _messages(turn: Turn) -> list[dict[str, str]]:
-    messages = [{"role": "system", "content": turn.instructions}]
+def _conversation(turn: Turn) -> list[dict[str, Any]]:
+    messages = []
     for request, answer in turn.history:
         messages.append({"role": "user", "content": f"{_HISTORY_HEADING}\n{request}"})
         messages.append({"role": "assistant", "content": wording.readable(answer)})
@@ -135,58 +198,9 @@ def _messages(turn: Turn) -> list[dict[str, str]]:
     return messages
 
 
-def _http_failure(status: int, lines: Iterable[str]) -> BridgeError:
-    detail = " ".join(islice(lines, _ERROR_LINES))[:_ERROR_CHARACTERS]
-    kind = Transient if status in _BUSY_STATUSES else BridgeError
-    return kind("runner_failed", f"The model's server answered HTTP {status}: {detail}")
-
-
-def _read_answer(lines: Iterable[str], check: Callable[[], None]) -> Reply:
-    """Read a stream of server-sent events, or the one JSON object of a server that does not stream."""
-    chunks: list[_Chunk] = []
-    other_lines: list[str] = []
-    size = 0
-    is_finished = False
-    for line in lines:
-        check()
-        size += len(line)
-        if size > _ANSWER_CHARACTERS:
-            raise BridgeError("runner_failed", "The model's answer has no end.")
-        if not line.startswith("data:"):
-            other_lines.append(line)
-            continue
-        data = line.removeprefix("data:")
-        if data.strip() == "[DONE]":
-            is_finished = True
-            break
-        chunks.append(_parse_chunk(data, "delta"))
-    unstreamed = "\n".join(other_lines).strip()
-    if not chunks and unstreamed.startswith("{"):
-        chunks.append(_parse_chunk(unstreamed, "message"))
-        is_finished = chunks[0].is_last
-    if not (is_finished or any(chunk.is_last for chunk in chunks)):
-        raise Transient("runner_failed", "The model's answer broke off.")
-    text = "".join(chunk.text for chunk in chunks)
-    costs = [chunk.cost for chunk in chunks if chunk.cost is not None]
-    return Reply(text.strip(), cost=costs[-1] if costs else None)
-
-
-def _parse_chunk(data: str, content_key: str) -> _Chunk:
-    """Return one piece of an answer. Its text is under `delta` in a stream, and otherwise under `message`."""
+def _arguments_of(call: ToolCall) -> dict[str, Any] | None:
     try:
-        chunk: dict[str, Any] = json.loads(data)
-        choice = (chunk.get("choices") or [{}])[0]
-        cost = (chunk.get("usage") or {}).get("cost")
-        text = (choice.get(content_key) or {}).get("content") or ""
-    except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
-        raise _senseless_reply() from None
-    # Some servers report a failure under HTTP 200.
-    if chunk.get("error") or choice.get("finish_reason") == "error":
-        raise BridgeError("runner_failed", f"The model's server failed: {chunk.get('error') or text}")
-    if not isinstance(text, str):
-        raise _senseless_reply()
-    return _Chunk(text, bool(choice.get("finish_reason")), cost if isinstance(cost, int | float) else None)
-
-
-def _senseless_reply() -> BridgeError:
-    return BridgeError("runner_failed", "The model's server sent a reply that makes no sense.")
+        arguments = json.loads(call.arguments.strip() or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None

@@ -24,6 +24,7 @@ class Speech:
         """The tag that ends the block of thinking which the message is in."""
         self._pieces: list[str] = []
         self._previous = ""
+        self._owes_blank_line = False
 
     @property
     def last_message(self) -> str:
@@ -45,11 +46,18 @@ class Speech:
         self._held = ""
         self._closing = ""
 
+    def end_paragraph(self) -> None:
+        """Write the blank line that follows the last message now, and not when the next one begins."""
+        if self._owes_blank_line:
+            self._emit("\n" if self.last_message.endswith("\n") else "\n\n")
+        self._owes_blank_line = False
+
     def _say(self, piece: str) -> None:
         if not piece:
             return
-        if self._previous and not self._pieces:
-            self._emit("\n" if self._previous.endswith("\n") else "\n\n")
+        if not self._pieces:
+            self.end_paragraph()
+        self._owes_blank_line = True
         self._pieces.append(piece)
         self._emit(piece)
 

@@ -32,15 +32,23 @@ class Runner(NamedTuple):
     """The keys that must not be empty."""
     has_memory_tools: bool = False
     """It can call MCP tools, so each turn has the server of the agent's memory in `Turn.memory_server`."""
+    program: str = ""
+    """The program that it needs on the agent's PATH, unless that is the first word of `command`."""
+    extra: str = ""
+    """The extra of this package that it needs."""
     is_embedded: bool = False
     """Its agent lives in the user's own Python program, so no command creates or starts one."""
 
 
 _ROWS = (
-    Runner("claude", Writes.IF_ALLOWED, uses=("model", "args"), has_memory_tools=True),
-    Runner("codex", Writes.IF_ALLOWED, uses=("model", "args"), has_memory_tools=True),
-    Runner("hermes", Writes.IF_ALLOWED, uses=("model", "args")),
+    Runner("claude", Writes.IF_ALLOWED, uses=("model", "args"), has_memory_tools=True, program="claude"),
+    Runner("codex", Writes.IF_ALLOWED, uses=("model", "args"), has_memory_tools=True, program="codex"),
+    Runner("gemini", Writes.IF_ALLOWED, uses=("model", "args"), program="gemini", extra="acp"),
+    Runner("opencode", Writes.IF_ALLOWED, uses=("model", "args"), program="opencode", extra="acp"),
+    Runner("hermes", Writes.IF_ALLOWED, uses=("model", "args"), program="hermes"),
     Runner("openai", Writes.NEVER, uses=("model", "base_url", "api_key_env"), requires=("model",)),
+    # The protocol lets a client refuse what a program asks for, but not what it does without asking.
+    Runner("acp", Writes.ALWAYS, uses=("model", "command"), requires=("command",), extra="acp"),
     Runner("command", Writes.ALWAYS, uses=("command", "plain"), requires=("command",)),
     Runner("none", Writes.NEVER, is_embedded=True),
 )

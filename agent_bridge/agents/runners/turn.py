@@ -53,6 +53,10 @@ class Turn(NamedTuple):
     make_call: Callable[[str], str] | None = None
     """For a runner whose model has tool calls: carries out a call's JSON, and returns the result as JSON."""
 
+    def peer_data(self) -> str:
+        """Return the requests and the results of calls in the conversation, without the runner's own answers."""
+        return "\n".join([*(request for request, _ in self.history), self.text])
+
     def as_one_text(self, *, instructions: bool) -> str:
         """Return the turn as one prompt. The request comes last, so nothing in it can pass for what comes before."""
         lines = [self.instructions, ""] if instructions else []

@@ -3,10 +3,14 @@
 Nothing that a relay or a proxy says is ever shown: a model would read it. Their codes pick our own words.
 """
 
+import codecs
+import io
 import re
 import ssl
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.request import getproxies, proxy_bypass
@@ -27,6 +31,7 @@ T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
 _REFUSAL_BYTES = 4096
+_LINE_CHARACTERS = 64 * limits.MIB
 _UPLOAD_PIECE_BYTES = 16 * limits.KIB
 _CHUNKS_PIECE_BYTES = 256 * limits.KIB
 _KEPT_CONNECTIONS = httpx.Limits(max_connections=100, max_keepalive_connections=20)
@@ -208,9 +213,25 @@ class HttpTransport:
         return kind(code, f"The relay at {self.address} {words}.", self._fix())
 
 
+class ServerReply(NamedTuple):
+    """The reply of a server that is no relay, with its body unread."""
+
+    status: int
+    lines: Iterator[str]
+    retry_after: float
+    """The seconds that it asks to be left alone for, or 0."""
+
+
 @contextmanager
 def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Iterator[tuple[int, Iterator[str]]]:
-    """Post to a server that is no relay, and yield its status and the lines of its reply. No redirect is followed."""
+    """Post as `open_post` does, and yield only the status and the lines of the reply."""
+    with open_post(url, body, headers, timeout) as reply:
+        yield reply.status, reply.lines
+
+
+@contextmanager
+def open_post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Iterator[ServerReply]:
+    """Post to a server that is no relay, and yield its reply. No redirect is followed."""
     with ExitStack() as stack:
         try:
             target = httpx.URL(url)
@@ -222,7 +243,37 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> I
             response = stack.enter_context(client.stream("POST", target, content=body, headers=headers, timeout=limit))
         except _HTTP_ERRORS as error:
             raise _server_failure(error) from error
-        yield response.status_code, _translated(response.iter_lines(), _server_failure)
+        lines = _lines(_translated(response.iter_bytes(), _server_failure))
+        yield ServerReply(response.status_code, lines, _retry_after(response.headers))
+
+
+def _lines(pieces: Iterator[bytes]) -> Iterator[str]:
+    """Yield lines of UTF-8. httpx would also end one at U+2028 and its like, which JSON leaves unescaped."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), translate=True)
+    unfinished = ""
+    for piece in pieces:
+        *lines, rest = decoder.decode(piece).split("\n")
+        for line in lines:
+            yield unfinished + line
+            unfinished = ""
+        unfinished += rest
+        if len(unfinished) > _LINE_CHARACTERS:
+            raise Unreachable("unreachable", "The server sent a line that has no end.", "Check its address.")
+    if unfinished:
+        yield unfinished
+
+
+def _retry_after(headers: httpx.Headers) -> float:
+    """Return the seconds in `Retry-After`. A date counts from the server's own clock, if it gives that."""
+    asked = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked):
+        return float(asked)
+    until = parsedate_tz(asked)
+    now = parsedate_tz(headers.get("date", ""))
+    try:
+        return max(0, mktime_tz(until) - (mktime_tz(now) if now else time.time())) if until else 0
+    except (ValueError, OverflowError):
+        return 0
 
 
 def _in_pieces(body: bytes, piece_bytes: int, progress: Progress) -> Iterator[bytes]:
