@@ -11,7 +11,7 @@ from agent_bridge.client.guards import scanner
 from agent_bridge.config import input_files
 from agent_bridge.system.context import Context
 
-from .profile import Profile
+from .profile import MemorySettings, Profile
 from .runners.endpoints import PROVIDERS
 from .urls import origin
 
@@ -39,6 +39,9 @@ def load(profile: Profile, project: Path, key_name: str) -> dict[str, str]:
         # The rest of a project's file is its own secrets, which no runner needs.
         if (_MODEL_KEY.fullmatch(name) and name not in misplaced) or name == key_name:
             variables.setdefault(name, value)
+    # With the URL of the memory's database, a runner could read every caller's and every agent's memories.
+    for name in (MemorySettings().url_env, profile.settings().memory.url_env):
+        variables.pop(name, None)
     # A runner works in another folder, where a relative path would mean something else.
     variables["AGENT_BRIDGE_DATA"] = str(context.data_dir)
     return variables
@@ -73,6 +76,14 @@ def _keys_for_other_servers(of_project: Mapping[str, str], variables: Mapping[st
         if provider.url_variable in of_project
         and origin(of_project[provider.url_variable]) != origin(variables.get(provider.url_variable, provider.base_url))
     ]
+
+
+def from_files(profile: Profile, project: Path | None, name: str) -> str | None:
+    """Return a variable that the agent itself needs, from the profile's `.env` or else the project's."""
+    for folder in filter(None, (profile.path, project)):
+        if value := _read_dotenv(profile.context, folder / ".env").get(name):
+            return value
+    return None
 
 
 def _read_dotenv(context: Context, path: Path) -> dict[str, str]:

@@ -107,7 +107,7 @@ def _options(turn: Turn) -> dict[str, object]:
         if turn.folders:
             options["sandbox_workspace_write.writable_roots"] = [str(folder) for folder in turn.folders]
     if turn.memory_server:
-        for key, value in _server_options(turn, turn.memory_server).items():
+        for key, value in _server_options(turn.memory_server).items():
             options[f"mcp_servers.memory.{key}"] = value
     # Codex has no file for these, and on stdin they would have no more standing than a peer's words.
     options["developer_instructions"] = turn.instructions
@@ -128,14 +128,12 @@ def _read_only_options(turn: Turn) -> dict[str, object]:
     }
 
 
-def _server_options(turn: Turn, server: McpServer) -> dict[str, object]:
+def _server_options(server: McpServer) -> dict[str, object]:
     variables = {f"env.{name}": value for name, value in server.env.items()}
     return {
         "command": server.command,
         "args": server.args,
         **variables,
-        # Codex gives a server only the variables that are named, and this one's value must stay off the command line.
-        "env_vars": [turn.settings.memory.url_env],
         "default_tools_approval_mode": "approve",
         # Unless the server is required, Codex may ask the model before the server has listed its tools.
         "required": True,
