@@ -14,13 +14,14 @@ from agent_bridge.system import cancellation, clock, locks
 from agent_bridge.system.context import Context
 
 from . import profile as profiles
-from .authorship import OWNER, Writer
+from .authorship import Writer
 from .ids import id_prefix
 from .profile import Profile
-from .records import Memory, Run, RunStatus, Session
+from .records import Memory, MemorySearch, Run, RunStatus, Session
 from .recovery import interrupted
 from .runners import RUN_ID
 from .store import Store
+from .store.memory.provider import ProviderName
 from .store.runs import RunKind
 
 _FOLLOW_SECONDS = 0.1
@@ -128,13 +129,13 @@ class AgentHistory:
             "by_agent": dict(Counter(session.agent for session in found)),
         }
 
-    def remember(self, agent: str | None, text: str) -> Memory:
-        """Store one fact in an agent's memory."""
+    def remember(self, agent: str | None, text: str, *, replaces: int | None = None) -> Memory:
+        """Store one fact in an agent's memory, perhaps as the correction of another, which is then forgotten."""
         store = self._store_for_memory(agent)
-        return store.memory.add(text, self._runners_caller(store, to_change=True) or OWNER)
+        return store.memory.add(text, self._runners_caller(store, to_change=True), replaces)
 
     def recall(self, agent: str | None, words: str | None = None, *, n: int = 20) -> list[Memory]:
-        """Return the memories that best match any of the words, or without `words`, the newest."""
+        """Return the memories that best match, as `search_memory` does, or without `words`, the newest."""
         store = self._store_for_memory(agent)
         reader = self._runners_caller(store, to_change=False)
         return store.memory.newest(n, reader) if words is None else store.memory.search(words, n, reader)
@@ -143,6 +144,31 @@ class AgentHistory:
         """Delete one fact from an agent's memory."""
         store = self._store_for_memory(agent)
         store.memory.delete(memory_id, self._runners_caller(store, to_change=True))
+
+    def search_memory(self, agent: str | None, text: str, *, n: int = 20) -> MemorySearch:
+        """Return the memories that best match by meaning and by words, and whether meaning could be searched."""
+        store = self._store_for_memory(agent)
+        return store.memory.search_with_note(text, n, self._runners_caller(store, to_change=False))
+
+    def index_memory(self, agent: str | None) -> int:
+        """Wait for the embedding model, and give a vector to each memory that lacks one. Return how many did."""
+        return self._owners_store(agent).memory.index()
+
+    def move_memory(self, agent: str | None, to: str, *, discard: bool = False) -> int:
+        """Move an agent's memory to `postgres` or `sqlite`, and return the number of memories moved.
+
+        `discard` gives up what a PostgreSQL that is gone for good held, and goes on with SQLite.
+        """
+        if to not in tuple(ProviderName):
+            raise BridgeError("usage", "There is no such provider.", f"Use one of: {', '.join(ProviderName)}.")
+        if discard and to != ProviderName.SQLITE:
+            raise BridgeError("usage", "Only what PostgreSQL holds can be discarded.", "Move to sqlite.")
+        return self._owners_store(agent).memory.location.move(ProviderName(to), discard=discard)
+
+    def memory_cautions(self, agent: str | None) -> list[str]:
+        """Return a warning if an agent's memory is not with the provider that its settings name."""
+        caution = self._store_for_memory(agent).memory.location.caution()
+        return [caution] if caution else []
 
     def _as_it_stands(self, run: Run) -> Run:
         """Return a run as the agent's next start will record it, if the agent has died during it."""
@@ -193,6 +219,11 @@ class AgentHistory:
             fix = f"Add --agent with one of: {choices}" if found else "Create an agent first."
             raise BridgeError("which_agent", "It is not clear whose memory is meant.", fix)
         return Store(found[0])
+
+    def _owners_store(self, agent: str | None) -> Store:
+        if own_agent(self._context):
+            raise BridgeError("not_allowed", "A runner cannot move or index a memory.", "Leave that to its owner.")
+        return self._store_for_memory(agent)
 
     def _runners_caller(self, store: Store, *, to_change: bool) -> Writer | None:
         """Return the caller that this process is a runner for, or None if it is the owner's own."""

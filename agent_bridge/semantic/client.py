@@ -1,10 +1,10 @@
 """A caller's end of the embedding process. It imports none of the model's libraries."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import channel
@@ -16,8 +16,15 @@ from .process import EmbeddingProcess
 # Starting the process and loading the model take about a second on an idle machine.
 _READY_SECONDS = 8
 _ANSWER_SECONDS = 8
+_BRIEF_SECONDS = 1
 # The model reads only the start of a text, and this is more than that.
 _MOST_CHARACTERS = 4000
+
+
+class Nearness(NamedTuple):
+    cosine: float
+    crowding: float
+    """The mean cosine with the three other candidates that are most like it."""
 
 
 class Model:
@@ -43,11 +50,14 @@ class Model:
         """Return the cosine of each candidate with the text."""
         return list(self._call(frames.COMPARE, _readable_start(text), [_readable_start(one) for one in candidates]))
 
-    def nearest(
-        self, path: Path, identity: str, vector: bytes, scopes: Sequence[str] | None, most: int
-    ) -> dict[int, float]:
-        """Return the cosines of the nearest items in a SQLite file, as `vector_files.py` describes it."""
-        return dict(self._call(frames.NEAREST, str(path), identity, vector, scopes, most))
+    def nearest(self, path: Path, identity: str, vector: bytes, scopes: Sequence[str] | None, most: int) -> list[int]:
+        """Return the nearest items in a SQLite file, as `vector_files.py` describes it."""
+        return list(self._call(frames.NEAREST, str(path), identity, vector, scopes, most))
+
+    def measure(self, vector: bytes, candidates: Mapping[int, bytes]) -> dict[int, Nearness]:
+        """Return how near each candidate is to a vector, and to the other candidates."""
+        measured = self._call(frames.MEASURE, vector, list(candidates.values()))
+        return {key: Nearness(*fields) for key, fields in zip(candidates, measured, strict=True)}
 
     def _call(self, *frame: object, timeout: float = _ANSWER_SECONDS) -> Any:
         try:
@@ -70,7 +80,7 @@ def model(context: Context, *, waits: bool = True) -> Iterator[Model]:
     """
     process = EmbeddingProcess(context, choice.source(context))
     deadline = time.monotonic() + _READY_SECONDS
-    with closing(process.connect(_READY_SECONDS)) as connection:
+    with closing(process.connect(_READY_SECONDS if waits else _BRIEF_SECONDS)) as connection:
         loaded = Model(process, connection)
         loaded.await_loading(max(0, deadline - time.monotonic()) if waits else 0)
         yield loaded

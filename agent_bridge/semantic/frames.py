@@ -11,7 +11,8 @@ VERSION = "1"
 HELLO = "hello"  # the most seconds to wait, and whether to wait for a download. The model's id.
 EMBED = "embed"  # texts. A vector for each.
 COMPARE = "compare"  # a text, and candidates. The cosine of each candidate with the text.
-NEAREST = "nearest"  # the arguments of `VectorFiles.nearest`. Items with their cosines, the nearest first.
+NEAREST = "nearest"  # the arguments of `VectorFiles.nearest`. Items, the nearest first.
+MEASURE = "measure"  # a vector, and candidates' vectors. The fields of a `client.Nearness` for each candidate.
 
 # These are the process's.
 RESULT = "result"  # the result

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from . import frames
 from .encoder import STORED_FLOAT, Encoder
 from .model_files import ModelFiles
@@ -11,6 +13,9 @@ from .vector_files import VectorFiles
 
 # The same few candidates, such as agents' descriptions, are compared again and again.
 _KEPT_CANDIDATES = 1024
+_NEIGHBOURS = 3
+# Crowding compares each candidate with only this many, since a search may ask for every memory.
+_MOST_COMPARED = 400
 
 
 class Operations:
@@ -27,6 +32,7 @@ class Operations:
             frames.EMBED: self._embed,
             frames.COMPARE: self._compare,
             frames.NEAREST: self.vector_files.nearest,
+            frames.MEASURE: _measure,
         }
 
     def _embed(self, texts: Sequence[str]) -> list[bytes]:
@@ -35,3 +41,16 @@ class Operations:
     def _compare(self, text: str, candidates: Sequence[str]) -> list[float]:
         wanted = self._encoder.encode(text)
         return [float(self._encode_candidate(candidate) @ wanted) for candidate in candidates]
+
+
+def _measure(vector: bytes, candidates: Sequence[bytes]) -> list[tuple[float, float]]:
+    if not candidates:
+        return []
+    matrix = np.frombuffer(b"".join(candidates), STORED_FLOAT).astype(np.float32).reshape(len(candidates), -1)
+    cosines = matrix @ np.frombuffer(vector, STORED_FLOAT).astype(np.float32)
+    compared = np.argsort(-cosines)[:_MOST_COMPARED]
+    between = matrix @ matrix[compared].T
+    # No candidate is its own neighbour.
+    between[compared, np.arange(len(compared))] = 0
+    crowding = np.sort(between, axis=1)[:, -_NEIGHBOURS:].sum(axis=1) / _NEIGHBOURS
+    return list(zip(cosines.tolist(), crowding.tolist(), strict=True))

@@ -33,8 +33,8 @@ class VectorFiles:
 
     def nearest(
         self, path: str, identity: str, vector: bytes, scopes: Sequence[str] | None, most: int
-    ) -> list[tuple[int, float]]:
-        """Return the nearest items in these scopes, or in all, with their cosines.
+    ) -> list[int]:
+        """Return the nearest items in these scopes, or in all.
 
         `identity` tells the file from an earlier one at its path.
         """
@@ -77,19 +77,19 @@ class _Copy:
 
     def nearest(
         self, db: sqlite3.Connection, wanted: NDArray[np.float32], scopes: Sequence[str] | None, most: int
-    ) -> list[tuple[int, float]]:
+    ) -> list[int]:
         count = len(self._seqs)
         cosines = self._matrix[:count] @ wanted
         names = self._scope_numbers if scopes is None else scopes
         allowed = [self._scope_numbers[name] for name in names if name in self._scope_numbers]
         rows = np.flatnonzero(np.isin(self._scopes[:count], allowed))
-        found: list[tuple[int, float]] = []
+        found: list[int] = []
         for row in rows[np.argsort(-cosines[rows])]:
             if len(found) == most:
                 break
             stored = db.execute("SELECT item FROM vectors WHERE seq = ?", (self._seqs[row],)).fetchone()
             if stored:
-                found.append((stored[0], float(cosines[row])))
+                found.append(stored[0])
             else:
                 self._scopes[row] = _DELETED
         return found

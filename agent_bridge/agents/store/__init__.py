@@ -24,7 +24,7 @@ class Store:
         self._db.migrate("agent", MIGRATIONS)
         self.runs = RunsTable(self._db, self.agent)
         self.sessions = SessionsTable(self._db, self.agent)
-        self.memory = MemoryTable(self._db, self.agent)
+        self.memory = MemoryTable(self._db, profile)
         self.allowed = AllowedTable(self._db)
 
     def transaction(self) -> AbstractContextManager[None]:

@@ -52,6 +52,18 @@ MIGRATIONS = (
     ALTER TABLE runs ADD COLUMN branch TEXT;
     CREATE INDEX runs_by_start ON runs (started_at)
     """,
+    # The embedding process reads `vectors` too, and `semantic/vector_files.py` says what it counts on.
+    """
+    ALTER TABLE memory ADD COLUMN replaces INTEGER;
+    CREATE TABLE vectors (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT, model TEXT NOT NULL,
+        item INTEGER NOT NULL, scope TEXT NOT NULL,  -- a memory's id and its writer
+        vector BLOB NOT NULL,
+        UNIQUE (item, model)
+    );
+    CREATE TABLE memory_location (provider TEXT NOT NULL, identity TEXT NOT NULL, space TEXT);
+    INSERT INTO memory_location VALUES ('sqlite', lower(hex(randomblob(16))), NULL)
+    """,
 )
 
 # A LIMIT or an id above this would overflow SQLite's integers.

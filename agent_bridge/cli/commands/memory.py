@@ -1,9 +1,9 @@
 """An agent's private memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from agent_bridge.agents.records import Memory
 from agent_bridge.cli.history_text import AgentArgument, AgentOption, Most
@@ -17,24 +17,35 @@ Words = Annotated[list[str], Argument(metavar="[AGENT] TEXT", help="The agent's 
 
 # A longer number might not fit in SQLite's integers.
 _MOST_ID_DIGITS = 18
+_NEEDS_URL = "The agent needs the URL too: in its profile's .env, or in the environment that it is started in."
 
 
-def store(call: Invocation, words: Words, agent: AgentOption = None) -> None:
+def store(
+    call: Invocation,
+    words: Words,
+    agent: AgentOption = None,
+    replaces: Annotated[int | None, Option(metavar="ID", help="The fact that this corrects, which is deleted.")] = None,
+) -> None:
     """Store one fact."""
     name, text = _agent_and_text(call, words, agent)
-    stored = call.project.agents().remember(name, read_prompt(call, text))
-    call.output.show(fields_of(stored), [f"stored {stored.id}"])
+    stored = call.project.agents().remember(name, read_prompt(call, text), replaces=replaces)
+    line = f"stored {stored.id}" if replaces is None else f"stored {stored.id} in place of {replaces}"
+    _show(call, name, fields_of(stored), [line])
 
 
 def search(call: Invocation, words: Words, agent: AgentOption = None, n: Most = 10) -> None:
-    """Find the facts that best match any of the words."""
+    """Find the facts that match best, by meaning and by words."""
     name, text = _agent_and_text(call, words, agent)
-    _show(call, call.project.agents().recall(name, text, n=n))
+    found = call.project.agents().search_memory(name, text, n=n)
+    fields = {"memories": found.memories, "searched_by": found.searched_by}
+    _show(call, name, fields, _lines(found.memories), found.note)
 
 
 def list_memories(call: Invocation, named: AgentArgument = None, agent: AgentOption = None, n: Most = 20) -> None:
     """List the newest facts."""
-    _show(call, call.project.agents().recall(agent or named or call.peer, n=n))
+    name = agent or named or call.peer
+    memories = call.project.agents().recall(name, n=n)
+    _show(call, name, {"memories": memories}, _lines(memories))
 
 
 def forget(
@@ -50,6 +61,27 @@ def forget(
     call.output.show({"forgotten": int(digits)}, ["Forgotten."])
 
 
+def index(call: Invocation, named: AgentArgument = None, agent: AgentOption = None) -> None:
+    """Fetch the embedding model now, and make every fact searchable by meaning."""
+    with call.output.spinner("Indexing"):
+        count = call.project.agents().index_memory(agent or named or call.peer)
+    call.output.show({"indexed": count}, [f"Indexed {count:,} more. Every fact can be found by meaning."])
+
+
+def move(
+    call: Invocation,
+    to: Annotated[str, Option(metavar="postgres|sqlite", help="The provider that is to hold it.")],
+    named: AgentArgument = None,
+    agent: AgentOption = None,
+    discard: Annotated[bool, Option("--discard", help="Give up the facts in a PostgreSQL that is gone.")] = False,
+) -> None:
+    """Move an agent's memory to another provider, with its ids, writers and dates."""
+    with call.output.spinner("Moving"):
+        count = call.project.agents().move_memory(agent or named or call.peer, to, discard=discard)
+    note = _NEEDS_URL if to == "postgres" else None
+    call.output.show({"provider": to, "moved": count}, [f"Moved {count:,}. The memory is in {to}."], note=note)
+
+
 def _agent_and_text(call: Invocation, words: Sequence[str], agent: str | None) -> tuple[str | None, str]:
     """Return the agent that is meant, and the rest of the words. Without `--agent`, the first word may name it."""
     first, *rest = words
@@ -58,9 +90,23 @@ def _agent_and_text(call: Invocation, words: Sequence[str], agent: str | None) -
     return agent or call.peer, " ".join(words)
 
 
-def _show(call: Invocation, memories: Sequence[Memory]) -> None:
-    lines = [f"{one.id} {wording.quote(one.text)} · from {plain.marked(one.writer_role)}" for one in memories]
-    call.output.show({"memories": memories}, lines or ["Nothing."])
+def _lines(memories: Sequence[Memory]) -> list[str]:
+    lines = []
+    for memory in memories:
+        facts = [f"from {plain.marked(memory.writer_role)}", f"{memory.stored_at:%Y-%m-%d}"]
+        if memory.replaces is not None:
+            facts.append(f"replaces {memory.replaces}")
+        if memory.matched_by:
+            facts.append(f"by {' and '.join(memory.matched_by)}")
+        lines.append(" · ".join([f"{memory.id} {wording.quote(memory.text)}", *facts]))
+    return lines or ["Nothing."]
 
 
-SUBCOMMANDS = {"store": store, "search": search, "list": list_memories, "forget": forget}
+def _show(
+    call: Invocation, agent: str | None, fields: Mapping[str, object], lines: Sequence[str], note: str | None = None
+) -> None:
+    cautions = call.project.agents().memory_cautions(agent)
+    call.output.show({**fields, "warnings": cautions} if cautions else fields, lines, cautions, note)
+
+
+SUBCOMMANDS = {"store": store, "search": search, "list": list_memories, "forget": forget, "index": index, "move": move}

@@ -12,11 +12,14 @@ _ANSWER_CHARACTERS = 200
 
 def _search(call: Call) -> object:
     found = call.agents.recall(call.get("name"), call["query"], n=call.get("n", _LISTED))
-    return [brief_marked(memory, "id text writer_role") for memory in found]
+    return [
+        brief_marked(memory, "id text writer_role replaces matched_by") | {"date": f"{memory.stored_at:%Y-%m-%d}"}
+        for memory in found
+    ]
 
 
 def _store(call: Call) -> object:
-    return brief(call.agents.remember(call.get("name"), call["text"]), "id")
+    return brief(call.agents.remember(call.get("name"), call["text"], replaces=call.get("replaces")), "id")
 
 
 def _runs(call: Call) -> object:
@@ -42,7 +45,7 @@ RUNNER_TOOLS = (
         "memory_store",
         "Store one lasting fact in an agent's memory.",
         _store,
-        {"name": TEXT, "text": TEXT},
+        {"name": TEXT, "text": TEXT, "replaces": about(COUNT, "id of the fact it corrects")},
         required=("text",),
     ),
 )

@@ -1,0 +1,95 @@
+"""How well a memory matches a query, from its meaning, its words and any exact identifier.
+
+The numbers were chosen on the `tune` queries of `benchmarks/memory_corpus`, with the default model.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from agent_bridge.semantic.client import Nearness
+
+from . import words
+from .provider import Stored
+from .words import Term
+
+BY_MEANING = "meaning"
+BY_WORDS = "words"
+
+# What all of a query's words add to a cosine.
+_WORDS_WEIGHT = 0.2
+# A memory that has no vector yet is taken to have this cosine if it holds all of the query's words.
+_ASSUMED_COSINE = 0.7
+_ASSUMED_CROWDING = 0.4
+# Many memories of one pattern would fill the results of every query near them. So each is marked down by how much it
+# is like its neighbours, as in cross-domain similarity local scaling (CSLS).
+_CROWDING_WEIGHT = 0.3
+# A search shows what is this near. A request is given only what is clearly related, since that costs tokens.
+_NEAR_COSINE = 0.2
+_RELATED_COSINE = 0.3
+_RELATED_QUERY_SHARE = 0.5
+_RELATED_MEMORY_SHARE = 1 / 3
+# An identifier that more memories hold, such as a year, identifies nothing.
+_MOST_HOLDERS = 5
+
+
+class Match(NamedTuple):
+    memory: Stored
+    nearness: Nearness | None
+    """None if the memory or the query has no vector."""
+    query_share: float
+    """How much of the query's words the memory holds, each weighed by its rarity."""
+    memory_share: float
+    """How many of the memory's words the query holds."""
+    exactness: float
+    """One for an identifier of the query that only this memory holds, and less if it is shared."""
+
+    @property
+    def score(self) -> float:
+        nearness = self.nearness or Nearness(_ASSUMED_COSINE * self.query_share, _ASSUMED_CROWDING)
+        meaning = nearness.cosine - _CROWDING_WEIGHT * nearness.crowding
+        return meaning + _WORDS_WEIGHT * self.query_share + self.exactness
+
+    @property
+    def cosine(self) -> float:
+        return self.nearness.cosine if self.nearness else 0
+
+    @property
+    def matched_by(self) -> tuple[str, ...]:
+        by_meaning = [BY_MEANING] if self.cosine >= _NEAR_COSINE else []
+        by_words = [BY_WORDS] if self.query_share or self.exactness else []
+        return (*by_meaning, *by_words)
+
+    @property
+    def is_related(self) -> bool:
+        """Whether it is worth a place in a prompt. One word in common is not enough, unless the texts are short."""
+        shares_words = self.query_share >= _RELATED_QUERY_SHARE or self.memory_share >= _RELATED_MEMORY_SHARE
+        return shares_words or bool(self.exactness) or self.cosine >= _RELATED_COSINE
+
+
+def weigh(frequencies: Mapping[Term, int], total: int) -> dict[Term, float]:
+    """Return each term's inverse document frequency. One that no memory holds counts as the rarest."""
+    return {term: math.log(1 + total / max(count, 1)) for term, count in frequencies.items()}
+
+
+def ranked(
+    memories: Sequence[Stored], nearness: Mapping[int, Nearness], weights: Mapping[Term, float], identifiers: Sequence[str]
+) -> list[Match]:
+    """Return the memories that match at all, the best first, and of equal ones the newest."""
+    held = {one.id: [name for name in identifiers if words.has_identifier(one.text, name)] for one in memories}
+    holders = Counter(name for names in held.values() for name in names)
+    whole_weight = sum(weights.values()) or 1
+    matches = []
+    for memory, stems in zip(memories, words.stems_in([one.text for one in memories]), strict=True):
+        shared = [weight for term, weight in weights.items() if term.stem in stems]
+        match = Match(
+            memory=memory,
+            nearness=nearness.get(memory.id),
+            query_share=sum(shared) / whole_weight,
+            memory_share=len(shared) / max(len(stems - words.stop_stems()), 1),
+            exactness=sum(1 / holders[name] for name in held[memory.id] if holders[name] <= _MOST_HOLDERS),
+        )
+        if match.matched_by:
+            matches.append(match)
+    return sorted(matches, key=lambda match: (match.score, match.memory.id), reverse=True)
