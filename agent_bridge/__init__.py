@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .agents.hub.hub import Hub
     from .agents.manager import Agents
     from .agents.records import AgentInfo, Answer, Listing, Memory, Merged, Piped, Run, Session
+    from .api.async_api import AsyncAgents, AsyncBridge, AsyncHub, AsyncListener, AsyncTasks
     from .api.bridge import Bridge
     from .client.mailbox.listener import Listener
     from .gateways.agent import Agent
@@ -38,6 +39,11 @@ __all__ = [
     "AgentInfo",
     "Agents",
     "Answer",
+    "AsyncAgents",
+    "AsyncBridge",
+    "AsyncHub",
+    "AsyncListener",
+    "AsyncTasks",
     "Attachment",
     "Author",
     "Bridge",
@@ -75,6 +81,7 @@ __all__ = [
 
 _MODULES = {"Bridge": ".api.bridge", "Listener": ".client.mailbox.listener", "Tasks": ".tasks.board"}
 _MODULES |= dict.fromkeys(("Finding", "Health", "PeerHealth", "Task", "TaskEvent"), ".tasks.records")
+_MODULES |= dict.fromkeys(("AsyncAgents", "AsyncBridge", "AsyncHub", "AsyncListener", "AsyncTasks"), ".api.async_api")
 _MODULES |= {"Agent": ".gateways.agent", "Agents": ".agents.manager", "Hub": ".agents.hub.hub"}
 _MODULES |= dict.fromkeys(
     ("AgentInfo", "Answer", "Listing", "Memory", "Merged", "Piped", "Run", "Session"), ".agents.records"

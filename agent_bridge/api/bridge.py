@@ -270,6 +270,10 @@ class Bridge:
 
         return health.check(self._mailbox, condition.in_folder)
 
+    def _give_back(self, messages: Iterable[Message]) -> None:
+        """Make what `wait` returned unread again, because its caller had gone by then."""
+        self._mailbox.journal.inbox.mark_unread(message.id for message in messages)
+
     def _worded(self, caution: Caution) -> str:
         if caution.kind is CautionKind.NO_LISTENER:
             return f"{caution.text} Start one in the background: {self._mailbox.peer_dir.command('wait')}"

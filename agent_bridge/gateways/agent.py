@@ -1,21 +1,23 @@
 """`Agent`: a persistent agent that runs inside your own program, with your functions as its methods."""
 
 import asyncio
-import inspect
-import json
-import logging
 import os
 import signal
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from agent_bridge.api.agent_process import EmbeddedAgent
+from agent_bridge.api.agent_process import EmbeddedAgent, Endpoint
+from agent_bridge.api.bridge import Bridge
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import threaded
 from agent_bridge.system.context import PROCESS
 
-log = logging.getLogger("agent_bridge.agent")
+from . import agent_methods
+
+if TYPE_CHECKING:
+    from agent_bridge.api.async_api import AsyncBridge
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,15 +29,30 @@ class Agent:
     """A persistent agent inside your own program. Register its methods with `method`, then call `serve`.
 
     `folder` and `peer` are as for `Agents`. `settings` are keys of its profile, which `serve` makes if need be.
-    Use it from one thread. Its methods are called from other threads, and their calls may overlap.
+    Calls of its methods may overlap: each plain one has a thread, and the `async` ones share one event loop.
     """
 
     def __init__(
         self, name: str, *, folder: str | os.PathLike[str] | None = None, peer: str | None = None, **settings: Any
     ) -> None:
-        self._embedded = EmbeddedAgent(PROCESS, name, folder, peer)
-        self._settings = settings
+        self._embedded = EmbeddedAgent(PROCESS, name, folder, peer, settings)
         self._methods: dict[str, Callable[[Any], Any]] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    @property
+    def bridge(self) -> Bridge:
+        """A handle that acts as this agent, which joins if it has not yet.
+
+        What a method asks through it counts as one more hop, is on behalf of the method's caller, and ends with its run.
+        """
+        return self._embedded.bridge()
+
+    @property
+    def async_bridge(self) -> "AsyncBridge":
+        """The same as `bridge`, for `async` methods and other tasks."""
+        from agent_bridge.api.async_api import AsyncBridge  # It loads the task board, which most agents never use.
+
+        return AsyncBridge(self._embedded.bridge)
 
     def method(self, name: str) -> Callable[[Function], Function]:
         """Return a decorator that registers a function, which may be `async`, as the method with this name.
@@ -46,7 +63,7 @@ class Agent:
             raise BridgeError("bad_method", f"The method name {name!r} is empty, reserved or taken.", "Pick another.")
 
         def register(function: Function) -> Function:
-            self._methods[name] = partial(_call, function)
+            self._methods[name] = partial(self._call, function)
             return function
 
         return register
@@ -56,45 +73,30 @@ class Agent:
 
         With a `port`, it also serves JSON-RPC there. It needs a `code` to join, except in the host's folder.
         """
-        endpoint = None
+        # Python lets only the main thread set a signal handler.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, _exit)
+        with agent_methods.loop_in_thread() as loop:
+            self._serve(loop, port, code)
+
+    async def serve_async(self, *, port: int | None = None, code: str | None = None) -> None:
+        """Like `serve`, until it is cancelled too. The `async` methods run on this loop, and signals are left to you."""
+        serve = partial(self._serve, asyncio.get_running_loop(), port, code)
+        await threaded.in_thread(serve, wake=self._embedded.notice_cancellation)
+
+    def _serve(self, loop: asyncio.AbstractEventLoop, port: int | None, code: str | None) -> None:
+        endpoint: Endpoint | None = None
         if port is not None:
             from .rpc import serving  # The HTTP server is slow to load, and most agents have no port.
 
             endpoint = partial(serving.agent_endpoint, port)
-        self._embedded.join(self._settings, code)
-        # Python lets only the main thread set a signal handler.
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, _exit)
-        self._embedded.serve(self._methods, endpoint)
+        self._loop = loop
+        self._embedded.serve(self._embedded.join(code), self._methods, endpoint)
+
+    def _call(self, function: Callable[..., Any], params: Any) -> Any:
+        assert self._loop is not None, "only an agent that is serving is called"
+        return agent_methods.call(function, self._loop, params)
 
 
 def _exit(*_: object) -> NoReturn:
     raise SystemExit
-
-
-def _call(function: Callable[..., Any], params: Any) -> Any:
-    """Call one of the user's functions with a request's params, and return a result that can be sent as JSON."""
-    arguments = _bind(function, params)
-    try:
-        result = function(*arguments.args, **arguments.kwargs)
-        if inspect.iscoroutine(result):
-            result = asyncio.run(result)
-        json.dumps(result, allow_nan=False)
-    except BridgeError:
-        raise
-    except BaseException as error:
-        # The exception's message may hold anything, so it stays in this program's log.
-        log.exception("a method failed")
-        raise BridgeError("method_failed", f"The method raised {type(error).__name__}.") from error
-    return result
-
-
-def _bind(function: Callable[..., Any], params: Any) -> inspect.BoundArguments:
-    signature = inspect.signature(function)
-    try:
-        if isinstance(params, list):
-            return signature.bind(*params)
-        return signature.bind(**(params or {}))
-    except TypeError as error:
-        fix = f"It takes {', '.join(signature.parameters) or 'none'}."
-        raise BridgeError("bad_params", f"The params do not fit: {error}.", fix) from None
