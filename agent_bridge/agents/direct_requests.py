@@ -61,4 +61,7 @@ def _as_answer(peer_id: str, run: Run) -> Answer:
         seconds=run.seconds or 0,
         run=run.id,
         session=run.session,
+        output=run.output if run.error else None,
+        input_tokens=run.input_tokens,
+        output_tokens=run.output_tokens,
     )

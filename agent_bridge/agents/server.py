@@ -46,7 +46,7 @@ class AgentServer:
         self._is_stopping = False
         store = Store(profile)
         self._queue = JobQueue(profile, store, self._mailbox, self._changed.set)
-        self._mail = MailRequests(self._mailbox, store, self._queue, self._refusal_of, methods)
+        self._mail = MailRequests(self._mailbox, store, self._queue, self._refusal_of, methods, self._changed.set)
         self.direct = DirectRequests(peer_dir, store, self._queue)
         self._access = Access(profile, store)
         self._access.upgrade(peer_dir)
