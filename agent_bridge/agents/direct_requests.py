@@ -1,7 +1,18 @@
 """The requests that reach an agent through its own endpoint, with no relay. They are its owner's."""
 
+import json
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from agent_bridge.client.guards import secrets
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.presentation import wording
+from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import cancellation
 
 from . import authorship
 from .authorship import Passage
@@ -16,6 +27,9 @@ from .store import Store
 # The request of such a job is of this kind. It is in no journal.
 DIRECT = "here"
 _STOP_SECONDS = 3
+_TICK_SECONDS = 0.05
+# A character has up to four bytes, and a run's answer has a limit in bytes.
+_RECORDED_CHARACTERS = limits.BODY_BYTES // 4
 
 
 class DirectRequests:
@@ -28,26 +42,69 @@ class DirectRequests:
 
     def ask(self, request: Request) -> Answer:
         """Run a prompt, and return its answer or its failure."""
+        job = self._job(request.text)
+        job.key = request.options.key
+        job.model = request.options.model
+        job.metadata = request.options.metadata
+        return _as_answer(self._peer_dir.peer_id, self._run(job, request.timeout))
+
+    def call(self, name: str, params: Any, method: Callable[[Any], Any]) -> Any:
+        """Call one of the agent's methods, and return its result whole. The record has it masked, and perhaps cut."""
+        outcome = Future[Any]()
+
+        def call_and_keep() -> str:
+            try:
+                outcome.set_result(method(params))
+            except BridgeError as error:
+                outcome.set_exception(error)
+            return _for_the_record(self._peer_dir, {"result": outcome.result()})
+
+        job = self._job(_for_the_record(self._peer_dir, {"method": name, "params": params}))
+        job.method = call_and_keep
+        run = self._run(job, math.inf)
+        if not outcome.done():
+            raise BridgeError(str(run.error), str(run.detail))
+        return outcome.result()
+
+    def _job(self, prompt: str) -> Job:
         owner = self._peer_dir.roster().members[str(self._peer_dir.state.owner)]
-        job = Job(
+        return Job(
             request=new_id(DIRECT),
             caller=owner.id,
             caller_role=owner.role,
-            prompt=request.text,
-            passages=[Passage(request.text)],
+            prompt=prompt,
+            passages=[Passage(prompt)],
             writer=authorship.OWNER,
-            key=request.options.key,
-            model=request.options.model,
-            metadata=request.options.metadata,
         )
+
+    def _run(self, job: Job, timeout: float) -> Run:
+        """Queue a job, and return its run once that has ended. It is ended if this thread's call is cancelled."""
         self._queue.submit(job)
-        if not job.done.wait(request.timeout):
-            self._queue.cancel(job, BridgeError("run_timeout", "It did not finish in the time that its caller gave."))
+        try:
+            self._await_end(job, time.monotonic() + timeout)
+        except BridgeError as reason:
+            self._queue.cancel(job, reason)
             job.done.wait(_STOP_SECONDS)
         run = self._queue.outcome(job.request)
         if run is None:
             raise interrupted(self._store.agent)
-        return _as_answer(self._peer_dir.peer_id, run)
+        return run
+
+    def _await_end(self, job: Job, deadline: float) -> None:
+        # An agent that is stopping drops its waiting jobs without ending them.
+        while not job.done.wait(_TICK_SECONDS) and job.request in self._queue.jobs():
+            cancellation.check()
+            if time.monotonic() >= deadline:
+                raise BridgeError("run_timeout", "It did not finish in the time that its caller gave.")
+
+
+def _for_the_record(peer_dir: PeerDir, value: object) -> str:
+    """Return a value as JSON that may be stored. It is masked before it is cut, or half of a secret could stay."""
+    text = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+    try:
+        return wording.cut(secrets.masked(peer_dir, text), _RECORDED_CHARACTERS)
+    except BridgeError:
+        return "It was not recorded, since it may hold a secret."
 
 
 def _as_answer(peer_id: str, run: Run) -> Answer:

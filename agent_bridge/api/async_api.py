@@ -63,8 +63,9 @@ class AsyncAgents(AwaitableForm[Agents], of=Agents):
     def __init__(self, folder: str | os.PathLike[str] | None = None, *, peer: str | None = None) -> None:
         super().__init__(partial(Agents, folder, peer=peer))
 
-    create = awaited(Agents.create)
-    update = awaited(Agents.update)
+    # To mypy, `**settings` could hold a second `self`.
+    create = awaited(Agents.create)  # type: ignore[arg-type]
+    update = awaited(Agents.update)  # type: ignore[arg-type]
     cautions = awaited(Agents.cautions)
     delete = awaited(Agents.delete)
     get = awaited(Agents.get)

@@ -34,6 +34,8 @@ class Incoming(NamedTuple):
     """A later text from the same sender with the same id is a repeat. A text with no id never is."""
     remembered_ms: int = _REMEMBERED_MS
     """For how long a repeat is recognised."""
+    topic: str = ""
+    """The key of its conversation, if that is not its sender."""
 
 
 class Webhooks:
@@ -78,7 +80,8 @@ class Webhooks:
         part = authorship.Part(masked, authorship.outsider(incoming.sender))
         text, quoted = authorship.compose(self._peer_dir.roster(), [part])
         body.check(text)
-        options = Options(key=incoming.sender, read_only=True, metadata={"webhook": hook}, quoted=quoted)
+        key = incoming.topic or incoming.sender
+        options = Options(key=key, read_only=True, metadata={"webhook": hook}, quoted=quoted)
         content = Content(QUESTION, text, clock.now_ms(), options=options.on_the_wire())
         # The claim keeps the answer, which nobody awaits, from waking the listener.
         return program_message(content, [recipient], SETTLED)

@@ -43,7 +43,7 @@ class Agent:
     def bridge(self) -> Bridge:
         """A handle that acts as this agent, which joins if it has not yet.
 
-        What a method asks through it counts as one more hop, is on behalf of the method's caller, and ends with its run.
+        What a method asks through it is one more hop, on behalf of the method's caller, and ends with its run.
         """
         return self._embedded.bridge()
 
@@ -80,7 +80,7 @@ class Agent:
             self._serve(loop, port, code)
 
     async def serve_async(self, *, port: int | None = None, code: str | None = None) -> None:
-        """Like `serve`, until it is cancelled too. The `async` methods run on this loop, and signals are left to you."""
+        """Like `serve`, but the `async` methods run on this loop, and cancelling it stops the agent, not SIGTERM."""
         serve = partial(self._serve, asyncio.get_running_loop(), port, code)
         await threaded.in_thread(serve, wake=self._embedded.notice_cancellation)
 

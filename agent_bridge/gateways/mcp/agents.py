@@ -1,16 +1,18 @@
 """The tools of `--with agents` that manage and ask the user's own persistent agents."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from agent_bridge.agents.records import AgentInfo
+from agent_bridge.agents.records import AgentInfo, Run, RunStatus
 from agent_bridge.api.agents import runner_choices
 from agent_bridge.api.hub import DEFAULT_TIMEOUT
 from agent_bridge.protocol.errors import BridgeError
 
 from .call import Call
-from .tool import FLAG, SECONDS, TEXT, TEXTS, Tool, about, brief, brief_marked, one_of
+from .hub import shown_answer
+from .tool import COUNT, FLAG, SECONDS, TEXT, TEXTS, Tool, about, brief, one_of
 
 _NAME = {"name": TEXT}
 _RUN = _NAME | {"prompt": TEXT, "key": about(TEXT, "names the conversation")}
@@ -23,8 +25,14 @@ _SETTINGS = {
     "command": TEXT,
     "base_url": TEXT,
     "read_only": FLAG,
+    "cwd": about(TEXT, "folder to work in"),
+    "concurrency": COUNT,
+    "daily_usd": {"type": "number", "minimum": 0},
+    "daily_tokens": {"type": "integer", "minimum": 0},
+    "methods": about(TEXTS, "PEER:METHOD that it may call"),
 }
 _RUNS_AT_ONCE = 16
+_OUTPUT_CHARACTERS = 8000
 
 
 def _create(call: Call) -> object:
@@ -74,7 +82,7 @@ def _run(call: Call, run: dict[str, Any]) -> dict[str, Any]:
     """Ask one agent. `run` has the properties of `_RUN`."""
     timeout = call.get("timeout", DEFAULT_TIMEOUT)
     answer = call.agents.run(run["name"], run["prompt"], timeout=timeout, key=run.get("key"), check=call.check)
-    return brief_marked(answer, "role answer")
+    return shown_answer(answer, "role answer")
 
 
 def _control(call: Call) -> object:
@@ -89,7 +97,39 @@ def _control(call: Call) -> object:
             agents.stop(name)
         case "kill":
             agents.kill(name)
+        case "stream":
+            return _stream(call)
     return _summary(agents.get(name))
+
+
+def _stream(call: Call) -> object:
+    """Return a run's output from the cursor on. Without one, that is all of the current or latest run's."""
+    name = call["name"]
+    if "cursor" in call:
+        run, start = _at_cursor(call)
+    elif latest := call.agents.runs(name, status=RunStatus.RUNNING, n=1) or call.agents.runs(name, n=1):
+        run = latest[0]
+        start = 0
+    else:
+        return "It has had no run."
+    # A run that is done keeps its output only if that is not its answer.
+    written = run.output or run.answer or ""
+    piece = written[start : start + _OUTPUT_CHARACTERS]
+    end = start + len(piece)
+    shown = brief(run, "status error detail") | {"output": piece, "cursor": f"{run.id}:{end}"}
+    if end < len(written):
+        shown["more"] = True
+    elif run.answer and run.answer != written:
+        shown["answer"] = run.answer
+    return shown
+
+
+def _at_cursor(call: Call) -> tuple[Run, int]:
+    found = re.fullmatch(r"(run_\w+):([0-9]{1,12})", call["cursor"])
+    run = call.agents.find_run(found[1]) if found else None
+    if not (found and run and run.agent == call.agents.stored_name(call["name"])):
+        raise BridgeError("usage", "That is not a cursor of this agent's.", "Give the last one returned, or none.")
+    return run, int(found[2])
 
 
 def _summary(agent: AgentInfo) -> dict[str, Any]:
@@ -141,9 +181,10 @@ TOOLS = (
     ),
     Tool(
         "agent_control",
-        "Start, stop or check an agent. kill ends its current run.",
+        "Start, stop or check an agent. kill ends its current run. stream shows that run's output so far.",
         _control,
-        {"action": one_of("start stop restart status kill")} | _NAME,
+        {"action": one_of("start stop restart status kill stream"), "cursor": about(TEXT, "from the last stream")}
+        | _NAME,
         required=("action", "name"),
     ),
 )

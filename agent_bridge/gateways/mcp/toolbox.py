@@ -10,9 +10,10 @@ from agent_bridge.api.shared_project import SharedProject
 from agent_bridge.config import caller
 from agent_bridge.presentation import json_text, wording
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import cancellation
 from agent_bridge.system.context import Context
 
-from . import agents, hub, mail, memory, tasks
+from . import agents, aliases, hub, mail, memory, tasks
 from .call import Call
 from .tool import Tool
 
@@ -48,9 +49,11 @@ class Toolbox:
     def run(self, name: str, call: Call) -> Result:
         """Check a call's arguments and run its tool. A failure is returned, in words for the model."""
         try:
-            tool = self._find(name)
+            tool = self._find(aliases.TOOL_NAMES.get(name, name))
+            call.arguments = aliases.translated(tool, call.arguments)
             _check_arguments(tool, call.arguments)
-            return Result(_as_text(tool.run(call)))
+            with cancellation.checked_by(call.check):
+                return Result(_as_text(tool.run(call)))
         except BridgeError as error:
             return Result(wording.escape(str(error)), is_error=True)
         except Exception as fault:

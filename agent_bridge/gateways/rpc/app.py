@@ -84,6 +84,8 @@ class _Handlers:
             incoming = self._verified_text(request, raw)
             if incoming is None:
                 return refusal(401, "The signature is missing or wrong.")
+            if not incoming.text:
+                return JSONResponse({"pong": True})
             is_new = await run_in_threadpool(self._hand_over, name, incoming)
         except BridgeError as error:
             return refusal(400 if isinstance(error, Invalid) else 503, error.message)

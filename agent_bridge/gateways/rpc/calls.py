@@ -6,6 +6,7 @@ from concurrent.futures import Future
 
 from agent_bridge.gateways.refusals import REFUSED
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import cancellation
 
 from . import protocol
 from .protocol import Reply
@@ -30,15 +31,27 @@ class Calls:
         reply = Future[Reply]()
         # A running future cannot be cancelled, so a caller that hangs up does not keep the result from being set.
         reply.set_running_or_notify_cancel()
+        try:
+            self.admit()
+        except BridgeError as refusal:
+            reply.set_result(protocol.error(REFUSED, request_id, refusal.message))
+        else:
+            threading.Thread(target=self._run, args=(call, reply), daemon=True).start()
+        return reply
+
+    def admit(self) -> None:
+        """Count one more call as under way until `release`. Raises if it is shutting down or has too many."""
         with self._changed:
             if self._is_closed:
-                reply.set_result(protocol.error(REFUSED, request_id, "It is shutting down."))
-            elif self._running >= CALLS_AT_ONCE:
-                reply.set_result(protocol.error(REFUSED, request_id, "Too many calls at once."))
-            else:
-                threading.Thread(target=self._run, args=(call, reply), daemon=True).start()
-                self._running += 1
-        return reply
+                raise BridgeError("shutting_down", "It is shutting down.")
+            if self._running >= CALLS_AT_ONCE:
+                raise BridgeError("too_many_calls", "Too many calls at once.")
+            self._running += 1
+
+    def release(self) -> None:
+        with self._changed:
+            self._running -= 1
+            self._changed.notify_all()
 
     def check(self) -> None:
         """Raise if the calls' time to finish is up. A call that waits for a peer runs this meanwhile."""
@@ -58,8 +71,7 @@ class Calls:
 
     def _run(self, call: Callable[[], Reply], reply: Future[Reply]) -> None:
         try:
-            reply.set_result(call())
+            with cancellation.checked_by(self.check):
+                reply.set_result(call())
         finally:
-            with self._changed:
-                self._running -= 1
-                self._changed.notify_all()
+            self.release()

@@ -52,9 +52,13 @@ def serve(
 
 @contextmanager
 def agent_endpoint(port: int, agent: RunningAgent) -> Iterator[int]:
-    """Serve as an agent's owner, from the agent's own process, for the length of the block. Yields the port."""
-    with http_server.listen(port) as listener, closing(agent.owners_project()) as project:
-        gateway = Gateway(project, WebhookSettings(), agent)
+    """Serve as an agent, from its own process, for the length of the block. Yields the port."""
+    with (
+        http_server.listen(port) as listener,
+        closing(agent.owners_project()) as project,
+        closing(agent.own_project()) as own_project,
+    ):
+        gateway = Gateway(project, WebhookSettings(), agent, own_project)
 
         def finish_and_stop() -> None:
             gateway.calls.finish()

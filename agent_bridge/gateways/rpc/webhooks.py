@@ -6,8 +6,8 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-from urllib.parse import parse_qsl
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, unquote_to_bytes
 
 from agent_bridge.api.webhooks import SENDER_CHARACTERS, Incoming, is_http_url
 from agent_bridge.gateways.auth import is_same_secret
@@ -16,9 +16,14 @@ from agent_bridge.protocol.errors import BridgeError, malformed
 from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 
+from . import github
+
 _TWILIO_SECRET = "TWILIO_AUTH_TOKEN"
 _JSON_SECRET = "AGENT_BRIDGE_WEBHOOK_SECRET"
 _TIMED_SIGNATURE = re.compile(r"t=(?P<seconds>[0-9]{1,12}),v1=(?P<signature>\w+)")
+_URL = re.compile(r"(?P<origin>https?://[^/]*?)(?P<port>:[0-9]+)?(?P<rest>/.*)", re.IGNORECASE | re.DOTALL)
+_EVENT_NAME = re.compile(r"[a-z0-9_]{1,60}")
+_FORM_FIELD = b"payload="
 
 # Providers name their fields differently. Of each list, the first that has a value is taken.
 _TEXT_FIELDS = ("Body", "text", "body", "message")
@@ -64,23 +69,28 @@ def from_twilio(secret: str, url: str, headers: Mapping[str, str], raw: bytes) -
     if not secret:
         return None
     fields = parse_qsl(raw.decode(errors="replace"), keep_blank_values=True)
-    signed = url + "".join(name + value for name, value in sorted(set(fields)))
-    digest = hmac.digest(os.fsencode(secret), signed.encode(errors="replace"), "sha1")
-    if not is_same_secret(headers.get("x-twilio-signature", ""), base64.b64encode(digest).decode()):
-        return None
-    return parse_payload(dict(fields))
+    joined = "".join(name + value for name, value in sorted(set(fields)))
+    for spelling in _with_and_without_port(url):
+        digest = hmac.digest(os.fsencode(secret), (spelling + joined).encode(errors="replace"), "sha1")
+        if is_same_secret(headers.get("x-twilio-signature", ""), base64.b64encode(digest).decode()):
+            return parse_payload(dict(fields))
+    return None
 
 
 def from_json(secret: str, headers: Mapping[str, str], raw: bytes) -> Incoming | None:
-    """Return the text in a JSON body, or None unless it is signed with the secret, as our callbacks or GitHub sign."""
+    """Return the text in a JSON body, or None unless it is signed with the secret, as our callbacks or GitHub sign.
+
+    The text of GitHub's `ping` is empty.
+    """
     signature = _verified_signature(secret, headers, raw)
     if signature is None:
         return None
-    try:
-        payload = json.loads(raw)
-    except (ValueError, RecursionError):
-        raise malformed("the body is not JSON") from None
-    incoming = parse_payload(payload if isinstance(payload, dict) else {})
+    event = headers.get("x-github-event")
+    payload = _json_object(raw, may_be_form=event is not None)
+    # The header is not signed, so it must not turn a signed text into something else.
+    if event and not _first_value(payload, _TEXT_FIELDS):
+        return _from_github(event, payload, signature)
+    incoming = parse_payload(payload)
     if incoming.id:
         return incoming
     # A text with no id is a repeat if it has the same signature, unless it comes much later.
@@ -97,6 +107,35 @@ def parse_payload(payload: Mapping[str, object]) -> Incoming:
     for value in (text, sender, message_id):
         body.check(value)
     return Incoming(text, sender, message_id or None)
+
+
+def _with_and_without_port(url: str) -> list[str]:
+    """Return the URLs that Twilio may have signed. It leaves the port out of some, and a proxy may do so too."""
+    parts = _URL.fullmatch(url)
+    if parts is None:
+        return [url]
+    port = parts["port"] or (":443" if parts["origin"].lower().startswith("https") else ":80")
+    return [parts["origin"] + parts["rest"], parts["origin"] + port + parts["rest"]]
+
+
+def _json_object(raw: bytes, *, may_be_form: bool) -> dict[str, Any]:
+    # By default, GitHub sends its JSON as one field of a form.
+    if may_be_form and raw.startswith(_FORM_FIELD):
+        raw = unquote_to_bytes(raw.removeprefix(_FORM_FIELD).replace(b"+", b" "))
+    try:
+        payload = json.loads(raw)
+    except (ValueError, RecursionError):
+        raise malformed("the body is not JSON") from None
+    return payload if isinstance(payload, dict) else {}
+
+
+def _from_github(name: str, payload: dict[str, Any], signature: str) -> Incoming:
+    if not _EVENT_NAME.fullmatch(name):
+        raise malformed("X-GitHub-Event is not an event's name")
+    event = github.describe(name, payload)
+    text = "" if name == github.PING else event.text
+    # A repeat is known by its signature, since the delivery's id is not signed and could be changed.
+    return Incoming(text, event.sender[:SENDER_CHARACTERS], signature, topic=event.topic[:SENDER_CHARACTERS])
 
 
 def _verified_signature(secret: str, headers: Mapping[str, str], raw: bytes) -> str | None:

@@ -30,7 +30,7 @@ def table(gateway: Gateway) -> dict[str, Method]:
     }
     methods: dict[str, Method] = {name: partial(_call, method, gateway) for name, method in built_in.items()}
     if gateway.own_agent:
-        methods.update(gateway.own_agent.methods)
+        methods |= {name: partial(gateway.own_agent.call, name) for name in gateway.own_agent.method_names}
     return methods
 
 

@@ -18,7 +18,7 @@ def run(gateway: Gateway, params: Params) -> View:
 
 def a2a(gateway: Gateway, params: Params) -> View:
     agent = gateway.target(params, "toAgent")
-    return _ask(gateway, params, agent) | {"from": gateway.peer().role, "to": agent}
+    return _ask(gateway, params, agent) | {"from": gateway.peer_towards(agent).role, "to": agent}
 
 
 def broadcast(gateway: Gateway, params: Params) -> View:
@@ -76,7 +76,8 @@ def pipeline(gateway: Gateway, params: Params) -> View:
 def delegate(gateway: Gateway, params: Params) -> View:
     agent = gateway.target(params, "toAgent")
     callback = params.optional_text("callbackUrl")
-    task = gateway.hub().delegate(agent, params.text("prompt"), callback=callback)
+    hub = gateway.peer_towards(agent).hub_for(gateway.calls.check)
+    task = hub.delegate(agent, params.text("prompt"), callback=callback)
     return {"taskId": task.id, "status": "delegated", "messageId": task.id}
 
 
@@ -87,12 +88,7 @@ def _ask(gateway: Gateway, params: Params, agent: str) -> View:
     metadata = params.optional_object("metadata")
     timeout = params.seconds("timeoutMs", DEFAULT_TIMEOUT)
     model = params.optional_text("model")
-    requester = gateway.peer().requester_for(gateway.calls.check)
-    request = requester.prepare(params.text("prompt"), timeout, key=key, model=model, metadata=metadata)
-    if gateway.own_agent and agent == gateway.own_agent.name:
-        answer = gateway.own_agent.ask(request)
-    else:
-        answer = requester.attempt(agent, request)
+    answer = gateway.ask(agent, params.text("prompt"), timeout, key=key, model=model, metadata=metadata)
     if answer.error == "offline":
         raise failure(answer)
     return {"messageId": answer.run, "sessionId": key, "content": views.content(answer), "isError": not answer.ok}

@@ -1,7 +1,8 @@
 """The methods on the runs of this project's agents, which they call messages."""
 
-from collections.abc import Sequence
-from datetime import timedelta
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 
 from agent_bridge.agents.records import Run
 from agent_bridge.api.hub import Unanswered
@@ -33,8 +34,7 @@ def history(gateway: Gateway, params: Params) -> View:
     runs = []
     for agent in agents:
         for status in statuses:
-            caller = params.optional_text("fromAgent")
-            runs += gateway.agents.runs(agent, status=status, caller=caller, since=since, n=end)
+            runs += _readable_runs(gateway, agent, params.optional_text("fromAgent"), status, since, end)
     runs.sort(key=lambda run: run.started_at, reverse=True)
     page = [views.message(run) for run in runs[offset:end]]
     return {"messages": page, "count": len(page)}
@@ -53,6 +53,7 @@ def get(gateway: Gateway, params: Params) -> View:
 
 def replay(gateway: Gateway, params: Params) -> View:
     original = _local_run(gateway, params.text("id"))
+    gateway.require_control(original.agent)
     try:
         answer = gateway.agents.replay(original.id)
     except Unanswered as failure:
@@ -66,9 +67,27 @@ def replay(gateway: Gateway, params: Params) -> View:
 def stats(gateway: Gateway, params: Params) -> View:
     counts = dict.fromkeys(_STATUSES, 0)
     for agent in gateway.local_names():
-        for status, count in gateway.agents.run_stats(agent)["statuses"].items():
+        for status, count in _counts(gateway, agent).items():
             counts[views.run_status(status)] += count
     return {"total": sum(counts.values()), **counts}
+
+
+def _counts(gateway: Gateway, agent: str) -> Mapping[str, int]:
+    """Return how many of an agent's runs that the token's holder may read have each status."""
+    if gateway.own_agent is None or gateway.is_own(agent):
+        return dict(gateway.agents.run_stats(agent)["statuses"])
+    return Counter(run.status for run in _readable_runs(gateway, agent, None, None, None, _MOST_OFFSET))
+
+
+def _readable_runs(
+    gateway: Gateway, agent: str, caller: str | None, status: str | None, since: datetime | None, most: int
+) -> list[Run]:
+    own = gateway.own_agent
+    if own and not gateway.is_own(agent):
+        if caller not in (None, own.name, own.peer_id):
+            return []
+        caller = own.peer_id
+    return gateway.agents.runs(agent, status=status, caller=caller, since=since, n=most)
 
 
 def _run_statuses(wanted: str | None) -> Sequence[str | None]:
@@ -85,6 +104,8 @@ def _local_run(gateway: Gateway, wanted: str) -> Run:
     """Return the run with an id. Raises unless its agent is one of this project's."""
     run = gateway.agents.find_run(wanted)
     gateway.local_name(run.agent)
+    if not gateway.may_read(run):
+        raise BridgeError("unknown_run", "This agent has no run with that id.", "See: message.history")
     return run
 
 

@@ -33,9 +33,11 @@ def delete(gateway: Gateway, params: Params) -> View:
 
 def _own_sessions(gateway: Gateway) -> list[Session]:
     """Return the conversations of the token's peer. Other callers' are not for it to see."""
-    peer_id = gateway.peer().peer_id
-    sessions = [session for agent in gateway.local_names() for session in gateway.agents.sessions(agent)]
-    return [session for session in sessions if session.caller == peer_id]
+    own = []
+    for agent in gateway.local_names():
+        caller = gateway.peer_towards(agent).peer_id
+        own += [session for session in gateway.agents.sessions(agent) if session.caller == caller]
+    return own
 
 
 def _named_session(gateway: Gateway, params: Params) -> Session:

@@ -16,7 +16,7 @@ def sms(gateway: Gateway, params: Params) -> View:
     is_dispatched = False
     if params.flag("autoDispatch"):
         agent = _recipient(gateway, params)
-        is_dispatched = gateway.peer().webhooks.hand_over(_WEBHOOK, agent, incoming)
+        is_dispatched = gateway.peer_towards(agent).webhooks.hand_over(_WEBHOOK, agent, incoming)
     return {"text": incoming.text, "from": incoming.sender, "externalKey": incoming.sender, "dispatched": is_dispatched}
 
 
