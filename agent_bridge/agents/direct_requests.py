@@ -40,13 +40,15 @@ class DirectRequests:
         self._store = store
         self._queue = queue
 
-    def ask(self, request: Request) -> Answer:
-        """Run a prompt, and return its answer or its failure."""
+    def ask(self, request: Request, check: Callable[[], None]) -> Answer:
+        """Run a prompt, and return its answer or its failure. `check` is called meanwhile, and may raise to end it."""
         job = self._job(request.text)
         job.key = request.options.key
         job.model = request.options.model
         job.metadata = request.options.metadata
-        return _as_answer(self._peer_dir.peer_id, self._run(job, request.timeout))
+        if request.on_output:
+            job.forward_output = _in_pieces(request.on_output)
+        return _as_answer(self._peer_dir.peer_id, self._run(job, request.timeout, check))
 
     def call(self, name: str, params: Any, method: Callable[[Any], Any]) -> Any:
         """Call one of the agent's methods, and return its result whole. The record has it masked, and perhaps cut."""
@@ -77,11 +79,11 @@ class DirectRequests:
             writer=authorship.OWNER,
         )
 
-    def _run(self, job: Job, timeout: float) -> Run:
+    def _run(self, job: Job, timeout: float, check: Callable[[], None] = lambda: None) -> Run:
         """Queue a job, and return its run once that has ended. It is ended if this thread's call is cancelled."""
         self._queue.submit(job)
         try:
-            self._await_end(job, time.monotonic() + timeout)
+            self._await_end(job, time.monotonic() + timeout, check)
         except BridgeError as reason:
             self._queue.cancel(job, reason)
             job.done.wait(_STOP_SECONDS)
@@ -90,12 +92,26 @@ class DirectRequests:
             raise interrupted(self._store.agent)
         return run
 
-    def _await_end(self, job: Job, deadline: float) -> None:
+    def _await_end(self, job: Job, deadline: float, check: Callable[[], None]) -> None:
         # An agent that is stopping drops its waiting jobs without ending them.
         while not job.done.wait(_TICK_SECONDS) and job.request in self._queue.jobs():
+            check()
             cancellation.check()
             if time.monotonic() >= deadline:
                 raise BridgeError("run_timeout", "It did not finish in the time that its caller gave.")
+
+
+def _in_pieces(on_output: Callable[[str], None]) -> Callable[[str, bool], None]:
+    """Return a function that is given a run's output so far, and passes on what is new in it."""
+    passed_on = ""
+
+    def forward(output: str, _is_last: bool) -> None:
+        nonlocal passed_on
+        if output != passed_on and output.startswith(passed_on):
+            on_output(output[len(passed_on) :])
+            passed_on = output
+
+    return forward
 
 
 def _for_the_record(peer_dir: PeerDir, value: object) -> str:

@@ -46,9 +46,9 @@ class RunningAgent:
         peer_dir = self._server.peer_dir
         return SharedProject(peer_dir.context, folder=peer_dir.state_dir.path, peer=self.peer_id)
 
-    def ask(self, request: Request) -> Answer:
-        """Run a request as the owner's, with no relay, and return its answer or its failure."""
-        return self._server.direct.ask(request)
+    def ask(self, request: Request, check: Callable[[], None]) -> Answer:
+        """Run a request as the owner's, with no relay, and return its answer or its failure. `check` may end it."""
+        return self._server.direct.ask(request, check)
 
     def call(self, method: str, params: Any) -> Any:
         """Call one of the agent's methods as its owner, in a run like any other. A failure is raised."""

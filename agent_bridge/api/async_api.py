@@ -15,7 +15,7 @@ from agent_bridge.records import Message, Setup
 from agent_bridge.system import threaded
 from agent_bridge.tasks.board import Tasks
 
-from .awaitable import AwaitableForm, awaited, opened
+from .awaitable import AwaitableForm, awaited, iterated, opened
 from .bridge import Bridge
 
 
@@ -78,6 +78,7 @@ class AsyncAgents(AwaitableForm[Agents], of=Agents):
     replay = awaited(Agents.replay)
     runs = awaited(Agents.runs)
     find_run = awaited(Agents.find_run)
+    follow = iterated(Agents.follow)
     run_stats = awaited(Agents.run_stats)
     sessions = awaited(Agents.sessions)
     find_session = awaited(Agents.find_session)

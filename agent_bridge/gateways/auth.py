@@ -56,17 +56,18 @@ class AuthMiddleware:
         await app(scope, receive, send)
 
     def _refusal_of(self, request: Request) -> Response | None:
+        path = request.scope["path"]
         if _is_from_web_page(request):
-            return refusal(403, "Web pages cannot use this.")
+            return refusal(403, "Web pages cannot use this.", path)
         has_token = self._has_token(request)
         limit = self._holder_limit if has_token else self._stranger_limit
         if not limit.spend():
-            return refusal(429, "Too many requests.")
-        if not (has_token or self._is_public(request.scope["path"])):
-            return refusal(401, "This needs the header Authorization: Bearer TOKEN.")
+            return refusal(429, "Too many requests.", path)
+        if not (has_token or self._is_public(path)):
+            return refusal(401, "This needs the header Authorization: Bearer TOKEN.", path)
         length = request.headers.get("content-length", "0")
         if len(length) > _LENGTH_DIGITS or int(length) > REQUEST_BYTES:
-            return too_large()
+            return too_large(path)
         return None
 
     def _has_token(self, request: Request) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
@@ -38,7 +39,7 @@ class SingleCalls:
         headers["accept"] = f"{_JSON}, text/event-stream"
         app = self._with_sessions if _starts_a_session(raw) else self._stateless
         # With no session there is no way to send a cancellation, so hanging up is one.
-        await hangups.unless_hung_up(receive, _answer(app, scope, raw, send))
+        await hangups.unless_hung_up(receive, send, partial(_answer, app, scope, raw))
 
 
 async def _answer(app: ASGIApp, scope: Scope, raw: bytes, send: Send) -> None:

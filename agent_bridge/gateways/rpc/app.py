@@ -9,12 +9,13 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from agent_bridge.api.webhooks import Incoming
 from agent_bridge.gateways.auth import AuthMiddleware
-from agent_bridge.gateways.refusals import TooLarge, read_body, refusal, too_large
+from agent_bridge.gateways.chat import app as chat
+from agent_bridge.gateways.refusals import CHAT_PATH, TooLarge, read_body, refusal, too_large
 from agent_bridge.protocol.errors import BridgeError, Invalid
 
 from . import methods, protocol, webhooks
@@ -33,6 +34,7 @@ def create_app(gateway: Gateway, token: str, stop: Callable[[], None]) -> ASGIAp
             Route("/rpc", handlers.rpc, methods=["POST"]),
             Route("/shutdown", handlers.shutdown, methods=["POST"]),
             Route("/webhook/{name}", handlers.webhook, methods=["POST"]),
+            Mount(CHAT_PATH, chat.create_app(gateway)),
         ],
         exception_handlers={
             TooLarge: lambda *_: too_large(),

@@ -1,5 +1,6 @@
 """What the routes and the methods of one JSON-RPC server act on."""
 
+from collections.abc import Callable
 from typing import Any
 
 from agent_bridge.agents.records import Answer, Run
@@ -51,12 +52,24 @@ class Gateway:
         """Return a hub whose requests are taken back if the server shuts down before they are answered."""
         return self.peer().hub_for(self.calls.check)
 
-    def ask(self, agent: str, prompt: str, timeout: float, **options: Any) -> Answer:
-        """Return one peer's answer or its failure. The endpoint's own agent is reached without the relay."""
+    def ask(
+        self,
+        agent: str,
+        prompt: str,
+        timeout: float,
+        *,
+        on_output: Callable[[str], None] | None = None,
+        expires: bool = False,
+        **options: Any,
+    ) -> Answer:
+        """Return one peer's answer or its failure. The endpoint's own agent is reached without the relay.
+
+        With `expires`, the timeout ends the run too. `options` are those of `Hub.ask`.
+        """
         requester = self.peer_towards(agent).requester_for(self.calls.check)
-        request = requester.prepare(prompt, timeout, **options)
+        request = requester.prepare(prompt, timeout, **options)._replace(on_output=on_output, expires=expires)
         if self.own_agent and self.is_own(agent):
-            return self.own_agent.ask(request)
+            return self.own_agent.ask(request, self.calls.check)
         return requester.attempt(agent, request)
 
     def may_read(self, run: Run) -> bool:

@@ -26,7 +26,8 @@ def broadcast(gateway: Gateway, params: Params) -> View:
     merge = "first_success" if is_race else "concat"
     merged = _fan_out(gateway, params, merge, params.texts("targets") or ("*",))
     results = [
-        {"agentName": answer.role, "success": answer.ok, "content": views.content(answer)} for answer in merged.results
+        {"agentName": answer.role, "success": answer.ok, "content": views.content(answer), **views.beside_text(answer)}
+        for answer in merged.results
     ]
     return {
         "from": gateway.peer().role,
@@ -63,7 +64,10 @@ def pipeline(gateway: Gateway, params: Params) -> View:
     accumulate = params.flag("accumulateContext")
     timeout = params.seconds("totalTimeoutMs", DEFAULT_TIMEOUT)
     piped = gateway.hub().pipeline(params.text("prompt"), steps, accumulate=accumulate, timeout=timeout)
-    outputs = [{"agentName": step.role, "output": views.text(step), "success": step.ok} for step in piped.steps]
+    outputs = [
+        {"agentName": step.role, "output": views.text(step), "success": step.ok, **views.beside_text(step)}
+        for step in piped.steps
+    ]
     return {
         "totalSteps": len(steps),
         "executedSteps": len(outputs),
@@ -91,7 +95,13 @@ def _ask(gateway: Gateway, params: Params, agent: str) -> View:
     answer = gateway.ask(agent, params.text("prompt"), timeout, key=key, model=model, metadata=metadata)
     if answer.error == "offline":
         raise failure(answer)
-    return {"messageId": answer.run, "sessionId": key, "content": views.content(answer), "isError": not answer.ok}
+    return {
+        "messageId": answer.run,
+        "sessionId": key,
+        "content": views.content(answer),
+        "isError": not answer.ok,
+        **views.beside_text(answer),
+    }
 
 
 def _fan_out(gateway: Gateway, params: Params, merge: str, targets: tuple[str, ...]) -> Merged:
@@ -115,7 +125,10 @@ def _successes(merged: Merged) -> int:
 
 
 def _texts(merged: Merged) -> list[View]:
-    return [{"agentName": answer.role, "success": answer.ok, "text": views.text(answer)} for answer in merged.results]
+    return [
+        {"agentName": answer.role, "success": answer.ok, "text": views.text(answer), **views.beside_text(answer)}
+        for answer in merged.results
+    ]
 
 
 METHODS = {

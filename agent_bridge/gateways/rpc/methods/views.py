@@ -30,6 +30,23 @@ def content(answer: Answer) -> list[View]:
     return [{"type": "text", "text": text(answer)}]
 
 
+def files(answer: Answer) -> list[View]:
+    """Return the files that came with an answer, as they are saved on this machine."""
+    return [
+        {"name": file.name, "path": str(file.path), "size": file.size, "state": file.state} for file in answer.files
+    ]
+
+
+def beside_text(answer: Answer) -> View:
+    """Return an answer's files and tokens, and for a failure, what the agent had written until then."""
+    return {
+        "files": files(answer),
+        "inputTokens": answer.input_tokens,
+        "outputTokens": answer.output_tokens,
+        "partialOutput": answer.output,
+    }
+
+
 def local_agent(info: AgentInfo) -> View:
     """Return one of this project's agents."""
     # The record holds paths, which this turns into text.
@@ -63,6 +80,10 @@ def message(run: Run) -> View:
         "createdAt": clock.to_ms(run.started_at),
         "durationMs": None if run.seconds is None else round(run.seconds * 1000),
         "costUsd": run.cost_usd,
+        "inputTokens": run.input_tokens,
+        "outputTokens": run.output_tokens,
+        "partialOutput": None if run.status == RunStatus.DONE else run.output,
+        "files": [{"name": path.name, "path": str(path)} for path in run.files],
         "metadata": metadata,
     }
 
