@@ -10,6 +10,8 @@ from agent_bridge.api.hub import Hub, failure
 from agent_bridge.presentation import plain, wording
 from agent_bridge.presentation.json_text import fields_of
 from agent_bridge.protocol.errors import BridgeError, TimedOut
+from agent_bridge.records import Attachment
+from agent_bridge.states import FileState
 
 from .invocation import Invocation
 from .output import Output, styled
@@ -23,6 +25,7 @@ _SEE_DISCOVER = "See who can be asked: agent-bridge discover"
 def hub_with_spinner(call: Invocation, doing: str) -> Iterator[Hub]:
     """Yield the peer's hub. Meanwhile a terminal shows what is being done, and who has answered."""
     hub = call.open_peer().hub
+    hub.on_warning = call.output.warnings.append
     outcomes: list[str] = []
     with call.output.spinner(doing) as set_words:
 
@@ -35,13 +38,15 @@ def hub_with_spinner(call: Invocation, doing: str) -> Iterator[Hub]:
 
 
 def show_answer(output: Output, answer: Answer, *, with_text: bool = True) -> None:
-    output.show(fields_of(answer), [_words(output, answer.answer)] if with_text else [])
+    text = [_words(output, answer.answer)] if with_text else []
+    output.show(fields_of(answer), [*text, *_file_lines(answer)])
 
 
 def show_piped(output: Output, piped: Piped) -> None:
     """Show a pipeline's last output. If a step failed, show the outputs before it, and raise."""
     if piped.ok:
-        output.show(fields_of(piped), _lines(output, piped.steps[-1:]))
+        earlier_files = [line for step in piped.steps[:-1] for line in _file_lines(step, names_writer=True)]
+        output.show(fields_of(piped), [*_lines(output, piped.steps[-1:]), *earlier_files])
     else:
         _show_and_fail(output, fields_of(piped), _lines(output, piped.steps[:-1]), failure(piped.steps[-1]))
 
@@ -58,10 +63,11 @@ def show_merged(output: Output, merged: Merged) -> None:
 def _merged_lines(output: Output, merged: Merged) -> list[str]:
     failed = [answer for answer in merged.results if not answer.ok and answer.error != "outrun"]
     text = _words(output, merged.merged)
+    files = [line for answer in merged.results for line in _file_lines(answer, names_writer=True)]
     if merged.tally:
-        return [text, _tally_line(merged.tally, is_tie=merged.tie), *_lines(output, failed)]
+        return [text, _tally_line(merged.tally, is_tie=merged.tie), *files, *_lines(output, failed)]
     if merged.winner:
-        return [f"{plain.marked(merged.winner)}: {text}", *_lines(output, failed)]
+        return [f"{plain.marked(merged.winner)}: {text}", *files, *_lines(output, failed)]
     return _lines(output, merged.results)
 
 
@@ -91,7 +97,23 @@ def _show_and_fail(output: Output, fields: Mapping[str, object], lines: Sequence
 
 
 def _lines(output: Output, answers: Sequence[Answer]) -> list[str]:
-    return [_line(output, answer) for answer in answers]
+    return [line for answer in answers for line in (_line(output, answer), *_file_lines(answer))]
+
+
+def _file_lines(answer: Answer, *, names_writer: bool = False) -> list[str]:
+    """Return a line for each of an answer's files. Away from the answer's own line, it has to name their writer."""
+    writer = f" from {plain.marked(answer.role)}" if names_writer else ""
+    return [f"  file{writer} {wording.escape(str(file.path))} {_file_facts(file)}" for file in answer.files]
+
+
+def _file_facts(file: Attachment) -> str:
+    facts = [wording.size(file.size)]
+    if file.executable:
+        facts.append("untrusted: never run it")
+    if absence := plain.FILE_STATE_WORDS.get(FileState(file.state)):
+        # A file's folder is named after its message.
+        return f"({', '.join(facts)}, {absence}). To get it: agent-bridge fetch {file.path.parent.name}"
+    return f"({', '.join(facts)})"
 
 
 def _line(output: Output, answer: Answer) -> str:

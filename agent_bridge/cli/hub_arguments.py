@@ -15,6 +15,8 @@ PeerNames = Annotated[list[str], Option("--to", help="A role, a peer id or '*'. 
 Prompt = Annotated[str, Argument(metavar="PROMPT", help="The text, or - for stdin.")]
 Seconds = Annotated[float, Option(min=0, callback=seconds, help="Seconds until exit 2.")]
 Key = Annotated[str | None, Option(help="Names the conversation, in place of a thread.")]
+Files = Annotated[list[str] | None, Option("--file", help="Attach a file or a folder, up to 1 GiB. May be repeated.")]
+Redact = Annotated[bool, Option("--redact", help="Mask secrets in the files instead of refusing them.")]
 
 
 def read_prompt(call: Invocation, typed: str) -> str:

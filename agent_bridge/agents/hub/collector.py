@@ -14,6 +14,7 @@ from agent_bridge.client.mailbox.control import RETRACT
 from agent_bridge.client.mailbox.drafts import Draft
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.mailbox.replies import Claim
+from agent_bridge.client.mailbox.sending import UploadInterrupted
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.client.storage.tables.messages import SETTLED
@@ -23,10 +24,11 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Member
-from agent_bridge.states import Activity, MessageState, Origin
+from agent_bridge.records import Attachment, Message
+from agent_bridge.states import Activity, FileState, MessageState, Origin
 from agent_bridge.system import clock
 
-from . import streams
+from . import request_files, streams
 from .requests import DECLINED, FAILED, Options, Request, options_of
 
 # Presence is first watched after one step, since most answers come sooner and watching costs a request.
@@ -43,7 +45,12 @@ class ReplyCollector:
     """Owns the state of one request: who has yet to reply, and what the others said. One thread calls `run`, once."""
 
     def __init__(
-        self, mailbox: Mailbox, request: Request, check: Callable[[], None], on_answer: Callable[[Answer], None]
+        self,
+        mailbox: Mailbox,
+        request: Request,
+        check: Callable[[], None],
+        on_answer: Callable[[Answer], None],
+        on_warning: Callable[[str], None],
     ) -> None:
         self._mailbox = mailbox
         self._peer_dir = mailbox.peer_dir
@@ -51,11 +58,14 @@ class ReplyCollector:
         self._request = request
         self._check = check
         self._on_answer = on_answer
+        self._on_warning = on_warning
         self._started = time.monotonic()
         self._pending: dict[str, Member] = {}
         self._answers: list[Answer] = []
         self._absent_since: dict[str, float] = {}
         self._outputs = streams.OutputReceiver()
+        self._awaiting_files: dict[str, StoredMessage] = {}
+        """The answers whose large files are still on their way, by their writers."""
 
     def run(self, members: Sequence[Member]) -> list[Answer]:
         """Return an answer or a failure for each peer, in the order in which they came.
@@ -80,12 +90,16 @@ class ReplyCollector:
             # Nobody is left to use the answers.
             self._retract(message_id, list(self._pending))
             raise
+        for peer in list(self._awaiting_files):
+            self._settle_without_files(peer)
         self._call_off_the_rest(message_id)
         self._fail_the_rest()
 
     def _send(self, claim: Claim) -> str:
         request = self._request
         stream = streams.window(request.timeout, is_watched=request.on_output is not None)
+        writers = [file.writer for file in request.files]
+        options = request.options._replace(stream=stream, file_writers=writers if any(writers) else ())
         draft = Draft(
             request.type,
             request.text,
@@ -93,10 +107,23 @@ class ReplyCollector:
             thread=request.thread or "",
             hops=request.options.hops,
             claim=claim.token,
-            options=request.options._replace(stream=stream).on_the_wire(),
+            options=options.on_the_wire(),
+            redact=request.redact,
             caught_up=True,
         )
-        return self._mailbox.send(draft).sent.id
+        try:
+            outcome = self._mailbox.send(request_files.attach(self._peer_dir, draft, request.files))
+        except UploadInterrupted as interrupt:
+            with suppress(BridgeError):
+                self._mailbox.retract(interrupt.message_id)
+            raise KeyboardInterrupt from None
+        except BridgeError as refusal:
+            if request.files:
+                request_files.reword(refusal)
+            raise
+        for warning in request_files.warnings(outcome.cautions) if request.files else ():
+            self._on_warning(warning)
+        return outcome.sent.id
 
     def _wait(self, claim: Claim, message_id: str) -> None:
         """Return once every peer has replied or failed, one has won a race, or the time is up."""
@@ -136,6 +163,8 @@ class ReplyCollector:
         for reply in claim.unread_replies():
             is_written_by_peer = reply.origin is Origin.PEER and not (reply.hidden or reply.derived)
             if is_written_by_peer and reply.sender in self._pending:
+                if self._is_held_for_files(reply):
+                    continue
                 taken.append(reply)
                 if reply.type != "ack":
                     self._read(reply)
@@ -143,6 +172,26 @@ class ReplyCollector:
                 taken.append(reply)
                 self._read_output(reply)
         claim.mark_read(taken)
+
+    def _is_held_for_files(self, reply: StoredMessage) -> bool:
+        """Return whether a reply has to wait for large files: its own, or those of its writer's earlier answer."""
+        peer = str(reply.sender)
+        if self._awaiting_files.get(peer, reply).id != reply.id:
+            return True
+        self._awaiting_files.pop(peer, None)
+        is_answer = reply.type not in ("ack", DECLINED, FAILED)
+        if is_answer and reply.files and _has_files_arriving(self._message(reply)):
+            self._awaiting_files[peer] = reply
+        return peer in self._awaiting_files
+
+    def _settle_without_files(self, peer: str) -> None:
+        """Take an answer whose files cannot be waited for any longer. Each of them says whether it is here."""
+        reply = self._awaiting_files.pop(peer)
+        self._read(reply)
+        self._journal.inbox.mark_read([reply.id])
+
+    def _message(self, reply: StoredMessage) -> Message:
+        return history.to_message(self._peer_dir, self._peer_dir.roster(), reply)
 
     def _read_output(self, piece: StoredMessage) -> None:
         text = self._outputs.add(piece)
@@ -152,7 +201,7 @@ class ReplyCollector:
     def _read(self, reply: StoredMessage) -> None:
         peer = str(reply.sender)
         options = options_of(reply)
-        message = history.to_message(self._peer_dir, self._peer_dir.roster(), reply)
+        message = self._message(reply)
         value = message.body
         fields = value if isinstance(value, dict) else {}
         texts = {name: text for name, text in fields.items() if isinstance(text, str)}
@@ -161,13 +210,13 @@ class ReplyCollector:
         elif message.type == FAILED:
             code = _error_code(texts.get("error", ""))
             self._fail(peer, code, texts.get("detail", ""), options, output=texts.get("output"))
-        elif self._request.needs_text and not message.text.strip():
+        elif self._request.needs_text and not (message.text.strip() or message.attachments):
             self._fail(peer, "empty", "Its answer is empty.", options)
         else:
             # A person's agent may wrap its words, as the protocol allows. A persistent agent's are exact.
             is_wrapped = len(fields) == 1 and "text" in texts and not self._pending[peer].service
             text = texts["text"] if is_wrapped else message.text
-            self._settle(peer, options, answer=text.encode(errors="replace").decode())
+            self._settle(peer, options, answer=text.encode(errors="replace").decode(), files=message.attachments)
 
     # Presence.
 
@@ -227,6 +276,9 @@ class ReplyCollector:
     def _fail(
         self, peer: str, error: str, detail: str, options: Options = _NO_OPTIONS, *, output: str | None = None
     ) -> None:
+        if peer in self._awaiting_files:
+            self._settle_without_files(peer)
+            return
         output = output.encode(errors="replace").decode() if output else self._outputs.of(peer)
         self._settle(peer, options, error=error, detail=wording.cut(detail, _DETAIL_CHARACTERS), output=output)
 
@@ -239,6 +291,7 @@ class ReplyCollector:
         error: str | None = None,
         detail: str | None = None,
         output: str | None = None,
+        files: tuple[Attachment, ...] = (),
     ) -> None:
         member = self._pending.pop(peer)
         settled = Answer(
@@ -251,12 +304,17 @@ class ReplyCollector:
             seconds=round(time.monotonic() - self._started, 3),
             run=options.run,
             session=options.session,
+            files=files,
             output=output,
             input_tokens=options.input_tokens,
             output_tokens=options.output_tokens,
         )
         self._answers.append(settled)
         self._on_answer(settled)
+
+
+def _has_files_arriving(message: Message) -> bool:
+    return any(file.state == FileState.ARRIVING for file in message.attachments)
 
 
 def _error_code(reported: str) -> str:

@@ -21,12 +21,13 @@ def run(requester: Requester, request: Request, to: Sequence[str], merge: Merge,
     requester.catch_up()
     members = requester.resolve(to)
     if not members:
-        raise BridgeError("no_peers", "No other peer is in this bridge.", "Start one: agent-bridge agent start NAME")
+        raise _no_peers(requester)
     judging_member = requester.one(judge) if judge else None
     request = request._replace(first_wins=merge is Merge.FIRST_SUCCESS, needs_text=merge is not Merge.CONCAT)
     deadline = time.monotonic() + request.timeout
-    by_arrival = requester.collect(members, request)
-    by_peer = {answer.peer_id: answer for answer in by_arrival}
+    by_peer = {answer.peer_id: answer for answer in requester.absent(members, to)}
+    by_arrival = requester.collect([member for member in members if member.id not in by_peer], request)
+    by_peer |= {answer.peer_id: answer for answer in by_arrival}
     results = [by_peer[member.id] for member in members]
     successes = [answer for answer in (by_arrival if request.first_wins else results) if answer.ok]
     if not successes:
@@ -41,6 +42,12 @@ def run(requester: Requester, request: Request, to: Sequence[str], merge: Merge,
     else:
         choice = merging.first(successes)
     return choice.with_results(results)
+
+
+def _no_peers(requester: Requester) -> BridgeError:
+    if requester.options.callers:
+        return BridgeError("no_peers", "Every other peer is waiting for this run.", "Answer without asking.")
+    return BridgeError("no_peers", "No other peer is in this bridge.", "Start one: agent-bridge agent start NAME")
 
 
 def _ask_judge(

@@ -2,10 +2,12 @@
 
 import dataclasses
 import json
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from agent_bridge.agents.records import Answer, Merged
 from agent_bridge.client.storage.journal import Journal
+from agent_bridge.records import Attachment
 
 _MIGRATIONS = ("CREATE TABLE fanouts (n INTEGER PRIMARY KEY, at INTEGER NOT NULL, prompt, merge, outcome)",)
 _KEPT = 50
@@ -27,9 +29,8 @@ class FanoutStore:
 
     def add(self, at: int, prompt: str, merge: str, outcome: Merged) -> None:
         with self._db.transaction():
-            self._db.insert(
-                "fanouts", at=at, prompt=prompt, merge=merge, outcome=json.dumps(dataclasses.asdict(outcome))
-            )
+            stored = json.dumps(dataclasses.asdict(outcome), default=str)
+            self._db.insert("fanouts", at=at, prompt=prompt, merge=merge, outcome=stored)
             self._db.run("DELETE FROM fanouts WHERE n <= (SELECT max(n) FROM fanouts) - ?", _KEPT)
 
     def latest(self, most: int) -> list[Fanout]:
@@ -42,6 +43,11 @@ class FanoutStore:
 
 def _merged(stored: str) -> Merged:
     fields = json.loads(stored)
-    fields["results"] = tuple(Answer(**answer) for answer in fields["results"])
-    fields["verdict"] = fields["verdict"] and Answer(**fields["verdict"])
+    fields["results"] = tuple(map(_answer, fields["results"]))
+    fields["verdict"] = fields["verdict"] and _answer(fields["verdict"])
     return Merged(**fields)
+
+
+def _answer(fields: dict[str, Any]) -> Answer:
+    files = [Attachment(**file | {"path": Path(file["path"])}) for file in fields.pop("files", ())]
+    return Answer(**fields, files=tuple(files))

@@ -10,6 +10,7 @@ from agent_bridge.agents.records import Answer, Piped
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol.errors import BridgeError
 
+from .request_files import RequestFile
 from .requester import Requester, unsent
 from .requests import Request
 
@@ -32,7 +33,7 @@ class Step(NamedTuple):
 
 
 def run(requester: Requester, peer_dir: PeerDir, first: Request, steps: Sequence[Step], *, accumulate: bool) -> Piped:
-    """Run the steps until one fails. `first` has the prompt, and the timeout for them all."""
+    """Run the steps until one fails. `first` has the prompt and its files, and the timeout for them all."""
     requester.catch_up()
     members = [requester.one(step.peer) for step in steps]
     deadline = time.monotonic() + first.timeout
@@ -42,8 +43,10 @@ def run(requester: Requester, peer_dir: PeerDir, first: Request, steps: Sequence
         text, quoted = authorship.compose(peer_dir.roster(), parts)
         is_last = len(done) + 1 == len(steps)
         options = first.options._replace(quoted=quoted)
-        request = Request(text, deadline - time.monotonic(), options=options, needs_text=not is_last)
         try:
+            files = _files_of(requester, first, done, accumulate=accumulate)
+            timeout = max(0, deadline - time.monotonic())
+            request = Request(text, timeout, options=options, needs_text=not is_last, files=files, redact=first.redact)
             answer = requester.attempt(member.id, request)
         except BridgeError as error:
             if not done or error.code in _GIVING_UP:
@@ -54,6 +57,14 @@ def run(requester: Requester, peer_dir: PeerDir, first: Request, steps: Sequence
         if not answer.ok:
             break
     return Piped(ok=done[-1].ok, final=done[-1].answer, steps=tuple(done))
+
+
+def _files_of(requester: Requester, first: Request, done: Sequence[Answer], *, accumulate: bool) -> list[RequestFile]:
+    """Return a step's files. The caller's go where its prompt does, and an earlier step's where its output does."""
+    files = list(first.files) if accumulate or not done else []
+    for output in done if accumulate else done[-1:]:
+        files += requester.fetch_files(output)
+    return files
 
 
 def _input_of(step: Step, prompt: str, done: Sequence[Answer], *, accumulate: bool) -> list[Part]:

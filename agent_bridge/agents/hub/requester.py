@@ -13,20 +13,25 @@ from agent_bridge.config import env
 from agent_bridge.protocol import body, limits, names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Member
+from agent_bridge.states import Activity, FileState
 from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 from agent_bridge.tasks.appointment import is_appointed
 
+from . import request_files
 from .collector import ReplyCollector
 from .errors import hop_limit
+from .request_files import FilePaths, RequestFile
 from .requests import KEY_CHARACTERS, Options, Request
+from .run_scope import RunScope
 
 _METADATA_CHARACTERS = 8000
 
 
 def inherited_options(context: Context) -> Options:
     """Return the options of every request that this process makes. They say whether it is a runner, and whose."""
-    return Options(hops=env.hops(context), on_behalf=context.env.get(authorship.ON_BEHALF, ""))
+    on_behalf = context.env.get(authorship.ON_BEHALF, "")
+    return Options(hops=env.hops(context), on_behalf=on_behalf, callers=RunScope.inherited(context).callers)
 
 
 class Requester:
@@ -41,13 +46,18 @@ class Requester:
         options: Options | None = None,
         check: Callable[[], None] = lambda: None,
         on_answer: Callable[[Answer], None] = lambda _: None,
+        *,
+        on_warning: Callable[[str], None] = lambda _: None,
+        scope: RunScope | None = None,
     ) -> None:
-        """`options` go with every request that it prepares. `check` and `on_answer` are as for `Hub`."""
+        """`options` go with every request that it prepares. The rest are as for `Hub`."""
         self._mailbox = mailbox
         self._peer_dir = mailbox.peer_dir
         self.options = options or inherited_options(mailbox.peer_dir.context)
         self._check = check
         self._on_answer = on_answer
+        self._on_warning = on_warning
+        self._scope = scope or RunScope.inherited(mailbox.peer_dir.context)
 
     def prepare(
         self,
@@ -58,10 +68,14 @@ class Requester:
         key: str | None = None,
         model: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        files: FilePaths = (),
+        redact: bool = False,
     ) -> Request:
         """Return a request that has been validated."""
         options = self.options._replace(key=key or "", model=model or "", metadata=metadata)
-        request = Request(prompt, timeout, thread=thread, options=options)
+        request = Request(
+            prompt, timeout, thread=thread, options=options, files=request_files.named(files), redact=redact
+        )
         self.validate(request)
         return request._replace(thread=thread and names.slug(thread, "thread"))
 
@@ -92,7 +106,19 @@ class Requester:
 
     def collect(self, members: Sequence[Member], request: Request) -> list[Answer]:
         """Send a request just after `catch_up`, and return the answers and failures in the order in which they came."""
-        return ReplyCollector(self._mailbox, request, self._check, self._on_answer).run(members)
+        longest_wait = self._scope.longest_wait(clock.now_ms())
+        if longest_wait is not None and longest_wait < request.timeout:
+            # A run has no use for a late answer.
+            request = request._replace(timeout=longest_wait, expires=True)
+        return ReplyCollector(self._mailbox, request, self._check, self._on_answer, self._on_warning).run(members)
+
+    def fetch_files(self, answer: Answer) -> list[RequestFile]:
+        """Return an answer's files for passing on, once they are all here."""
+        if any(file.state != FileState.HERE for file in answer.files):
+            from agent_bridge.client.mailbox import large_files  # Most answers have none.
+
+            large_files.fetch(self._mailbox.engine, answer.files[0].path.parent.name, (), large_files.STALL_SECONDS)
+        return [RequestFile(file.path, file.name, answer.peer_id) for file in answer.files]
 
     def catch_up(self, about: Sequence[str] = ()) -> None:
         """Fetch the roster and the peers' presence. `about` limits that to the peers with some ids or roles."""
@@ -101,7 +127,10 @@ class Requester:
         self._peer_dir.require_membership()
 
     def resolve(self, to: Sequence[str]) -> list[Member]:
-        """Return the peers that these names stand for, each once. `*` is every other peer but a coordinator."""
+        """Return the peers that these names stand for, each once.
+
+        `*` is every other peer but a coordinator. In a run, it also leaves out the peers that are waiting for that run.
+        """
         peer_dir = self._peer_dir
         roster = peer_dir.roster()
         found: dict[str, Member] = {}
@@ -120,10 +149,22 @@ class Requester:
             raise BridgeError("bad_peer", "A coordinator answers no questions.", "See who does: agent-bridge discover")
         return found[0]
 
+    def absent(self, members: Sequence[Member], to: Sequence[str]) -> list[Answer]:
+        """Return a failure for each peer that a run is not to wait for: one that only `*` names, and that is away."""
+        if not self._scope.callers:
+            return []
+        named = self.resolve([wanted for wanted in to if wanted != "*"])
+        # The collector has the same check for persistent agents, whoever asks them.
+        people = [self._mailbox.peer(member.id) for member in members if not (member.service or member in named)]
+        away = [peer for peer in people if peer.presence not in (Activity.LISTENING, Activity.WORKING)]
+        by_id = {member.id: member for member in members}
+        return [unsent(by_id[peer.peer_id], BridgeError("offline", "Not asked: it is not listening.")) for peer in away]
+
     def _everyone(self) -> list[Member]:
         peer_dir = self._peer_dir
         others = [member for member in peer_dir.roster().present if member.id != peer_dir.peer_id]
-        return [member for member in others if not is_appointed(peer_dir, member)]
+        free = [member for member in others if member.id not in self._scope.callers]
+        return [member for member in free if not is_appointed(peer_dir, member)]
 
 
 def unsent(member: Member, error: BridgeError) -> Answer:

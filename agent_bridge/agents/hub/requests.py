@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 from agent_bridge.agents.authorship import Quote
 from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.presentation import wording
-from agent_bridge.protocol import body
+from agent_bridge.protocol import body, limits
+from agent_bridge.protocol.encoding import PEER_ID
+
+from .request_files import RequestFile
 
 # The types of message that ask, and of those that say why there is no answer.
 QUESTION = "question"
@@ -39,6 +42,10 @@ class Options(NamedTuple):
     """In a piece of output: how many characters came before it."""
     input_tokens: int | None = None
     output_tokens: int | None = None
+    callers: Sequence[str] = ()
+    """In a request from an agent: the peers that are waiting for its run, which a broadcast leaves out."""
+    file_writers: Sequence[str] = ()
+    """For each file, the peer that it is passed on from. It is empty for the sender's own."""
 
     def on_the_wire(self) -> dict[str, object]:
         """Return those that are set, except for `hops`, which is a field of the message itself."""
@@ -61,6 +68,9 @@ class Request(NamedTuple):
     """At the timeout, the peers are told to stop. Otherwise a late answer comes as mail."""
     on_output: Callable[[str], None] | None = None
     """It is called with each piece of an agent's output, from the thread that is waiting."""
+    files: Sequence[RequestFile] = ()
+    redact: bool = False
+    """Secrets in the files are masked instead of refused."""
 
 
 def options_of(message: StoredMessage) -> Options:
@@ -78,7 +88,15 @@ def options_of(message: StoredMessage) -> Options:
         offset=_count(given.get("offset")) or 0,
         input_tokens=_count(given.get("input_tokens")),
         output_tokens=_count(given.get("output_tokens")),
+        callers=_peer_ids(given.get("callers"))[: limits.HOPS],
+        file_writers=_peer_ids(given.get("file_writers")),
     )
+
+
+def _peer_ids(given: object) -> list[str]:
+    """Return a list of peers' ids, in which anything else has become empty."""
+    items = given if isinstance(given, list) else []
+    return [item if isinstance(item, str) and PEER_ID.fullmatch(item) else "" for item in items]
 
 
 def _count(given: object) -> int | None:
