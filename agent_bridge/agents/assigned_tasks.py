@@ -3,20 +3,24 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from agent_bridge.client.guards.screening import Cleared
 from agent_bridge.client.mailbox.outbox import Outbox
 from agent_bridge.protocol import names
+from agent_bridge.protocol.encoding import dump
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
-from agent_bridge.tasks import moves
+from agent_bridge.tasks import moves, result_readers, task_files
 from agent_bridge.tasks.events import EVENT_BYTES, gives_work
 from agent_bridge.tasks.lifecycle import FoldedTask, Step, TaskState
 from agent_bridge.tasks.store import Store
 
-from . import authorship
+from . import authorship, task_inputs
 from .authorship import Part
 from .job import Job
 from .job_queue import JobQueue
 from .records import Run, RunStatus
+from .workplace import returned_files
 
 _VERBS_THAT_START_A_RUN = ("create", "route", "assign", "hand_off", "unblock")
 _VERBS_THAT_WRITE_TEXT = ("create", "update")
@@ -43,9 +47,12 @@ class AssignedTasks:
     def review(self, queued: Collection[str], *, may_start: bool) -> set[str]:
         """Report the tasks whose runs have ended, and queue the new ones. Return the requests that are still wanted."""
         wanted = set()
+        begun = {request for request, job in self._queue.jobs().items() if job.has_begun}
         for task in self._store.held_by(self._peer_dir.peer_id):
             request = _request_of(task)
             wanted.add(request)
+            if request in begun:
+                self._advance_to_processing(task)
             if request in queued:
                 continue
             if run := self._queue.outcome(request):
@@ -55,18 +62,39 @@ class AssignedTasks:
         return wanted
 
     def _report(self, task: FoldedTask, run: Run) -> None:
-        if run.status == RunStatus.DONE:
+        # A run that was refused has no conversation. Any other may have ended before a review saw it begin.
+        if run.session:
             self._advance_to_processing(task)
-            self._move(task, "complete", run.answer)
+        if run.status == RunStatus.DONE:
+            self._complete(task, run)
         else:
             self._move(task, "block", f"{run.error}: {run.detail}")
 
+    def _complete(self, task: FoldedTask, run: Run) -> None:
+        result = run.answer or ""
+        files = None
+        if run.files:
+            try:
+                files = self._files_message(task, run)
+            except BridgeError as error:
+                result = authorship.with_note(result, returned_files.not_sent(run.files, error))
+        self._move(task, "complete", result, files)
+
+    def _files_message(self, task: FoldedTask, run: Run) -> Cleared:
+        roster = self._peer_dir.roster()
+        readers = result_readers.of(self._store, roster, task, self._peer_dir.peer_id) or [roster.host]
+        about = dump({"task": names.short(task.id)}).decode()
+        content = Content(task_files.TYPE, about, clock.now_ms(), task.thread, wake=())
+        return returned_files.cleared_with(self._peer_dir, content, readers, run.files)
+
     def _start(self, task: FoldedTask, request: str) -> None:
         refusal = self._refusal_of_writers(task) or self._lack_of_consent(task)
-        if not refusal:
-            self._advance_to_processing(task)
+        if not refusal and task.state is TaskState.IN_TRANSIT:
+            self._move(task, "ack")
         roster = self._peer_dir.roster()
         parts = self._parts(task)
+        results = task_inputs.earlier_results(self._store, task)
+        all_parts = [*task_inputs.as_parts(results), *parts]
         is_owner = task.source == self._peer_dir.state.owner
         # An agent that delegates may be working for any of its callers.
         on_behalf = task.id if task.hops else ""
@@ -74,9 +102,15 @@ class AssignedTasks:
             request=request,
             caller=task.source,
             caller_role=roster.members[task.source].role,
-            prompt=authorship.as_written(roster, parts).strip(),
-            passages=authorship.passages(roster, task.source, parts, is_owner=is_owner),
-            writer=authorship.writer_for(roster, task.source, parts, on_behalf, is_owner=is_owner),
+            prompt=authorship.as_written(roster, all_parts).strip(),
+            passages=[
+                *task_inputs.as_passages(roster, results),
+                *authorship.passages(roster, task.source, parts, is_owner=is_owner),
+            ],
+            writer=authorship.writer_for(roster, task.source, all_parts, on_behalf, is_owner=is_owner),
+            files=task_inputs.file_sources(roster, task, results),
+            task=task.id,
+            earlier_branches=task_inputs.earlier_branches(roster, results),
             key=task.id,
             hops=task.hops,
             most_bytes=_ANSWER_BYTES,
@@ -127,13 +161,16 @@ class AssignedTasks:
         for verb in _VERBS_TO_PROCESSING.get(task.state, ()):
             self._move(task, verb)
 
-    def _move(self, task: FoldedTask, verb: str, text: str | None = None) -> None:
+    def _move(self, task: FoldedTask, verb: str, text: str | None = None, files: Cleared | None = None) -> None:
         try:
-            moves.record(self._outbox, verb, task.id, clock.now_ms(), text=text or None)
+            # If the move is refused, its files do not go either.
+            with self._peer_dir.journal.transaction():
+                message_id = self._outbox.add(files) if files else None
+                moves.record(self._outbox, verb, task.id, clock.now_ms(), text=text or None, files=message_id)
         except BridgeError as error:
             if error.code in _TEXT_REFUSALS:
                 with suppress(BridgeError):
-                    moves.record(self._outbox, "block", task.id, clock.now_ms(), text=error.message)
+                    moves.record(self._outbox, "block", task.id, clock.now_ms(), text=f"{error.code}: {error.message}")
             elif error.code not in _MOVE_REFUSALS:
                 raise
 

@@ -40,6 +40,20 @@ class Passage(NamedTuple):
     """Who wrote it. It is empty only for the owner's own words, which are not quoted."""
 
 
+class FileSource(NamedTuple):
+    """A message whose files a run is given."""
+
+    message: str
+    sender: str
+    type: str
+    origin: str
+    """Whose the files are, in words that follow `Files from`."""
+    origin_of_each: Sequence[str] = ()
+    """The same for each file, if some are passed on from other peers."""
+    is_required: bool = True
+    """The run fails if they cannot be had."""
+
+
 class Writer(NamedTuple):
     """The one for whom a run stores and recalls memories."""
 
@@ -117,6 +131,12 @@ def passages(roster: Roster, sender: str, parts: Iterable[Part], *, is_owner: bo
     return tuple(shown)
 
 
+def file_origins(roster: Roster, sender: str, writers: Iterable[str]) -> list[str]:
+    """Return whose each of a request's files is. That one is passed on is only the sender's word, and is worded so."""
+    who = plain.label(roster, sender)
+    return [f"{_name(roster, writer)}, as {who} says" if writer in roster.members else who for writer in writers]
+
+
 def writer_for(roster: Roster, sender: str, parts: Sequence[Part], on_behalf: str, *, is_owner: bool) -> Writer:
     """Return whose memory a request uses.
 
@@ -130,6 +150,12 @@ def writer_for(roster: Roster, sender: str, parts: Sequence[Part], on_behalf: st
     apart = crypto.digest("memory-writer", on_behalf, *others).hex()[:16]
     named = ", ".join(_name(roster, other) for other in others) or "one of its callers"
     return Writer(f"{sender} {apart}", wording.cut(f"{plain.marked(role)} for {named}", 200))
+
+
+def with_note(answer: str, note: str) -> str:
+    """Return an answer with a last line that the agent's own process has written, and not its runner."""
+    text = answer.rstrip("\n")
+    return f"{text}\n\n[agent-bridge] {note}" if text else f"[agent-bridge] {note}"
 
 
 def _name(roster: Roster, writer: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 
-from .authorship import Passage, Writer
+from .authorship import FileSource, Passage, Writer
 from .store.runs import RunKind
 from .store.sessions import Conversation
 
@@ -26,9 +26,16 @@ class Job:
     passages: Sequence[Passage]
     """The same for a model, with who wrote each part."""
     writer: Writer
+    files: Sequence[FileSource] = ()
+    task: str = ""
+    """The id of the task that it is a run of."""
+    earlier_branches: Sequence[str] = ()
+    """The branches of the tasks that it waited for, which its own may start from."""
     key: str = ""
     thread: str = ""
     hops: int = 0
+    earlier_callers: Sequence[str] = ()
+    """The peers that are waiting for its caller."""
     read_only: bool = False
     model: str = ""
     replay_of: str | None = None
@@ -43,11 +50,17 @@ class Job:
     """It is called often with the run's output so far, and whether that is the last call."""
     stop_reason: BridgeError | None = None
     """Another thread sets this to end the run."""
+    has_begun: bool = False
+    """It has left the queue, and nothing has refused it."""
     done: threading.Event = field(default_factory=threading.Event)
 
     @property
     def conversation(self) -> Conversation:
         return Conversation(self.caller, self.key, "" if self.key else self.thread)
+
+    @property
+    def callers(self) -> list[str]:
+        return [*self.earlier_callers, self.caller]
 
     @property
     def kind(self) -> RunKind:

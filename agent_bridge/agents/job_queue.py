@@ -20,14 +20,18 @@ from .recovery import interrupted, recover
 from .run import Execution
 from .store import Store
 from .store.runs import Outcome
+from .workplace import workplace
+from .workplace.given_files import UNAVAILABLE
+from .workplace.worktrees import BRANCH_IN_USE
 
 log = logging.getLogger("agent_bridge.agent")
 
+# This bounds the jobs that need no runner: methods and refusals.
 _MOST_AT_ONCE = 2 * limits.HOPS
 # The other statuses say nothing about the runner.
 _RUNNER_SUCCEEDED = {RunStatus.DONE: True, RunStatus.FAILED: False, RunStatus.TIMEOUT: False}
 # These errors are the request's doing, and do not count against the runner.
-_REQUEST_ERRORS = ("hop_limit", "answer_too_large", "no_runner", budget.SPENT)
+_REQUEST_ERRORS = ("hop_limit", "answer_too_large", "no_runner", budget.SPENT, UNAVAILABLE, BRANCH_IN_USE)
 
 
 class JobQueue:
@@ -36,18 +40,20 @@ class JobQueue:
     Any thread may call it. Each job runs in a thread of its own.
     """
 
-    def __init__(self, profile: Profile, store: Store, mailbox: Mailbox, on_finish: Callable[[], None]) -> None:
-        """`on_finish` is called after each job, from that job's thread."""
+    def __init__(self, profile: Profile, store: Store, mailbox: Mailbox, on_change: Callable[[], None]) -> None:
+        """`on_change` is called when a job has begun and when it has ended, from that job's thread."""
         self._profile = profile
         self._store = store
         self._mailbox = mailbox
-        self._on_finish = on_finish
+        self._on_change = on_change
         self._lock = threading.Lock()
         self._busy_lock = Lock(mailbox.peer_dir.busy_lock)
         self._waiting: list[Job] = []
         self._running: list[Job] = []
+        self._admitted: dict[Job, BreakerState] = {}
+        """The running jobs that have a runner, each with the state in which the breaker let it through."""
         self._breaker = breaker.Breaker()
-        recover(store)
+        recover(store, profile.context)
 
     def jobs(self) -> dict[str, Job]:
         """Return the jobs that are running or waiting, by their requests."""
@@ -82,19 +88,28 @@ class JobQueue:
             job.done.wait(max(0, deadline - time.monotonic()))
 
     def _start_ready_jobs(self) -> None:
+        limit = self._limit() if self._waiting and len(self._waiting) + len(self._admitted) > 1 else 1
         for job in list(self._waiting):
-            if self._may_start(job):
+            if self._may_start(job, limit):
                 self._start(job)
 
-    def _may_start(self, job: Job) -> bool:
-        if len(self._running) >= _MOST_AT_ONCE:
-            return False
-        # Prompts take turns, but one from another agent does not wait, since the running one may be waiting for it.
-        takes_turns = job.needs_runner and not job.hops
-        return not (takes_turns and self._running_prompts())
+    def _limit(self) -> int:
+        """Return how many conversations may be run at once."""
+        try:
+            return self._profile.settings().concurrency
+        except BridgeError:
+            # Each job is about to fail with this error.
+            return 1
 
-    def _running_prompts(self) -> list[Job]:
-        return [job for job in self._running if not job.method]
+    def _may_start(self, job: Job, limit: int) -> bool:
+        if not job.needs_runner:
+            return len(self._running) - len(self._admitted) < _MOST_AT_ONCE
+        # A run that is earlier in a chain of agents may be waiting for this very job, so the job does not wait for it.
+        ahead = [other for other in self._admitted if other.hops >= job.hops]
+        if self._breaker.state is not BreakerState.CLOSED:
+            # The job waits for the outcome of the trial, where the breaker would refuse it.
+            limit = 1
+        return len(ahead) < limit and all(other.conversation != job.conversation for other in ahead)
 
     def _start(self, job: Job) -> None:
         if not self._running:
@@ -102,13 +117,17 @@ class JobQueue:
         if job.needs_runner and not self._breaker.admits(time.monotonic()):
             cause = f"{self._profile.name} has failed {breaker.FAILURES} times in a row, and is resting."
             job.refusal = BridgeError("breaker_open", cause, f"Try again in {breaker.REST_SECONDS} s.")
-        may_resume = all(other.conversation != job.conversation for other in self._running_prompts())
-        execution = Execution(self._profile, self._store, self._mailbox, job, may_resume=may_resume)
+        may_resume = all(other.conversation != job.conversation for other in self._admitted)
+        execution = Execution(
+            self._profile, self._store, self._mailbox, job, may_resume=may_resume, on_begin=self._on_change
+        )
         self._waiting.remove(job)
         self._running.append(job)
-        threading.Thread(target=self._run, args=(job, execution, job.needs_runner), daemon=True).start()
+        if job.needs_runner:
+            self._admitted[job] = self._breaker.state
+        threading.Thread(target=self._run, args=(job, execution), daemon=True).start()
 
-    def _run(self, job: Job, execution: Execution, was_admitted_by_breaker: bool) -> None:
+    def _run(self, job: Job, execution: Execution) -> None:
         outcome = None
         try:
             outcome = execution.run()
@@ -117,14 +136,17 @@ class JobQueue:
             # Without this pause, a full disk would have the same request taken up again at once.
             time.sleep(breaker.REST_SECONDS)
         with self._lock:
-            if was_admitted_by_breaker:
+            # A run that began before the breaker opened is not its trial.
+            if self._admitted.pop(job, None) in (BreakerState.HALF_OPEN, self._breaker.state):
                 self._tell_breaker(outcome)
             self._running.remove(job)
             if not self._running:
                 self._busy_lock.release()
             self._start_ready_jobs()
         job.done.set()
-        self._on_finish()
+        self._on_change()
+        if job.has_begun and not job.method:
+            workplace.sweep(self._profile, self._store, clock.now_ms())
 
     def _tell_breaker(self, outcome: Outcome | None) -> None:
         succeeded = None

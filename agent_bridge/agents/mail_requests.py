@@ -10,22 +10,23 @@ from functools import partial
 from typing import Any
 
 from agent_bridge.client import message_types
-from agent_bridge.client.guards.screening import Outgoing, program_message
+from agent_bridge.client.guards.screening import Cleared, Outgoing, program_message
 from agent_bridge.client.mailbox import replies
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.rows import StoredMessage
-from agent_bridge.presentation import wording
+from agent_bridge.presentation import plain
 from agent_bridge.protocol import body
 from agent_bridge.protocol.encoding import dump
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import Content
+from agent_bridge.protocol.roster import Roster
 from agent_bridge.records import Message
 from agent_bridge.states import Origin
 from agent_bridge.system import clock
 
 from . import authorship
-from .authorship import Part
+from .authorship import FileSource, Part
 from .hub import requests
 from .hub.requests import Options
 from .hub.streams import OutputSender
@@ -33,6 +34,7 @@ from .job import Job
 from .job_queue import JobQueue
 from .records import Run, RunStatus
 from .store import Store
+from .workplace import returned_files
 
 # The functions of an agent that lives in a Python program, by name. Each takes a call's params.
 Methods = Mapping[str, Callable[[Any], Any]]
@@ -103,9 +105,11 @@ class MailRequests:
             prompt=authorship.as_written(roster, parts),
             passages=authorship.passages(roster, sender, parts, is_owner=is_owner),
             writer=authorship.writer_for(roster, sender, parts, on_behalf, is_owner=is_owner),
+            files=_file_sources(roster, stored, options),
             key=_conversation_key(stored, options),
             thread=stored.thread or "",
             hops=options.hops,
+            earlier_callers=list(filter(None, options.callers)),
             read_only=options.read_only,
             metadata=options.metadata,
             forward_output=OutputSender(self._mailbox, stored, self._on_queued),
@@ -127,6 +131,7 @@ class MailRequests:
             # The owner only repeats the request, and has not written it.
             job.passages = original.passages
             job.writer = original.writer
+            job.files = original.files
 
     def _call_method(self, text: str) -> str:
         call = body.value(text) if body.is_json(text) else None
@@ -140,9 +145,22 @@ class MailRequests:
 
     def _reply(self, request: StoredMessage, run: Run) -> None:
         caller = request.sender
+        if not caller or request.retracted or not self._peer_dir.roster().is_present(caller):
+            self._journal.inbox.mark_read([request.id])
+            return
+        reply = _reply_to(request, run)
+        with_files: Cleared | None = None
+        if run.files:
+            # The guards take a while over large files, so they come before the transaction.
+            try:
+                with_files = returned_files.cleared_with(self._peer_dir, reply, [caller], run.files)
+            except BridgeError as error:
+                reply = reply._replace(body=authorship.with_note(reply.body, returned_files.not_sent(run.files, error)))
         with self._journal.transaction():
-            if caller and not request.retracted and self._peer_dir.roster().is_present(caller):
-                self._queue_reply(_reply_to(request, run), caller)
+            if with_files:
+                self._mailbox.outbox.add(with_files)
+            else:
+                self._queue_reply(reply, caller)
             self._journal.inbox.mark_read([request.id])
 
     def _queue_reply(self, reply: Content, caller: str) -> None:
@@ -169,10 +187,15 @@ def _parts(message: Message, options: Options) -> list[Part]:
         parts = [Part(message.text, authorship.outsider(options.key))]
     else:
         parts = authorship.split(message.text, options.quoted)
-    if message.attachments:
-        listed = ", ".join(file.name for file in message.attachments)
-        parts.append(Part(f"[Its files are not passed on: {wording.quote(listed)}]"))
     return parts
+
+
+def _file_sources(roster: Roster, request: StoredMessage, options: Options) -> list[FileSource]:
+    if not request.files:
+        return []
+    sender = str(request.sender)
+    origins = authorship.file_origins(roster, sender, options.file_writers[: len(request.files)])
+    return [FileSource(request.id, sender, request.type, plain.label(roster, sender), origins)]
 
 
 def _conversation_key(request: StoredMessage, options: Options) -> str:

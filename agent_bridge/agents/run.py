@@ -13,12 +13,13 @@ from agent_bridge.config.caller import OWN_NAME
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import cancellation, files
+from agent_bridge.system import cancellation, clock
 
-from . import budget, environment, instructions, runners
+from . import authorship, budget, environment, instructions, runners
 from .authorship import ON_BEHALF
 from .hub.errors import hop_limit
 from .hub.hub import Hub
+from .hub.run_scope import RunScope
 from .ids import new_id
 from .job import Job
 from .output import RunOutput
@@ -29,6 +30,8 @@ from .runners import Reply, SessionLost, Transient, Turn, retries
 from .store import Store
 from .store.runs import NewRun, Outcome
 from .store.sessions import OpenSession
+from .workplace import folder_secrets
+from .workplace.workplace import Workplace, cwd_of
 
 log = logging.getLogger("agent_bridge.agent")
 
@@ -37,6 +40,7 @@ _MOST_RECALLED = 5
 _MOST_CALLS = 12
 _KILL_CHECK_SECONDS = 0.2
 _DETAIL_CHARACTERS = 600
+_SHORTEST_SECRET = 8
 # A declined request is a stranger's words, which are not worth the disk.
 _DECLINED_PROMPT_CHARACTERS = 200
 # Every other error makes a run `failed`.
@@ -54,8 +58,18 @@ class Execution:
     The job's own thread calls `run`, once. A runner may call `Turn.check` from threads of its own.
     """
 
-    def __init__(self, profile: Profile, store: Store, mailbox: Mailbox, job: Job, *, may_resume: bool) -> None:
-        """`may_resume` says that no other run is using the runner's own session for this conversation."""
+    def __init__(
+        self,
+        profile: Profile,
+        store: Store,
+        mailbox: Mailbox,
+        job: Job,
+        *,
+        may_resume: bool,
+        on_begin: Callable[[], None],
+    ) -> None:
+        """`may_resume` says that no other run is in this conversation. `on_begin` is not called for a refusal."""
+        self._on_begin = on_begin
         self._profile = profile
         self._store = store
         self._mailbox = mailbox
@@ -64,6 +78,9 @@ class Execution:
         self._id = new_id("run")
         self._environment: dict[str, str] = {}
         self._key_name = ""
+        self._folder_secrets: list[str] = []
+        self._scope = RunScope()
+        self._workplace: Workplace | None = None
         self._timeout_ms = 0
         self._deadline = 0.0
         self._next_kill_check = 0.0
@@ -79,7 +96,10 @@ class Execution:
         except Exception as fault:
             log.exception("%s failed", self._id)
             outcome = self._failed(BridgeError("internal", f"{self._profile.name} has a bug ({type(fault).__name__})."))
+        outcome = self._with_note(outcome, self._workplace.close() if self._workplace else "")
         self._record_end(outcome)
+        if self._workplace:
+            self._workplace.tidy()
         return outcome
 
     def _answer(self) -> str:
@@ -94,6 +114,8 @@ class Execution:
         answer = self._masked(self._call(job.method) if job.method else self._converse(settings))
         if len(answer.encode()) > job.most_bytes:
             raise BridgeError("answer_too_large", f"The answer is over the limit of {job.most_bytes // 1024} KiB.")
+        if self._workplace:
+            self._workplace.collect_files(self._known_secrets())
         return answer
 
     def _call(self, method: Callable[[], str]) -> str:
@@ -119,20 +141,25 @@ class Execution:
             raise refusal
 
     def _new_recorder(self) -> ProgressRecorder:
-        output = RunOutput(self._masked, environment.secret_values(self._environment, self._key_name))
+        output = RunOutput(self._masked, self._known_secrets())
         return ProgressRecorder(self._store.runs, self._id, output, self._job.forward_output)
 
     def _begin(self, settings: Settings) -> None:
         self._key_name = settings.api_key_env
         self._timeout_ms = settings.timeout
         self._deadline = time.monotonic() + settings.timeout / 1000
+        self._scope = RunScope(self._job.callers, clock.now_ms() + settings.timeout)
         self._environment = self._runner_environment()
+        if not self._job.method and (cwd := cwd_of(self._profile, settings, self._mailbox.peer_dir.state_dir.project)):
+            self._folder_secrets = folder_secrets.in_folder(cwd)
         self._progress = self._new_recorder()
         with self._store.transaction():
             if not self._job.method:
                 self._session = self._open_session(settings)
             self._record_start()
         log.info("%s started for %s", self._id, self._job.caller_role)
+        self._job.has_begun = True
+        self._on_begin()
 
     def _runner_environment(self) -> dict[str, str]:
         peer_dir = self._mailbox.peer_dir
@@ -143,6 +170,7 @@ class Execution:
             "AGENT_BRIDGE_AS": peer_dir.peer_id,
             "AGENT_BRIDGE_HOPS": str(self._job.hops + 1),
             ON_BEHALF: self._job.writer.token,
+            **self._scope.variables(),
         }
 
     def _open_session(self, settings: Settings) -> OpenSession:
@@ -150,6 +178,14 @@ class Execution:
         session = self._store.sessions.open(job.conversation, job.caller_role, settings.runner, settings.session_idle)
         # A runner that is given no session to resume gets the history as text.
         return session if self._may_resume else session._replace(native_id=None)
+
+    def _open_workplace(self, settings: Settings) -> Workplace:
+        assert self._session
+        # Two runs must not write in one worktree, or take each other's files for their own.
+        name = self._session.id if self._may_resume else self._id
+        self._workplace = Workplace(self._profile, self._store, self._mailbox, self._job, self._id, name)
+        self._workplace.open(settings, self._check)
+        return self._workplace
 
     # Talking to the runner.
 
@@ -179,23 +215,25 @@ class Execution:
     def _first_turn(self, settings: Settings) -> Turn:
         job = self._job
         assert self._session
+        workplace = self._open_workplace(settings)
         if runners.is_plain(settings):
             earlier = []
             text = job.prompt
         else:
             earlier = self._store.runs.history(self._session.id, _HISTORY_CHARACTERS)
             recalled = self._store.memory.search(job.prompt, _MOST_RECALLED, job.writer)
-            text = instructions.request(job.passages, recalled)
+            text = instructions.request([*workplace.passages, *job.passages], recalled)
         return Turn(
             agent=self._profile.name,
             settings=settings,
-            instructions=instructions.for_agent(self._profile),
+            instructions="\n".join([instructions.for_agent(self._profile), *workplace.instructions()]),
             heading=instructions.heading(job.caller_role),
             history=[(instructions.request(exchange.passages), exchange.answer) for exchange in earlier],
             text=text,
             session=self._session.native_id,
-            workspace=files.make_folder(self._profile.workspace),
-            environment=self._environment,
+            workspace=workplace.cwd,
+            folders=workplace.folders,
+            environment=workplace.environment(self._environment),
             check=self._check,
             may_store=not job.read_only,
             emit=self._progress.output.add,
@@ -208,7 +246,14 @@ class Execution:
         # A call leads to another turn, and so to more spending.
         self._progress.record()
         self._require_budget(self._profile.settings())
-        hub = Hub(self._mailbox, job.hops + 1, self._check, read_only=job.read_only, on_behalf=job.writer.token)
+        hub = Hub(
+            self._mailbox,
+            job.hops + 1,
+            self._check,
+            read_only=job.read_only,
+            on_behalf=job.writer.token,
+            scope=self._scope,
+        )
         timeout = self._deadline - time.monotonic()
         methods = self._profile.settings().methods
         return instructions.carry_out(
@@ -256,11 +301,16 @@ class Execution:
 
     # Recording.
 
+    def _known_secrets(self) -> list[str]:
+        """Return the secrets that are known by their values: the runner's keys, and those in its folder."""
+        values = [*environment.secret_values(self._environment, self._key_name), *self._folder_secrets]
+        return [value for value in values if len(value) >= _SHORTEST_SECRET]
+
     def _masked(self, text: str) -> str:
         """Return the text with every secret masked, since nobody is there to approve one."""
         text = text.encode(errors="replace").decode()
         text = environment.masked(text, self._environment, self._key_name)
-        return secrets.masked(self._mailbox.peer_dir, text)
+        return secrets.masked(self._mailbox.peer_dir, text, self._folder_secrets)
 
     def _failed(self, error: BridgeError) -> Outcome:
         try:
@@ -271,6 +321,22 @@ class Execution:
             half = _DETAIL_CHARACTERS // 2
             detail = f"{detail[:half]}…{detail[-half:]}"
         return Outcome(_STATUS_BY_ERROR.get(error.code, RunStatus.FAILED), error=error.code, detail=detail)
+
+    def _with_note(self, outcome: Outcome, note: str) -> Outcome:
+        """Return the outcome with what the agent's own process has to say of the run's branch and files."""
+        if not note:
+            return outcome
+        try:
+            note = self._masked(wording.escape(note))
+        except BridgeError:
+            note = "A note on its files held a secret. Its owner can see them with `runs show`."
+        if outcome.answer is None:
+            return outcome._replace(detail=f"{outcome.detail} {note}")
+        if written := self._progress.output.whole():
+            # A caller that has watched the output sees the note in the same place as it has in the answer.
+            blank_line = "\n\n"[len(written) - len(written.rstrip("\n")) :]
+            self._progress.output.add(blank_line + authorship.with_note("", note))
+        return outcome._replace(answer=authorship.with_note(outcome.answer, note))
 
     def _record_start(self) -> None:
         job = self._job
@@ -283,6 +349,7 @@ class Execution:
             session=self._session.id if self._session else None,
             prompt=wording.cut(job.prompt, _DECLINED_PROMPT_CHARACTERS) if is_declined else job.prompt,
             passages=None if is_declined or job.method else job.passages,
+            files=() if is_declined else job.files,
             writer=job.writer,
             kind=job.kind,
             replay_of=job.replay_of,
@@ -296,6 +363,7 @@ class Execution:
             # A job that was refused, or that could not begin, has no row yet.
             self._record_start()
             self._store.runs.note_progress(self._id, progress)
+            self._store.runs.note_returned(self._id, self._workplace.returned if self._workplace else ())
             self._store.runs.finish(self._id, outcome)
             if self._session:
                 self._store.sessions.record_run(self._session, progress.cost, is_answered=outcome.error is None)

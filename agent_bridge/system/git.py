@@ -1,4 +1,4 @@
-"""Questions to git about a folder. Without git or a repository, each answer is empty."""
+"""Running git. Without git or a repository, the answer to each question about a folder is empty."""
 
 import os
 import shutil
@@ -15,6 +15,10 @@ _REGULAR_FILE_MODES = ("100644", "100755")
 _SAFE_SETTINGS = ("-c", "core.fsmonitor=", "-c", "safe.bareRepository=explicit", "-c", "protocol.allow=never")
 
 
+class GitError(Exception):
+    """Git could not be run, or has failed. The text says why, in git's words if it gave any."""
+
+
 class TrackedFile(NamedTuple):
     """One entry of git's index."""
 
@@ -27,7 +31,7 @@ def tracked_files(context: Context, path: Path) -> list[TrackedFile]:
     """Return what git tracks at or below `path`, in any letter case."""
     pathspec = f":(icase,literal){path.name}"
     tracked = []
-    for entry in _run(context.absolute(path.parent), context.env, "ls-files", "--stage", "-z", "--", pathspec):
+    for entry in _entries(context.absolute(path.parent), context.env, "ls-files", "--stage", "-z", "--", pathspec):
         details, _, name = entry.partition("\t")
         tracked.append(TrackedFile(path.parent / name, details.startswith(_REGULAR_FILE_MODES)))
     return tracked
@@ -36,10 +40,10 @@ def tracked_files(context: Context, path: Path) -> list[TrackedFile]:
 def in_other_worktrees(context: Context, folder: Path) -> list[Path]:
     """Return the same folder in each other worktree of its repository, the main checkout first."""
     folder = context.absolute(folder).resolve()
-    root = _root_of(folder)
+    root = root_of(folder)
     if root is None:
         return []
-    lines = _run(folder, context.env, "worktree", "list", "--porcelain", separator="\n")
+    lines = _entries(folder, context.env, "worktree", "list", "--porcelain", separator="\n")
     worktrees = [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
     return [worktree / folder.relative_to(root) for worktree in worktrees if worktree.resolve() != root]
 
@@ -56,7 +60,7 @@ def is_in_git_directory(path: Path) -> bool:
     return False
 
 
-def _root_of(folder: Path) -> Path | None:
+def root_of(folder: Path) -> Path | None:
     """Return the top of the worktree that a folder is in."""
     for above in (folder, *folder.parents):
         if os.path.lexists(above / ".git"):
@@ -64,11 +68,17 @@ def _root_of(folder: Path) -> Path | None:
     return None
 
 
-def _run(folder: Path, env: Mapping[str, str], *arguments: str, separator: str = "\0") -> list[str]:
-    """Run git in a folder, and return the entries that it prints."""
-    program = _find_program(env) if _root_of(folder) else None
+def run(
+    folder: Path,
+    env: Mapping[str, str],
+    *arguments: str,
+    variables: Mapping[str, str] | None = None,
+    timeout: float = _TIMEOUT_SECONDS,
+) -> str:
+    """Run git in a folder, and return what it prints. Of git's own variables, only those in `variables` are set."""
+    program = _find_program(env)
     if program is None:
-        return []
+        raise GitError("git is not installed")
     # Inside a git hook, these variables would point git at another repository or index.
     environment = {name: value for name, value in env.items() if not name.startswith("GIT_")}
     command = [program, *_SAFE_SETTINGS, *arguments]
@@ -76,14 +86,28 @@ def _run(folder: Path, env: Mapping[str, str], *arguments: str, separator: str =
         result = subprocess.run(
             command,
             cwd=folder,
-            env=environment,
+            env=environment | dict(variables or {}),
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_TIMEOUT_SECONDS,
+            timeout=timeout,
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError as error:
+        raise GitError(f"git cannot be run in {folder}: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError(f"git did not finish in {timeout:g} s") from error
+    if result.returncode:
+        said = " ".join(result.stderr.decode(errors="replace").split())
+        raise GitError(said or f"git exited with {result.returncode}")
+    return os.fsdecode(result.stdout)
+
+
+def _entries(folder: Path, env: Mapping[str, str], *arguments: str, separator: str = "\0") -> list[str]:
+    """Run git in a folder, and return the entries that it prints."""
+    try:
+        printed = run(folder, env, *arguments) if root_of(folder) else ""
+    except GitError:
         return []
-    return [entry for entry in os.fsdecode(result.stdout).split(separator) if entry]
+    return [entry for entry in printed.split(separator) if entry]
 
 
 def _find_program(env: Mapping[str, str]) -> str | None:

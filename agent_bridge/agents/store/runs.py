@@ -4,9 +4,10 @@ import json
 import sqlite3
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent_bridge.agents.authorship import Passage, Writer
+from agent_bridge.agents.authorship import FileSource, Passage, Writer
 from agent_bridge.agents.records import Run, RunStatus
 from agent_bridge.presentation import plain
 from agent_bridge.protocol.errors import BridgeError
@@ -35,6 +36,7 @@ class NewRun(NamedTuple):
     session: str | None
     prompt: str
     passages: Sequence[Passage] | None
+    files: Sequence[FileSource]
     writer: Writer
     kind: RunKind
     replay_of: str | None
@@ -84,6 +86,7 @@ class Authorship(NamedTuple):
 
     passages: list[Passage]
     writer: Writer
+    files: list[FileSource]
 
 
 class RunsTable:
@@ -116,7 +119,27 @@ class RunsTable:
             started_at=clock.now_ms(),
             replay_of=run.replay_of,
             metadata=json.dumps(run.metadata) if run.metadata else None,
+            files=json.dumps({"sources": run.files}) if run.files else None,
         )
+
+    def note_files(self, run_id: str, shown: Sequence[Passage]) -> None:
+        """Record what a run's runner was told of its files, for the conversation's history."""
+        self._set_in_files(run_id, "shown", shown)
+
+    def note_returned(self, run_id: str, paths: Sequence[Path]) -> None:
+        if paths:
+            self._set_in_files(run_id, "returned", list(map(str, paths)))
+
+    def note_worktree(self, run_id: str, worktree: Path, branch: str | None) -> None:
+        self._db.run("UPDATE runs SET worktree = ?, branch = ? WHERE id = ?", str(worktree), branch, run_id)
+
+    def add_to_detail(self, run_id: str, text: str) -> None:
+        self._db.run("UPDATE runs SET detail = detail || ' ' || ? WHERE id = ?", text, run_id)
+
+    def _set_in_files(self, run_id: str, key: str, value: object) -> None:
+        with self._db.transaction():
+            stored = json.loads(self._db.value("SELECT files FROM runs WHERE id = ?", run_id) or "{}")
+            self._db.run("UPDATE runs SET files = ? WHERE id = ?", json.dumps(stored | {key: value}), run_id)
 
     def note_progress(self, run_id: str, progress: Progress) -> None:
         sql = "UPDATE runs SET output = ?, input_tokens = ?, output_tokens = ?, cost = ? WHERE id = ?"
@@ -187,7 +210,7 @@ class RunsTable:
         if row is None:
             return None
         writer = Writer(row["writer"] or row["caller"], row["writer_role"] or row["caller_role"])
-        return Authorship(_passages(row), writer)
+        return Authorship(_passages(row), writer, [FileSource(*source) for source in _in_files(row, "sources")])
 
     def history(self, session_id: str, characters: int) -> list[Exchange]:
         """Return the latest exchanges that fit in this many characters, the oldest first.
@@ -199,10 +222,12 @@ class RunsTable:
         for row in self._db.rows(sql, session_id, _MOST_EXCHANGES):
             answer = row["answer"] or ""
             room = characters // 2
-            characters -= len(row["prompt"]) + len(answer)
+            # The files come last here, so that they are what is cut if the request is too long.
+            shown = [Passage(*passage) for passage in _in_files(row, "shown")]
+            characters -= len(row["prompt"]) + sum(len(passage.text) for passage in shown) + len(answer)
             if characters < 0 and exchanges:
                 break
-            exchanges.append(Exchange(_cut(_passages(row), room), answer[:room]))
+            exchanges.append(Exchange(_cut([*_passages(row), *shown], room), answer[:room]))
         return exchanges[::-1]
 
     def _select(self, condition: str, *values: object, most: int = LARGEST_INTEGER) -> list[Run]:
@@ -229,7 +254,15 @@ class RunsTable:
             output=row["output"],
             input_tokens=row["input_tokens"],
             output_tokens=row["output_tokens"],
+            files=tuple(map(Path, _in_files(row, "returned"))),
+            worktree=row["worktree"] and Path(row["worktree"]),
+            branch=row["branch"],
         )
+
+
+def _in_files(row: sqlite3.Row, key: str) -> list[Any]:
+    """Return one list of the column `files`: their `sources`, how they were `shown`, or those `returned`."""
+    return list(json.loads(row["files"] or "{}").get(key, ()))
 
 
 def _passages(row: sqlite3.Row) -> list[Passage]:

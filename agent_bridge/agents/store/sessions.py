@@ -39,6 +39,11 @@ class SessionsTable:
         sql = "SELECT * FROM sessions WHERE used_at >= ? ORDER BY used_at DESC"
         return [self._to_session(row) for row in self._db.rows(sql, clock.now_ms() - idle_ms)]
 
+    def ids(self) -> set[str]:
+        """Return the conversations that are stored, and those that a run is still in."""
+        sql = "SELECT id FROM sessions UNION SELECT session FROM runs WHERE status = 'running' AND session IS NOT NULL"
+        return set(self._db.column(sql))
+
     def open(self, conversation: Conversation, caller_role: str, runner: str, idle_ms: int) -> OpenSession:
         """Return a conversation's session, which is new if there was none or it has expired."""
         now = clock.now_ms()

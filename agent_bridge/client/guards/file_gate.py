@@ -107,7 +107,7 @@ def _reachable_folders(peer_dir: PeerDir, user_home: Path) -> Iterator[Path]:
     if sys.platform == "darwin":
         yield Path("/tmp")
     if agent := own_agent(peer_dir.context):
-        yield _profile_folder(peer_dir, agent) / "workspace"
+        yield from (_profile_folder(peer_dir, agent) / part for part in ("workspace", "worktrees", "files"))
     if project:
         # Only the worktree that the command runs in counts. Another may be anywhere, and hold other work.
         here = peer_dir.context.cwd.resolve()

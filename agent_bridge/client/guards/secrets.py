@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 
 from agent_bridge.client.storage import layout
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -58,9 +59,9 @@ def refuse_in_labels(peer_dir: PeerDir, labels: Iterable[str | None]) -> None:
         refuse_any(scan._replace(findings=found), "Use another name.")
 
 
-def masked(peer_dir: PeerDir, text: str) -> str:
+def masked(peer_dir: PeerDir, text: str, known: Iterable[str] = ()) -> str:
     """Return the text with every secret masked, for when nobody is there to approve one. Raises if that cannot be."""
-    scan = search(peer_dir, text)
+    scan = search(peer_dir, text, known=known)
     if not can_mask(scan):
         refuse_any(scan, "Leave it out.")
     return scan.body
@@ -90,19 +91,20 @@ def listed(findings: Sequence[Finding]) -> str:
     return "; ".join(places[:_PLACES_NAMED]) + (f"; and {rest} more" if rest > 0 else "")
 
 
+def keys_in(state_folder: Path) -> list[tuple[str, str]]:
+    """Return each key and token that a state folder holds, with what a refusal calls it."""
+    found = []
+    for pattern, field, kind in _OWN_SECRET_FILES:
+        for path in state_folder.glob(pattern):
+            key = files.read_json(path).get(field)
+            if key and isinstance(key, str):
+                found.append((key, kind))
+    return found
+
+
 def _own_secrets(peer_dir: PeerDir) -> OwnSecrets:
     """Return this folder's keys and pairing codes for the scanner. The keys are read only if it asks for them."""
-
-    @cache
-    def keys() -> list[tuple[str, str]]:
-        found = []
-        for pattern, field, kind in _OWN_SECRET_FILES:
-            for path in peer_dir.state_dir.path.glob(pattern):
-                key = files.read_json(path).get(field)
-                if key and isinstance(key, str):
-                    found.append((key, kind))
-        return found
-
+    keys = cache(lambda: keys_in(peer_dir.state_dir.path))
     invites = peer_dir.roster().invites
     # A relay judges a code's expiry by its own clock, which may be hours from this one.
     yesterday = clock.now_ms() - 24 * 60 * limits.MINUTE_MS
