@@ -72,7 +72,7 @@ def test_a_pipeline_hands_on_files_that_are_large_in_both_directions(fleet):
     fleet.add("clerk", OBEYS)
     fleet.add("counter", "print(given, *(os.path.getsize(path) for path in os.environ['AGENT_BRIDGE_FILES'].split()))")
     big = fleet.project.path / "big.log"
-    big.write_bytes(b"a line of the log\n" * 300_000)
+    big.write_bytes(bytes(5_400_000))
     doubling = "(out / 'more.log').write_bytes(files[0].read_bytes() + b'end'); print('done')"
     piped = fleet.hub.pipeline(doubling, ["clerk", "counter"], files=[big])
     assert [(file.state, file.path.stat().st_size) for file in piped.steps[0].files] == [("here", 5_400_003)]

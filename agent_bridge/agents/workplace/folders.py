@@ -3,7 +3,7 @@
 | In `files/` | Holds | Until |
 |---|---|---|
 | `SESSION/in`, `SESSION/out` | What a conversation was given, and what its runner is returning | It expires |
-| `RUN/` | What a run returned, as the guards cleared it | 30 days later |
+| `RUN/`, `RUN.json` | What a run returned, as the guards cleared it, and the digests of that | 30 days later |
 | `RUN.unsent/` | What the guards refused, or an earlier run that failed left in `out` | 30 days later |
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 from agent_bridge.agents.profile import Profile
 from agent_bridge.agents.store import Store
 from agent_bridge.protocol import limits
+from agent_bridge.system import files
 
 KEPT_MS = 30 * 24 * 60 * limits.MINUTE_MS
 
@@ -34,3 +35,4 @@ def sweep(profile: Profile, store: Store, now: int) -> None:
                 unwanted.append(folder)
     for folder in unwanted:
         shutil.rmtree(folder, ignore_errors=True)
+        files.remove(folder)

@@ -3,6 +3,7 @@
 They are cleared and copied before the run is recorded as done, so a crash before the reply loses none.
 """
 
+import hashlib
 import shutil
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -11,15 +12,18 @@ from typing import NamedTuple
 from agent_bridge.client.guards import payload, screening, secrets
 from agent_bridge.client.guards.payload import Payload
 from agent_bridge.client.guards.screening import Cleared, Outgoing
+from agent_bridge.client.storage.executables import is_executable
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.protocol.message import Content
+from agent_bridge.protocol.message import Content, File
+from agent_bridge.records import Attachment
 from agent_bridge.system import files
 
 # Up to this size, a file reaches its reader without being asked for.
 MOST_BYTES = limits.AUTOMATIC_BLOB_BYTES
+_MAGIC_BYTES = 16
 _MOST_NAMED = 5
 _NAME_CHARACTERS = 80
 _REASONS = {
@@ -63,6 +67,8 @@ def collect(peer_dir: PeerDir, out: Path, kept: Path, known_secrets: Collection[
             paths.append(path)
             originals.append(entry)
             masked += [name] if is_masked else []
+    if paths:
+        files.write_json(_digests_file(kept), {path.name: _sha256(path) for path in paths})
     notes = [f"Secrets are masked in {_listed(masked)}."] if masked else []
     notes += [f"Not returned, and kept on the agent's machine: {_listed(refused)}."] if refused else []
     return Collected(paths, originals, notes)
@@ -71,8 +77,24 @@ def collect(peer_dir: PeerDir, out: Path, kept: Path, known_secrets: Collection[
 def cleared_with(peer_dir: PeerDir, content: Content, to: Sequence[str], paths: Sequence[Path]) -> Cleared:
     """Return a message with a run's files, as the outbox takes it. Raises if they are gone, or the guards refuse."""
     read = payload.read(peer_dir, paths=paths)
-    outgoing = Outgoing(content._replace(files=read.files), to, origins=read.origins, redact=True)
+    # A second search of a large file would keep the agent's main loop from all its other work for a minute.
+    searched = list(files.read_json(_digests_file(paths[0].parent)).values())
+    outgoing = Outgoing(content._replace(files=read.files), to, origins=read.origins, redact=True, searched=searched)
     return screening.screen(peer_dir, outgoing).cleared()
+
+
+def as_attachments(paths: Sequence[Path]) -> tuple[Attachment, ...]:
+    """Return a run's files for a caller on the same machine, to whom no message takes them."""
+    return tuple(map(_as_attachment, paths))
+
+
+def _as_attachment(path: Path) -> Attachment:
+    with path.open("rb") as file:
+        executable = is_executable(File(path.name, file.read(_MAGIC_BYTES)))
+    size = path.stat().st_size
+    return Attachment(
+        name=path.name, size=size, sha256=_sha256(path), path=path, executable=executable, trusted=not executable
+    )
 
 
 def not_sent(paths: Sequence[Path], error: BridgeError) -> str:
@@ -115,6 +137,15 @@ def _keep(
     finally:
         read.origins.discard_copies()
     return path, bool(scan.findings)
+
+
+def _digests_file(kept: Path) -> Path:
+    return kept.with_suffix(".json")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _size(read: Payload) -> int:

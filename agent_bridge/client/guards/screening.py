@@ -5,7 +5,7 @@ itself is searched only in the parts that it names as `written`, and a test list
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from agent_bridge.client import message_types
@@ -38,6 +38,8 @@ class Outgoing(NamedTuple):
     """
     gives_work_to: Sequence[str] = ()
     """For a hidden message, such as a task's: the peers that it sets to work."""
+    searched: Collection[str] = ()
+    """The SHA-256 of files in which a search has just left no secret. If it has only those, they pass."""
 
 
 class Cleared(NamedTuple):
@@ -87,6 +89,9 @@ def screen(peer_dir: PeerDir, outgoing: Outgoing, *, dry_run: bool = False) -> S
     if content.options:
         # Each value is searched alone. After the name `key`, or an id that ends in `pw`, it would look like a secret.
         _refuse_secrets(peer_dir, [json.dumps(value, ensure_ascii=False) for value in content.options.values()])
+    if _has_only_searched_files(outgoing):
+        text_alone = outgoing._replace(content=content._replace(files=()), origins=Origins(outgoing.origins.body))
+        return _with_files_of(outgoing, screen(peer_dir, text_alone, dry_run=dry_run))
     verdict = consent.judge(
         peer_dir,
         Payload(content.body, content.files, outgoing.origins),
@@ -100,6 +105,20 @@ def screen(peer_dir: PeerDir, outgoing: Outgoing, *, dry_run: bool = False) -> S
     allowed = content._replace(body=verdict.payload.body, files=verdict.payload.files)
     cleared = Cleared(allowed, outgoing.to, outgoing.claim, verdict.approved_readers, verdict.scan.large)
     return Screening(cleared, verdict.scan, verdict.is_masked)
+
+
+def _has_only_searched_files(outgoing: Outgoing) -> bool:
+    sources = outgoing.origins.files
+    if not (outgoing.searched and sources) or len(sources) != len(outgoing.content.files):
+        return False
+    return all(source.sha256 in outgoing.searched and not source.needs_approval for source in sources)
+
+
+def _with_files_of(outgoing: Outgoing, screening: Screening) -> Screening:
+    if isinstance(screening.outcome, BridgeError):
+        return screening
+    content = screening.outcome.content._replace(files=outgoing.content.files)
+    return screening._replace(outcome=screening.outcome._replace(content=content, large=outgoing.origins.large))
 
 
 def _set_to_work(outgoing: Outgoing) -> Sequence[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from agent_bridge.agents.workplace import folder_secrets, given_files, returned_files
 from agent_bridge.agents.workplace.given_files import GivenFile
 from agent_bridge.protocol import limits
+from agent_bridge.protocol.message import Content
 from agent_bridge.records import Attachment
 from tests.support import needs
 from tests.support.samples import GITHUB_TOKEN
@@ -37,6 +38,11 @@ def test_each_refused_file_is_named_and_costs_no_other(host, tmp_path, monkeypat
     masked, refused = collected.notes
     assert masked == 'Secrets are masked in "report.txt".'
     assert all(f'"{name}" (' in refused for name in ("big", "empty", "link", "pipe"))
+
+    # A copy that has changed since it was cleared is searched again.
+    report.write_text(GITHUB_TOKEN)
+    reply = returned_files.cleared_with(host.mailbox.peer_dir, Content("answer", "", 0), [], collected.paths)
+    assert b"ghp_" not in reply.content.files[0].data
 
     many = tmp_path / "many"
     many.mkdir()
