@@ -102,6 +102,14 @@ class Reason(StrEnum):
     CYCLE_ENDED = "cycle_ended"
     NOT_LISTENING = "not_listening"
     """The relay says so, and no more is known."""
+    # The rest are a persistent agent's.
+    BAD_SETTINGS = "bad_settings"
+    RUNNER_NOT_READY = "runner_not_ready"
+    """Its runner lacks a key or a program."""
+    NO_FOLDER = "no_folder"
+    """The folder that it is to work in is not there."""
+    BUDGET_SPENT = "budget_spent"
+    RUNS_FAILING = "runs_failing"
 
 
 class Turn(StrEnum):
@@ -140,17 +148,35 @@ class SelfReport(NamedTuple):
     heard_at: int
 
 
-def presence_of(relay: RelayEvidence | None, report: SelfReport | None, *, is_service: bool, now: int) -> AgentState:
-    """Decide another peer's presence. Every front end shows this answer.
+class AgentReport(NamedTuple):
+    """What a persistent agent last said of itself, in a sealed message. Other agents are told only its `fault`."""
+
+    fault: Reason | None = None
+    """What keeps it from working."""
+    is_stopped: bool = False
+    """Its user has stopped it. An agent that is offline without having said so has died, or is cut off."""
+    wants_trial: bool = False
+    """Its runs have been failing and it has rested, so one task would show whether it works again."""
+    takes_prompts: bool = True
+    concurrency: int = 1
+    serves: tuple[str, ...] = ()
+    """Peer ids, or `*`. Only a coordinator is told of any but itself."""
+    owner: str | None = None
+    """The peer that brought it in. It too is told only to a coordinator, and to that peer."""
+    description: str = ""
+
+    def serves_peer(self, peer_id: str) -> bool:
+        return "*" in self.serves or peer_id in self.serves
+
+
+def presence_of(relay: RelayEvidence | None, report: SelfReport | None, *, now: int) -> AgentState:
+    """Decide the presence of another peer that is no service. Every front end shows this answer.
 
     A peer reports only when its state changes, so a report holds for as long as the relay sees the process that would
     send the next. `relay` is None if the relay has not just described the peer.
     """
     if relay is None:
         return AgentState(Activity.UNKNOWN)
-    if is_service:
-        # A service peer listens while it works, so one that does not listen has stopped.
-        return AgentState(Activity.LISTENING if relay.is_listening else Activity.OFFLINE)
     unexplained = AgentState(Activity.UNKNOWN, Reason.NOT_LISTENING)
     said = report.state if report and report.state.activity is not Activity.UNKNOWN else unexplained
     if relay.is_listening:
@@ -164,3 +190,14 @@ def presence_of(relay: RelayEvidence | None, report: SelfReport | None, *, is_se
     # A peer with no daemon has no connection while its agent is at work, and neither has a dead one.
     may_be_at_work = report is None and relay.woke_at is not None and now - relay.woke_at < RECENT_WAKE_MS
     return unexplained if may_be_at_work or relay.has_daemon is None else AgentState(Activity.OFFLINE)
+
+
+def presence_of_service(relay: RelayEvidence | None, report: AgentReport | None) -> AgentState:
+    """Decide a service peer's presence. It listens while it works, so one that does not listen has stopped."""
+    if relay is None:
+        return AgentState(Activity.UNKNOWN)
+    if not relay.is_listening:
+        return AgentState(Activity.OFFLINE)
+    if report and report.fault:
+        return AgentState(Activity.FAILING, report.fault)
+    return AgentState(Activity.LISTENING)

@@ -2,7 +2,16 @@
 
 import pytest
 
-from agent_bridge.states import Activity, AgentState, Reason, RelayEvidence, SelfReport, presence_of
+from agent_bridge.states import (
+    Activity,
+    AgentReport,
+    AgentState,
+    Reason,
+    RelayEvidence,
+    SelfReport,
+    presence_of,
+    presence_of_service,
+)
 
 NOW = 10_000_000
 HOUR_AGO = NOW - 3_600_000
@@ -39,8 +48,8 @@ def said(activity, reason=None, *, until=None, at=HOUR_AGO):
     ],
 )
 def test_a_report_counts_only_while_the_relay_shows_that_another_would_follow(relay, report, expected):
-    assert presence_of(relay, report, is_service=False, now=NOW).activity == expected
+    assert presence_of(relay, report, now=NOW).activity == expected
 
 
 def test_a_service_that_does_not_listen_has_stopped():
-    assert presence_of(DAEMON, said("working"), is_service=True, now=NOW).activity is Activity.OFFLINE
+    assert presence_of_service(DAEMON, AgentReport(Reason.RUNS_FAILING)).activity is Activity.OFFLINE

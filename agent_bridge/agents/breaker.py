@@ -7,11 +7,20 @@
 | half open | one call at a time | closed, after `SUCCESSES` successes; open, after one failure |
 """
 
-from .records import BreakerState
+from .records import BreakerState, RunStatus
 
 FAILURES = 5
 REST_SECONDS = 30
 SUCCESSES = 3
+# The other statuses say nothing about the runner.
+_RUNNER_SUCCEEDED = {RunStatus.DONE: True, RunStatus.FAILED: False, RunStatus.TIMEOUT: False}
+# These errors are the request's doing, and do not count against the runner.
+_REQUEST_ERRORS = ("hop_limit", "answer_too_large", "no_runner", "budget_spent")
+
+
+def runner_succeeded(status: RunStatus, error: str | None) -> bool | None:
+    """Return what the end of a run says about its runner, or None if it says nothing."""
+    return None if error in _REQUEST_ERRORS else _RUNNER_SUCCEEDED.get(status)
 
 
 class Breaker:

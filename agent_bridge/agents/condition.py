@@ -9,13 +9,16 @@ from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import AgentCondition, Peer
-from agent_bridge.system import clock, daemon_report, locks, process_states
+from agent_bridge.system import clock, daemon_report, files, locks, process_states
 from agent_bridge.system.process_states import Absence
 
 from .profile import ProcessStatus, Profile
 from .records import AgentState, BreakerState
 
-_FAILING = "Its runs kept failing. See why with: agent-bridge runs list"
+FAILING = "Its runs kept failing. See why with: agent-bridge runs list"
+_RESTARTING = "Its process has ended, and the daemon is about to start it again."
+# The agent's process keeps here what it has found to keep it from working.
+_OWN_FINDING = "fitness.json"
 
 
 def of(profile: Profile) -> AgentCondition:
@@ -26,8 +29,15 @@ def of(profile: Profile) -> AgentCondition:
     breaker = _breaker(status) if pid else BreakerState.CLOSED
     state, problem = _while_running(profile, status, pid) if pid else _while_absent(profile, status)
     if problem is None and breaker is not BreakerState.CLOSED:
-        problem = _FAILING
+        problem = FAILING
     return AgentCondition(state=state.value, breaker=breaker.value, pid=pid, problem=problem)
+
+
+def note_problem(profile: Profile, problem: str | None) -> None:
+    """Record, from the agent's own process, what keeps it from working, or that nothing does."""
+    path = profile.path / _OWN_FINDING
+    if files.read_json(path).get("problem") != problem:
+        files.write_json(path, {"problem": problem}, durable=False)
 
 
 def in_folder(state_dir: StateDir) -> dict[str, AgentCondition]:
@@ -71,7 +81,8 @@ def _while_running(profile: Profile, status: ProcessStatus, pid: int) -> tuple[A
         profile.settings()
     except BridgeError as error:
         return AgentState.BROKEN, str(error)
-    return idle_or_busy(status), None
+    problem = files.read_json(profile.path / _OWN_FINDING).get("problem")
+    return idle_or_busy(status), problem if isinstance(problem, str) else None
 
 
 def _while_absent(profile: Profile, status: ProcessStatus) -> tuple[AgentState, str | None]:
@@ -94,6 +105,8 @@ def _while_absent(profile: Profile, status: ProcessStatus) -> tuple[AgentState, 
     state = AgentState(process_states.of_absent(absence))
     if trouble and (trouble.is_crash_loop or trouble.problem):
         return state, trouble.warning()
+    if state is AgentState.RESTARTING:
+        return state, _RESTARTING
     if state is not AgentState.DEAD:
         return state, None
     fix = "Run the program that calls its `serve`." if absence.is_embedded else "Run: agent-bridge up"

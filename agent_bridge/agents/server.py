@@ -8,24 +8,30 @@ import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
+from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import cancellation
+from agent_bridge.system import cancellation, clock
 from agent_bridge.tasks.handler import MAILBOXES
 from agent_bridge.tasks.settings import TaskSettings
 
+from . import self_check
 from .access import Access
 from .direct_requests import DIRECT, DirectRequests
+from .ids import new_id
 from .job_queue import JobQueue
 from .mail_requests import MailRequests, Methods
 from .profile import Profile
+from .records import BreakerState
+from .self_report import SelfReporter, is_served_unasked
 from .store import Store
 
 log = logging.getLogger("agent_bridge.agent")
 
-# An idle agent wakes this often, to notice that its folder has been deleted.
-_IDLE_SECONDS = 30
+# An idle agent wakes this often, to notice that its settings have changed, or that its folder has been deleted.
+_IDLE_SECONDS = 10
 _CONNECTING_TICK_SECONDS = 0.1
 _AFTER_ERROR_SECONDS = 5
 _STOP_SECONDS = 3
@@ -41,9 +47,12 @@ class AgentServer:
         self.profile = profile
         self.peer_dir = peer_dir
         self.methods = methods
-        self._mailbox = MAILBOXES.open(peer_dir)
+        self._reporter = SelfReporter(profile, peer_dir)
+        mailboxes = MAILBOXES._replace(handlers=(*MAILBOXES.handlers, lambda _: self._reporter))
+        self._mailbox = mailboxes.open(peer_dir)
         self._changed = threading.Event()
         self._is_stopping = False
+        self._checked_at = 0
         store = Store(profile)
         self._queue = JobQueue(profile, store, self._mailbox, self._changed.set)
         self._mail = MailRequests(self._mailbox, store, self._queue, self._refusal_of, methods, self._changed.set)
@@ -56,6 +65,9 @@ class AgentServer:
         """Listen for the length of the block, which is entered once the relay has answered or failed to."""
         with self.peer_dir.listening():
             self.peer_dir.state.description = self.profile.settings().description
+            # The status file still has the breaker of the last process.
+            self.profile.process.update(breaker=BreakerState.CLOSED)
+            self._reporter.report()
             subscription = self._mailbox.subscribe(Demand.SERVICE, changed=self._changed)
             try:
                 while _is_connecting(subscription):
@@ -91,7 +103,13 @@ class AgentServer:
         if poll and poll.is_live:
             # Only now is the roster known to be complete.
             self._access.settle(self.peer_dir)
+        # A coordinator should hear that the agent is failing before it hears of the failed task.
+        fitness = self._reporter.report()
         self._review(may_start=True)
+        now = clock.now_ms()
+        if self_check.is_due(fitness, self._checked_at, now) and not self._queue.jobs():
+            self._checked_at = now
+            self._queue.submit(self_check.job(self.peer_dir, new_id(DIRECT)))
         subscription.journal_changed()
 
     def _review(self, *, may_start: bool) -> None:
@@ -116,13 +134,20 @@ class AgentServer:
         subscription.close()
         with suppress(BridgeError):
             self._review(may_start=False)
+            if not self._is_wanted():
+                self._reporter.report_stopped()
             self._mailbox.engine.sign_off()
+
+    def _is_wanted(self) -> bool:
+        """Tell whether the agent's user still wants it to run, and so whatever ends it is a failure."""
+        record = process_records.find(self.profile.context, self.peer_dir.peer_id, Kind.AGENT)
+        return record is not None and not record.is_down
 
     def _refusal_of(self, peer: str) -> BridgeError | None:
         """Return why the agent does not serve this peer, or None if it does."""
         peer_dir = self.peer_dir
         member = peer_dir.roster().members[peer]
-        if peer == peer_dir.state.owner or self._access.serves(peer_dir, member):
+        if is_served_unasked(peer_dir, member) or self._access.serves(peer_dir, member):
             return None
         if not self._access.is_readable():
             cause = f"{self.profile.name} cannot read its settings, so it serves nobody."

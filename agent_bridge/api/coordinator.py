@@ -10,7 +10,15 @@ from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.roster import Member
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
-from agent_bridge.tasks.coordinator import announcements, control, dismissals, health, liveness, rules_location
+from agent_bridge.tasks.coordinator import (
+    announcements,
+    control,
+    dismissals,
+    health,
+    liveness,
+    rules_location,
+    timetable,
+)
 from agent_bridge.tasks.coordinator.control import Started
 from agent_bridge.tasks.coordinator.liveness import Liveness
 from agent_bridge.tasks.coordinator.routing import Decision
@@ -25,6 +33,14 @@ class LocalCoordinator(NamedTuple):
     peer_id: str
     pid: int | None
     """None while it is not running."""
+
+
+class Upcoming(NamedTuple):
+    """A schedule, and when it is next due."""
+
+    name: str
+    to: str
+    next_due: datetime | None
 
 
 class RulesFile:
@@ -48,6 +64,13 @@ class RulesFile:
     def check(self, named: Path | None = None) -> int:
         """Return how many routing rules there are. Raises if anything in the file is wrong."""
         return len(rules_location.load(self._state_dir, named).rules)
+
+    def schedules(self, named: Path | None = None) -> list[Upcoming]:
+        found = []
+        for schedule in rules_location.load(self._state_dir, named).schedules:
+            due = timetable.next_after(schedule, clock.now_ms())
+            found.append(Upcoming(schedule.name, schedule.to, clock.to_datetime(due) if due else None))
+        return found
 
 
 class Coordinator:
@@ -90,7 +113,7 @@ class Coordinator:
 
     def findings(self) -> tuple[Finding, ...]:
         """Return what it has found to be wrong, the alerts first."""
-        return health.last_reported(self._mailbox, None, {}).findings
+        return health.last_reported(self._mailbox, None, None).findings
 
     def last_reported_at(self) -> datetime | None:
         report = announcements.last_report(self._peer_dir)

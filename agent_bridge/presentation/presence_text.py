@@ -20,6 +20,11 @@ _REASONS: dict[str | None, str] = {
     Reason.CUT_SHORT: "its conversation ended in mid-turn",
     Reason.CYCLE_ENDED: "its cycle has ended",
     Reason.NOT_LISTENING: "not listening",
+    Reason.BAD_SETTINGS: "its settings cannot be read",
+    Reason.RUNNER_NOT_READY: "its runner lacks a key or a program",
+    Reason.NO_FOLDER: "the folder that it works in is missing",
+    Reason.BUDGET_SPENT: "its budget for today is spent",
+    Reason.RUNS_FAILING: "its latest runs have failed",
 }
 
 
@@ -44,9 +49,12 @@ def of_state(state: AgentState) -> str:
 def of_record(record: HasPresence) -> str:
     reason = Reason(record.presence_reason) if record.presence_reason else None
     until = clock.to_ms(record.paused_until) if record.paused_until else None
-    words = of_state(AgentState(Activity(record.presence), reason, until))
     # Only the records that describe a peer in full have this field.
     agent: AgentCondition | None = getattr(record, "agent", None)
+    if agent and (agent.breaker != "closed" or agent.state not in ("idle", "busy")):
+        # The agent's own state then says it.
+        reason = None
+    words = of_state(AgentState(Activity(record.presence), reason, until))
     return f"{words}, {_of_agent(agent)}" if agent else words
 
 

@@ -1,7 +1,7 @@
 """The types of the hidden messages that tasks use, and the settings that say how far they have been followed."""
 
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.storage.peer_state import Settings, flag, number, optional_text
+from agent_bridge.client.storage.peer_state import Settings, flag, number, optional_number, optional_text
 
 EVENTS = "task"
 ANNOUNCEMENTS = "coordinator"
@@ -24,6 +24,9 @@ class TaskSettings(Settings):
     dismissed = optional_text("tasks.dismissed")
     """The alerts that the user has dismissed, in JSON."""
 
+    schedule_due_at = optional_number("tasks.schedule_due")
+    """When a schedule is next due, as the coordinator said when it was last stopped."""
+
     # Only a coordinator has these.
     findings_roster = number("coordinator.findings_roster")
     """How many roster entries there were when the open findings were last announced."""
@@ -32,6 +35,8 @@ class TaskSettings(Settings):
     """When the way to the relay was last found to be down, to the minute."""
     checks_position = number("coordinator.asked")
     keywords_position = number("coordinator.read")
+    schedules = optional_text("coordinator.schedules")
+    """How far each schedule has got, in JSON."""
 
     def __init__(self, peer_dir: PeerDir) -> None:
         super().__init__(peer_dir.journal.settings)

@@ -136,7 +136,7 @@ def test_keywords_are_whole_words_whatever_their_case_or_accents(keyword, text, 
     [
         ({"silent_for": 2 * HOUR, "open_tasks": 7}, None),
         ({"silent_for": 2 * HOUR + 1}, "has not been active within 2 h"),
-        ({"has_blocked": True}, "holds a blocked task"),
+        ({"open_tasks": 1, "blocked_tasks": 1}, "holds a blocked task"),
         ({"open_tasks": 8}, "is at 80% of its capacity of 10"),
         ({"cannot_receive": True}, "cannot receive"),
         ({"role": "gone"}, "is not in the bridge"),
@@ -145,9 +145,12 @@ def test_keywords_are_whole_words_whatever_their_case_or_accents(keyword, text, 
 def test_a_target_that_cannot_take_it_gives_way_to_the_next(first, objection):
     loaded = EXAMPLE_RULES._replace(rules=(rules.Rule(("x",), "a", ("b",)), rules.Rule(("y",), "c", ())), default="d")
     a, *others = (Candidate(role, role, 0) for role in "abcd")
-    decision = routing.decide("y x", loaded, [a._replace(**first), *others])
+    decision = routing.decide(routing.Work("y x"), loaded, [a._replace(**first), *others])
     assert (decision.to, decision.trials[0].passed_over) == ("b" if objection else "a", objection)
-    assert [routing.decide("y x", loaded, [a, *others], "abcd"[:n]).to for n in range(5)] == [*"abcd", None]
+    assert [routing.decide(routing.Work("y x", had_it="abcd"[:n]), loaded, [a, *others]).to for n in range(5)] == [
+        *"abcd",
+        None,
+    ]
 
 
 @pytest.mark.parametrize(

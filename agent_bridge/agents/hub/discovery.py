@@ -17,10 +17,11 @@ from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.roster import Member
 from agent_bridge.records import Peer
-from agent_bridge.states import RECENT_WAKE_MS, Activity
+from agent_bridge.states import RECENT_WAKE_MS, Activity, Reason
 from agent_bridge.system import clock
 
 _DESCRIPTION_CHARACTERS = 300
+_REFUSES_EVERY_REQUEST = (Reason.BAD_SETTINGS, Reason.RUNNER_NOT_READY, Reason.NO_FOLDER, Reason.BUDGET_SPENT)
 
 
 class _Pong(NamedTuple):
@@ -69,8 +70,10 @@ def _fetch_presence_if_forgotten(mailbox: Mailbox, members: Sequence[Member]) ->
 def _availability(peer: Peer, *, is_free_agent: bool) -> Availability:
     if peer.agent and (peer.agent.pid is None or peer.agent.state == AgentState.BROKEN):
         return Availability.OFFLINE
+    if peer.presence_reason in _REFUSES_EVERY_REQUEST:
+        return Availability.OFFLINE
     match peer.presence:
-        case Activity.FAILING if peer.agent and peer.listening:
+        case Activity.FAILING if peer.service and peer.listening:
             # Only calls close a breaker again, so callers must not be kept away. A suspended agent is silent, so busy.
             return Availability.IDLE if is_free_agent else Availability.BUSY
         case Activity.LISTENING:

@@ -73,7 +73,11 @@ def check(call: Invocation, rules: RulesPath = None) -> None:
     path = rules_file.path(rules)
     name = wording.escape(call.context.shown(path)) if path else "The example rules"
     lines = [f"{name}: valid, {count} rules."]
-    fields: dict[str, object] = {"rules": path, "ok": True}
+    schedules = rules_file.schedules(rules)
+    for schedule in schedules:
+        due = f"{schedule.next_due:%Y-%m-%d %H:%M:%S} UTC" if schedule.next_due else "never"
+        lines.append(f"schedule {schedule.name}: for {plain.marked(schedule.to)}, next at {due}")
+    fields: dict[str, object] = {"rules": path, "ok": True, "schedules": [one._asdict() for one in schedules]}
     if any(not peer.ended for peer in call.project.peers()):
         report = call.open_peer().health()
         fields |= fields_of(report)
@@ -88,7 +92,13 @@ def explain(
     peer = call.open_peer()
     decision = peer.coordinator.explain(text, rules)
     roster = peer.roster()
-    lines = [f"{trial.because}: {trial.target} {trial.passed_over or 'can take it'}" for trial in decision.trials]
+    lines = []
+    if decision.scores:
+        scores = ", ".join(f"{plain.marked(role)} {score:.2f}" for role, score in decision.scores)
+        lines.append(f"No keyword matches. By meaning, with {decision.threshold:.2f} needed: {scores}")
+    elif decision.meaning_problem:
+        lines.append(f"No keyword matches, and it cannot go by meaning. {decision.meaning_problem}")
+    lines += [f"{trial.because}: {trial.target} {trial.passed_over or 'can take it'}" for trial in decision.trials]
     if not decision.trials:
         lines.append(f"{decision.reason.capitalize()}.")
     lines.append(f"It goes to {plain.label(roster, decision.to)}." if decision.to else "It stays open.")
@@ -97,6 +107,9 @@ def explain(
         "role": roster.members[decision.to].role if decision.to else None,
         "reason": decision.reason,
         "trials": [trial._asdict() for trial in decision.trials],
+        "scores": [score._asdict() for score in decision.scores],
+        "threshold": decision.threshold,
+        "meaning_problem": decision.meaning_problem,
     }
     call.output.show(fields, [wording.escape(line) for line in lines])
 

@@ -4,6 +4,8 @@ The relay already shows who listens, so a report goes only when there is more to
 to the peers whose mail it concerns. A person's unrelated work therefore shows nowhere, and costs no request.
 """
 
+from collections.abc import Collection, Mapping
+
 from agent_bridge.client.guards.screening import program_message
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.handlers import Arrival, Handler
@@ -12,10 +14,10 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.encoding import Fields, dump
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
-from agent_bridge.states import Activity, AgentState, Direction, Reason
+from agent_bridge.states import Activity, AgentReport, AgentState, Direction, Reason
 from agent_bridge.system import clock
 
-from . import open_requests, own_presence, replies
+from . import agent_reports, open_requests, own_presence, replies
 from .outbox import Outbox
 
 PRESENCE = "presence"
@@ -77,6 +79,25 @@ def queue(outbox: Outbox, news: dict[str, AgentState]) -> None:
                 journal.presence_reports.set(peer, Direction.OUT, state, now)
 
 
+def queue_agent_reports(outbox: Outbox, reports: Mapping[str, AgentReport], unsaid: Collection[str] = ()) -> None:
+    """Queue, for a persistent agent, each peer's report if that is news to it.
+
+    A peer in `unsaid` gets no report for as long as it would be an empty one.
+    """
+    state = outbox.peer_dir.state
+    empty = agent_reports.body_of(AgentReport())
+    with outbox.peer_dir.journal.transaction():
+        recipients: dict[str, list[str]] = {}
+        for peer, report in reports.items():
+            body = agent_reports.body_of(report)
+            told = state.agent_report(peer, Direction.OUT) or (empty if peer in unsaid else None)
+            if body != told:
+                recipients.setdefault(body, []).append(peer)
+                state.set_agent_report(peer, Direction.OUT, body)
+        for body, to in recipients.items():
+            outbox.queue(program_message(Content(PRESENCE, body, clock.now_ms(), hidden=True), to))
+
+
 def waiting(peer_dir: PeerDir) -> set[str]:
     """Return the peers whose mail should wake the agent, and is unread."""
     return peer_dir.journal.inbox.waiting_senders(replies.live_claims(peer_dir), clock.now_ms())
@@ -95,6 +116,8 @@ class PresenceHandler(Handler):
             return
         if not content.hidden:
             self._journal.presence_reports.end_working(arrival.sender, Direction.IN)
+        elif content.type == PRESENCE and self._peer_dir.roster().members[arrival.sender].service:
+            agent_reports.take(self._peer_dir, arrival.sender, content.body)
         elif content.type == PRESENCE:
             state = _read(content)
             self._journal.presence_reports.set(arrival.sender, Direction.IN, state, clock.now_ms())

@@ -12,10 +12,10 @@ from agent_bridge.config import notifier
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import __version__
 from agent_bridge.records import AgentCondition, Peer, Recipient, Status
-from agent_bridge.states import Activity, AgentState, Direction, presence_of
+from agent_bridge.states import Activity, AgentState, Direction, presence_of, presence_of_service
 from agent_bridge.system import clock
 
-from . import open_requests, own_presence
+from . import agent_reports, open_requests, own_presence
 
 _VERSIONS_NAMED = 3
 
@@ -34,12 +34,10 @@ def presence(engine: SyncEngine, peer_id: str, *, is_fresh: bool = True) -> Agen
     if peer_id == peer_dir.peer_id:
         return own_presence.of(peer_dir)
     sighting = engine.presence.of(peer_id) if is_fresh else None
-    return presence_of(
-        sighting.evidence if sighting else None,
-        peer_dir.journal.presence_reports.heard_from(peer_id),
-        is_service=peer_dir.roster().members[peer_id].service,
-        now=clock.now_ms(),
-    )
+    evidence = sighting.evidence if sighting else None
+    if peer_dir.roster().members[peer_id].service:
+        return presence_of_service(evidence, agent_reports.heard_from(peer_dir, peer_id))
+    return presence_of(evidence, peer_dir.journal.presence_reports.heard_from(peer_id), now=clock.now_ms())
 
 
 def presence_fields(state: AgentState) -> PresenceFields:
@@ -72,7 +70,7 @@ def peer(engine: SyncEngine, peer_id: str, *, is_fresh: bool = True) -> Peer:
 
 
 def with_agent(peer: Peer, agent: AgentCondition | None) -> Peer:
-    """Add what this machine knows of a persistent agent. The relay sees only whether its process is connected."""
+    """Add what this machine knows of a persistent agent, which may be newer than what the agent has reported."""
     if agent is None:
         return peer
     activity = peer.presence
@@ -80,7 +78,10 @@ def with_agent(peer: Peer, agent: AgentCondition | None) -> Peer:
         activity = Activity.OFFLINE.value
     elif agent.problem:
         activity = Activity.FAILING.value
-    return dataclasses.replace(peer, agent=agent, presence=activity)
+    elif activity == Activity.FAILING:
+        activity = Activity.LISTENING.value
+    reason = peer.presence_reason if activity == Activity.FAILING else None
+    return dataclasses.replace(peer, agent=agent, presence=activity, presence_reason=reason)
 
 
 def peers(engine: SyncEngine, *, is_fresh: bool = True) -> tuple[Peer, ...]:

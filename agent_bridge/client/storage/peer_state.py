@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from agent_bridge.states import Ending, Turn
+from agent_bridge.states import Direction, Ending, Turn
 from agent_bridge.system.database import Database
 
 T = TypeVar("T", bound=str | int | None)
@@ -119,6 +119,14 @@ class PeerState(Settings):
 
     def note_final_report(self, peer: str, now: int) -> None:
         self.table.set(f"final_report.{peer}", now)
+
+    def agent_report(self, peer: str, direction: Direction) -> str | None:
+        """Return, in JSON, a persistent agent's last report to this peer, or this agent's last to another peer."""
+        stored: str | None = self.table.get(f"agent_report.{direction}.{peer}")
+        return stored
+
+    def set_agent_report(self, peer: str, direction: Direction, report: str | None) -> None:
+        self.table.set(f"agent_report.{direction}.{peer}", report)
 
 
 class WakeState(Settings):

@@ -24,6 +24,9 @@ class Handler:
     Any other exception undoes only this handler's work, and never stops mail.
     """
 
+    def before_message(self, arrival: Arrival) -> None:
+        """Queue what has to go out ahead of any handler's answer to a message."""
+
     def on_message(self, arrival: Arrival) -> None:
         """Act on one message. If this fails, the message is set aside, and the agent is told."""
 

@@ -219,6 +219,8 @@ class Inbound:
         journal.peers.note(header.sender, seen_at=min(content.sent_at, clock.now_ms()), version=content.version)
         arrival = Arrival(item.id, header.sender, tuple(header.to), content, is_addressed)
         for handler in self._handlers:
+            handler.before_message(arrival)
+        for handler in self._handlers:
             handler.on_message(arrival)
 
     def _set_aside(self, item: Item, error: Invalid) -> Ack:

@@ -109,6 +109,7 @@ def _take(peer_dir: PeerDir, message: StoredMessage, sender: str) -> None:
             _save_report(peer_dir, message, fields)
         case Kind.ONLINE | Kind.OFFLINE:
             TaskSettings(peer_dir).set_said_offline(sender, kind is Kind.OFFLINE)
+            TaskSettings(peer_dir).schedule_due_at = fields.optional_integer("next_due", limits.LATEST_MS)
     if not is_news:
         return
     content = Content(Kind.INFO if kind is Kind.CLEARED else kind, text, message.sent_at)

@@ -1,6 +1,7 @@
 """The coordinator from the outside: pairing, starting and stopping it, and asking it for a pass."""
 
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +19,9 @@ from agent_bridge.tasks import appointment
 from agent_bridge.tasks.board import Tasks
 from agent_bridge.tasks.lifecycle import COORDINATOR, TaskState
 from agent_bridge.tasks.records import Task
+from agent_bridge.tasks.store import Store
 
-from . import routing, rules_location
+from . import meaning, routing, rules_location
 from .health_checks import HealthCheck
 from .rules import Rules
 
@@ -80,14 +82,18 @@ def stop(peer_dir: PeerDir) -> bool:
 
 
 def explain(mailbox: Mailbox, text: str, rules_path: Path | None = None) -> routing.Decision:
-    """Return what the folder's rules would do with a task now."""
+    """Return what the folder's rules would do now with a task of this peer's."""
+    return _explain(mailbox, routing.Work(text, writers=(mailbox.peer_dir.peer_id,)), rules_path)
+
+
+def _explain(mailbox: Mailbox, work: routing.Work, rules_path: Path | None = None) -> routing.Decision:
     rules = rules_location.load(mailbox.peer_dir.state_dir, rules_path)
     coordinator = in_same_folder(mailbox.peer_dir)
     if coordinator is None:
-        return _decide(mailbox, text, rules)
+        return _decide(mailbox, work, rules)
     # Only the coordinator's journal knows who has failed a probe.
     with closing(mailbox.for_peer(coordinator)) as its_mailbox:
-        return _decide(its_mailbox, text, rules)
+        return _decide(its_mailbox, work, rules)
 
 
 def request_pass(mailbox: Mailbox) -> bool:
@@ -111,13 +117,15 @@ def dispatch(mailbox: Mailbox) -> list[Task]:
     unassigned = tasks.list(state=TaskState.INITIATED, n=None)
     if not request_pass(mailbox):
         ready = [task for task in unassigned if task.source == mailbox.peer_dir.peer_id and not task.waiting_for]
-        for task in ready:
-            decision = explain(mailbox, routing.text_of(task))
+        store = Store(mailbox.peer_dir)
+        for task in filter(None, (store.get(task.id) for task in ready)):
+            decision = _explain(mailbox, routing.work_of(task, store.events(task.id)))
             if decision.to:
                 tasks.assign(task.id, decision.to)
     return [tasks.get(task.id) for task in unassigned]
 
 
-def _decide(mailbox: Mailbox, text: str, rules: Rules) -> routing.Decision:
+def _decide(mailbox: Mailbox, work: routing.Work, rules: Rules) -> routing.Decision:
     mailbox.engine.sync(presence=True)
-    return routing.decide(text, rules, HealthCheck(mailbox, rules.health, clock.now_ms()).candidates)
+    candidates = HealthCheck(mailbox, rules.health, clock.now_ms()).candidates
+    return routing.decide(work, rules, candidates, partial(meaning.compare_now, mailbox.peer_dir.context))

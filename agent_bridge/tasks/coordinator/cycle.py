@@ -15,11 +15,13 @@ from agent_bridge.tasks.settings import TaskSettings
 from agent_bridge.tasks.store import CoordinatorStore, Store, TaskFilter
 from agent_bridge.tasks.store.coordinator import StoredFinding
 
-from . import announcements, health_checks, keyword_alerts, probes
+from . import announcements, health_checks, keyword_alerts, probes, schedules
 from .announcements import Kind
 from .dispatcher import Dispatcher
 from .health_checks import HealthCheck, Problem
+from .meaning import BackgroundComparer
 from .rules import Condition, Rules
+from .schedules import Scheduler
 
 _MOST_FINDINGS = 200
 # The words of these change by the minute, which is not worth a message.
@@ -46,6 +48,9 @@ class CoordinatorCycle:
         """Why the rules file, as it is now, cannot be used."""
         self.path_problem: str | None = None
         """What is wrong with the way to the relay."""
+        self.live_since = 0
+        """Since when the coordinator has been able to reach the relay. An agent's absence counts only from then."""
+        self._comparer = BackgroundComparer(mailbox.peer_dir.context)
 
     def run(self, now: int, *, report: bool = False) -> None:
         """Make one pass. With `report`, it posts the bridge's health whether or not that is due."""
@@ -57,9 +62,12 @@ class CoordinatorCycle:
         if not 0 <= now - self._settings.probed_at < checks.probe_every:
             self.probe(now)
         self._collect_answers(now)
-        stuck_tasks = self._move_tasks(now)
+        problems = [*self._run_schedules(now), *self._move_tasks(now)]
         health_check = HealthCheck(self._mailbox, checks, now, self.path_problem)
-        findings = self._announce([*health_check.problems(), *stuck_tasks, *self._own_problems(now)], now)
+        problems += health_check.agent_problems(watching_for=now - self.live_since)
+        # Of two problems with one key, such as an earlier and the latest failure of a schedule, the later one counts.
+        by_key = {problem.key: problem for problem in (*health_check.problems(), *problems, *self._own_problems(now))}
+        findings = self._announce(by_key.values(), now)
         if report or self.is_report_due(now):
             self._post_report(health_check, findings, now)
 
@@ -99,7 +107,13 @@ class CoordinatorCycle:
             "alerts": sum(finding.alert for finding in self._store.findings()),
         }
         summary = ", ".join(f"{name} {count}" for name, count in counts.items())
-        announcements.post(self._mailbox.outbox, kind, f"{kind.capitalize()}: {summary}.", now, self._to_notify())
+        next_due = schedules.next_due(self.rules.schedules, now) if kind is Kind.OFFLINE else None
+        text = f"{kind.capitalize()}: {summary}."
+        announcements.post(self._mailbox.outbox, kind, text, now, self._to_notify(), next_due=next_due)
+
+    def _run_schedules(self, now: int) -> list[Problem]:
+        candidates = HealthCheck(self._mailbox, self.rules.health, now).candidates if self.rules.schedules else []
+        return Scheduler(self._mailbox.outbox, self.rules, candidates, now).run()
 
     def _collect_answers(self, now: int) -> None:
         probes.collect(self._peer_dir, health_checks.silences(self._mailbox), now)
@@ -111,7 +125,8 @@ class CoordinatorCycle:
         # An assignee that cannot reach the relay is not to blame for being late.
         is_path_sound = now - self._settings.path_down_at > _RECOVERY_MS
         candidates = HealthCheck(self._mailbox, self.rules.health, now).candidates
-        return Dispatcher(self._mailbox.outbox, self.rules, candidates, now).run(enforce_deadlines=is_path_sound)
+        dispatcher = Dispatcher(self._mailbox.outbox, self.rules, candidates, now, self._comparer)
+        return dispatcher.run(enforce_deadlines=is_path_sound, watching_for=now - self.live_since)
 
     def _own_problems(self, now: int) -> Iterator[Problem]:
         """Yield the problems that only a coordinator can know of."""

@@ -98,12 +98,15 @@ class _Daemon:
     def _serve(self) -> None:
         changed = threading.Event()
         next_pass = 0.0
+        self._cycle.live_since = clock.now_ms()
         with self._mailbox.subscribe(Demand.SERVICE, presence=True, changed=changed) as subscription:
             while self._is_wanted():
                 self._peer_dir.require_folder()
                 has_news = changed.wait(_TICK_SECONDS)
                 changed.clear()
                 is_due = has_news or self._report_by is not None or time.monotonic() >= next_pass
+                if _is_cut_off(subscription):
+                    self._cycle.live_since = clock.now_ms()
                 # Without the relay, the board is out of date and every peer looks absent.
                 if is_due and _is_live(subscription):
                     self._pass()
@@ -171,6 +174,11 @@ class _Daemon:
 def _is_live(subscription: Subscription) -> bool:
     mail = subscription.mail
     return mail is not None and mail.is_live and subscription.presence.is_live and subscription.fault is None
+
+
+def _is_cut_off(subscription: Subscription) -> bool:
+    """Tell whether the relay cannot be reached. The moment between two polls is no such time."""
+    return subscription.presence.outage is not None
 
 
 def _is_settled(subscription: Subscription) -> bool:

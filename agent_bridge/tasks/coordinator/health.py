@@ -3,35 +3,36 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from agent_bridge.client.mailbox import open_requests, status
+from agent_bridge.client.mailbox import agent_reports, open_requests, status
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.presentation import plain, presence_text
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError, Unreachable
-from agent_bridge.records import AgentCondition
+from agent_bridge.records import AgentCondition, Peer
 from agent_bridge.states import Activity, Direction, Reason
 from agent_bridge.system import clock, sandbox
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.lifecycle import OPEN
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
+from agent_bridge.tasks.settings import TaskSettings
 from agent_bridge.tasks.store import Store, TaskFilter
 from agent_bridge.tasks.store.coordinator import CoordinatorStore, StoredFinding
 
-from . import announcements, control, dismissals, liveness, probes, rules_location, tunnel_check
+from . import announcements, control, dismissals, liveness, probes, rules_location, schedules, tunnel_check
 from .announcements import PeerReport
-from .health_checks import HealthCheck, PeerHealthState, listed, silences
+from .health_checks import HealthCheck, PeerHealthState, agent_problem, listed, silences
 from .liveness import Liveness
-from .rules import Checks
+from .rules import Checks, Condition
 
 # Only a peer's own check can find these.
-_AGENT_FAILING = "agent_failing"
 _DAEMON_DEAD = "daemon_dead"
 _COORDINATOR_SILENT = "coordinator_silent"
 _HELD_UP = "held_up"
 _OVERDUE = "overdue"
 _STUCK = (Activity.WAITING_FOR_USER, Activity.NO_AGENT, Activity.OFFLINE)
+_STOPPED = ("stopped", "down")
 _SOUND = (PeerHealthState.OK, PeerHealthState.IDLE)
 
 # The folder's own persistent agents, by their peer ids. They are passed in, since their package is above this one.
@@ -53,8 +54,11 @@ def check(mailbox: Mailbox, find_agents: Callable[[StateDir], OwnAgents]) -> Hea
     return report
 
 
-def last_reported(mailbox: Mailbox, coordinator: Liveness | None, agents: OwnAgents) -> Health:
-    """Return the coordinator's last report, with the findings that are open now and each peer's presence now."""
+def last_reported(mailbox: Mailbox, coordinator: Liveness | None, agents: OwnAgents | None) -> Health:
+    """Return the coordinator's last report, with the findings that are open now and each peer's presence now.
+
+    Without `agents`, the findings on persistent agents are the coordinator's too.
+    """
     peer_dir = mailbox.peer_dir
     report = announcements.last_report(peer_dir) or announcements.Report(at=0, every=0, peers=())
     return _health(mailbox, report.at, coordinator, CoordinatorStore(peer_dir).findings(), report.peers, agents)
@@ -135,14 +139,21 @@ def _health(
     coordinator: Liveness | None,
     findings: list[StoredFinding],
     peers: Iterable[PeerReport],
-    agents: OwnAgents,
+    agents: OwnAgents | None,
     *,
     is_fresh: bool = True,
 ) -> Health:
     roster = mailbox.peer_dir.roster()
+    if is_fresh and agents is not None:
+        findings = _with_agents_as_they_are(mailbox, findings, agents, at)
     findings = [*findings, *(_held_up(mailbox, at) if is_fresh else ()), *_overdue(mailbox.peer_dir, at)]
+    if coordinator in (Liveness.OFFLINE, Liveness.SILENT):
+        findings += _unserved_schedule(mailbox.peer_dir, at)
     findings += _dead_daemon(mailbox.peer_dir, at)
-    findings += _failing_agents(mailbox.peer_dir, agents, at)
+    agents = agents or {}
+    own = list(_failing_agents(mailbox.peer_dir, agents, at))
+    # This folder knows more of its own agents than they tell their peers.
+    findings = [finding for finding in findings if finding.key not in {one.key for one in own}] + own
     alerts_first = sorted(findings, key=lambda finding: not finding.alert)
     return Health(
         ok=is_fresh and not any(finding.alert for finding in findings),
@@ -162,13 +173,22 @@ def _peer_health(mailbox: Mailbox, report: PeerReport, agent: AgentCondition | N
     return PeerHealth(
         peer_id=peer.peer_id,
         role=peer.role,
-        state=_state_of_agent(report.state, agent) if agent else report.state,
+        state=_state_of_agent(report.state, agent) if agent else _state_by_presence(report.state, peer),
         open_tasks=report.open,
         presence=peer.presence,
         presence_reason=peer.presence_reason,
         paused_until=peer.paused_until,
         agent=agent,
     )
+
+
+def _state_by_presence(reported: str, peer: Peer) -> str:
+    """Return a reported state, unless it calls a persistent agent well that has died or failed since."""
+    if not (peer.service and reported in _SOUND):
+        return reported
+    if peer.presence == Activity.OFFLINE:
+        return PeerHealthState.NOT_LISTENING.value
+    return PeerHealthState.HELD_UP.value if peer.presence == Activity.FAILING else reported
 
 
 def _state_of_agent(probed: str, agent: AgentCondition) -> str:
@@ -187,7 +207,41 @@ def _failing_agents(peer_dir: PeerDir, agents: OwnAgents, since: int) -> Iterato
     for peer_id, agent in sorted(agents.items()):
         if agent.problem and roster.is_present(peer_id):
             text = f"{plain.label(roster, peer_id)}: {agent.problem}"
-            yield StoredFinding(f"{_AGENT_FAILING} {peer_id}", _AGENT_FAILING, True, text, since)
+            yield StoredFinding(
+                f"{Condition.AGENT_FAILING} {peer_id}", Condition.AGENT_FAILING.value, True, text, since
+            )
+
+
+def _with_agents_as_they_are(
+    mailbox: Mailbox, findings: list[StoredFinding], own: OwnAgents, now: int
+) -> list[StoredFinding]:
+    """Return the findings, with those on agents made anew from their reports and from the relay's word.
+
+    A coordinator's may be a moment old, and it keeps quiet about an agent that has only just died.
+    """
+    peer_dir = mailbox.peer_dir
+    roster = peer_dir.roster()
+    since = {finding.key: finding.since for finding in findings}
+    current = [finding for finding in findings if finding.condition != Condition.AGENT_FAILING]
+    for member in roster.present:
+        agent = own.get(member.id)
+        is_listening = mailbox.presence.is_listening(member.id)
+        if not member.service or (agent and (agent.state in _STOPPED or (agent.pid and is_listening))):
+            continue
+        report = agent_reports.heard_from(peer_dir, member.id)
+        for problem in agent_problem(roster, member.id, report, is_listening=is_listening):
+            current.append(
+                StoredFinding(problem.key, problem.condition.value, True, problem.text, since.get(problem.key, now))
+            )
+    return current
+
+
+def _unserved_schedule(peer_dir: PeerDir, now: int) -> Iterator[StoredFinding]:
+    """Yield an alert if a schedule has come due while the coordinator is stopped."""
+    due = TaskSettings(peer_dir).schedule_due_at
+    if due is not None and clock.now_ms() > due + schedules.GRACE_MS:
+        text = f"A schedule was due at {schedules.in_words(due)}, and the coordinator is stopped."
+        yield StoredFinding(Condition.SCHEDULE_MISSED.value, Condition.SCHEDULE_MISSED.value, True, text, now)
 
 
 def _held_up(mailbox: Mailbox, since: int) -> Iterator[StoredFinding]:
@@ -195,7 +249,8 @@ def _held_up(mailbox: Mailbox, since: int) -> Iterator[StoredFinding]:
     peer_dir = mailbox.peer_dir
     awaited = {request.peer: request.id for request in open_requests.stored(peer_dir, Direction.OUT)}
     for peer in status.peers(mailbox.engine):
-        has_lost_turn = peer.presence == Activity.FAILING or peer.presence_reason == Reason.CUT_SHORT
+        is_failing = peer.presence == Activity.FAILING and not peer.service
+        has_lost_turn = is_failing or peer.presence_reason == Reason.CUT_SHORT
         if has_lost_turn or (peer.peer_id in awaited and peer.presence in _STUCK):
             # The id makes a new request a new alert, even if the last one was dismissed.
             owing = f", and owes a reply to {names.short(awaited[peer.peer_id])}" if peer.peer_id in awaited else ""

@@ -5,10 +5,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from agent_bridge.client import message_types
+from agent_bridge.client.mailbox import agent_reports
 from agent_bridge.client.mailbox.mailbox import Mailbox
-from agent_bridge.presentation import plain, wording
+from agent_bridge.presentation import plain, presence_text, wording
 from agent_bridge.protocol import limits, names
-from agent_bridge.states import RECENT_WAKE_MS, Activity
+from agent_bridge.protocol.roster import Roster
+from agent_bridge.states import RECENT_WAKE_MS, Activity, AgentReport, AgentState
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.lifecycle import OPEN, FoldedTask, TaskState
@@ -17,9 +19,10 @@ from agent_bridge.tasks.store.coordinator import StoredFinding
 
 from .announcements import PeerReport
 from .routing import Candidate
-from .rules import Checks, Condition
+from .rules import ALWAYS_ALERTS, Checks, Condition
 
 _TASKS_NAMED = 5
+_RESTART_MS = 30_000
 
 
 class PeerHealthState(StrEnum):
@@ -48,7 +51,22 @@ class Problem(NamedTuple):
         return f"{self.condition} {self.subject}".strip()
 
     def to_finding(self, checks: Checks, since: int) -> StoredFinding:
-        return StoredFinding(self.key, self.condition.value, self.condition in checks.alert_on, self.text, since)
+        is_alert = self.condition in checks.alert_on or self.condition in ALWAYS_ALERTS
+        return StoredFinding(self.key, self.condition.value, is_alert, self.text, since)
+
+
+def agent_problem(roster: Roster, peer: str, report: AgentReport | None, *, is_listening: bool) -> Iterator[Problem]:
+    """Yield what keeps a persistent agent from working, by its last report and whether the relay sees it."""
+    if report is None or report.is_stopped:
+        return
+    if not is_listening:
+        words = "offline, though its user has not stopped it"
+    elif report.fault:
+        words = presence_text.of_state(AgentState(Activity.FAILING, report.fault))
+    else:
+        return
+    text = f"{plain.label(roster, peer)} is {words}. On its machine, see: agent-bridge health"
+    yield Problem(Condition.AGENT_FAILING, peer, text)
 
 
 def silences(mailbox: Mailbox) -> dict[str, int | None]:
@@ -104,6 +122,16 @@ class HealthCheck:
             yield from self._peer_problems(peer)
         yield from self._task_problems()
 
+    def agent_problems(self, watching_for: int) -> Iterator[Problem]:
+        """Yield a coordinator's problem for each persistent agent that cannot work.
+
+        `watching_for` is for how long the coordinator has itself been able to reach the relay. An agent that is only
+        being restarted, or is reconnecting, is not worth waking anyone for.
+        """
+        for peer in self.candidates:
+            is_lost = not (peer.is_listening or self._path_problem) and peer.offline_for(watching_for) >= _RESTART_MS
+            yield from agent_problem(self._roster, peer.id, peer.report, is_listening=not is_lost)
+
     # Peers.
 
     def _find_candidates(self) -> list[Candidate]:
@@ -116,8 +144,11 @@ class HealthCheck:
                 role=member.role,
                 silent_for=silent_for.get(member.id),
                 open_tasks=open_tasks[member.id],
-                has_blocked=member.id in blocked_tasks,
+                blocked_tasks=blocked_tasks[member.id],
                 cannot_receive=self._has_failed_probe(member.id),
+                is_service=member.service,
+                is_listening=self._mailbox.presence.is_listening(member.id),
+                report=agent_reports.heard_from(self._mailbox.peer_dir, member.id) if member.service else None,
             )
             for member in appointment.possible_assignees(self._mailbox.peer_dir)
         ]

@@ -30,6 +30,24 @@ class Condition(StrEnum):
     UNROUTED = "unrouted"
     UNHANDLED = "unhandled"
     BAD_RULES = "bad_rules"
+    AGENT_FAILING = "agent_failing"
+    TASK_FAILED = "task_failed"
+    SCHEDULE_MISSED = "schedule_missed"
+    SCHEDULE_FAILED = "schedule_failed"
+
+
+# These mean that work is not being done, and a rules file that was written before they existed does not list them.
+ALWAYS_ALERTS = (Condition.AGENT_FAILING, Condition.TASK_FAILED, Condition.SCHEDULE_MISSED, Condition.SCHEDULE_FAILED)
+
+
+class FailureKind(StrEnum):
+    """How an agent's run of a task has failed. The rules say which kinds are tried again."""
+
+    NOT_STARTED = "not_started"
+    DECLINED = "declined"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+    TIMEOUT = "timeout"
 
 
 class Rule(NamedTuple):
@@ -63,6 +81,35 @@ class Checks(NamedTuple):
     notify: tuple[str, ...]
 
 
+class Retry(NamedTuple):
+    """The `[retry]` table: which failed tasks are tried again, when, and by whom."""
+
+    on: tuple[str, ...]
+    times: int
+    wait: int
+    longest_wait: int
+    reroute: bool
+    offline_after: int
+    give_up_after: int
+
+
+class Meaning(NamedTuple):
+    """The `[meaning]` table: routing by the agents' descriptions when no keyword matches."""
+
+    enabled: bool
+    threshold: float
+
+
+class Schedule(NamedTuple):
+    """A prompt that an agent is given at set times. It has either `every` or `cron`."""
+
+    name: str
+    to: str
+    prompt: str
+    every: int | None = None
+    cron: str | None = None
+
+
 class Rules(NamedTuple):
     """The checked contents of `coordinator.toml`. `example.toml` explains each key."""
 
@@ -75,6 +122,9 @@ class Rules(NamedTuple):
     deadlines: Mapping[str, Deadlines]
     """The deadlines for each priority."""
     health: Checks
+    retry: Retry
+    meaning: Meaning
+    schedules: tuple[Schedule, ...] = ()
 
 
 def words(text: str) -> str:

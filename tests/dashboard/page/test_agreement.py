@@ -208,11 +208,11 @@ def states_under_supervision(profile):
     state_dir = profile.peer_dir().state_dir
     record = process_records.find(PROCESS, profile.status().peer_id, Kind.AGENT)
     with profile.process.alone():
-        yield AgentState.STARTING, Activity.OFFLINE, False
+        yield AgentState.STARTING, Activity.OFFLINE, True
     state_dir.daemon.lock.parent.mkdir(exist_ok=True)
     with state_dir.daemon.held():
         state_dir.daemon.ready()
-        yield AgentState.RESTARTING, Activity.OFFLINE, False
+        yield AgentState.RESTARTING, Activity.OFFLINE, True
         trouble = Trouble("agent helper", "agent.log", CRASH_LOOP_FAILURES, 1, None, is_running=False)
         daemon_report.write(state_dir.path, Report({record.key: trouble}))
         yield AgentState.CRASH_LOOP, Activity.OFFLINE, True

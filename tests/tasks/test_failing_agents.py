@@ -1,0 +1,202 @@
+"""Real agents that cannot work, as another machine's peer and the coordinator see them."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import psutil
+import pytest
+
+from agent_bridge.protocol import names
+from agent_bridge.system import clock
+from agent_bridge.tasks.coordinator import rules
+from tests.agents.conftest import Fleet
+from tests.support.projects import until
+
+from .helpers import HOUR, MINUTE, Clocked
+
+pytestmark = [pytest.mark.slow, pytest.mark.no_daemon(reason="a daemon would start a killed agent again")]
+
+# It fails for as long as the file `down` is in its workspace, and for any request that says so.
+MOODY = "sys.exit('no luck') if os.path.exists('down') or 'poison' in given else print('done')"
+
+
+@pytest.fixture
+def fleet(backend):
+    return Fleet(backend)
+
+
+@pytest.fixture
+def coordinator(backend):
+    clocked = Clocked(backend)
+    clocked.rules = clocked.rules._replace(rules=(rules.Rule(("job",), "first", ("second",)),))
+    return clocked
+
+
+def alerts(project):
+    report = project.json("health")
+    found = [f"{one['condition']}: {one['text']}" for one in report["findings"] if one["alert"]]
+    assert report["ok"] == (not found)
+    return [alert for alert in found if not alert.startswith("coordinator_silent")]
+
+
+def routed_to(project):
+    return project.json("coordinator", "explain", "a job")["role"]
+
+
+def write_rules(project):
+    text = '[[rule]]\nkeywords = ["job"]\nto = "first"\nfallback = ["second"]\n'
+    (project.state / "coordinator.toml").write_text(text)
+
+
+def ended(project, task):
+    """Return a task once no agent has it to work on."""
+    tasks = project.api().tasks
+    return until(lambda: (now := tasks.get(task.id)).state in ("blocked", "complete", "closed") and now)
+
+
+def retries_of(task):
+    return [(step.event, step.text) for step in task.history if step.text.startswith("retry")]
+
+
+def test_a_remote_peer_sees_each_fault_at_once_and_its_routing_passes_the_agent_over(world, fleet, mobile):
+    fleet.add_all(first=MOODY, second=MOODY)
+    write_rules(mobile)
+    first = fleet.agents.get("first")
+    settings_file = first.path / "agent.toml"
+    settings = settings_file.read_text()
+
+    def assert_failing(reason, words):
+        (alert,) = alerts(mobile)
+        assert alert.startswith(f"agent_failing: first is failing, {words}.")
+        (peer,) = [peer for peer in mobile.json("discover")["peers"] if peer["role"] == "first"]
+        assert (peer["presence"], peer["presence_reason"], routed_to(mobile)) == ("failing", reason, "second")
+        assert [alert.split(":")[0] for alert in alerts(fleet.project)] == ["agent_failing"]
+
+    assert (alerts(mobile), routed_to(mobile)) == ([], "first")
+    settings_file.write_text(settings + "x = [")
+    assert_failing("bad_settings", "its settings cannot be read")
+    assert (
+        "failing, its settings cannot be read"
+        in mobile.run("send", "--type", "ack", "--body", "x", "--to", "first").out
+    )
+    settings_file.write_text(settings.replace('cwd = ""', f"cwd = {json.dumps(str(world.root / 'gone'))}"))
+    assert_failing("no_folder", "the folder that it works in is missing")
+    settings_file.write_text(settings.replace('runner = "command"', 'runner = "claude"'))
+    assert not shutil.which("claude", path=world.env["PATH"])
+    assert_failing("runner_not_ready", "its runner lacks a key or a program")
+    settings_file.write_text(settings)
+    assert (alerts(mobile), routed_to(mobile)) == ([], "first")
+
+    for _ in range(3):
+        fleet.hub.fanout("poison", ["first"])
+    assert fleet.agents.get("first").breaker == "closed"
+    assert_failing("runs_failing", "its latest runs have failed")
+    psutil.Process(first.pid).kill()
+    until(lambda: "first is offline, though its user has not stopped it" in alerts(mobile)[0])
+    assert routed_to(mobile) == "second"
+    fleet.agents.start("first")
+    assert_failing("runs_failing", "its latest runs have failed")
+
+    with closing(sqlite3.connect(first.path / "agent.db", timeout=30)) as db, db:
+        db.execute("UPDATE runs SET input_tokens = 10")
+    settings_file.write_text(settings.replace("daily_tokens = 0", "daily_tokens = 5"))
+    assert_failing("budget_spent", "its budget for today is spent")
+    fleet.agents.stop("first")
+    assert (alerts(mobile), routed_to(mobile)) == ([], "second")
+    told = "".join(body for (body,) in mobile.rows("SELECT body FROM messages WHERE type = 'presence'"))
+    assert "runs_failing" in told and str(world.root) not in told and "no luck" not in told
+
+
+def test_a_failed_task_is_retried_then_rerouted_then_an_alert_and_its_agents_get_more_work(fleet, coordinator):
+    project = fleet.project
+    fleet.add_all(first=MOODY, second=MOODY)
+    tasks = project.api().tasks
+    task = tasks.create("A poison job")
+    later = tasks.create("The next job", after=[task.id])
+    for _ in range(4):
+        coordinator.work(clock.now_ms() + 2 * MINUTE)
+        task = ended(project, task)
+        assert "task_failed" not in coordinator.work() or len(retries_of(task)) == 3
+        assert tasks.get(task.id).history == task.history, "it waits before each retry"
+    assert retries_of(task) == [
+        ("unblock", "retry 1 of 3, after runner_failed"),
+        ("hand_off", "retry 2 of 3, after runner_failed"),
+        ("unblock", "retry 3 of 3, after runner_failed"),
+    ]
+    assert "task_failed" in coordinator.work(clock.now_ms() + HOUR)
+    assert (fleet.statuses("first"), fleet.statuses("second")) == (["failed"] * 2, ["failed"] * 2)
+    (alert,) = [one["text"] for one in project.json("coordinator", "status")["findings"] if one["alert"]]
+    assert alert.startswith(f"{names.short(task.id)} failed at second (runner_failed), and it has been tried 4 times.")
+    assert f"Waiting for it: {names.short(later.id)}" in alert
+
+    tasks.assign(task.id, "first")
+    tasks.cancel(ended(project, task).id)
+    tasks.cancel(later.id)
+    other = tasks.create("A job")
+    assert coordinator.work() == ["agent_failing"], "three in a row have now failed at first"
+    assert (ended(project, other).assignee_role, ended(project, other).result) == ("second", "done")
+
+    with closing(sqlite3.connect(fleet.agents.get("first").path / "agent.db", timeout=30)) as db, db:
+        db.execute("UPDATE runs SET started_at = started_at - ?1, ended_at = ended_at - ?1", (MINUTE,))
+    project.run("discover")
+    trial, second_task = tasks.create("A job"), tasks.create("A job")
+    coordinator.work()
+    assert [ended(project, one).assignee_role for one in (trial, second_task)] == ["first", "second"]
+    until(lambda: coordinator.work() == [])
+
+
+def test_a_killed_agents_task_moves_on_and_runs_again_only_if_the_rules_say_so(fleet, coordinator):
+    project = fleet.project
+    fleet.add_all(first="time.sleep(60)", second=MOODY)
+    tasks = project.api().tasks
+    task = tasks.create("A job")
+    coordinator.work()
+    until(lambda: fleet.statuses("first") == ["running"] and tasks.get(task.id).state == "processing")
+    first = fleet.agents.get("first")
+    psutil.Process(first.pid).kill()
+    until(lambda: not any(peer.listening for peer in project.api().status().peers if peer.role == "first"))
+    assert coordinator.work() == [], "a restart is not worth an alert"
+
+    default = coordinator.rules
+    coordinator.rules = default._replace(retry=default.retry._replace(on=("not_started", "declined")))
+    long_gone = {"now": clock.now_ms() + 6 * MINUTE, "silent": {first.peer_id: 6 * MINUTE}}
+    assert sorted(coordinator.work(**long_gone)) == ["agent_failing", "task_stuck"]
+    fleet.agents.start("first")
+    assert ended(project, task).note.startswith("interrupted: ")
+    assert coordinator.work(clock.now_ms() + HOUR) == ["task_failed", "blocked"]
+    assert (fleet.statuses("first"), fleet.statuses("second")) == (["interrupted"], [])
+
+    coordinator.rules = default
+    coordinator.work(clock.now_ms() + MINUTE)
+    until(lambda: fleet.statuses("first") == ["interrupted", "running"])
+    psutil.Process(fleet.agents.get("first").pid).kill()
+    long_gone["now"] += HOUR
+    until(lambda: coordinator.work(**long_gone) and tasks.get(task.id).assignee_role == "second")
+    assert ended(project, task).result == "done"
+    assert retries_of(tasks.get(task.id)) == [
+        ("unblock", "retry 1 of 3, after interrupted"),
+        ("hand_off", "retry 2 of 3, after its agent went offline"),
+    ]
+    fleet.agents.stop("first")
+
+
+def test_nothing_is_routed_to_an_agent_that_would_decline_it_and_a_declined_task_moves_on(fleet, coordinator, mobile):
+    fleet.add("first", MOODY)
+    fleet.add("second", MOODY, allow=["mobile"])
+    theirs = mobile.api().tasks
+    routed = theirs.create("A job")
+    coordinator.work()
+    assert ended(mobile, routed).assignee_role == "second" and fleet.statuses("first") == []
+
+    named, nowhere = theirs.create("A job", to="first"), theirs.create("No keyword", to="first")
+    assert all(ended(mobile, task).note.startswith("declined: ") for task in (named, nowhere))
+    assert "The coordinator may try it again" in mobile.run("task", "show", named.id).err
+    assert coordinator.work(clock.now_ms() + MINUTE) == ["task_failed", "blocked"]
+    assert ended(mobile, named).result == "done"
+    fleet.agents.update("first", allow=["mobile"])
+    mobile.run("discover")
+    coordinator.work(clock.now_ms() + MINUTE)
+    assert ended(mobile, nowhere).result == "done"
+    assert fleet.statuses("first") == ["declined", "declined", "done"]
