@@ -15,7 +15,7 @@ from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.states import Activity
 from agent_bridge.system import clock
 
-from . import appointment, arguments, counts, moves, task_files, waiting
+from . import arguments, counts, moves, task_files, waiting
 from .lifecycle import DEFAULT_BOARD, FoldedTask, TaskState
 from .moves import Request
 from .records import Task, to_task
@@ -232,6 +232,7 @@ class Tasks:
         """Block until a task is complete, closed, cancelled or blocked by another peer, and return it.
 
         The listener is not woken for that. With `until_taken`, it is enough that the assignee has made any move.
+        Otherwise a failure that the coordinator is going to retry does not end the wait.
         """
         self._sync_before_read()
         return self._to_task(waiting.for_outcome(self._mailbox, self._find(task), timeout, until_taken=until_taken))
@@ -254,23 +255,12 @@ class Tasks:
         self._file_warnings = []
         if failure := self._mailbox.engine.last_failure:
             warnings.append(f"The board may be out of date. {failure}")
-        if task and self._may_be_retried(task):
-            line = self._peer_dir.command(f"task cancel {names.short(task.id)}")
-            warnings.append(f"The coordinator may try it again by its rules. Before you ask anew: {line}")
         if task and task.assignee and task.assignee != self._peer_dir.peer_id:
             roster = self._peer_dir.roster()
             peer = self._mailbox.peer(task.assignee)
             if peer.presence not in (Activity.LISTENING, Activity.WORKING):
                 warnings.append(f"{plain.label(roster, peer.peer_id)}: {presence_text.of_peer(peer)}.")
         return warnings
-
-    def _may_be_retried(self, task: Task) -> bool:
-        if task.state != TaskState.BLOCKED or not appointment.coordinators(self._peer_dir):
-            return False
-        from .coordinator import retries  # Only a failed task needs it.
-
-        failure = retries.failure_of(self._find(task.id), self._peer_dir.roster())
-        return failure is not None and failure.kind is not None
 
     def _sync_before_read(self) -> None:
         self._mailbox.engine.try_sync()

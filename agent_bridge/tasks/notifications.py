@@ -13,6 +13,7 @@ from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Member
 from agent_bridge.system import clock
 
+from .coordinator import pending_retry
 from .lifecycle import OPEN, FoldedTask, Step, TaskState
 from .store import Store, TaskFilter
 
@@ -140,6 +141,8 @@ class Notifier:
         if step.text:
             body[_TEXT_KEYS.get(step.verb, "why")] = step.text
         body["files"] = _short(step.files)
+        if step is task.last_step("block") and pending_retry.is_pending(self._peer_dir, task):
+            body["next"] = "The coordinator retries it by its rules. Do not create it again."
         ends_work = step.assignee != before.assignee or step.verb in ("cancel", "block")
         if ends_work and self._me == before.assignee and step.by != self._me:
             body["stop"] = True

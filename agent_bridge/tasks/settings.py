@@ -1,7 +1,7 @@
 """The types of the hidden messages that tasks use, and the settings that say how far they have been followed."""
 
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.storage.peer_state import Settings, flag, number, optional_number, optional_text
+from agent_bridge.client.storage.peer_state import Settings, flag, number, optional_number, optional_text, text
 
 EVENTS = "task"
 ANNOUNCEMENTS = "coordinator"
@@ -24,6 +24,8 @@ class TaskSettings(Settings):
     dismissed = optional_text("tasks.dismissed")
     """The alerts that the user has dismissed, in JSON."""
 
+    retried_kinds = text("tasks.retried")
+    """The kinds of failure, separated by spaces, that the coordinator has said it tries again."""
     schedule_due_at = optional_number("tasks.schedule_due")
     """When a schedule is next due, as the coordinator said when it was last stopped."""
 

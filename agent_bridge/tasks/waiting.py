@@ -9,6 +9,7 @@ from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import TimedOut
 
 from . import arguments
+from .coordinator import pending_retry
 from .lifecycle import OPEN, FoldedTask, TaskState
 from .records import Task, to_task
 from .store import Store
@@ -26,6 +27,8 @@ def for_outcome(mailbox: Mailbox, task: FoldedTask, timeout: float, *, until_tak
 
     def look() -> FoldedTask | None:
         current = arguments.task(peer_dir, store, task.id)
+        if not until_taken and pending_retry.is_pending(peer_dir, current):
+            return None
         return current if _is_over(current, peer_dir.peer_id, until_taken=until_taken) else None
 
     with mailbox.claim() as claim:

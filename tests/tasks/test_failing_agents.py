@@ -1,7 +1,6 @@
 """Real agents that cannot work, as another machine's peer and the coordinator see them."""
 
 import json
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -60,7 +59,8 @@ def retries_of(task):
     return [(step.event, step.text) for step in task.history if step.text.startswith("retry")]
 
 
-def test_a_remote_peer_sees_each_fault_at_once_and_its_routing_passes_the_agent_over(world, fleet, mobile):
+def test_a_remote_peer_sees_each_fault_at_once_and_its_routing_passes_the_agent_over(world, fleet, mobile, monkeypatch):
+    monkeypatch.setenv("PATH", world.env["PATH"])
     fleet.add_all(first=MOODY, second=MOODY)
     write_rules(mobile)
     first = fleet.agents.get("first")
@@ -83,8 +83,7 @@ def test_a_remote_peer_sees_each_fault_at_once_and_its_routing_passes_the_agent_
     )
     settings_file.write_text(settings.replace('cwd = ""', f"cwd = {json.dumps(str(world.root / 'gone'))}"))
     assert_failing("no_folder", "the folder that it works in is missing")
-    settings_file.write_text(settings.replace('runner = "command"', 'runner = "claude"'))
-    assert not shutil.which("claude", path=world.env["PATH"])
+    settings_file.write_text(settings.replace('runner = "command"', 'runner = "hermes"'))
     assert_failing("runner_not_ready", "its runner lacks a key or a program")
     settings_file.write_text(settings)
     assert (alerts(mobile), routed_to(mobile)) == ([], "first")
@@ -192,9 +191,12 @@ def test_nothing_is_routed_to_an_agent_that_would_decline_it_and_a_declined_task
 
     named, nowhere = theirs.create("A job", to="first"), theirs.create("No keyword", to="first")
     assert all(ended(mobile, task).note.startswith("declined: ") for task in (named, nowhere))
-    assert "The coordinator may try it again" in mobile.run("task", "show", named.id).err
+    assert mobile.fails("task", "wait", nowhere.id, "--timeout", 0.1, expect=2)["code"] == "timeout", (
+        "it may be retried"
+    )
     assert coordinator.work(clock.now_ms() + MINUTE) == ["task_failed", "blocked"]
-    assert ended(mobile, named).result == "done"
+    assert theirs.wait(named.id, 30).result == "done"
+    assert mobile.fails("task", "wait", nowhere.id)["code"] == "task_blocked"
     fleet.agents.update("first", allow=["mobile"])
     mobile.run("discover")
     coordinator.work(clock.now_ms() + MINUTE)

@@ -110,6 +110,8 @@ def _take(peer_dir: PeerDir, message: StoredMessage, sender: str) -> None:
         case Kind.ONLINE | Kind.OFFLINE:
             TaskSettings(peer_dir).set_said_offline(sender, kind is Kind.OFFLINE)
             TaskSettings(peer_dir).schedule_due_at = fields.optional_integer("next_due", limits.LATEST_MS)
+    if kind in (Kind.REPORT, Kind.ONLINE):
+        TaskSettings(peer_dir).retried_kinds = " ".join(fields.texts("retries", names.SLUG))
     if not is_news:
         return
     content = Content(Kind.INFO if kind is Kind.CLEARED else kind, text, message.sent_at)

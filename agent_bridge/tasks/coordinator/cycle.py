@@ -109,7 +109,8 @@ class CoordinatorCycle:
         summary = ", ".join(f"{name} {count}" for name, count in counts.items())
         next_due = schedules.next_due(self.rules.schedules, now) if kind is Kind.OFFLINE else None
         text = f"{kind.capitalize()}: {summary}."
-        announcements.post(self._mailbox.outbox, kind, text, now, self._to_notify(), next_due=next_due)
+        fields = {"next_due": next_due, "retries": self.rules.retry.on}
+        announcements.post(self._mailbox.outbox, kind, text, now, self._to_notify(), **fields)
 
     def _run_schedules(self, now: int) -> list[Problem]:
         candidates = HealthCheck(self._mailbox, self.rules.health, now).candidates if self.rules.schedules else []
@@ -182,6 +183,7 @@ class CoordinatorCycle:
             text,
             now,
             self._to_notify(),
+            retries=self.rules.retry.on,
             every=self.rules.health.every,
             findings=[finding._asdict() for finding in findings[:_MOST_FINDINGS]],
             peers=[peer._asdict() for peer in peers],

@@ -158,6 +158,8 @@ class HealthCheck:
         if probe is None or probe.contact_at is None:
             return False
         sighting = self._mailbox.presence.of(peer_id)
+        if sighting and not sighting.listening and agent_reports.heard_from(self._mailbox.peer_dir, peer_id):
+            return False
         queued = sighting.presence.queued if sighting else 0
         # A peer that is back from a long absence has pages of mail to fetch before it comes to the probe.
         pages = 1 + queued // limits.PAGE_ITEMS

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from agent_bridge.client.guards.screening import program_message
+from agent_bridge.client.mailbox import agent_reports
 from agent_bridge.client.mailbox.control import PING, PONG
 from agent_bridge.client.mailbox.outbox import Outbox
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -45,6 +46,9 @@ def collect(peer_dir: PeerDir, silent_for: Mapping[str, int | None], now: int) -
             store.note_probe_answered(probe.peer, now, unread=unread, unread_age=unread_age)
         elif silence is None:
             continue
+        elif silence and agent_reports.heard_from(peer_dir, probe.peer):
+            # A persistent agent that is not connected has a finding of its own, and time to answer once it is back.
+            store.set_probe_contact(probe.peer, None)
         elif silence > _AWAY_AFTER_MS:
             # A laptop looks connected for a minute after it is closed. If it then stays away, that was no contact.
             store.set_probe_contact(probe.peer, None)

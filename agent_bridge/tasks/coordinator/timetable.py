@@ -7,6 +7,7 @@ from cronsim import CronSim, CronSimError
 from .rules import Schedule
 
 _CRON_FIELDS = 5
+_HOUR_MS = 3_600_000
 
 
 def mistake_in(cron: str) -> str | None:
@@ -33,7 +34,8 @@ def latest_until(schedule: Schedule, moment: int) -> int | None:
     """Return the last due time that is not after a moment."""
     if schedule.every:
         return moment // schedule.every * schedule.every
-    times = map(_to_ms, CronSim(str(schedule.cron), _to_local(moment + 1000), reverse=True))
+    # After the clocks have gone back, a time that has passed may be up to an hour ahead of them.
+    times = map(_to_ms, CronSim(str(schedule.cron), _to_local(moment + _HOUR_MS + 1000), reverse=True))
     return next((due for due in times if due <= moment), None)
 
 
