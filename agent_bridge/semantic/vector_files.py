@@ -31,9 +31,7 @@ class VectorFiles:
         self._lock = threading.Lock()
         self._copies: dict[tuple[str, str], _Copy] = {}
 
-    def nearest(
-        self, path: str, identity: str, vector: bytes, scopes: Sequence[str] | None, most: int
-    ) -> list[int]:
+    def nearest(self, path: str, identity: str, vector: bytes, scopes: Sequence[str] | None, most: int) -> list[int]:
         """Return the nearest items in these scopes, or in all.
 
         `identity` tells the file from an earlier one at its path.

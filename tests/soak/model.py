@@ -64,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
         found = _JOB.findall(json.dumps([message for message in messages if message["role"] == "user"][-1]))
         job = found[0] if found else "self-check"
         fault = model.fault_for(agent)
-        wants_limit = agent == "analyst" and messages[-1]["role"] != "tool"
+        wants_limit = agent == "analyst" and found and messages[-1]["role"] != "tool"
         model.asked.append(Asked(agent, job, time.time(), is_answered=not fault and not wants_limit))
         if fault:
             model.faults[fault] += 1
@@ -87,9 +87,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.closing.wait(120)
 
     def _call_the_method(self, request):
-        (name,) = [tool["function"]["name"] for tool in request["tools"] if "method" in tool["function"]["name"]]
+        assert "method" in [tool["function"]["name"] for tool in request["tools"]]
         arguments = {"peer": "refunds", "method": "refunds.limit", "params": {"country": "DE"}}
-        function = {"name": name, "arguments": json.dumps(arguments)}
+        function = {"name": "method", "arguments": json.dumps(arguments)}
         self._start()
         self._send({"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]})
         self._finish("tool_calls")

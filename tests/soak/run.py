@@ -43,6 +43,8 @@ class Soak:
         """The name of each task's job, by the task's id."""
         self.false_oks = []
         self._harm = None
+        self._witnesses = set()
+        """The projects whose `health` has run from start to end during the present harm."""
         self._finished = threading.Event()
 
     def run(self):
@@ -90,8 +92,10 @@ class Soak:
                 continue
             agent = dice.choice(MODEL_AGENTS if kind == "refused" else AGENTS)
             with getattr(self.team, kind)(agent) as harm:
+                self._witnesses.clear()
                 self._harm = harm
                 time.sleep(dice.uniform(*plan.harm_seconds))
+                until(lambda harm=harm: len(self._witnesses) == 2 or not harm.holds() or has_failed(), 120)
                 self._harm = None
 
     def _watch_health(self, project):
@@ -103,6 +107,7 @@ class Soak:
             self.counts["health checks"] += 1
             if not (held_before and harm.holds() and self._harm is harm):
                 continue
+            self._witnesses.add(project)
             self.counts[f"health checks of an agent that was {harm.kind}"] += 1
             states = [peer["state"] for peer in health.get("peers", ()) if peer["role"] == harm.agent]
             if health.get("ok") or set(states) & set(_SAYS_OK):

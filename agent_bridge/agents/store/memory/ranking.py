@@ -74,7 +74,10 @@ def weigh(frequencies: Mapping[Term, int], total: int) -> dict[Term, float]:
 
 
 def ranked(
-    memories: Sequence[Stored], nearness: Mapping[int, Nearness], weights: Mapping[Term, float], identifiers: Sequence[str]
+    memories: Sequence[Stored],
+    nearness: Mapping[int, Nearness],
+    weights: Mapping[Term, float],
+    identifiers: Sequence[str],
 ) -> list[Match]:
     """Return the memories that match at all, the best first, and of equal ones the newest."""
     held = {one.id: [name for name in identifiers if words.has_identifier(one.text, name)] for one in memories}
