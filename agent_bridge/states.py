@@ -107,7 +107,7 @@ class Reason(StrEnum):
     RUNNER_NOT_READY = "runner_not_ready"
     """Its runner lacks a key or a program."""
     NO_FOLDER = "no_folder"
-    """The folder that it is to work in is not there."""
+    """The folder that it is to work in is not there, or is no repository though it may write."""
     BUDGET_SPENT = "budget_spent"
     RUNS_FAILING = "runs_failing"
 

@@ -15,7 +15,7 @@ SUCCESSES = 3
 # The other statuses say nothing about the runner.
 _RUNNER_SUCCEEDED = {RunStatus.DONE: True, RunStatus.FAILED: False, RunStatus.TIMEOUT: False}
 # These errors are the request's doing, and do not count against the runner.
-_REQUEST_ERRORS = ("hop_limit", "answer_too_large", "no_runner", "budget_spent")
+_REQUEST_ERRORS = ("hop_limit", "answer_too_large", "no_runner", "budget_spent", "file_unavailable", "branch_in_use")
 
 
 def runner_succeeded(status: RunStatus, error: str | None) -> bool | None:

@@ -18,6 +18,7 @@ from .profile import Profile, Settings
 from .records import BreakerState, Run, RunStatus
 from .runners import readiness
 from .store import Store
+from .workplace.workplace import cwd_of
 
 FAILED_RUNS = 3
 _LONGEST_REST_MS = 10 * limits.MINUTE_MS
@@ -51,21 +52,13 @@ def assess(profile: Profile, store: Store, project: Path) -> Fitness:
         return Fitness(None, Reason.BAD_SETTINGS, str(error))
     if problem := readiness.problem(settings, variables):
         return Fitness(settings, Reason.RUNNER_NOT_READY, problem)
-    if problem := _missing_folder(profile, settings, project):
-        return Fitness(settings, Reason.NO_FOLDER, problem)
+    try:
+        cwd_of(profile, settings, project)
+    except (BridgeError, OSError) as error:
+        return Fitness(settings, Reason.NO_FOLDER, str(error))
     if refusal := budget.refusal(store, settings):
         return Fitness(settings, Reason.BUDGET_SPENT, str(refusal))
     return _by_runs(profile, store, settings)
-
-
-def _missing_folder(profile: Profile, settings: Settings, project: Path) -> str | None:
-    if not settings.cwd:
-        return None
-    folder = project / profile.context.expand_home(settings.cwd)
-    with suppress(OSError):
-        if folder.is_dir():
-            return None
-    return f"Its cwd, {folder}, is not a folder. Restore it, or run: agent-bridge agent update {profile.name} --cwd DIR"
 
 
 def _by_runs(profile: Profile, store: Store, settings: Settings) -> Fitness:

@@ -12,6 +12,8 @@ from .job import Job
 _PROMPT = "This is an automatic check that you can answer. Reply with the one word OK, and do nothing else."
 # A program of the user's own does whatever it does, so it is never run unasked.
 _NOT_MODELS = ("command", "none")
+# A read-only answer of one word shows nothing about an agent that runs out of time, or cannot make its worktrees.
+_NOT_SHOWN = ("run_timeout", "bad_cwd")
 # A check can end in a way that says nothing about the runner, and so starts no rest.
 _LEAST_GAP_MS = 5000
 
@@ -19,8 +21,7 @@ _LEAST_GAP_MS = 5000
 def is_due(fitness: Fitness, checked_at: int, now: int) -> bool:
     if fitness.settings is None or fitness.settings.runner in _NOT_MODELS or abs(now - checked_at) < _LEAST_GAP_MS:
         return False
-    # An answer of one word shows nothing about an agent that runs out of time.
-    return fitness.wants_trial(now) and fitness.last_error != "run_timeout"
+    return fitness.wants_trial(now) and fitness.last_error not in _NOT_SHOWN
 
 
 def job(peer_dir: PeerDir, request: str) -> Job:

@@ -22,7 +22,7 @@ _REASONS: dict[str | None, str] = {
     Reason.NOT_LISTENING: "not listening",
     Reason.BAD_SETTINGS: "its settings cannot be read",
     Reason.RUNNER_NOT_READY: "its runner lacks a key or a program",
-    Reason.NO_FOLDER: "the folder that it works in is missing",
+    Reason.NO_FOLDER: "the folder that it works in is missing or unusable",
     Reason.BUDGET_SPENT: "its budget for today is spent",
     Reason.RUNS_FAILING: "its latest runs have failed",
 }

@@ -179,13 +179,17 @@ def fold(events: Iterable[Event], roster: Roster) -> FoldedTask | None:
         return None
     task = _created(create, _time(create, roster))
     steps = [_step(task, create, task.created_at, refused=None)]
+    retimed_by = None
     for event in ordered:
         if event is create:
             continue
         at = _time(event, roster)
-        refused = refusal(task, event, roster)
+        refused = refusal(task, event, roster) or _if_overtaken(event, steps, retimed_by)
         if not refused:
-            task = _applied(task, event, at)
+            changed = _applied(task, event, at)
+            if (changed.due, changed.priority) != (task.due, task.priority):
+                retimed_by = event.id
+            task = changed
         steps.append(_step(task, event, at, refused))
     return task._replace(steps=tuple(steps))
 
@@ -206,6 +210,14 @@ def refusal(task: FoldedTask, event: Event, roster: Roster) -> str | None:
     if event.verb in ("breach", "hand_off") and event.round != len(task.assignees):
         return "it has been reassigned since"
     return "that has been done" if _is_repeat(task, event) else None
+
+
+def _if_overtaken(event: Event, steps: list[Step], retimed_by: str | None) -> str | None:
+    """Refuse a breach whose author had not seen the last change of the due time or priority. It will judge anew."""
+    if event.verb != "breach" or retimed_by is None:
+        return None
+    order = [step.event for step in steps]
+    return "its deadlines have been changed since" if event.previous in order[: order.index(retimed_by)] else None
 
 
 def _is_by(party: Party, task: FoldedTask, event: Event, roster: Roster) -> bool:

@@ -82,7 +82,7 @@ def test_a_remote_peer_sees_each_fault_at_once_and_its_routing_passes_the_agent_
         in mobile.run("send", "--type", "ack", "--body", "x", "--to", "first").out
     )
     settings_file.write_text(settings.replace('cwd = ""', f"cwd = {json.dumps(str(world.root / 'gone'))}"))
-    assert_failing("no_folder", "the folder that it works in is missing")
+    assert_failing("no_folder", "the folder that it works in is missing or unusable")
     settings_file.write_text(settings.replace('runner = "command"', 'runner = "hermes"'))
     assert_failing("runner_not_ready", "its runner lacks a key or a program")
     settings_file.write_text(settings)

@@ -113,6 +113,19 @@ def test_an_update_ends_a_breach_only_if_it_moves_the_deadline_that_was_missed(m
 
 
 @pytest.mark.parametrize(
+    ("update", "seen", "stands"),
+    [({"due": 9 * HOUR}, "0", False), ({"due": 9 * HOUR}, "1", True), ({"title": "u"}, "0", True)],
+)
+def test_a_breach_that_crosses_a_move_of_the_due_time_does_not_stand(update, seen, stands):
+    events = [
+        Event("0", "task", "create", "source", 0, 1, title="t", to="assignee", due=HOUR),
+        Event("1", "task", "update", "source", HOUR, 1, previous="0", **update),
+        Event("2", "task", "breach", "coordinator", HOUR + 1, 1, previous=seen, text="complete", round=1),
+    ]
+    assert (lifecycle.fold(events, ROSTER).breach is not None) == stands
+
+
+@pytest.mark.parametrize(
     ("keyword", "text", "matches"),
     [
         ("api", "Fix the API.", True),

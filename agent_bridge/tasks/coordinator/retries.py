@@ -17,6 +17,9 @@ _RETRY = "retry "
 _ERROR = re.compile(r"([a-z][a-z_]{0,39}): ")
 # Any other error, such as `cancelled` or `answer_too_large`, is a person's wish or would only come again.
 _KINDS = {
+    "bad_cwd": FailureKind.NOT_STARTED,
+    "branch_in_use": FailureKind.NOT_STARTED,
+    "file_unavailable": FailureKind.NOT_STARTED,
     "bad_profile": FailureKind.NOT_STARTED,
     "breaker_open": FailureKind.NOT_STARTED,
     "budget_spent": FailureKind.NOT_STARTED,
