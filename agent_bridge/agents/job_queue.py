@@ -12,26 +12,20 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 from agent_bridge.system.locks import Lock
 
-from . import breaker, budget
+from . import breaker
 from .job import Job
 from .profile import Profile
-from .records import BreakerState, Run, RunStatus
+from .records import BreakerState, Run
 from .recovery import interrupted, recover
 from .run import Execution
 from .store import Store
 from .store.runs import Outcome
 from .workplace import workplace
-from .workplace.given_files import UNAVAILABLE
-from .workplace.worktrees import BRANCH_IN_USE
 
 log = logging.getLogger("agent_bridge.agent")
 
 # This bounds the jobs that need no runner: methods and refusals.
 _MOST_AT_ONCE = 2 * limits.HOPS
-# The other statuses say nothing about the runner.
-_RUNNER_SUCCEEDED = {RunStatus.DONE: True, RunStatus.FAILED: False, RunStatus.TIMEOUT: False}
-# These errors are the request's doing, and do not count against the runner.
-_REQUEST_ERRORS = ("hop_limit", "answer_too_large", "no_runner", budget.SPENT, UNAVAILABLE, BRANCH_IN_USE)
 
 
 class JobQueue:
@@ -149,9 +143,7 @@ class JobQueue:
             workplace.sweep(self._profile, self._store, clock.now_ms())
 
     def _tell_breaker(self, outcome: Outcome | None) -> None:
-        succeeded = None
-        if outcome and outcome.error not in _REQUEST_ERRORS:
-            succeeded = _RUNNER_SUCCEEDED.get(outcome.status)
+        succeeded = breaker.runner_succeeded(outcome.status, outcome.error) if outcome else None
         was_closed = self._breaker.state is BreakerState.CLOSED
         now = time.monotonic()
         self._breaker.record(succeeded, now)

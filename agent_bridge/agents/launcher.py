@@ -15,7 +15,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, locks, processes
 
 from . import profile as profiles
-from . import profile_folders, program, runners, team_entry
+from . import profile_folders, program, runners, self_report, team_entry
 from .owner import Owner
 from .profile import Profile
 from .recovery import recover
@@ -218,3 +218,4 @@ def _stop_one(profile: Profile) -> None:
             process_records.forget(profile.context, peer_id, Kind.AGENT)
         profile.process.stop(_GRACE_SECONDS)
         recover(Store(profile))
+        self_report.tell_of_stop(profile)
