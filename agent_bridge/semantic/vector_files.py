@@ -4,6 +4,7 @@ The file has a table `vectors (seq, model, item, scope, vector)`. Rows are added
 `seq` only grows, so each search reads only the rows that are new.
 """
 
+import json
 import sqlite3
 import threading
 import time
@@ -82,17 +83,18 @@ class _Copy:
         cosines = self._matrix[:count] @ wanted
         names = self._scope_numbers if scopes is None else scopes
         allowed = [self._scope_numbers[name] for name in names if name in self._scope_numbers]
-        rows = np.flatnonzero(np.isin(self._scopes[:count], allowed))
-        found: list[int] = []
-        for row in rows[np.argsort(-cosines[rows])]:
-            if len(found) == most:
-                break
-            stored = db.execute("SELECT item FROM vectors WHERE seq = ?", (self._seqs[row],)).fetchone()
-            if stored:
-                found.append(stored[0])
-            else:
-                self._scopes[row] = _DELETED
-        return found
+        sql = "SELECT seq, item FROM vectors WHERE seq IN (SELECT value FROM json_each(?))"
+        tried = most
+        while True:
+            rows = np.flatnonzero(np.isin(self._scopes[:count], allowed))
+            if len(rows) > tried:
+                rows = rows[np.argpartition(-cosines[rows], tried)[:tried]]
+            by_seq = {self._seqs[row]: row for row in rows[np.argsort(-cosines[rows])]}
+            items = dict(db.execute(sql, [json.dumps(list(by_seq))]).fetchall())
+            self._scopes[[row for seq, row in by_seq.items() if seq not in items]] = _DELETED
+            if len(items) >= min(most, len(by_seq)):
+                return [items[seq] for seq in by_seq if seq in items][:most]
+            tried *= 2
 
     def _append(self, seqs: Sequence[int], scopes: Sequence[str], vectors: Sequence[bytes]) -> None:
         start = len(self._seqs)

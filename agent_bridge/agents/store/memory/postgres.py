@@ -20,6 +20,8 @@ _MEMORIES = "agent_bridge_memory.memories"
 _TERMS = "agent_bridge_memory.terms"
 _VECTORS = "agent_bridge_memory.vectors"
 _IS_READABLE = "coalesce(writer = ANY(%s::text[]), true)"
+# Comparing signs is five times as fast, and picks this many vectors to be compared in full.
+_SHORTLIST = 4000
 # A `halfvec` is this, which holds its length, and then its floats, big-endian.
 _VECTOR_HEADER = struct.Struct(">Hxx")
 
@@ -33,9 +35,11 @@ class PostgresProvider:
 
     def exists(self) -> bool:
         """Tell whether this database has the space. One that has none of our tables is left as it is."""
-        if not postgres_schema.version(self._sql):
+        version = postgres_schema.version(self._sql)
+        if not version:
             return False
-        postgres_schema.migrate(self._sql)
+        if version < len(postgres_schema.MIGRATIONS):
+            postgres_schema.migrate(self._sql)
         return bool(self._sql.rows(f"SELECT 1 FROM {_SPACES} WHERE space = %s", self._space))
 
     def create(self, agent: str) -> None:
@@ -141,12 +145,15 @@ class PostgresProvider:
         return {memory_id: _byte_swapped(packed[_VECTOR_HEADER.size :]) for memory_id, packed in rows}
 
     def nearest(self, model: Model, vector: bytes, writers: Writers, most: int) -> list[int]:
-        # An approximate index would be shared by all agents and writers, and could miss a small one's every memory.
-        sql = (
-            f"SELECT id FROM {_VECTORS} WHERE space = %s AND model = %s AND {_IS_READABLE}"
-            " ORDER BY vector <#> %b::halfvec LIMIT %s"
+        # An HNSW index would be shared by all agents and writers, and could miss a small one's every memory.
+        shortlist = (
+            f"SELECT ctid FROM {_VECTORS} WHERE space = %s AND model = %s AND {_IS_READABLE}"
+            " ORDER BY signs <~> binary_quantize(%b::halfvec) LIMIT %s"
         )
-        return self._sql.column(sql, self._space, model.id, _as_list(writers), _to_halfvec(vector), most)
+        sql = f"SELECT id FROM {_VECTORS} WHERE ctid = ANY(ARRAY({shortlist})) ORDER BY vector <#> %b::halfvec LIMIT %s"
+        packed = _to_halfvec(vector)
+        listed = max(most, _SHORTLIST)
+        return self._sql.column(sql, self._space, model.id, _as_list(writers), packed, listed, packed, most)
 
     def _select(self, condition: str, *values: object) -> list[Stored]:
         sql = f"SELECT {COLUMNS} FROM {_MEMORIES} WHERE space = %s AND {condition}"

@@ -75,8 +75,7 @@ def _by_meaning(
     context: Context, provider: Provider, query: str, writers: Writers, most: int, found_by_words: set[int]
 ) -> _Meaning:
     with client.model(context) as model:
-        vectors.fill(provider, model, _FILL_SECONDS)
-        is_complete = vectors.are_complete(provider, model)
+        is_complete = vectors.fill(provider, model, _FILL_SECONDS).is_complete
         (vector,) = model.embed([query])
         ids = found_by_words.union(provider.nearest(model, vector, writers, max(most, _CANDIDATES_BY_MEANING)))
         return _Meaning(model.measure(vector, provider.vectors(model.id, sorted(ids))), is_complete)

@@ -97,10 +97,12 @@ class MemoryTable:
         client.prepare(self._context, _DOWNLOAD_SECONDS)
         embedded = 0
         with client.model(self._context) as model:
-            while step := self.location.read(lambda provider: vectors.fill(provider, model, _INDEX_STEP_SECONDS)):
-                embedded += step
+            while True:
+                progress = self.location.read(lambda provider: vectors.fill(provider, model, _INDEX_STEP_SECONDS))
+                embedded += progress.embedded
+                if progress.is_complete:
+                    return embedded
                 cancellation.check()
-        return embedded
 
     def _search(self, provider: Provider, text: str, most: int, reader: Writer | None) -> Outcome:
         return search(self._context, provider, text, _readable_by(reader), _limit(most))
