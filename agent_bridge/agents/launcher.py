@@ -1,7 +1,8 @@
 """Starting and stopping agents' background processes."""
 
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
@@ -14,7 +15,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, locks, processes
 
 from . import profile as profiles
-from . import runners
+from . import profile_folders, program, runners, team_entry
 from .owner import Owner
 from .profile import Profile
 from .recovery import recover
@@ -23,6 +24,7 @@ from .store import Store
 _DEFAULT_LAUNCH = ("agent_bridge.agents.daemon",)
 # An agent gets this long to end its runner and tell its caller.
 _GRACE_SECONDS = 8
+_CANCELLATION_SECONDS = 5
 _AT_ONCE = 4
 
 
@@ -33,15 +35,24 @@ def start(
 
     `launch` is another module to be the process, and then that module's own arguments.
     """
-    failures = []
+    failures = start_each(owner, dict.fromkeys(chosen, launch), code, restart=restart)
+    if failures:
+        raise next(iter(failures.values()))
+
+
+def start_each(
+    owner: Owner, launches: Mapping[Profile, Sequence[str]], code: str | None = None, *, restart: bool = False
+) -> dict[str, BridgeError]:
+    """Start agents, each with its own `launch`, and return the failures by the agents' names."""
+    failures = {}
     admitted = []
     # All join before any runs, or each join would wake all the earlier ones.
     with closing(owner.open_mailbox()) as mailbox:
-        for profile in chosen:
+        for profile in launches:
             try:
                 admitted.append((profile, _admit(owner, profile, mailbox, code, restart=restart)))
             except BridgeError as error:
-                failures.append(error)
+                failures[profile.name] = error
 
     def start_to_stay(profile: Profile, peer_dir: PeerDir) -> None:
         try:
@@ -49,16 +60,43 @@ def start(
                 if profile.status().is_temporary:
                     profile.process.update(temporary=False)
                 if restart or not profile.process.pid():
-                    start_process(profile, peer_dir, launch or _last_launch(profile, peer_dir))
+                    start_process(profile, peer_dir, launches[profile] or _last_launch(profile, peer_dir))
                 _remember(profile, peer_dir)
         except BridgeError as error:
-            failures.append(error)
+            failures[profile.name] = error
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         for started in [pool.submit(start_to_stay, profile, peer_dir) for profile, peer_dir in admitted]:
             started.result()
-    if failures:
-        raise failures[0]
+    return failures
+
+
+def needs_its_program(profile: Profile) -> bool:
+    """Tell whether only the user can start an agent. Started here, it would lack its program's methods."""
+    if team_entry.has_program(profile):
+        return False
+    with suppress(BridgeError):
+        if runners.is_embedded(profile.settings().runner):
+            return True
+    return profile.status().is_embedded
+
+
+def lives_in_a_program(profile: Profile) -> BridgeError:
+    fix = "Run the program that calls its `serve`, or name that as its `program` in agent-bridge.toml."
+    with suppress(BridgeError):
+        runner = profile.settings().runner
+        if not runners.is_embedded(runner):
+            fix += f" To do without its methods: agent-bridge agent update {profile.name} --runner {runner}"
+    return BridgeError("no_runner", f"{profile.name} lives in a Python program.", fix)
+
+
+def leave_program(profile: Profile) -> None:
+    """Let an agent that last ran in a Python program be started as any other, unless it runs there now."""
+    with profile.process.alone():
+        status = profile.status()
+        if status.is_embedded and not profile.process.pid() and not team_entry.has_program(profile):
+            process_records.forget(profile.context, str(status.peer_id), Kind.AGENT)
+            profile.process.update(embedded=False)
 
 
 @contextmanager
@@ -80,13 +118,26 @@ def running(owner: Owner, profile: Profile, mailbox: Mailbox) -> Iterator[bool]:
         with process.alone():
             if not process.pid():
                 start_process(profile, peer_dir)
-        yield is_temporary
+        try:
+            yield is_temporary
+        except BridgeError as error:
+            if is_temporary and error.code == "cancelled":
+                _await_cancellation(profile)
+            raise
     finally:
         with process.alone():
             own_lock.release()
             own_lock.path.unlink()
             if profile.status().is_temporary and not any(map(locks.is_held, users.iterdir())):
                 process.stop(_GRACE_SECONDS)
+
+
+def _await_cancellation(profile: Profile) -> None:
+    """Give an agent time to hear that its request was taken back. Stopped first, it would record an interruption."""
+    deadline = time.monotonic() + _CANCELLATION_SECONDS
+    runs = Store(profile).runs
+    while runs.running() and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def stop(chosen: Sequence[Profile]) -> None:
@@ -112,23 +163,15 @@ def follow_move(state_dir: StateDir) -> None:
     for role in state_dir.service_roles():
         with suppress(BridgeError):
             profile = profiles.find(state_dir.context, role)
-            status = profile.status()
-            before = status.state_folder
-            is_same_folder = before is not None and files.exists(before) and before.samefile(state_dir.path)
-            if not is_same_folder and status.peer_id in state_dir.peer_ids(services=True):
+            if profile_folders.has_moved(profile.path, state_dir.path):
                 profile.process.stop(_GRACE_SECONDS)
                 profile.process.update(folder=str(state_dir.path))
 
 
 def _admit(owner: Owner, profile: Profile, mailbox: Mailbox, code: str | None, *, restart: bool) -> PeerDir:
     """Bring an agent into the bridge. Raises if it needs starting, and only the user's own program can do that."""
-    if profile.process.pid():
-        needs_its_program = restart and profile.status().is_embedded
-    else:
-        needs_its_program = runners.is_embedded(profile.settings().runner)
-    if needs_its_program:
-        fix = "Run the program that calls its `serve`."
-        raise BridgeError("no_runner", f"{profile.name} lives in a Python program.", fix)
+    if (restart or not profile.process.pid()) and needs_its_program(profile):
+        raise lives_in_a_program(profile)
     return owner.admit(profile, mailbox, code)
 
 
@@ -136,6 +179,11 @@ def start_process(profile: Profile, peer_dir: PeerDir, launch: Sequence[str] = (
     """Start an agent's process in place of any that runs. The caller must be inside `process.alone()`."""
     module, *arguments = launch or _DEFAULT_LAUNCH
     profile.process.stop(_GRACE_SECONDS)
+    entry = team_entry.current(profile)
+    if entry and entry.program:
+        profile.process.update(launch=[])
+        program.start(profile, peer_dir, entry)
+        return
     profile.process.update(launch=[module, *arguments])
     profile.process.start(module, [profile.name, str(peer_dir.state_dir.path), peer_dir.peer_id, *arguments])
 
@@ -160,7 +208,7 @@ def _last_launch(profile: Profile, peer_dir: PeerDir) -> Sequence[str]:
 def _remember(profile: Profile, peer_dir: PeerDir) -> None:
     status = profile.status()
     pid = profile.process.pid()
-    if pid and not status.is_embedded:
+    if pid and not needs_its_program(profile):
         process_records.remember(peer_dir, Kind.AGENT, pid, profile.settings().api_key_env, launch=status.same_launch())
 
 

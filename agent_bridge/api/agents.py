@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from agent_bridge.agents import launcher
+from agent_bridge.agents import launcher, team_entry
 from agent_bridge.agents import profile as profiles
 from agent_bridge.agents.hub.outcomes import Fanout
 from agent_bridge.agents.log import AgentLog
 from agent_bridge.agents.manager import AgentManager
-from agent_bridge.agents.profile import Profile
+from agent_bridge.agents.profile import Settings
 from agent_bridge.agents.records import AgentInfo
 from agent_bridge.agents.runners import choices as runner_choices
 from agent_bridge.agents.runners import help_for as runner_help
 from agent_bridge.agents.runners import is_embedded
+from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 
-__all__ = ["AgentLog", "Fanout", "LocalAgents", "is_embedded", "open_log", "runner_choices", "runner_help"]
+__all__ = ["AgentLog", "Fanout", "LocalAgents", "Settings", "is_embedded", "open_log", "runner_choices", "runner_help"]
 
 
 def open_log(context: Context, name: str) -> AgentLog:
@@ -29,12 +30,24 @@ class LocalAgents(AgentManager):
     """
 
     def names(self) -> list[str]:
-        """Return the names of all of this user's agents, without reading their settings."""
-        return [profile.name for profile in self._profiles(everywhere=True)]
+        """Return the names of all the agents that can be named here, without reading their settings."""
+        return [profile.name for profile in profiles.everyone(self._context)]
 
     def stored_name(self, typed: str) -> str:
         """Return an agent's name as it is stored. Raises if no agent could be called that."""
-        return Profile(self._context, typed).name
+        return profiles.checked_name(typed)
+
+    def settings(self, name: str) -> Settings:
+        """Return all of an agent's settings. Raises if its `agent.toml` is wrong."""
+        return self._find(name).settings()
+
+    def needs_its_program(self, name: str) -> bool:
+        """Tell whether an agent lives in a Python program that only its user can start."""
+        return launcher.needs_its_program(self._find(name))
+
+    def is_in_team(self, name: str) -> bool:
+        """Tell whether `up` has taken an agent from `agent-bridge.toml`, and so will undo a change to it."""
+        return team_entry.current(self._find(name)) is not None
 
     def start_as(
         self, name: str, module: str, arguments: Sequence[str], *, code: str | None, restart: bool
@@ -45,5 +58,8 @@ class LocalAgents(AgentManager):
         """
         profile = self._find(name)
         self._refuse_a_runner()
+        if team_entry.has_program(profile):
+            fix = f"Set agents.{profile.name}.port in agent-bridge.toml, and run: agent-bridge up"
+            raise BridgeError("usage", f"{profile.name} lives in a Python program, which opens its port.", fix)
         launcher.start(self._owner, [profile], code, restart=restart, launch=[module, *arguments])
         return self.get(name)
