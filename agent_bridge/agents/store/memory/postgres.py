@@ -20,8 +20,6 @@ _MEMORIES = "agent_bridge_memory.memories"
 _TERMS = "agent_bridge_memory.terms"
 _VECTORS = "agent_bridge_memory.vectors"
 _IS_READABLE = "coalesce(writer = ANY(%s::text[]), true)"
-# Comparing signs is five times as fast, and picks this many vectors to be compared in full.
-_SHORTLIST = 4000
 # A `halfvec` is this, which holds its length, and then its floats, big-endian.
 _VECTOR_HEADER = struct.Struct(">Hxx")
 
@@ -145,15 +143,12 @@ class PostgresProvider:
         return {memory_id: _byte_swapped(packed[_VECTOR_HEADER.size :]) for memory_id, packed in rows}
 
     def nearest(self, model: Model, vector: bytes, writers: Writers, most: int) -> list[int]:
-        # An HNSW index would be shared by all agents and writers, and could miss a small one's every memory.
-        shortlist = (
-            f"SELECT ctid FROM {_VECTORS} WHERE space = %s AND model = %s AND {_IS_READABLE}"
-            " ORDER BY signs <~> binary_quantize(%b::halfvec) LIMIT %s"
+        # An approximate index would be shared by all agents and writers, and could miss a small one's every memory.
+        sql = (
+            f"SELECT id FROM {_VECTORS} WHERE space = %s AND model = %s AND {_IS_READABLE}"
+            " ORDER BY vector <#> %b::halfvec LIMIT %s"
         )
-        sql = f"SELECT id FROM {_VECTORS} WHERE ctid = ANY(ARRAY({shortlist})) ORDER BY vector <#> %b::halfvec LIMIT %s"
-        packed = _to_halfvec(vector)
-        listed = max(most, _SHORTLIST)
-        return self._sql.column(sql, self._space, model.id, _as_list(writers), packed, listed, packed, most)
+        return self._sql.column(sql, self._space, model.id, _as_list(writers), _to_halfvec(vector), most)
 
     def _select(self, condition: str, *values: object) -> list[Stored]:
         sql = f"SELECT {COLUMNS} FROM {_MEMORIES} WHERE space = %s AND {condition}"

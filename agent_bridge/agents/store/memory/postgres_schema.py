@@ -29,7 +29,6 @@ MIGRATIONS = (
     );
     CREATE TABLE agent_bridge_memory.vectors (
         space uuid, id bigint, model text, writer text NOT NULL, vector halfvec NOT NULL,
-        signs bit varying GENERATED ALWAYS AS (binary_quantize(vector)) STORED,
         PRIMARY KEY (space, id, model),
         FOREIGN KEY (space, id) REFERENCES agent_bridge_memory.memories ON DELETE CASCADE
     );

@@ -89,4 +89,4 @@ class Provider(Protocol):
     def vectors(self, model_id: str, ids: Sequence[int]) -> dict[int, bytes]: ...
 
     def nearest(self, model: Model, vector: bytes, writers: Writers, most: int) -> list[int]:
-        """Return the ids of the memories whose vectors are nearest."""
+        """Return the ids of the memories whose vectors are nearest, by comparing every one."""
