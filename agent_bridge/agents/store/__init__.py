@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 
 from agent_bridge.agents.profile import Profile
+from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.database import Database
 
 from .allowed import AllowedTable
@@ -30,3 +31,17 @@ class Store:
     def transaction(self) -> AbstractContextManager[None]:
         """Make the calls inside the block happen together or not at all."""
         return self._db.transaction()
+
+
+def erase_before_deletion(profile: Profile) -> None:
+    """Delete what an agent keeps outside its folder, which is its memory if that is in PostgreSQL."""
+    try:
+        store = Store(profile)
+    except BridgeError:
+        # Deleting the agent is the way out of a damaged file, and nothing else can say where its memory was.
+        return
+    try:
+        store.memory.location.erase_from_postgres()
+    except BridgeError as error:
+        fix = f"{error.fix} Or leave it there: agent-bridge memory move --agent {profile.name} --to sqlite --discard"
+        raise BridgeError(error.code, f"The agent was not deleted. {error.message}", fix) from error

@@ -219,3 +219,13 @@ def test_the_corpus_is_searched_as_well_on_both_providers(make_keeper, url):
     # This guards what the default model reaches. `benchmarks.memory_recall` measures it.
     assert len(misses[0]) < 0.45 * len(paraphrases)
     assert sum(len(memory.related_to(text, 5, OWNER)) for text in memory_corpus.UNRELATED["test"]) <= 5
+
+
+def test_deleting_an_agent_deletes_its_memory_or_says_that_it_cannot(owner, vector_cluster):
+    url = vector_cluster.new_database()
+    owner.run("memory", "store", "teal")
+    owner.run("memory", "move", "--to", "postgres", env={URL: url})
+    assert "--discard" in owner.fails("agent", "delete", "keeper")["fix"]
+    owner.run("agent", "delete", "keeper", env={URL: url})
+    with psycopg.connect(url) as connection:
+        assert connection.execute("SELECT count(*) FROM agent_bridge_memory.memories").fetchone() == (0,)

@@ -92,10 +92,9 @@ class MemoryLocation:
     def erase_from_postgres(self) -> None:
         """Delete whatever PostgreSQL holds of an agent that is about to be deleted."""
         with self._locked():
-            place = self._place()
-            if place.space:
-                self._erase_space(place.space)
-                self._record(_Place(ProviderName.SQLITE, _new_id(), None))
+            if space := self._place().space:
+                self._erase_space(space)
+                self._give_up_postgres()
 
     def _move(self, target: ProviderName, *, discard: bool) -> int:
         if discard:
