@@ -116,7 +116,10 @@ class _Call(NamedTuple):
 
     def memory_search(self) -> object:
         found = self.memory.search(self.arguments.text("text"), _SEARCH_RESULTS, self.writer)
-        return [{"id": one.id, "date": _date(one), "text": one.text, "from": _origin(one)} for one in found]
+        return [
+            {"id": one.id, "date": _date(one), "text": one.text, "from": _origin(one), "matched_by": one.matched_by}
+            for one in found
+        ]
 
     def memory_forget(self) -> None:
         self.memory.delete(self.arguments.integer("id"), self.writer)

@@ -25,7 +25,7 @@ from .hub.requests import Options, Request
 from .owner import Owner
 from .profile import Profile
 from .records import AgentInfo, AgentState, Answer, RunStatus
-from .store import Store
+from .store import Store, erase_before_deletion
 from .store.runs import RunKind
 
 
@@ -77,6 +77,7 @@ class AgentManager(AgentHistory):
         """Stop an agent, take it out of its bridge, and delete its profile, memory, conversations and workspace."""
         self.stop(name)
         profile = self._find(name)
+        erase_before_deletion(profile)
         peer_dir = profile.peer_dir()
         if peer_dir and not peer_dir.ended:
             with closing(MAILBOXES.open(peer_dir)) as mailbox, suppress(BridgeError):

@@ -24,6 +24,7 @@ from agent_bridge.tasks.lifecycle import COORDINATOR
 
 from . import profile_folders
 from .profile_folders import SETTINGS_FILE
+from . import settings_cache
 from .records import BreakerState
 
 # An agent's name is also a folder's name, a role, and perhaps the name of a Hermes profile.
@@ -171,10 +172,16 @@ class Profile:
 
     def settings(self) -> Settings:
         """Read and check `agent.toml`."""
+        key = settings_cache.key_of(self.file)
+        fields = settings_cache.load(self.file, key)
+        if tuple(fields) == Settings._fields:
+            return Settings(**fields)._replace(memory=MemorySettings(*fields["memory"]))
         # Imported here to keep pydantic out of the commands that read no settings.
         from . import settings_file
 
-        return settings_file.read(self.context, self.file)
+        settings = settings_file.read(self.context, self.file)
+        settings_cache.save(self.file, key, settings._asdict())
+        return settings
 
     def prompt(self) -> str:
         """Return the agent's system prompt, which may be empty."""

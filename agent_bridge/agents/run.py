@@ -221,7 +221,7 @@ class Execution:
             text = job.prompt
         else:
             earlier = self._store.runs.history(self._session.id, _HISTORY_CHARACTERS)
-            recalled = self._store.memory.search(job.prompt, _MOST_RECALLED, job.writer)
+            recalled = self._store.memory.related_to(job.prompt, _MOST_RECALLED, job.writer)
             text = instructions.request([*workplace.passages, *job.passages], recalled)
         return Turn(
             agent=self._profile.name,

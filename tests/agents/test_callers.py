@@ -140,7 +140,7 @@ def test_a_caller_reads_its_own_memories_and_the_owners_by_every_route(fleet, ke
     for asked in ("teal", call("memory_search", text="teal"), "run memory list"):
         told = [one.api().hub.ask("keeper", asked, key=asked).answer for one in (mobile, frontend, fleet.project)]
         assert [("is public" in one, "is private" in one) for one in told] == [(True, True), *[(True, False)] * 2]
-    assert fleet.project.run("memory", "list").out.splitlines() == [
+    assert [line.rpartition(" · ")[0] for line in fleet.project.run("memory", "list").out.splitlines()] == [
         '2 "teal is private" · from mobile',
         '1 "teal is public" · from owner',
     ]
