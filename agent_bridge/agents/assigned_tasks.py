@@ -94,7 +94,7 @@ class AssignedTasks:
         roster = self._peer_dir.roster()
         parts = self._parts(task)
         results = task_inputs.earlier_results(self._store, task)
-        all_parts = [*task_inputs.as_parts(results), *parts]
+        all_parts = [*parts, *task_inputs.as_parts(results)]
         is_owner = task.source == self._peer_dir.state.owner
         # An agent that delegates may be working for any of its callers.
         on_behalf = task.id if task.hops else ""

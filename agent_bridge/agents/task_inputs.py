@@ -39,7 +39,7 @@ def earlier_results(store: Store, task: FoldedTask) -> list[EarlierResult]:
 def as_parts(results: list[EarlierResult]) -> list[Part]:
     """Return the results whole, for a plain program and for the record."""
     written = [Part(result.task.result, result.completion.by, titled=True) for result in results]
-    return [part for result in written for part in (result, Part(""))]
+    return [part for result in written for part in (Part(""), result)]
 
 
 def as_passages(roster: Roster, results: list[EarlierResult]) -> list[Passage]:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.agents.conftest import Fleet
 from tests.support import needs
 from tests.support.git import commit_all, git
 from tests.support.projects import until
-from tests.support.samples import GITHUB_TOKEN
+from tests.support.samples import AS_AGENT, GITHUB_TOKEN
 from tests.support.web import Recorder
 
 pytestmark = pytest.mark.slow
@@ -50,7 +51,8 @@ def test_files_go_to_an_agent_through_the_guards_and_come_back(fleet):
     assert project.fails("query", "x", "--to", "clerk", "--file", "missing")["code"] == "cannot_read"
     keys = next(project.state.glob("peers/*/keys.json"))
     assert project.fails("broadcast", "x", "--file", keys)["code"] == "never_sendable"
-    assert fleet.statuses("clerk") == []
+    outside = project.fails("--confirm", "ask", "clerk", "x", "--file", os.__file__, env=AS_AGENT)
+    assert outside["code"] == "outside_project" and fleet.statuses("clerk") == []
 
     answered = project.json("ask", "clerk", echo, "--file", "app.log", "--redact")
     assert answered["warnings"][0].startswith("Masked") and "ghp_" not in answered["answer"]
@@ -214,9 +216,25 @@ def test_an_agents_broadcast_skips_its_callers_and_the_absent_and_returns_what_c
         quick="print('yes')",
         slow="time.sleep(100)",
     )
-    fleet.agents.update("crier", timeout="8s")
+    fleet.agents.update("crier", timeout="6s")
     result = json.loads(json.loads(fleet.hub.ask("manager", "Go").answer)["answer"])
     assert result["answer"] == "quick: yes" and result["failed"].keys() == {"mobile", "slow"}
     assert [message for message in mobile.api().inbox() if message.type == "question"] == []
     until(lambda: fleet.statuses("slow") == ["cancelled"])
     assert fleet.statuses("manager") == ["done"]
+
+
+def test_a_results_files_reach_a_waiting_agent_in_another_folder_and_no_other_peers_task(fleet, mobile):
+    gate = fleet.project.path / "gate"
+    fleet.add("clerk", OBEYS, allow=["*"])
+    remote = Fleet(mobile)
+    remote.add("reader", "print(given)", allow=["*"], start=False)
+    remote.agents.start("reader", code=fleet.project.json("code")["code"])
+    tasks = fleet.project.api().tasks
+    first = fleet.hub.delegate("clerk", f"(out / 'plan.md').touch(); hold({str(gate)!r}); print('Planned')")
+    second = tasks.create("Read it", to="reader", after=[first.id])
+    until(lambda: len(fleet.project.api(fleet.agents.get("clerk").peer_id).tasks.list()) == 2)
+    gate.touch()
+    assert "/1-plan.md" in settled(fleet.project, second).result
+    prying = settled(mobile, mobile.api().tasks.create("print(given, files)", to="clerk", after=[first.id])).result
+    assert '"Planned"' in prying and "went only to its own source" in prying and prying.endswith(" []")

@@ -175,7 +175,8 @@ def _needs_worktrees(settings: Settings) -> bool:
 
 
 def _can_return_files(settings: Settings) -> bool:
-    return _needs_worktrees(settings) or RUNNERS[settings.runner].writes is Writes.ALWAYS
+    # Nothing keeps a command from writing, and every other runner is kept from it when it is read-only.
+    return _needs_worktrees(settings) or settings.runner == "command"
 
 
 def _has_file_tools(settings: Settings) -> bool:
