@@ -18,6 +18,12 @@ def of(turn: Turn) -> list[Path]:
     return [part for path in existing for part in _all_but(needed, path)]
 
 
+def within_reach(turn: Turn) -> list[Path]:
+    """Return those that are in the workspace or in one of the turn's folders."""
+    folders = [folder.resolve() for folder in (turn.workspace, *turn.folders)]
+    return [path for path in of(turn) if any(map(path.is_relative_to, folders))]
+
+
 def _all_but(needed: Sequence[Path], path: Path) -> Iterator[Path]:
     """Yield the path, or if it has a needed folder in it, everything else that it has. A denial has no exceptions."""
     if not any(folder.is_relative_to(path) for folder in needed):
