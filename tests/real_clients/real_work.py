@@ -26,8 +26,7 @@ def claude(world):
     commit_all(owner.path)
     log = world.root / "crash.log"
     log.write_text("ZeroDivisionError in cart.py\n")
-    settings = Path(owner.json("agent", "create", "coder", "--runner", "claude", "--write")["path"], "agent.toml")
-    settings.write_text(settings.read_text().replace('cwd = ""', f'cwd = "{owner.path}"'))
+    owner.run("agent", "create", "coder", "--runner", "claude", "--write", "--cwd", ".")
     owner.run("agent", "start", "coder")
 
     def in_worktree(request):

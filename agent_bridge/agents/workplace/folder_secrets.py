@@ -5,6 +5,7 @@ leaves it neither.
 """
 
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,23 +25,36 @@ _TEMPLATE_ENDINGS = (".example", ".sample", ".template", ".dist")
 _SHORTEST = 8
 
 
+def private_paths(cwd: Path) -> list[Path]:
+    """Return the `.env` files and state folders in a folder, at the top of its repository, and just below either."""
+    found = []
+    for folder in dict.fromkeys((cwd, git.root_of(cwd) or cwd)):
+        for depth in ("", "*/"):
+            found += folder.glob(depth + layout.FOLDER_NAME)
+            found += filter(_is_dotenv, folder.glob(f"{depth}.env*"))
+    return found
+
+
 def in_folder(cwd: Path) -> list[str]:
-    """Return the secrets of `.env` files and state folders: in a folder, just below it, and at its repository's top."""
+    """Return the secrets that a folder's `private_paths` hold."""
     found: set[str] = set()
-    for folder in {cwd, git.root_of(cwd) or cwd}:
-        for path in (*folder.glob(".env*"), *folder.glob("*/.env*")):
-            found.update(_in_dotenv(path))
-        for path in (*folder.glob(layout.FOLDER_NAME), *folder.glob(f"*/{layout.FOLDER_NAME}")):
+    for path in private_paths(cwd):
+        if path.name == layout.FOLDER_NAME:
             found.update(key for key, _ in secrets.keys_in(path))
+        else:
+            found.update(_in_dotenv(path))
     return [value for value in found if len(value) >= _SHORTEST]
+
+
+def _is_dotenv(path: Path) -> bool:
+    # Unlike Path.is_file, isfile does not raise in a folder that cannot be read.
+    return os.path.isfile(path) and not path.name.endswith(_TEMPLATE_ENDINGS)  # noqa: PTH113
 
 
 def _in_dotenv(path: Path) -> Iterator[str]:
     content = ""
-    with suppress(OSError):
-        if path.is_file() and not path.name.endswith(_TEMPLATE_ENDINGS):
-            with path.open("rb") as file:
-                content = text.decode(file.read(limits.MIB), errors="replace")
+    with suppress(OSError), path.open("rb") as file:
+        content = text.decode(file.read(limits.MIB), errors="replace")
     for name, value in dotenv_values(stream=io.StringIO(content), interpolate=False).items():
         if value and _SECRET_NAME.search(name):
             yield value.strip()
