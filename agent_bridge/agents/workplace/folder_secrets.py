@@ -27,7 +27,7 @@ _SHORTEST = 8
 
 def private_paths(cwd: Path) -> list[Path]:
     """Return the `.env` files and state folders in a folder, at the top of its repository, and just below either."""
-    found = []
+    found: list[Path] = []
     for folder in dict.fromkeys((cwd, git.root_of(cwd) or cwd)):
         for depth in ("", "*/"):
             found += folder.glob(depth + layout.FOLDER_NAME)
