@@ -27,6 +27,11 @@ def test_a_run_id_that_ends_like_a_passwords_name_does_not_cost_the_answer(mailb
     assert mailbox.journal.messages.get(queued)
 
 
+def test_a_caller_whose_id_ends_like_a_passwords_name_does_not_cost_the_request(mailbox):
+    callers = ["peer_dkrrstyv24tf6dcr8bt4s228pw", "peer_g33a5gzd0e5xqa2kfvk8cp31es"]
+    assert mailbox.journal.messages.get(mailbox.queue(with_options(callers=callers)))
+
+
 def test_a_key_that_is_named_like_a_password_does_not_make_the_model_one(mailbox):
     request = Requester(mailbox).prepare("x", 1, key="db_password", model="qwen3x72b0k9")
     assert request.options.key == "db_password"

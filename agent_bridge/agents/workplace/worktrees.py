@@ -216,7 +216,7 @@ class Worktree:
             summary = f"Branch {self.branch} has {repository.changes(record.base, tip)}."
         if inner:
             summary += f" The files in {wording.quote(inner[0])}, a repository of its own, are only in its worktree."
-        return Saved(self.branch if tip else None, summary, is_changed=head != record.head or bool(inner))
+        return Saved(self.branch if tip else None, summary, is_changed=tip not in (None, record.head) or bool(inner))
 
     def _commit_all(self, repository: Repository, own: Repository, record: _Record, message: str) -> str:
         """Put all that the worktree holds on the branch, let go of that, and return the worktree's commit."""

@@ -12,6 +12,7 @@ from agent_bridge.client import message_types
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.staging import Staged
 from agent_bridge.protocol import body
+from agent_bridge.protocol.encoding import PEER_ID
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import Content
 
@@ -88,7 +89,7 @@ def screen(peer_dir: PeerDir, outgoing: Outgoing, *, dry_run: bool = False) -> S
     secrets.refuse_in_labels(peer_dir, [content.type, content.thread])
     if content.options:
         # Each value is searched alone. After the name `key`, or an id that ends in `pw`, it would look like a secret.
-        _refuse_secrets(peer_dir, [json.dumps(value, ensure_ascii=False) for value in content.options.values()])
+        _refuse_secrets(peer_dir, [_as_searched(value) for value in content.options.values()])
     if _has_only_searched_files(outgoing):
         text_alone = outgoing._replace(content=content._replace(files=()), origins=Origins(outgoing.origins.body))
         return _with_files_of(outgoing, screen(peer_dir, text_alone, dry_run=dry_run))
@@ -105,6 +106,13 @@ def screen(peer_dir: PeerDir, outgoing: Outgoing, *, dry_run: bool = False) -> S
     allowed = content._replace(body=verdict.payload.body, files=verdict.payload.files)
     cleared = Cleared(allowed, outgoing.to, outgoing.claim, verdict.approved_readers, verdict.scan.large)
     return Screening(cleared, verdict.scan, verdict.is_masked)
+
+
+def _as_searched(option: object) -> str:
+    """Return an option's text. In a list of peers, an id that ends in `pw` would make a password of the next."""
+    items = option if isinstance(option, list | tuple) else [option]
+    others = [item for item in items if not (isinstance(item, str) and PEER_ID.fullmatch(item))]
+    return json.dumps(others if items is option else option, ensure_ascii=False)
 
 
 def _has_only_searched_files(outgoing: Outgoing) -> bool:
