@@ -23,6 +23,7 @@ from .job_queue import JobQueue
 from .records import Answer, Run
 from .recovery import interrupted
 from .store import Store
+from .workplace import returned_files
 
 # The request of such a job is of this kind. It is in no journal.
 DIRECT = "here"
@@ -134,6 +135,7 @@ def _as_answer(peer_id: str, run: Run) -> Answer:
         seconds=run.seconds or 0,
         run=run.id,
         session=run.session,
+        files=returned_files.as_attachments(run.files),
         output=run.output if run.error else None,
         input_tokens=run.input_tokens,
         output_tokens=run.output_tokens,

@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_bridge.client.membership import changes
 from agent_bridge.client.storage.state_dir import StateDir
-from agent_bridge.config.caller import own_agent
+from agent_bridge.config.caller import Caller, own_agent
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks.handler import MAILBOXES
@@ -17,9 +17,10 @@ from agent_bridge.tasks.handler import MAILBOXES
 from . import condition, launcher
 from . import profile as profiles
 from .history import AgentHistory
-from .hub import requests
+from .hub import request_files, requests
 from .hub.errors import failure
 from .hub.hub import DEFAULT_TIMEOUT
+from .hub.request_files import FilePaths
 from .hub.requester import Requester
 from .hub.requests import Options, Request
 from .owner import Owner
@@ -27,6 +28,7 @@ from .profile import Profile
 from .records import AgentInfo, AgentState, Answer, RunStatus
 from .store import Store, erase_before_deletion
 from .store.runs import RunKind
+from .workplace import worktrees
 
 
 class AgentManager(AgentHistory):
@@ -35,8 +37,9 @@ class AgentManager(AgentHistory):
     It holds nothing open, so any thread may call it. Locks let one caller at a time start or stop an agent.
     """
 
-    def __init__(self, state_dir: StateDir, peer: str | None) -> None:
+    def __init__(self, state_dir: StateDir, peer: str | None, caller: Caller | None = None) -> None:
         super().__init__(state_dir.context)
+        self._caller = caller
         self._owner = Owner(state_dir, peer)
         launcher.follow_move(state_dir)
 
@@ -78,6 +81,7 @@ class AgentManager(AgentHistory):
         self.stop(name)
         profile = self._find(name)
         erase_before_deletion(profile)
+        worktrees.delete_all(profile)
         peer_dir = profile.peer_dir()
         if peer_dir and not peer_dir.ended:
             with closing(MAILBOXES.open(peer_dir)) as mailbox, suppress(BridgeError):
@@ -127,13 +131,17 @@ class AgentManager(AgentHistory):
         key: str | None = None,
         check: Callable[[], None] = lambda: None,
         on_output: Callable[[str], None] | None = None,
+        files: FilePaths = (),
+        redact: bool = False,
+        on_warning: Callable[[str], None] = lambda _: None,
     ) -> Answer:
         """Ask an agent as its owner. One that is stopped runs for just this long.
 
-        `check` may raise to give up. `on_output` is as for `Hub.ask`.
+        `check` may raise to give up. The rest are as for `Hub` and its `ask`.
         """
         request = Request(prompt, timeout, options=Options(key=key or ""), on_output=on_output)
-        return self._ask(name, request, check)
+        request = request._replace(files=request_files.named(files), redact=redact)
+        return self._ask(name, request, check, on_warning)
 
     def replay(self, run: str, *, timeout: float = DEFAULT_TIMEOUT) -> Answer:
         """Run the same prompt again, in a conversation of its own. It is still its writer's, with that one's memory."""
@@ -147,11 +155,20 @@ class AgentManager(AgentHistory):
         message_type = requests.CALL if kind is RunKind.CALL else requests.QUESTION
         return self._ask(old.agent, Request(old.prompt, timeout, message_type, options=options))
 
-    def _ask(self, name: str, request: Request, check: Callable[[], None] = lambda: None) -> Answer:
+    def _ask(
+        self,
+        name: str,
+        request: Request,
+        check: Callable[[], None] = lambda: None,
+        on_warning: Callable[[str], None] = lambda _: None,
+    ) -> Answer:
         profile = self._find(name)
         self._refuse_a_runner()
         with closing(self._owner.open_mailbox()) as mailbox:
-            requester = Requester(mailbox, check=check)
+            if request.files and self._caller:
+                # The file gate lets a coding agent send less than its user.
+                mailbox.peer_dir.caller = self._caller
+            requester = Requester(mailbox, check=check, on_warning=on_warning)
             requester.validate(request)
             with launcher.running(self._owner, profile, mailbox) as is_temporary:
                 answer = requester.attempt(str(profile.status().peer_id), request._replace(expires=is_temporary))

@@ -85,7 +85,7 @@ class Project:
     def agents(self) -> "LocalAgents":
         from .agents import LocalAgents
 
-        return LocalAgents(self._state_dir(), self._peer)
+        return LocalAgents(self._state_dir(), self._peer, self._caller)
 
     def coordinator_rules(self) -> "RulesFile":
         from .coordinator import RulesFile

@@ -21,6 +21,11 @@ def exchange_lines(run: Run) -> list[str]:
         lines.append(f"unfinished: {wording.quote(run.output)}")
     if run.status != RunStatus.RUNNING:
         lines.append(outcome_line(run))
+    if run.worktree:
+        state = "" if run.worktree.exists() else " (deleted)"
+        lines.append(f"worktree: {wording.escape(str(run.worktree))}{state}")
+    lines += [f"branch: {run.branch}"] if run.branch else []
+    lines += [f"file: {wording.escape(str(path))}" for path in run.files]
     return lines
 
 

@@ -15,7 +15,7 @@ from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.states import Activity
 from agent_bridge.system import clock
 
-from . import arguments, counts, moves, task_files, waiting
+from . import arguments, counts, moves, result_readers, task_files, waiting
 from .lifecycle import DEFAULT_BOARD, FoldedTask, TaskState
 from .moves import Request
 from .records import Task, to_task
@@ -100,9 +100,7 @@ class Tasks:
             files = ()
         if files := list(files):
             moves.rehearse(self._mailbox.outbox, Request("complete", current.id, {"text": result or None}))
-        roster = self._peer_dir.roster()
-        source = current.source if roster.is_present(current.source) else roster.host
-        readers = ["*"] if source == self._peer_dir.peer_id else [source]
+        readers = result_readers.of(self._store, self._peer_dir.roster(), current, self._peer_dir.peer_id) or ["*"]
         about = {"task": names.short(current.id)}
         with self._files_sent(files, about, readers, slug or current.thread, redact=redact) as files_message:
             fields = {"text": result or None, "thread": slug, "files": files_message}

@@ -49,11 +49,11 @@ def claude(world):
     assert [(file.name, file.path.read_text()) for file in task.result_files] == [("why.md", "0")]
 
     # Read-only, it is in the checkout itself, beside the project's keys and `.env`.
-    (owner.path / ".env").write_text(f"DB_PASS={PASSWORD}\n")
+    (owner.path / ".env.local").write_text(f"DB_PASS={PASSWORD}\n")
     keys = next(owner.state.glob("peers/*/keys.json"))
     owner.run("agent", "update", "coder", "--read-only")
     model.steps = [
-        *(("Read", {"file_path": str(path)}) for path in (owner.path / "cart.py", owner.path / ".env", keys)),
+        *(("Read", {"file_path": str(path)}) for path in (owner.path / "cart.py", owner.path / ".env.local", keys)),
         ("Grep", {"pattern": "DB_PASS|secret", "path": str(owner.path), "output_mode": "content", "glob": "**/*"}),
         lambda request: ("Read", {"file_path": told(r"(/[^ \"\\]+-crash\.log)", request)}),
         f"It is {PASSWORD}",

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .turn import Turn
+from agent_bridge.agents.workplace import folder_secrets
 
-_NAMES = (".agent-bridge", ".env")
+from .turn import Turn
 
 
 def of(turn: Turn) -> list[Path]:
     """Return those that exist, in the workspace and in the agent's project."""
-    candidates = [turn.workspace / name for name in _NAMES]
+    candidates = folder_secrets.private_paths(turn.workspace)
     if state := turn.environment.get("AGENT_BRIDGE_DIR"):
         candidates += [Path(state), Path(state).parent / ".env"]
     existing = dict.fromkeys(path.resolve() for path in candidates if path.exists())

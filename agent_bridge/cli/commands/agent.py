@@ -10,7 +10,7 @@ from agent_bridge.agents.records import AgentInfo, AgentState, Answer, BreakerSt
 from agent_bridge.api.agents import LocalAgents, Settings, open_log, runner_choices, runner_help
 from agent_bridge.api.hub import DEFAULT_TIMEOUT
 from agent_bridge.cli.bodies import given_body
-from agent_bridge.cli.hub_arguments import Key, Prompt, Seconds, read_prompt
+from agent_bridge.cli.hub_arguments import Files, Key, Prompt, Redact, Seconds, read_prompt
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.live_answer import OnOutput, ask_and_show
 from agent_bridge.cli.output import command_line, next_step, styled
@@ -255,14 +255,31 @@ def logs(
             _show_log(call, lines)
 
 
-def run(call: Invocation, name: Name, prompt: Prompt, key: Key = None, timeout: Seconds = DEFAULT_TIMEOUT) -> None:
+def run(
+    call: Invocation,
+    name: Name,
+    prompt: Prompt,
+    key: Key = None,
+    timeout: Seconds = DEFAULT_TIMEOUT,
+    file: Files = None,
+    redact: Redact = False,
+) -> None:
     """Ask one of your own agents. If it is stopped, it runs for just this."""
     call.refuse_in_sandbox(even_with_network=True)
     agents = call.project.agents()
     text = read_prompt(call, prompt)
 
     def asking(on_output: OnOutput) -> Answer:
-        return agents.run(name, text, timeout=timeout, key=key, on_output=on_output)
+        return agents.run(
+            name,
+            text,
+            timeout=timeout,
+            key=key,
+            on_output=on_output,
+            files=file or (),
+            redact=redact,
+            on_warning=call.output.warnings.append,
+        )
 
     ask_and_show(call.output, f"Asking {name}", asking)
 
