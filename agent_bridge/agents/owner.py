@@ -20,9 +20,10 @@ from agent_bridge.system import files
 from agent_bridge.tasks.handler import MAILBOXES
 
 from . import profile as profiles
-from . import profile_folders, program, provider_change, team_entry
+from . import profile_folders, program, team_entry
 from .access import Access
 from .profile import Profile
+from .store import Store
 
 # The role of a folder that has a bridge only for its agents.
 _OWNER_ROLE = "owner"
@@ -140,10 +141,6 @@ class Owner:
 
         Without `chooses_again`, a role that was allowed already keeps the holders that it had.
         """
-        memory = settings.get("memory")
-        provider = memory.get("provider") if isinstance(memory, Mapping) else None
-        if provider and (refusal := provider_change.refusal(profile, provider)):
-            raise refusal
         chosen = [*profiles.listed(settings.get("allow") or ()), *add_allow]
         owners = self._owners_of(profile)
         is_unsettled = False
@@ -160,11 +157,12 @@ class Owner:
         access.choose(chosen, [owner.roster() for owner in owners], again=chooses_again)
 
     def cautions(self, profile: Profile) -> list[str]:
-        """Return a warning for each role in an agent's `allow` that is not served."""
+        """Return a warning for each allowed role that is not served, and for memory that has to be moved."""
         access = Access(profile)
         access.upgrade(profile.peer_dir())
         owners = self._owners_of(profile)
-        return access.cautions(owners[0] if owners else None)
+        misplaced = Store(profile).memory.location.caution()
+        return access.cautions(owners[0] if owners else None) + ([misplaced] if misplaced else [])
 
     def find(self) -> PeerDir | None:
         """Return the owner's peer, or None if the folder is in no bridge."""

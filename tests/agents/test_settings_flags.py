@@ -4,7 +4,6 @@ import pytest
 
 from agent_bridge import Agents
 from agent_bridge.agents.profile import Profile
-from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import PROCESS
 from tests.support import needs
 
@@ -50,8 +49,9 @@ def test_a_change_in_a_table_keeps_its_other_keys(project):
 def test_an_update_does_not_leave_memories_behind(project):
     agents = Agents(project.state)
     agents.remember("helper", "A fact")
-    with pytest.raises(BridgeError, match="agent-bridge memory move --agent helper --to postgres"):
-        agents.update("helper", memory={"provider": "postgres"})
+    agents.update("helper", memory={"provider": "postgres"})
+    (warning,) = agents.cautions("helper")
+    assert warning.endswith("agent-bridge memory move --agent helper --to postgres")
     assert len(agents.recall("helper")) == 1
 
 

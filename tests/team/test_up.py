@@ -117,7 +117,7 @@ def test_up_keeps_memories_mends_settings_and_says_which_rules_apply(shop):
     agents.remember("one", "A fact")
     (shop.state / "coordinator.toml").write_text(RULE.format("owner"))
     write(shop, f'[agents.one]\n{ECHO}memory.provider = "postgres"\n{RULE.format("one")}')
-    memory, rules = shop.json("up")["warnings"][-2:]
+    rules, memory = shop.json("up")["warnings"][-2:]
     assert "agent-bridge memory move --agent one --to postgres" in memory and len(agents.recall("one")) == 1
     assert "coordinator.toml is not used" in rules and routed_to(shop) == "one"
 

@@ -33,9 +33,11 @@ class PostgresProvider:
 
     def exists(self) -> bool:
         """Tell whether this database has the space. One that has none of our tables is left as it is."""
-        if not postgres_schema.version(self._sql):
+        version = postgres_schema.version(self._sql)
+        if not version:
             return False
-        postgres_schema.migrate(self._sql)
+        if version < len(postgres_schema.MIGRATIONS):
+            postgres_schema.migrate(self._sql)
         return bool(self._sql.rows(f"SELECT 1 FROM {_SPACES} WHERE space = %s", self._space))
 
     def create(self, agent: str) -> None:
