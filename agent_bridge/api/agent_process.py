@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from agent_bridge.agents import daemon, launcher
+from agent_bridge.agents import daemon, launcher, program
 from agent_bridge.agents.hub.requests import Request
 from agent_bridge.agents.owner import Owner
 from agent_bridge.agents.profile import Profile
 from agent_bridge.agents.records import Answer
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
-from agent_bridge.protocol import names
 from agent_bridge.system.context import Context
 from agent_bridge.tasks.handler import MAILBOXES
 
@@ -89,7 +88,7 @@ class EmbeddedAgent:
     def join(self, code: str | None) -> PeerDir:
         """Write the settings to the agent's profile, which is made if need be, and bring it into the owner's bridge."""
         with self._joining:
-            self._configure()
+            self._profile = self._owner.profile_for_program(self._profile.name, self._settings)
             with closing(self._owner.open_mailbox()) as mailbox:
                 peer_dir = self._owner.admit(self._profile, mailbox, code)
             if self._bridge is None or self._bridge.peer_id != peer_dir.peer_id:
@@ -102,6 +101,10 @@ class EmbeddedAgent:
             self.join(None)
         assert self._bridge is not None
         return self._bridge
+
+    def port(self, chosen: int | None) -> int | None:
+        """Return the port that `agent-bridge.toml` gives the agent, or else the chosen one. Call it after `join`."""
+        return program.port_of(self._profile, chosen)
 
     def serve(self, peer_dir: PeerDir, methods: Methods, endpoint: Endpoint | None) -> None:
         """Answer as the peer that `join` returned, until the agent is stopped or its bridge ends."""
@@ -116,16 +119,6 @@ class EmbeddedAgent:
         """Wake `serve`, whose call has been cancelled, so that it raises."""
         if self._server:
             self._server.stop()
-
-    def _configure(self) -> None:
-        profile = self._profile
-        if not profile.file.exists():
-            # This raises for a name that a new peer may not take.
-            names.role(profile.name)
-            self._owner.configure(profile, {"runner": "none", **self._settings}, None)
-        elif self._settings:
-            # Starting the program again is not a choice of whoever has taken an allowed role since.
-            self._owner.configure(profile, self._settings, None, chooses_again=False)
 
 
 def run_with_endpoint(context: Context, name: str, state_folder: str, peer_id: str, endpoint: Endpoint) -> None:

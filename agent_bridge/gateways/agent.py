@@ -85,13 +85,15 @@ class Agent:
         await threaded.in_thread(serve, wake=self._embedded.notice_cancellation)
 
     def _serve(self, loop: asyncio.AbstractEventLoop, port: int | None, code: str | None) -> None:
+        peer_dir = self._embedded.join(code)
+        port = self._embedded.port(port)
         endpoint: Endpoint | None = None
         if port is not None:
             from .rpc import serving  # The HTTP server is slow to load, and most agents have no port.
 
             endpoint = partial(serving.agent_endpoint, port)
         self._loop = loop
-        self._embedded.serve(self._embedded.join(code), self._methods, endpoint)
+        self._embedded.serve(peer_dir, self._methods, endpoint)
 
     def _call(self, function: Callable[..., Any], params: Any) -> Any:
         assert self._loop is not None, "only an agent that is serving is called"
