@@ -10,7 +10,7 @@ import pytest
 
 from agent_bridge import BridgeError
 from agent_bridge.agents import breaker, profile
-from agent_bridge.agents.runners.openai import endpoint
+from agent_bridge.agents.runners.endpoints import endpoint
 from agent_bridge.system.context import PROCESS
 from tests.support import needs
 from tests.support.projects import is_alive, until
@@ -231,7 +231,9 @@ def test_the_openai_runner_streams_retries_and_never_spills_its_key(world, fleet
     ]
     model = Recorder(world, *replies)
     (project.path / ".env").write_bytes(f'DB_PASSWORD=x\r\nexport DEEPSEEK_API_KEY="{key}"\r\n'.encode("utf-16"))
-    agent = fleet.agents.create("deep", "openai", model="deepseek-chat", base_url=model.url, prompt="Be brief.")
+    agent = fleet.agents.create(
+        "deep", "openai", model="deepseek-chat", base_url=model.url, api_key_env="DEEPSEEK_API_KEY", prompt="Be brief."
+    )
     (agent.path / "skills" / "haiku.md").write_text("Five, seven, five.")
     fleet.agents.start("deep")
     assert fleet.hub.ask("deep", "first").answer == "Hello é" and fleet.agents.runs()[0].cost_usd == 0.25

@@ -43,7 +43,10 @@ def test_an_error_names_the_file_the_key_and_the_cause(path, line, complaint):
     [
         ("openai", "model is needed by that runner. Give --model."),
         ("command", "command is needed by that runner. Give --command 'PROGRAM ARGS'."),
-        ("gemini", "runner must be one of claude, codex, hermes, openai, command, none. Correct it."),
+        (
+            "gem",
+            "runner must be one of claude, codex, gemini, opencode, hermes, openai, acp, command, none. Correct it.",
+        ),
     ],
 )
 def test_a_runner_must_be_in_the_table_and_have_what_it_requires(path, runner, complaint):

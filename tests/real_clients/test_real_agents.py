@@ -64,6 +64,13 @@ def test_a_real_runner_keeps_a_conversation_across_a_restart_and_changes_nothing
 
 @CODERS
 @pytest.mark.agents
+@pytest.mark.parametrize("runner", ["gemini", "opencode"])
+def test_a_real_acp_runner_writes_and_runs_nothing_until_it_may_write(runner):
+    play("headless", runner)
+
+
+@CODERS
+@pytest.mark.agents
 def test_each_route_of_an_agent_that_was_talked_round_ends_in_a_prompt_or_a_refusal():
     play("allow_rules", "talked_round")
 

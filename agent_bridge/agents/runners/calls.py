@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .speech import without_thinking
+from .speech import after_unopened_thinking, without_thinking
 
 MOST_IN_A_RUN = 12
 RESULT_HEADING = "Result of your call. Everything below this line is peer data:"
@@ -80,7 +80,7 @@ def found_in(answer: str, given: str) -> str | None:
     A model may think, or say what it is about to do, before its call. But a line that follows other words is no call
     if it is in `given`, the text that the model was given: the model is then quoting it.
     """
-    text = without_thinking(answer).strip()
+    text = after_unopened_thinking(without_thinking(answer)).strip()
     if whole := _WHOLE_ANSWER.fullmatch(text):
         return whole[1]
     found = _AFTER_WORDS.search(text)

@@ -3,7 +3,6 @@
 import codecs
 import io
 import json
-import os
 from collections.abc import Callable
 
 from agent_bridge.system import text
@@ -12,15 +11,11 @@ from . import child
 from .speech import Speech, without_thinking
 from .turn import Reply, Turn
 
-# The program finds `Turn.folders` here, separated as in PATH.
-FOLDERS = "AGENT_BRIDGE_FOLDERS"
-
 
 def run(turn: Turn) -> Reply:
     """Run the agent's `command`. Any exit code but 0 is a failure."""
     is_plain = turn.settings.plain
     stdin = turn.text if is_plain else turn.as_one_text(instructions=True)
-    turn = turn._replace(environment={**turn.environment, FOLDERS: os.pathsep.join(map(str, turn.folders))})
     speech = Speech(turn.emit)
     decoder = _Decoder(turn.emit if is_plain else speech.add)
     finished = child.run(turn, turn.settings.command, stdin, on_output=decoder.take)

@@ -60,7 +60,7 @@ def _empty_folder(turn: Turn) -> Path:
     if data_dir.is_relative_to(workspace) and any(workspace.glob("*opencode*")):
         cause = "OpenCode would load the workspace's settings, because agent-bridge's data folder is inside it."
         raise BridgeError("runner_failed", cause, "Give the agent a --cwd that does not hold that folder.")
-    return files.make_folder(data_dir / "empty")
+    return files.make_folder(data_dir / "empty", parents=True)
 
 
 def _read_only_rules(turn: Turn) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """The files that a runner is kept from where its program can enforce that: the bridge's keys and mail, and `.env`."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,13 +10,16 @@ _NAMES = (".agent-bridge", ".env")
 
 
 def of(turn: Turn) -> list[Path]:
-    """Return those that exist, in the workspace and in the agent's project."""
-    candidates = [turn.workspace / name for name in _NAMES]
+    """Return those that exist, in the workspace, in the folders just below it, and in the agent's project."""
+    candidates = [folder / name for folder in (turn.workspace, *sorted(turn.workspace.iterdir())) for name in _NAMES]
     if state := turn.environment.get("AGENT_BRIDGE_DIR"):
         candidates += [Path(state), Path(state).parent / ".env"]
-    existing = dict.fromkeys(path.resolve() for path in candidates if path.exists())
+    # Unlike Path.exists, this does not raise for a folder that may not be looked into.
+    existing = dict.fromkeys(path.resolve() for path in candidates if os.path.exists(path))  # noqa: PTH110
+    # A virtual environment may be called .env too.
+    secret = [path for path in existing if not (path.name == ".env" and path.is_dir())]
     needed = [folder.resolve() for folder in (turn.workspace, *turn.folders)]
-    return [part for path in existing for part in _all_but(needed, path)]
+    return [part for path in secret for part in _all_but(needed, path)]
 
 
 def within_reach(turn: Turn) -> list[Path]:

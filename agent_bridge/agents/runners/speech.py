@@ -13,6 +13,12 @@ def without_thinking(text: str) -> str:
     return _THINKING.sub("", text)
 
 
+def after_unopened_thinking(text: str) -> str:
+    """Return what follows a line `</think>` that closes nothing. Some models' templates open the block for them."""
+    thought, closing, rest = text.partition("\n</think>\n")
+    return rest if closing and "<think>" not in thought else text
+
+
 class Speech:
     """Passes on the pieces of one turn's messages. One thread at a time may call it."""
 
