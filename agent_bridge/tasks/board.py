@@ -232,6 +232,7 @@ class Tasks:
         """Block until a task is complete, closed, cancelled or blocked by another peer, and return it.
 
         The listener is not woken for that. With `until_taken`, it is enough that the assignee has made any move.
+        Otherwise a failure that the coordinator is going to retry does not end the wait.
         """
         self._sync_before_read()
         return self._to_task(waiting.for_outcome(self._mailbox, self._find(task), timeout, until_taken=until_taken))
