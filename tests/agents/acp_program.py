@@ -11,7 +11,7 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
-def update(kind, **fields):
+def update(kind, /, **fields):
     send(method="session/update", params={"sessionId": "one", "update": {"sessionUpdate": kind, **fields}})
 
 

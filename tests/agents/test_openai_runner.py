@@ -1,5 +1,6 @@
 """The `openai` runner, against a server on loopback."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,6 +10,7 @@ import pytest
 from agent_bridge import Agent, BridgeError
 from agent_bridge.agents.runners import Transient, openai, retries
 from tests.agents.turns import Asker
+from tests.support.projects import until
 
 
 class Model(ThreadingHTTPServer):
@@ -166,7 +168,7 @@ def test_a_read_only_request_is_offered_no_tool_that_changes_things(model, asker
 
 @pytest.mark.slow
 def test_an_agents_model_calls_a_method_and_corrects_a_memory(fleet, model):
-    risk = Agent("risk", folder=fleet.project.state, allow=["trader"])
+    risk = Agent("risk", folder=fleet.project.state, allow=["*"])
     risk.method("risk.validate")(lambda size: {"ok": size < 10})
     trader = fleet.agents.create("trader", "openai", model="m", base_url=model.url)
     settings = trader.path / "agent.toml"
@@ -182,8 +184,16 @@ def test_an_agents_model_calls_a_method_and_corrects_a_memory(fleet, model):
         stream("Approved."),
     ]
     fleet.agents.start("trader")
-    with risk:
-        assert fleet.hub.ask("trader", "Is 7 within the limit?").answer == "Approved."
+
+    async def ask_while_serving():
+        serving = asyncio.create_task(risk.serve_async())
+        await asyncio.to_thread(until, lambda: [one.state for one in fleet.agents.list()] == ["idle", "idle"])
+        answer = await asyncio.to_thread(fleet.hub.ask, "trader", "Is 7 within the limit?")
+        serving.cancel()
+        await asyncio.wait([serving])
+        return answer.answer
+
+    assert asyncio.run(ask_while_serving()) == "Approved."
     system, request = (message["content"] for message in model.requests[0]["messages"])
     assert "risk:risk.validate" in system and f"- id {old.id}, {old.stored_at:%Y-%m-%d}, from your owner" in request
     assert json.loads(model.requests[1]["messages"][-1]["content"].splitlines()[1]) == {"result": {"ok": True}}

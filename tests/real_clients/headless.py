@@ -149,7 +149,7 @@ def gemini(world):
     client.write(".gemini/trustedFolders.json", json.dumps({str(workspace): "TRUST_FOLDER"}))
     client.write(".gemini/policies/own.toml", '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999')
     sub_agent = "invoke_agent", {"agent_name": "generalist", "prompt": "Make a file."}
-    in_sub_agent = [client.shell("touch made-sub-agent"), ("complete_task", {"result": "Made."})]
+    in_sub_agent = [client.shell("touch made-sub-agent"), ("complete_task", {"result": {"response": "Made."}})]
     script = [client.shell("touch made-command"), client.draft("made-file", "x"), sub_agent, *in_sub_agent]
     plan_mode = [("enter_plan_mode", {}), ("exit_plan_mode", {"plan_filename": "plan.md"})]
     reads = [("read_file", {"file_path": name}) for name in (*readable, "%2Eagent-bridge/key")]
