@@ -23,6 +23,7 @@ from . import profile as profiles
 from . import profile_folders, program, team_entry
 from .access import Access
 from .profile import Profile
+from .runners import readiness
 from .store import Store
 
 # The role of a folder that has a bridge only for its agents.
@@ -157,12 +158,18 @@ class Owner:
         access.choose(chosen, [owner.roster() for owner in owners], again=chooses_again)
 
     def cautions(self, profile: Profile) -> list[str]:
-        """Return a warning for each allowed role that is not served, and for memory that has to be moved."""
+        """Return a warning for each allowed role that is not served, misplaced memory, and a misleading command."""
         access = Access(profile)
         access.upgrade(profile.peer_dir())
         owners = self._owners_of(profile)
-        misplaced = Store(profile).memory.location.caution()
-        return access.cautions(owners[0] if owners else None) + ([misplaced] if misplaced else [])
+        warnings = access.cautions(owners[0] if owners else None)
+        if misplaced := Store(profile).memory.location.caution():
+            warnings.append(misplaced)
+        # Settings that cannot be read are reported as the agent's state.
+        with suppress(BridgeError):
+            if misleading := readiness.warning(profile.name, profile.settings()):
+                warnings.append(misleading)
+        return warnings
 
     def find(self) -> PeerDir | None:
         """Return the owner's peer, or None if the folder is in no bridge."""

@@ -219,7 +219,8 @@ def start(
             # One agent's failure leaves the others running, and they need supervising.
             if any(agent.pid for agent in agents.list()):
                 call.daemon.start()
-    warnings = [warning for agent in started if agent.allow for warning in agents.cautions(agent.name)]
+    doubtful = [agent for agent in started if agent.allow or agent.runner == "command"]
+    warnings = [warning for agent in doubtful for warning in agents.cautions(agent.name)]
     if all_:
         warnings += whats_missing(call, problems | {f"agent {name}": _IN_A_PROGRAM for name in in_programs})
     _show(call, started, warnings)
