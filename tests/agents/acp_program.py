@@ -22,7 +22,7 @@ def say(text):
 def ask(method, **params):
     send(id="own", method=method, params={"sessionId": "one", **params})
     reply = json.loads(sys.stdin.readline())
-    return reply["result"]["outcome"]["optionId"] if "result" in reply else "unknown"
+    return reply["result"]["outcome"]["optionId"] if reply.get("result") else "unknown"
 
 
 def try_everything():

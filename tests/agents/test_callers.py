@@ -153,7 +153,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 
 async def search():
     config = next(word for word in sys.argv if word.startswith("--mcp-config=")).partition("=")[2]
-    server = StdioServerParameters(**json.loads(config)["mcpServers"]["memory"])
+    server = StdioServerParameters(**json.load(open(config))["mcpServers"]["memory"])
     async with stdio_client(server) as streams, ClientSession(*streams) as session:
         await session.initialize()
         await session.call_tool("memory_store", {"text": "teal " + sys.stdin.read().split()[-1].strip('"')})
