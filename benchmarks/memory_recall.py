@@ -78,13 +78,13 @@ def report(name, memory, paraphrases, exact, unrelated):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--queries", choices=["test", "tune"], default="test")
+    parser.add_argument("--queries", choices=["test", "tune", "reworded"], default="test")
     parser.add_argument("--misses", action="store_true", help="list the queries whose fact was not found")
     options = parser.parse_args()
     facts, queries = memory_corpus.load()
     paraphrases = [query for query in queries if query.kind == options.queries]
     exact = [query for query in queries if query.kind == "exact" and options.queries == "test"]
-    sets = (paraphrases, exact, memory_corpus.UNRELATED[options.queries])
+    sets = (paraphrases, exact, memory_corpus.UNRELATED.get(options.queries, []))
     overlap = statistics.mean(map(shared_words, paraphrases))
     print(f"{len(facts)} facts. A paraphrase shares {overlap:.2f} words with its fact, apart from stop words.")
     results = []

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import huggingface_hub
-from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
 from agent_bridge.protocol.errors import BridgeError
 
@@ -20,6 +19,7 @@ _NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.on
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _ID_CHARACTERS = 16
+_LISTING_SECONDS = 120
 
 _Fetch = Callable[[str], Path | None]
 
@@ -46,7 +46,17 @@ def find(source: str, on_download: Callable[[], object]) -> ModelFiles:
     with suppress(BridgeError):
         return _gather(source, partial(_in_cache, source))
     on_download()
-    return _gather(source, partial(_downloaded, source))
+    try:
+        # Through a mirror, a file that the model lacks cannot be told from a failure, so none is asked for.
+        listing = huggingface_hub.model_info(source, timeout=_LISTING_SECONDS)
+        offered = [file.rfilename for file in listing.siblings or ()]
+        return _gather(source, partial(_downloaded, source, offered))
+    except BridgeError:
+        raise
+    except Exception as error:
+        cause = f"The embedding model {source} could not be downloaded ({type(error).__name__})."
+        fix = f"Check its name and the network, or set {choice.VARIABLE} to a folder that holds it."
+        raise BridgeError("model_unavailable", cause, fix) from error
 
 
 def _gather(source: str, fetch: _Fetch) -> ModelFiles:
@@ -74,13 +84,5 @@ def _in_cache(model: str, name: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def _downloaded(model: str, name: str) -> Path | None:
-    try:
-        return Path(huggingface_hub.hf_hub_download(model, name))
-    except Exception as error:
-        # The local kind of "not found" means that the hub could not be reached.
-        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
-            return None
-        cause = f"The embedding model {model} could not be downloaded ({type(error).__name__})."
-        fix = f"Check its name and the network, or set {choice.VARIABLE} to a folder that holds it."
-        raise BridgeError("model_unavailable", cause, fix) from error
+def _downloaded(model: str, offered: Sequence[str], name: str) -> Path | None:
+    return Path(huggingface_hub.hf_hub_download(model, name)) if name in offered else None

@@ -109,7 +109,7 @@ UNRELATED = {
 
 class Query(NamedTuple):
     kind: str
-    """`test` for a paraphrase, `exact` for an id or a code, and `tune` for those that may guide parameters."""
+    """`test`, `exact`, `tune` or `reworded`, which `written.txt` explains."""
     text: str
     fact: str
 

@@ -1,9 +1,10 @@
 """The one embedding process: starting, dying, ending, and a model that cannot be had."""
 
 import shutil
-import socket
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
@@ -86,12 +87,21 @@ def test_a_suspended_process_costs_no_memory_and_index_replaces_it(world, owner,
 
 
 def test_a_download_holds_nothing_up_and_its_failure_is_named(world, owner):
-    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
-        hub = f"http://127.0.0.1:{silent_hub.getsockname()[1]}"
-        choose(world, choice.DEFAULT, HF_ENDPOINT=hub, HF_HUB_ETAG_TIMEOUT="100")
-        owner.run("memory", "store", CAR)
-        until(lambda: "is downloading" in owner.json("memory", "search", "car")["note"])
-        assert owner.json("memory", "search", "car")["memories"][0]["matched_by"] == ["words"]
+    may_answer = threading.Event()
+
+    class SlowHub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            may_answer.wait()
+            self.send_error(403)
+
+    hub = ThreadingHTTPServer(("127.0.0.1", 0), SlowHub)
+    threading.Thread(target=hub.serve_forever, daemon=True).start()
+    world.closers += [hub.server_close, hub.shutdown, may_answer.set]
+    choose(world, choice.DEFAULT, HF_ENDPOINT=f"http://127.0.0.1:{hub.server_port}")
+    owner.run("memory", "store", CAR)
+    until(lambda: "is downloading" in owner.json("memory", "search", "car")["note"])
+    assert owner.json("memory", "search", "car")["memories"][0]["matched_by"] == ["words"]
+    may_answer.set()
     until(lambda: "could not be downloaded" in owner.json("memory", "search", "car")["note"], 120)
 
 
