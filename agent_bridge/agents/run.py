@@ -26,7 +26,7 @@ from .output import RunOutput
 from .profile import Profile, Settings
 from .progress import ProgressRecorder
 from .records import RunStatus
-from .runners import Reply, SessionLost, Transient, Turn, retries
+from .runners import Reply, SessionLost, Transient, Turn, calls, retries
 from .store import Store
 from .store.runs import NewRun, Outcome
 from .store.sessions import OpenSession
@@ -37,7 +37,6 @@ log = logging.getLogger("agent_bridge.agent")
 
 _HISTORY_CHARACTERS = 24_000
 _MOST_RECALLED = 5
-_MOST_CALLS = 12
 _KILL_CHECK_SECONDS = 0.2
 _DETAIL_CHARACTERS = 600
 _SHORTEST_SECRET = 8
@@ -84,6 +83,7 @@ class Execution:
         self._timeout_ms = 0
         self._deadline = 0.0
         self._next_kill_check = 0.0
+        self._calls_made = 0
         self._session: OpenSession | None = None
         self._progress = self._new_recorder()
 
@@ -192,13 +192,9 @@ class Execution:
     def _converse(self, settings: Settings) -> str:
         """Give the runner turns, and make the calls that it asks for, until it answers."""
         turn = self._first_turn(settings)
-        for _ in range(_MOST_CALLS + 1):
+        while True:
             reply = self._ask_with_retries(turn)
-            call = (
-                None
-                if runners.is_plain(settings)
-                else instructions.call_in(reply.text, turn.as_one_text(instructions=False))
-            )
+            call = None if runners.is_plain(settings) else instructions.call_in(reply.text, turn.peer_data())
             if call is None:
                 return reply.text
             self._progress.output.end_turn_with_call()
@@ -210,7 +206,6 @@ class Execution:
                 text=result,
                 session=reply.session,
             )
-        raise BridgeError("runner_failed", f"The runner made {_MOST_CALLS} calls and gave no answer.")
 
     def _first_turn(self, settings: Settings) -> Turn:
         job = self._job
@@ -221,7 +216,7 @@ class Execution:
             text = job.prompt
         else:
             earlier = self._store.runs.history(self._session.id, _HISTORY_CHARACTERS)
-            recalled = self._store.memory.search(job.prompt, _MOST_RECALLED, job.writer)
+            recalled = self._store.memory.related_to(job.prompt, _MOST_RECALLED, job.writer)
             text = instructions.request([*workplace.passages, *job.passages], recalled)
         return Turn(
             agent=self._profile.name,
@@ -242,6 +237,9 @@ class Execution:
         )
 
     def _make_call(self, call: str) -> str:
+        if self._calls_made == calls.MOST_IN_A_RUN:
+            raise BridgeError("runner_failed", f"The runner made {self._calls_made} calls and gave no answer.")
+        self._calls_made += 1
         job = self._job
         # A call leads to another turn, and so to more spending.
         self._progress.record()

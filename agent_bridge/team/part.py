@@ -35,7 +35,6 @@ class Part(Protocol):
 
     name: str
     changes: list[Change]
-    warnings: list[str]
     port_to_take: int | None
     """A port that it does not have yet."""
     port_to_free: int | None

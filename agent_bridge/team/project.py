@@ -40,16 +40,17 @@ class Plan(NamedTuple):
 class _Parts(NamedTuple):
     removed: list[RemovedAgentPart]
     agents: list[AgentPart]
-    others: list[CoordinatorPart | ServicePart]
+    coordinator: CoordinatorPart
+    services: list[ServicePart]
 
     def all(self) -> list[Part]:
-        return [*self.removed, *self.agents, *self.others]
+        return [*self.removed, *self.agents, self.coordinator, *self.services]
 
     def plan(self) -> Plan:
         parts = self.all()
         return Plan(
             [change for part in parts for change in part.changes],
-            [warning for part in parts for warning in part.warnings],
+            list(self.coordinator.warnings),
             [part.name for part in parts if part.is_to_be_started()],
         )
 
@@ -90,7 +91,7 @@ class TeamProject:
             mailbox.close()
             outcomes += self._carry_out(parts, mailbox.peer_dir)
             for part in parts.agents:
-                if part.changes and part.profile.file.exists():
+                if part.profile.file.exists():
                     plan.warnings.extend(self._owner.cautions(part.profile))
             return plan, outcomes + then()
 
@@ -107,7 +108,8 @@ class TeamProject:
         parts = _Parts(
             [RemovedAgentPart(profile, entry) for profile, entry in entries.items() if entry],
             [AgentPart(self._owner, spec) for spec in team.agents.values()],
-            [CoordinatorPart(self._state_dir, peer_dir, team.coordinator), *services],
+            CoordinatorPart(self._state_dir, peer_dir, team.coordinator),
+            services,
         )
         for part in parts.all():
             part.check()
@@ -128,7 +130,8 @@ class TeamProject:
         failures |= {part.name: failed[part.profile.name] for part in agents if part.profile.name in failed}
         started = [part.name for part in agents]
         # These come last, since a webhook's agent has to be in the bridge, and tasks should find their agents running.
-        for other in parts.others:
+        others: list[CoordinatorPart | ServicePart] = [parts.coordinator, *parts.services]
+        for other in others:
             if other.name not in failures and other.is_to_be_started():
                 started.append(other.name)
                 try:
