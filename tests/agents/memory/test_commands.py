@@ -1,11 +1,13 @@
 """The `memory` commands and tools."""
 
+import asyncio
 import re
 
 import pytest
 
 from agent_bridge.semantic import choice
 from agent_bridge.system import extras
+from tests.gateways.test_mcp import connected
 
 
 def test_a_correction_takes_a_facts_place_and_each_shows_its_date(owner):
@@ -28,3 +30,15 @@ def test_without_the_extra_a_search_ignores_stop_words_and_says_that_it_is_by_wo
     assert "by words only" in result.err and "[semantic]" in result.err
     assert owner.fails("memory", "index")["code"] == "missing_extra"
     assert not (owner.world.root / "data/embedding").exists()
+
+
+def test_the_tools_correct_a_fact_and_show_its_date(owner):
+    async def use():
+        async with connected(owner, "agents") as call:
+            first = await call("memory_store", name="keeper", text="The sky is teal")
+            await call("memory_store", name="keeper", text="The sky is red", replaces=first["id"])
+            return await call("memory_search", name="keeper", query="sky")
+
+    (found,) = asyncio.run(use())
+    assert (found["text"], found["replaces"], found["matched_by"]) == ("The sky is red", 1, ["words"])
+    assert found["date"] == owner.json("memory", "list")["memories"][0]["stored_at"][:10]

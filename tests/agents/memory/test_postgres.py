@@ -218,7 +218,7 @@ def test_the_corpus_is_searched_as_well_on_both_providers(make_keeper, url):
     assert misses[0] == misses[1]
     # This guards what the default model reaches. `benchmarks.memory_recall` measures it.
     assert len(misses[0]) < 0.45 * len(paraphrases)
-    assert sum(len(memory.related_to(text, 5, OWNER)) for text in memory_corpus.UNRELATED["test"]) <= 5
+    assert max(len(memory.related_to(text, 5, OWNER)) for text in memory_corpus.UNRELATED["test"]) <= 2
 
 
 def test_deleting_an_agent_deletes_its_memory_or_says_that_it_cannot(owner, vector_cluster):

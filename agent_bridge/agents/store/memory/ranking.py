@@ -1,6 +1,6 @@
 """How well a memory matches a query, from its meaning, its words and any exact identifier.
 
-The numbers were chosen on the `tune` queries of `benchmarks/memory_corpus`, with the default model.
+The weights were chosen on the `tune` queries of `benchmarks/memory_corpus`. All numbers suit the default model.
 """
 
 import math
@@ -28,6 +28,8 @@ _CROWDING_WEIGHT = 0.3
 # A search shows what is this near. A request is given only what is clearly related, since that costs tokens.
 _NEAR_COSINE = 0.2
 _RELATED_COSINE = 0.3
+_RELATED_MARGIN = 0.15
+_NEARLY_ALL = 0.9
 _RELATED_QUERY_SHARE = 0.5
 _RELATED_MEMORY_SHARE = 1 / 3
 # An identifier that more memories hold, such as a year, identifies nothing.
@@ -63,9 +65,14 @@ class Match(NamedTuple):
 
     @property
     def is_related(self) -> bool:
-        """Whether it is worth a place in a prompt. One word in common is not enough, unless the texts are short."""
+        """Whether it is worth a place in a prompt, where nobody has asked for it."""
+        if self.exactness or self.query_share >= _NEARLY_ALL:
+            return True
         shares_words = self.query_share >= _RELATED_QUERY_SHARE or self.memory_share >= _RELATED_MEMORY_SHARE
-        return shares_words or bool(self.exactness) or self.cosine >= _RELATED_COSINE
+        if self.nearness is None:
+            return shares_words
+        stands_out = self.cosine - _CROWDING_WEIGHT * self.nearness.crowding >= _RELATED_MARGIN
+        return stands_out and (shares_words or self.cosine >= _RELATED_COSINE)
 
 
 def weigh(frequencies: Mapping[Term, int], total: int) -> dict[Term, float]:
