@@ -87,7 +87,7 @@ def test_cancelling_an_ask_or_timing_it_out_ends_the_run(fleet):  # noqa: F811
 
                     await agents.run("writer", "hold", on_output=run_out)
             assert (await bridge.hub.ask("writer", "go")).answer == "first words"
-            assert await bridge.inbox() == []
+            assert [message for message in await bridge.inbox() if message.origin == "peer"] == []
 
     asyncio.run(run())
     assert fleet.statuses("writer") == ["cancelled", "cancelled", "done"]

@@ -83,6 +83,7 @@ class EmbeddedAgent:
         self._owner = Owner(state_dir, peer)
         self._settings = settings
         self._joining = threading.RLock()
+        self._peer_dir: PeerDir | None = None
         self._bridge: Bridge | None = None
         self._server: AgentServer | None = None
 
@@ -92,16 +93,17 @@ class EmbeddedAgent:
             self._configure()
             with closing(self._owner.open_mailbox()) as mailbox:
                 peer_dir = self._owner.admit(self._profile, mailbox, code)
-            if self._bridge is None or self._bridge.peer_id != peer_dir.peer_id:
-                self._bridge = Bridge(MAILBOXES.open(peer_dir))
+            if self._peer_dir is None or self._peer_dir.peer_id != peer_dir.peer_id:
+                self._peer_dir = peer_dir
+                self._bridge = None
             return peer_dir
 
     def bridge(self) -> Bridge:
         """Return a handle that acts as the agent, which joins first if it has not yet."""
-        if self._bridge is None:
-            self.join(None)
-        assert self._bridge is not None
-        return self._bridge
+        with self._joining:
+            if self._bridge is None:
+                self._bridge = Bridge(MAILBOXES.open(self._peer_dir or self.join(None)))
+            return self._bridge
 
     def serve(self, peer_dir: PeerDir, methods: Methods, endpoint: Endpoint | None) -> None:
         """Answer as the peer that `join` returned, until the agent is stopped or its bridge ends."""

@@ -81,8 +81,9 @@ def parse(raw: bytes) -> ChatRequest:
         request = ChatRequest.model_validate(json.loads(raw))
     except ValidationError as failure:
         # pydantic's own words would quote the caller's text.
-        where = ".".join(map(str, failure.errors()[0]["loc"][:3])) or "the body"
-        raise BridgeError("usage", f"`{where}` is missing or wrong.") from None
+        where = ".".join(map(str, failure.errors()[0]["loc"][:3]))
+        cause = f"`{where}` is missing or wrong." if where else "The body is not a JSON object."
+        raise BridgeError("usage", cause) from None
     except (ValueError, RecursionError):
         raise BridgeError("usage", "The body is not JSON.") from None
     if request.n not in (None, 1):
