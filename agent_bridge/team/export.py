@@ -36,7 +36,8 @@ _SERVICE_TABLES = (RpcTable, McpTable, DashboardTable)
 @dataclass(frozen=True, kw_only=True)
 class Exported:
     text: str
-    written: list[Path]
+    files: list[Path]
+    """Those that have been written."""
     warnings: list[str]
 
 
@@ -46,7 +47,7 @@ def export(owner: Owner, *, force: bool, writes: bool) -> Exported:
     text = _HEADER + "\n" + tomlkit.dumps(exporter.tables())
     if not writes:
         unwritten = [f"It names {path}, which is written only without --stdout." for path in exporter.skill_files]
-        return Exported(text=text, written=[], warnings=exporter.warnings + unwritten)
+        return Exported(text=text, files=[], warnings=exporter.warnings + unwritten)
     root = owner.state_dir.context.cwd
     contents = {root / path: content.encode() for path, content in {**exporter.skill_files, FILE_NAME: text}.items()}
     for path, content in contents.items():
@@ -55,7 +56,7 @@ def export(owner: Owner, *, force: bool, writes: bool) -> Exported:
             raise BridgeError("team_exists", f"{path} exists already.", fix)
     for path, content in contents.items():
         files.write_shared(path, content)
-    return Exported(text=text, written=list(contents), warnings=exporter.warnings)
+    return Exported(text=text, files=list(contents), warnings=exporter.warnings)
 
 
 class _Exporter:

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from agent_bridge import BridgeError
-from agent_bridge.agents import breaker, profile
+from agent_bridge.agents import breaker, profile, profile_folders
 from agent_bridge.agents.runners.endpoints import endpoint
 from agent_bridge.system.context import PROCESS
 from tests.support import needs
@@ -68,7 +68,7 @@ def test_wrong_input_leaves_nothing_behind(fleet, mobile):
     ]:
         with pytest.raises(BridgeError) as refusal:
             fleet.agents.create(name, runner, **settings)
-        assert (refusal.value.code, list(profile.root(PROCESS).glob("*"))) == (code, [])
+        assert (refusal.value.code, list(profile_folders.root(PROCESS).glob("*"))) == (code, [])
     made = fleet.add("kept", start=False)
     assert fleet.project.fails("agent", "create", "kept", "--runner", "codex")["code"] == "agent_exists"
     assert "kept" in fleet.project.fails("agent", "start", "kpet")["fix"]

@@ -5,9 +5,12 @@ import tomllib
 import pytest
 
 from agent_bridge import Agents
+from agent_bridge.client.membership import pairing
+from agent_bridge.system.context import Context
+from agent_bridge.team.project import TeamProject
 from tests.support.projects import free_port, is_alive
 
-from .conftest import ECHO, changes, pids, write
+from .conftest import ECHO, changes, pids, with_scripts, write
 
 pytestmark = pytest.mark.slow
 SECRET = {"AGENT_BRIDGE_WEBHOOK_SECRET": "a-secret-for-the-webhook"}
@@ -115,7 +118,7 @@ def test_up_keeps_memories_mends_settings_and_says_which_rules_apply(shop):
     shop.run("up")
     agents = Agents(shop.state)
     agents.remember("one", "A fact")
-    (shop.state / "coordinator.toml").write_text(RULE.format("owner"))
+    (shop.state / "coordinator.toml").write_text('default = "owner"')
     write(shop, f'[agents.one]\n{ECHO}memory.provider = "postgres"\n{RULE.format("one")}')
     rules, memory = shop.json("up")["warnings"][-2:]
     assert "agent-bridge memory move --agent one --to postgres" in memory and len(agents.recall("one")) == 1
@@ -125,10 +128,26 @@ def test_up_keeps_memories_mends_settings_and_says_which_rules_apply(shop):
     write(shop, f"[agents.one]\n{ECHO}")
     assert changes(shop.json("up")) == [("agent one", "agent.toml"), ("coordinator", "removed")]
     assert shop.json("ask", "one", "hello")["answer"] == "hello"
-    assert shop.json("coordinator", "check")["path"].endswith(".agent-bridge/coordinator.toml")
+    assert ".agent-bridge/coordinator.toml" in shop.run("coordinator", "check").out
 
 
 def test_in_another_hosts_bridge_up_names_the_command_that_takes_a_code(mobile):
     write(mobile, '[agents.one]\nrunner = "claude"')
     (missing,) = mobile.run("--json", "up", expect=1).json["missing"]
     assert missing["problem"].endswith("--code to: agent-bridge agent start one")
+
+
+def test_an_up_that_is_interrupted_as_an_agent_joins_is_finished_by_the_next(world, host, monkeypatch):
+    def join_and_be_interrupted(transport, operation, call):
+        update = ask(transport, operation, call)
+        if operation == "join":
+            raise KeyboardInterrupt
+        return update
+
+    ask = pairing._ask
+    write(with_scripts(host), f"[agents.one]\n{ECHO}")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(pairing, "_ask", join_and_be_interrupted)
+        TeamProject(Context(host.path, world.env), None).apply(then=list)
+    assert host.json("up")["started"] == ["agent one"]
+    assert host.json("ask", "one", "hello")["answer"] == "hello"

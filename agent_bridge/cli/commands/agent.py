@@ -182,7 +182,7 @@ def export(
     from agent_bridge.team.project import TeamProject  # It loads pydantic, which most of these commands do without.
 
     exported = TeamProject(call.context, call.peer).export(force=force, writes=not stdout)
-    written = [wording.escape(f"Wrote {call.context.shown(path)}") for path in exported.written]
+    written = [wording.escape(f"Wrote {call.context.shown(path)}") for path in exported.files]
     lines = [wording.escape(line) for line in exported.text.split("\n")[:-1]] if stdout else written
     call.output.show(fields_of(exported), lines, exported.warnings)
 
