@@ -13,7 +13,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.states import Reason
 from agent_bridge.system import clock
 
-from . import breaker, budget, condition, environment
+from . import breaker, budget, condition, environment, instructions
 from .profile import Profile, Settings
 from .records import BreakerState, Run, RunStatus
 from .runners import readiness
@@ -47,9 +47,13 @@ def assess(profile: Profile, store: Store, project: Path) -> Fitness:
     """Return the first thing that keeps the agent from working, if anything does."""
     try:
         settings = profile.settings()
-        variables = environment.load(profile, project, settings.api_key_env)
     except BridgeError as error:
         return Fitness(None, Reason.BAD_SETTINGS, str(error))
+    try:
+        variables = environment.load(profile, project, settings.api_key_env)
+        instructions.for_agent(profile)
+    except BridgeError as error:
+        return Fitness(settings, Reason.BAD_SETTINGS, str(error))
     if problem := readiness.problem(settings, variables):
         return Fitness(settings, Reason.RUNNER_NOT_READY, problem)
     try:

@@ -11,14 +11,14 @@ from agent_bridge.protocol import names
 from agent_bridge.system import clock
 from agent_bridge.tasks.coordinator import rules
 from tests.agents.conftest import Fleet
+from tests.soak.model import FailingModel
 from tests.support.projects import until
 
 from .helpers import HOUR, MINUTE, Clocked
 
 pytestmark = [pytest.mark.slow, pytest.mark.no_daemon(reason="a daemon would start a killed agent again")]
 
-# It fails for as long as the file `down` is in its workspace, and for any request that says so.
-MOODY = "sys.exit('no luck') if os.path.exists('down') or 'poison' in given else print('done')"
+MOODY = "sys.exit('no luck') if 'poison' in given else print('done')"
 
 
 @pytest.fixture
@@ -55,6 +55,11 @@ def ended(project, task):
     return until(lambda: (now := tasks.get(task.id)).state in ("blocked", "complete", "closed") and now)
 
 
+def end_rest(agent):
+    with closing(sqlite3.connect(agent.path / "agent.db", timeout=30)) as db, db:
+        db.execute("UPDATE runs SET started_at = started_at - ?1, ended_at = ended_at - ?1", (MINUTE,))
+
+
 def retries_of(task):
     return [(step.event, step.text) for step in task.history if step.text.startswith("retry")]
 
@@ -86,6 +91,9 @@ def test_a_remote_peer_sees_each_fault_at_once_and_its_routing_passes_the_agent_
     settings_file.write_text(settings.replace('runner = "command"', 'runner = "hermes"'))
     assert_failing("runner_not_ready", "its runner lacks a key or a program")
     settings_file.write_text(settings)
+    (first.path / "skills" / "huge.md").write_text("word " * 10_000)
+    assert_failing("bad_settings", "its settings cannot be read")
+    (first.path / "skills" / "huge.md").unlink()
     assert (alerts(mobile), routed_to(mobile)) == ([], "first")
 
     for _ in range(3):
@@ -137,8 +145,7 @@ def test_a_failed_task_is_retried_then_rerouted_then_an_alert_and_its_agents_get
     assert coordinator.work() == ["agent_failing"], "three in a row have now failed at first"
     assert (ended(project, other).assignee_role, ended(project, other).result) == ("second", "done")
 
-    with closing(sqlite3.connect(fleet.agents.get("first").path / "agent.db", timeout=30)) as db, db:
-        db.execute("UPDATE runs SET started_at = started_at - ?1, ended_at = ended_at - ?1", (MINUTE,))
+    end_rest(fleet.agents.get("first"))
     project.run("discover")
     trial, second_task = tasks.create("A job"), tasks.create("A job")
     coordinator.work()
@@ -202,3 +209,20 @@ def test_nothing_is_routed_to_an_agent_that_would_decline_it_and_a_declined_task
     coordinator.work(clock.now_ms() + MINUTE)
     assert ended(mobile, nowhere).result == "done"
     assert fleet.statuses("first") == ["declined", "declined", "done"]
+
+
+def test_an_agent_whose_model_is_back_finds_that_out_by_itself(world, fleet):
+    model = FailingModel(seed=1, failing_share=0)
+    world.closers.append(model.close)
+    model.down_for.add("thinker")
+    fleet.agents.create("thinker", "openai", model="any", base_url=model.url)
+    (agent,) = fleet.agents.start("thinker")
+    for _ in range(3):
+        fleet.hub.fanout("job-1", ["thinker"])
+    model.down_for.clear()
+    assert "Its runs kept failing" in alerts(fleet.project)[0]
+    assert fleet.statuses("thinker") == ["failed"] * 3, "it rests first"
+    end_rest(agent)
+    until(lambda: alerts(fleet.project) == [])
+    check, *_ = runs = fleet.agents.runs("thinker")
+    assert (len(runs), check.status, check.caller_role) == (4, "done", "thinker")
