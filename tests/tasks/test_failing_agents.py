@@ -186,6 +186,7 @@ def test_a_killed_agents_task_moves_on_and_runs_again_only_if_the_rules_say_so(f
         ("hand_off", "retry 2 of 3, after its agent went offline"),
     ]
     fleet.agents.stop("first")
+    assert coordinator.work(**long_gone) == [], "stopping a dead agent ends its alert"
 
 
 def test_nothing_is_routed_to_an_agent_that_would_decline_it_and_a_declined_task_moves_on(fleet, coordinator, mobile):
