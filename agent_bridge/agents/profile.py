@@ -22,7 +22,7 @@ from agent_bridge.system.background import Background
 from agent_bridge.system.context import Context
 from agent_bridge.tasks.lifecycle import COORDINATOR
 
-from . import profile_folders
+from . import profile_folders, settings_cache
 from .profile_folders import SETTINGS_FILE
 from .records import BreakerState
 
@@ -171,10 +171,16 @@ class Profile:
 
     def settings(self) -> Settings:
         """Read and check `agent.toml`."""
+        key = settings_cache.key_of(self.file)
+        fields = settings_cache.load(self.file, key)
+        if tuple(fields) == Settings._fields:
+            return Settings(**fields)._replace(memory=MemorySettings(*fields["memory"]))
         # Imported here to keep pydantic out of the commands that read no settings.
         from . import settings_file
 
-        return settings_file.read(self.context, self.file)
+        settings = settings_file.read(self.context, self.file)
+        settings_cache.save(self.file, key, settings._asdict())
+        return settings
 
     def prompt(self) -> str:
         """Return the agent's system prompt, which may be empty."""

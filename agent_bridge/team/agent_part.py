@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from agent_bridge.agents import launcher, provider_change, settings_file, team_entry
+from agent_bridge.agents import launcher, settings_file, team_entry
 from agent_bridge.agents import profile as profiles
 from agent_bridge.agents.owner import Owner
 from agent_bridge.agents.profile import Profile
@@ -23,7 +23,6 @@ from .part import Action, Change, differences, flattened, port_wanted
 
 # Status files record this module's name. Importing it would load the HTTP server.
 _WITH_ENDPOINT = "agent_bridge.gateways.rpc.serving"
-_PROVIDER = "memory.provider"
 # What a key holds in an agent that nobody has changed. A runner is there only to make the defaults valid.
 _UNTOUCHED = agent_state.compared(DEFAULTS | {"runner": "none"})
 
@@ -41,7 +40,6 @@ class AgentPart:
         self._folder = owner.state_dir.context.cwd
         self.profile = profiles.own(owner.state_dir.context, spec.name)
         self.name = f"agent {spec.name}"
-        self.warnings: list[str] = []
         self._last = team_entry.last(self.profile) or TeamEntry(is_removed=True)
         self._exists = self.profile.file.exists()
         self._settings = self._current_settings()
@@ -94,9 +92,6 @@ class AgentPart:
         if spec.program and self._settings is not None:
             decided = {*self._given(), *self._last.given}
             wanted = {key: value for key, value in wanted.items() if key in decided}
-        if _PROVIDER in wanted and (refusal := provider_change.refusal(self.profile, wanted[_PROVIDER])):
-            self.warnings.append(str(refusal))
-            del wanted[_PROVIDER]
         if (
             spec.prompt is not None
             or not spec.program
@@ -191,7 +186,6 @@ class RemovedAgentPart:
         self._entry = entry
         self.name = f"agent {profile.name}"
         self.changes = [Change(name=self.name, action=Action.REMOVED)]
-        self.warnings: list[str] = []
         self.port_to_take: int | None = None
         self.port_to_free = profile.status().port if profile.process.pid() else None
 
