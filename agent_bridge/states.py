@@ -109,6 +109,8 @@ class Reason(StrEnum):
     NO_FOLDER = "no_folder"
     """The folder that it is to work in is not there, or is no repository though it may write."""
     BUDGET_SPENT = "budget_spent"
+    LAST_RUN_FAILED = "last_run_failed"
+    """One failure is enough to doubt an agent, but not to wake anyone or to keep work from it."""
     RUNS_FAILING = "runs_failing"
 
 
@@ -167,6 +169,11 @@ class AgentReport(NamedTuple):
 
     def serves_peer(self, peer_id: str) -> bool:
         return "*" in self.serves or peer_id in self.serves
+
+    @property
+    def lasting_fault(self) -> Reason | None:
+        """The fault, unless it is only one failed run."""
+        return None if self.fault is Reason.LAST_RUN_FAILED else self.fault
 
 
 def presence_of(relay: RelayEvidence | None, report: SelfReport | None, *, now: int) -> AgentState:

@@ -6,9 +6,12 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 
 from .profile import Settings
+from .records import RunStatus
+from .runners.table import RUNNERS
 from .store import Store
 
 SPENT = "budget_spent"
+_RUNS_READ = 5
 
 
 def refusal(store: Store, settings: Settings) -> BridgeError | None:
@@ -26,6 +29,23 @@ def refusal(store: Store, settings: Settings) -> BridgeError | None:
         return None
     fix = f"Wait until midnight on its machine, or have its owner raise {key}."
     return BridgeError(SPENT, f"{store.agent} has spent {amount} for today.", fix)
+
+
+def warnings(store: Store, settings: Settings) -> list[str]:
+    """Return a warning for each limit that has no effect, since the runner reports no figure to count."""
+    never_reported = RUNNERS[settings.runner].never_reports
+    latest = store.runs.latest(_RUNS_READ, status=RunStatus.DONE, caller=None, since_ms=0)
+    # A run with no session is a method's, and spends nothing.
+    prompts = [run for run in latest if run.session]
+    limits = (
+        ("daily_usd", settings.daily_usd, "cost", [run.cost_usd for run in prompts]),
+        ("daily_tokens", settings.daily_tokens, "tokens", [run.input_tokens for run in prompts]),
+    )
+    return [
+        f"{store.agent}'s {key} limits nothing, since its runner reports no {figure}."
+        for key, limit, figure, reported in limits
+        if limit and (figure in never_reported or set(reported) == {None})
+    ]
 
 
 def _start_of_day() -> int:

@@ -21,6 +21,7 @@ from .store import Store
 from .workplace.workplace import cwd_of
 
 FAILED_RUNS = 3
+NOT_MODELS = ("command", "none")
 _LONGEST_REST_MS = 10 * limits.MINUTE_MS
 # A run that ends so has tried its model's server several times, so one is evidence enough.
 _UNREACHABLE = "runner_unreachable"
@@ -70,10 +71,18 @@ def _by_runs(profile: Profile, store: Store, settings: Settings) -> Fitness:
     failures = _latest_failures(store)
     is_failing = len(failures) >= FAILED_RUNS or (bool(failures) and failures[0].error == _UNREACHABLE)
     if not is_failing and status.breaker is BreakerState.CLOSED:
-        return Fitness(settings)
+        return _after_few_failures(profile, settings, failures)
     breaker_admits_at = (status.rests_until or 0) if status.breaker is BreakerState.OPEN else 0
     trial_at = max(breaker_admits_at, _rested_at(profile, failures))
     return Fitness(settings, Reason.RUNS_FAILING, condition.FAILING, trial_at, failures[0].error if failures else None)
+
+
+def _after_few_failures(profile: Profile, settings: Settings, failures: list[Run]) -> Fitness:
+    """A model's error may be a refused key, so one leaves the agent in doubt. A program's may be its answer."""
+    if not failures or failures[0].status != RunStatus.FAILED or settings.runner in NOT_MODELS:
+        return Fitness(settings)
+    problem = f"Its last run failed. See why with: agent-bridge runs show {failures[0].id}"
+    return Fitness(settings, Reason.LAST_RUN_FAILED, problem, _rested_at(profile, failures), failures[0].error)
 
 
 def _latest_failures(store: Store) -> list[Run]:

@@ -19,8 +19,8 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files
 from agent_bridge.tasks.handler import MAILBOXES
 
+from . import budget, profile_folders, program, team_entry
 from . import profile as profiles
-from . import profile_folders, program, team_entry
 from .access import Access
 from .profile import Profile
 from .runners import readiness
@@ -158,7 +158,7 @@ class Owner:
         access.choose(chosen, [owner.roster() for owner in owners], again=chooses_again)
 
     def cautions(self, profile: Profile) -> list[str]:
-        """Return a warning for each allowed role that is not served, misplaced memory, and a misleading command."""
+        """Return a warning for each allowed role that is not served, and for each setting that misleads."""
         access = Access(profile)
         access.upgrade(profile.peer_dir())
         owners = self._owners_of(profile)
@@ -169,6 +169,7 @@ class Owner:
         with suppress(BridgeError):
             if misleading := readiness.warning(profile.name, profile.settings()):
                 warnings.append(misleading)
+            warnings += budget.warnings(Store(profile), profile.settings())
         return warnings
 
     def find(self) -> PeerDir | None:

@@ -6,12 +6,10 @@ Routing passes such an agent over, so without this its alert would stand until s
 from agent_bridge.client.storage.peer_dir import PeerDir
 
 from .authorship import Passage, Writer
-from .fitness import Fitness
+from .fitness import NOT_MODELS, Fitness
 from .job import Job
 
 _PROMPT = "This is an automatic check that you can answer. Reply with the one word OK, and do nothing else."
-# A program of the user's own does whatever it does, so it is never run unasked.
-_NOT_MODELS = ("command", "none")
 # A read-only answer of one word shows nothing about an agent that runs out of time, or cannot make its worktrees.
 _NOT_SHOWN = ("run_timeout", "bad_cwd")
 # A check can end in a way that says nothing about the runner, and so starts no rest.
@@ -19,7 +17,8 @@ _LEAST_GAP_MS = 5000
 
 
 def is_due(fitness: Fitness, checked_at: int, now: int) -> bool:
-    if fitness.settings is None or fitness.settings.runner in _NOT_MODELS or abs(now - checked_at) < _LEAST_GAP_MS:
+    # A program of the user's own does whatever it does, so it is never run unasked.
+    if fitness.settings is None or fitness.settings.runner in NOT_MODELS or abs(now - checked_at) < _LEAST_GAP_MS:
         return False
     return fitness.wants_trial(now) and fitness.last_error not in _NOT_SHOWN
 

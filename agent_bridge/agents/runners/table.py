@@ -36,20 +36,26 @@ class Runner(NamedTuple):
     """The program that it needs on the agent's PATH, unless that is the first word of `command`."""
     extra: str = ""
     """The extra of this package that it needs."""
+    never_reports: tuple[str, ...] = ()
+    """`cost`, `tokens` or both: what a daily budget cannot count."""
     is_embedded: bool = False
     """Its agent lives in the user's own Python program, so no command creates or starts one."""
 
 
+_COST = ("cost",)
+_SPENDING = ("cost", "tokens")
 _ROWS = (
     Runner("claude", Writes.IF_ALLOWED, uses=("model", "args"), has_memory_tools=True, program="claude"),
-    Runner("codex", Writes.IF_ALLOWED, uses=("model", "args"), has_memory_tools=True, program="codex"),
-    Runner("gemini", Writes.IF_ALLOWED, uses=("model", "args"), program="gemini", extra="acp"),
+    Runner(
+        "codex", Writes.IF_ALLOWED, uses=("model", "args"), has_memory_tools=True, program="codex", never_reports=_COST
+    ),
+    Runner("gemini", Writes.IF_ALLOWED, uses=("model", "args"), program="gemini", extra="acp", never_reports=_COST),
     Runner("opencode", Writes.IF_ALLOWED, uses=("model", "args"), program="opencode", extra="acp"),
-    Runner("hermes", Writes.IF_ALLOWED, uses=("model", "args"), program="hermes"),
+    Runner("hermes", Writes.IF_ALLOWED, uses=("model", "args"), program="hermes", never_reports=_SPENDING),
     Runner("openai", Writes.NEVER, uses=("model", "base_url", "api_key_env"), requires=("model",)),
     # The protocol lets a client refuse what a program asks for, but not what it does without asking.
     Runner("acp", Writes.ALWAYS, uses=("model", "command"), requires=("command",), extra="acp"),
-    Runner("command", Writes.ALWAYS, uses=("command", "plain"), requires=("command",)),
+    Runner("command", Writes.ALWAYS, uses=("command", "plain"), requires=("command",), never_reports=_SPENDING),
     Runner("none", Writes.NEVER, is_embedded=True),
 )
 RUNNERS = {runner.name: runner for runner in _ROWS}

@@ -13,7 +13,14 @@ from agent_bridge.states import Activity, AgentReport, Direction, Reason
 
 _DESCRIPTION_CHARACTERS = 300
 _SERVED = re.compile(rf"\*|{PEER_ID.pattern}")
-_FAULTS = (Reason.BAD_SETTINGS, Reason.RUNNER_NOT_READY, Reason.NO_FOLDER, Reason.BUDGET_SPENT, Reason.RUNS_FAILING)
+_FAULTS = (
+    Reason.BAD_SETTINGS,
+    Reason.RUNNER_NOT_READY,
+    Reason.NO_FOLDER,
+    Reason.BUDGET_SPENT,
+    Reason.LAST_RUN_FAILED,
+    Reason.RUNS_FAILING,
+)
 
 
 def body_of(report: AgentReport) -> str:

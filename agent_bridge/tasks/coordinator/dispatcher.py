@@ -105,7 +105,7 @@ class Dispatcher:
     def _choose_for_retry(self, task: FoldedTask, failure: Failure, history: History) -> Decision:
         same = self._same_agent(task, failure)
         failures_here = sum(earlier.agent == failure.agent for earlier in history.failures)
-        is_on_trial = bool(same.to and (report := self._candidates[same.to].report) and report.fault)
+        is_on_trial = bool(same.to and (report := self._candidates[same.to].report) and report.lasting_fault)
         if same.to and failures_here < _TRIES_BY_ONE_AGENT and not is_on_trial:
             return same
         other = self._other_peer(task, history)

@@ -126,11 +126,12 @@ class HealthCheck:
         """Yield a coordinator's problem for each persistent agent that cannot work.
 
         `watching_for` is for how long the coordinator has itself been able to reach the relay. An agent that is only
-        being restarted, or is reconnecting, is not worth waking anyone for.
+        being restarted, is reconnecting or has failed one run is not worth waking anyone for.
         """
         for peer in self.candidates:
             is_lost = not (peer.is_listening or self._path_problem) and peer.offline_for(watching_for) >= _RESTART_MS
-            yield from agent_problem(self._roster, peer.id, peer.report, is_listening=not is_lost)
+            if is_lost or (peer.report and peer.report.lasting_fault):
+                yield from agent_problem(self._roster, peer.id, peer.report, is_listening=not is_lost)
 
     # Peers.
 

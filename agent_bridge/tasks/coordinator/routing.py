@@ -160,7 +160,7 @@ def objection(candidate: Candidate, rules: Rules, work: Work) -> str | None:
 
 
 def _agents_objection(candidate: Candidate, report: AgentReport, work: Work) -> str | None:
-    if report.fault and not (report.wants_trial and candidate.held_tasks == 0):
+    if report.lasting_fault and not (report.wants_trial and candidate.held_tasks == 0):
         return f"is {presence_text.of_state(AgentState(Activity.FAILING, report.fault))}"
     if not report.takes_prompts:
         return "has only methods"
