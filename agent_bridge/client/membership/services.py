@@ -73,8 +73,8 @@ def _pair(mailbox: Mailbox, role: str, code: str | None, *, observer: bool) -> P
             known.state.owner = known.state.owner or owner.peer_id
             return known
     # A service whose pairing was interrupted may have got in without hearing so, and `connect` takes that one up.
-    own = {service.peer_id for service in owner.state_dir.services(role)}
-    if not observer and any(member.role == role and member.id not in own for member in owner.roster().present):
+    own_ids = {service.peer_id for service in owner.state_dir.services(role)}
+    if not observer and any(member.role == role and member.id not in own_ids for member in owner.roster().present):
         raise BridgeError("role_taken", f"A peer in this bridge has the role {role} already.", "Pick another name.")
     if code is not None:
         parsed = Code.parse(code)
