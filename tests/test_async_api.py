@@ -138,16 +138,18 @@ def test_a_cancelled_wait_consumes_no_mail(backend, mobile, monkeypatch):
 
 
 @pytest.mark.slow
-def test_two_hundred_waits_are_under_way_at_once_beside_a_pool_of_one(backend, mobile):
+def test_two_hundred_asks_are_under_way_at_once_beside_a_pool_of_one(backend, mobile):
     async def run():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
         bridge = await AsyncBridge.open(backend.state)
-        assignee = await AsyncBridge.open(mobile.state)
-        task = await bridge.tasks.create("Test it", to="mobile")
-        waits = [asyncio.create_task(bridge.tasks.wait(task.id)) for _ in range(200)]
-        await eventually(lambda: len(replies.live_claims(backend.mailbox.peer_dir)) == 200)
-        for move in (assignee.tasks.ack, assignee.tasks.start, assignee.tasks.complete):
-            await move(task.id)
-        assert {ended.state for ended in await asyncio.gather(*waits)} == {"complete"}
+        asked = await AsyncBridge.open(mobile.state)
+        asks = [asyncio.create_task(bridge.hub.ask("mobile", str(n))) for n in range(200)]
+        questions = {}
+        while len(questions) < len(asks):
+            questions |= {one.text: one for one in await asked.wait(120, settle=1) if one.type == "question"}
+        await asked.send("answer", "the last", reply_to=questions["199"].id)
+        assert (await asks.pop()).answer == "the last"
+        await asyncio.gather(*map(cancel, asks))
+        assert replies.live_claims(backend.mailbox.peer_dir) == []
 
     asyncio.run(run())

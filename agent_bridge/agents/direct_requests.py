@@ -77,6 +77,7 @@ class DirectRequests:
             prompt=prompt,
             passages=[Passage(prompt)],
             writer=authorship.OWNER,
+            is_direct=True,
         )
 
     def _run(self, job: Job, timeout: float, check: Callable[[], None] = lambda: None) -> Run:

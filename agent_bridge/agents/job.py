@@ -48,6 +48,8 @@ class Job:
     """If this is set, it is called in place of the runner."""
     forward_output: Callable[[str, bool], None] = lambda _output, _is_last: None
     """It is called often with the run's output so far, and whether that is the last call."""
+    is_direct: bool = False
+    """It came through the agent's own endpoint, which has its own limit on calls at once."""
     stop_reason: BridgeError | None = None
     """Another thread sets this to end the run."""
     has_begun: bool = False

@@ -97,7 +97,8 @@ class JobQueue:
 
     def _may_start(self, job: Job, limit: int) -> bool:
         if not job.needs_runner:
-            return len(self._running) - len(self._admitted) < _MOST_AT_ONCE
+            by_mail = [other for other in self._running if not (other.is_direct or other in self._admitted)]
+            return job.is_direct or len(by_mail) < _MOST_AT_ONCE
         # A run that is earlier in a chain of agents may be waiting for this very job, so the job does not wait for it.
         ahead = [other for other in self._admitted if other.hops >= job.hops]
         if self._breaker.state is not BreakerState.CLOSED:

@@ -121,7 +121,8 @@ class Execution:
     def _call(self, method: Callable[[], str]) -> str:
         """Call a Python agent's method. The requests that it makes carry on from this run, and end with it."""
         job = self._job
-        call = method_call.MethodCall(self._mailbox.peer_dir.peer_id, job.hops + 1, job.writer.token, job.read_only)
+        peer_id = self._mailbox.peer_dir.peer_id
+        call = method_call.MethodCall(peer_id, job.hops + 1, job.writer.token, job.read_only, *self._scope)
         with method_call.answering(call), cancellation.checked_by(self._check):
             return method()
 

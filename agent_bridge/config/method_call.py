@@ -1,6 +1,6 @@
 """What a Python agent's method passes on in the requests that it makes, as a runner's environment does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -16,6 +16,10 @@ class MethodCall(NamedTuple):
     on_behalf: str
     """A token for the method's caller."""
     read_only: bool
+    callers: Sequence[str] = ()
+    """The ids of the peers that are waiting for the method."""
+    deadline: int | None = None
+    """When its run is ended, in milliseconds."""
 
 
 _current = ContextVar[MethodCall | None]("method call", default=None)

@@ -1,5 +1,6 @@
 """Crossing between blocking code and an event loop, in both directions, with cancellation."""
 
+import _thread
 import asyncio
 import contextvars
 import threading
@@ -76,5 +77,6 @@ def _start(function: Callable[[], T]) -> futures.Future[T]:
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    # `Thread.start` waits until the thread runs, which for hundreds of calls at once holds the loop up for a second.
+    _thread.start_new_thread(contextvars.copy_context().run, (run,))
     return outcome

@@ -28,6 +28,13 @@ async def fetch(url):
         await asyncio.sleep(0.05)
         return (await client.get(url)).json()["agent"]
 
+barrier = asyncio.Barrier(20)
+agent.method("meet")(lambda: barrier.wait())
+
+@agent.method("everyone")
+def everyone():
+    return {answer.role: answer.error for answer in agent.bridge.hub.broadcast("x").results}
+
 @agent.method("quit")
 async def quit():
     sys.exit()
@@ -64,6 +71,9 @@ def test_async_methods_share_a_client_and_a_lock_and_each_call_on_the_port_is_a_
         calls += [pool.submit(fleet.hub.call, "desk", "fetch", {"url": url}, timeout=60) for _ in range(3)]
     assert [call.result() for call in calls] == ["desk"] * 6
     assert fleet.statuses("desk") == ["failed"] + ["done"] * 6
+
+    batch = [{"jsonrpc": "2.0", "id": n, "method": "meet"} for n in range(20)]
+    assert sorted(reply["result"] for reply in rpc.raw(json.dumps(batch))) == list(range(20))
 
     refused = rpc("refuse", "error")["data"]
     assert refused == {"code": "no_stock", "message": "It is sold out.", "fix": "Try another."}
@@ -123,6 +133,8 @@ def test_a_method_asks_as_its_agent_for_its_caller_and_stops_with_its_run(fleet,
     assert {run.caller_role for run in fleet.agents.runs("counter")} == {"desk"}
     with pytest.raises(BridgeError, match="does not serve desk"):
         ask(fleet.project, "vault", "x")
+    asked = mobile.api().hub.call("desk", "everyone", timeout=60)
+    assert asked == {"backend": "offline", "vault": "declined", "counter": None}
     with ThreadPoolExecutor(1) as pool:
         held = pool.submit(ask, mobile, "counter", "hold")
         until(lambda: fleet.statuses("counter")[-1] == "running")

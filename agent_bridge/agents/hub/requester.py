@@ -54,13 +54,16 @@ class Requester:
         self._mailbox = mailbox
         self._peer_dir = mailbox.peer_dir
         self.options = options or inherited_options(mailbox.peer_dir.context)
+        self._scope = scope or RunScope.inherited(mailbox.peer_dir.context)
         if call := method_call.of(mailbox.peer_dir.peer_id):
             read_only = self.options.read_only or call.read_only
-            self.options = self.options._replace(hops=call.hops, on_behalf=call.on_behalf, read_only=read_only)
+            self.options = self.options._replace(
+                hops=call.hops, on_behalf=call.on_behalf, read_only=read_only, callers=call.callers
+            )
+            self._scope = RunScope(call.callers, call.deadline)
         self._check = check
         self._on_answer = on_answer
         self._on_warning = on_warning
-        self._scope = scope or RunScope.inherited(mailbox.peer_dir.context)
 
     def prepare(
         self,

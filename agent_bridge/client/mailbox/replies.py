@@ -25,6 +25,11 @@ _FIRST_TICK_SECONDS = 0.002
 _TICK_SECONDS = 0.02
 _CHECK_SECONDS = 0.5
 _REPORT_SECONDS = 1.5
+# Every change of the journal has every claim look at it. Beyond a few claims, each rests so that all stay cheap.
+_FEW_CLAIMS = 16
+_REST_SECONDS_PER_CLAIM = 0.003
+
+_open_claims: set[str] = set()
 
 
 def live_claims(peer_dir: PeerDir) -> list[str]:
@@ -53,9 +58,11 @@ class Claim:
         self._next_check = 0.0
 
     def __enter__(self) -> Self:
+        _open_claims.add(self.token)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _open_claims.discard(self.token)
         if self._subscription:
             self._subscription.close()
         self._lock.release()
@@ -83,6 +90,8 @@ class Claim:
                 return None
             # Another process may write the reply and cannot set our Event, so poll, and at first often.
             self._changed.wait(min(tick, _FIRST_TICK_SECONDS + waited / 20))
+            if len(_open_claims) > _FEW_CLAIMS:
+                time.sleep(min(len(_open_claims) * _REST_SECONDS_PER_CLAIM, timeout - waited))
             self._changed.clear()
 
     def replies(self, timeout: float) -> list[Message]:

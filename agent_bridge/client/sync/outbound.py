@@ -1,5 +1,8 @@
 """Handing this peer's queued messages to the relay, the oldest first."""
 
+import math
+import threading
+import time
 from collections import Counter
 from functools import partial
 
@@ -24,6 +27,7 @@ SEND_SECONDS = 30
 _MOST_TRIES = 10
 _LARGE_TRIES = 3
 _LOCK_SECONDS = 0.05
+_REST_SECONDS_PER_THREAD = 0.01
 # A message that is refused with one of these would be refused for ever, and must not hold up those behind it.
 _FINAL_REFUSALS = ("proxy_limit", "too_large", "malformed", "needs_upgrade")
 
@@ -40,6 +44,8 @@ class Outbound:
         self._exchange = exchange
         self._deliveries = deliveries
         self._clock = clock
+        self._waiting_threads: set[int] = set()
+        self._last_sent_at = -math.inf
 
     def flush(self) -> None:
         """Send what is due, or leave it to another caller that is sending."""
@@ -49,13 +55,27 @@ class Outbound:
 
     def flush_through(self, message_id: str, timeout: float | None = None) -> None:
         """Return once one message is no longer due, whoever sends it. `timeout` limits the wait for another caller."""
+        is_default = timeout is None
         if timeout is None:
             timeout = SEND_SECONDS + slow_link_seconds(self._outbox.size_of(message_id))
-        deadline = self._clock.monotonic() + timeout
+        started = self._clock.monotonic()
         while self._outbox.is_due(message_id) and not self._peer_dir.ended:
-            if not self._send_if_free() and self._clock.monotonic() > deadline:
+            if self._send_if_free():
+                continue
+            # A long queue that is moving is no outage.
+            since = max(started, self._last_sent_at) if is_default else started
+            if self._clock.monotonic() > since + timeout:
                 fix = f"Let it finish. See what is unsent: {self._peer_dir.command('status')}"
                 raise Unreachable("relay_slow", "Another process is still sending this peer's mail to the relay.", fix)
+            self._rest()
+
+    def _rest(self) -> None:
+        """Sleep for longer the more threads are waiting, or hundreds of them would starve the one that is sending."""
+        thread = threading.get_ident()
+        others = len(self._waiting_threads)
+        self._waiting_threads.add(thread)
+        time.sleep(_REST_SECONDS_PER_THREAD * (others + 1))
+        self._waiting_threads.discard(thread)
 
     def _send_if_free(self) -> bool:
         """Send all that is due. Returns False if another caller is doing so."""
@@ -78,6 +98,7 @@ class Outbound:
             if tries[pending.sealed.id] > _MOST_TRIES:
                 raise self._relay.keeps_refusing("a message")
             self._send(pending, tries[pending.sealed.id])
+            self._last_sent_at = self._clock.monotonic()
 
     def _send(self, pending: Pending, attempt: int) -> None:
         """Try once. The message stays due if the roster has moved on, and the next try addresses it afresh."""
