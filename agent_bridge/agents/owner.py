@@ -20,9 +20,11 @@ from agent_bridge.system import files
 from agent_bridge.tasks.handler import MAILBOXES
 
 from . import profile as profiles
-from . import profile_folders, program, provider_change, team_entry
+from . import profile_folders, program, team_entry
 from .access import Access
 from .profile import Profile
+from .runners import readiness
+from .store import Store
 
 # The role of a folder that has a bridge only for its agents.
 _OWNER_ROLE = "owner"
@@ -113,16 +115,19 @@ class Owner:
         """Return the agent's peer in the owner's bridge, which it joins first if need be."""
         # Reading the settings raises if they are wrong, before anything is changed.
         profile.settings()
+        self.refuse_if_in_another_team(profile)
         elsewhere = profile.status().state_folder
-        if elsewhere and not self.has(profile):
-            create = f"give this project its own: agent-bridge agent create {profile.name}"
-            if team_entry.current(profile) and files.exists(elsewhere):
-                cause = f"{profile.name} is in the agent-bridge.toml of {elsewhere.parent}."
-                raise BridgeError("agent_elsewhere", cause, f"Use it from there, or {create}")
-            if profile.process.pid():
-                fix = f"Stop it first, with `agent-bridge agent stop {profile.name}`, or {create}"
-                raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere.parent}.", fix)
+        if elsewhere and profile.process.pid() and not self.has(profile):
+            fix = f"Stop it first: agent-bridge agent stop {profile.name}. Or create this project's own of that name."
+            raise BridgeError("agent_elsewhere", f"{profile.name} is running for {elsewhere.parent}.", fix)
         return self._pair(profile, mailbox, code)
+
+    def refuse_if_in_another_team(self, profile: Profile) -> None:
+        """Raise for an agent that another project's `agent-bridge.toml` has. It is not to be taken or deleted here."""
+        elsewhere = profile.status().state_folder
+        if elsewhere and files.exists(elsewhere) and team_entry.current(profile) and not self.has(profile):
+            cause = f"This project has no {profile.name}. The one that there is belongs to {elsewhere.parent}."
+            raise BridgeError("agent_elsewhere", cause, "Run this there, or create this project's own of that name.")
 
     def configure(
         self,
@@ -137,10 +142,6 @@ class Owner:
 
         Without `chooses_again`, a role that was allowed already keeps the holders that it had.
         """
-        memory = settings.get("memory")
-        provider = memory.get("provider") if isinstance(memory, Mapping) else None
-        if provider and (refusal := provider_change.refusal(profile, provider)):
-            raise refusal
         chosen = [*profiles.listed(settings.get("allow") or ()), *add_allow]
         owners = self._owners_of(profile)
         is_unsettled = False
@@ -157,11 +158,18 @@ class Owner:
         access.choose(chosen, [owner.roster() for owner in owners], again=chooses_again)
 
     def cautions(self, profile: Profile) -> list[str]:
-        """Return a warning for each role in an agent's `allow` that is not served."""
+        """Return a warning for each allowed role that is not served, misplaced memory, and a misleading command."""
         access = Access(profile)
         access.upgrade(profile.peer_dir())
         owners = self._owners_of(profile)
-        return access.cautions(owners[0] if owners else None)
+        warnings = access.cautions(owners[0] if owners else None)
+        if misplaced := Store(profile).memory.location.caution():
+            warnings.append(misplaced)
+        # Settings that cannot be read are reported as the agent's state.
+        with suppress(BridgeError):
+            if misleading := readiness.warning(profile.name, profile.settings()):
+                warnings.append(misleading)
+        return warnings
 
     def find(self) -> PeerDir | None:
         """Return the owner's peer, or None if the folder is in no bridge."""

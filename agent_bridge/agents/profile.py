@@ -22,9 +22,8 @@ from agent_bridge.system.background import Background
 from agent_bridge.system.context import Context
 from agent_bridge.tasks.lifecycle import COORDINATOR
 
-from . import profile_folders
+from . import profile_folders, settings_cache
 from .profile_folders import SETTINGS_FILE
-from . import settings_cache
 from .records import BreakerState
 
 # An agent's name is also a folder's name, a role, and perhaps the name of a Hermes profile.

@@ -32,7 +32,6 @@ class ServicePart:
         self._kind = kind
         self._wanted = wanted
         self.name = "dashboard" if kind is Kind.DASHBOARD else f"{kind} gateway"
-        self.warnings: list[str] = []
         current = current_table(owner, kind)
         self.changes = self._compare(current, applied.read(owner, kind))
         self.port_to_take = wanted["port"] if wanted and self.changes else None

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from agent_bridge import BridgeError
-from agent_bridge.agents import breaker, profile
-from agent_bridge.agents.runners.openai import endpoint
+from agent_bridge.agents import breaker, profile, profile_folders
+from agent_bridge.agents.runners.endpoints import endpoint
 from agent_bridge.system.context import PROCESS
 from tests.support import needs
 from tests.support.projects import is_alive, until
@@ -68,7 +68,7 @@ def test_wrong_input_leaves_nothing_behind(fleet, mobile):
     ]:
         with pytest.raises(BridgeError) as refusal:
             fleet.agents.create(name, runner, **settings)
-        assert (refusal.value.code, list(profile.root(PROCESS).glob("*"))) == (code, [])
+        assert (refusal.value.code, list(profile_folders.root(PROCESS).glob("*"))) == (code, [])
     made = fleet.add("kept", start=False)
     assert fleet.project.fails("agent", "create", "kept", "--runner", "codex")["code"] == "agent_exists"
     assert "kept" in fleet.project.fails("agent", "start", "kpet")["fix"]
@@ -231,7 +231,9 @@ def test_the_openai_runner_streams_retries_and_never_spills_its_key(world, fleet
     ]
     model = Recorder(world, *replies)
     (project.path / ".env").write_bytes(f'DB_PASSWORD=x\r\nexport DEEPSEEK_API_KEY="{key}"\r\n'.encode("utf-16"))
-    agent = fleet.agents.create("deep", "openai", model="deepseek-chat", base_url=model.url, prompt="Be brief.")
+    agent = fleet.agents.create(
+        "deep", "openai", model="deepseek-chat", base_url=model.url, api_key_env="DEEPSEEK_API_KEY", prompt="Be brief."
+    )
     (agent.path / "skills" / "haiku.md").write_text("Five, seven, five.")
     fleet.agents.start("deep")
     assert fleet.hub.ask("deep", "first").answer == "Hello é" and fleet.agents.runs()[0].cost_usd == 0.25
