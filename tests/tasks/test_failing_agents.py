@@ -227,3 +227,17 @@ def test_an_agent_whose_model_is_back_finds_that_out_by_itself(world, fleet):
     until(lambda: alerts(fleet.project) == [])
     check, *_ = runs = fleet.agents.runs("thinker")
     assert (len(runs), check.status, check.caller_role) == (4, "done", "thinker")
+
+
+def test_one_failure_of_a_model_is_not_ok_but_wakes_nobody_and_keeps_no_work_away(world, fleet, mobile):
+    model = FailingModel(seed=1, failing_share=0)
+    world.closers.append(model.close)
+    model.down_for.add("first")
+    fleet.agents.create("first", "openai", model="any", base_url=model.url, allow=["mobile"])
+    fleet.agents.start("first")
+    write_rules(mobile)
+    fleet.hub.fanout("job-1", ["first"])
+    for project in (fleet.project, mobile):
+        assert "last run failed" in alerts(project)[0]
+    assert routed_to(mobile) == "first"
+    assert "agent_failing" not in Clocked(fleet.project).work()
