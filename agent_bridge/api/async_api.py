@@ -87,6 +87,10 @@ class AsyncAgents(AwaitableForm[Agents], of=Agents):
     remember = awaited(Agents.remember)
     recall = awaited(Agents.recall)
     forget = awaited(Agents.forget)
+    search_memory = awaited(Agents.search_memory)
+    memory_cautions = awaited(Agents.memory_cautions)
+    index_memory = awaited(Agents.index_memory)
+    move_memory = awaited(Agents.move_memory)
 
 
 class AsyncListener(AwaitableForm[Listener], of=Listener):

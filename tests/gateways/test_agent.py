@@ -62,6 +62,7 @@ def start_desk(fleet):
     return Curl(f"http://127.0.0.1:{port}", json.loads((fleet.project.state / "gateway.json").read_text())["token"])
 
 
+@pytest.mark.slow
 def test_async_methods_share_a_client_and_a_lock_and_each_call_on_the_port_is_a_run(fleet):
     rpc = start_desk(fleet)
     url = f"{rpc.url}/health"
@@ -87,6 +88,7 @@ def test_async_methods_share_a_client_and_a_lock_and_each_call_on_the_port_is_a_
     assert json.loads(rpc("message.replay", id=recorded["id"])["response"]) == {"result": "again"}
 
 
+@pytest.mark.slow
 def test_the_port_acts_as_its_agent_towards_every_other(fleet):
     fleet.add("vault")
     fleet.add("open", allow=["desk"])
@@ -120,6 +122,7 @@ def test_the_port_acts_as_its_agent_towards_every_other(fleet):
     assert rpc("agent.list", "error", status="asleep")["code"] == -32602
 
 
+@pytest.mark.slow
 def test_a_method_asks_as_its_agent_for_its_caller_and_stops_with_its_run(fleet, mobile):
     fleet.add("vault")
     fleet.add("counter", HOPS, allow=["desk"])

@@ -6,10 +6,12 @@ import subprocess
 import sys
 import tomllib
 from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
 
 from tests.gateways.test_mcp import connected
+from tests.gateways.test_rpc import serve
 from tests.support import needs
 from tests.support.projects import until
 from tests.support.web import Recorder
@@ -170,3 +172,21 @@ def test_an_agent_takes_the_settings_for_real_work(fleet):
     asyncio.run(run())
     stored = tomllib.loads((fleet.agents.get("a").path / "agent.toml").read_text())
     assert stored.items() >= (settings | {"concurrency": 2, "cwd": str(fleet.project.path)}).items()
+
+
+@needs.need(needs.program("curl"), "needs curl")
+@pytest.mark.slow
+def test_a_returned_file_is_named_by_its_path(fleet):
+    fleet.add("maker", "open(os.environ['AGENT_BRIDGE_OUT'] + '/notes.txt', 'w').write('kept'); print('done')")
+    _, rpc = serve(fleet.project)
+
+    async def run():
+        async with connected(fleet.project, "agents") as call:
+            ran = await call("run_agent", name="maker", prompt="x")
+            raced = await call("a2a_hub", action="broadcast", race=True, prompt="x")
+            return ran["files"] + raced["files"]
+
+    paths = asyncio.run(run())
+    ran = rpc("agent.run", agentName="maker", prompt="x")
+    paths += [file["path"] for file in ran["files"] + rpc("message.get", id=ran["messageId"])["files"]]
+    assert [Path(path).read_text() for path in paths] == ["kept"] * 4
