@@ -107,3 +107,7 @@ def test_a_command_that_only_looks_read_only_is_warned_of(changes, is_warned):
     recipe = BLANK._replace(runner="command", command=("/usr/bin/opencode", "run", "--agent", "plan"))
     warning = readiness.warning("opener", recipe._replace(**changes)) or ""
     assert warning.endswith("agent update opener --runner opencode") == is_warned
+
+
+def test_an_acp_agent_is_not_promised_to_be_read_only():
+    assert "only if its program asks" in readiness.warning("own", BLANK._replace(runner="acp", command=("own",)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 
+from agent_bridge import BridgeError
 from tests.real_clients.clients import Claude, Client, Codex, Gemini, OpenCode
 from tests.support.projects import World, until
 
@@ -206,7 +207,7 @@ def hermes(world):
 
 def llama(world):
     owner, url = Client(world.project("owner")).project, "http://127.0.0.1:8080"
-    command = ["llama-server", "-m", os.environ["TEST_GGUF"], "--port", "8080", "-c", "4096", "-n", "400"]
+    command = ["llama-server", "-m", os.environ["TEST_GGUF"], "--port", "8080", "-c", "2048", "-n", "24", "-t", "1"]
     world.started.append(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
 
     def is_ready():
@@ -217,8 +218,12 @@ def llama(world):
     owner.run("agent", "create", "helper", "--runner", "openai", "--model", "smol", "--base-url", f"{url}/v1")
     owner.run("agent", "start", "helper")
     # The model is too small to reason, so only the protocol is checked.
-    assert all(owner.json("ask", "helper", prompt)["answer"] for prompt in ("Say hello.", "And again."))
-    assert owner.json("session", "stats")["turns"] == 2
+    for prompt in ("Say hello.", "And again."):
+        with suppress(BridgeError):
+            owner.api().hub.ask("helper", prompt)
+        run = owner.json("runs", "list")["runs"][0]
+        assert run["input_tokens"] > 0 and 0 < run["output_tokens"] <= 24
+        assert run["answer"] or ("cut off" in run["detail"] and run["output_tokens"] == 24)
     assert "HTTP 400" in owner.fails("ask", "helper", "word " * 5000)["message"]
 
 

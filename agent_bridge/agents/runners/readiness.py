@@ -37,12 +37,14 @@ def warning(agent: str, settings: Settings) -> str | None:
     if not (settings.read_only and "command" in RUNNERS[settings.runner].requires):
         return None
     program = os.path.splitext(os.path.basename(settings.command[0]))[0].lower()  # noqa: PTH119, PTH122
-    if program not in _BETTER_AS_RUNNERS:
-        return None
-    return (
-        f"{agent} is not read-only: as a command, {program} can write files and run things."
-        f" Use: agent-bridge agent update {agent} --runner {program}"
-    )
+    if program in _BETTER_AS_RUNNERS:
+        return (
+            f"{agent} is not read-only: as a command, {program} can write files and run things."
+            f" Use: agent-bridge agent update {agent} --runner {program}"
+        )
+    if settings.runner == "acp":
+        return f"{agent} is read-only only if its program asks before it acts. ACP cannot make it ask."
+    return None
 
 
 def _is_missing(program: str, environment: Mapping[str, str]) -> bool:
