@@ -2,7 +2,7 @@
 
 It measures SQLite, and also PostgreSQL if AGENT_BRIDGE_MEMORY_URL names a database with pgvector. The memories are the
 corpus and more facts from its templates. The corpus and each query are really embedded. Each other memory gets one of
-the corpus's vectors with noise, unless --embed is given. Every vector is looked at, whatever its values.
+the corpus's vectors with noise, unless --embed is given.
 """
 
 import argparse

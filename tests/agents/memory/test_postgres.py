@@ -15,7 +15,7 @@ from agent_bridge.agents.store.memory.provider import ProviderName
 from agent_bridge.system.database import Database
 from benchmarks import memory_corpus, memory_recall
 from tests.support import embedding, postgres
-from tests.support.projects import free_port
+from tests.support.projects import free_port, until
 
 from .conftest import URL, texts
 
@@ -229,3 +229,27 @@ def test_deleting_an_agent_deletes_its_memory_or_says_that_it_cannot(owner, vect
     owner.run("agent", "delete", "keeper", env={URL: url})
     with psycopg.connect(url) as connection:
         assert connection.execute("SELECT count(*) FROM agent_bridge_memory.memories").fetchone() == (0,)
+
+
+@embedding.semantic
+def test_a_large_memory_gets_an_index_that_hides_no_writers_memories_and_goes_with_it(
+    make_keeper, vector_cluster, monkeypatch
+):
+    from agent_bridge.agents.store.memory import postgres_graph
+
+    monkeypatch.setattr(postgres_graph, "_LEAST_VECTORS", 100)
+    monkeypatch.setattr(postgres_graph, "BREADTH", 5)
+    # On so few rows the planner would do without the index.
+    url = vector_cluster.new_database() + "?options=-c%20enable_sort%3Doff"
+    memory = make_keeper("postgres", **{URL: url}).with_model()
+    memory_recall.store_all(memory, ["The car is parked behind the office"])
+    with memory.location.changing() as provider:
+        others = provider.with_ids([1])[0]._replace(writer="peer_qa")
+        provider.insert([others._replace(id=number, text=f"vehicle {number}") for number in range(2, 120)])
+    memory.index()
+    assert texts(memory.search("vehicle", 5, OWNER)) == ["The car is parked behind the office"]
+    scans = "SELECT idx_scan > 0 FROM pg_stat_user_indexes WHERE indexrelname LIKE 'graph%'"
+    with psycopg.connect(url, autocommit=True) as connection:
+        until(lambda: connection.execute(scans).fetchall() == [(True,)])
+        memory.location.move(SQLITE, discard=False)
+        assert connection.execute(scans).fetchall() == []

@@ -87,7 +87,9 @@ class MemoryLocation:
         # Settings that cannot be read cannot be written either, which is better found out before the copy.
         self._profile.settings()
         with self._locked():
-            return self._move(target, discard=discard)
+            moved = self._move(target, discard=discard)
+        self.read(lambda provider: provider.optimize())
+        return moved
 
     def erase_from_postgres(self) -> None:
         """Delete whatever PostgreSQL holds of an agent that is about to be deleted."""
@@ -123,10 +125,7 @@ class MemoryLocation:
                 postgres.create(self._profile.name)
                 # The space is on record before it exists, so that none is ever left that nobody knows of.
                 self._record(place._replace(space=arrived.space))
-            moved = _copy(sqlite, postgres)
-            if moved > _MEMORIES_PER_COPY:
-                postgres.analyze()
-            return arrived, moved
+            return arrived, _copy(sqlite, postgres)
 
     def _erase_leftovers(self) -> None:
         """Delete the copy that is not in use: the old one after a move, or half a new one after an interruption."""

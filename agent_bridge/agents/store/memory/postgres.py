@@ -10,7 +10,7 @@ from uuid import UUID
 
 from agent_bridge.semantic.client import Model
 
-from . import postgres_schema, words
+from . import postgres_graph, postgres_schema, words
 from .postgres_connection import Connection, Packed
 from .provider import COLUMNS, Stored, Writers
 from .words import Term
@@ -20,6 +20,7 @@ _MEMORIES = "agent_bridge_memory.memories"
 _TERMS = "agent_bridge_memory.terms"
 _VECTORS = "agent_bridge_memory.vectors"
 _IS_READABLE = "coalesce(writer = ANY(%s::text[]), true)"
+_FEW_MEMORIES = 1000
 # A `halfvec` is this, which holds its length, and then its floats, big-endian.
 _VECTOR_HEADER = struct.Struct(">Hxx")
 
@@ -43,10 +44,6 @@ class PostgresProvider:
     def create(self, agent: str) -> None:
         postgres_schema.migrate(self._sql)
         self._sql.rows(f"INSERT INTO {_SPACES} (space, agent) VALUES (%s, %s)", self._space, agent)
-
-    def analyze(self) -> None:
-        """Renew the planner's statistics, which autovacuum would do only some time after many rows have come."""
-        self._sql.rows(f"ANALYZE (SKIP_LOCKED) {_MEMORIES}, {_TERMS}, {_VECTORS}")
 
     def transaction(self) -> AbstractContextManager[object]:
         return self._sql.transaction()
@@ -78,7 +75,8 @@ class PostgresProvider:
                 self._sql.rows(unused, self._space, terms)
 
     def erase(self) -> None:
-        self._sql.rows(f"DELETE FROM {_SPACES} WHERE space = %s", self._space)
+        postgres_graph.drop(self._sql, self._space)
+        self._sql.run_long(f"DELETE FROM {_SPACES} WHERE space = %s", self._space)
 
     def with_ids(self, ids: Sequence[int]) -> list[Stored]:
         return self._select("id = ANY(%s::bigint[])", list(ids))
@@ -143,12 +141,25 @@ class PostgresProvider:
         return {memory_id: _byte_swapped(packed[_VECTOR_HEADER.size :]) for memory_id, packed in rows}
 
     def nearest(self, model: Model, vector: bytes, writers: Writers, most: int) -> list[int]:
-        # An approximate index would be shared by all agents and writers, and could miss a small one's every memory.
-        sql = (
-            f"SELECT id FROM {_VECTORS} WHERE space = %s AND model = %s AND {_IS_READABLE}"
-            " ORDER BY vector <#> %b::halfvec LIMIT %s"
-        )
-        return self._sql.column(sql, self._space, model.id, _as_list(writers), _to_halfvec(vector), most)
+        def ordered_by(column: str) -> list[int]:
+            sql = (
+                f"SELECT id FROM {_VECTORS} WHERE space = %s AND model = %s AND {_IS_READABLE}"
+                f" ORDER BY {column} <#> %b::halfvec LIMIT %s"
+            )
+            return self._sql.column(sql, self._space, model.id, _as_list(writers), _to_halfvec(vector), most)
+
+        with self.transaction():
+            self._sql.rows(f"SET LOCAL hnsw.ef_search = {postgres_graph.BREADTH}")
+            found = ordered_by(postgres_graph.indexed_vector(len(vector) // 2))
+        # An index knows no writers, so what it offered may have been mostly others' memories.
+        return found if len(found) == most else ordered_by("vector")
+
+    def optimize(self) -> None:
+        # Autovacuum renews the planner's statistics only some time after many rows have come.
+        if self.last_id() > _FEW_MEMORIES:
+            self._sql.run_long(f"ANALYZE (SKIP_LOCKED) {_MEMORIES}, {_TERMS}, {_VECTORS}")
+        for model_id in self.models():
+            postgres_graph.build(self._sql, self._space, model_id)
 
     def _select(self, condition: str, *values: object) -> list[Stored]:
         sql = f"SELECT {COLUMNS} FROM {_MEMORIES} WHERE space = %s AND {condition}"

@@ -17,6 +17,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.relay.postgres_connections import settings_from_url
 
 _ANSWER_SECONDS = 15
+_LONG_SECONDS = 1800
 # A failed connection has no error code, and the driver's words name the host and the user and go to other peers.
 _CAUSES = {
     "password": "rejected the password",
@@ -50,15 +51,20 @@ class Connection:
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         """Run a statement and return its rows, if it has any."""
-        with self._time_limit():
+        with self._time_limit(_ANSWER_SECONDS):
             cursor = self._connection.execute(sql.encode(), values or None, binary=bool(values))
             return cursor.fetchall() if cursor.description else []
+
+    def run_long(self, sql: str, *values: object) -> None:
+        """Run a statement that may take minutes on a large memory."""
+        with self._time_limit(_LONG_SECONDS):
+            self._connection.execute(sql.encode(), values or None)
 
     def column(self, sql: str, *values: object) -> list[Any]:
         return [row[0] for row in self.rows(sql, *values)]
 
     def run_many(self, sql: str, rows: list[tuple[object, ...]]) -> None:
-        with self._time_limit():
+        with self._time_limit(_ANSWER_SECONDS):
             self._connection.cursor().executemany(sql.encode(), rows)
 
     @contextmanager
@@ -78,10 +84,10 @@ class Connection:
             self.rows("COMMIT")
 
     @contextmanager
-    def _time_limit(self) -> Iterator[None]:
+    def _time_limit(self, seconds: float) -> Iterator[None]:
         """Hang up on a server that is silent. Its own `statement_timeout` is no help if it is frozen."""
         with socket.fromfd(self._connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as duplicate:
-            timer = threading.Timer(_ANSWER_SECONDS, _hang_up, [duplicate])
+            timer = threading.Timer(seconds, _hang_up, [duplicate])
             timer.daemon = True
             timer.start()
             try:

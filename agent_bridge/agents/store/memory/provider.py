@@ -89,4 +89,7 @@ class Provider(Protocol):
     def vectors(self, model_id: str, ids: Sequence[int]) -> dict[int, bytes]: ...
 
     def nearest(self, model: Model, vector: bytes, writers: Writers, most: int) -> list[int]:
-        """Return the ids of the memories whose vectors are nearest, by comparing every one."""
+        """Return the ids of the memories whose vectors are nearest."""
+
+    def optimize(self) -> None:
+        """Prepare a large memory for fast searches, which may take minutes. It changes no memory."""

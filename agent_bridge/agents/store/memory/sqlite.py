@@ -98,6 +98,9 @@ class SqliteProvider:
     def nearest(self, model: Model, vector: bytes, writers: Writers, most: int) -> list[int]:
         return model.nearest(self._db.path, self._identity, vector, writers, most)
 
+    def optimize(self) -> None:
+        """Do nothing, since the embedding process compares every vector fast enough."""
+
     def _select(self, condition: str, *values: object) -> list[Stored]:
         return [Stored(*row) for row in self._db.rows(f"SELECT {COLUMNS} FROM memory WHERE {condition}", *values)]
 

@@ -101,8 +101,10 @@ class MemoryTable:
                 progress = self.location.read(lambda provider: vectors.fill(provider, model, _INDEX_STEP_SECONDS))
                 embedded += progress.embedded
                 if progress.is_complete:
-                    return embedded
+                    break
                 cancellation.check()
+        self.location.read(lambda provider: provider.optimize())
+        return embedded
 
     def _search(self, provider: Provider, text: str, most: int, reader: Writer | None) -> Outcome:
         return search(self._context, provider, text, _readable_by(reader), _limit(most))
