@@ -47,6 +47,7 @@ class JobQueue:
         self._admitted: dict[Job, BreakerState] = {}
         """The running jobs that have a runner, each with the state in which the breaker let it through."""
         self._breaker = breaker.Breaker()
+        self.finished_count = 0
         recover(store, profile.context)
 
     def jobs(self) -> dict[str, Job]:
@@ -135,6 +136,7 @@ class JobQueue:
             if self._admitted.pop(job, None) in (BreakerState.HALF_OPEN, self._breaker.state):
                 self._tell_breaker(outcome)
             self._running.remove(job)
+            self.finished_count += 1
             if not self._running:
                 self._busy_lock.release()
             self._start_ready_jobs()

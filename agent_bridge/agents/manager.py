@@ -207,7 +207,7 @@ def _describe(profile: Profile) -> AgentInfo:
     current = condition.of(profile)
     status = profile.status()
     settings = None
-    problem = None
+    problem = current.problem if current.pid else None
     try:
         settings = profile.settings()
     except BridgeError as error:

@@ -76,7 +76,7 @@ class AgentInfo:
     breaker: str
     """`closed`, `open` or `half_open`."""
     problem: str | None
-    """What is wrong with its profile."""
+    """What is wrong with its profile, or while it runs, what keeps it from working."""
     condition: str = "stopped"
     """`idle`, `busy`, `broken`, `stopped`, `suspended`, `starting`, `restarting`, `crash_loop`, `down` or `dead`."""
 

@@ -35,6 +35,15 @@ class SelfReporter(Handler):
         self._store = Store(profile)
         self._access = Access(profile, self._store)
         self._is_stopped = False
+        self._reported: tuple[Fitness, AgentReport, int] | None = None
+        """The last assessment, its report, and the roster's length then."""
+
+    def report_if_changed(self) -> Fitness:
+        """Like `report`, but the journal is locked only if there is news, since commands read it too."""
+        peer_dir = self._peer_dir
+        found = fitness.assess(self._profile, self._store, peer_dir.state_dir.project)
+        is_unchanged = self._reported == (found, self._whole_report(found), len(peer_dir.roster()))
+        return found if is_unchanged else self.report()
 
     def report(self) -> Fitness:
         """Assess the agent now, and return the result."""
@@ -44,8 +53,11 @@ class SelfReporter(Handler):
             found = fitness.assess(self._profile, self._store, peer_dir.state_dir.project)
             # For bad settings, a command reads them itself, and so knows at once that they are mended.
             condition.note_problem(self._profile, found.problem if found.settings else None)
+            roster_length = len(peer_dir.roster())
+            whole = self._whole_report(found)
             if not peer_dir.ended:
-                _queue(self._outbox, self._whole_report(found))
+                _queue(self._outbox, whole)
+        self._reported = (found, whole, roster_length)
         return found
 
     def report_stopped(self) -> None:
@@ -62,6 +74,8 @@ class SelfReporter(Handler):
         with suppress(BridgeError, OSError), self._peer_dir.journal.savepoint():
             self._forget_if_lost(arrival.sender)
             self.report()
+        # The probe's transaction may yet be undone, and the report with it.
+        self._reported = None
 
     def _forget_if_lost(self, peer: str) -> None:
         """Have a peer told again if its queue was too full for a report."""

@@ -20,6 +20,7 @@ from agent_bridge.tasks.settings import TaskSettings
 from . import self_check
 from .access import Access
 from .direct_requests import DIRECT, DirectRequests
+from .fitness import Fitness
 from .ids import new_id
 from .job_queue import JobQueue
 from .mail_requests import MailRequests, Methods
@@ -35,6 +36,7 @@ _IDLE_SECONDS = 10
 _CONNECTING_TICK_SECONDS = 0.1
 _AFTER_ERROR_SECONDS = 5
 _STOP_SECONDS = 3
+_ASSESS_GAP_MS = 1000
 
 
 class AgentServer:
@@ -53,6 +55,8 @@ class AgentServer:
         self._changed = threading.Event()
         self._is_stopping = False
         self._checked_at = 0
+        self._assessed_at = 0
+        self._assessed_after = 0
         store = Store(profile)
         self._queue = JobQueue(profile, store, self._mailbox, self._changed.set)
         self._mail = MailRequests(self._mailbox, store, self._queue, self._refusal_of, methods, self._changed.set)
@@ -104,13 +108,22 @@ class AgentServer:
             # Only now is the roster known to be complete.
             self._access.settle(self.peer_dir)
         # A coordinator should hear that the agent is failing before it hears of the failed task.
-        fitness = self._reporter.report()
-        self._review(may_start=True)
         now = clock.now_ms()
-        if self_check.is_due(fitness, self._checked_at, now) and not self._queue.jobs():
+        fitness = self._assess_if_due(now)
+        self._review(may_start=True)
+        if fitness and self_check.is_due(fitness, self._checked_at, now) and not self._queue.jobs():
             self._checked_at = now
             self._queue.submit(self_check.job(self.peer_dir, new_id(DIRECT)))
         subscription.journal_changed()
+
+    def _assess_if_due(self, now: int) -> Fitness | None:
+        """Assess the agent after each run, and otherwise not for each of the several steps that one request takes."""
+        finished = self._queue.finished_count
+        if finished == self._assessed_after and 0 <= now - self._assessed_at < _ASSESS_GAP_MS:
+            return None
+        self._assessed_after = finished
+        self._assessed_at = now
+        return self._reporter.report_if_changed()
 
     def _review(self, *, may_start: bool) -> None:
         """Report the runs that have ended, queue new requests, and cancel the jobs that are no longer wanted."""

@@ -12,10 +12,21 @@ from agent_bridge.agents.records import AgentInfo
 from agent_bridge.agents.runners import choices as runner_choices
 from agent_bridge.agents.runners import help_for as runner_help
 from agent_bridge.agents.runners import is_embedded
+from agent_bridge.agents.runners.table import can_be_read_only
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 
-__all__ = ["AgentLog", "Fanout", "LocalAgents", "Settings", "is_embedded", "open_log", "runner_choices", "runner_help"]
+__all__ = [
+    "AgentLog",
+    "Fanout",
+    "LocalAgents",
+    "Settings",
+    "can_be_read_only",
+    "is_embedded",
+    "open_log",
+    "runner_choices",
+    "runner_help",
+]
 
 
 def open_log(context: Context, name: str) -> AgentLog:

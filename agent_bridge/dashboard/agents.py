@@ -1,7 +1,7 @@
 """This project's persistent agents, their runs, and this peer's fan-outs, for the page."""
 
 from agent_bridge.agents.records import AgentInfo, Answer, Run, RunStatus
-from agent_bridge.api.agents import Fanout, LocalAgents
+from agent_bridge.api.agents import Fanout, LocalAgents, can_be_read_only
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.project import Project
 from agent_bridge.presentation import wording
@@ -48,7 +48,7 @@ def _agent(agents: LocalAgents, info: AgentInfo, most: int) -> View:
         "peer": info.peer_id,
         "runner": wording.escape(" ".join(filter(None, (info.runner, info.model)))),
         "description": wording.readable(info.description),
-        "readOnly": info.read_only,
+        "readOnly": info.read_only and can_be_read_only(info.runner),
         "state": info.condition,
         "breaker": info.breaker,
         "problem": wording.readable(problem or ""),

@@ -5,16 +5,18 @@ answers without running anything, only adds what the agent is for and whether it
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from agent_bridge.agents import condition
+from agent_bridge.agents.profile import Profile
 from agent_bridge.agents.records import AgentState, Availability, Listing
 from agent_bridge.client.mailbox import probe
 from agent_bridge.client.mailbox.control import PONG
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.encoding import Fields
-from agent_bridge.protocol.errors import Invalid
+from agent_bridge.protocol.errors import BridgeError, Invalid
 from agent_bridge.protocol.roster import Member
 from agent_bridge.records import Peer
 from agent_bridge.states import RECENT_WAKE_MS, Activity, Reason
@@ -98,8 +100,8 @@ def _read_pong(text: str) -> _Pong:
 
 def _local_description(mailbox: Mailbox, member: Member) -> str:
     """Return the description of an agent in this folder, which is known even if it has never answered a ping."""
-    if member.service:
-        for service in mailbox.peer_dir.state_dir.services(member.role):
-            if service.peer_id == member.id:
-                return service.state.description or ""
+    if member.service and mailbox.peer_dir.shares_folder_with(member.id):
+        # The profile has it too, and the journal of an agent that is suspended may be locked.
+        with suppress(BridgeError, OSError):
+            return Profile(mailbox.peer_dir.state_dir.context, member.role).settings().description
     return ""

@@ -71,6 +71,11 @@ def is_embedded(name: str) -> bool:
     return name in RUNNERS and RUNNERS[name].is_embedded
 
 
+def can_be_read_only(name: str) -> bool:
+    """Return whether the setting `read_only` keeps this runner from changing things."""
+    return name not in RUNNERS or RUNNERS[name].writes is not Writes.ALWAYS
+
+
 def is_plain(settings: Settings) -> bool:
     """Return whether the runner gets the request alone, with no instructions, memory or history."""
     return settings.plain and "plain" in RUNNERS[settings.runner].uses

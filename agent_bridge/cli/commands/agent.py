@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from typer import Argument, Option
 
 from agent_bridge.agents.records import AgentInfo, AgentState, Answer, BreakerState
-from agent_bridge.api.agents import LocalAgents, Settings, open_log, runner_choices, runner_help
+from agent_bridge.api.agents import LocalAgents, Settings, can_be_read_only, open_log, runner_choices, runner_help
 from agent_bridge.api.hub import DEFAULT_TIMEOUT
 from agent_bridge.cli.bodies import given_body
 from agent_bridge.cli.hub_arguments import Files, Key, Prompt, Redact, Seconds, read_prompt
@@ -366,7 +366,7 @@ def _line(agent: AgentInfo, *, with_project: bool = False) -> str:
 
 
 def _settings(agents: LocalAgents, agent: AgentInfo) -> Settings | None:
-    return None if agent.problem else agents.settings(agent.name)
+    return agents.settings(agent.name) if agent.runner else None
 
 
 def _more_fields(settings: Settings | None) -> dict[str, object]:
@@ -395,7 +395,10 @@ def _more_facts(settings: Settings) -> list[str]:
 
 def _details(agent: AgentInfo, settings: Settings | None) -> list[str]:
     facts = [f"model {agent.model}"] if agent.model else []
-    facts.append("read-only" if agent.read_only else "may write")
+    if can_be_read_only(agent.runner):
+        facts.append("read-only" if agent.read_only else "may write")
+    else:
+        facts.append("does whatever its program does")
     facts.append(f"serves {', '.join(('its owner', *agent.allow))}")
     facts += _more_facts(settings) if settings else []
     return [_line(agent), wording.escape(" · ".join(facts)), wording.escape(str(agent.path))]

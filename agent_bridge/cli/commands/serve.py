@@ -22,7 +22,7 @@ def serve(
     background: InBackground = False,
     stop: Stop = False,
 ) -> None:
-    """Serve JSON-RPC and webhooks, until it is stopped."""
+    """Serve JSON-RPC, chat completions and webhooks, until it is stopped."""
     # The program's `--help` loads every command, and should not load the HTTP server.
     from agent_bridge.api.shared_project import SharedProject
     from agent_bridge.gateways.rpc import serving, webhooks
