@@ -275,7 +275,7 @@ def test_each_state_of_an_agents_breaker(page, fleet):
     seen = set()
     for state, words in breaker_states(fleet):
         go_to(page, "Agents")
-        expect(agent(page, "helper").locator("header .pill")).to_have_text([*words.split(", ")[1:], "read-only"])
+        expect(agent(page, "helper").locator("header .pill")).to_have_text(words.split(", ")[1:])
         go_to(page, "Health")
         assert_same_agent(page, project, words, is_alert=state is not BreakerState.CLOSED)
         assert project.json("agent", "list")["agents"][0]["breaker"] == state
