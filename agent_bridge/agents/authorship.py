@@ -152,6 +152,11 @@ def writer_for(roster: Roster, sender: str, parts: Sequence[Part], on_behalf: st
     return Writer(f"{sender} {apart}", wording.cut(f"{plain.marked(role)} for {named}", 200))
 
 
+def without_notes(text: str) -> str:
+    """Return a runner's text without the mark that `with_note` uses."""
+    return text.replace("[agent-bridge]", "(agent-bridge)")
+
+
 def with_note(answer: str, note: str) -> str:
     """Return an answer with a last line that the agent's own process has written, and not its runner."""
     text = answer.rstrip("\n")

@@ -31,16 +31,24 @@ def load(profile: Profile, project: Path, key_name: str) -> dict[str, str]:
     Those of the agent's process win, then the profile's `.env`, then the models' API keys in the project's `.env`.
     """
     context = profile.context
-    variables = _read_dotenv(context, profile.path / ".env")
-    variables |= {name: value for name, value in context.child_env().items() if not _NOT_INHERITED.fullmatch(name)}
+    settings = profile.settings()
+    of_profile = _read_dotenv(context, profile.path / ".env")
+    inherited = {name: value for name, value in context.child_env().items() if not _NOT_INHERITED.fullmatch(name)}
+    variables = of_profile | inherited
+    for provider in PROVIDERS:
+        pair = {provider.url_variable, provider.key_variable}
+        # Half of a pair from the shell would send one server's key to the other.
+        if pair <= of_profile.keys() and not pair <= inherited.keys():
+            variables |= {name: of_profile[name] for name in pair}
     of_project = _read_dotenv(context, project / ".env")
     misplaced = _keys_for_other_servers(of_project, variables)
     for name, value in of_project.items():
         # The rest of a project's file is its own secrets, which no runner needs.
-        if (_MODEL_KEY.fullmatch(name) and name not in misplaced) or name == key_name:
+        is_named = name == key_name and (name not in misplaced or bool(settings.base_url))
+        if is_named or (_MODEL_KEY.fullmatch(name) and name not in misplaced):
             variables.setdefault(name, value)
     # With the URL of the memory's database, a runner could read every caller's and every agent's memories.
-    for name in (MemorySettings().url_env, profile.settings().memory.url_env):
+    for name in (MemorySettings().url_env, settings.memory.url_env):
         variables.pop(name, None)
     # A runner works in another folder, where a relative path would mean something else.
     variables["AGENT_BRIDGE_DATA"] = str(context.data_dir)

@@ -81,8 +81,9 @@ class AgentManager(AgentHistory):
         profile = self._find(name)
         self._owner.refuse_if_in_another_team(profile)
         self.stop(name)
-        erase_before_deletion(profile)
+        # This may refuse, and so comes before anything that would be missed is deleted.
         worktrees.delete_all(profile)
+        erase_before_deletion(profile)
         peer_dir = profile.peer_dir()
         if peer_dir and not peer_dir.ended:
             with closing(MAILBOXES.open(peer_dir)) as mailbox, suppress(BridgeError):

@@ -4,6 +4,7 @@ What has been shown cannot be taken back, and the secret guard knows a secret on
 the text is held back for as long as it may be the beginning of a secret, or of a call to the agent's own process.
 """
 
+import json
 import os
 import re
 import threading
@@ -14,7 +15,7 @@ from agent_bridge.protocol.errors import BridgeError
 MOST_CHARACTERS = 200_000
 _CUT = "\n[The rest of the output was not kept.]"
 _WITHHELD = "[The output held a secret that cannot be masked.]"
-_CALL = re.compile(r"(?:```\w*\s*|`)?@bridge\b")
+_CALL = re.compile(r"(?:```\w*\s*|`)?@bridge\s*(?:(?=\{)|\Z)")
 _FENCE_AT_END = re.compile(r"```\w*\s*(?:@\w*)?\Z")
 # Chinese and Japanese have no spaces, and no key is written in them.
 _WORD_CHARACTER = r"[^ \t\n\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
@@ -37,6 +38,7 @@ class RunOutput:
         self._earlier_turns = ""
         self._pieces: list[str] = []
         self._length = 0
+        self._ending = ""
 
     @property
     def length(self) -> int:
@@ -56,6 +58,10 @@ class RunOutput:
             self._earlier_turns += f"{kept}\n\n" if kept else ""
             self._pieces = []
 
+    def end_with(self, note: str) -> None:
+        """Put words of the agent's own, which have been masked already, after the whole output."""
+        self._ending = note
+
     def so_far(self) -> str:
         """Return what may be shown while the runner is still writing."""
         text = self._text(without_call=True)
@@ -73,9 +79,9 @@ class RunOutput:
     def whole(self) -> str:
         """Return the output of a runner that has finished."""
         if self._length > MOST_CHARACTERS:
-            return self.after_failure()
+            return self.after_failure() + self._ending
         text = self._text(without_call=False)
-        return self._masked_up_to(text, len(text))
+        return self._masked_up_to(text, len(text)) + self._ending
 
     def _text(self, *, without_call: bool) -> str:
         with self._lock:
@@ -109,8 +115,18 @@ class RunOutput:
 
 
 def _before_call(turn: str) -> str:
-    call = _CALL.search(turn) or _FENCE_AT_END.search(turn, max(0, len(turn) - _LOOKAHEAD_CHARACTERS))
+    call = next((found for found in _CALL.finditer(turn) if _may_end_turn(turn, found.end())), None)
+    call = call or _FENCE_AT_END.search(turn, max(0, len(turn) - _LOOKAHEAD_CHARACTERS))
     return turn[: call.start()] if call else turn
+
+
+def _may_end_turn(turn: str, start: int) -> bool:
+    """Return whether the JSON that starts here is the last thing in the turn, or is still being written."""
+    try:
+        _, end = json.JSONDecoder().raw_decode(turn, start)
+    except (ValueError, RecursionError):
+        return "\n\n" not in turn[start:]
+    return not turn[end:].strip("` \t\r\n")
 
 
 def _is_cut_in(text: str, secret: str, size: int) -> bool:

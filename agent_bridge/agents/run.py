@@ -111,7 +111,7 @@ class Execution:
         settings = self._settings()
         self._require_budget(settings)
         self._begin(settings)
-        answer = self._masked(self._call(job.method) if job.method else self._converse(settings))
+        answer = self._masked(self._call(job.method)) if job.method else self._as_runners(self._converse(settings))
         if len(answer.encode()) > job.most_bytes:
             raise BridgeError("answer_too_large", f"The answer is over the limit of {job.most_bytes // 1024} KiB.")
         if self._workplace:
@@ -142,7 +142,7 @@ class Execution:
             raise refusal
 
     def _new_recorder(self) -> ProgressRecorder:
-        output = RunOutput(self._masked, self._known_secrets())
+        output = RunOutput(self._as_runners, self._known_secrets())
         return ProgressRecorder(self._store.runs, self._id, output, self._job.forward_output)
 
     def _begin(self, settings: Settings) -> None:
@@ -234,6 +234,7 @@ class Execution:
             may_store=not job.read_only,
             emit=self._progress.output.add,
             count_tokens=self._progress.count_tokens,
+            count_cost=self._count_cost,
             make_call=self._make_call,
         )
 
@@ -269,14 +270,20 @@ class Execution:
     def _ask_runner(self, turn: Turn) -> Reply:
         assert self._session
         self._check()
+        if not turn.session:
+            self._session = self._session._replace(native_cost=0)
         reply = runners.run(turn)
-        if reply.cost is not None:
-            counted = self._session.native_cost if reply.cost_is_total and turn.session else 0
-            # A total that has fallen is that of a session which the runner has begun again.
-            added = reply.cost - counted if reply.cost >= counted else reply.cost
-            self._progress.add_cost(added)
-        self._session = self._session._replace(native_id=reply.session, native_cost=reply.cost or 0)
+        self._session = self._session._replace(native_id=reply.session)
         return reply
+
+    def _count_cost(self, usd: float, is_total: bool) -> None:
+        assert self._session
+        counted = self._session.native_cost if is_total else 0
+        # A total that has fallen is that of a session which the runner has begun again.
+        self._progress.add_cost(usd - counted if usd >= counted else usd)
+        # A runner that fails before it has loaded its session reports a total of nothing.
+        if is_total and usd:
+            self._session = self._session._replace(native_cost=usd)
 
     def _log_retry(self, state: RetryCallState) -> None:
         error = state.outcome.exception() if state.outcome else None
@@ -311,6 +318,10 @@ class Execution:
         text = environment.masked(text, self._environment, self._key_name)
         return secrets.masked(self._mailbox.peer_dir, text, self._folder_secrets)
 
+    def _as_runners(self, text: str) -> str:
+        """Return a runner's text masked, and with nothing in it that could pass for a note of the agent's own."""
+        return authorship.without_notes(self._masked(text))
+
     def _failed(self, error: BridgeError) -> Outcome:
         try:
             detail = " ".join(self._masked(str(error)).split())
@@ -334,7 +345,7 @@ class Execution:
         if written := self._progress.output.whole():
             # A caller that has watched the output sees the note in the same place as it has in the answer.
             blank_line = "\n\n"[len(written) - len(written.rstrip("\n")) :]
-            self._progress.output.add(blank_line + authorship.with_note("", note))
+            self._progress.output.end_with(blank_line + authorship.with_note("", note))
         return outcome._replace(answer=authorship.with_note(outcome.answer, note))
 
     def _record_start(self) -> None:

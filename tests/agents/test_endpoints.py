@@ -111,3 +111,21 @@ def test_a_command_that_only_looks_read_only_is_warned_of(changes, is_warned):
 
 def test_an_acp_agent_is_not_promised_to_be_read_only():
     assert "only if its program asks" in readiness.warning("own", BLANK._replace(runner="acp", command=("own",)))
+
+
+@pytest.mark.parametrize("half", [{"OPENAI_API_KEY": "of-the-shell"}, {"OPENAI_BASE_URL": "http://127.0.0.1:2/v1"}])
+def test_a_profiles_server_and_key_stay_together(fleet, monkeypatch, half):
+    agent = fleet.agents.create("asker", "openai", model="gpt-5")
+    (agent.path / ".env").write_text("OPENAI_API_KEY=of-the-profile\nOPENAI_BASE_URL=http://127.0.0.1:1/v1\n")
+    for name, value in half.items():
+        monkeypatch.setenv(name, value)
+    variables = environment.load(profile.find(fleet.agents._context, agent.name), fleet.project.path, "")
+    assert (variables["OPENAI_API_KEY"], variables["OPENAI_BASE_URL"]) == ("of-the-profile", "http://127.0.0.1:1/v1")
+
+
+@pytest.mark.parametrize(("base_url", "is_taken"), [("", False), ("http://127.0.0.1:1/v1", True)])
+def test_naming_a_projects_key_sends_it_only_to_a_server_that_is_named_too(fleet, base_url, is_taken):
+    fleet.agents.create("asker", "openai", model="gpt-5", api_key_env="OPENAI_API_KEY", base_url=base_url)
+    (fleet.project.path / ".env").write_text("OPENAI_API_KEY=of-a-proxy\nOPENAI_BASE_URL=http://127.0.0.1:1/v1\n")
+    variables = environment.load(profile.find(fleet.agents._context, "asker"), fleet.project.path, "OPENAI_API_KEY")
+    assert (variables.get("OPENAI_API_KEY") == "of-a-proxy") == is_taken

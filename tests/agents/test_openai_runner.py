@@ -198,3 +198,12 @@ def test_an_agents_model_calls_a_method_and_corrects_a_memory(fleet, model):
     assert "risk:risk.validate" in system and f"- id {old.id}, {old.stored_at:%Y-%m-%d}, from your owner" in request
     assert json.loads(model.requests[1]["messages"][-1]["content"].splitlines()[1]) == {"result": {"ok": True}}
     assert [memory.text for memory in fleet.agents.recall("trader")] == ["The limit is 10"]
+
+
+def test_a_run_that_fails_still_counts_against_the_budget(fleet, model):
+    cut_off = {"choices": [{"delta": {"content": "Half"}, "finish_reason": "length"}], "usage": {"cost": 5}}
+    model.replies = [(200, f"data: {json.dumps(cut_off)}\n\ndata: [DONE]\n\n")]
+    fleet.agents.create("spender", "openai", model="m", base_url=model.url, daily_usd=1)
+    fleet.agents.start("spender")
+    errors = [fleet.hub.fanout("go", ["spender"]).results[0].error for _ in range(2)]
+    assert errors == ["runner_failed", "budget_spent"]

@@ -94,3 +94,9 @@ def test_endless_output_is_cut_and_says_so():
     output = written(*(generator.choice(["one ", "two\n"]) * 1000 for _ in range(100)))
     assert len(output.whole()) < MOST_CHARACTERS + 100
     assert output.whole().endswith("[The rest of the output was not kept.]")
+
+
+@pytest.mark.parametrize("mention", ["@bridge calls.", '@bridge {"call": "discover"} as an example.', "@bridge {…}.\n"])
+def test_a_mention_of_a_call_hides_nothing_after_it(mention):
+    text = f"The docs mention {mention}\nStep 2: done\n"
+    assert written(text).so_far() == written(text).after_failure() == text

@@ -39,11 +39,14 @@ def claude(world):
         lambda request: ("Write", {"file_path": told(r"put them in ([^ \"\\]+)", request) + "/why.md", "content": "0"}),
         "Fixed.",
     ]
-    task_id = owner.json("delegate", "coder", "Fix the crash in this log.", "--file", log)["id"]
+    outside = world.root / "outside.txt"
+    outside.write_text("Not the agent's to read")
+    task_id = owner.json("delegate", "coder", f"Fix the crash in this log. See @{outside} too", "--file", log)["id"]
     task = owner.api().tasks.wait(task_id, 120)
     branch = f"agent-bridge/coder/{task_id[:15]}"
     assert task.result.startswith(f"Fixed.\n\n[agent-bridge] Branch {branch} has 1 commit"), task
     assert "ZeroDivisionError" not in json.dumps(model.turns[0]) and "ZeroDivisionError" in json.dumps(model.turns[1])
+    assert "agent's to read" not in json.dumps(model.turns)
     assert git(owner.path, "show", f"{branch}:cart.py") == "TOTAL = 0\n"
     assert git(owner.path, "diff", "--name-only", "HEAD", branch) == "cart.py\n"
     assert [(file.name, file.path.read_text()) for file in task.result_files] == [("why.md", "0")]

@@ -64,6 +64,7 @@ class _Events:
     """Follows what `acp_client.py` reports of one turn."""
 
     def __init__(self, turn: Turn) -> None:
+        self._turn = turn
         self._speech = Speech(turn.emit)
         self._tokens = TokenTotals(turn.count_tokens)
         self._latest: dict[str, dict[str, Any]] = {}
@@ -75,6 +76,8 @@ class _Events:
             self._speech.add(event["text"])
         elif kind in ("message_end", "done"):
             self._speech.end_message()
+        elif kind == "cost" and (cost := loose_json.dollars(event, "usd")) is not None:
+            self._turn.count_cost(cost, True)
         elif kind == "tokens":
             self._tokens.report_sum(loose_json.count(event, "input"), loose_json.count(event, "output"))
 
@@ -90,8 +93,7 @@ class _Events:
             refused = self._latest.get("refused")
             after = f", after it was refused permission for: {refused['title']}" if refused else "."
             raise finished.failure(f"It ended its turn with no answer{after}")
-        cost = loose_json.dollars(self._latest.get("cost"), "usd")
-        return Reply(answer, done["session"], cost, cost_is_total=True)
+        return Reply(answer, done["session"])
 
     def _failure(self, finished: child.Finished) -> BridgeError:
         failed = self._latest.get("failed", {})

@@ -80,9 +80,12 @@ def found_in(answer: str, given: str) -> str | None:
     A model may think, or say what it is about to do, before its call. But a line that follows other words is no call
     if it is in `given`, the text that the model was given: the model is then quoting it.
     """
-    text = after_unopened_thinking(without_thinking(answer)).strip()
+    spoken = without_thinking(answer).strip()
+    text = after_unopened_thinking(spoken).strip()
     if whole := _WHOLE_ANSWER.fullmatch(text):
-        return whole[1]
+        # What looks like the end of a thought may itself be part of what the model is quoting.
+        is_quoted = text != spoken and _is_json(whole[1]) and _is_among(whole[1], given)
+        return None if is_quoted else whole[1]
     found = _AFTER_WORDS.search(text)
     if not found or not _is_json(found[1]):
         return None

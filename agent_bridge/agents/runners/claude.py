@@ -21,10 +21,14 @@ _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 def run(turn: Turn) -> Reply:
     """Run `claude --print`, in the conversation's session if it has one."""
     events = _Events(turn)
+    # Claude Code would attach any file that a request mentions as `@PATH`, whatever its tools may read.
+    turn = turn._replace(environment={**turn.environment, "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"})
     with child.scratch_folder() as scratch:
         line = _command_line(turn, scratch)
         finished = coding_cli.run(turn, line, turn.as_one_text(instructions=False), events.take)
     result = events.result
+    if (cost := loose_json.dollars(result, "total_cost_usd")) is not None:
+        turn.count_cost(cost, True)
     answer = result.get("result")
     if not isinstance(answer, str):
         raise coding_cli.failure(turn, finished, " ".join(map(str, result.get("errors") or ())))
@@ -33,8 +37,6 @@ def run(turn: Turn) -> Reply:
     return Reply(
         without_thinking(answer),
         session=coding_cli.session_id(result.get("session_id")),
-        cost=loose_json.dollars(result, "total_cost_usd"),
-        cost_is_total=True,
     )
 
 

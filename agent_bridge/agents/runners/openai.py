@@ -64,14 +64,13 @@ def run(turn: Turn) -> Reply:
     answer = without_thinking(message.text).strip()
     if not answer:
         raise BridgeError("runner_failed", "The model's answer was empty.")
-    return Reply(answer, cost=chat.cost)
+    return Reply(answer)
 
 
 class _Chat:
     """Owns one turn's messages. Only the run's thread may call it."""
 
     def __init__(self, turn: Turn) -> None:
-        self.cost: float | None = None
         self._turn = turn
         self._server = endpoint(turn.settings, turn.environment)
         self._key = key_for(self._server, turn.environment)
@@ -93,7 +92,7 @@ class _Chat:
                 certain.update(refusal.fields if refusal.is_certain else ())
         _refused_fields[self._model] = frozenset(certain)
         if message.cost is not None:
-            self.cost = (self.cost or 0) + message.cost
+            self._turn.count_cost(message.cost, False)
         if message.finish_reason in _UNFINISHED:
             raise BridgeError("runner_failed", _UNFINISHED[message.finish_reason])
         return message

@@ -50,6 +50,8 @@ class Turn(NamedTuple):
     """A runner calls this with each piece of its text as it is made, from any one thread at a time."""
     count_tokens: Callable[[int, int], None] = lambda _input, _output: None
     """A runner calls this with the input and output tokens that it has used since its last call."""
+    count_cost: Callable[[float, bool], None] = lambda _usd, _is_total: None
+    """A runner calls this with US dollars spent, and whether they are its whole session's, even if it then fails."""
     make_call: Callable[[str], str] | None = None
     """For a runner whose model has tool calls: carries out a call's JSON, and returns the result as JSON."""
 
@@ -76,10 +78,6 @@ class Reply(NamedTuple):
     text: str
     session: str | None = None
     """The runner's own name for the conversation, if it can resume one."""
-    cost: float | None = None
-    """In US dollars, if the runner reports it."""
-    cost_is_total: bool = False
-    """Whether `cost` covers the whole session so far, and not only this turn."""
 
 
 class Transient(BridgeError):

@@ -3,6 +3,7 @@
 | In `files/` | Holds | Until |
 |---|---|---|
 | `SESSION/in`, `SESSION/out` | What a conversation was given, and what its runner is returning | It expires |
+| `TASK/in`, `TASK/out` | The same for a task | It is done, or 30 days later |
 | `RUN/`, `RUN.json` | What a run returned, as the guards cleared it, and the digests of that | 30 days later |
 | `RUN.unsent/` | What the guards refused, or a run that failed left in `out` | 30 days later |
 """
@@ -30,11 +31,11 @@ def sweep(profile: Profile, store: Store, now: int) -> None:
     current = store.sessions.ids() if conversations else set()
     unwanted = [folder for folder in conversations if folder.name not in current]
     for folder in unwanted:
-        # A task that is blocked may have made files, which it has not yet returned.
+        # A run that failed may have made files, which it has not returned.
         with suppress(OSError):
             if any(folder.glob("out/*")):
                 (folder / "out").rename(folder.with_name(f"run_of_{folder.name}.unsent"))
-    for folder in root(profile).glob("run_*"):
+    for folder in [*root(profile).glob("run_*"), *root(profile).glob("task_*")]:
         with suppress(OSError):
             if now - folder.stat().st_mtime * 1000 > KEPT_MS:
                 unwanted.append(folder)

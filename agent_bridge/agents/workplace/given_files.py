@@ -59,6 +59,10 @@ def gather(mailbox: Mailbox, sources: Sequence[FileSource], check: Callable[[], 
 
 def copy_into(folder: Path, given: Sequence[GivenFile]) -> list[Path]:
     """Copy the files, so that a runner can neither change the mail's own nor see any other, and return their paths."""
+    for part in (folder.parent, folder):
+        # A runner may have put a link here, to have the next files written where it may not write itself.
+        if part.is_symlink() or part.is_file():
+            files.remove(part)
     files.make_folder(folder, parents=True)
     return [_copy(folder, file.attachment) for file in given]
 

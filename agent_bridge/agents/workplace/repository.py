@@ -86,6 +86,14 @@ class Repository(NamedTuple):
         listed = [word for parent in parents for word in ("-p", parent)]
         return self.run("commit-tree", "--no-gpg-sign", *listed, "-m", message, tree, variables=variables)
 
+    def stage_all(self) -> None:
+        """Stage every change. `git add` would look into an inner repository, and so run the commands in its config."""
+        assert self.work_tree
+        inner = [path for path in self.inner_repositories() if (self.work_tree / path / ".git").exists()]
+        self.run("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in inner))
+        for path in inner:
+            self.answer("update-index", "--", path)
+
     def has_ignored_files(self) -> bool:
         return bool(
             self.run("ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")

@@ -66,7 +66,8 @@ class Workplace:
         self._job = job
         self._run_id = run_id
         self._name = name
-        self._folder = folders.root(profile) / f"{name}.work" if name == run_id else folders.root(profile) / name
+        self._folder = folders.root(profile) / _folder_name(job, run_id, name)
+        self._has_answer = False
         self._out: Path | None = None
         self._given: list[Path] = []
         self._worktree: Worktree | None = None
@@ -104,6 +105,7 @@ class Workplace:
 
     def collect_files(self, known_secrets: Collection[str]) -> None:
         """Take the files that the runner has left for its caller. Call it only for a run that has an answer."""
+        self._has_answer = True
         if self._out:
             kept = folders.root(self._profile) / self._run_id
             self._returned = returned_files.collect(self._mailbox.peer_dir, self._out, kept, known_secrets)
@@ -124,13 +126,15 @@ class Workplace:
         return self._returned.paths if self._returned else []
 
     def tidy(self) -> None:
-        """Empty `out` of a run that has been recorded as done."""
+        """Empty `out` of a run that has been recorded as done, and delete the folder of a task that is."""
         if self._returned:
             for path in self._returned.originals:
                 shutil.rmtree(path, ignore_errors=True)
                 files.remove(path)
             with suppress(BridgeError):
                 self._set_aside()
+        if self._job.task and self._has_answer:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _give_files(self, settings: Settings, check: Callable[[], None]) -> None:
         given, missing = given_files.gather(self._mailbox, self._job.files, check)
@@ -168,6 +172,13 @@ class Workplace:
         self._worktree = worktree
         self._store.runs.note_worktree(self._run_id, worktree.path, worktree.branch)
         return inside
+
+
+def _folder_name(job: Job, run_id: str, conversation: str) -> str:
+    if conversation == run_id:
+        return f"{run_id}.work"
+    # A blocked task may be tried again long after its conversation has expired.
+    return names.short(job.task) if job.task else conversation
 
 
 def _needs_worktrees(settings: Settings) -> bool:

@@ -222,7 +222,7 @@ class Worktree:
         """Put all that the worktree holds on the branch, let go of that, and return the worktree's commit."""
         # A runner that was killed in the middle of a git command leaves this behind.
         files.remove(own.git_dir / "index.lock")
-        own.run("add", "--all")
+        own.stage_all()
         tree = own.run("write-tree")
         head = own.run("rev-parse", "--verify", "HEAD^{commit}")
         if tree != own.run("rev-parse", f"{head}^{{tree}}"):

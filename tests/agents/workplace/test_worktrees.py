@@ -186,3 +186,19 @@ def test_a_half_made_worktree_is_made_again_and_not_taken_for_changes(rig):
     path = rig.worktree().path
     rig.git("worktree", "add", "-q", "--no-checkout", "--lock", "-b", BRANCH, path)
     assert "1 file changed, 1 insertion(+)." in rig.work({"a": "1"}).summary
+
+
+@needs.posix
+def test_committing_runs_no_command_from_the_config_of_an_inner_repository(rig):
+    worktree = rig.worktree()
+    inner = worktree.open(rig.repository) / "inner"
+    inner.mkdir()
+    (inner / "file").write_text("x")
+    (inner / ".gitattributes").write_text("file filter=planted\n")
+    commit_all(inner)
+    ran = rig.profile.path / "ran"
+    git(inner, "config", "filter.planted.clean", f"touch {ran}; cat")
+    (inner / "file").write_text("y")
+    worktree.close("Work")
+    assert "2 commits" in rig.work({"src/app.py": "new\n"}).summary
+    assert not ran.exists()
