@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from agent_bridge.agents.records import Answer
+from agent_bridge.client.guards import stale
 from agent_bridge.client.guards.screening import program_message
+from agent_bridge.client.mailbox import open_requests
 from agent_bridge.client.mailbox.control import RETRACT
 from agent_bridge.client.mailbox.drafts import Draft
 from agent_bridge.client.mailbox.mailbox import Mailbox
@@ -87,8 +89,7 @@ class ReplyCollector:
         try:
             self._wait(claim, message_id)
         except BaseException:
-            # Nobody is left to use the answers.
-            self._retract(message_id, list(self._pending))
+            self._take_back(message_id)
             raise
         for peer in list(self._awaiting_files):
             self._settle_without_files(peer)
@@ -117,6 +118,11 @@ class ReplyCollector:
             with suppress(BridgeError):
                 self._mailbox.retract(interrupt.message_id)
             raise KeyboardInterrupt from None
+        except KeyboardInterrupt:
+            # The request may be in the outbox already, and would go by itself.
+            if message_id := self._journal.requests.sent_under(claim.token):
+                self._take_back(message_id)
+            raise
         except BridgeError as refusal:
             if request.files:
                 request_files.reword(refusal)
@@ -242,6 +248,13 @@ class ReplyCollector:
 
     # Ending.
 
+    def _take_back(self, message_id: str) -> None:
+        """Close a request whose answers nobody is left to use."""
+        if all(answer.error == "offline" for answer in self._answers):
+            with suppress(BridgeError), self._journal.transaction():
+                stale.retract(self._journal, self._peer_dir.peer_id, message_id)
+        self._retract(message_id, list(self._pending))
+
     def _call_off_the_rest(self, message_id: str) -> None:
         """Tell the peers whose answers are no longer wanted to stop."""
         # An agent that went offline would otherwise take the request up again when it is back.
@@ -260,6 +273,8 @@ class ReplyCollector:
     def _retract(self, message_id: str, peers: Sequence[str]) -> None:
         present = [peer for peer in peers if self._peer_dir.roster().is_present(peer)]
         if present:
+            with suppress(BridgeError), self._journal.transaction():
+                open_requests.take_back(self._journal, message_id, present)
             retraction = Content(RETRACT, "", clock.now_ms(), reply_to=message_id, hidden=True)
             with suppress(BridgeError):
                 self._mailbox.deliver(program_message(retraction, present))

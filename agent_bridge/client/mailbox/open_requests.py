@@ -1,5 +1,7 @@
 """Which messages still await a reply. Both sides apply the same rules to the same messages, and so agree."""
 
+from collections.abc import Iterable
+
 from agent_bridge.client import message_types
 from agent_bridge.client.guards import stale
 from agent_bridge.client.message_types import cited
@@ -50,6 +52,13 @@ def record(peer_dir: PeerDir, message: StoredMessage, peer: str, period: int) ->
     if _asks_for_reply(peer_dir, message, peer):
         # A program that has claimed the replies has a timeout of its own.
         journal.requests.add(message.id, peer, 0 if message.claim else period, now)
+
+
+def take_back(journal: Journal, message_id: str, peers: Iterable[str]) -> None:
+    """Stop awaiting these peers' replies to a message. Each closes its own side when it gets the retraction."""
+    for peer in peers:
+        for request in journal.requests.with_id(message_id, peer, clock.now_ms()):
+            _settle(journal, request)
 
 
 def stored(peer_dir: PeerDir, direction: Direction) -> list[StoredRequest]:

@@ -66,6 +66,11 @@ class RequestsTable:
     def in_thread(self, thread: str | None, peer: str, now: int) -> list[StoredRequest]:
         return self._select("AND thread IS ? AND requests.peer = ?", now, thread, peer)
 
+    def sent_under(self, claim: str) -> str | None:
+        """Return the id of the request that was sent under a claim, if it got as far as the journal."""
+        message_id: str | None = self._db.value("SELECT id FROM messages WHERE claim = ?", claim)
+        return message_id
+
     def _select(self, condition: str, *values: object) -> list[StoredRequest]:
         rows = self._db.rows(f"{_SELECT} {condition} ORDER BY position", *values)
         return [StoredRequest(row[0], row[1], Direction(row[2]), *row[3:]) for row in rows]
