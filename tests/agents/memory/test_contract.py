@@ -144,3 +144,12 @@ def test_agents_of_one_name_share_nothing(keeper, tmp_path):
     assert texts(keeper.memory().search("teal", 5, None)) == ["teal is here"]
     shutil.rmtree(keeper.profile().path)
     assert Keeper(keeper.folder, keeper.name, provider, env).memory().search("teal", 5, None) == []
+
+
+def test_an_exact_identifier_comes_before_a_longer_one_that_holds_it(keeper):
+    memory = keeper.memory()
+    for exact, longer in [("max_retries", "max_retries_total"), ("SHOP-12", "SHOP-12-b"), ("2.4.1", "2.4.1.7")]:
+        wanted = memory.add(f"The worker that sends invoices has {exact}.", None)
+        other = memory.add(f"See {longer}", None)
+        assert [found.id for found in memory.search(exact, 2, None)] == [wanted.id, other.id]
+        assert memory.search(longer, 1, None)[0].id == other.id

@@ -4,7 +4,6 @@ The weights were chosen on the `tune` queries of `benchmarks/memory_corpus`. All
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -87,8 +86,7 @@ def ranked(
     identifiers: Sequence[str],
 ) -> list[Match]:
     """Return the memories that match at all, the best first, and of equal ones the newest."""
-    held = {one.id: [name for name in identifiers if words.has_identifier(one.text, name)] for one in memories}
-    holders = Counter(name for names in held.values() for name in names)
+    holders = [_holders(memories, identifier) for identifier in identifiers]
     whole_weight = sum(weights.values()) or 1
     matches = []
     for memory, stems in zip(memories, words.stems_in([one.text for one in memories]), strict=True):
@@ -98,8 +96,14 @@ def ranked(
             nearness=nearness.get(memory.id),
             query_share=sum(shared) / whole_weight,
             memory_share=len(shared) / max(len(stems - words.stop_stems()), 1),
-            exactness=sum(1 / holders[name] for name in held[memory.id] if holders[name] <= _MOST_HOLDERS),
+            exactness=sum(1 / len(ids) for ids in holders if memory.id in ids and len(ids) <= _MOST_HOLDERS),
         )
         if match.matched_by:
             matches.append(match)
     return sorted(matches, key=lambda match: (match.score, match.memory.id), reverse=True)
+
+
+def _holders(memories: Sequence[Stored], identifier: str) -> set[int]:
+    """Return the memories that have exactly this identifier, or if none has, those that have it in a longer one."""
+    exact = {one.id for one in memories if words.has_exactly(one.text, identifier)}
+    return exact or {one.id for one in memories if words.has_identifier(one.text, identifier)}

@@ -51,8 +51,15 @@ def identifiers_in(query: str) -> list[str]:
 
 
 def has_identifier(text: str, identifier: str) -> bool:
-    """Tell whether a text has the whole identifier, and not just a longer one."""
+    """Tell whether a text has the identifier, perhaps as a part of another, as AUTH-4012 has 4012."""
     return bool(re.search(rf"(?<![A-Z0-9]){re.escape(identifier)}(?![A-Z0-9])", text, re.IGNORECASE))
+
+
+def has_exactly(text: str, identifier: str) -> bool:
+    """Tell whether a text has the identifier itself, and not just one such as max_retries_total for max_retries."""
+    before = r"(?<![A-Z0-9_])(?<![A-Z0-9]-)(?<![0-9]\.)"
+    after = r"(?![A-Z0-9_]|-[A-Z0-9]|\.[0-9])"
+    return bool(re.search(before + re.escape(identifier) + after, text, re.IGNORECASE))
 
 
 def stems_in(texts: Sequence[str]) -> list[set[str]]:
