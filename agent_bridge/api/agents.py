@@ -8,11 +8,13 @@ from agent_bridge.agents.hub.outcomes import Fanout
 from agent_bridge.agents.log import AgentLog
 from agent_bridge.agents.manager import AgentManager
 from agent_bridge.agents.profile import Settings
-from agent_bridge.agents.records import AgentInfo
+from agent_bridge.agents.records import AgentInfo, Memory
 from agent_bridge.agents.runners import choices as runner_choices
 from agent_bridge.agents.runners import help_for as runner_help
 from agent_bridge.agents.runners import is_embedded
 from agent_bridge.agents.runners.table import can_be_read_only
+from agent_bridge.client.guards import scanner
+from agent_bridge.client.guards.scanner.findings import OwnSecrets
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 
@@ -26,12 +28,24 @@ __all__ = [
     "open_log",
     "runner_choices",
     "runner_help",
+    "secret_cautions",
 ]
 
 
 def open_log(context: Context, name: str) -> AgentLog:
     """Return a reader of an agent's log. It needs no state folder, since a broken one is a reason to read the log."""
     return AgentLog(profiles.find(context, name).process.log)
+
+
+def secret_cautions(memory: Memory) -> list[str]:
+    """Return a warning if a memory seems to hold a secret. It names the kind, and never the value."""
+    kinds = dict.fromkeys(finding.kind for finding in scanner.scan(memory.text, "", (), OwnSecrets(), ()).findings)
+    if not kinds:
+        return []
+    return [
+        f"It seems to hold a secret ({', '.join(kinds)}). A memory goes unmasked to the model's server when it is"
+        f" recalled. To delete it: agent-bridge memory forget --agent {memory.agent} {memory.id}"
+    ]
 
 
 class LocalAgents(AgentManager):
@@ -51,6 +65,10 @@ class LocalAgents(AgentManager):
     def settings(self, name: str) -> Settings:
         """Return all of an agent's settings. Raises if its `agent.toml` is wrong."""
         return self._find(name).settings()
+
+    def has_memory_url(self, name: str | None) -> bool:
+        """Tell whether an agent is known to have its PostgreSQL's URL, whatever this process's environment holds."""
+        return self._store_for_memory(name).memory.location.has_own_url()
 
     def needs_its_program(self, name: str) -> bool:
         """Tell whether an agent lives in a Python program that only its user can start."""

@@ -1,11 +1,13 @@
 """An agent's private memory."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from typer import Argument, Option
 
 from agent_bridge.agents.records import Memory
+from agent_bridge.api.agents import secret_cautions
 from agent_bridge.cli.history_text import AgentArgument, AgentOption, Most
 from agent_bridge.cli.hub_arguments import read_prompt
 from agent_bridge.cli.invocation import Invocation
@@ -17,6 +19,7 @@ Words = Annotated[list[str], Argument(metavar="[AGENT] TEXT", help="The agent's 
 
 # A longer number might not fit in SQLite's integers.
 _MOST_ID_DIGITS = 18
+_LIKE_A_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _NEEDS_URL = "The agent needs the URL too: in its profile's .env, or in the environment that it is started in."
 
 
@@ -28,9 +31,13 @@ def store(
 ) -> None:
     """Store one fact."""
     name, text = _agent_and_text(call, words, agent)
-    stored = call.project.agents().remember(name, read_prompt(call, text), replaces=replaces)
+    agents = call.project.agents()
+    if not agent and len(words) == 1 and text in agents.names():
+        fix = f'Add the fact: agent-bridge memory store {text} "TEXT"'
+        raise BridgeError("usage", f"{text} is an agent's name, and no fact follows it.", fix)
+    stored = agents.remember(name, read_prompt(call, text), replaces=replaces)
     line = f"stored {stored.id}" if replaces is None else f"stored {stored.id} in place of {replaces}"
-    _show(call, name, fields_of(stored), [line])
+    _show(call, name, fields_of(stored), [line], warnings=secret_cautions(stored))
 
 
 def search(call: Invocation, words: Words, agent: AgentOption = None, n: Most = 10) -> None:
@@ -76,18 +83,32 @@ def move(
     discard: Annotated[bool, Option("--discard", help="Give up the facts in a PostgreSQL that is gone.")] = False,
 ) -> None:
     """Move an agent's memory to another provider, with its ids, writers and dates."""
+    agents = call.project.agents()
+    name = agent or named or call.peer
     with call.output.spinner("Moving"):
-        count = call.project.agents().move_memory(agent or named or call.peer, to, discard=discard)
-    note = _NEEDS_URL if to == "postgres" else None
+        count = agents.move_memory(name, to, discard=discard)
+    note = _NEEDS_URL if to == "postgres" and not agents.has_memory_url(name) else None
     call.output.show({"provider": to, "moved": count}, [f"Moved {count:,}. The memory is in {to}."], note=note)
 
 
 def _agent_and_text(call: Invocation, words: Sequence[str], agent: str | None) -> tuple[str | None, str]:
     """Return the agent that is meant, and the rest of the words. Without `--agent`, the first word may name it."""
     first, *rest = words
-    if not agent and rest and first in call.project.agents().names():
-        return first, " ".join(rest)
+    if not agent and rest:
+        names = call.project.agents().names()
+        if first in names:
+            return first, " ".join(rest)
+        if _is_one_text(rest) and (_LIKE_A_NAME.fullmatch(first) or first.lower() in names):
+            fix = (
+                f"The agents are: {', '.join(names) or 'none'}. If that word is part of the text, quote it all as one."
+            )
+            raise BridgeError("unknown_agent", f"No agent is called {first}.", fix)
     return agent or call.peer, " ".join(words)
+
+
+def _is_one_text(words: Sequence[str]) -> bool:
+    """Tell whether the words are one quoted text, or the dash for stdin, so that a word before them is a name."""
+    return len(words) == 1 and (words[0] == "-" or len(words[0].split()) > 1)
 
 
 def _lines(memories: Sequence[Memory]) -> list[str]:
@@ -103,9 +124,14 @@ def _lines(memories: Sequence[Memory]) -> list[str]:
 
 
 def _show(
-    call: Invocation, agent: str | None, fields: Mapping[str, object], lines: Sequence[str], note: str | None = None
+    call: Invocation,
+    agent: str | None,
+    fields: Mapping[str, object],
+    lines: Sequence[str],
+    note: str | None = None,
+    warnings: Sequence[str] = (),
 ) -> None:
-    cautions = call.project.agents().memory_cautions(agent)
+    cautions = [*warnings, *call.project.agents().memory_cautions(agent)]
     call.output.show({**fields, "warnings": cautions} if cautions else fields, lines, cautions, note)
 
 

@@ -1,5 +1,6 @@
 """The tools of `--with agents` on what agents have kept: their memory and their runs."""
 
+from agent_bridge.api.agents import secret_cautions
 from agent_bridge.presentation import wording
 
 from .call import Call
@@ -19,7 +20,9 @@ def _search(call: Call) -> object:
 
 
 def _store(call: Call) -> object:
-    return brief(call.agents.remember(call.get("name"), call["text"], replaces=call.get("replaces")), "id")
+    stored = call.agents.remember(call.get("name"), call["text"], replaces=call.get("replaces"))
+    warnings = secret_cautions(stored)
+    return brief(stored, "id") | ({"warnings": warnings} if warnings else {})
 
 
 def _runs(call: Call) -> object:

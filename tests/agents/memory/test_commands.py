@@ -2,12 +2,17 @@
 
 import asyncio
 import re
+import subprocess
+import sys
 
 import pytest
 
+from agent_bridge import Agents
 from agent_bridge.semantic import choice
 from agent_bridge.system import extras
+from tests.agents.memory.conftest import URL
 from tests.gateways.test_mcp import connected
+from tests.support import postgres
 
 
 def test_a_correction_takes_a_facts_place_and_each_shows_its_date(owner):
@@ -42,3 +47,45 @@ def test_the_tools_correct_a_fact_and_show_its_date(owner):
     (found,) = asyncio.run(use())
     assert (found["text"], found["replaces"], found["matched_by"]) == ("The sky is red", 1, ["words"])
     assert found["date"] == owner.json("memory", "list")["memories"][0]["stored_at"][:10]
+
+
+def test_a_forgotten_fact_or_a_mistyped_agent_stores_nothing(owner):
+    assert "no fact follows" in owner.fails("memory", "store", "keeper", expect=64)["message"]
+    for words in (["store", "keper", "Typo fact"], ["store", "Keeper", "Typo fact"], ["search", "keper", "a fact"]):
+        assert owner.fails("memory", *words)["code"] == "unknown_agent"
+    assert owner.json("memory", "list")["memories"] == []
+    assert owner.json("memory", "store", "deploys", "are", "weekly")["text"] == "deploys are weekly"
+    assert owner.json("memory", "store", "--agent", "keeper", "keeper")["text"] == "keeper"
+
+
+def test_storing_a_secret_warns_without_repeating_it(owner):
+    token = "ghp_" + "aB3dE6gH9" * 4
+    warning = owner.run("memory", "store", f"The token is {token}").err
+    assert "unmasked" in warning and "memory forget --agent keeper 1" in warning and token not in warning
+    assert "warnings" not in owner.json("memory", "store", "The sky is teal")
+
+
+@postgres.pgvector
+def test_a_move_asks_for_the_url_only_if_the_agent_lacks_it(owner, url):
+    owner.world.env[URL] = url
+    assert "needs the URL" in owner.json("memory", "move", "--to", "postgres")["note"]
+    (Agents(owner.state).get("keeper").path / ".env").write_text(f"{URL}={url}\n")
+    assert "note" not in owner.json("memory", "move", "--to", "postgres")
+
+
+LOSES_ITS_SERVER = """
+import sys
+from agent_bridge.agents.store.memory.postgres_connection import BridgeError, connect
+try:
+    with connect(sys.argv[1], "keeper", "URL") as connection:
+        connection.run_many("SELECT pg_terminate_backend(pg_backend_pid()), %s", [("x" * 1000,)] * 5000)
+except BridgeError as error:
+    print(error.code)
+"""
+
+
+@postgres.pgvector
+def test_a_server_that_is_lost_during_a_copy_makes_the_driver_print_nothing(url):
+    # pytest's own log handlers would hide the output in this process.
+    result = subprocess.run([sys.executable, "-c", LOSES_ITS_SERVER, url], capture_output=True, text=True, check=True)
+    assert (result.stdout.strip(), result.stderr) == ("memory_unavailable", "")

@@ -79,6 +79,9 @@ class MemoryLocation:
         command = f"agent-bridge memory move --agent {name} --to {wanted}"
         return f"The settings of {name} say {wanted}, but its memory is still in {actual}. Run: {command}"
 
+    def has_own_url(self) -> bool:
+        return bool(postgres_url.of_agent(self._profile, self._profile.settings().memory.url_env))
+
     def move(self, target: ProviderName, *, discard: bool) -> int:
         """Move the memories, set the provider in `agent.toml`, and return how many were moved.
 

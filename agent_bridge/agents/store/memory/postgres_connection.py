@@ -3,6 +3,7 @@
 Each operation has a connection of its own. So a hundred idle agents hold none, and a restarted server breaks none.
 """
 
+import logging
 import socket
 import threading
 from collections.abc import Iterator
@@ -28,6 +29,9 @@ _CAUSES = {
     "certificate": "has a certificate that was not accepted",
 }
 _NO_PGVECTOR = (psycopg.errors.FeatureNotSupported, psycopg.errors.UndefinedFile, psycopg.errors.UndefinedObject)
+
+# The driver logs its own failure to tidy up after a lost connection, and with no handler Python prints that.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 
 class Packed(bytes):
