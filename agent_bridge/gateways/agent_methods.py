@@ -46,8 +46,17 @@ def call(function: Callable[..., Any], loop: asyncio.AbstractEventLoop, params: 
         result = function(*arguments.args, **arguments.kwargs)
         if inspect.isawaitable(result):
             result = threaded.on_loop(loop, _awaited(result))
-        json.dumps(result, allow_nan=False)
+        _require_json(result)
     return result
+
+
+def _require_json(result: object) -> None:
+    try:
+        json.dumps(result, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        log.error("a method's result is not JSON: %s", error)
+        fix = "It has to return dicts, lists, text, finite numbers, booleans or None."
+        raise BridgeError("method_failed", "The method ran, but its result is not JSON.", fix) from error
 
 
 async def _awaited(pending: Awaitable[Any]) -> Any:
@@ -71,6 +80,9 @@ def _failures_reported() -> Iterator[None]:
 def _failure(error: BaseException) -> BridgeError:
     # The exception's message may hold anything, so it stays in this program's log.
     log.error("a method failed", exc_info=error)
+    if isinstance(error, TypeError) and str(error).startswith(BridgeError.__init__.__qualname__):
+        fix = "It takes a code, a message and perhaps a fix."
+        return BridgeError("method_failed", "The method gave BridgeError the wrong arguments.", fix)
     return BridgeError("method_failed", f"The method raised {type(error).__name__}.")
 
 

@@ -150,7 +150,8 @@ def test_the_official_client_makes_each_kanban_call(backend, mobile):
             await kanban("comment", taskId=third, body="Noted", agentName="mobile")
             assert backend.api().tasks.get(third).history[-1].text == "Noted"
             for status in ("blocked", "pending", "running", "done", "archived"):
-                await kanban("update", taskId=third, status=status, reason="Because")
+                row = await kanban("update", taskId=third, status=status, reason="Because")
+                assert row.get("archived", False) is (status == "archived")
                 assert "C" in await titles(status=status)
             assert await titles(status="done") == []
             assert (await kanban("complete", taskId=first))["state"] == "complete"

@@ -5,6 +5,9 @@ from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError, TimedOut
 
+# After these, another peer may do. Any other failure has its own fix in its detail, if it has one.
+_WRONG_PEER = ("offline", "declined", "undelivered", "breaker_open", "unknown_method")
+
 
 class Unanswered(BridgeError):
     """A peer failed or declined. `answer` has the particulars, such as its run."""
@@ -33,6 +36,7 @@ def failure(answer: Answer) -> BridgeError:
         return hop_limit()
     # The detail may be a peer's own words, so it is quoted.
     cause = f"{plain.marked(answer.role)} gave no answer ({answer.error}): {wording.quote(answer.detail or '')}"
-    error = Unanswered(answer.error or "failed", cause, "See who can be asked: agent-bridge discover")
+    fix = "See who can be asked: agent-bridge discover" if answer.error in _WRONG_PEER else ""
+    error = Unanswered(answer.error or "failed", cause, fix)
     error.answer = answer
     return error

@@ -127,6 +127,8 @@ def _due(typed: str) -> datetime | timedelta:
 
 def _row(task: Task) -> dict[str, Any]:
     row = {"id": names.short(task.id), **brief(task, "title state priority assignee_role note")}
+    if task.archived:
+        row["archived"] = True
     if task.waiting_for:
         row["waiting_for"] = [names.short(other) for other in task.waiting_for]
     return row
