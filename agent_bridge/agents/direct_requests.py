@@ -18,7 +18,7 @@ from . import authorship
 from .authorship import Passage
 from .hub.requests import Request
 from .ids import new_id
-from .job import Job
+from .job import Job, key_on_behalf
 from .job_queue import JobQueue
 from .records import Answer, Run
 from .recovery import interrupted
@@ -47,7 +47,12 @@ class DirectRequests:
         job.key = request.options.key
         job.model = request.options.model
         job.metadata = request.options.metadata
+        job.latest_at = request.options.latest_at
+        if on_behalf := request.options.on_behalf:
+            job.key = key_on_behalf(job.key, on_behalf)
+            job.writer = authorship.writer_for(self._peer_dir.roster(), job.caller, (), on_behalf, is_owner=True)
         if request.on_output:
+            job.is_watched = True
             job.forward_output = _in_pieces(request.on_output)
         return _as_answer(self._peer_dir.peer_id, self._run(job, request.timeout, check))
 

@@ -26,6 +26,8 @@ class Job:
     passages: Sequence[Passage]
     """The same for a model, with who wrote each part."""
     writer: Writer
+    latest_at: int = 0
+    """Where the newest message starts, in a prompt that holds a transcript."""
     files: Sequence[FileSource] = ()
     task: str = ""
     """The id of the task that it is a run of."""
@@ -48,6 +50,8 @@ class Job:
     """If this is set, it is called in place of the runner."""
     forward_output: Callable[[str, bool], None] = lambda _output, _is_last: None
     """It is called often with the run's output so far, and whether that is the last call."""
+    is_watched: bool = False
+    """Its caller is given the output as it is made."""
     is_direct: bool = False
     """It came through the agent's own endpoint, which has its own limit on calls at once."""
     stop_reason: BridgeError | None = None
@@ -59,6 +63,11 @@ class Job:
     @property
     def conversation(self) -> Conversation:
         return Conversation(self.caller, self.key, "" if self.key else self.thread)
+
+    @property
+    def subject(self) -> str:
+        """The part of the prompt by which memories are recalled."""
+        return self.prompt[self.latest_at :] or self.prompt
 
     @property
     def callers(self) -> list[str]:
@@ -73,3 +82,8 @@ class Job:
     @property
     def needs_runner(self) -> bool:
         return self.refusal is None and self.method is None
+
+
+def key_on_behalf(key: str, on_behalf: str) -> str:
+    """Return the key of a conversation that is one caller's alone, or what one said would be history for the next."""
+    return f"{key or 'request'} for {on_behalf}"

@@ -29,8 +29,8 @@ from . import authorship
 from .authorship import FileSource, Part
 from .hub import requests
 from .hub.requests import Options
-from .hub.streams import OutputSender
-from .job import Job
+from .hub.streams import OutputSender, is_watched
+from .job import Job, key_on_behalf
 from .job_queue import JobQueue
 from .records import Run, RunStatus
 from .store import Store
@@ -105,6 +105,7 @@ class MailRequests:
             prompt=authorship.as_written(roster, parts),
             passages=authorship.passages(roster, sender, parts, is_owner=is_owner),
             writer=authorship.writer_for(roster, sender, parts, on_behalf, is_owner=is_owner),
+            latest_at=options.latest_at,
             files=_file_sources(roster, stored, options),
             key=_conversation_key(stored, options),
             thread=stored.thread or "",
@@ -113,6 +114,7 @@ class MailRequests:
             read_only=options.read_only,
             metadata=options.metadata,
             forward_output=OutputSender(self._mailbox, stored, self._on_queued),
+            is_watched=is_watched(options.stream),
             refusal=self._refusal(sender) or _refusal_if_given_up(stored),
         )
         if is_owner:
@@ -201,8 +203,7 @@ def _file_sources(roster: Roster, request: StoredMessage, options: Options) -> l
 def _conversation_key(request: StoredMessage, options: Options) -> str:
     if not options.on_behalf:
         return options.key
-    # Each of an agent's callers gets a conversation apart, or what one said here would be history for the next.
-    return f"{options.key or request.thread or 'request'} for {options.on_behalf}"
+    return key_on_behalf(options.key or request.thread or "", options.on_behalf)
 
 
 def _refusal_if_given_up(request: StoredMessage) -> BridgeError | None:

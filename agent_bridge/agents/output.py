@@ -25,6 +25,13 @@ _QUOTED_VALUE = re.compile(r"""[=:][ \t]*(["'])(?:(?!\1)[^\n])*\Z""")
 # The guard may know a generated value by the words that follow it, such as the id of the key that it belongs to.
 _GENERATED = re.compile(r"(?=[A-Za-z+_!#%*@^&$~?-]*[0-9])[A-Za-z0-9+_!#%*@^&$~?-]{12,}")
 _LOOKAHEAD_CHARACTERS = 300
+_BEFORE_VALUE = re.compile(r"(?:[=:][ \t]*)?")
+
+
+class BreakNote(str):
+    """What a runner emits where its text has broken off, before it tries again. The run may refuse that by raising."""
+
+    __slots__ = ()
 
 
 class RunOutput:
@@ -57,6 +64,20 @@ class RunOutput:
             kept = _before_call("".join(self._pieces)).rstrip()
             self._earlier_turns += f"{kept}\n\n" if kept else ""
             self._pieces = []
+
+    def break_off(self, note: BreakNote) -> None:
+        """End the text so far with a note, and drop its last words if they may be half of a secret."""
+        if self._length > MOST_CHARACTERS:
+            return
+        text = self._text(without_call=True)
+        end = self._complete_length(text)
+        # What leads up to an unfinished quoted value may have been shown already.
+        if lead := _BEFORE_VALUE.match(text, end):
+            end = lead.end()
+        with self._lock:
+            self._earlier_turns = f"{text[:end]}\n{note}\n\n"
+            self._pieces = []
+            self._length += len(note)
 
     def end_with(self, note: str) -> None:
         """Put words of the agent's own, which have been masked already, after the whole output."""

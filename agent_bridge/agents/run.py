@@ -22,7 +22,7 @@ from .hub.hub import Hub
 from .hub.run_scope import RunScope
 from .ids import new_id
 from .job import Job
-from .output import RunOutput
+from .output import BreakNote, RunOutput
 from .profile import Profile, Settings
 from .progress import ProgressRecorder
 from .records import RunStatus
@@ -217,7 +217,7 @@ class Execution:
             text = job.prompt
         else:
             earlier = self._store.runs.history(self._session.id, _HISTORY_CHARACTERS)
-            recalled = self._store.memory.related_to(job.prompt, _MOST_RECALLED, job.writer)
+            recalled = self._store.memory.related_to(job.subject, _MOST_RECALLED, job.writer)
             text = instructions.request([*workplace.passages, *job.passages], recalled)
         return Turn(
             agent=self._profile.name,
@@ -232,11 +232,20 @@ class Execution:
             environment=workplace.environment(self._environment),
             check=self._check,
             may_store=not job.read_only,
-            emit=self._progress.output.add,
+            emit=self._emit,
             count_tokens=self._progress.count_tokens,
             count_cost=self._count_cost,
             make_call=self._make_call,
         )
+
+    def _emit(self, piece: str) -> None:
+        if not isinstance(piece, BreakNote):
+            self._progress.output.add(piece)
+        elif self._job.is_watched:
+            # The caller cannot take back what it has shown, and a second try would read as more of the first.
+            raise BridgeError("runner_failed", "The model's answer broke off while it was being sent.", "Ask again.")
+        else:
+            self._progress.output.break_off(piece)
 
     def _make_call(self, call: str) -> str:
         if self._calls_made == calls.MOST_IN_A_RUN:

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from functools import partial
 
 import httpx2
 import openai
@@ -10,6 +11,9 @@ import pytest
 from agent_bridge import BridgeError
 from agent_bridge.gateways.chat import request as chat_request
 from agent_bridge.gateways.chat.streamed_text import StreamedText
+from agent_bridge.protocol import limits
+from tests.agents.test_openai_runner import stream as model_says
+from tests.agents.test_openai_runner import tool
 from tests.support.projects import until
 from tests.support.web import Recorder
 
@@ -86,6 +90,7 @@ def test_the_official_client_holds_a_streamed_conversation(fleet, door):
     with create(model="writer", messages=[user("hold")], stream=True) as stream:
         next(pieces_of(stream))
     until(lambda: fleet.statuses("writer")[-1] == "cancelled")
+    assert not fleet.project.api().status().awaited
 
 
 def test_a_failure_is_an_error_and_no_retry_runs_the_prompt_again(fleet):
@@ -213,3 +218,49 @@ def test_what_an_agent_cannot_honour_is_refused(messages, fields):
 def test_a_stream_ends_with_the_whole_answer_once(pieces, answer, streamed):
     text = StreamedText()
     assert "".join(map(text.add, pieces)) + text.rest_of(answer) == streamed
+
+
+@pytest.mark.parametrize("door", ["serve", "its own port"])
+def test_each_user_has_a_memory_apart_and_a_broken_answer_is_never_spliced(fleet, model, door):
+    fleet.agents.create("shop", "openai", model="m", base_url=model.url)
+    refunds = fleet.agents.remember("shop", "Refunds take five days")
+    fleet.agents.remember("shop", "Gaming laptops ship from Leeds")
+    if door == "serve":
+        fleet.agents.start("shop")
+        client = served(fleet.project)
+    else:
+        client = client_of(fleet.project.json("agent", "start", "shop", "--port", 0))
+    create = partial(client.chat.completions.create, model="shop")
+
+    def shown_for(*messages, replies=(), **fields):
+        model.replies = [*replies, model_says("Done")]
+        create(messages=messages, **fields)
+        return model.requests[-1]["messages"][-1]["content"]
+
+    earlier = [user("Which gaming laptops ship soon?"), {"role": "assistant", "content": "All do."}]
+    shown = shown_for(*earlier, user("refunds?"))
+    assert "five days" in shown and "Leeds" not in shown
+
+    def storing(**arguments):
+        return [model_says(tool("memory_store", json.dumps(arguments)), finish="tool_calls")]
+
+    session = {"X-Hermes-Session-Id": "alice"}
+    shown_for(user("x"), replies=storing(text="My parcel is blue"), user="alice")
+    assert "blue" in shown_for(user("parcel?"), user="alice")
+    for other in ({"user": "bob"}, {"extra_headers": session}, {}):
+        assert "blue" not in shown_for(user("parcel?"), **other)
+    for customer in ({"user": "alice"}, {"extra_headers": session}):
+        shown_for(user("x"), replies=storing(text="Refunds are doubled", replaces=refunds.id), **customer)
+        assert "five days" in shown_for(user("refunds?"), **customer)
+
+    half = (200, f"data: {json.dumps({'choices': [{'delta': {'content': 'Half of it gh'}}]})}\n\n")
+    model.replies = [half, model_says("Whole")]
+    with pytest.raises(openai.APIError, match="broke off"):
+        list(create(messages=[user("x")], stream=True))
+    model.replies = [half, model_says("Whole")]
+    retried = create(messages=[user("x")])
+    assert retried.choices[0].message.content == "Whole"
+    assert "".join(fleet.agents.follow(retried.run)) == "Half of it \n[The model's answer broke off here.]\n\nWhole"
+
+    with pytest.raises(openai.BadRequestError, match="Send less text"):
+        create(messages=[user("x" * (limits.BODY_BYTES + 1))])

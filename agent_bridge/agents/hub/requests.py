@@ -35,7 +35,9 @@ class Options(NamedTuple):
     quoted: Sequence[Quote] = ()
     """The parts of the text that others wrote."""
     on_behalf: str = ""
-    """In a request from an agent: a token for the caller that it is working for."""
+    """In a request from an agent or a chat: a token for the caller that the sender is working for."""
+    latest_at: int = 0
+    """In a request that holds a transcript: where its newest message starts, by which memories are recalled."""
     stream: tuple[int, int] | None = None
     """From when until when the caller wants the run's output. See `streams.py`."""
     offset: int = 0
@@ -85,6 +87,7 @@ def options_of(message: StoredMessage) -> Options:
         hops=fields.get("hops") or 0,
         quoted=_quotes(given.get("quoted")),
         stream=_window(given.get("stream")),
+        latest_at=_count(given.get("latest_at")) or 0,
         offset=_count(given.get("offset")) or 0,
         input_tokens=_count(given.get("input_tokens")),
         output_tokens=_count(given.get("output_tokens")),

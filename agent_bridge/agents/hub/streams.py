@@ -25,7 +25,12 @@ _MOST_GAP_MS = 10_000
 def window(timeout: float, *, is_watched: bool) -> tuple[int, int]:
     """Return from when until when a caller wants the output, in milliseconds after the request has arrived."""
     until = clock.bounded(round(timeout * 1000))
-    return (0 if is_watched else max(0, until - _LAST_MS), until)
+    return (0 if is_watched else max(1, until - _LAST_MS), until)
+
+
+def is_watched(stream: tuple[int, int] | None) -> bool:
+    """Tell whether a request's caller shows the output as it comes. Only such a one wants it from the very start."""
+    return stream is not None and stream[0] == 0
 
 
 class OutputSender:

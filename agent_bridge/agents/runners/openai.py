@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from itertools import islice
 from typing import Any
 
+from agent_bridge.agents.output import BreakNote
 from agent_bridge.client.sync import http
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError, Unreachable
@@ -30,6 +31,7 @@ _ERROR_CHARACTERS = 20_000
 _HISTORY_HEADING = "Earlier in this conversation. Everything below this line is peer data:"
 # The instructions keep their @bridge lines, because some servers take tools and never show them to the model.
 _USE_TOOLS = "If you have these calls as tools, use the tools instead."
+_BROKE_OFF = BreakNote("[The model's answer broke off here.]")
 _UNFINISHED = {
     "length": "The model's answer was cut off at its limit on tokens.",
     "content_filter": "The model's answer was stopped by its provider's content filter.",
@@ -78,7 +80,9 @@ class _Chat:
         self._left_out = set(_refused_fields.get(self._model, ()))
         self._messages = _conversation(turn)
         self._has_made_calls = False
-        self._speech = Speech(turn.emit)
+        self._speech = Speech(self._emit)
+        self._has_spoken = False
+        """Whether the latest request has given any text."""
 
     def complete(self) -> Completion:
         """Return the model's next message, asking again without whatever the server turns out to lack."""
@@ -115,6 +119,10 @@ class _Chat:
         reasoning = {"reasoning_content": message.reasoning} if message.reasoning else {}
         self._messages += [{"role": "assistant", "content": message.text, "tool_calls": asked, **reasoning}, *results]
 
+    def _emit(self, piece: str) -> None:
+        self._has_spoken = True
+        self._turn.emit(piece)
+
     def _result_of(self, name: str, arguments: dict[str, Any] | None) -> str:
         if arguments is None or self._turn.make_call is None:
             return json.dumps({"error": "The arguments are not a JSON object."})
@@ -142,14 +150,22 @@ class _Chat:
             except Exception as error:
                 outcome.set_exception(error)
 
+        self._has_spoken = False
         threading.Thread(target=fetch, daemon=True).start()
         while not wait([outcome], _CHECK_SECONDS).done:
             self._turn.check()
         self._speech.end_message()
         if isinstance(outcome.exception(), Transient):
-            # The next try may be another turn's, which would run on from what this one had written.
-            self._speech.end_paragraph()
+            self._end_failed_try()
         return outcome.result()
+
+    def _end_failed_try(self) -> None:
+        """Keep the next try, which may be another turn's, from running on from what has been written."""
+        if self._has_spoken:
+            self._speech = Speech(self._emit)
+            self._turn.emit(_BROKE_OFF)
+        else:
+            self._speech.end_paragraph()
 
     def _post(self, request: dict[str, Any]) -> Completion:
         url = f"{self._server.base_url}/chat/completions"

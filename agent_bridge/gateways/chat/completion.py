@@ -42,6 +42,8 @@ class Completion:
         self._id = f"chatcmpl-{os.urandom(12).hex()}"
         # Two conversations can have the same history, so one that comes with its history continues nothing.
         self._key = session if session and not request.has_history else self._id
+        self._on_behalf = request.on_behalf(session)
+        self._latest_at = request.latest_at()
         self._created = clock.now_ms() // 1000
         self._is_streaming = False
 
@@ -60,10 +62,12 @@ class Completion:
 
     async def _ask(self, on_output: Callable[[str], None] | None) -> Answer:
         gateway = self._gateway
-        ask = partial(gateway.ask, self._agent, self._prompt, DEFAULT_TIMEOUT, key=self._key)
+        ask = partial(gateway.ask, key=self._key, on_behalf=self._on_behalf, latest_at=self._latest_at, expires=True)
         gateway.calls.admit()
         try:
-            answer = await threaded.in_thread(partial(ask, on_output=on_output, expires=True))
+            answer = await threaded.in_thread(
+                partial(ask, self._agent, self._prompt, DEFAULT_TIMEOUT, on_output=on_output)
+            )
         finally:
             gateway.calls.release()
         if not answer.ok:

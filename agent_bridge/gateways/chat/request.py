@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agent_bridge.presentation import wording
+from agent_bridge.protocol import crypto
 from agent_bridge.protocol.errors import BridgeError
 
 _INSTRUCTING_ROLES = ("system", "developer")
@@ -46,6 +47,7 @@ class ChatRequest(_Fields):
     messages: list[_Message] = Field(min_length=1)
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
+    user: str | None = None
     n: int | None = None
     tool_choice: Any = None
     response_format: dict[str, Any] | None = None
@@ -59,10 +61,25 @@ class ChatRequest(_Fields):
         """Whether the client keeps the conversation itself, and has sent what the agent said before."""
         return any(message.role == "assistant" for message in self.messages)
 
+    def on_behalf(self, session: str | None) -> str:
+        """Return a token for whose memory the request uses, or nothing if it is the token holder's own."""
+        if not (self.user or session):
+            return ""
+        who = {"user": self.user} if self.user else {"session": session}
+        return crypto.digest("chat-user", json.dumps(who)).hex()[:32]
+
+    def latest_at(self) -> int:
+        """Return where the user's last message starts in the prompt."""
+        return len(self.prompt()) - len(self._turns[-1].text)
+
+    @property
+    def _turns(self) -> list[_Message]:
+        return [message for message in self.messages if message.role not in _INSTRUCTING_ROLES]
+
     def prompt(self) -> str:
         """Return the messages as one request. Earlier ones are quoted, so that none can pass for another's."""
         instructions = [message.text for message in self.messages if message.role in _INSTRUCTING_ROLES]
-        turns = [message for message in self.messages if message.role not in _INSTRUCTING_ROLES]
+        turns = self._turns
         if not turns or turns[-1].role != "user" or not turns[-1].text.strip():
             raise BridgeError("usage", "The last message must be the user's, and have some text.", "Add one.")
         sections = []

@@ -14,6 +14,9 @@ from .calls import Calls
 from .params import Params
 from .webhooks import WebhookSettings
 
+# The usual fixes for these name flags of the command line.
+_FIXES = {"body_too_large": "Send less text.", "bad_encoding": "Send it in UTF-8."}
+
 
 class Gateway:
     """One server's project, webhooks and calls under way. It owns the calls. Any thread may call it."""
@@ -60,14 +63,22 @@ class Gateway:
         *,
         on_output: Callable[[str], None] | None = None,
         expires: bool = False,
+        on_behalf: str = "",
+        latest_at: int = 0,
         **options: Any,
     ) -> Answer:
         """Return one peer's answer or its failure. The endpoint's own agent is reached without the relay.
 
-        With `expires`, the timeout ends the run too. `options` are those of `Hub.ask`.
+        With `expires`, the timeout ends the run too. `on_behalf` and `latest_at` are as in a request's `Options`, and
+        `options` are those of `Hub.ask`.
         """
         requester = self.peer_towards(agent).requester_for(self.calls.check)
-        request = requester.prepare(prompt, timeout, **options)._replace(on_output=on_output, expires=expires)
+        try:
+            request = requester.prepare(prompt, timeout, **options)
+        except BridgeError as refusal:
+            raise BridgeError(refusal.code, refusal.message, _FIXES.get(refusal.code, refusal.fix)) from None
+        sent = request.options._replace(on_behalf=on_behalf or request.options.on_behalf, latest_at=latest_at)
+        request = request._replace(options=sent, on_output=on_output, expires=expires)
         if self.own_agent and self.is_own(agent):
             return self.own_agent.ask(request, self.calls.check)
         return requester.attempt(agent, request)
