@@ -15,7 +15,7 @@ from agent_bridge.system.process_states import Absence
 from .profile import ProcessStatus, Profile
 from .records import AgentState, BreakerState
 
-FAILING = "Its runs kept failing. See why with: agent-bridge runs list"
+FAILING = "Its runs kept failing, and one that succeeds ends this. See why with: agent-bridge runs list"
 _RESTARTING = "Its process has ended, and the daemon is about to start it again."
 # The agent's process keeps here what it has found to keep it from working.
 _OWN_FINDING = "fitness.json"

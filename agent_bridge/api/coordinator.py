@@ -1,5 +1,6 @@
 """A bridge's coordinator, and a folder's rules for one."""
 
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from agent_bridge.tasks.coordinator import (
 from agent_bridge.tasks.coordinator.control import Started
 from agent_bridge.tasks.coordinator.liveness import Liveness
 from agent_bridge.tasks.coordinator.routing import Decision
+from agent_bridge.tasks.coordinator.rules import unknown_targets
 from agent_bridge.tasks.records import Finding, Health, Task
 
 __all__ = ["Coordinator", "Decision", "Liveness", "LocalCoordinator", "RulesFile", "Started"]
@@ -64,6 +66,10 @@ class RulesFile:
     def check(self, named: Path | None = None) -> int:
         """Return how many routing rules there are. Raises if anything in the file is wrong."""
         return len(rules_location.load(self._state_dir, named).rules)
+
+    def unknown_targets(self, roles: Collection[str], named: Path | None = None) -> list[str]:
+        """Return a warning for each role that the rules name and that is not among these."""
+        return unknown_targets(rules_location.load(self._state_dir, named), roles)
 
     def schedules(self, named: Path | None = None) -> list[Upcoming]:
         found = []

@@ -17,6 +17,8 @@ from agent_bridge.daemon.restore import Outcome
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import network
 from agent_bridge.system.context import Context
+from agent_bridge.tasks.coordinator import rules_location
+from agent_bridge.tasks.coordinator.rules import unknown_targets
 
 from . import export, file, location
 from .agent_part import AgentPart, RemovedAgentPart
@@ -93,6 +95,9 @@ class TeamProject:
             for part in parts.agents:
                 if part.profile.file.exists():
                     plan.warnings.extend(self._owner.cautions(part.profile))
+            if team.coordinator:
+                roles = {*team.agents, *(member.role for member in mailbox.peer_dir.roster().present)}
+                plan.warnings.extend(unknown_targets(rules_location.load(self._state_dir), roles))
             return plan, outcomes + then()
 
     def export(self, *, force: bool, writes: bool) -> Exported:

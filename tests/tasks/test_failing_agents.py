@@ -241,3 +241,13 @@ def test_one_failure_of_a_model_is_not_ok_but_wakes_nobody_and_keeps_no_work_awa
         assert "last run failed" in alerts(project)[0]
     assert routed_to(mobile) == "first"
     assert "agent_failing" not in Clocked(fleet.project).work()
+
+
+def test_a_task_for_a_named_agent_does_not_fall_to_the_default(fleet, coordinator):
+    fleet.add_all(first=MOODY, second="print('done')")
+    coordinator.rules = coordinator.rules._replace(default="second")
+    task = fleet.project.api().tasks.create("poison", to="first")
+    for _ in range(3):
+        ended(fleet.project, task)
+        coordinator.work(clock.now_ms() + 2 * MINUTE)
+    assert (ended(fleet.project, task).assignee_role, fleet.statuses("second")) == ("first", [])

@@ -17,7 +17,7 @@ class Endpoint(NamedTuple):
     key_variable: str
     """The variable whose value is sent as the key. If this is empty, none is sent."""
     needs_key: bool
-    """Whether the server is sure to need a key. One that the user runs may not."""
+    """Whether the server is sure to need a key. One that the user runs may not, unless they have named one."""
 
 
 class Provider(NamedTuple):
@@ -69,7 +69,7 @@ def endpoint(settings: Settings, environment: Mapping[str, str]) -> Endpoint:
     variables = [one.key_variable for one in (*hosts, *sorted(named, key=lambda one: one != provider))]
     present = [name for name in variables if environment.get(name, "").strip()]
     key_variable = settings.api_key_env or next(iter(present or variables), "")
-    return Endpoint(url, key_variable, needs_key=bool(hosts))
+    return Endpoint(url, key_variable, needs_key=bool(hosts or settings.api_key_env))
 
 
 def key_for(server: Endpoint, environment: Mapping[str, str]) -> str:

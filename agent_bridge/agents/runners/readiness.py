@@ -20,7 +20,9 @@ def problem(settings: Settings, environment: Mapping[str, str]) -> str | None:
     """Return what the runner lacks and how to supply it, or None. `environment` is the one that its runs get."""
     runner = RUNNERS[settings.runner]
     program = settings.command[0] if "command" in runner.requires else runner.program
-    if program and _is_missing(program, environment):
+    if program and not shutil.which(program, path=environment.get("PATH")):
+        if os.path.dirname(program):  # noqa: PTH120
+            return f"Its program, {wording.escape(program)}, is missing or is not executable. Mend that or its command."
         return f"Its program, {wording.escape(program)}, is not on its PATH. Install it, and start the agent again."
     try:
         if runner.extra:
@@ -45,9 +47,3 @@ def warning(agent: str, settings: Settings) -> str | None:
     if settings.runner == "acp":
         return f"{agent} is read-only only if its program asks before it acts. ACP cannot make it ask."
     return None
-
-
-def _is_missing(program: str, environment: Mapping[str, str]) -> bool:
-    # What a relative path means depends on the folder that the agent's process is in.
-    is_relative_path = bool(os.path.dirname(program)) and not os.path.isabs(program)  # noqa: PTH117, PTH120
-    return not is_relative_path and not shutil.which(program, path=environment.get("PATH"))

@@ -14,9 +14,11 @@ from agent_bridge.agents.store import Store
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files
+from agent_bridge.system import files, git
+from agent_bridge.system.git import GitError
 
 from . import folders, given_files, returned_files, worktrees
+from .repository import Repository
 from .worktrees import Worktree
 
 log = logging.getLogger("agent_bridge.agent")
@@ -68,6 +70,7 @@ class Workplace:
         self._name = name
         self._folder = folders.root(profile) / _folder_name(job, run_id, name)
         self._has_answer = False
+        self._may_write = False
         self._out: Path | None = None
         self._given: list[Path] = []
         self._worktree: Worktree | None = None
@@ -80,10 +83,11 @@ class Workplace:
         """Get everything ready for a runner. `settings` are the run's, which may be stricter than the agent's."""
         agents_own = self._profile.settings()
         cwd = cwd_of(self._profile, agents_own, self._mailbox.peer_dir.state_dir.project)
+        self._may_write = _needs_worktrees(settings)
         self._give_files(settings, check)
         if _can_return_files(settings):
             self._prepare_out()
-        if cwd and _needs_worktrees(agents_own):
+        if cwd and (_needs_worktrees(agents_own) or self._has_earlier_branch(cwd, settings)):
             self.cwd = self._open_worktree(cwd)
         else:
             self.cwd = cwd or files.make_folder(self._profile.workspace)
@@ -94,7 +98,7 @@ class Workplace:
 
     def instructions(self) -> list[str]:
         """Return the lines that are added to what the runner is told."""
-        lines = [_IN_WORKTREE] if self._worktree else []
+        lines = [_IN_WORKTREE] if self._worktree and self._may_write else []
         return [*lines, f"To return files, put them in {self._out}"] if self._out else lines
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
@@ -164,6 +168,15 @@ class Workplace:
         elif any(out.glob("*")):
             unsent = files.make_folder(folders.root(self._profile) / f"{self._run_id}.unsent")
             files.move(out, unsent / ("refused" if self._returned else "earlier"))
+
+    def _has_earlier_branch(self, cwd: Path, settings: Settings) -> bool:
+        """Return whether a task that this one waited for has left its work on a branch, and so not in the checkout."""
+        root = git.root_of(cwd) if self._job.earlier_branches and _has_file_tools(settings) else None
+        if root is None:
+            return False
+        with suppress(GitError):
+            return Repository.of(root, self._profile.context.env).latest_of(self._job.earlier_branches) is not None
+        return False
 
     def _open_worktree(self, cwd: Path) -> Path:
         name = names.short(self._job.task) if self._job.task else self._name

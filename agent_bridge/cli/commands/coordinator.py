@@ -82,6 +82,8 @@ def check(call: Invocation, rules: RulesPath = None) -> None:
         report = call.open_peer().health()
         fields |= fields_of(report)
         lines += report_lines(report)
+        roles = {member.role for member in call.open_peer().roster().present}
+        call.output.warnings += rules_file.unknown_targets(roles, rules) if path else []
     call.output.show(fields, lines)
 
 
@@ -92,6 +94,10 @@ def explain(
     peer = call.open_peer()
     decision = peer.coordinator.explain(text, rules)
     roster = peer.roster()
+    is_elsewhere = peer.coordinator.local() is None and any(map(peer.coordinator.is_appointed, roster.present))
+    if is_elsewhere and not rules:
+        source = "this folder's rules" if call.project.coordinator_rules().path() else "the example rules"
+        call.output.warnings.append(f"This goes by {source}. The coordinator's own are elsewhere: run this there.")
     lines = []
     if decision.scores:
         scores = ", ".join(f"{plain.marked(role)} {score:.2f}" for role, score in decision.scores)

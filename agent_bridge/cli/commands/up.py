@@ -1,7 +1,7 @@
 """The `up` command."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -63,7 +63,7 @@ def up(
     folder = Folder(call.context)
     _require_bridge(call, folder)
     with folder.alone():
-        with call.output.spinner("Starting"):
+        with nullcontext() if foreground else _daemon_if_interrupted(call), call.output.spinner("Starting"):
             outcomes = folder.restore()
         if not foreground:
             outcomes += _start_daemon(call)
@@ -107,7 +107,7 @@ def _show_plan(call: Invocation) -> None:
 
 def _apply(call: Invocation) -> None:
     team = _team(call)
-    with call.output.spinner("Starting"):
+    with _daemon_if_interrupted(call), call.output.spinner("Starting"):
         plan, outcomes = team.apply(then=partial(_start_daemon, call))
     lines = change_lines(plan.changes, is_dry_run=False)
     if started := [outcome.name for outcome in outcomes if outcome.was_started]:
@@ -127,6 +127,18 @@ def _start_daemon(call: Invocation) -> list[Outcome]:
     except BridgeError as error:
         return [Outcome("daemon", problem=str(error))]
     return []
+
+
+@contextmanager
+def _daemon_if_interrupted(call: Invocation) -> Iterator[None]:
+    """Leave the processes that have been started with a daemon, or nothing would notice when one dies."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if any(not peer.ended for peer in call.project.peers()):
+            _start_daemon(call)
+        call.output.to_stderr(["It was interrupted, and is only partly done. To finish: agent-bridge up"])
+        raise
 
 
 def _be_the_daemon(call: Invocation, folder: Folder, outcomes: Sequence[Outcome]) -> None:

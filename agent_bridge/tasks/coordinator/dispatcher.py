@@ -126,13 +126,15 @@ class Dispatcher:
         """Choose a peer that has not had the task, or else one that had it earlier and can take it again."""
         if not self._rules.retry.reroute:
             return Decision(None, ())
-        fresh = self._decide(task)
+        # Whoever named an agent wants what it can do. The default peer might only say that the work is done.
+        by_keyword_only = retries.has_named_assignee(task, self._roster)
+        fresh = self._decide(task, by_keyword_only=by_keyword_only)
         if fresh.to:
             return fresh
         failed = {one.agent for one in history.failures if one.kind is not FailureKind.DECLINED}
         reporting = {one.id for one in self._candidates.values() if one.report}
         may_have_it_again = (failed & reporting) - {task.assignee}
-        return self._decide(task, had_it=set(task.assignees) - may_have_it_again)
+        return self._decide(task, had_it=set(task.assignees) - may_have_it_again, by_keyword_only=by_keyword_only)
 
     def _report_failure(self, task: FoldedTask, failure: Failure, why: str) -> None:
         short = names.short(task.id)
@@ -197,12 +199,17 @@ class Dispatcher:
             self._count_new_task(decision.to)
         return decision
 
-    def _decide(self, task: FoldedTask, had_it: Collection[str] | None = None) -> Decision:
+    def _decide(
+        self, task: FoldedTask, had_it: Collection[str] | None = None, *, by_keyword_only: bool = False
+    ) -> Decision:
         if schedules.name_of(task, self._roster):
             # A schedule is meant for the one agent that it names.
             return Decision(None, (Trial("every other peer", "its schedule", "is not the one that it is for"),))
         work = self._work(task, task.assignees if had_it is None else had_it)
-        return routing.decide(work, self._rules, list(self._candidates.values()), self._compare)
+        candidates = list(self._candidates.values())
+        if by_keyword_only:
+            return routing.decide(work, self._rules._replace(default=None), candidates)
+        return routing.decide(work, self._rules, candidates, self._compare)
 
     def _work(self, task: FoldedTask, had_it: Collection[str]) -> Work:
         return routing.work_of(task, self._store.events(task.id))._replace(had_it=had_it)

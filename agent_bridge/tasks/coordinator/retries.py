@@ -74,7 +74,16 @@ def history_of(task: FoldedTask, roster: Roster) -> History:
             failures = []
         elif step.verb == "block" and step.by == step.assignee:
             failures.append(_failure(step.by, step.text, step.at))
+            # The agent had begun to rest by the time that the retry reached it, so that was no try.
+            if failures[-1].error == "breaker_open":
+                retries = max(0, retries - 1)
     return History(retries, tuple(failures))
+
+
+def has_named_assignee(task: FoldedTask, roster: Roster) -> bool:
+    """Return whether a peer, and not a coordinator's rules, has ever said who is to do a task."""
+    naming = [step for step in task.steps if step.verb in ("create", "assign") and step.assignee and not step.refused]
+    return any(not joined_as_coordinator(roster.members[step.by]) for step in naming)
 
 
 def why_final(failure: Failure, history: History, rules: Retry, now: int) -> str | None:

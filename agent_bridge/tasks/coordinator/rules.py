@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -125,6 +126,19 @@ class Rules(NamedTuple):
     retry: Retry
     meaning: Meaning
     schedules: tuple[Schedule, ...] = ()
+
+
+def unknown_targets(rules: Rules, roles: Collection[str]) -> list[str]:
+    """Return a warning for each role that the rules name and no peer has."""
+    named = [target for rule in rules.rules for target in (rule.to, *rule.fallback)]
+    named += [schedule.to for schedule in rules.schedules]
+    warnings = []
+    for target in dict.fromkeys(filter(None, [*named, rules.default])):
+        if target not in roles and not target.startswith("peer_"):
+            close = get_close_matches(target, roles, n=1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            warnings.append(f"The coordinator's rules name {target}, and no peer has that role.{hint}")
+    return warnings
 
 
 def words(text: str) -> str:
