@@ -8,6 +8,7 @@ from agent_bridge import Agents
 from agent_bridge.client.membership import pairing
 from agent_bridge.system.context import Context
 from agent_bridge.team.project import TeamProject
+from tests.support import in_process
 from tests.support.projects import free_port, is_alive
 
 from .conftest import ECHO, changes, pids, with_scripts, write
@@ -151,3 +152,23 @@ def test_an_up_that_is_interrupted_as_an_agent_joins_is_finished_by_the_next(wor
         TeamProject(Context(host.path, world.env), None).apply(then=list)
     assert host.json("up")["started"] == ["agent one"]
     assert host.json("ask", "one", "hello")["answer"] == "hello"
+
+
+def test_up_and_check_warn_of_a_target_that_nobody_has_and_explain_of_rules_that_are_elsewhere(backend, mobile):
+    write(with_scripts(backend), f"[agents.coder]\n{ECHO}{RULE.format('codr')}")
+    for arguments in (["up"], ["coordinator", "check"]):
+        assert "name codr, and no peer has that role. Did you mean coder?" in backend.json(*arguments)["warnings"][-1]
+    assert "example rules" in mobile.json("coordinator", "explain", "a bug")["warnings"][0]
+
+
+@pytest.mark.daemon
+def test_an_interrupted_up_leaves_what_it_has_started_with_a_daemon(host, monkeypatch):
+    def be_interrupted(*_):
+        raise KeyboardInterrupt
+
+    host.stop_daemon()
+    write(with_scripts(host), f"[agents.one]\n{ECHO}")
+    monkeypatch.setattr(TeamProject, "_carry_out", be_interrupted)
+    _, _, error = in_process.run(["up"], host.path, host.world.env)
+    assert b"only partly done" in error
+    assert host.daemon.process.pid()
