@@ -147,7 +147,7 @@ def test_a_task_keeps_its_work_through_a_failure_and_a_crash_and_the_next_task_b
     assert git(path, "show", f"{branch}:step2") == "the log"
 
     seen = settled(project, tasks.create("Test it", to="tester", after=[task.id])).result
-    assert "coder wrote, as the result of the earlier task" in seen and '"Fixed\\n\\n[agent-bridge] Branch' in seen
+    assert "coder wrote, as the result of the earlier task" in seen and '"Fixed\\n\\n(agent-bridge) Branch' in seen
     assert "/1-part2" in seen and "'step2'" in seen and seen.endswith("no branch was kept.")
     fleet.agents.update("tester", read_only=True)
     assert "'step2'" in settled(project, tasks.create("Read it", to="tester", after=[task.id])).result
