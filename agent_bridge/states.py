@@ -109,6 +109,7 @@ class Reason(StrEnum):
     NO_FOLDER = "no_folder"
     """The folder that it is to work in is not there, or is no repository though it may write."""
     BUDGET_SPENT = "budget_spent"
+    BAD_DATABASE = "bad_database"
     LAST_RUN_FAILED = "last_run_failed"
     """One failure is enough to doubt an agent, but not to wake anyone or to keep work from it."""
     RUNS_FAILING = "runs_failing"

@@ -25,6 +25,7 @@ NOT_MODELS = ("command", "none")
 _LONGEST_REST_MS = 10 * limits.MINUTE_MS
 # A run that ends so has tried its model's server several times, so one is evidence enough.
 _UNREACHABLE = "runner_unreachable"
+_TIMEOUT = "run_timeout"
 # Runs hold whole prompts and answers, so no more are read than it takes.
 _RUNS_READ = (4, 32, 256)
 
@@ -61,9 +62,12 @@ def assess(profile: Profile, store: Store, project: Path) -> Fitness:
         cwd_of(profile, settings, project)
     except (BridgeError, OSError) as error:
         return Fitness(settings, Reason.NO_FOLDER, str(error))
-    if refusal := budget.refusal(store, settings):
-        return Fitness(settings, Reason.BUDGET_SPENT, str(refusal))
-    return _by_runs(profile, store, settings)
+    try:
+        if refusal := budget.refusal(store, settings):
+            return Fitness(settings, Reason.BUDGET_SPENT, str(refusal))
+        return _by_runs(profile, store, settings)
+    except BridgeError as error:
+        return Fitness(settings, Reason.BAD_DATABASE, str(error))
 
 
 def _by_runs(profile: Profile, store: Store, settings: Settings) -> Fitness:
@@ -74,15 +78,22 @@ def _by_runs(profile: Profile, store: Store, settings: Settings) -> Fitness:
         return _after_few_failures(profile, settings, failures)
     breaker_admits_at = (status.rests_until or 0) if status.breaker is BreakerState.OPEN else 0
     trial_at = max(breaker_admits_at, _rested_at(profile, failures))
-    return Fitness(settings, Reason.RUNS_FAILING, condition.FAILING, trial_at, failures[0].error if failures else None)
+    return Fitness(settings, Reason.RUNS_FAILING, condition.FAILING, trial_at, _last_error(failures))
 
 
 def _after_few_failures(profile: Profile, settings: Settings, failures: list[Run]) -> Fitness:
     """A model's error may be a refused key, so one leaves the agent in doubt. A program's may be its answer."""
-    if not failures or failures[0].status != RunStatus.FAILED or settings.runner in NOT_MODELS:
+    if not failures or _last_error(failures) == _TIMEOUT or settings.runner in NOT_MODELS:
         return Fitness(settings)
     problem = f"Its last run failed. See why with: agent-bridge runs show {failures[0].id}"
-    return Fitness(settings, Reason.LAST_RUN_FAILED, problem, _rested_at(profile, failures), failures[0].error)
+    return Fitness(settings, Reason.LAST_RUN_FAILED, problem, _rested_at(profile, failures), _last_error(failures))
+
+
+def _last_error(failures: list[Run]) -> str | None:
+    """A run that timed out without a word was not too long a job: its model never answered."""
+    if not failures:
+        return None
+    return _UNREACHABLE if failures[0].error == _TIMEOUT and not failures[0].output else failures[0].error
 
 
 def _latest_failures(store: Store) -> list[Run]:

@@ -217,5 +217,7 @@ def _stop_one(profile: Profile) -> None:
         if peer_id := profile.status().peer_id:
             process_records.forget(profile.context, peer_id, Kind.AGENT)
         profile.process.stop(_GRACE_SECONDS)
-        recover(Store(profile))
+        # A damaged database must not keep the other processes from being stopped. The next start reports it.
+        with suppress(BridgeError):
+            recover(Store(profile))
         self_report.tell_of_stop(profile)

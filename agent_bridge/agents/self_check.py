@@ -20,6 +20,9 @@ def is_due(fitness: Fitness, checked_at: int, now: int) -> bool:
     # A program of the user's own does whatever it does, so it is never run unasked.
     if fitness.settings is None or fitness.settings.runner in NOT_MODELS or abs(now - checked_at) < _LEAST_GAP_MS:
         return False
+    # The check is read-only, which leaves out a writing agent's `args`, and those may be what is wrong.
+    if fitness.settings.args and not fitness.settings.read_only:
+        return False
     return fitness.wants_trial(now) and fitness.last_error not in _NOT_SHOWN
 
 

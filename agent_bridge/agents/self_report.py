@@ -12,7 +12,7 @@ from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.handlers import Arrival, Handler
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Member
-from agent_bridge.states import AgentReport, Direction
+from agent_bridge.states import AgentReport, Direction, Reason
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.handler import MAILBOXES
@@ -87,7 +87,7 @@ class SelfReporter(Handler):
 
     def _whole_report(self, found: Fitness) -> AgentReport:
         settings = found.settings
-        if settings is None:
+        if settings is None or found.fault is Reason.BAD_DATABASE:
             return AgentReport(found.fault)
         return AgentReport(
             fault=found.fault,

@@ -24,6 +24,7 @@ _REASONS: dict[str | None, str] = {
     Reason.RUNNER_NOT_READY: "its runner lacks a key or a program",
     Reason.NO_FOLDER: "the folder that it works in is missing or unusable",
     Reason.BUDGET_SPENT: "its budget for today is spent",
+    Reason.BAD_DATABASE: "its database cannot be read",
     Reason.LAST_RUN_FAILED: "its last run failed",
     Reason.RUNS_FAILING: "its latest runs have failed",
 }

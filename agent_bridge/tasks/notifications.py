@@ -142,7 +142,7 @@ class Notifier:
             body[_TEXT_KEYS.get(step.verb, "why")] = step.text
         body["files"] = _short(step.files)
         if step is task.last_step("block") and pending_retry.is_pending(self._peer_dir, task):
-            body["next"] = "The coordinator retries it by its rules. Do not create it again."
+            body["next"] = "The coordinator retries it, or else alerts you. Do not create it again."
         ends_work = step.assignee != before.assignee or step.verb in ("cancel", "block")
         if ends_work and self._me == before.assignee and step.by != self._me:
             body["stop"] = True

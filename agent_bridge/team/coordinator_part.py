@@ -59,7 +59,7 @@ class CoordinatorPart:
         copy = applied.path_of(owner, Kind.COORDINATOR, "toml")
         if self._wanted is None:
             if self._last is not None:
-                control.stop(owner)
+                control.retire(MAILBOXES, owner)
             if self._is_a_copy(self._rules_path):
                 rules_location.forget(self._state_dir)
             files.remove(copy)

@@ -94,7 +94,7 @@ class TeamProject:
             outcomes += self._carry_out(parts, mailbox.peer_dir)
             for part in parts.agents:
                 if part.profile.file.exists():
-                    plan.warnings.extend(self._owner.cautions(part.profile))
+                    plan.warnings.extend(self._cautions(part))
             if team.coordinator:
                 roles = {*team.agents, *(member.role for member in mailbox.peer_dir.roster().present)}
                 plan.warnings.extend(unknown_targets(rules_location.load(self._state_dir), roles))
@@ -104,6 +104,12 @@ class TeamProject:
         """Return the file that describes what the project runs now, and with `writes`, write it."""
         launcher.follow_move(self._state_dir)
         return export.export(self._owner, force=force, writes=writes)
+
+    def _cautions(self, part: AgentPart) -> list[str]:
+        try:
+            return self._owner.cautions(part.profile)
+        except BridgeError as error:
+            return [f"{part.name}: {error}"]
 
     def _checked_parts(self, team: Team) -> _Parts:
         peer_dir = self._owner.find()

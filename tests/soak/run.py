@@ -19,6 +19,8 @@ TITLES = ("A crash at checkout", "Refund an order", "Write the release notes", "
 HARMS = ("killed", "refused", "coordinator", "misconfigured", "killed", "relay", "suspended", "killed", "daemon")
 _MOVES_THAT_ASK_FOR_A_RUN = ("route", "assign", "hand_off", "unblock")
 _SAYS_OK = ("ok", "idle")
+# The first, and the three retries that the team's file allows.
+_MOST_TRIES = 4
 
 
 class Plan(NamedTuple):
@@ -61,6 +63,8 @@ class Soak:
         self.model.failing_share = 0
         self._check_endings()
         self._check_runs()
+        assert self.counts["tasks complete"] > self.counts["tasks in an alert"], self.counts
+        until(self._are_all_agents_ok, 300)
         assert not self.false_oks, f"health said OK for agents that could not work: {self.false_oks}"
         self.counts.update({f"model faults: {fault}": count for fault, count in self.model.faults.items()})
         return self.counts
@@ -105,13 +109,19 @@ class Soak:
             held_before = harm is not None and harm.holds()
             health = project.json("health", expect=None)
             self.counts["health checks"] += 1
-            if not (held_before and harm.holds() and self._harm is harm):
+            self.counts["health checks that were OK"] += bool(health.get("ok"))
+            if not (held_before and harm.holds() and self._harm is harm and "peers" in health):
                 continue
             self._witnesses.add(project)
             self.counts[f"health checks of an agent that was {harm.kind}"] += 1
             states = [peer["state"] for peer in health.get("peers", ()) if peer["role"] == harm.agent]
-            if health.get("ok") or set(states) & set(_SAYS_OK):
+            if health["ok"] or not states or set(states) & set(_SAYS_OK):
                 self.false_oks.append((project.path.name, harm.kind, harm.agent, health.get("ok"), states))
+
+    def _are_all_agents_ok(self):
+        """A `health` that never said OK would pass the other checks."""
+        peers = self.team.host.json("health", expect=None).get("peers", ())
+        return {peer["role"] for peer in peers if peer["state"] in _SAYS_OK} >= set(AGENTS)
 
     def _tasks(self):
         with self.team.host.api() as bridge:
@@ -145,6 +155,7 @@ class Soak:
         for task in self._tasks():
             asked = sum(move.event in _MOVES_THAT_ASK_FOR_A_RUN for move in task.history)
             own = runs[task.id]
+            assert sum(run.has_begun for run in own) <= _MOST_TRIES, f"{task.id} was tried too often: {own}"
             assert len(own) <= asked, f"{task.id} ran {len(own)} times, and its history asks for {asked}"
             assert answers[self.jobs[task.id]] <= len(own), f"the model answered {task.id} more often than it ran"
             assert sum(run.status == "done" for run in own) <= 1, f"{task.id} was done twice: {own}"

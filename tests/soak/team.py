@@ -32,6 +32,7 @@ class StoredRun(NamedTuple):
     status: str
     started_at: float
     ended_at: float | None
+    has_begun: bool
 
 
 class Harm(NamedTuple):
@@ -61,9 +62,9 @@ class Team:
 
     def runs(self, agent):
         """Return an agent's runs from its database, the oldest first."""
-        sql = "SELECT ?, request, status, started_at / 1000.0, ended_at / 1000.0 FROM runs ORDER BY rowid"
+        sql = "SELECT ?, request, status, started_at / 1000.0, ended_at / 1000.0, session NOT NULL FROM runs"
         with closing(sqlite3.connect(self.profiles[agent] / "agent.db", timeout=120)) as db:
-            return [StoredRun(*row) for row in db.execute(sql, (agent,))]
+            return [StoredRun(*row) for row in db.execute(f"{sql} ORDER BY rowid", (agent,))]
 
     def pid_of(self, agent):
         pid = files.read_json(self.profiles[agent] / "agent.json").get("pid")

@@ -1,12 +1,15 @@
 """Real agents that cannot work, as another machine's peer and the coordinator see them."""
 
 import json
+import socket
 import sqlite3
 from contextlib import closing
 
 import psutil
 import pytest
 
+from agent_bridge.agents.hub import callbacks
+from agent_bridge.agents.hub.callback_poster import CallbackPoster
 from agent_bridge.protocol import names
 from agent_bridge.system import clock
 from agent_bridge.tasks.coordinator import rules
@@ -14,7 +17,7 @@ from tests.agents.conftest import Fleet
 from tests.soak.model import FailingModel
 from tests.support.projects import until
 
-from .helpers import HOUR, MINUTE, Clocked
+from .helpers import HOUR, MINUTE, Clocked, woken
 
 pytestmark = [pytest.mark.slow, pytest.mark.no_daemon(reason="a daemon would start a killed agent again")]
 
@@ -251,3 +254,34 @@ def test_a_task_for_a_named_agent_does_not_fall_to_the_default(fleet, coordinato
         ended(fleet.project, task)
         coordinator.work(clock.now_ms() + 2 * MINUTE)
     assert (ended(fleet.project, task).assignee_role, fleet.statuses("second")) == ("first", [])
+
+
+def test_an_agent_whose_database_is_damaged_or_whose_model_is_silent_is_not_ok(world, fleet, mobile):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        fleet.agents.create("first", "openai", model="any", base_url=url, timeout="1s")
+        (agent,) = fleet.agents.start("first")
+        assert fleet.hub.fanout("job", ["first"]).results[0].error == "run_timeout"
+    assert "its last run failed" in alerts(mobile)[0]
+    (agent.path / "agent.db").write_bytes(b"junk" * 10_000)
+    assert "its database cannot be read" in alerts(mobile)[0]
+    assert "is damaged" in alerts(fleet.project)[0]
+    assert fleet.agents.stop("first")[0].pid is None
+
+
+def test_a_callback_waits_for_the_last_try_and_its_failure_wakes_the_source(fleet, coordinator, mobile, monkeypatch):
+    posted = []
+    monkeypatch.setattr(callbacks, "resume", lambda *_, **__: None)
+    monkeypatch.setattr(CallbackPoster, "_post", lambda _, task, __: not posted.append(task.state))
+    fleet.add("first", MOODY, allow=["mobile"])
+    coordinator.rules = coordinator.rules._replace(retry=coordinator.rules.retry._replace(times=1))
+    coordinator.work()
+    task = mobile.api().hub.delegate("first", "poison", callback="http://127.0.0.1:1/")
+    for _ in range(2):
+        ended(mobile, task)
+        CallbackPoster(mobile.mailbox.peer_dir)._post_those_due()
+        assert posted == [] and "alert" not in woken(mobile)
+        coordinator.work(clock.now_ms() + HOUR)
+    assert "alert" in woken(mobile)
+    CallbackPoster(mobile.mailbox.peer_dir)._post_those_due()
+    assert posted == ["blocked"]

@@ -7,6 +7,7 @@ import pytest
 from agent_bridge import Agents
 from agent_bridge.client.membership import pairing
 from agent_bridge.system.context import Context
+from agent_bridge.tasks.settings import TaskSettings
 from agent_bridge.team.project import TeamProject
 from tests.support import in_process
 from tests.support.projects import free_port, is_alive
@@ -172,3 +173,16 @@ def test_an_interrupted_up_leaves_what_it_has_started_with_a_daemon(host, monkey
     _, _, error = in_process.run(["up"], host.path, host.world.env)
     assert b"only partly done" in error
     assert host.daemon.process.pid()
+
+
+def test_a_coordinator_that_is_taken_out_leaves_no_schedule_due(shop):
+    schedule = '[[coordinator.schedule]]\nname = "tour"\nto = "one"\nprompt = "Look"\nevery = "1d"\n'
+    write(shop, f"[agents.one]\n{ECHO}{schedule}")
+    shop.run("up")
+    shop.run("coordinator", "stop")
+    shop.run("status")
+    assert TaskSettings(shop.mailbox.peer_dir).schedule_due_at
+    write(shop, f"[agents.one]\n{ECHO}")
+    shop.run("up")
+    shop.run("status")
+    assert TaskSettings(shop.mailbox.peer_dir).schedule_due_at is None

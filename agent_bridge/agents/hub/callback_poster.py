@@ -13,6 +13,7 @@ from agent_bridge.client.sync import http
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.system import backoff, clock, files, locks
 from agent_bridge.system.context import PROCESS
+from agent_bridge.tasks.coordinator import pending_retry
 from agent_bridge.tasks.handler import MAILBOXES
 from agent_bridge.tasks.lifecycle import DONE, FoldedTask, TaskState
 from agent_bridge.tasks.store import Store
@@ -79,7 +80,7 @@ class CallbackPoster:
     def _post_those_due(self) -> None:
         for callback in self._owed.not_postponed(clock.now_ms()):
             task = self._tasks.get(callback.task_id)
-            if task and task.state not in _HAS_OUTCOME:
+            if task and (task.state not in _HAS_OUTCOME or pending_retry.is_pending(self._peer_dir, task)):
                 continue
             if task is None or self._post(task, callback.url):
                 self._owed.remove(callback.task_id)

@@ -23,7 +23,13 @@ from agent_bridge.states import RECENT_WAKE_MS, Activity, Reason
 from agent_bridge.system import clock
 
 _DESCRIPTION_CHARACTERS = 300
-_REFUSES_EVERY_REQUEST = (Reason.BAD_SETTINGS, Reason.RUNNER_NOT_READY, Reason.NO_FOLDER, Reason.BUDGET_SPENT)
+_REFUSES_EVERY_REQUEST = (
+    Reason.BAD_SETTINGS,
+    Reason.RUNNER_NOT_READY,
+    Reason.NO_FOLDER,
+    Reason.BUDGET_SPENT,
+    Reason.BAD_DATABASE,
+)
 
 
 class _Pong(NamedTuple):

@@ -18,6 +18,7 @@ _FAULTS = (
     Reason.RUNNER_NOT_READY,
     Reason.NO_FOLDER,
     Reason.BUDGET_SPENT,
+    Reason.BAD_DATABASE,
     Reason.LAST_RUN_FAILED,
     Reason.RUNS_FAILING,
 )

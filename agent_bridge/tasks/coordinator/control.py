@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.client.guards.screening import program_message
-from agent_bridge.client.mailbox.mailbox import Mailbox
+from agent_bridge.client.mailbox.mailbox import Mailbox, Mailboxes
 from agent_bridge.client.membership import changes, services
 from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
@@ -21,7 +21,7 @@ from agent_bridge.tasks.lifecycle import COORDINATOR, TaskState
 from agent_bridge.tasks.records import Task
 from agent_bridge.tasks.store import Store
 
-from . import meaning, routing, rules_location
+from . import announcements, meaning, routing, rules_location
 from .health_checks import HealthCheck
 from .rules import Rules
 
@@ -79,6 +79,18 @@ def stop(peer_dir: PeerDir) -> bool:
             process_records.forget(peer_dir.context, coordinator.peer_id, Kind.COORDINATOR)
             stopped |= process.stop(GRACE_SECONDS)
     return stopped
+
+
+def retire(mailboxes: Mailboxes, peer_dir: PeerDir) -> None:
+    """Stop this folder's coordinator, and tell the peers that none of its schedules is due any more."""
+    stop(peer_dir)
+    coordinator = in_same_folder(peer_dir)
+    if coordinator and not coordinator.ended:
+        with closing(mailboxes.open(coordinator)) as mailbox:
+            announcements.post(
+                mailbox.outbox, announcements.Kind.OFFLINE, "Offline, with no schedules.", clock.now_ms(), []
+            )
+            mailbox.engine.try_sync()
 
 
 def explain(mailbox: Mailbox, text: str, rules_path: Path | None = None) -> routing.Decision:

@@ -201,6 +201,11 @@ class CoordinatorCycle:
             # A task's source has been told of these already.
             return []
         chosen = self._to_notify()
+        if problem.condition is Condition.TASK_FAILED and (task := Store(self._peer_dir).get(problem.subject)):
+            # Its source was told that it might be retried.
+            roster = self._peer_dir.roster()
+            if roster.is_present(task.source) and not roster.members[task.source].service:
+                return list(dict.fromkeys([*chosen, task.source]))
         if problem.condition in (Condition.CANNOT_RECEIVE, Condition.QUEUE_FULL) and chosen == [problem.subject]:
             # A peer that cannot receive cannot be told so.
             return [member.id for member in self._peer_dir.roster().present if not member.service]

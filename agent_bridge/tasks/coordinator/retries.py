@@ -88,7 +88,9 @@ def has_named_assignee(task: FoldedTask, roster: Roster) -> bool:
 
 def why_final(failure: Failure, history: History, rules: Retry, now: int) -> str | None:
     """Return why a failed task is not to be tried again, or None if it is."""
-    if failure.kind not in rules.on or not rules.times:
+    if failure.kind and failure.kind not in rules.on:
+        return f'the rules do not list "{failure.kind}" in retry.on'
+    if failure.kind is None or not rules.times:
         return "the rules do not retry that"
     if history.retries >= rules.times:
         return f"it has been tried {history.retries + 1} times"

@@ -51,6 +51,10 @@ class FailureKind(StrEnum):
     TIMEOUT = "timeout"
 
 
+# Nothing has run after these failures, so they are retried even if no file says so.
+RETRIED_UNASKED = (FailureKind.NOT_STARTED.value, FailureKind.DECLINED.value)
+
+
 class Rule(NamedTuple):
     """A task with one of the `keywords` goes to `to`, or else to the first of `fallback` that can take it."""
 

@@ -13,7 +13,20 @@ from agent_bridge.system.context import Context
 from agent_bridge.tasks.events import PRIORITIES
 
 from . import timetable
-from .rules import EXAMPLE, Checks, Condition, Deadlines, FailureKind, Meaning, Retry, Rule, Rules, Schedule, words
+from .rules import (
+    EXAMPLE,
+    RETRIED_UNASKED,
+    Checks,
+    Condition,
+    Deadlines,
+    FailureKind,
+    Meaning,
+    Retry,
+    Rule,
+    Rules,
+    Schedule,
+    words,
+)
 
 _PROMPT_CHARACTERS = 20_000
 _SHORTEST_PERIOD_MS = 1000
@@ -165,8 +178,9 @@ def read(context: Context, path: Path) -> Rules:
 
 
 def _defaults() -> dict[str, Any]:
-    """Return the values of the keys that a file leaves out. They are the example's, except for its routing."""
+    """Return the values of the keys that a file leaves out. They are the example's, but for routing and retries."""
     defaults = tomllib.loads(EXAMPLE.read_text(encoding="utf-8"))
     del defaults["rule"]
     del defaults["default"]
+    defaults["retry"]["on"] = list(RETRIED_UNASKED)
     return defaults

@@ -6,7 +6,7 @@ from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files
 
-from .rules import EXAMPLE, Rules
+from .rules import EXAMPLE, RETRIED_UNASKED, Rules
 
 # This file holds the path that was last given with `--rules`.
 _POINTER = "coordinator.json"
@@ -32,12 +32,13 @@ def forget(folder: StateDir) -> None:
 
 
 def load(folder: StateDir, named: Path | None = None) -> Rules:
-    """Read and check the rules. If the folder's own file is absent, the example applies."""
+    """Read and check the rules. If the folder's own file is absent, the example applies, but repeats no run."""
     from . import rules_file  # It loads pydantic, which the commands that read no rules can do without.
 
     source = path(folder, named)
     if not named and source.parent == folder.path and not source.exists():
-        source = EXAMPLE
+        rules = rules_file.read(folder.context, EXAMPLE)
+        return rules._replace(retry=rules.retry._replace(on=RETRIED_UNASKED))
     return rules_file.read(folder.context, source)
 
 
