@@ -6,6 +6,7 @@ a persistent agent can take the text apart again.
 """
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from agent_bridge.protocol.roster import Roster
 
 # This variable is in a runner's environment, so that a request which it makes with a command says whom it is for.
 ON_BEHALF = "AGENT_BRIDGE_ON_BEHALF"
+# The mark in any case, with any dash or invisible character in it. One that a bracket follows is a Markdown link.
+_NOTE_MARK = re.compile(r"\[" + r"[^\w\s\[\]]*".join(["", *"agentbridge", ""]) + r"\](?!\()", re.IGNORECASE)
 _OUTSIDER = "outside "
 
 # The number of the line that names the writer, the writer, and `Part.titled`.
@@ -154,7 +157,7 @@ def writer_for(roster: Roster, sender: str, parts: Sequence[Part], on_behalf: st
 
 def without_notes(text: str) -> str:
     """Return a runner's text without the mark that `with_note` uses."""
-    return text.replace("[agent-bridge]", "(agent-bridge)")
+    return _NOTE_MARK.sub("(agent-bridge)", text)
 
 
 def with_note(answer: str, note: str) -> str:

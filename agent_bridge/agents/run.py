@@ -333,7 +333,7 @@ class Execution:
 
     def _failed(self, error: BridgeError) -> Outcome:
         try:
-            detail = " ".join(self._masked(str(error)).split())
+            detail = " ".join(self._as_runners(str(error)).split())
         except BridgeError:
             detail = "Its error held a secret."
         if len(detail) > _DETAIL_CHARACTERS:

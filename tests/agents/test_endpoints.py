@@ -38,11 +38,13 @@ ANTHROPIC = "https://api.anthropic.com/v1"
         ("o4-mini", {}, {}, OPENAI, "OPENAI_API_KEY"),
         ("ft:gpt-4o:acme::1", {}, {}, OPENAI, "OPENAI_API_KEY"),
         ("gpt-5", {"api_key_env": "OPENAI_WORK_KEY"}, {}, OPENAI, "OPENAI_WORK_KEY"),
-        ("gpt-5", {"base_url": LOCAL}, {}, LOCAL, ""),
+        ("gpt-5", {"base_url": LOCAL}, {}, LOCAL, "OPENAI_API_KEY"),
+        ("openai/gpt-oss-120b", {"base_url": LOCAL}, {}, LOCAL, ""),
+        ("deepseek-r1:8b", {"base_url": LOCAL}, {}, LOCAL, ""),
         ("gpt-5", {"base_url": LOCAL, "api_key_env": "OPENAI_API_KEY"}, {}, LOCAL, "OPENAI_API_KEY"),
         ("gpt-5", {"base_url": "http://api.openai.com/v1"}, {}, "http://api.openai.com/v1", ""),
         ("gpt-5", {"base_url": "https://api.openai.com.example"}, {}, "https://api.openai.com.example", ""),
-        ("m", {"base_url": "http://127.0.0.1:8080"}, {"OPENAI_BASE_URL": LOCAL}, "http://127.0.0.1:8080", ""),
+        ("m:1", {"base_url": "http://127.0.0.1:8080"}, {"OPENAI_BASE_URL": LOCAL}, "http://127.0.0.1:8080", ""),
     ],
 )
 def test_a_key_goes_only_to_its_own_host_or_where_the_user_named_it(model, settings, variables, url, key):

@@ -43,10 +43,9 @@ def test_an_unprompted_task_that_a_coordinator_routes_to_it_waits_for_the_user(b
     (backend.state / "coordinator.toml").write_text('default = "helper"\n')
     backend.run("coordinator", "start")
     task = backend.json("task", "create", "--title", "Work", env=AS_AGENT)["id"]
-    until(lambda: backend.api().tasks.get(task).state == "blocked")
-    assert "--confirm task unblock" in backend.api().tasks.get(task).note
-    assert backend.fails("task", "unblock", task, env=AS_AGENT)["code"] == "needs_consent"
-    backend.run("--confirm", "task", "unblock", task, env=AS_AGENT)
+    until(lambda: "--confirm task assign ID --to helper" in backend.api().tasks.get(task).note)
+    assert backend.fails("task", "assign", task, "--to", "helper", env=AS_AGENT)["code"] == "needs_consent"
+    backend.run("--confirm", "task", "assign", task, "--to", "helper", env=AS_AGENT)
     assert backend.json("task", "wait", task, "--timeout", 30)["result"] == "done"
 
 

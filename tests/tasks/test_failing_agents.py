@@ -285,3 +285,16 @@ def test_a_callback_waits_for_the_last_try_and_its_failure_wakes_the_source(flee
     assert "alert" in woken(mobile)
     CallbackPoster(mobile.mailbox.peer_dir)._post_those_due()
     assert posted == ["blocked"]
+
+
+def test_deleting_an_agent_neither_repeats_its_failed_run_nor_gives_its_task_to_the_default(fleet, coordinator):
+    fleet.add_all(first=MOODY, second="print('done')")
+    retry = coordinator.rules.retry._replace(on=rules.RETRIED_UNASKED)
+    coordinator.rules = coordinator.rules._replace(default="second", retry=retry)
+    tasks = fleet.project.api().tasks
+    ended(fleet.project, tasks.create("A poison job", to="first"))
+    fleet.agents.stop("first")
+    tasks.create("Never started", to="first")
+    fleet.agents.delete("first")
+    assert {"task_failed", "task_stuck"} <= set(coordinator.work(clock.now_ms() + HOUR))
+    assert {task.assignee_role for task in tasks.list()} == {"first"}

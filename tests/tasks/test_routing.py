@@ -40,7 +40,7 @@ def agent(role="agent", report=WELL, **fields):
         ({}, {"takes_prompts": False}, {}, "has only methods"),
         ({}, {}, {"writers": ("source", "editor")}, "would decline it, since it does not serve"),
         ({}, {"serves": ("*",)}, {"writers": ("source", "editor")}, None),
-        ({}, {}, {"unprompted": ("owner",)}, "would decline it, since its owner's user has not consented"),
+        ({}, {}, {"unprompted": ("owner",)}, "would decline it until its owner's user runs"),
         ({}, {}, {"unprompted": ("source",)}, None),
         ({"open_tasks": 20, "blocked_tasks": 20}, {}, {}, None),
         ({"open_tasks": 8}, {}, {}, "is at 80%"),

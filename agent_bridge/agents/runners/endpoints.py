@@ -39,6 +39,7 @@ class Provider(NamedTuple):
         return f"{self.prefix}_BASE_URL"
 
 
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _ANTHROPIC = Provider("ANTHROPIC", "https://api.anthropic.com/v1", "claude|sonnet")
 _OPENAI = Provider("OPENAI", "https://api.openai.com/v1", r"gpt-\d|chatgpt|o\d+(-|$)")
 _OPENROUTER = Provider("OPENROUTER", "https://openrouter.ai/api/v1")
@@ -67,6 +68,8 @@ def endpoint(settings: Settings, environment: Mapping[str, str]) -> Endpoint:
     # Setting PREFIX_BASE_URL is how a provider's own clients are told where PREFIX_API_KEY goes.
     named = [one for one in PROVIDERS if origin(_url_from_variable(one, environment)) == origin(url)]
     variables = [one.key_variable for one in (*hosts, *sorted(named, key=lambda one: one != provider))]
+    if not variables and urlsplit(url).hostname in _LOOPBACK:
+        variables = _key_for_local_proxy(settings.model)
     present = [name for name in variables if environment.get(name, "").strip()]
     key_variable = settings.api_key_env or next(iter(present or variables), "")
     return Endpoint(url, key_variable, needs_key=bool(hosts or settings.api_key_env))
@@ -113,6 +116,14 @@ def _provider_of_model(model: str, environment: Mapping[str, str]) -> Provider:
         if is_its_open_model and (_url_from_variable(provider, environment) or not has_own_server):
             return provider
     return _OPENAI if has_own_server else _OPENROUTER
+
+
+def _key_for_local_proxy(model: str) -> list[str]:
+    """Return the key for a server on this machine, which may be a proxy for the model's provider."""
+    if re.search("[/:]", model):
+        return []
+    provider = _OPENAI if model.lower().startswith("gpt") else _provider_of_model(model, {})
+    return [provider.key_variable]
 
 
 def _url_from_variable(provider: Provider, environment: Mapping[str, str]) -> str:

@@ -62,7 +62,7 @@ class Dispatcher:
         if task.state is TaskState.INITIATED:
             self._route(task)
         elif task.assignee and not self._roster.is_present(task.assignee):
-            self._hand_off(task, "its assignee has gone")
+            self._replace_assignee(task, task.assignee)
         elif failure := retries.failure_of(task, self._roster):
             self._retry(task, failure)
         elif enforce_deadlines and (failure := self._absence(task)):
@@ -77,6 +77,17 @@ class Dispatcher:
             self._count_new_task(decision.to)
         elif all(self._now - step.at > _HOLD_AGAIN_MS for step in task.steps if step.verb == "hold"):
             self._move("hold", task, text=f"not routed: {decision.reason}")
+
+    def _replace_assignee(self, task: FoldedTask, gone: str) -> None:
+        """Hand on the task of a peer that has left, unless that would repeat a run which the rules do not retry."""
+        failure = retries.failure_of(task, self._roster)
+        if self._roster.members[gone].service and task.state is TaskState.PROCESSING:
+            failure = Failure(gone, "its agent has gone", FailureKind.INTERRUPTED, self._now)
+        history = retries.history_of(task, self._roster)
+        if failure and (why := retries.why_final(failure, history, self._rules.retry, self._now)):
+            self._report_failure(task, failure, why)
+        else:
+            self._hand_off(task, "its assignee has gone")
 
     # Failures.
 
@@ -193,7 +204,8 @@ class Dispatcher:
 
     def _hand_off(self, task: FoldedTask, why: str) -> Decision:
         """Give a task to a peer that has not had it, if the rules name one."""
-        decision = self._decide(task)
+        is_agents = task.assignee is not None and self._roster.members[task.assignee].service
+        decision = self._decide(task, by_keyword_only=is_agents and retries.has_named_assignee(task, self._roster))
         if decision.to:
             self._move("hand_off", task, to=decision.to, round=len(task.assignees), text=why)
             self._count_new_task(decision.to)

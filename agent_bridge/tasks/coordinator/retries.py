@@ -88,7 +88,9 @@ def has_named_assignee(task: FoldedTask, roster: Roster) -> bool:
 
 def why_final(failure: Failure, history: History, rules: Retry, now: int) -> str | None:
     """Return why a failed task is not to be tried again, or None if it is."""
-    if failure.kind and failure.kind not in rules.on:
+    # After an open breaker, the retry that the rules granted is still owed.
+    is_owed = failure.error == "breaker_open" and len(history.failures) > 1
+    if failure.kind and failure.kind not in rules.on and not is_owed:
         return f'the rules do not list "{failure.kind}" in retry.on'
     if failure.kind is None or not rules.times:
         return "the rules do not retry that"

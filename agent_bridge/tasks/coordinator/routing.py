@@ -167,7 +167,9 @@ def _agents_objection(candidate: Candidate, report: AgentReport, work: Work) -> 
     if not all(map(report.serves_peer, work.writers)):
         return "would decline it, since it does not serve whoever wrote it"
     if report.owner in work.unprompted:
-        return "would decline it, since its owner's user has not consented"
+        return (
+            f"would decline it until its owner's user runs: agent-bridge --confirm task assign ID --to {candidate.role}"
+        )
     return None
 
 
