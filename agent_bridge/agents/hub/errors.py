@@ -36,7 +36,9 @@ def failure(answer: Answer) -> BridgeError:
         return hop_limit()
     # The detail may be a peer's own words, so it is quoted.
     cause = f"{plain.marked(answer.role)} gave no answer ({answer.error}): {wording.quote(answer.detail or '')}"
-    fix = "See who can be asked: agent-bridge discover" if answer.error in _WRONG_PEER else ""
+    fix = "Mend what it names, and ask again. On an agent's own machine, see: agent-bridge runs list"
+    if answer.error in _WRONG_PEER:
+        fix = "See who can be asked: agent-bridge discover"
     error = Unanswered(answer.error or "failed", cause, fix)
     error.answer = answer
     return error
