@@ -94,6 +94,7 @@ def test_a_cancelled_link_wakes_the_source_and_removing_it_the_assignee(backend,
     assert woken(mobile) == ["task_ready"]
 
 
+@pytest.mark.no_daemon(reason="with daemons, either half could reach the relay first")
 def test_two_halves_of_a_cycle_made_at_once_leave_one_task_free(backend, mobile):
     a, b = (project.api().tasks.create("x").id for project in (backend, mobile))
     backend.api().tasks.list()
