@@ -36,7 +36,7 @@ def failure(answer: Answer) -> BridgeError:
         return hop_limit()
     # The detail may be a peer's own words, so it is quoted.
     cause = f"{plain.marked(answer.role)} gave no answer ({answer.error}): {wording.quote(answer.detail or '')}"
-    fix = "Mend what it names, and ask again. On an agent's own machine, see: agent-bridge runs list"
+    fix = "Mend that, and ask again."
     if answer.error in _WRONG_PEER:
         fix = "See who can be asked: agent-bridge discover"
     error = Unanswered(answer.error or "failed", cause, fix)
