@@ -59,6 +59,10 @@ class Team:
         self.guest = world.join(self.host, "guest")
         self.profiles = {info.name: info.path for info in Agents(self.host.state).list()}
         assert sorted(self.profiles) == sorted(AGENTS)
+        # Until an agent has reported to a peer, that peer cannot tell its death from a stop.
+        sql = "SELECT DISTINCT sender FROM messages WHERE type = 'presence' AND direction = 'in'"
+        agents = {(info.peer_id,) for info in Agents(self.host.state).list()}
+        until(lambda: agents <= set(self.guest.rows(sql)), 120)
 
     def runs(self, agent):
         """Return an agent's runs from its database, the oldest first."""

@@ -144,8 +144,10 @@ def _health(
     is_fresh: bool = True,
 ) -> Health:
     roster = mailbox.peer_dir.roster()
+    peers = list(peers)
     if is_fresh and agents is not None:
-        findings = _with_agents_as_they_are(mailbox, findings, agents, at)
+        absent = {peer.id for peer in peers if peer.state == PeerHealthState.NOT_LISTENING}
+        findings = _with_agents_as_they_are(mailbox, findings, agents, absent, at)
     findings = [*findings, *(_held_up(mailbox, at) if is_fresh else ()), *_overdue(mailbox.peer_dir, at)]
     if coordinator in (Liveness.OFFLINE, Liveness.SILENT):
         findings += _unserved_schedule(mailbox.peer_dir, at)
@@ -213,7 +215,7 @@ def _failing_agents(peer_dir: PeerDir, agents: OwnAgents, since: int) -> Iterato
 
 
 def _with_agents_as_they_are(
-    mailbox: Mailbox, findings: list[StoredFinding], own: OwnAgents, now: int
+    mailbox: Mailbox, findings: list[StoredFinding], own: OwnAgents, absent: set[str], now: int
 ) -> list[StoredFinding]:
     """Return the findings, with those on agents made anew from their reports and from the relay's word.
 
@@ -225,7 +227,8 @@ def _with_agents_as_they_are(
     current = [finding for finding in findings if finding.condition != Condition.AGENT_FAILING]
     for member in roster.present:
         agent = own.get(member.id)
-        is_listening = mailbox.presence.is_listening(member.id)
+        # The coordinator may have asked the relay later than this peer did.
+        is_listening = mailbox.presence.is_listening(member.id) and (agent is not None or member.id not in absent)
         if not member.service or (agent and (agent.state in _STOPPED or (agent.pid and is_listening))):
             continue
         report = agent_reports.heard_from(peer_dir, member.id)
