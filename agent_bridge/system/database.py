@@ -19,6 +19,8 @@ _KEPT_FREE_BYTES = 1024 * 1024
 # Rewriting a file that holds more than this would keep its other users waiting.
 _QUICK_REWRITE_BYTES = 32 * 1024 * 1024
 _INCREMENTAL = 2
+_OLDEST_SQLITE = (3, 34)
+_NEWER_PYTHON = "Install agent-bridge again with `uv tool install --managed-python`, whose Python has its own SQLite."
 
 
 class Database:
@@ -35,6 +37,7 @@ class Database:
         """
         self.path = path
         self._lock = threading.RLock()
+        self._is_migrated = False
         if not path.exists():
             # SQLite would create the file readable by all. Its side files copy this mode.
             os.close(files.open_private(path))
@@ -162,8 +165,12 @@ class Database:
 
     def migrate(self, package: str, migrations: Sequence[str]) -> None:
         """Bring one package's tables up to date. Its list of migrations may only grow."""
-        if self._version(package) == len(migrations):
-            return
+        self._is_migrated = False
+        if self._version(package) != len(migrations):
+            self._upgrade(package, migrations)
+        self._is_migrated = True
+
+    def _upgrade(self, package: str, migrations: Sequence[str]) -> None:
         with self.transaction():
             version = self._version(package)
             if version > len(migrations):
@@ -193,7 +200,16 @@ class Database:
         """Return the `BridgeError` for a failure that a user can mend, and any other error as it is."""
         self.require_in_place()
         primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if self._is_migrated and str(error).startswith(("no such table", "vtable constructor failed")):
+            # SQLite takes a file that has been emptied for a new database.
+            primary_code = sqlite3.SQLITE_CORRUPT
         match primary_code:
+            case sqlite3.SQLITE_ERROR if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+                cause = f"This Python has SQLite {sqlite3.sqlite_version}, and agent-bridge needs 3.34 or later."
+                return BridgeError("sqlite_too_old", cause, _NEWER_PYTHON)
+            case sqlite3.SQLITE_ERROR if str(error).startswith(("no such module", "no such function: json")):
+                cause = f"This Python's SQLite {sqlite3.sqlite_version} was built without JSON or FTS5."
+                return BridgeError("sqlite_too_old", cause, _NEWER_PYTHON)
             case sqlite3.SQLITE_FULL:
                 return files.disk_full(self.path)
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:

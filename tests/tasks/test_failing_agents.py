@@ -263,8 +263,9 @@ def test_an_agent_whose_database_is_damaged_or_whose_model_is_silent_is_not_ok(w
         (agent,) = fleet.agents.start("first")
         assert fleet.hub.fanout("job", ["first"]).results[0].error == "run_timeout"
     assert "its last run failed" in alerts(mobile)[0]
-    (agent.path / "agent.db").write_bytes(b"junk" * 10_000)
-    assert "its database cannot be read" in alerts(mobile)[0]
+    for content in (b"", b"junk" * 10_000):
+        (agent.path / "agent.db").write_bytes(content)
+        assert "its database cannot be read" in alerts(mobile)[0]
     assert "is damaged" in alerts(fleet.project)[0]
     assert fleet.agents.stop("first")[0].pid is None
 
