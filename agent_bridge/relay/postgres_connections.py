@@ -12,8 +12,15 @@ from agent_bridge.protocol.errors import BridgeError
 
 from .store import News
 
-# Without these settings, a lost network would go unnoticed for a quarter of an hour.
-_DEFAULTS = {"connect_timeout": 3, "tcp_user_timeout": 5000, "keepalives_idle": 3, "keepalives_interval": 1}
+_DEFAULTS = {
+    # Without these four, a lost network would go unnoticed for a quarter of an hour.
+    "connect_timeout": 3,
+    "tcp_user_timeout": 5000,
+    "keepalives_idle": 3,
+    "keepalives_interval": 1,
+    # A URL may list several hosts, and the first that answers may be a standby.
+    "target_session_attrs": "read-write",
+}
 # A process that is cut off must not keep a bridge's lock. Every query has an index, and a plan that was made
 # while a queue was empty must not scan it once it is long.
 _SESSION = (

@@ -15,7 +15,7 @@ from agent_bridge.protocol.errors import BridgeError, Invalid, needs_upgrade
 from . import sql_blobs
 from .postgres_chunks import PostgresChunks
 from .postgres_connections import Connections, settings_from_url, storage_error
-from .sql_store import SqlStore
+from .sql_store import ADVANCE_SEQ, QUEUED, SqlStore
 from .store import Chunks, News
 
 log = logging.getLogger(__name__)
@@ -95,6 +95,13 @@ class PostgresStore(SqlStore):
         super().__init__(self._sql)
         self._migrate(create)
         self.chunks: Chunks = PostgresChunks(self._sql)
+
+    def next_seq(self, bridge: str, now_us: int) -> int:
+        # Each statement is a round trip here, which RETURNING saves.
+        return int(self._row(f"{ADVANCE_SEQ} RETURNING last_seq", bridge, now_us)[0])
+
+    def _delete_queued(self, bridge: str, peer: str, message: str) -> Any:
+        return self._row(f"DELETE {QUEUED} RETURNING account, size", bridge, message, peer)
 
     def give_back_space(self) -> None:
         # Autovacuum would do the same, but only once a fifth of a table's rows are dead.

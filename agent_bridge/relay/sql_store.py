@@ -13,6 +13,11 @@ from .store import COPIES, Activity, Delivery, Holding, News, Sql, Usage
 
 _NO_LIMIT = 2**31 - 1
 _BATCH_SIZE = 500
+ADVANCE_SEQ = (
+    "INSERT INTO bridges (bridge, last_seq) VALUES (?, ?) ON CONFLICT (bridge) DO UPDATE SET last_seq ="
+    " CASE WHEN excluded.last_seq > bridges.last_seq THEN excluded.last_seq ELSE bridges.last_seq + 1 END"
+)
+QUEUED = "FROM queue WHERE bridge = ? AND id = ? AND peer = ?"
 
 
 class SqlStore:
@@ -32,12 +37,9 @@ class SqlStore:
         return self._delivered_bytes + self.blobs.closed_bytes
 
     def next_seq(self, bridge: str, now_us: int) -> int:
-        sql = (
-            "INSERT INTO bridges (bridge, last_seq) VALUES (?, ?) ON CONFLICT (bridge) DO UPDATE SET last_seq ="
-            " CASE WHEN excluded.last_seq > bridges.last_seq THEN excluded.last_seq ELSE bridges.last_seq + 1 END"
-            " RETURNING last_seq"
-        )
-        return int(self._db.rows(sql, bridge, now_us)[0][0])
+        # SQLite has RETURNING only from version 3.35.
+        self._db.run(ADVANCE_SEQ, bridge, now_us)
+        return int(self._row("SELECT last_seq FROM bridges WHERE bridge = ?", bridge)[0])
 
     def bridges(self, among: Sequence[str] | None = None) -> dict[str, Holding]:
         sql = "SELECT bridge, last_seq, closed_at, size, records FROM bridges"
@@ -125,8 +127,7 @@ class SqlStore:
         return row[0] if row else None
 
     def dequeue(self, bridge: str, peer: str, message: str, now: int) -> None:
-        sql = "DELETE FROM queue WHERE bridge = ? AND id = ? AND peer = ? RETURNING account, size"
-        deleted = self._row(sql, bridge, message, peer)
+        deleted = self._delete_queued(bridge, peer, message)
         if deleted is None:
             return
         account, size = deleted
@@ -141,6 +142,12 @@ class SqlStore:
             self._db.run(sql, now, bridge, message)
             self._db.run("UPDATE bridges SET size = size - ? WHERE bridge = ?", size, bridge)
             self._delivered_bytes += size
+
+    def _delete_queued(self, bridge: str, peer: str, message: str) -> Any:
+        """Delete a message from a peer's queue. Return its account and size, or None if it was not there."""
+        queued = self._row(f"SELECT account, size {QUEUED}", bridge, message, peer)
+        self._db.run(f"DELETE {QUEUED}", bridge, message, peer)
+        return queued
 
     def usage(self, bridge: str, peer: str) -> dict[str, Usage]:
         rows = self._db.rows("SELECT account, messages, size FROM usage WHERE bridge = ? AND peer = ?", bridge, peer)

@@ -25,6 +25,7 @@ _CAUSES = {
     "does not exist": "has no such database or user",
     "pg_hba.conf": "does not admit this user from here",
     "too many": "has too many connections",
+    "read-only": "is a standby, or otherwise read-only",
     "timeout": "did not answer in time",
     "certificate": "has a certificate that was not accepted",
 }
