@@ -40,6 +40,7 @@ def own_environment(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("AGENT_BRIDGE_", "CLAUDE", "CODEX_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AGENT_BRIDGE_EMBEDDING_MODEL", "off")
+    monkeypatch.setenv("AGENT_BRIDGE_MDNS", "off")
     # Hundreds of processes would each compile the package.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 

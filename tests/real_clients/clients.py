@@ -36,6 +36,7 @@ class Client:
         self.env = project.env = {"PATH": path, "HOME": str(self.home), "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
         self.env |= {"TERM": "xterm-256color", "AGENT_BRIDGE_DATA": project.world.env["AGENT_BRIDGE_DATA"]}
         self.env["AGENT_BRIDGE_EMBEDDING_MODEL"] = "off"
+        self.env["AGENT_BRIDGE_MDNS"] = "off"
         # The model answers at once, which the loop guard would take for two agents that talk for ever.
         self.env["AGENT_BRIDGE_WAKE_LIMIT"] = "10000"
         if project.daemon.process.pid():

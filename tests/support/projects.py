@@ -271,6 +271,8 @@ class World:
         self.env |= {"AGENT_BRIDGE_DEBUG": "1", "AGENT_BRIDGE_DATA": str(root / "data")}
         # A test of comparing by meaning switches the model on, with `embedding.switch_on`.
         self.env["AGENT_BRIDGE_EMBEDDING_MODEL"] = "off"
+        # Multicast may leave only inside a network namespace, so only a test that has made one switches this on.
+        self.env["AGENT_BRIDGE_MDNS"] = "off"
         if not has_daemons:
             self.env["AGENT_BRIDGE_NO_DAEMON"] = "1"
 
