@@ -7,6 +7,7 @@ from agent_bridge.client.mailbox.status import with_agent
 from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.presentation import shell
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import AgentCondition, Peer
 from agent_bridge.system import clock, daemon_report, files, locks, process_states
@@ -76,7 +77,7 @@ def _while_running(profile: Profile, status: ProcessStatus, pid: int) -> tuple[A
     from agent_bridge.system import processes  # psutil is slow to load, and most folders run no agent.
 
     if processes.is_suspended(pid):
-        return AgentState.SUSPENDED, f"A signal has stopped it. To resume it: kill -CONT {pid}"
+        return AgentState.SUSPENDED, shell.how_to_resume(pid)
     try:
         profile.settings()
     except BridgeError as error:

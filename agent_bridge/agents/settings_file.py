@@ -29,7 +29,7 @@ _VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
 # How to set each key that a runner may require.
 _HOW_TO_SET = {
     "model": "Give --model.",
-    "command": "Give --command 'PROGRAM ARGS'.",
+    "command": 'Give --command "PROGRAM ARGS".',
     "base_url": "Give --base-url.",
     "api_key_env": "Give --api-key-env.",
 }

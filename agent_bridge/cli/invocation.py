@@ -1,9 +1,9 @@
 """One run of one command."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
+from agent_bridge.presentation import shell
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import sandbox
 from agent_bridge.system.context import Context
@@ -91,13 +91,15 @@ class Invocation:
             return
         from agent_bridge.coding_agents.clients import codex, codex_settings
 
-        line = shlex.join(["agent-bridge", *(argument for argument in self.arguments if argument != "--json")])
-        fix = f"Have your user run, in their own terminal in this project: {line}"
+        line = shell.join(["agent-bridge", *(argument for argument in self.arguments if argument != "--json")])
+        ask = "Have your user run, in their own terminal in this project"
+        fix = f"{ask}: {line}"
         if codex.is_running_this(self.context) and codex_settings.has_hook(self.context, self.context.cwd):
             escalate = "Run it again alone, with sandbox_permissions require_escalated, which asks your user."
             fix = f"{escalate} If you cannot: {fix}"
         elif codex.is_running_this(self.context) and self.command in ("host", "connect"):
-            fix += f" && {self.project.ring_line()}"
+            # PowerShell 5.1 has no `&&`, and cmd.exe no `;`.
+            fix = f"{ask}, `{line}` and then: {self.project.ring_line()}"
         raise BridgeError("sandbox", "This cannot work inside a sandbox.", fix)
 
     def _new_project(self, caller: "Caller") -> "Project":

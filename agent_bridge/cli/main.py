@@ -108,5 +108,5 @@ def _unforeseen(fault: Exception) -> BridgeError:
     if isinstance(fault, OSError):
         where = f" ({fault.filename})" if fault.filename else ""
         return BridgeError("system", f"{fault.strerror or fault}{where}.", "Check the path and its permissions.")
-    fix = "Run it again with AGENT_BRIDGE_DEBUG=1, and report the traceback."
+    fix = "Run it again with the variable AGENT_BRIDGE_DEBUG set to 1, and report the traceback."
     return BridgeError("internal", f"agent-bridge has a bug ({type(fault).__name__}).", fix)

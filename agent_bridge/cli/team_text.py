@@ -1,10 +1,9 @@
 """What `up` has changed, or would change, as it prints that."""
 
 import json
-import shlex
 from collections.abc import Sequence
 
-from agent_bridge.presentation import wording
+from agent_bridge.presentation import shell, wording
 from agent_bridge.team.location import FILE_NAME
 from agent_bridge.team.part import Action, Change
 
@@ -40,7 +39,7 @@ def _powers(change: Change) -> list[str]:
     """Return what someone who has not read the file should know of a new process: what it runs, and for whom."""
     table = change.new
     facts = [table["runner"]] if table.get("runner") and not table.get("command") else []
-    facts += [f"{key} {shlex.join(table[key])}" for key in _COMMAND_KEYS if table.get(key)]
+    facts += [f"{key} {shell.join(table[key])}" for key in _COMMAND_KEYS if table.get(key)]
     facts += [f"{key} {table[key]}" for key in ("base_url", "api_key_env", "cwd") if table.get(key)]
     if table.get("read_only") is False:
         facts.append("may write")

@@ -119,7 +119,7 @@ def first_step(peer: LocalPeer) -> str:
     found = next(filter(files.exists, places), None)
     profile = f"{'read' if found else 'write'} {wording.path_argument(peer.context, found or places[0])}"
     # Another peer may join before the agent has sent it.
-    hello = peer.command("send --type hello --new-thread --to '*' --body JSON")
+    hello = peer.command('send --type hello --new-thread --to "*" --body JSON')
     return f"read your playbook, {profile}, and then: {hello}"
 
 

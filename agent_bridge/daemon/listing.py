@@ -10,6 +10,7 @@ from agent_bridge.client.storage import process_records
 from agent_bridge.client.storage.process_records import Kind, Record
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.hosting.control import Control
+from agent_bridge.presentation import shell
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import daemon_report, process_states, processes
 from agent_bridge.system.context import Context
@@ -169,7 +170,7 @@ class _Listing:
         if state is None:
             state = ProcessState.SUSPENDED if pid and processes.is_suspended(pid) else ProcessState.RUNNING
         if state is ProcessState.SUSPENDED:
-            problem = f"A signal has stopped it. To resume it: kill -CONT {pid}"
+            problem = shell.how_to_resume(pid or 0)
         return Row(
             folder=self._state_dir.path,
             kind=str(kind),

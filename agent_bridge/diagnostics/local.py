@@ -6,6 +6,7 @@ from agent_bridge.client.guards import loops
 from agent_bridge.client.mailbox import pause
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync import courier
+from agent_bridge.presentation import shell
 from agent_bridge.system import clock, sandbox
 from agent_bridge.system.context import Context
 
@@ -24,9 +25,10 @@ def state_folder(peer_dir: PeerDir) -> Check:
         return fail("state folder", "The journal is damaged.", fix)
     peer_dir.state.checked_at = clock.now_ms()
     if sys.platform != "win32" and path.stat().st_mode & 0o077:
-        return fail("state folder", f"Other users can open {shown}.", f"Run: chmod -R go= {shown}")
+        return fail("state folder", f"Other users can open {shown}.", f"Run: chmod -R go= {shell.quote(shown)}")
     if not (path / ".gitignore").exists():
-        return fail("state folder", "Its keys could be committed.", f"Run: echo '*' > {shown}/.gitignore")
+        fix = f"Save a file {shown}/.gitignore with the one line: *"
+        return fail("state folder", "Its keys could be committed.", fix)
     return ok("state folder", f"{shown}, as {peer_dir.role}")
 
 

@@ -2,10 +2,11 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 from agent_bridge.system.context import Context
+
+from . import shell
 
 # Controls, line separators, direction overrides, and the invisible tag and variation characters that can
 # smuggle words past a person. A lone surrogate comes only from a file name that was not Unicode.
@@ -43,7 +44,7 @@ def quote(text: str) -> str:
 def path_argument(context: Context, path: Path) -> str:
     """Return a path as one word of a command line, relative to the working folder if it is inside it."""
     shown = context.shown(path)
-    return shlex.quote(f"./{shown}" if shown.startswith("-") else Path(shown).as_posix())
+    return shell.quote(f"./{shown}" if shown.startswith("-") else Path(shown).as_posix())
 
 
 def span(ms: float) -> str:

@@ -110,7 +110,7 @@ def _proposal_doubts(cycle: Cycle, message: Message) -> Iterator[str]:
     if message.type == "accepted" and (proposal is None or version is not proposal.latest):
         yield "This agrees to nothing. Name a proposal's latest version with --reply-to."
     elif proposal and proposal.parties - {message.sender.peer_id, *message.to}:
-        yield "This does not go to every party to the proposal. Send it again with --to '*'."
+        yield 'This does not go to every party to the proposal. Send it again with --to "*".'
 
 
 def _listed(ids: list[str]) -> str:

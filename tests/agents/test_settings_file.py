@@ -42,7 +42,7 @@ def test_an_error_names_the_file_the_key_and_the_cause(path, line, complaint):
     ("runner", "complaint"),
     [
         ("openai", "model is needed by that runner. Give --model."),
-        ("command", "command is needed by that runner. Give --command 'PROGRAM ARGS'."),
+        ("command", 'command is needed by that runner. Give --command "PROGRAM ARGS".'),
         (
             "gem",
             "runner must be one of claude, codex, gemini, opencode, hermes, openai, acp, command, none. Correct it.",

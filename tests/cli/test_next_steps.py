@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.projects import until
 
-HELLO = "agent-bridge send --type hello --new-thread --to '*' --body JSON"
+HELLO = 'agent-bridge send --type hello --new-thread --to "*" --body JSON'
 
 
 @pytest.mark.parametrize("flags", [(), ("--settle", 0, "--timeout", 600)])

@@ -79,7 +79,7 @@ def test_in_a_sandbox_host_and_connect_print_the_line_to_run_outside(world):
     project = world.project("backend")
     for line in ("host --role 'my role' --lan", "connect 127.0.0.1 --code 00000-00000-00000-00000"):
         fix = project.fails(*shlex.split(line), env=SANDBOX)["fix"]
-        assert fix.endswith(f": agent-bridge {line} && agent-bridge ring codex --thread {THREAD}")
+        assert fix.endswith(f", `agent-bridge {line}` and then: agent-bridge ring codex --thread {THREAD}")
     assert project.fails("ring", "codex", env=SANDBOX)["code"] == "sandbox"
     assert not project.state.exists()
 

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from agent_bridge.client.mailbox import notes
+from agent_bridge.presentation import shell
 from tests.support import needs, release
 from tests.support.git import commit_all, git
 from tests.support.projects import until
@@ -203,7 +204,7 @@ def test_a_worktree_names_the_bridge_of_the_main_checkout_and_can_use_it(world, 
     worktree = world.project("feature")
     error = worktree.fails("status")
     assert error["code"] == "no_bridge" and f"{mobile.path} is, as mobile" in error["message"]
-    assert f"AGENT_BRIDGE_DIR={mobile.state}" in error["fix"]
+    assert f"AGENT_BRIDGE_DIR to {shell.quote(str(mobile.state))}" in error["fix"]
     (worktree.path / "run.log").write_text("failed")
     # With its own temporary folder, so that the worktree is not inside that.
     env = {"AGENT_BRIDGE_DIR": str(mobile.state), "CLAUDECODE": "1", "TMPDIR": str(mobile.path)}

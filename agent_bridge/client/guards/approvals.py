@@ -2,7 +2,7 @@
 
 import os
 import re
-import shlex
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
@@ -14,7 +14,7 @@ from agent_bridge.client.storage import history
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.tables.approvals import StoredApproval
 from agent_bridge.config.caller import Caller
-from agent_bridge.presentation import wording
+from agent_bridge.presentation import shell, wording
 from agent_bridge.protocol import body
 from agent_bridge.protocol.encoding import base32
 from agent_bridge.protocol.errors import BridgeError, TimedOut
@@ -183,14 +183,18 @@ def for_readers(peer_dir: PeerDir, readers: Sequence[str] | None) -> list[tuple[
 
 def approve_line(peer_dir: PeerDir, approval: Approval) -> str:
     """Return the command that records a yes. It spells out the coverage, which a client's prompt then shows."""
-    covers = f" --covers {shlex.quote(approval.covers.text)}" if approval.covers else ""
-    return peer_dir.command(f"approval resolve {approval.id} --approve{covers}")
+    arguments = f"approval resolve {approval.id} --approve"
+    if approval.covers:
+        text = approval.covers.text
+        arguments += f" --covers {shell.quote(coverage.for_any_shell(text) if sys.platform == 'win32' else text)}"
+    return peer_dir.command(arguments)
 
 
 def require_shown(peer_dir: PeerDir, approval: Approval, shown: str | None) -> None:
     """Raise unless the command that records a yes had the approval's coverage on it, if an agent runs it."""
     expected = approval.covers.text if approval.covers else None
-    if shown != expected and (shown is not None or peer_dir.caller is not Caller.USER):
+    is_shown = shown == expected or (expected is not None and shown == coverage.for_any_shell(expected))
+    if not is_shown and (shown is not None or peer_dir.caller is not Caller.USER):
         raise BridgeError(
             "coverage_not_shown",
             f"The command has to show your user exactly what {approval.id} covers.",

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -83,6 +84,16 @@ def describe(
         recipients=list(readers),
         everyone=everyone,
     )
+
+
+def for_any_shell(sentence: str) -> str:
+    """Return a coverage's text with nothing in it that a shell changes between double quotes.
+
+    PowerShell 5.1 drops the double quotes inside an argument, so each path is put in single ones.
+    """
+    with_slashes = sentence.replace("\\\\", "/")
+    escaped = re.sub(r"""\\"|['$`%!\u2018-\u201e]""", lambda found: f"\\u{ord(found[0][-1]):04x}", with_slashes)
+    return escaped.replace('"', "'")
 
 
 def _digests(source: Source) -> list[str]:

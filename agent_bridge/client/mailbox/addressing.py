@@ -114,7 +114,7 @@ def _obvious_recipient(peer_dir: PeerDir, people: Sequence[Member], thread: str 
     if len(involved) == 1:
         return involved[0]
     roster = peer_dir.roster()
-    fix = f"Add --to with one of: {_choices(roster, _others(peer_dir, roster))}, '*'"
+    fix = f'Add --to with one of: {_choices(roster, _others(peer_dir, roster))}, "*"'
     raise BridgeError("which_recipient", "There are several peers.", fix)
 
 

@@ -1,12 +1,12 @@
 """The state folder, and the peers that live in it."""
 
 import os
-import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from agent_bridge.config import caller
+from agent_bridge.presentation import shell
 from agent_bridge.protocol import names
 from agent_bridge.protocol.encoding import PEER_ID, base64
 from agent_bridge.protocol.errors import BridgeError, needs_upgrade
@@ -237,7 +237,7 @@ class StateDir:
                     return BridgeError(
                         "no_bridge",
                         f"This worktree is not in a bridge, but the checkout {other.project} is, as {peer_dir.role}.",
-                        f"To use that bridge from here, set AGENT_BRIDGE_DIR={shlex.quote(str(other.path))}"
+                        f"To use that bridge from here, set AGENT_BRIDGE_DIR to {shell.quote(str(other.path))}"
                         " for each command. For a bridge of this worktree's own, run `agent-bridge host` or `connect`.",
                     )
         return BridgeError("no_bridge", "This project is not in a bridge.", _START)

@@ -1,10 +1,10 @@
 """A gateway that was started with `--background`."""
 
 import json
-import shlex
 
 from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
+from agent_bridge.presentation import shell
 
 from .process import BackgroundProcess, Options, background_of
 
@@ -25,7 +25,7 @@ class GatewayProcess(BackgroundProcess):
             words.append(f"--public-url={options['public_url']}")
         if options.get("lan"):
             words.append("--lan")
-        return shlex.join(words)
+        return shell.join(words)
 
     def start(self, options: Options) -> list[str]:
         from agent_bridge.gateways import background
