@@ -44,7 +44,7 @@ def test_an_agent_cannot_record_a_yes_with_a_line_that_hides_what_it_covers(back
     made = backend.json("approval", "request", "--title", "Create two test accounts", "--file", token_file)
     error = backend.fails("approval", "resolve", made["id"], "--approve", *covers, env=AS_AGENT)
     assert error["code"] == "coverage_not_shown" and made["resolve"] in error["fix"]
-    assert token_file.name in made["resolve"] and "SECRETS INCLUDED: GitHub" in made["resolve"]
+    assert token_file.name in made["resolve"] and "SECRETS INCLUDED: a GitHub token" in made["resolve"]
     assert backend.json("approval", "resolve", made["id"], "--decline", env=AS_AGENT)["decision"] == "declined"
 
 
