@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from agent_bridge.cli.command_table import ROWS
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import Streams
 from agent_bridge.cli.program import NAME, Program
@@ -30,6 +31,8 @@ def _sections(group, path, shared):
         command = group.get_command(None, name)
         words = [*path, name]
         yield f"{'#' * (len(words) + 1)} {' '.join(words)}\n\n{_text(command.help)}\n"
+        if not path:
+            yield f"Example: `{NAME} {ROWS[name].example}`\n"
         if hasattr(command, "commands"):
             yield from _sections(command, words, shared)
             continue

@@ -7,33 +7,25 @@ from types import MethodType
 from typing import Any
 
 import typer
+from typer._click import Command, HelpFormatter
+from typer._click.shell_completion import CompletionItem
 from typer.core import TyperGroup, TyperOption
 
 from agent_bridge.config import caller
 from agent_bridge.protocol.errors import BridgeError
 
+from .command_table import COMMANDS, GROUPS, ROWS
 from .invocation import Invocation
 
 NAME = "agent-bridge"
-# Each has the module of its name in `commands`. The help lists them in this order.
-COMMANDS = (
-    *("host", "connect", "resume", "code", "kick", "close"),
-    *("up", "down", "ps"),
-    *("send", "retract", "wait", "fetch", "inbox", "log", "status", "brief", "report", "prune", "version"),
-    *("pause", "unpause", "notify"),
-    *("dashboard", "approval", "grant", "thread"),
-    *("task", "coordinator", "health"),
-    *("agent", "discover", "ask", "delegate", "pipeline", "fanout", "query", "broadcast", "call"),
-    *("session", "runs", "memory"),
-    *("mcp", "serve", "relay"),
-    *("setup", "doctor", "adopt", "hook", "ring", "tunnel", "demo"),
-)
+COMPLETE_VARIABLE = "_AGENT_BRIDGE_COMPLETE"
 # Any other command would show a runner other callers' conversations, or let it act for its owner.
 _FOR_RUNNERS = "discover ask call delegate pipeline fanout query broadcast memory task send status version mcp"
 _HELP = """An end-to-end encrypted mailbox for coding agents on different machines.
 
-One side runs `host`, and the other the `connect` line that it prints. Then both `send` and `wait`.
-To see it work first, run `demo`."""
+One side runs `host`, and the other `connect` with the link that it prints. Then both `send` and `wait`.
+Each line below is an example, to be typed after `agent-bridge`."""
+_EXAMPLE_COLUMNS = 36
 
 
 class Program(TyperGroup):
@@ -43,6 +35,7 @@ class Program(TyperGroup):
         super().__init__(
             name=NAME,
             help=_HELP,
+            epilog=f"For a command's flags: {NAME} COMMAND --help",
             rich_markup_mode="markdown" if invocation.output.is_terminal else None,
             context_settings={"help_option_names": ["--help", "-h"]},
         )
@@ -54,7 +47,28 @@ class Program(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
+    def format_help(self, ctx: Any, formatter: HelpFormatter) -> None:
+        """Write the first page the same way for a terminal and a pipe, with the commands before the options."""
+        self.format_usage(ctx, formatter)
+        self.format_help_text(ctx, formatter)
+        for heading, rows in GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows, col_max=_EXAMPLE_COLUMNS)
+        self.format_options(ctx, formatter)
+        self.format_epilog(ctx, formatter)
+
+    def format_commands(self, ctx: Any, formatter: HelpFormatter) -> None:
+        """Write nothing, since `format_help` has listed them."""
+
+    def shell_complete(self, ctx: Any, incomplete: str) -> list[CompletionItem]:
+        """Complete a command's name from the table, since building every command would take a second."""
+        names = [CompletionItem(name, help=row.summary) for name, row in ROWS.items() if name.startswith(incomplete)]
+        return names + Command.shell_complete(self, ctx, incomplete)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if ctx.resilient_parsing and args[0] not in COMMANDS:
+            # A shell is completing the line, and an error would be printed in the middle of it.
+            return None, None, args[1:]
         is_runner = caller.own_agent(self._invocation.context) is not None
         if is_runner and args[0] in COMMANDS and args[0] not in _FOR_RUNNERS.split():
             raise BridgeError("not_allowed", "An agent's runner cannot use that command.", f"It has: {_FOR_RUNNERS}")
@@ -66,6 +80,7 @@ class Program(TyperGroup):
             fix = f"Did you mean: {NAME} {close[0]}" if close else f"See: {NAME} --help"
             raise BridgeError("usage", f"There is no command {cmd_name!r}.", fix)
         command = self._build(cmd_name)
+        command.epilog = f"Example: {NAME} {ROWS[cmd_name].example}"
         self._add_shared_options(command)
         return command
 
@@ -110,6 +125,10 @@ class Program(TyperGroup):
 
 def dispatch(invocation: Invocation) -> int:
     """Parse the line, run its command, and return the exit code."""
+    if invocation.context.env.get(COMPLETE_VARIABLE):
+        from typer._completion_classes import completion_init
+
+        completion_init()
     code = Program(invocation).main(_without_aliases(invocation.arguments), NAME, standalone_mode=False)
     return code if isinstance(code, int) else 0
 

@@ -11,7 +11,7 @@ INTERNAL_METHODS = {
 
 # Commands of which no successful `--json` output is pinned.
 COMMANDS_WITHOUT_PINNED_JSON = {
-    **dict.fromkeys(("adopt", "agent export", "memory index", "memory move"), "no release has it yet"),
+    **dict.fromkeys(("adopt", "agent export", "memory index", "memory move", "completion"), "no release has it yet"),
     **dict.fromkeys(
         ("up", "down", "ps", "brief", "pause", "unpause", "notify", "fetch", "prune", "grant"), "no release has it yet"
     ),

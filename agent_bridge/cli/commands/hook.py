@@ -8,8 +8,8 @@ from typer import Exit, Option
 
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.api.project import Project
+from agent_bridge.cli.command_table import COMMANDS
 from agent_bridge.cli.invocation import Invocation
-from agent_bridge.cli.program import COMMANDS
 from agent_bridge.coding_agents import conversations
 from agent_bridge.coding_agents.clients import claude_hook
 from agent_bridge.coding_agents.table import CLIENTS

@@ -11,6 +11,8 @@ from tests.public_api.surface import Surface
 
 ROOT = "agent-bridge"
 _STDOUT = 1
+# The first page lists its commands in groups.
+_COMMANDS = r"(?:Commands|[\w ]+ commands)"
 
 
 def observe(program):
@@ -26,7 +28,7 @@ def describe():
         command = pending.pop()
         page = _read_page(main, command)
         describe_page(surface, command, page)
-        pending += [f"{command} {name}" for name, _ in _rows(page, "Commands")]
+        pending += [f"{command} {example.split()[0]}" for example, _ in _rows(page, _COMMANDS)]
     return surface
 
 
@@ -49,7 +51,7 @@ def _read_page(main, command):
 
 def describe_page(surface, command, page):
     """Add a command to the surface, with a subject for each of its flags and arguments."""
-    surface[command].offers.add("is a group" if _rows(page, "Commands") else "is a command")
+    surface[command].offers.add("is a group" if _rows(page, _COMMANDS) else "is a command")
     for term, text in _rows(page, "Options"):
         flags = re.findall(r"(?<!\S)--?[a-z][\w-]*", term)
         value = term.rpartition(flags[-1])[2].strip()
@@ -92,11 +94,9 @@ def _notes(text):
 
 def _rows(page, heading):
     """Return the term and the unwrapped text of each row under a heading."""
-    block = re.search(rf"^{heading}:\n((?:  .*\n?)+)", page, re.MULTILINE)
-    if not block:
-        return []
     rows = []
-    for row in re.split(r"\n  (?=\S)", block[1].strip()):
-        term, *text = re.split(r"\s{2,}", row)
-        rows.append((term, " ".join(text)))
+    for block in re.findall(rf"^{heading}:\n((?:  .*\n?)+)", page, re.MULTILINE):
+        for row in re.split(r"\n  (?=\S)", block.strip()):
+            term, *text = re.split(r"\s{2,}", row)
+            rows.append((term, " ".join(text)))
     return rows
