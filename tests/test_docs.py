@@ -38,3 +38,10 @@ def test_the_api_example_runs(world):
     backend = world.project("backend")
     subprocess.run([sys.executable, "-c", example], cwd=world.root, env=world.env, check=True)
     assert [message.type for message in backend.api().log() if message.origin == "peer"] == ["question", "answer"]
+
+
+def test_the_workflow_runs_ci_itself_and_otherwise_only_its_commands():
+    workflow = (ROOT / ".github" / "workflows" / "ci.yml").read_text(encoding="utf-8")
+    script = (ROOT / ".ci" / "run").read_text(encoding="utf-8")
+    commands = re.findall(r"^ *- run: (.*)", workflow, re.MULTILINE)
+    assert [command for command in commands if command not in script] == ['sudo env "PATH=$PATH" bash .ci/run']

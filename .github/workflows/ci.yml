@@ -10,8 +10,8 @@ permissions:
 
 jobs:
   everything:
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
         with:
@@ -19,18 +19,22 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: |
-          sudo git config --system --add safe.directory '*'
-          sudo env "PATH=$PATH" bash .ci/run
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Let root use the checkout
+        run: sudo git config --system --add safe.directory '*'
+      - run: sudo env "PATH=$PATH" bash .ci/run
 
+  # The steps of .ci/run that need neither root nor Linux.
   tests:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, macos-latest, windows-latest]
+        os: [ubuntu-latest, macos-latest, macos-15-intel, windows-latest]
         python: ["3.11", "3.13"]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 20
+    timeout-minutes: 30
+    env:
+      UV_NO_SYNC: "1"
     steps:
       - uses: actions/checkout@v4
         with:
@@ -39,6 +43,7 @@ jobs:
       - uses: astral-sh/setup-uv@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: uv venv
-      - run: uv pip install --constraint constraints.txt --editable . --group dev
-      - run: uv run --no-sync pytest
+      - run: uv venv --quiet
+      - run: uv pip install --quiet --constraint constraints.txt --editable . --group dev --group lint
+      - run: uv run mypy
+      - run: uv run pytest
