@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
-from agent_bridge.diagnostics import local, path, wake
+from agent_bridge.diagnostics import lan, local, path, wake
 from agent_bridge.diagnostics.check import Check, Verdict, fail, failed, ok, warn
 from agent_bridge.system.context import Context
 
@@ -31,6 +31,8 @@ class Diagnostics:
         """Yield the checks from the sandbox to the other peers. They send hidden messages, which wake nobody."""
         yield local.sandbox_around(self._peer_dir.context, self._peer_dir)
         yield from path.examine(self._mailbox)
+        if announcement := lan.examine(self._peer_dir):
+            yield announcement
 
     def wake(self, name: str, timeout: float) -> Iterator[Check]:
         """Yield whether a message wakes another peer's agent. That costs the agent a turn."""

@@ -25,6 +25,7 @@ from agent_bridge.system.context import PROCESS, Context
 from agent_bridge.system.locks import Lock
 
 from . import ngrok
+from .announcer import Announcer
 from .control import Actual, Control, Wanted, environment_digest
 from .own_relay import OwnRelay
 from .tunnel import Target, Tunnel
@@ -55,6 +56,7 @@ class Daemon:
         self._store = SqliteStore(control.database)
         self._relay = OwnRelay(self._store, control, context)
         self._app = App(self._relay, self._store, env.heartbeat_seconds(context))
+        self._announcer = Announcer(self._store, control, context)
         self._running: _RunningServer | None = None
         self._tunnel: Tunnel | None = None
         self._published = control.actual()
@@ -81,11 +83,13 @@ class Daemon:
                     break
                 if wanted.request and wanted.request != self._actual.request:
                     await self._apply(wanted)
+                await self._announcer.follow(self._actual.port, lan=self._actual.lan)
                 self._publish()
                 if self._running is None or self._running.task.done() or self._should_retire():
                     break
                 await asyncio.sleep(_TICK_SECONDS)
         finally:
+            await self._announcer.withdraw()
             await self._stop_server()
             await self._stop_tunnel()
             upkeep.cancel()
@@ -164,7 +168,7 @@ class Daemon:
         self._start_server(listener, lan)
 
     def _start_server(self, listener: socket.socket, lan: bool) -> None:
-        server = serving.Server(self._app)
+        server = serving.Server(self._announcer.around(self._app))
         self._actual = self._actual._replace(port=listener.getsockname()[1], lan=lan)
         self._running = _RunningServer(server, asyncio.create_task(server.serve([listener])))
         log.info("listening on port %d, %s", self._actual.port, "every interface" if lan else "loopback")

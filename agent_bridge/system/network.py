@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
+from agent_bridge.protocol.announcement import is_lan_host
 from agent_bridge.protocol.errors import BridgeError
 
 LOOPBACK = "127.0.0.1"
@@ -16,6 +17,8 @@ LOOPBACK = "127.0.0.1"
 _VIRTUAL_PREFIXES = ("br-", "bridge", "docker", "tailscale", "tun", "utun", "vboxnet", "vethernet", "virbr", "vmnet")
 # Drop a connection after three missed heartbeats. Left alone, Linux takes 15 minutes to notice that a laptop has gone.
 _UNACKNOWLEDGED_MS = 60_000
+# Each takes two sockets, and a machine that runs containers may have dozens.
+_MOST_MDNS_ADDRESSES = 8
 
 
 class _LanAddress(NamedTuple):
@@ -96,6 +99,13 @@ def lan_hosts() -> list[str]:
         addresses = [address for address in addresses if address.ip_version == 4]
     addresses.sort(key=lambda address: (address.is_virtual, address.ip_version))
     return [address.host for address in addresses]
+
+
+def private_hosts() -> tuple[str, ...]:
+    """Return the private addresses at which to use mDNS, those of physical interfaces and of IPv4 first."""
+    addresses = sorted(_lan_addresses(), key=lambda address: (address.is_virtual, address.ip_version, address.host))
+    hosts = dict.fromkeys(address.host for address in addresses if is_lan_host(address.host))
+    return tuple(hosts)[:_MOST_MDNS_ADDRESSES]
 
 
 def _lan_addresses() -> Iterator[_LanAddress]:

@@ -1,5 +1,6 @@
 """The `host` command."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from typer import Option
@@ -11,8 +12,10 @@ from agent_bridge.cli.output import command_line, next_step
 from agent_bridge.cli.pairing_text import introduction, invitation_lines
 from agent_bridge.cli.restoring import bring_back, whats_missing
 from agent_bridge.coding_agents import listening
+from agent_bridge.config import mdns
 from agent_bridge.presentation.json_text import fields_of
 from agent_bridge.protocol.address import parse_address
+from agent_bridge.protocol.announcement import is_lan_address
 
 
 def host(
@@ -51,6 +54,15 @@ def host(
     }
     lines = [f"Hosting as {introduction(peer)}.", *invitation_lines(invitation)]
     if resume_lines:
-        lines += ["Peers that have joined already run:", *map(command_line, resume_lines)]
+        lines += [_who_resumes(call, new_addresses if peer.setup.relay_pid else ()), *map(command_line, resume_lines)]
     lines.append(next_step(listening.first_step(peer)))
     call.output.show(fields, lines, warnings)
+
+
+def _who_resumes(call: Invocation, addresses: Sequence[str]) -> str:
+    """Return the line above the `resume` commands. `addresses` are those of this machine's own relay."""
+    is_on_lan = any(is_lan_address(parse_address(address)) for address in addresses)
+    if is_on_lan and mdns.is_on(call.context):
+        # Whether a peer hears the announcement depends on its version, its settings and the network.
+        return "Peers on this network may find the new address by themselves. One that has joined and does not, runs:"
+    return "Peers that have joined already run:"

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from agent_bridge.client.guards import loops
 from agent_bridge.client.storage.peer_dir import PeerDir
+from agent_bridge.client.sync import lan_follower
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.config import notifier
 from agent_bridge.protocol.errors import BridgeError
@@ -113,6 +114,8 @@ def status(engine: SyncEngine) -> Status:
         _remember_sightings(peer_dir, others)
     paused = journal.loops.paused()
     warnings = [str(engine.last_failure)] if engine.last_failure else []
+    if move := lan_follower.recent_move(peer_dir, clock.now_ms()):
+        warnings.append(move)
     warnings += [loops.warning(peer_dir, thread) for thread in paused]
     if journal.wake_state.called_for and (failure := notifier.last_failure(peer_dir.context)):
         warnings.append(f"Your user is needed, and could not be called: {failure} See: agent-bridge notify")

@@ -74,6 +74,10 @@ class PeerState(Settings):
     peer_id = text("peer")
     role = text("role")
     address = text("address")
+    moved_from = text("moved_from")
+    moved_to = text("moved_to")
+    moved_at = number("moved_at")
+    """These three describe the last move of the relay that this peer followed by mDNS."""
     joined_at = number("joined_at")
     """Zero until the roster names this peer."""
     locator = optional_text("locator")

@@ -24,7 +24,7 @@ from agent_bridge.protocol.errors import Invalid, Unreachable
 from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import Update
 
-from . import ngrok_errors
+from . import lan_connection, ngrok_errors
 from .transport import ConnectionLost, Hangup, NoAnswer, Progress, Refused
 
 T = TypeVar("T")
@@ -59,6 +59,7 @@ _REFUSALS = {
 class _Route(NamedTuple):
     tls: ssl.SSLContext
     proxy: str | None
+    socket_options: list[tuple[int, int, int]]
 
 
 class HttpTransport:
@@ -210,7 +211,8 @@ class HttpTransport:
     def _unreachable(
         self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable
     ) -> Unreachable:
-        return kind(code, f"The relay at {self.address} {words}.", self._fix())
+        fix = lan_connection.advice(self.address, words, self._fix())
+        return kind(code, f"The relay at {self.address} {words}.", fix)
 
 
 class ServerReply(NamedTuple):
@@ -314,12 +316,14 @@ def _route_to(address: Address) -> _Route:
     if proxy and "://" not in proxy:
         proxy = f"http://{proxy}"
     # Loading the CA certificates takes longer than a whole request to a plain HTTP relay.
-    return _Route(httpx.create_ssl_context(verify=secure), proxy or None)
+    return _Route(httpx.create_ssl_context(verify=secure), proxy or None, lan_connection.socket_options(address))
 
 
 def _client(route: _Route, headers: Mapping[str, str], *, keeps_connections: bool = True) -> httpx.Client:
     pool = _KEPT_CONNECTIONS if keeps_connections else httpx.Limits(max_keepalive_connections=0)
-    transport = httpx.HTTPTransport(verify=route.tls, proxy=route.proxy, limits=pool)
+    transport = httpx.HTTPTransport(
+        verify=route.tls, proxy=route.proxy, limits=pool, socket_options=route.socket_options
+    )
     return httpx.Client(transport=transport, trust_env=False, headers=headers)
 
 

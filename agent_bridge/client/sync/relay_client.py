@@ -17,6 +17,7 @@ from agent_bridge.system import sandbox
 from agent_bridge.system.scheduling import Clock
 
 from . import courier
+from .lan_follower import LanFollower
 from .transfers import Meter
 from .transport import SYNC_SECONDS, ConnectionLost, Connector, Hangup, Progress, Refused, Transport, request_unsigned
 
@@ -40,6 +41,7 @@ class RelayClient:
         self._connect = connect
         self._clock = clock
         self._fixed_address = address
+        self._follower = LanFollower(peer_dir, clock)
         self._transport: Transport | None = None
         self._lock = threading.Lock()
 
@@ -84,10 +86,13 @@ class RelayClient:
             attempt = partial(transport.request, operation, body, timeout=timeout, progress=progress)
             return self._signed(transport, operation, body, attempt)
 
-        # Every operation is safe to repeat, under a new signature.
-        with suppress(ConnectionLost):
+        def try_twice() -> Update:
+            # Every operation is safe to repeat, under a new signature.
+            with suppress(ConnectionLost):
+                return try_once()
             return try_once()
-        return try_once()
+
+        return try_twice() if through or self._fixed_address else self._follower.retrying(try_twice)
 
     def upload(self, body: bytes, timeout: float, hangup: Hangup) -> Update:
         """Make a large `send` once, on a connection of its own that `hangup` can close."""
@@ -102,6 +107,13 @@ class RelayClient:
 
     @contextmanager
     def poll(self, call: Call, hangup: Hangup, progress: Progress | None = None) -> Iterator[Iterator[Update | None]]:
+        with ExitStack() as stack:
+            updates = self._follower.retrying(lambda: stack.enter_context(self._poll(call, hangup, progress)), hangup)
+            with self._follower.watching(hangup):
+                yield updates
+
+    @contextmanager
+    def _poll(self, call: Call, hangup: Hangup, progress: Progress | None) -> Iterator[Iterator[Update | None]]:
         transport = self.transport()
         body = call.encode()
         with ExitStack() as stack:
