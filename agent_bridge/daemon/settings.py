@@ -12,6 +12,7 @@ from agent_bridge.system.context import Context
 _LOCAL = ("HOME", "USERPROFILE", "XDG_DATA_HOME", "AGENT_BRIDGE_DATA", "TZ", "PYTHONPATH")
 _FOR_HTTPS = (
     *("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"),
+    *("HTTP_PROXY", "http_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR"),
 )
 _FILE_ENCODING = "the encoding of file names"
