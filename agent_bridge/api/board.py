@@ -6,8 +6,9 @@ from agent_bridge.client.guards import consent
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment, arguments
+from agent_bridge.tasks.coordinator import pending_retry, retries
 from agent_bridge.tasks.events import Event
-from agent_bridge.tasks.lifecycle import OPEN, TaskState, refusal
+from agent_bridge.tasks.lifecycle import HELD, OPEN, TaskState, refusal
 from agent_bridge.tasks.records import Task, to_task
 from agent_bridge.tasks.store import Store, TaskFilter
 
@@ -56,6 +57,16 @@ class Board:
         to = next((member.id for member in roster.present if member.id != task.assignee), None)
         trials = [Event("", task.id, verb, me, 0, len(roster), to=to) for verb in ("assign", "unblock", "cancel")]
         return [trial.verb for trial in trials if not self._peer_dir.ended and not refusal(task, trial, roster)]
+
+    def has_try_to_come(self, task_id: str, error: str | None = None) -> bool:
+        """Tell whether a task whose last known run has failed, with this error, is to be run again or is being."""
+        task = arguments.task(self._peer_dir, self._store, task_id)
+        if task.state not in HELD:
+            return pending_retry.is_pending(self._peer_dir, task)
+        if task.last_step("unblock", "hand_off") or len(task.assignees) > 1:
+            return True
+        # The agent has not yet blocked the task for that failure, and a dead one cannot.
+        return pending_retry.is_retried(self._peer_dir, retries.kind_of(error))
 
     def count_open(self) -> int | None:
         """Return how many tasks are open, or None if this peer has never held one."""

@@ -226,14 +226,19 @@ class Tasks:
         self._sync_before_read()
         return counts.stats(self._store, self._peer_dir.roster(), names.slug(board, "board") if board else None)
 
-    def wait(self, task: str, timeout: float = 21_600, *, until_taken: bool = False) -> Task:
+    def wait(self, task: str, timeout: float = 21_600, *, until_taken: bool = False, fail_fast: bool = False) -> Task:
         """Block until a task is complete, closed, cancelled or blocked by another peer, and return it.
 
         The listener is not woken for that. With `until_taken`, it is enough that the assignee has made any move.
         Otherwise a failure that the coordinator is going to retry does not end the wait.
+
+        With `fail_fast`, it raises `task_stranded` once a task that this one waits for, directly or through others, is
+        cancelled or has failed for good. Without that it waits on, since someone may yet step in.
         """
         self._sync_before_read()
-        return self._to_task(waiting.for_outcome(self._mailbox, self._find(task), timeout, until_taken=until_taken))
+        found = self._find(task)
+        ended = waiting.for_outcome(self._mailbox, found, timeout, until_taken=until_taken, fail_fast=fail_fast)
+        return self._to_task(ended)
 
     def watch(
         self, timeout: float = 21_600, *, since: int | None = None, check: Callable[[], None] = lambda: None

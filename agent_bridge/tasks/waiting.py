@@ -11,25 +11,33 @@ from agent_bridge.protocol.errors import TimedOut
 from . import arguments
 from .coordinator import pending_retry
 from .lifecycle import OPEN, FoldedTask, TaskState
+from .prerequisites import Prerequisites
 from .records import Task, to_task
 from .store import Store
 
 _NOT_TAKEN = (TaskState.INITIATED, TaskState.IN_TRANSIT)
 
 
-def for_outcome(mailbox: Mailbox, task: FoldedTask, timeout: float, *, until_taken: bool) -> FoldedTask:
+def for_outcome(
+    mailbox: Mailbox, task: FoldedTask, timeout: float, *, until_taken: bool, fail_fast: bool
+) -> FoldedTask:
     """Do the waiting of `Tasks.wait`."""
     peer_dir = mailbox.peer_dir
     journal = mailbox.journal
     store = Store(peer_dir)
     # The message that tells of the outcome is a reply to this one, so a claim on it keeps that from the listener.
     create_message = store.log.message_of(task.steps[0].event)
+    prerequisites = Prerequisites(store, task.id)
 
     def look() -> FoldedTask | None:
         current = arguments.task(peer_dir, store, task.id)
         if not until_taken and pending_retry.is_pending(peer_dir, current):
             return None
-        return current if _is_over(current, peer_dir.peer_id, until_taken=until_taken) else None
+        if _is_over(current, peer_dir.peer_id, until_taken=until_taken):
+            return current
+        if fail_fast and (dead_end := prerequisites.dead_end()):
+            raise dead_end
+        return None
 
     with mailbox.claim() as claim:
         if create_message:
@@ -38,8 +46,10 @@ def for_outcome(mailbox: Mailbox, task: FoldedTask, timeout: float, *, until_tak
         if ended is None:
             short = names.short(task.id)
             state = arguments.task(peer_dir, store, task.id).state
-            fix = f"This is normal. Wait again: {peer_dir.command(f'task wait {short}')}"
-            raise TimedOut("timeout", f"{short} is still {state} after {wording.span(timeout * 1000)}.", fix)
+            cause = f"{short} is still {state} after {wording.span(timeout * 1000)}."
+            if dead_end := prerequisites.dead_end():
+                raise TimedOut("timeout", f"{cause} {dead_end.message}", dead_end.fix)
+            raise TimedOut("timeout", cause, f"This is normal. Wait again: {peer_dir.command(f'task wait {short}')}")
         if create_message and not until_taken:
             journal.inbox.mark_read(reply.id for reply in journal.messages.replies_to(create_message) if reply.derived)
     return ended

@@ -257,10 +257,10 @@ def watch(
 
 
 def wait(call: Invocation, task_id: Id, timeout: Timeout = None) -> None:
-    """Block until a task is complete, and print its result. It exits 1 if the task is cancelled or blocked."""
+    """Block until a task is complete, and print its result. It exits 1 if it is cancelled, blocked or cannot start."""
     if timeout is None:
         timeout = listening.default_timeout(call.context)
-    task = call.open_peer().tasks.wait(task_id, timeout)
+    task = call.open_peer().tasks.wait(task_id, timeout, fail_fast=True)
     if task.state in _FIXES:
         why = f": {wording.quote(wording.cut(task.note, _NOTE_CHARACTERS))}" if task.note else "."
         raise BridgeError(f"task_{task.state}", f"{names.short(task.id)} is {task.state}{why}", _FIXES[task.state])

@@ -11,9 +11,9 @@ from agent_bridge.tasks import moves
 from agent_bridge.tasks.lifecycle import HELD, OPEN, FoldedTask, TaskState
 from agent_bridge.tasks.store import Store, TaskFilter
 
-from . import deadlines, retries, routing, schedules
+from . import deadlines, failed_tasks, retries, routing, schedules
 from .deadlines import Breach
-from .health_checks import Problem, listed
+from .health_checks import Problem
 from .meaning import NotYet
 from .retries import Failure, History
 from .routing import Candidate, Compare, Decision, Trial, Work
@@ -148,17 +148,7 @@ class Dispatcher:
         return self._decide(task, had_it=set(task.assignees) - may_have_it_again, by_keyword_only=by_keyword_only)
 
     def _report_failure(self, task: FoldedTask, failure: Failure, why: str) -> None:
-        short = names.short(task.id)
-        agent = plain.label(self._roster, failure.agent)
-        text = f"{short} failed at {agent} ({failure.error or 'blocked'}), and {why}."
-        waiting = [other for other in map(self._store.get, self._store.dependents(task.id)) if other]
-        if waiting := [other for other in waiting if other.state in OPEN]:
-            text += f" Waiting for it: {listed(waiting)}."
-        text += f" See: agent-bridge task show {short}"
-        if name := schedules.name_of(task, self._roster):
-            self._stuck.append(schedules.failed(name, text))
-        else:
-            self._stuck.append(Problem(Condition.TASK_FAILED, task.id, text))
+        self._stuck.append(failed_tasks.problem(self._store, task, failure, why))
 
     def _absence(self, task: FoldedTask) -> Failure | None:
         """Return a failure for a task whose persistent agent has been offline for too long to report one."""

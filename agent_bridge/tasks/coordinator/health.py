@@ -20,7 +20,17 @@ from agent_bridge.tasks.settings import TaskSettings
 from agent_bridge.tasks.store import Store, TaskFilter
 from agent_bridge.tasks.store.coordinator import CoordinatorStore, StoredFinding
 
-from . import announcements, control, dismissals, liveness, probes, rules_location, schedules, tunnel_check
+from . import (
+    announcements,
+    control,
+    dismissals,
+    failed_tasks,
+    liveness,
+    probes,
+    rules_location,
+    schedules,
+    tunnel_check,
+)
 from .announcements import PeerReport
 from .health_checks import HealthCheck, PeerHealthState, agent_problem, listed, silences
 from .liveness import Liveness
@@ -86,7 +96,7 @@ def current(mailbox: Mailbox, agents: OwnAgents, *, is_fresh: bool) -> Health:
         last = announcements.last_report(peer_dir)
         peers = health_check.peer_reports_beside({one.key for one in announced}, last.peers if last else ())
         return _health(mailbox, now, state, announced, peers, agents)
-    findings = _own_findings(health_check, checks, state, now)
+    findings = _own_findings(peer_dir, health_check, checks, state, now)
     return _health(mailbox, now, state, findings, health_check.peer_reports(), agents)
 
 
@@ -98,8 +108,12 @@ def _own_checks(peer_dir: PeerDir) -> Checks:
         return rules_location.example(peer_dir.state_dir).health
 
 
-def _own_findings(health_check: HealthCheck, checks: Checks, state: Liveness | None, now: int) -> list[StoredFinding]:
+def _own_findings(
+    peer_dir: PeerDir, health_check: HealthCheck, checks: Checks, state: Liveness | None, now: int
+) -> list[StoredFinding]:
     findings = [problem.to_finding(checks, now) for problem in health_check.problems()]
+    if state in (Liveness.OFFLINE, Liveness.SILENT):
+        findings += failed_tasks.without_coordinator(peer_dir, now)
     if state is Liveness.SILENT:
         findings.insert(0, StoredFinding(_COORDINATOR_SILENT, _COORDINATOR_SILENT, True, liveness.SILENT, now))
     return findings
@@ -111,7 +125,7 @@ def _own_check(mailbox: Mailbox, coordinator: Liveness | None, find_agents: Call
     _probe_listeners(mailbox, timeout=min(checks.probe_patience / 1000, control.REPORT_SECONDS))
     now = clock.now_ms()
     health_check = HealthCheck(mailbox, checks, now, tunnel_check.problem(peer_dir, send_request=True))
-    findings = _own_findings(health_check, checks, coordinator, now)
+    findings = _own_findings(peer_dir, health_check, checks, coordinator, now)
     return _health(mailbox, now, coordinator, findings, health_check.peer_reports(), find_agents(peer_dir.state_dir))
 
 

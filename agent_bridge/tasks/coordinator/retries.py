@@ -62,6 +62,11 @@ def failure_of(task: FoldedTask, roster: Roster) -> Failure | None:
     return _failure(block.by, block.text, block.at)
 
 
+def kind_of(error: str | None) -> FailureKind | None:
+    """Return the kind of failure that an error's code stands for, or None if no rule can have it retried."""
+    return _KINDS.get(error or "")
+
+
 def history_of(task: FoldedTask, roster: Roster) -> History:
     retries = 0
     failures: list[Failure] = []
@@ -114,4 +119,4 @@ def text_of_next(failure: Failure, history: History, rules: Retry) -> str:
 def _failure(agent: str, text: str, at: int) -> Failure:
     found = _ERROR.match(text)
     error = found[1] if found else None
-    return Failure(agent, error, _KINDS.get(error or ""), at)
+    return Failure(agent, error, kind_of(error), at)

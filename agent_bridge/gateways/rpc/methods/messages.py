@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from agent_bridge.agents.records import Run
+from agent_bridge.agents.records import Run, RunStatus
 from agent_bridge.api.hub import Unanswered
 from agent_bridge.gateways.rpc.gateway import Gateway
 from agent_bridge.gateways.rpc.params import Params
@@ -42,13 +42,9 @@ def history(gateway: Gateway, params: Params) -> View:
 
 def get(gateway: Gateway, params: Params) -> View:
     wanted = params.text("id")
-    try:
-        return views.message(_local_run(gateway, wanted))
-    except BridgeError:
-        if not wanted.startswith("task_"):
-            raise
-    # A task has no run here while it is queued, or if its agent is on another machine.
-    return _task_as_message(gateway.peer().tasks.get(wanted))
+    if wanted.startswith("task_"):
+        return _task_or_its_run(gateway, wanted)
+    return views.message(_local_run(gateway, wanted))
 
 
 def replay(gateway: Gateway, params: Params) -> View:
@@ -109,13 +105,36 @@ def _local_run(gateway: Gateway, wanted: str) -> Run:
     return run
 
 
-def _task_as_message(task: Task) -> View:
+def _task_or_its_run(gateway: Gateway, wanted: str) -> View:
+    """Return a task's latest run here, unless that has failed and is not the task's last word."""
+    try:
+        run = _local_run(gateway, wanted)
+    except BridgeError:
+        # A task has no run here while it is queued, or if its agent is on another machine.
+        return _task_as_message(gateway, gateway.peer().tasks.get(wanted))
+    if run.status in (RunStatus.RUNNING, RunStatus.DONE):
+        return views.message(run)
+    try:
+        task = gateway.peer().tasks.get(wanted)
+    except BridgeError:
+        # An agent's runs outlive the bridge whose tasks they were.
+        return views.message(run)
+    is_done = _STATUS_BY_TASK_STATE.get(task.state) == "done"
+    if is_done or gateway.peer().board.has_try_to_come(task.id, run.error):
+        return _task_as_message(gateway, task)
+    return views.message(run)
+
+
+def _task_as_message(gateway: Gateway, task: Task) -> View:
+    status = _STATUS_BY_TASK_STATE.get(task.state, "pending")
+    if status == "failed" and gateway.peer().board.has_try_to_come(task.id):
+        status = "pending"
     return {
         "id": task.id,
         "fromAgent": task.source_role,
         "toAgent": task.assignee_role,
         "prompt": task.body,
-        "status": _STATUS_BY_TASK_STATE.get(task.state, "pending"),
+        "status": status,
         "response": task.result or None,
     }
 
