@@ -21,7 +21,7 @@ from agent_bridge.protocol.wire import Call
 from agent_bridge.system.backoff import pause_after
 from agent_bridge.system.token_bucket import TokenBucket
 
-from . import asgi, blob_requests, replays
+from . import asgi, blob_requests, link_page, replays
 from .blob_requests import BlobRequests
 from .budget import SMALL_BYTES, Budget, Share
 from .group_commit import GroupCommit
@@ -103,6 +103,10 @@ class App:
             if operation == "health":
                 health = {"protocol": PROTOCOL, "now": self._relay.now()}
                 await asgi.respond(send, 200, json.dumps(health).encode())
+                return
+            if link_page.is_asked_for(scope):
+                operation = "page"
+                await link_page.respond(send)
                 return
             if scope["method"] != "POST" or operation not in _OPERATIONS:
                 # The operation becomes a label of the metrics, so a stranger must not choose it.
