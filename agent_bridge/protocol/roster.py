@@ -49,6 +49,28 @@ class Invite(NamedTuple):
     observer: bool
     role: str | None
     state: str = "open"
+    is_long: bool = False
+    """It was made to last longer than a code does by default."""
+
+    @classmethod
+    def of(cls, entry: "Entry") -> "Invite":
+        """Return the code that an `invited` entry opens."""
+        fields = entry.fields
+        expires_at = fields.integer("expires_at", limits.LATEST_MS)
+        try:
+            is_long = expires_at - fields.integer("at") > limits.CODE_LIFE_MS
+        except Invalid:
+            # No version has required an entry's time, so one without it must not be refused now.
+            is_long = False
+        return cls(
+            locator=entry.locator,
+            key=fields.binary("key", 32),
+            mac=fields.binary("mac", 32),
+            expires_at=expires_at,
+            observer=fields.flag("observer"),
+            role=fields.optional_text("role", names.ROLE),
+            is_long=is_long,
+        )
 
     def check(self, now: int | None) -> None:
         """Refuse a code that has been used or revoked, or has expired by `now`.
@@ -278,14 +300,7 @@ class Roster:
                 self.host = entry.author
                 self.members[entry.author] = entry.newcomer(fields.flag("observer"))
             case "invited":
-                self.invites[entry.locator] = Invite(
-                    locator=entry.locator,
-                    key=fields.binary("key", 32),
-                    mac=fields.binary("mac", 32),
-                    expires_at=fields.integer("expires_at", limits.LATEST_MS),
-                    observer=fields.flag("observer"),
-                    role=fields.optional_text("role", names.ROLE),
-                )
+                self.invites[entry.locator] = Invite.of(entry)
             case "revoked":
                 self._revoke(fields.texts("locators", HEX_128))
             case "joined":

@@ -62,13 +62,22 @@ def _follow(peer_dir: PeerDir, entry: Entry, seq: int) -> Member | None:
     elif subject.id == peer_dir.peer_id or entry.kind == "closed":
         _note_own_end(peer_dir, entry, seq, subject)
     elif is_arrival:
-        peer_dir.journal.messages.add_notice(
-            entry.hash, "peer_joined", f"{_who(subject)} joined.", wakes=False, seq=seq
-        )
+        _note_arrival(peer_dir, entry, seq, subject)
         return subject
     else:
         _note_departure(peer_dir, entry, seq, subject)
     return None
+
+
+def _note_arrival(peer_dir: PeerDir, entry: Entry, seq: int, subject: Member) -> None:
+    """Tell the agent of a newcomer. That wakes a host whose code may have lain in a chat for days."""
+    used_long_code = peer_dir.is_host and peer_dir.roster().invites[entry.locator].is_long
+    text = f"{_who(subject)} joined."
+    if peer_dir.is_host and (used_long_code or not subject.service):
+        text += f" Fingerprint: {subject.keys.fingerprint}"
+    if used_long_code:
+        text += ". Have your user compare it with the newcomer's own."
+    peer_dir.journal.messages.add_notice(entry.hash, "peer_joined", text, wakes=used_long_code, seq=seq)
 
 
 def _note_own_end(peer_dir: PeerDir, entry: Entry, seq: int, subject: Member) -> None:
