@@ -210,6 +210,27 @@ class Invitation:
     """No other machine can reach the address."""
     expires_at: datetime
     warnings: tuple[str, ...]
+    link: str = ""
+    """`ADDRESS/#CODE`, which `connect` takes. It is as secret as the code."""
+    code_id: str = ""
+    """As in `OpenCode`, like the next."""
+    for_role: str | None = None
+    install: str | None = None
+    """The line that installs this program. None if it is not known where a stranger can get it."""
+    text: str = ""
+    """A message for someone who is new to this program, with the install line, the link, the role and the expiry."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenCode:
+    """A pairing code that could still admit a peer. The code itself is not kept."""
+
+    code_id: str
+    """What `Bridge.revoke_code` takes. It is no secret."""
+    for_role: str | None
+    """The only role that it admits, if it names one."""
+    observer: bool
+    expires_at: datetime
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -145,6 +145,8 @@ class AsyncBridge(AwaitableForm[Bridge], of=Bridge):
     connect = staticmethod(opened(Bridge.connect, _wrap, Bridge.disconnect))
 
     invite = awaited(Bridge.invite)
+    open_codes = awaited(Bridge.open_codes)
+    revoke_code = awaited(Bridge.revoke_code)
     kick = awaited(Bridge.kick)
     resume = awaited(Bridge.resume)
     disconnect = awaited(Bridge.disconnect)

@@ -15,9 +15,8 @@ from agent_bridge.client.mailbox.listener import DEFAULT_TIMEOUT, Listener
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage import history
 from agent_bridge.client.storage.state_dir import StateDir
-from agent_bridge.protocol.address import parse_address
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.records import Attachment, Author, Departure, Invitation, Message, Sent, Setup, Status
+from agent_bridge.records import Attachment, Author, Departure, Invitation, Message, OpenCode, Sent, Setup, Status
 from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks.handler import MAILBOXES
 
@@ -87,13 +86,16 @@ class Bridge:
     def connect(
         cls,
         address: str,
-        code: str,
+        code: str | None = None,
         role: str | None = None,
         *,
         folder: FilePath | None = None,
         name: str | None = None,
     ) -> Self:
-        """Join a bridge. After a lost reply, the same call succeeds."""
+        """Join a bridge with an address and a code, or with a link as `address`, however a chat program has changed it.
+
+        After a lost reply, the same call succeeds.
+        """
         from . import joining
 
         return cls(*joining.connect(StateDir.find(PROCESS, folder), address, code, role, name))
@@ -121,11 +123,28 @@ class Bridge:
         self._resume_callbacks()
         return Hub(self._mailbox)
 
-    def invite(self, role: str | None = None, *, observer: bool = False) -> Invitation:
-        """Issue a single-use code, good for 15 minutes. Only the host may."""
+    def invite(
+        self, role: str | None = None, *, observer: bool = False, expires: timedelta | None = None
+    ) -> Invitation:
+        """Issue a single-use code. Only the host may.
+
+        It is good for 15 minutes, or for `expires`, up to 30 days. One that lasts over 15 minutes needs a `role`.
+        """
         from agent_bridge.hosting import invitations
 
-        return invitations.invite(self._mailbox, role, observer=observer)
+        return invitations.invite(self._mailbox, role, observer=observer, expires=expires)
+
+    def open_codes(self) -> list[OpenCode]:
+        """Return the codes that could still admit a peer, the first to expire first. Only the host may."""
+        from agent_bridge.hosting import open_codes
+
+        return open_codes.listed(self._mailbox)
+
+    def revoke_code(self, code: str) -> OpenCode:
+        """Revoke an open code, named by its `code_id`, its role, its link or itself. Only the host may."""
+        from agent_bridge.hosting import open_codes
+
+        return open_codes.revoke(self._mailbox, code)
 
     def kick(self, peer: str) -> Author:
         """Remove a peer, named by role or id. Only the host may."""
@@ -134,10 +153,11 @@ class Bridge:
         return changes.kick(self._mailbox, peer)
 
     def resume(self, address: str) -> None:
-        """Follow the relay to a new address."""
-        from agent_bridge.client.membership import changes
+        """Follow the relay to a new address. Of a link, only the address is used, so its code stays good."""
+        from agent_bridge.client.membership import changes, reaching
+        from agent_bridge.protocol import links
 
-        changes.resume(self._mailbox, parse_address(address))
+        changes.resume(self._mailbox, reaching.resolve(self._mailbox.mailboxes.connect, links.address_in(address)))
 
     def disconnect(self) -> None:
         """Free this handle's connections. The peer stays in the bridge, and the handle connects again if it is used."""

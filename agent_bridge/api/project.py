@@ -53,6 +53,11 @@ class Project:
     def state_folder(self) -> Path:
         return self._state_dir().path
 
+    @property
+    def is_for_agent(self) -> bool:
+        """Whether the caller is a model, and not a person or their program."""
+        return self._caller is not Caller.USER
+
     def open(self) -> LocalPeer:
         """Open the peer that was named, or the folder's only one. Raises if the caller may not act as it."""
         return self._opened(self._state_dir().pick(self._peer))
@@ -70,10 +75,10 @@ class Project:
 
         return LocalPeer(*joining.host(self._state_dir(), role, name, network, private=private))
 
-    def connect(self, address: str, code: str, role: str | None, name: str | None = None) -> LocalPeer:
+    def connect(self, address: str, code: str | None, role: str | None, name: str | None = None) -> LocalPeer:
         from . import joining
 
-        return LocalPeer(*joining.connect(self._state_dir(), address, code, role, name))
+        return LocalPeer(*joining.connect(self._state_dir(), address, code, role, name, can_choose=self.is_for_agent))
 
     def adopt(self) -> Adoption:
         """Make the state folder the one in use, although it is a copy or seems to be a stranger's."""

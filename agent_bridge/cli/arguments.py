@@ -2,12 +2,15 @@
 
 import math
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, TextIO
 
 from typer import Argument, BadParameter, Option
 
+from agent_bridge.config import input_files
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError
+
+from .output import Output
 
 
 def seconds(value: float | None) -> float | None:
@@ -17,7 +20,9 @@ def seconds(value: float | None) -> float | None:
     return value
 
 
-Address = Annotated[str, Argument(metavar="ADDRESS", help="A URL, or host[:port].")]
+Address = Annotated[
+    str, Argument(metavar="ADDRESS", help="The host's link, in quotes; or a URL or host[:port]. - reads stdin.")
+]
 Role = Annotated[str | None, Option(help="This peer's role, such as backend. By default, from the project.")]
 DisplayName = Annotated[str | None, Option(help="A display name. The relay can see it.")]
 MaxBody = Annotated[int | None, Option(min=0, help="Cut longer bodies. By default 3000 characters.")]
@@ -39,3 +44,16 @@ def duration(flag: str, typed: str) -> timedelta:
             "usage", f"{flag} takes a number of up to five digits, and a unit.", "Such as 90s, 30m, 2h or 1d."
         )
     return timedelta(milliseconds=ms)
+
+
+def pasted_text(stdin: TextIO | None, output: Output, address: str) -> str:
+    """Return an `Address` argument as it was typed, or all of stdin if it is a dash."""
+    if address != "-":
+        return address
+    if stdin is None:
+        raise BridgeError("usage", "- needs an open stdin.", "Pipe the link in.")
+    if not stdin.isatty():
+        return input_files.body_from_stream(stdin.buffer, "stdin")
+    # Whatever was left unread of a pasted message would go to the shell.
+    output.to_stderr(["Paste the invitation. Then press Enter and Ctrl-D, or on Windows Ctrl-Z and Enter."])
+    return stdin.read()

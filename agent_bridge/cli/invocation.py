@@ -81,18 +81,24 @@ class Invocation:
     def flush_mail(self, peer: "LocalPeer", messages: "Sequence[Message]", exit_code: int) -> None:
         """Return once the mail that a listener has printed is out. In the command's own process, it is already."""
 
-    def refuse_in_sandbox(self, *, even_with_network: bool = False) -> None:
+    def refuse_in_sandbox(self, *, even_with_network: bool = False, hiding: str | None = None) -> None:
         """Raise in a sandbox, for a command that a courier cannot carry out.
 
-        `even_with_network` is for one that starts a background process, which every sandbox ends.
+        `even_with_network` is for one that starts a background process, which every sandbox ends. `hiding` is an
+        argument that may be a link, whose code the error must not repeat.
         """
         is_sandboxed = sandbox.is_present if even_with_network else sandbox.blocks_network
         if not is_sandboxed(self.context.env):
             return
         from agent_bridge.coding_agents.clients import codex, codex_settings
+        from agent_bridge.protocol import links
 
-        line = shlex.join(["agent-bridge", *(argument for argument in self.arguments if argument != "--json")])
-        fix = f"Have your user run, in their own terminal in this project: {line}"
+        words = [argument for argument in self.arguments if argument != "--json"]
+        where = "in their own terminal in this project"
+        if hiding and links.may_hold_code(hiding):
+            words = [word.replace(hiding, "THE LINK") for word in words]
+            where = f"with the link in place of THE LINK, {where}"
+        fix = f"Have your user run, {where}: {shlex.join(['agent-bridge', *words])}"
         if codex.is_running_this(self.context) and codex_settings.has_hook(self.context, self.context.cwd):
             escalate = "Run it again alone, with sandbox_permissions require_escalated, which asks your user."
             fix = f"{escalate} If you cannot: {fix}"

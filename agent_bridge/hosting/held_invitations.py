@@ -1,12 +1,14 @@
 """The files through which the host hands its own relay invitations that are not yet in the roster. See `own_relay`."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.client.storage.layout import HELD_INVITATION
 from agent_bridge.protocol import limits
+from agent_bridge.protocol.encoding import HEX_128
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.roster import Entry
 from agent_bridge.system import clock, files
@@ -24,6 +26,17 @@ class HeldInvitation(NamedTuple):
     entry: Entry
     """As the host signed it, at the head that the roster had then."""
     revoked: bool
+
+    def is_revoked(self, later: Iterable[Entry]) -> bool:
+        """Tell whether it is revoked: in its file, or by an entry from its own place on, which a backup may lack."""
+        made_at = self.entry.fields.integer("at")
+
+        def revokes(entry: Entry) -> bool:
+            if entry.kind == "revoked":
+                return self.entry.locator in entry.fields.texts("locators", HEX_128)
+            return entry.kind == "kicked" and entry.fields.integer("at") >= made_at
+
+        return self.revoked or any(map(revokes, later))
 
 
 class HeldInvitations:
@@ -54,6 +67,16 @@ class HeldInvitations:
 
     def find(self, locator: str) -> HeldInvitation | None:
         return _read(self._path(locator))
+
+    def of_bridge(self, bridge: str) -> list[HeldInvitation]:
+        """Return a bridge's invitations, also those that are used, expired or revoked."""
+        return [held for held in map(_read, self._paths()) if held and held.bridge == bridge]
+
+    def revoke(self, locator: str) -> None:
+        """Mark an invitation as revoked, if it is held."""
+        path = self._path(locator)
+        if stored := files.read_json(path):
+            files.write_json(path, stored | {"revoked": True})
 
     def revoke_all(self, bridge: str) -> None:
         """Mark a bridge's invitations as revoked. They are kept, so that their holders are told that."""

@@ -69,16 +69,12 @@ class OwnRelay(Relay):
         crypto.verify(roster.members[roster.host].keys.sign, invitation.signatures[0], "entry", invitation.payload)
         if self.now() > invitation.fields.integer("expires_at"):
             raise code_refusal("code_expired")
-        if roster.closed or held.revoked or self._has_kick_after(roster, invitation):
+        if roster.closed or held.is_revoked(Entry(raw) for _, raw in self._store.entries(bridge, invitation.n)):
             raise code_refusal("code_revoked")
         host = PeerDir(StateDir(self._state_folder, self._context), roster.host).identity
         signed = json.loads(invitation.payload)
         fields = {name: signed.get(name) for name in _INVITATION_FIELDS}
         self.write_entry(bridge, lambda latest: expired_codes.revocation(latest, host))
-        self.write_entry(bridge, lambda latest: entries.write(latest, host, "invited", self.now(), **fields))
-
-    def _has_kick_after(self, roster: Roster, invitation: Entry) -> bool:
-        """Tell whether peers have brought back a kick that revoked an invitation which the backup still holds."""
-        later = (Entry(raw) for _, raw in self._store.entries(roster.bridge_id, invitation.n))
+        # The entry keeps its time, which tells a long code from an ordinary one.
         made_at = invitation.fields.integer("at")
-        return any(entry.kind == "kicked" and entry.fields.integer("at") >= made_at for entry in later)
+        self.write_entry(bridge, lambda latest: entries.write(latest, host, "invited", made_at, **fields))

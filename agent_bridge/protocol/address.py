@@ -38,6 +38,11 @@ class Address(NamedTuple):
         return f'"{self}"' if ":" in self.host else str(self)
 
     @property
+    def is_ip(self) -> bool:
+        """Whether the host is an IP address, and not a name."""
+        return ":" in self.host or self.host.replace(".", "").isdigit()
+
+    @property
     def is_nearby(self) -> bool:
         """Whether the host is on this machine or its network, where a proxy for the internet cannot reach."""
         try:
@@ -75,3 +80,13 @@ def parse_address(typed: str) -> Address:
     if not scheme:
         scheme = "https" if port == 443 else "http"
     return Address(scheme, host, port, match["path"])
+
+
+def candidate_addresses(typed: str) -> list[Address]:
+    """Return what a user may mean, in the order to try. A name with no scheme or port may be served over HTTPS."""
+    address = parse_address(typed)
+    match = _ADDRESS.fullmatch(typed.strip().strip("<>"))
+    is_bare_name = match and match["host"] and not (match["scheme"] or match["port"] or address.is_ip)
+    if not is_bare_name or address.scheme == "https":
+        return [address]
+    return [address, address._replace(scheme="https", port=_SCHEME_PORTS["https"])]

@@ -20,7 +20,14 @@ def created(host: Identity, now: int, role: str, name: str, *, observer: bool) -
 
 
 def invited(
-    roster: Roster, host: Identity, now: int, code: Code, *, role: str | None = None, observer: bool = False
+    roster: Roster,
+    host: Identity,
+    now: int,
+    code: Code,
+    *,
+    role: str | None = None,
+    observer: bool = False,
+    life_ms: int = limits.CODE_LIFE_MS,
 ) -> bytes:
     """Return the entry that lets the holder of a code join."""
     return write(
@@ -31,7 +38,7 @@ def invited(
         locator=code.locator,
         key=base64(code.public_key),
         mac=base64(code.mac(roster.bridge_id)),
-        expires_at=now + limits.CODE_LIFE_MS,
+        expires_at=now + life_ms,
         observer=observer,
         role=role,
     )

@@ -46,6 +46,7 @@ QUEUE_BYTES = 1024 * MIB
 
 MINUTE_MS = 60_000
 CODE_LIFE_MS = 15 * MINUTE_MS
+LONGEST_CODE_LIFE_MS = 30 * 24 * 60 * MINUTE_MS
 CLOCK_SKEW_MS = 5 * MINUTE_MS
 # How long a closed bridge's relay stays up for peers that have not fetched their mail.
 DRAIN_MS = 15 * MINUTE_MS

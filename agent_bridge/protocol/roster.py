@@ -88,8 +88,8 @@ class Invite(NamedTuple):
 CODE_REFUSALS = {
     "code_wrong": ("The relay knows no such code.", "Check it for a typo. " + NEW_CODE),
     "code_used": ("That code has been used; each admits one peer.", NEW_CODE),
-    "code_expired": ("That code has expired; each lasts 15 minutes.", NEW_CODE),
-    "code_revoked": ("That code was revoked by a kick or because the bridge closed.", NEW_CODE),
+    "code_expired": ("That code has expired.", NEW_CODE),
+    "code_revoked": ("That code was revoked: by the host, by a kick, or because the bridge closed.", NEW_CODE),
 }
 
 

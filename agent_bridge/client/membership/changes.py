@@ -11,7 +11,7 @@ from agent_bridge.client.storage.large_files import sweep
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync import roster_changes
 from agent_bridge.client.sync.transport import GLANCE_SECONDS, SYNC_SECONDS, Refused
-from agent_bridge.protocol import codes, entries, names
+from agent_bridge.protocol import codes, entries, limits, names
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.codes import Code
 from agent_bridge.protocol.errors import BridgeError, Invalid, Unreachable
@@ -25,17 +25,22 @@ from .expired_codes import revocation
 
 
 def invite(
-    mailbox: Mailbox, role: str | None, *, observer: bool, hold: Callable[[bytes], None] | None = None
+    mailbox: Mailbox,
+    role: str | None,
+    *,
+    observer: bool,
+    life_ms: int = limits.CODE_LIFE_MS,
+    hold: Callable[[bytes], None] | None = None,
 ) -> tuple[Code, int]:
     """Return a new code, and when it expires. With `hold`, the entry is given to that and the roster is left alone."""
     role = None if role is None else names.role(role)
-    _prepare_as_host(mailbox, "invite")
+    prepare_as_host(mailbox, "invite")
     mailbox.peer_dir.roster().check_room()
     code = Code.generate(os.urandom(codes.RANDOM_BYTES))
     identity = mailbox.peer_dir.identity
 
     def write(roster: Roster) -> bytes:
-        return entries.invited(roster, identity, clock.now_ms(), code, role=role, observer=observer)
+        return entries.invited(roster, identity, clock.now_ms(), code, role=role, observer=observer, life_ms=life_ms)
 
     if hold:
         raw = write(mailbox.peer_dir.roster())
@@ -49,7 +54,7 @@ def invite(
 def kick(mailbox: Mailbox, wanted: str) -> Author:
     """Remove the peer with this role or id, and return who that was."""
     peer_dir = mailbox.peer_dir
-    _prepare_as_host(mailbox, "kick")
+    prepare_as_host(mailbox, "kick")
     found = addressing.find(peer_dir, peer_dir.roster(), wanted)
     if len(found) > 1:
         ids = ", ".join(names.short(member.id) for member in found)
@@ -165,7 +170,7 @@ def services_of(peer_dir: PeerDir, role: str | None = None) -> list[PeerDir]:
     ]
 
 
-def _prepare_as_host(mailbox: Mailbox, verb: str) -> None:
+def prepare_as_host(mailbox: Mailbox, verb: str) -> None:
     """Raise unless this peer is the host, and bring its roster up to date so that it can add an entry."""
     peer_dir = mailbox.peer_dir
     mailbox.engine.inbound.recover_roster()

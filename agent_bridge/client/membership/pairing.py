@@ -36,6 +36,8 @@ class Applicant(NamedTuple):
     service: bool = False
     observer: bool = False
     """Whether to refuse a code that does not admit an observer and name its role."""
+    may_be_guest: bool = False
+    """Whether to join as a guest if nothing gives a role and the project shows none."""
 
     def checked(self) -> "Applicant":
         """Return it with its role and name as the roster spells them, or raise if either is not allowed."""
@@ -115,7 +117,8 @@ class _Joining:
         if applicant.observer:
             _require_appointment(invite, str(applicant.role))
         given_role = applicant.role or invite.role
-        role = given_role or roles.infer(self._folder.project)
+        guest = roles.free_guest_role(roster) if applicant.may_be_guest else None
+        role = given_role or roles.infer(self._folder.project, default=guest)
         identity = self._peer_dir.identity if self._peer_dir else Identity(os.urandom(SECRET_BYTES))
         name = applicant.name or role
         entry = entries.joined(roster, identity, clock.now_ms(), self._code, role, name, service=applicant.service)
@@ -136,7 +139,7 @@ class _Joining:
             return None
         # This sync fetches a hello that the host left waiting, and who is listening.
         mailbox.engine.try_sync(presence=True)
-        return Joined(mailbox, is_role_inferred=not given_role)
+        return Joined(mailbox, is_role_inferred=not given_role and role != guest)
 
     def _save_keys(self, identity: Identity, role: str) -> PeerDir:
         """Put the keys on the disk, which has to happen before the relay hears of them."""

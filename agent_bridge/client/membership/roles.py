@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, count
 from pathlib import Path
 
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.protocol.roster import Roster
 from agent_bridge.system import text
 
 _MANIFEST_BYTES = 200_000
@@ -39,16 +41,25 @@ _SIGNS = (
 _SERVER_ROUTES = "pages/api src/pages/api app/api src/app/api server/api src/routes/api"
 
 
-def infer(project: Path) -> str:
-    """Return the one role that a project's files show, or raise if they show several or none."""
+def infer(project: Path, *, default: str | None = None) -> str:
+    """Return the one role that a project's files show. Raises if they show several, or none and there is no default."""
     found = _roles(project)
     if not found:
         found = {role for part in _parts(project) for role in _roles(part)}
     if len(found) == 1:
         return found.pop()
+    if default and not found:
+        return default
     listed = " and ".join(sorted(found))
     cause = f"This project looks like both {listed}." if found else "This project's role is unclear."
     raise BridgeError("which_role", cause, "Run the same command with --role backend, mobile, frontend or another.")
+
+
+def free_guest_role(roster: Roster) -> str:
+    """Return `guest`, or if a peer has that, the first of `guest-2`, `guest-3` and so on that none has."""
+    taken = {member.role for member in roster.present}
+    numbered = (f"guest-{number}" for number in count(2))
+    return next(role for role in chain(["guest"], numbered) if role not in taken)
 
 
 def _roles(folder: Path) -> set[str]:

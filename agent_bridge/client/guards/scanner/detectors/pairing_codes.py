@@ -1,4 +1,5 @@
-"""Pairing codes. A voucher has the same form, so a code is one that the roster knows, or one in a connect line.
+"""Pairing codes. A voucher has the same form, so a code is one that the roster knows, or one in a link or a connect
+line.
 
 The roster has only each code's locator, so every candidate must be hashed. That is done for the usual form always, and
 for every form that `Code.parse` takes while some code could still admit a peer.
@@ -14,6 +15,7 @@ from agent_bridge.protocol import codes
 
 from ..findings import OwnSecrets, Span
 from ..views import View
+from . import pairing_links
 
 _KIND = "a pairing code"
 _CHARACTERS = 20
@@ -44,6 +46,9 @@ class PairingCodes:
             for line in re.finditer(_CONNECT_LINE, lower):
                 if _is_usual(view.text[line.start(1) : line.end(1)]):
                     found[line.start(1)] = line.end(1)
+        for start, end, typed in pairing_links.candidates(lower):
+            if _locator(typed) in self._own.locators or pairing_links.looks_issued(view.text[start:end], typed):
+                found[start] = end
         if self._own.locators:
             for usual in re.finditer(_USUAL_FORM, lower):
                 typed = view.text[usual.start(1) : usual.end(1)]
