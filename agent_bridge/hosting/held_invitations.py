@@ -10,13 +10,14 @@ from agent_bridge.client.storage.layout import HELD_INVITATION
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.encoding import HEX_128
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.protocol.roster import Entry
+from agent_bridge.protocol.roster import Entry, Invite
 from agent_bridge.system import clock, files
 
 from .control import Control
 
-# For this long an expired code is still told apart from a wrong one.
+# For this long an expired code is still told apart from a wrong one. A long one's link may be opened weeks late.
 _KEPT_MS = 24 * 60 * limits.MINUTE_MS
+_LONG_KEPT_MS = limits.LONGEST_CODE_LIFE_MS
 
 
 class HeldInvitation(NamedTuple):
@@ -58,10 +59,9 @@ class HeldInvitations:
 
     def add(self, bridge: str, raw: bytes) -> None:
         """Hold a signed `invited` entry, and delete those that expired long ago."""
-        forget_before = clock.now_ms() - _KEPT_MS
         for path in self._paths():
             held = _read(path)
-            if held is None or held.entry.fields.integer("expires_at") < forget_before:
+            if held is None or _is_long_past(Invite.of(held.entry)):
                 path.unlink(missing_ok=True)
         files.write_json(self._path(Entry(raw).locator), {"bridge": bridge, "entry": raw.hex()})
 
@@ -92,10 +92,17 @@ class HeldInvitations:
         return list(self._control.path.glob(f"{HELD_INVITATION}*.json"))
 
 
+def _is_long_past(invite: Invite) -> bool:
+    return clock.now_ms() - invite.expires_at > (_LONG_KEPT_MS if invite.is_long else _KEPT_MS)
+
+
 def _read(path: Path) -> HeldInvitation | None:
     """Return the invitation in a file, or None if the file is missing or damaged."""
     stored = files.read_json(path)
     try:
-        return HeldInvitation(stored["bridge"], Entry(bytes.fromhex(stored["entry"])), "revoked" in stored)
+        entry = Entry(bytes.fromhex(stored["entry"]))
+        # This raises if a field is damaged, so that no reader of the entry has to expect that.
+        Invite.of(entry)
+        return HeldInvitation(stored["bridge"], entry, "revoked" in stored)
     except (BridgeError, KeyError, ValueError):
         return None

@@ -36,10 +36,11 @@ _CONNECT_LINE = (
 _ROLE_FLAG = r"[ \n]-+role[ =\n][\"']?([\w.-]*\w)"
 _ROLE_AFTER_CODE = rf"[\"'`>]*(?:[ \n]-+(?:name|as)[ =\n][^ \n]+)*{_ROLE_FLAG}"
 
-# A URL with another in its query, as Safe Links, Google and most other redirectors have.
+# A URL with another in its query is a wrapper, such as Safe Links, unless that only says where the reader came from.
+_TRACKING = r"\n?(?:utm_|ref\w*=|source=|from=)"
 _REDIRECT = (
-    rf"{_SCHEME}[^ ?#<>\"|()]*\?(?:[^ #<>\"|]*?&)??\n?(?:u\n?r\n?l|u|q|target)\n?=\n?"
-    r"(?P<target>h\n?t\n?t\n?p[^ &#<>\"|)]*)(?:&[^ #<>\"|)]*)?"
+    rf"{_SCHEME}[^ ?#<>\"|()]*\?(?:[^ #<>\"|]*?&)??(?!{_TRACKING})[\w\n-]+=\n?"
+    r"(?P<target>h\n?t\n?t\n?p\n?s?\n?[:%][^ &#<>\"|)]*)(?:&[^ #<>\"|)]*)?"
 )
 _PROOFPOINT = r"https://urldefense\.(?:com|us)/v3/__(?P<target>[^ ]+?)__;[^ <>\"|)\n]*"
 _WRAPPER_HOST = (

@@ -11,22 +11,28 @@ _BREAK = rb"(?:[ \t]?[\r\n][\r\n \t>]{0,12}+)"
 # Dashes, invisible marks and other spaces in UTF-8.
 _WIDE_FILLER = rb"\xc2[\xa0\xad]|\xe2[\x80\x81][\x80-\xbf]|\xe2\x88\x92|\xef\xbb\xbf|\xef\xbc\x8d"
 # A wrapper escapes those, and a line may break inside an escape.
-_PERCENT = rb"%" + _BREAK + rb"?(?:25)*+"
+_PERCENT = rb"%" + _BREAK + rb"?(?:2" + _BREAK + rb"?5" + _BREAK + rb"?)*+"
 _ESCAPED_FILLER = _PERCENT + rb"(?:20|2d|0a|0d|5c|[89a-f][0-9a-f])"
 _FILLER = rb"(?:" + rb"|".join([_BREAK, rb"[-_ \\]", _WIDE_FILLER, _ESCAPED_FILLER]) + rb")"
 _CODE = rb"((?:[0-9a-z]" + _FILLER + rb"{0,9}+){19}[0-9a-z])(?![0-9a-z])"
 _BEFORE_CODE = rb"(?:" + _BREAK + rb"|" + _WIDE_FILLER + rb"){0,3}+"
 # One pattern for each way to spell `#`, since a pattern that starts with a literal is much faster. Proofpoint's is `*`.
 _PATTERNS = [mark + _BEFORE_CODE + _CODE for mark in (rb"#", _PERCENT + rb"2" + _BREAK + rb"?3", rb"/\*")]
+# The flag of a connect line, whose two dashes a chat program may have made into a long one.
+_FLAG = rb"code(?<=[-\x90-\x95]code)(?:" + _BREAK + rb"|[ =])(?:[\"']|\xe2\x80[\x98-\x9d])?" + _CODE
 _GROUPED = r"(?:[0-9a-z]{5}-?){3}[0-9a-z]{5}"
 
 
 def candidates(lower: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """Yield the start, the end and the twenty characters of each fragment that follows an address."""
+    """Yield the start, end and characters of each fragment that follows an address, or of a line's code."""
     for pattern in _PATTERNS:
         for found in re.finditer(pattern, lower):
-            if _follows_address(lower[max(0, found.start() - _LONGEST_ADDRESS) : found.start()]):
-                yield found.start(1), found.end(1), re.sub(_FILLER, b"", found[1])
+            if _follows_address(_before(found)):
+                yield _candidate(found)
+    if b"bridge connect" in lower:
+        for found in re.finditer(_FLAG, lower):
+            if b"bridge connect" in _before(found):
+                yield _candidate(found)
 
 
 def looks_issued(as_written: bytes, characters: bytes) -> bool:
@@ -38,6 +44,14 @@ def looks_issued(as_written: bytes, characters: bytes) -> bool:
     if not (visible.isupper() or visible.islower()) or not re.fullmatch(_GROUPED, visible.lower()):
         return False
     return "-" in visible or not re.fullmatch(rb"[0-9a-f]+", characters)
+
+
+def _candidate(found: re.Match[bytes]) -> tuple[int, int, bytes]:
+    return found.start(1), found.end(1), re.sub(_FILLER, b"", found[1])
+
+
+def _before(found: re.Match[bytes]) -> bytes:
+    return found.string[max(0, found.start() - _LONGEST_ADDRESS) : found.start()]
 
 
 def _follows_address(before: bytes) -> bool:
