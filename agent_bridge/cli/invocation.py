@@ -1,9 +1,9 @@
 """One run of one command."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
+from agent_bridge.presentation import shell
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import sandbox
 from agent_bridge.system.context import Context
@@ -94,16 +94,18 @@ class Invocation:
         from agent_bridge.protocol import links
 
         words = [argument for argument in self.arguments if argument != "--json"]
-        where = "in their own terminal in this project"
+        ask = "Have your user run, in their own terminal in this project"
         if hiding and links.may_hold_code(hiding):
             words = [word.replace(hiding, "THE LINK") for word in words]
-            where = f"with the link in place of THE LINK, {where}"
-        fix = f"Have your user run, {where}: {shlex.join(['agent-bridge', *words])}"
+            ask += ", with the link in place of THE LINK"
+        line = shell.join(["agent-bridge", *words])
+        fix = f"{ask}: {line}"
         if codex.is_running_this(self.context) and codex_settings.has_hook(self.context, self.context.cwd):
             escalate = "Run it again alone, with sandbox_permissions require_escalated, which asks your user."
             fix = f"{escalate} If you cannot: {fix}"
         elif codex.is_running_this(self.context) and self.command in ("host", "connect"):
-            fix += f" && {self.project.ring_line()}"
+            # PowerShell 5.1 has no `&&`, and cmd.exe no `;`.
+            fix = f"{ask}, `{line}` and then: {self.project.ring_line()}"
         raise BridgeError("sandbox", "This cannot work inside a sandbox.", fix)
 
     def _new_project(self, caller: "Caller") -> "Project":

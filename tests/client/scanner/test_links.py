@@ -51,6 +51,8 @@ def test_this_bridges_link_is_found_with_look_alike_letters_too():
     [
         "https://docs.example.com/#part1-first-steps-intro",
         "https://docs.example.com/guide#getting-started-v2-bash",
+        "https://jestjs.io/docs/expect#expectextendmatchers",
+        "https://docs.example.com/#fetch-every-stats-batch",
         "https://git.example.com/a/b#0123456789abcdef0123",
         "https://app.example.com/#x7Kq4m2Xd9rC3fnP0tbH",
         "https://app.example.com/#12345-67890-12345-67890",
