@@ -78,7 +78,7 @@ class Program(TyperGroup):
         if cmd_name not in COMMANDS:
             close = get_close_matches(cmd_name, COMMANDS, n=1)
             fix = f"Did you mean: {NAME} {close[0]}" if close else f"See: {NAME} --help"
-            raise BridgeError("usage", f"There is no command {cmd_name!r}.", fix)
+            raise BridgeError("usage", _without_codes(f"There is no command {cmd_name!r}."), fix)
         command = self._build(cmd_name)
         command.epilog = f"Example: {NAME} {ROWS[cmd_name].example}"
         self._add_shared_options(command)
@@ -144,8 +144,16 @@ def _without_aliases(arguments: Sequence[str]) -> list[str]:
 
 def usage_error(problem: typer.TyperException) -> BridgeError:
     """Return the parser's complaint with a fix."""
-    message = problem.format_message()
+    message = _without_codes(problem.format_message())
     if "No such option" in message and "--confirm" in message:
         return BridgeError("usage", message, f"It goes before the command: {NAME} --confirm COMMAND …")
     ctx = getattr(problem, "ctx", None)
     return BridgeError("usage", message, f"See: {ctx.command_path if ctx else NAME} --help")
+
+
+def _without_codes(message: str) -> str:
+    """Return a complaint that repeats arguments without any pairing code among them."""
+    # This loads cryptography, which `--help` does not need.
+    from agent_bridge.protocol import links
+
+    return links.without_codes(message)

@@ -91,7 +91,7 @@ class Actions:
         said = _said(
             f"Give the other side this line. It is good for one use, for 15 minutes.{reach}", *invitation.warnings
         )
-        return said | {"line": invitation.connect}
+        return said | {"line": invitation.connect, "link": invitation.link, "text": invitation.text}
 
     def kick(self, fields: Fields) -> View:
         return _said(f"{self._peer.kick(fields.text('peer')).role} is out of the bridge.")

@@ -81,11 +81,19 @@ function invite() {
   });
 }
 
-function showInvitation({ said, line }) {
+function showInvitation({ said, line, text }) {
   const shown = h("p.source.invitation", line);
   async function copy({ target }) {
     getSelection().selectAllChildren(shown);
-    target.textContent = await navigator.clipboard.writeText(line).then(() => "Copied", () => "Selected: copy it by hand");
+    target.textContent = await navigator.clipboard.writeText(shown.textContent).then(() => "Copied", () => "Selected: copy it by hand");
   }
-  openDialog("The invitation", [h("p", sentence(said)), shown, h(".buttons", closeButton("Done"), h("button.primary", { onclick: copy }, "Copy"))]);
+  const copyButton = h("button.primary", { onclick: copy }, "Copy");
+  function switchForm({ target }) {
+    const isLine = shown.textContent === line;
+    shown.textContent = isLine ? text : line;
+    target.textContent = isLine ? "Only the line" : "Text for a newcomer";
+    copyButton.textContent = "Copy";
+  }
+  const buttons = h(".buttons", closeButton("Done"), h("button", { onclick: switchForm }, "Text for a newcomer"), copyButton);
+  openDialog("The invitation", [h("p", sentence(said)), shown, buttons]);
 }
