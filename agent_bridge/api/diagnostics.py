@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agent_bridge.client.mailbox.mailbox import Mailbox
-from agent_bridge.diagnostics import local, path, wake
+from agent_bridge.diagnostics import local, path, tunnel, wake
 from agent_bridge.diagnostics.check import Check, Verdict, fail, failed, ok, warn
 from agent_bridge.system.context import Context
 
@@ -13,7 +13,7 @@ __all__ = ["Check", "Diagnostics", "Verdict", "fail", "failed", "ok", "warn", "w
 def without_a_peer(context: Context) -> Iterator[Check]:
     """Yield the checks that make sense before a folder is in a bridge."""
     yield local.sandbox_around(context, None)
-    yield path.ngrok_program(context)
+    yield tunnel.program(context)
 
 
 class Diagnostics:

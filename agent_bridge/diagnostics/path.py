@@ -6,19 +6,16 @@ from contextlib import closing, suppress
 
 from agent_bridge.client.mailbox import probe
 from agent_bridge.client.mailbox.mailbox import Mailbox
-from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync import transfers
 from agent_bridge.client.sync.transport import GLANCE_SECONDS
-from agent_bridge.hosting import ngrok
-from agent_bridge.hosting.control import Control
 from agent_bridge.presentation import presence_text, wording
 from agent_bridge.protocol import limits
-from agent_bridge.protocol.address import Address, parse_address
+from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.records import Peer
 from agent_bridge.system import clock, sandbox
-from agent_bridge.system.context import Context
 
+from . import tunnel
 from .check import Check, Verdict, fail, failed, ok, warn
 
 # Requests survive any error of the clock, but codes expire and mail shows its age by this machine's.
@@ -35,41 +32,14 @@ def examine(mailbox: Mailbox) -> Iterator[Check]:
         yield fail("round trip", "Not tried without the relay.", "Mend that first.")
         return
     yield ok("relay", str(peer_dir.address))
-    tunnel, public_address = _tunnel(peer_dir)
-    yield tunnel
+    tunnel_check, public_address = tunnel.examine(peer_dir)
+    yield tunnel_check
     yield _clock(mailbox)
     round_trip = _round_trip(mailbox, public_address)
     yield round_trip
     others = mailbox.peers()
     if others and round_trip.status is Verdict.OK:
         yield _peers(mailbox, others)
-
-
-def ngrok_program(context: Context) -> Check:
-    try:
-        return ok("tunnel", f"ngrok is at {ngrok.usable(context)}")
-    except BridgeError as error:
-        return warn("tunnel", f"{error.message} Only --lan and --local work.", error.fix)
-
-
-def _tunnel(peer_dir: PeerDir) -> tuple[Check, Address | None]:
-    """Return the check, and the tunnel's address if there is one."""
-    if not peer_dir.is_host:
-        return ok("tunnel", "the host's affair; its relay answers"), None
-    if peer_dir.state.is_on_team_relay:
-        return ok("tunnel", "not needed with a team's relay"), None
-    control = Control(peer_dir.state_dir.path)
-    actual = control.actual()
-    if not control.wanted().ngrok:
-        return ok("tunnel", "not used"), None
-    if actual.tunnel_url:
-        return ok("tunnel", actual.tunnel_url), parse_address(actual.tunnel_url)
-    if actual.tunnel_error:
-        return failed("tunnel", BridgeError(*actual.tunnel_error)), None
-    program = ngrok_program(peer_dir.context)
-    if program.status is not Verdict.OK:
-        return program, None
-    return warn("tunnel", "There is none, so other networks cannot connect.", "Run: agent-bridge host --ngrok"), None
 
 
 def _clock(mailbox: Mailbox) -> Check:
