@@ -4,8 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
-from agent_bridge.hosting import ngrok
+from agent_bridge.hosting.tunnels import ngrok
+from agent_bridge.hosting.tunnels.provider import TunnelName
 from agent_bridge.system.context import Context
+
+__all__ = ["TunnelName", "set_up"]
 
 
 def set_up(context: Context, ask_for_token: Callable[[], str], progress: TextIO | None) -> Path:

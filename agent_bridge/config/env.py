@@ -40,7 +40,7 @@ def heartbeat_seconds(context: Context) -> float:
 
 
 def tunnel_seconds(context: Context) -> float:
-    """Return how long ngrok gets to open a tunnel."""
+    """Return how long ngrok or cloudflared gets to open a tunnel."""
     return number(context, "AGENT_BRIDGE_TUNNEL_SECONDS", 20, 1, 300)
 
 

@@ -111,7 +111,7 @@ class _Listing:
             restarts=trouble.restarts if trouble else 0,
             problem=problem,
         )
-        if record.kind is Kind.RELAY and self._control.wanted().ngrok_path:
+        if record.kind is Kind.RELAY and self._control.wanted().tunnel_path:
             yield self._tunnel_row(None if running else state)
 
     def _shortcoming(self, record: Record, process: Process) -> str | None:

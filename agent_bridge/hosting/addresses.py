@@ -37,11 +37,15 @@ def of_own_relay(control: Control) -> list[Address]:
 
 
 def advertised(host: PeerDir) -> Advertised:
-    """Return the addresses for a host to hand out, with a warning if its tunnel is down."""
+    """Return the addresses for a host to hand out, with a warning if its tunnel is not open."""
     control = Control(host.state_dir.path)
     found = [] if host.state.is_on_team_relay else of_own_relay(control)
     if not found:
         return Advertised([host.address], [])
-    error = control.actual().tunnel_error
-    warnings = [f"The tunnel is down. {BridgeError(*error)}"] if error else []
+    actual = control.actual()
+    warnings = []
+    if actual.tunnel_error:
+        warnings.append(f"The tunnel is down. {BridgeError(*actual.tunnel_error)}")
+    elif actual.is_tunnel_opening:
+        warnings.append("The tunnel is still opening. For its address, run this again in a few seconds.")
     return Advertised(found, warnings)

@@ -12,13 +12,11 @@ from agent_bridge.protocol.version import __version__
 from agent_bridge.system import files, locks
 from agent_bridge.system.context import Context
 
-from . import ngrok
+from .tunnels import ngrok, table
+from .tunnels.provider import TunnelName
 
 # A running relay cannot see changes to these, so it has to be started anew.
-_TUNNEL_VARIABLES = (
-    *("NGROK_AUTHTOKEN", ngrok.PATH_VARIABLE, "PATH", "XDG_CONFIG_HOME"),
-    *("http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"),
-)
+_TUNNEL_VARIABLES = ("PATH", *(name for provider in table.PROVIDERS.values() for name in provider.variables))
 
 
 class Wanted(NamedTuple):
@@ -28,12 +26,13 @@ class Wanted(NamedTuple):
     """New each time, and echoed in `Actual` once it has been carried out."""
     stop: bool = False
     lan: bool = False
-    ngrok: bool = True
+    tunnel: TunnelName | None = table.DEFAULT
+    """The provider that the bridge is to use. It is remembered even if its tunnel could not be opened."""
     domain: str | None = None
     port: int | None = None
     """None takes the last port, the default, or any."""
-    ngrok_path: str | None = None
-    """Set if a tunnel is to be opened. The relay runs the ngrok that it finds itself, never this path."""
+    tunnel_path: str | None = None
+    """Set if a tunnel is to be opened. The relay runs the program that it finds itself, never this path."""
     has_been_public: bool = False
     """The relay is being restored, so a tunnel that fails at its first try is tried again."""
 
@@ -51,17 +50,32 @@ class Actual(NamedTuple):
     lan: bool = False
     error: list[str] | None = None
     """The code, message and fix, if the request could not be carried out."""
+    providers: list[str] | None = None
+    """Those that it can run. A release that does not say has only ngrok."""
+    tunnel: str = TunnelName.NGROK
+    """The provider that the other fields of the tunnel speak of."""
     tunnel_url: str | None = None
+    """Set only while the tunnel is open."""
     tunnel_error: list[str] | None = None
     tunnel_pid: int = 0
     tunnel_born: float = 0
-    """When ngrok started, which tells it from a later process with the same pid."""
+    """When its program started, which tells it from a later process with the same pid."""
     tunnel_failures: int = 0
-    """How often in a row ngrok has failed to start, or has ended soon after its start."""
+    """How often in a row its program has failed to start, or has ended soon after its start."""
     tunnel_restarts: int = 0
     environment: str = ""
     """The relay's `environment_digest`."""
     version: str = ""
+
+    @property
+    def is_tunnel_opening(self) -> bool:
+        return bool(self.tunnel_pid) and not (self.tunnel_url or self.tunnel_error)
+
+    def can_run(self, tunnel: TunnelName) -> bool:
+        return tunnel in (self.providers or [TunnelName.NGROK])
+
+    def has_open(self, tunnel: TunnelName) -> bool:
+        return bool(self.tunnel_url) and self.tunnel == tunnel
 
 
 Record = TypeVar("Record", Wanted, Actual)
@@ -75,6 +89,7 @@ class Control:
         self.database = self.path / "relay.db"
         self.log = self.path / "relay.log"
         self.wanted_file = self.path / "wanted.json"
+        self.announced_file = self.path / "announced.json"
         self._actual_file = self.path / "actual.json"
         self.relay_lock = self.path / "relay.lock"
         # Held by a command that is setting the relay up, and by the relay while it decides to stop.
@@ -88,12 +103,22 @@ class Control:
         return self.is_running() and self.actual().version != __version__
 
     def wanted(self) -> Wanted:
-        return _from_stored(Wanted, files.read_json(self.wanted_file))
+        stored = files.read_json(self.wanted_file)
+        if "tunnel" not in stored:
+            # Earlier releases know only ngrok, and have keys of their own for it.
+            stored["tunnel"] = TunnelName.NGROK if stored.get("ngrok", True) else None
+            stored["tunnel_path"] = stored.get("ngrok_path")
+        wanted = _from_stored(Wanted, stored)
+        tunnel = next((name for name in TunnelName if name == wanted.tunnel), None)
+        return wanted._replace(tunnel=tunnel, tunnel_path=wanted.tunnel_path if tunnel else None)
 
     def want(self, wanted: Wanted) -> str:
         """Write a request for the relay, and return the id that it will echo."""
         request = os.urandom(8).hex()
-        files.write_json(self.wanted_file, wanted._replace(request=request)._asdict())
+        # An earlier release reads these two keys, and must not open ngrok in another provider's place.
+        is_ngrok = wanted.tunnel is TunnelName.NGROK
+        earlier_keys = {"ngrok": is_ngrok, "ngrok_path": wanted.tunnel_path if is_ngrok else None}
+        files.write_json(self.wanted_file, wanted._replace(request=request)._asdict() | earlier_keys)
         return request
 
     def actual(self) -> Actual:

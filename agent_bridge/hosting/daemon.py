@@ -20,14 +20,17 @@ from agent_bridge.protocol.version import __version__
 from agent_bridge.relay.app import App
 from agent_bridge.relay.sqlite_store import SqliteStore
 from agent_bridge.relay.store import delete_unused
-from agent_bridge.system import logs, network, processes, serving
+from agent_bridge.system import locks, logs, network, processes, serving
 from agent_bridge.system.context import PROCESS, Context
 from agent_bridge.system.locks import Lock
 
-from . import ngrok
+from . import announcements
 from .control import Actual, Control, Wanted, environment_digest
 from .own_relay import OwnRelay
-from .tunnel import Target, Tunnel
+from .tunnels import process_tree
+from .tunnels.keeper import Tunnel
+from .tunnels.provider import Target
+from .tunnels.table import PROVIDERS
 
 log = logging.getLogger("agent_bridge.hosting")
 
@@ -57,9 +60,14 @@ class Daemon:
         self._app = App(self._relay, self._store, env.heartbeat_seconds(context))
         self._running: _RunningServer | None = None
         self._tunnel: Tunnel | None = None
+        self._announced_url: str | None = None
         self._published = control.actual()
         self._actual = Actual(
-            pid=os.getpid(), port=self._published.port, environment=environment_digest(context), version=__version__
+            pid=os.getpid(),
+            port=self._published.port,
+            providers=list(PROVIDERS),
+            environment=environment_digest(context),
+            version=__version__,
         )
         self.setup_lock = Lock(control.setup_lock)
         self._next_need_check = 0.0
@@ -71,8 +79,8 @@ class Daemon:
 
     async def run(self) -> None:
         """Serve as the commands want, until told to stop or no longer needed."""
-        # A relay that was killed leaves its ngrok behind, and that one would hold on to the address.
-        processes.end_if_same(self._published.tunnel_pid, self._published.tunnel_born)
+        # A relay that was killed leaves its tunnel's program behind, which would hold on to the address.
+        process_tree.end(self._published.tunnel_pid, self._published.tunnel_born)
         upkeep = asyncio.create_task(self._app.upkeep.run())
         try:
             while not self._stopping and self._control.wanted_file.exists():
@@ -82,6 +90,7 @@ class Daemon:
                 if wanted.request and wanted.request != self._actual.request:
                     await self._apply(wanted)
                 self._publish()
+                await self._announce_address()
                 if self._running is None or self._running.task.done() or self._should_retire():
                     break
                 await asyncio.sleep(_TICK_SECONDS)
@@ -128,13 +137,30 @@ class Daemon:
 
     async def _adjust_tunnel(self, wanted: Wanted) -> None:
         """Open, replace or close the tunnel. One that is open as wanted stays."""
-        # The program is looked for anew: a path in the state folder may be anyone's.
-        program = ngrok.find(self._context) if wanted.ngrok_path else None
-        target = Target(str(program), self._actual.port, wanted.domain) if program else None
-        if self._tunnel and (self._tunnel.target != target or not self._tunnel.url):
+        target = self._target(wanted)
+        if self._tunnel and (self._tunnel.target != target or not self._tunnel.condition.url):
             await self._stop_tunnel()
         if target and not self._tunnel:
             self._tunnel = Tunnel(target, self._context, has_worked=wanted.has_been_public)
+
+    def _target(self, wanted: Wanted) -> Target | None:
+        if not (wanted.tunnel and wanted.tunnel_path):
+            return None
+        provider = PROVIDERS[wanted.tunnel]
+        # The program is looked for anew: a path in the state folder may be anyone's.
+        program = provider.find(self._context)
+        domain = wanted.domain if provider.keeps_address else None
+        return Target(provider.name, program, self._actual.port, domain) if program else None
+
+    async def _announce_address(self) -> None:
+        """Tell the host of a new address. A command that is setting the relay up may be about to do that itself."""
+        url = self._published.tunnel_url
+        if not url or url == self._announced_url or locks.is_held(self._control.setup_lock):
+            return
+        # If the journal or the disk fails, the next tick tries again.
+        with suppress(BridgeError):
+            await asyncio.to_thread(announcements.tell_host, self._control, self._context, url)
+            self._announced_url = url
 
     async def _listen(self, wanted: Wanted) -> None:
         """Serve on the wanted port and interfaces. If that fails, go on serving as before, and raise."""
@@ -190,10 +216,11 @@ class Daemon:
         actual = self._actual
         if tunnel := self._tunnel:
             # The tunnel's thread may replace these at any moment, so each is read once.
-            error = tunnel.error
+            url, error = tunnel.condition
             process = tunnel.process
             actual = actual._replace(
-                tunnel_url=tunnel.url,
+                tunnel=tunnel.target.name,
+                tunnel_url=url,
                 tunnel_error=_as_list(error) if error else None,
                 tunnel_pid=process.pid,
                 tunnel_born=process.born,

@@ -18,8 +18,8 @@ from agent_bridge.config import env
 from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.errors import BridgeError
 
-from . import addresses, startup, stopped_relay, supervisor
-from .control import Control
+from . import addresses, announcements, startup, stopped_relay, supervisor
+from .control import Actual, Control
 from .network_flags import Network
 
 __all__ = ["Hosting", "Network", "current_host", "host"]
@@ -108,7 +108,7 @@ class _HostSetup:
         if self._flags != Network(port=self._flags.port):
             return False
         if self._flags.port is not None:
-            fix = "Drop --port, or add --local, --lan or --ngrok to move it to this machine."
+            fix = "Drop --port, or add --local, --lan or --tunnel NAME to move it to this machine."
             raise BridgeError("usage", "This bridge is on a team's relay, so it has no port here.", fix)
         return True
 
@@ -125,6 +125,10 @@ class _HostSetup:
                 stopped_relay.restore_roster(control, existing)
             actual, warnings = startup.start(self._folder.context, control, self._flags, has_bridge=bool(existing))
             is_moved = existing is not None and addresses.of_own_relay(control) != old_addresses
+            has_new_url = self._note_tunnel_address(actual)
+            if existing and has_new_url:
+                is_moved = True
+                warnings.append(f"The tunnel has a new address. {announcements.STALE_LINKS}")
             loopback = addresses.loopback(actual)
             if existing:
                 warnings += self._ignored_flag_warnings(existing)
@@ -138,6 +142,11 @@ class _HostSetup:
             process_records.remember(peer_dir, Kind.RELAY, actual.pid)
         mailbox.engine.sync()
         return Hosting(mailbox, actual.pid, is_moved, self._inferred_role is not None, warnings)
+
+    def _note_tunnel_address(self, actual: Actual) -> bool:
+        """Return whether the tunnel's address has changed since the last `host`, which it can do by itself."""
+        url = actual.tunnel_url
+        return url is not None and announcements.note_printed(self._control, self._folder.context, url)
 
     def _host_on_team_relay(self, existing: PeerDir | None) -> Hosting:
         """Put the bridge on a team's relay. Nothing is left running on this machine."""
@@ -192,7 +201,7 @@ class _HostSetup:
         with closing(self._mailboxes.open(peer_dir)) as mailbox:
             with supervisor.setting_up(control):
                 if not control.is_running():
-                    loopback_only = control.wanted()._replace(lan=False, ngrok=False, ngrok_path=None)
+                    loopback_only = control.wanted()._replace(lan=False, tunnel=None, tunnel_path=None)
                     startup.restart(control, mailbox, loopback_only)
             mailbox.engine.sync()
 

@@ -12,6 +12,7 @@ from agent_bridge.system.context import Context
 from agent_bridge.system.locks import Lock
 
 from .control import Actual, Control, Wanted, relay_context
+from .tunnels import process_tree
 
 _RELAY_MODULE = "agent_bridge.hosting.daemon"
 _STEP_SECONDS = 0.02
@@ -80,11 +81,11 @@ def await_tunnel(context: Context, control: Control) -> Actual:
 
 
 def stop(control: Control) -> None:
-    """Ask the relay to stop, and end it and its ngrok if it does not."""
+    """Ask the relay to stop, and end it and its tunnel's program if it does not."""
     if not control.is_running():
-        # A relay that was killed may have left its ngrok behind.
+        # A relay that was killed may have left its tunnel's program behind.
         actual = control.actual()
-        processes.end_if_same(actual.tunnel_pid, actual.tunnel_born)
+        process_tree.end(actual.tunnel_pid, actual.tunnel_born)
         return
     # Watch the process too: it lets go of its lock a moment before it exits, and the caller may delete its folder.
     relay = processes.Watched(control.actual().pid)
@@ -95,7 +96,7 @@ def stop(control: Control) -> None:
     if control.is_running():
         actual = control.actual()
         processes.end_holder(actual.pid, control.relay_lock)
-        processes.end_if_same(actual.tunnel_pid, actual.tunnel_born)
+        process_tree.end(actual.tunnel_pid, actual.tunnel_born)
 
 
 def await_setup(control: Control) -> None:

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from agent_bridge.client.mailbox import notes
+from agent_bridge.hosting.tunnels.provider import TunnelName
 from tests.support import needs, release
 from tests.support.git import commit_all, git
 from tests.support.projects import until
@@ -33,7 +34,7 @@ def booby_trap(author):
     program.write_text(f"#!/bin/sh\n: > {marker}\n")
     program.chmod(0o755)
     author.kill_relay()
-    author.control.want(author.control.wanted()._replace(ngrok=True, ngrok_path=str(program)))
+    author.control.want(author.control.wanted()._replace(tunnel=TunnelName.NGROK, tunnel_path=str(program)))
     return marker
 
 

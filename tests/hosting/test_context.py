@@ -6,7 +6,7 @@ import psutil
 import pytest
 from pyngrok import conf
 
-from agent_bridge.hosting import ngrok
+from agent_bridge.hosting.tunnels import ngrok
 from agent_bridge.system.context import PROCESS, Context
 
 

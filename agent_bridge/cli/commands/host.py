@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from agent_bridge.api.joining import Network
+from agent_bridge.api.tunnel import TunnelName
 from agent_bridge.cli.arguments import DisplayName, Role
 from agent_bridge.cli.invocation import Invocation
 from agent_bridge.cli.output import command_line, next_step
@@ -20,6 +21,9 @@ def host(
     role: Role = None,
     lan: Annotated[bool, Option("--lan", help="Serve the local network.")] = False,
     ngrok: Annotated[bool, Option("--ngrok", help="Serve the internet through ngrok (the default).")] = False,
+    tunnel: Annotated[
+        TunnelName | None, Option(help="Serve the internet through this program. cloudflared needs no account.")
+    ] = None,
     local: Annotated[bool, Option("--local", help="Serve this machine only.")] = False,
     domain: Annotated[str | None, Option(help='Pin the ngrok address. Remembered; "" forgets it.')] = None,
     port: Annotated[int | None, Option(help="By default the last one, 7878, or any that is free.")] = None,
@@ -31,7 +35,8 @@ def host(
 ) -> None:
     """Start a bridge, or bring this folder's back up, and print a connect line."""
     call.refuse_in_sandbox(even_with_network=relay is None)
-    peer = call.project.host(role, name, Network(lan, ngrok, local, domain, port, relay), private=private)
+    network = Network(lan, ngrok, local, domain, port, relay, tunnel)
+    peer = call.project.host(role, name, network, private=private)
     listening.adopt(peer)
     peer.conversation.expect_mail()
     invitation = peer.invite()

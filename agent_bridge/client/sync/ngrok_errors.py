@@ -7,7 +7,7 @@ QUOTA = "tunnel_quota"
 
 
 class Explanation(NamedTuple):
-    """One of ngrok's errors, in our own terms."""
+    """One of an edge's errors, in our own terms."""
 
     code: str
     cause: str
@@ -15,7 +15,9 @@ class Explanation(NamedTuple):
     """Empty if the usual fix for an unreachable relay applies."""
 
 
-_QUOTA_FIX = "The host can use `agent-bridge host --lan`, or a paid ngrok plan."
+_QUOTA_FIX = (
+    "The host can use a paid ngrok plan, `agent-bridge host --lan`, or `agent-bridge host --tunnel cloudflared`."
+)
 _BY_NUMBER = {
     "3200": Explanation("tunnel_offline", "the host's ngrok tunnel is offline"),
     "8012": Explanation("relay_down", "the tunnel is up and the relay behind it is not"),

@@ -1,6 +1,5 @@
 """Finding the ngrok program, setting it up, and putting its failures into words."""
 
-import os
 import re
 import subprocess
 import sys
@@ -11,49 +10,64 @@ from typing import TextIO
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 
+from . import cloudflared, programs
+from .provider import Provider, Session, Target, TunnelName
+
 PATH_VARIABLE = "PYNGROK_NGROK_PATH"
 # This is the first version with the endpoints API, which pyngrok uses.
 _OLDEST = (3, 30)
 _SETUP = "Have your user run, in their own terminal: agent-bridge tunnel setup"
-_UPDATE = "Run: ngrok update"
-_OTHER_AGENT = "Stop the other ngrok or `agent-bridge host` (https://dashboard.ngrok.com/agents lists them)."
+_TOO_OLD_NUMBERS = ("120", "121")
+_BAD_DOMAIN_NUMBERS = ("313", "320", "15013")
+_OTHER_AGENT = (
+    "Stop the other ngrok or `agent-bridge host` (https://dashboard.ngrok.com/agents lists them),"
+    " or give this project `--lan` or a team's `--relay URL`."
+)
 # Our error code, cause and fix, by ngrok's error numbers.
 _FAILURES = {
     ("4018",): ("ngrok_no_token", "ngrok has no authtoken", _SETUP),
     ("105", "107"): ("ngrok_bad_token", "ngrok refuses its authtoken", _SETUP),
-    ("120", "121"): ("ngrok_too_old", "ngrok is too old for its service", _UPDATE),
-    ("334",): ("ngrok_address_in_use", "This ngrok address is already online", _OTHER_AGENT),
-    ("108",): ("ngrok_session_limit", "This ngrok account is at its limit of running agents", _OTHER_AGENT),
-    ("313", "320", "15013"): (
-        "ngrok_bad_domain",
-        "This ngrok account may not use that domain",
-        'Give one from https://dashboard.ngrok.com/domains with --domain, or forget it with --domain "".',
+    ("334",): (
+        "ngrok_address_in_use",
+        "This ngrok address is already online. A free account has only one, so it serves one project at a time",
+        _OTHER_AGENT,
     ),
+    ("108",): ("ngrok_session_limit", "This ngrok account is at its limit of running agents", _OTHER_AGENT),
     ("9009",): (
         "ngrok_proxy",
         "ngrok's free plan does not work through the proxy in http_proxy",
         "Unset http_proxy and run `agent-bridge host` again.",
     ),
 }
+# These codes mean that another tunnel of the same account is in the way.
+COLLISIONS = ("ngrok_address_in_use", "ngrok_session_limit")
 # The real program is tens of megabytes, so only a smaller file can be pyngrok's wrapper.
 _WRAPPER_BYTES = 1_000_000
 
 
-def failure(report: str) -> BridgeError:
+def offering_cloudflared(code: str, cause: str, fix: str) -> BridgeError:
+    """Return a failure of ngrok's that the other provider would get round."""
+    return BridgeError(code, cause, f"{fix.rstrip('.')}. Or, with no account: {cloudflared.PROVIDER.command}")
+
+
+def failure(report: str, program: Path, context: Context) -> BridgeError:
     """Return the error for what ngrok reported. Only its number is kept, as ngrok's text can quote the authtoken."""
     found = re.search(r"ERR_NGROK_([0-9]+)", report)
     if not found:
-        return BridgeError(
-            "ngrok_failed",
-            "ngrok stopped or could not reach its service.",
-            "Check the internet connection; `ngrok diagnose` says more.",
-        )
+        fix = "Check the internet connection; `ngrok diagnose` says more."
+        return offering_cloudflared("ngrok_failed", "ngrok stopped or could not reach its service.", fix)
+    label, number = found[0], found[1]
+    if number in _TOO_OLD_NUMBERS:
+        return _too_old(f"ngrok is too old for its service ({label}).", program, context)
+    if number in _BAD_DOMAIN_NUMBERS:
+        # The user wants a fixed address, which a quick tunnel does not have.
+        fix = 'Give one from https://dashboard.ngrok.com/domains with --domain, or forget it with --domain "".'
+        return BridgeError("ngrok_bad_domain", f"This ngrok account may not use that domain ({label}).", fix)
     for numbers, (code, cause, fix) in _FAILURES.items():
-        if found[1] in numbers:
-            return BridgeError(code, f"{cause} ({found[0]}).", fix)
-    return BridgeError(
-        "ngrok_failed", f"ngrok failed ({found[0]}).", f"See https://ngrok.com/docs/errors/{found[0].lower()}"
-    )
+        if number in numbers:
+            return offering_cloudflared(code, f"{cause} ({label}).", fix)
+    fix = f"https://ngrok.com/docs/errors/{label.lower()} says why."
+    return offering_cloudflared("ngrok_failed", f"ngrok failed ({label}).", fix)
 
 
 def find(context: Context) -> Path | None:
@@ -64,27 +78,21 @@ def find(context: Context) -> Path | None:
     if named := context.env.get(PATH_VARIABLE):
         path = context.absolute(named)
         return path if path.is_file() else None
-    downloaded = download_path(context)
-    on_path = [Path(folder, downloaded.name) for folder in os.get_exec_path(context.env) if folder]
-    for candidate in (*on_path, downloaded):
-        path = context.absolute(candidate)
-        if os.access(path, os.X_OK) and path.is_file() and not _is_wrapper(path):
-            return path
-    return None
+    downloaded = context.absolute(download_path(context))
+    candidates = (*programs.on_path(TunnelName.NGROK, context), downloaded)
+    return next((path for path in candidates if programs.is_program(path) and not _is_wrapper(path)), None)
 
 
 def usable(context: Context) -> Path:
     """Return the ngrok program, or raise if it is missing, broken or too old."""
     path = find(context)
     if path is None:
-        raise BridgeError("ngrok_missing", "ngrok is not installed.", _SETUP)
+        raise offering_cloudflared("ngrok_missing", "ngrok is not installed.", _SETUP)
     version = _version_of(path, context)
     if version is None:
-        raise BridgeError("ngrok_failed", f"{path} does not answer like ngrok.", f"Remove it. {_SETUP}")
+        raise offering_cloudflared("ngrok_failed", f"{path} does not answer like ngrok.", f"Remove it. {_SETUP}")
     if version < _OLDEST:
-        cause = "ngrok {}.{} is too old; {}.{} or later is needed.".format(*version, *_OLDEST)
-        is_on_path = str(path.parent) in os.get_exec_path(context.env)
-        raise BridgeError("ngrok_too_old", cause, _UPDATE if is_on_path else f"Run: {path} update")
+        raise _too_old("ngrok {}.{} is too old; {}.{} or later is needed.".format(*version, *_OLDEST), path, context)
     return path
 
 
@@ -111,7 +119,7 @@ def install(context: Context, progress: TextIO | None) -> Path:
                 installer.install_ngrok(str(destination))
         except (PyngrokError, OSError) as error:
             fix = "Check the internet connection, or install it from https://ngrok.com/download"
-            raise BridgeError("ngrok_download", "ngrok could not be downloaded.", fix) from error
+            raise offering_cloudflared("ngrok_download", "ngrok could not be downloaded.", fix) from error
     return usable(context)
 
 
@@ -147,11 +155,29 @@ def _is_wrapper(path: Path) -> bool:
 
 def _version_of(program: Path, context: Context) -> tuple[int, int] | None:
     """Return the major and minor version that a program reports, if it answers like ngrok."""
-    try:
-        result = subprocess.run(
-            [program, "--version"], env=context.env, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    found = re.search(rb"version ([0-9]+)\.([0-9]+)", result.stdout)
+    found = re.search(r"version ([0-9]+)\.([0-9]+)", programs.version_text(program, context))
     return (int(found[1]), int(found[2])) if found else None
+
+
+def _too_old(cause: str, program: Path, context: Context) -> BridgeError:
+    return offering_cloudflared("ngrok_too_old", cause, programs.update_advice(TunnelName.NGROK, program, context))
+
+
+def _new_session(target: Target, context: Context) -> Session:
+    # pyngrok is slow to load, and most commands need none of it.
+    from .ngrok_session import NgrokSession
+
+    return NgrokSession(target, context)
+
+
+PROVIDER = Provider(
+    TunnelName.NGROK,
+    keeps_address=True,
+    variables=(
+        *("NGROK_AUTHTOKEN", PATH_VARIABLE, "XDG_CONFIG_HOME"),
+        *("http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"),
+    ),
+    find=find,
+    usable=usable,
+    new_session=_new_session,
+)
