@@ -24,7 +24,7 @@ from agent_bridge.protocol.errors import Invalid, Unreachable
 from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import Update
 
-from . import ngrok_errors
+from . import cloudflare_errors, ngrok_errors
 from .transport import ConnectionLost, Hangup, NoAnswer, Progress, Refused
 
 T = TypeVar("T")
@@ -180,6 +180,9 @@ class HttpTransport:
             code, cause, fix = ngrok_errors.explain(code)
             raise Unreachable(code, f"The relay at {self.address} is unreachable: {cause}.", fix or self._fix())
         if wire.RELAY_HEADER not in response.headers:
+            if edge := cloudflare_errors.explain(response.status_code, response.headers):
+                fix = edge.fix or cloudflare_errors.with_advice(self.address, self._fix())
+                raise Unreachable(edge.code, f"The relay at {self.address} is unreachable: {edge.cause}.", fix)
             code = "proxy_limit" if response.status_code == 413 else "relay_unreachable"
             kind = NoAnswer if response.status_code in _GATEWAY_TIMEOUTS else Unreachable
             words = f"is unreachable (something else answered, with HTTP {response.status_code})"
@@ -210,7 +213,8 @@ class HttpTransport:
     def _unreachable(
         self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable
     ) -> Unreachable:
-        return kind(code, f"The relay at {self.address} {words}.", self._fix())
+        fix = cloudflare_errors.with_advice(self.address, self._fix())
+        return kind(code, f"The relay at {self.address} {words}.", fix)
 
 
 class ServerReply(NamedTuple):
