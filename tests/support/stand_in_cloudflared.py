@@ -1,8 +1,8 @@
 """Stands in for the cloudflared program, as far as a quick tunnel goes. It never leaves loopback.
 
-Its folder holds `cloudflared.json`, which says how to behave and is read again all the time. There it writes
-`cloudflared-run.json`, from which the stand-in edge learns where to forward. Each run has an address of its own: a
-path under the edge's, in place of a name under trycloudflare.com.
+Its folder holds `cloudflared.json`, which says how to behave and is read again all the time. There it adds a line
+to `cloudflared-runs.jsonl`, from which the stand-in edge learns where to forward. Each run that gets an address gets
+the next of the edge's, in place of a name under trycloudflare.com.
 """
 
 import json
@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 FOLDER = Path(sys.argv[0]).parent
+RUNS = FOLDER / "cloudflared-runs.jsonl"
 FLAGS_WITH_VALUES = ("--config", "--grace-period", "--metrics", "--protocol", "--url")
 
 
@@ -46,23 +47,23 @@ class Metrics(BaseHTTPRequestHandler):
 
 
 def run(flags):
-    name = f"run-{os.getpid()}"
-    variables = sorted(name for name in os.environ if name.startswith("TUNNEL_"))
-    (FOLDER / "draft").write_text(json.dumps({"pid": os.getpid(), "name": name, "variables": variables, **flags}))
-    (FOLDER / "draft").replace(FOLDER / "cloudflared-run.json")
     if flags.get("--config") == os.devnull:
         say("ERR", f"Configuration file {os.devnull} was empty")
     say("INF", "Requesting new quick Tunnel on trycloudflare.com...")
     if last_words := script().get("exits_with"):
         sys.exit(last_words)
-    for row in ("Your quick Tunnel has been created! Visit it at:", f"{script()['edge']}/{name}"):
+    address = script()["addresses"][len(RUNS.read_text().splitlines())]
+    variables = sorted(name for name in os.environ if name.startswith("TUNNEL_"))
+    with RUNS.open("a") as runs:
+        print(json.dumps({"pid": os.getpid(), "address": address, "variables": variables, **flags}), file=runs)
+    for row in ("Your quick Tunnel has been created! Visit it at:", address):
         say("INF", f"|  {row:<60}  |")
     host, port = flags["--metrics"].split(":")
     server = HTTPServer((host, int(port)), Metrics)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     say("INF", f"Starting metrics server on {host}:{server.server_port}/metrics")
     while True:
-        if script().get("deletes") == name:
+        if script().get("deletes") == address:
             say("ERR", 'Register tunnel error from server side error="Unauthorized: Tunnel not found" connIndex=0')
         time.sleep(0.1)
 
