@@ -89,7 +89,7 @@ class Control:
         self.database = self.path / "relay.db"
         self.log = self.path / "relay.log"
         self.wanted_file = self.path / "wanted.json"
-        self.announced_file = self.path / "announced.json"
+        self.told_file = self.path / "told.json"
         self._actual_file = self.path / "actual.json"
         self.relay_lock = self.path / "relay.lock"
         # Held by a command that is setting the relay up, and by the relay while it decides to stop.

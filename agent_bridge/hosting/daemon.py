@@ -24,7 +24,7 @@ from agent_bridge.system import locks, logs, network, processes, serving
 from agent_bridge.system.context import PROCESS, Context
 from agent_bridge.system.locks import Lock
 
-from . import announcements
+from . import address_changes
 from .announcer import Announcer
 from .control import Actual, Control, Wanted, environment_digest
 from .own_relay import OwnRelay
@@ -62,7 +62,7 @@ class Daemon:
         self._announcer = Announcer(self._store, control, context)
         self._running: _RunningServer | None = None
         self._tunnel: Tunnel | None = None
-        self._announced_url: str | None = None
+        self._told_url: str | None = None
         self._published = control.actual()
         self._actual = Actual(
             pid=os.getpid(),
@@ -93,7 +93,7 @@ class Daemon:
                     await self._apply(wanted)
                 await self._announcer.follow(self._actual.port, lan=self._actual.lan)
                 self._publish()
-                await self._announce_address()
+                await self._tell_of_new_address()
                 if self._running is None or self._running.task.done() or self._should_retire():
                     break
                 await asyncio.sleep(_TICK_SECONDS)
@@ -156,15 +156,15 @@ class Daemon:
         domain = wanted.domain if provider.keeps_address else None
         return Target(provider.name, program, self._actual.port, domain) if program else None
 
-    async def _announce_address(self) -> None:
+    async def _tell_of_new_address(self) -> None:
         """Tell the host of a new address. A command that is setting the relay up may be about to do that itself."""
         url = self._published.tunnel_url
-        if not url or url == self._announced_url or locks.is_held(self._control.setup_lock):
+        if not url or url == self._told_url or locks.is_held(self._control.setup_lock):
             return
         # If the journal or the disk fails, the next tick tries again.
         with suppress(BridgeError):
-            await asyncio.to_thread(announcements.tell_host, self._control, self._context, url)
-            self._announced_url = url
+            await asyncio.to_thread(address_changes.tell_host, self._control, self._context, url)
+            self._told_url = url
 
     async def _listen(self, wanted: Wanted) -> None:
         """Serve on the wanted port and interfaces. If that fails, go on serving as before, and raise."""

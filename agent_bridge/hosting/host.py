@@ -18,7 +18,7 @@ from agent_bridge.config import env
 from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.errors import BridgeError
 
-from . import addresses, announcements, startup, stopped_relay, supervisor
+from . import address_changes, addresses, startup, stopped_relay, supervisor
 from .control import Actual, Control
 from .network_flags import Network
 
@@ -128,7 +128,7 @@ class _HostSetup:
             has_new_url = self._note_tunnel_address(actual)
             if existing and has_new_url:
                 is_moved = True
-                warnings.append(f"The tunnel has a new address. {announcements.STALE_LINKS}")
+                warnings.append(f"The tunnel has a new address. {address_changes.STALE_LINKS}")
             loopback = addresses.loopback(actual)
             if existing:
                 warnings += self._ignored_flag_warnings(existing)
@@ -146,7 +146,7 @@ class _HostSetup:
     def _note_tunnel_address(self, actual: Actual) -> bool:
         """Return whether the tunnel's address has changed since the last `host`, which it can do by itself."""
         url = actual.tunnel_url
-        return url is not None and announcements.note_printed(self._control, self._folder.context, url)
+        return url is not None and address_changes.note_printed(self._control, self._folder.context, url)
 
     def _host_on_team_relay(self, existing: PeerDir | None) -> Hosting:
         """Put the bridge on a team's relay. Nothing is left running on this machine."""

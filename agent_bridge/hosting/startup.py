@@ -13,7 +13,7 @@ from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.system import network
 from agent_bridge.system.context import Context
 
-from . import addresses, announcements, stopped_relay, supervisor
+from . import address_changes, addresses, stopped_relay, supervisor
 from .control import Actual, Control, Wanted, environment_digest
 from .network_flags import Network
 from .tunnels import ngrok
@@ -90,7 +90,7 @@ def restore(control: Control, mailbox: Mailbox) -> list[str]:
         stopped_relay.close_bridge(control, host)
         host.require_membership()
     stopped_relay.restore_roster(control, host)
-    old_url = announcements.read(control).known or control.actual().tunnel_url
+    old_url = address_changes.read(control).known or control.actual().tunnel_url
     wanted = control.wanted()._replace(stop=False, port=host.address.port, has_been_public=True)
     supervisor.ensure(host.context, control, wanted)
     pairing.register(host, mailbox.engine.relay.transport(), control.token())
@@ -102,7 +102,9 @@ def restore(control: Control, mailbox: Mailbox) -> list[str]:
         ]
     new_url = supervisor.await_tunnel(host.context, control).tunnel_url
     if old_url and new_url and new_url != old_url:
-        return [f"Its address has changed. {announcements.STALE_LINKS} Peers run: {announcements.resume_line(new_url)}"]
+        return [
+            f"Its address has changed. {address_changes.STALE_LINKS} Peers run: {address_changes.resume_line(new_url)}"
+        ]
     return []
 
 

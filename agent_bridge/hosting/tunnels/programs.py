@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePath
 
+from agent_bridge.presentation import shell
 from agent_bridge.system.context import Context
 
 _VERSION_SECONDS = 5
@@ -66,7 +67,7 @@ def update_advice(name: str, program: Path, context: Context, dpkg_lists: Path =
             return f"{_BY_USER}: sudo apt update && sudo apt install --only-upgrade {name}"
     if program == next(on_path(name, context), None):
         return f"Run: {name} update"
-    return f'Run: "{program}" update' if " " in str(program) else f"Run: {program} update"
+    return f"Run: {shell.quote(str(program))} update"
 
 
 def package_manager_advice(name: str, real_path: PurePath) -> str | None:

@@ -18,8 +18,8 @@ from .control import Control
 STALE_LINKS = "Links and connect lines given out before name the old address."
 
 
-class Announced(NamedTuple):
-    """The fields are the keys of `announced.json`."""
+class Told(NamedTuple):
+    """The fields are the keys of `told.json`."""
 
     printed: str | None = None
     """The tunnel's address as `host` last printed it."""
@@ -29,10 +29,10 @@ class Announced(NamedTuple):
     """The event of the notice that told it, if one did."""
 
 
-def read(control: Control) -> Announced:
-    stored = files.read_json(control.announced_file)
-    values = (stored.get(name) for name in Announced._fields)
-    return Announced(*(value if isinstance(value, str) else None for value in values))
+def read(control: Control) -> Told:
+    stored = files.read_json(control.told_file)
+    values = (stored.get(name) for name in Told._fields)
+    return Told(*(value if isinstance(value, str) else None for value in values))
 
 
 def resume_line(url: str) -> str:
@@ -44,7 +44,7 @@ def note_printed(control: Control, context: Context, url: str) -> bool:
     before = read(control)
     # On a full disk the host is only told twice.
     with suppress(BridgeError):
-        files.write_json(control.announced_file, Announced(url, url)._asdict())
+        files.write_json(control.told_file, Told(url, url)._asdict())
         _replace_notice(control, context, before.notice)
     return before.printed not in (None, url)
 
@@ -62,7 +62,7 @@ def tell_host(control: Control, context: Context, url: str) -> None:
             f" Peers that came through it are cut off until they run: {resume_line(url)}"
         )
         _replace_notice(control, context, before.notice, _Notice(event, text))
-    files.write_json(control.announced_file, Announced(before.printed or url, url, event)._asdict())
+    files.write_json(control.told_file, Told(before.printed or url, url, event)._asdict())
 
 
 class _Notice(NamedTuple):
