@@ -8,6 +8,8 @@ from agent_bridge.client.mailbox import probe
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync import transfers
+from agent_bridge.client.sync.path import Path, PathMemory, PollMode
+from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.hosting import ngrok
 from agent_bridge.hosting.control import Control
@@ -23,6 +25,7 @@ from .check import Check, Verdict, fail, failed, ok, warn
 
 # Requests survive any error of the clock, but codes expire and mail shows its age by this machine's.
 _CLOCK_WARNING_MS = 60_000
+_TICK_SECONDS = 0.05
 
 
 def examine(mailbox: Mailbox) -> Iterator[Check]:
@@ -38,8 +41,10 @@ def examine(mailbox: Mailbox) -> Iterator[Check]:
     tunnel, public_address = _tunnel(peer_dir)
     yield tunnel
     yield _clock(mailbox)
-    round_trip = _round_trip(mailbox, public_address)
+    round_trip, path = _round_trip(mailbox, public_address)
     yield round_trip
+    if path:
+        yield _path(path)
     others = mailbox.peers()
     if others and round_trip.status is Verdict.OK:
         yield _peers(mailbox, others)
@@ -84,7 +89,30 @@ def _clock(mailbox: Mailbox) -> Check:
     return Check("clock", verdict, detail, "Turn on automatic date and time, here and on the host.")
 
 
-def _round_trip(mailbox: Mailbox, public_address: Address | None) -> Check:
+def _has_heard(subscription: Subscription) -> bool:
+    """Wait for this process's own poll to catch up, since another process may have fetched the probe."""
+    deadline = time.monotonic() + probe.TIMEOUT_SECONDS
+    while (poll := subscription.mail) and not poll.is_settled and time.monotonic() < deadline:
+        subscription.changed.wait(_TICK_SECONDS)
+        subscription.changed.clear()
+    return poll is not None and poll.is_settled and poll.is_connected
+
+
+def _path(path: Path) -> Check:
+    if path.mode is PollMode.SYNCS:
+        detail = "A proxy holds replies back, and the relay is too old to work with that, so mail comes late."
+        return warn("path", detail, "Have the host, or the relay's operator, upgrade agent-bridge.")
+    is_limited = path.is_limited(clock.now_ms())
+    if path.mode is PollMode.BATCHES:
+        found = "holds replies back and cuts long requests" if is_limited else "holds replies back"
+        return ok("path", f"a proxy {found}, so each poll ends with its mail or after {path.hold} s")
+    if is_limited:
+        return ok("path", f"streams; a proxy cuts long requests, so each poll ends after {path.hold} s")
+    return ok("path", "streams")
+
+
+def _round_trip(mailbox: Mailbox, public_address: Address | None) -> tuple[Check, Path | None]:
+    """Return the check, and the kind of path that its poll found."""
     # The host's own way to its relay is loopback, which proves nothing about its peers' way.
     if public_address and not sandbox.blocks_network(mailbox.peer_dir.context.env):
         mailbox = mailbox.mailboxes.open(mailbox.peer_dir, public_address)
@@ -93,12 +121,16 @@ def _round_trip(mailbox: Mailbox, public_address: Address | None) -> Check:
         "round trip", "It would have to wait behind a large transfer.", "Run this again once `status` shows none."
     )
     if any(transfers.slow(mailbox.peer_dir)):
-        return behind
-    try:
-        probe.round_trip(mailbox)
-    except BridgeError as error:
-        return behind if any(transfers.slow(mailbox.peer_dir)) else failed("round trip", error)
-    return ok("round trip", f"sealed, relayed and opened in {(time.monotonic() - started) * 1000:.0f} ms")
+        return behind, None
+    with mailbox.subscribe(Demand.PROBE) as subscription:
+        try:
+            probe.round_trip(mailbox)
+        except BridgeError as error:
+            return behind if any(transfers.slow(mailbox.peer_dir)) else failed("round trip", error), None
+        check = ok("round trip", f"sealed, relayed and opened in {(time.monotonic() - started) * 1000:.0f} ms")
+        if not _has_heard(subscription):
+            return check, None
+    return check, PathMemory(mailbox.peer_dir).recall(mailbox.engine.relay.address)
 
 
 def _peers(mailbox: Mailbox, others: tuple[Peer, ...]) -> Check:

@@ -5,6 +5,7 @@ and learn of roster changes: a free tunnel allows few requests. On the wire each
 followed by binary parts, which the object names by their place.
 """
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
@@ -80,6 +81,12 @@ class Presence(NamedTuple):
     """It has an `unattended` poll for mail open. A relay of version 0.1.0 does not say."""
 
 
+def presence_digest(everyone: Iterable[Presence]) -> str:
+    """Return a digest of the peers' presence that leaves out the ages, so that time alone does not change it."""
+    lines = (f"{one.peer} {one.listening:d} {bool(one.daemon):d} {one.queued} {one.fullness}\n" for one in everyone)
+    return hashlib.sha256("".join(sorted(lines)).encode()).hexdigest()
+
+
 class BlobCall(NamedTuple):
     """What an operation on a blob takes."""
 
@@ -140,6 +147,12 @@ class Call(NamedTuple):
     unattended: bool = False
     """A background process asks by itself, so the request does not count as the peer's being seen."""
     blob: BlobCall | None = None
+    hold: int | None = None
+    """In a poll: end it after this many seconds."""
+    batch: bool = False
+    """In a poll: end it with its first news. In a sync: ask whether the relay can."""
+    known: str | None = None
+    """In a batch that watches: the `presence_digest` of what the caller last heard. Anything else is news."""
 
     def encode(self) -> bytes:
         parts = _Parts()
@@ -159,6 +172,9 @@ class Call(NamedTuple):
             about=list(self.about),
             watch=self.watch,
             unattended=self.unattended,
+            hold=self.hold,
+            batch=self.batch,
+            known=self.known,
             blob=_blob_fields(parts, self.blob),
         )
 
@@ -182,6 +198,9 @@ class Call(NamedTuple):
             about=fields.texts("about")[: limits.PEERS],
             watch=fields.flag("watch"),
             unattended=fields.flag("unattended"),
+            hold=fields.optional_integer("hold"),
+            batch=fields.flag("batch"),
+            known=fields.optional_text("known", HASH),
             blob=_blob_call(parts, fields.nested("blob")) if "blob" in fields else None,
         )
 
@@ -207,6 +226,8 @@ class Update(NamedTuple):
     proof: bytes | None = None
     """The proof of admission that `join` returns. With it, a restored relay takes the entry though its code expired."""
     blob: BlobStatus | None = None
+    batches: bool = False
+    """In the reply to a sync with `batch`: the relay honours `batch` and `hold` in a poll."""
 
     def encode(self) -> bytes:
         parts = _Parts()
@@ -221,6 +242,7 @@ class Update(NamedTuple):
             more=self.more,
             forgotten=self.forgotten,
             seq=self.seq,
+            batches=self.batches,
             proof=self.proof and base64(self.proof),
             blob=_blob_fields(parts, self.blob),
         )
@@ -240,6 +262,7 @@ class Update(NamedTuple):
             more=fields.flag("more"),
             forgotten=fields.flag("forgotten"),
             seq=fields.optional_integer("seq"),
+            batches=fields.flag("batches"),
             proof=fields.binary("proof", 32) if "proof" in fields else None,
             blob=_blob_status(parts, fields.nested("blob")) if "blob" in fields else None,
         )

@@ -12,12 +12,12 @@ from functools import partial
 
 from starlette.types import Receive, Scope, Send
 
-from agent_bridge.protocol import limits, wire
+from agent_bridge.protocol import event_stream, limits, wire
 from agent_bridge.protocol.encoding import pack
 from agent_bridge.protocol.errors import BridgeError, Invalid
 from agent_bridge.protocol.request import Credentials, body_digest
 from agent_bridge.protocol.version import PROTOCOL
-from agent_bridge.protocol.wire import Call
+from agent_bridge.protocol.wire import Call, Update
 from agent_bridge.system.backoff import pause_after
 from agent_bridge.system.token_bucket import TokenBucket
 
@@ -25,6 +25,7 @@ from . import asgi, blob_requests, replays
 from .blob_requests import BlobRequests
 from .budget import SMALL_BYTES, Budget, Share
 from .group_commit import GroupCommit
+from .poll_term import PollTerm
 from .polls import Poll, Polls
 from .service import Relay
 from .store import Store
@@ -62,6 +63,12 @@ _REPEATING_CLIENT = "agent-bridge"
 # A page of mail may end with the largest envelope.
 _FULL_PAGE_BYTES = limits.PAGE_BYTES + limits.REQUEST_BYTES
 _CLOSE_ATTEMPTS = 3
+# A peer still counts as listening for this long between two polls.
+_RENEWAL_SECONDS = 3
+# A poll that breaks after this share of the time between heartbeats may have been cut by a proxy.
+_CUT_AFTER_HEARTBEATS = 0.75
+# A listener that hangs up within this time of its mail has left to hand it over.
+_HANDOVER_SECONDS = 6
 
 
 class Meter:
@@ -152,7 +159,7 @@ class App:
         upload_bytes = length if operation in ("send", "append", "blob_put") else 0
         try:
             replays.check_time(who, self._relay.now(), upload_bytes)
-            await self._serve_peer(operation, who, length, receive, send)
+            await self._serve_peer(operation, who, headers, length, receive, send)
         except Invalid as refusal:
             is_replay = refusal.code == "replayed"
             is_too_old = refusal.code == "clock" and who.time < self._relay.now()
@@ -165,7 +172,9 @@ class App:
                 raise Invalid("clock", refusal.message) from None
             raise
 
-    async def _serve_peer(self, operation: str, who: Credentials, length: int, receive: Receive, send: Send) -> None:
+    async def _serve_peer(
+        self, operation: str, who: Credentials, headers: dict[str, str], length: int, receive: Receive, send: Send
+    ) -> None:
         """Read a signed request, carry it out and reply, within the bridge's share of memory.
 
         Each `del` frees a value that may be large before a wait that may be long, in which the share does not count it.
@@ -178,11 +187,16 @@ class App:
                 raise Invalid("bad_digest", "The body is not the one that was signed.")
             call = Call.decode(body)
             del body
+            if call.acks:
+                self.polls.note_acks(who.bridge, who.peer)
             if operation == "poll":
+                as_events = event_stream.MEDIA_TYPE in headers.get("accept", "").lower()
+                is_older_client = not as_events and headers.get("user-agent", "").startswith("agent-bridge")
                 poll, update = await run(partial(self._relay.open_poll, who, call, SMALL_BYTES))
-                frames = [pack([update.encode()])]
+                term = PollTerm(call, time.monotonic(), needs_acks=is_older_client)
+                frames = _frames(term, update)
                 del call, update
-                await self._stream(poll, frames, share, receive, send)
+                await self._stream(poll, term, frames, share, receive, send, as_events=as_events)
                 return
             if operation == "sync":
                 # Most replies are small and need no share, so wait for a page's worth only if there is more mail.
@@ -191,6 +205,7 @@ class App:
                     call = call._replace(acks=(), seen=(), entries=(), envelope=None, wraps={})
                     await share.take(_FULL_PAGE_BYTES)
                     update = await run(partial(self._relay.full_page, who, call))
+                update = update._replace(batches=call.batch)
             elif operation in blob_requests.OPERATIONS:
                 update = await self._blobs.serve(operation, who, call, share)
             else:
@@ -200,48 +215,72 @@ class App:
             share.shrink_to(len(reply))
             await asgi.respond(send, 200, reply, wire.MEDIA_TYPE)
 
-    async def _stream(self, poll: Poll, frames: list[bytes], share: Share, receive: Receive, send: Send) -> None:
+    async def _stream(
+        self,
+        poll: Poll,
+        term: PollTerm,
+        frames: list[bytes],
+        share: Share,
+        receive: Receive,
+        send: Send,
+        *,
+        as_events: bool,
+    ) -> None:
         """Send the poll's first update at once, then updates as they happen, with heartbeats between them.
 
         `frames` holds at most the one frame that is next. It is a list so that a frame is freed once it has been sent.
         """
-        self.polls.add(poll)
+        self.polls.add(poll, term)
         self._meter.count_polls(1)
-        deadline = time.monotonic() + limits.POLL_SECONDS
         # The request has been read, so all that `receive` can still report is that the caller has hung up.
         hangup = asyncio.ensure_future(receive())
         hangup.add_done_callback(lambda _: poll.end())
+        expects_successor = False
         try:
-            await asgi.start_stream(send)
+            await asgi.start_stream(send, as_events=as_events)
             while True:
                 if frames:
-                    await asgi.write_body(send, frames.pop(), more=True)
+                    await asgi.write_body(send, frames.pop(), more=True, as_events=as_events)
                 share.shrink_to(0)
-                if poll.over or time.monotonic() > deadline:
+                if poll.over or time.monotonic() >= term.deadline:
                     break
                 try:
-                    frames += await self._next_frames(poll, share)
+                    frames += await self._next_frames(poll, term, share)
                 except BridgeError:
                     # A stream cannot carry an error. The peer polls again, and is then told what is wrong.
-                    break
+                    poll.end()
+            expects_successor = (as_events and self._may_have_been_cut(term)) if hangup.done() else not poll.over
             await asgi.write_body(send, b"", more=False)
         finally:
             hangup.cancel()
             self.polls.remove(poll)
             self._meter.count_polls(-1)
-            await self._close_poll(poll)
+            try:
+                if expects_successor and poll.listener_name:
+                    await self.polls.await_successor(poll, _RENEWAL_SECONDS)
+            finally:
+                await self._close_poll(poll)
 
-    async def _next_frames(self, poll: Poll, share: Share) -> list[bytes]:
+    def _may_have_been_cut(self, term: PollTerm) -> bool:
+        """Return whether a hangup may be a proxy's, after which the peer polls again at once."""
+        now = time.monotonic()
+        if term.mail_at is not None and now - term.mail_at < _HANDOVER_SECONDS:
+            return False
+        return now - term.started_at > _CUT_AFTER_HEARTBEATS * self._heartbeat_seconds
+
+    async def _next_frames(self, poll: Poll, term: PollTerm, share: Share) -> list[bytes]:
         """Wait for the poll's next update or heartbeat, and return a list of that frame or of none."""
         is_behind = poll.more
         try:
-            async with asyncio.timeout(self._heartbeat_seconds):
+            async with asyncio.timeout(min(self._heartbeat_seconds, term.deadline - time.monotonic())):
                 if is_behind:
                     await share.take(_FULL_PAGE_BYTES)
                 else:
                     await poll.wakeup.wait()
         except TimeoutError:
-            return [wire.HEARTBEAT]
+            if is_behind or not term.ends_with_presence or time.monotonic() < term.deadline:
+                return [wire.HEARTBEAT]
+            poll.presence_changed = True
         if poll.over:
             return []
         poll.wakeup.clear()
@@ -250,13 +289,10 @@ class App:
         room = None if is_behind else SMALL_BYTES
         advance = partial(self._relay.advance_poll, poll, room, promised=promised)
         update = await self.group_commit.run(poll.bridge, advance)
-        if update is None:
-            share.shrink_to(0)
-            # A poll that is woken for nothing, again and again, never times out above, so it gets its heartbeat here.
-            return [] if poll.more else [wire.HEARTBEAT]
-        frame = pack([update.encode()])
-        share.shrink_to(len(frame))
-        return [frame]
+        frames = _frames(term, update) if update else []
+        share.shrink_to(sum(map(len, frames)))
+        # A poll that is woken for nothing, again and again, never times out above, so it gets its heartbeat here.
+        return frames if frames or poll.more else [wire.HEARTBEAT]
 
     async def _close_poll(self, poll: Poll) -> None:
         """Record that a poll has ended, with retries, since until then its peer looks as if it were listening.
@@ -274,3 +310,9 @@ class App:
         status = _HTTP_STATUS.get(code, _OTHER_REFUSAL_STATUS)
         error = {"code": code, "message": message, "now": self._relay.now()}
         await asgi.respond(send, status, json.dumps({"error": error}).encode())
+
+
+def _frames(term: PollTerm, update: Update) -> list[bytes]:
+    """Return a list of the frame that a poll sends for an update, or of none."""
+    passed = term.pass_on(update, time.monotonic())
+    return [pack([passed.encode()])] if passed else []

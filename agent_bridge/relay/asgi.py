@@ -5,16 +5,24 @@ import time
 
 from starlette.types import Receive, Send
 
-from agent_bridge.protocol import wire
+from agent_bridge.protocol import event_stream, wire
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.request import transfer_seconds
 from agent_bridge.protocol.version import PROTOCOL
 
 from .budget import SMALL_BYTES
 
-_HEADERS = [(wire.RELAY_HEADER.encode(), str(PROTOCOL).encode()), (b"cache-control", b"no-store")]
+_PROTOCOL_HEADER = (wire.RELAY_HEADER.encode(), str(PROTOCOL).encode())
+_HEADERS = [_PROTOCOL_HEADER, (b"cache-control", b"no-store")]
 # nginx holds a stream back unless it is told not to.
 _STREAM_HEADERS = [*_HEADERS, (b"content-type", wire.MEDIA_TYPE.encode()), (b"x-accel-buffering", b"no")]
+# A proxy that compresses text would collect the events first, unless it is told not to transform them.
+_EVENT_HEADERS = [
+    _PROTOCOL_HEADER,
+    (b"cache-control", b"no-store, no-transform"),
+    (b"content-type", event_stream.MEDIA_TYPE.encode()),
+    (b"x-accel-buffering", b"no"),
+]
 # The time allowed for each piece of a request or reply.
 _STALL_SECONDS = 60
 # The time allowed for a whole request or reply, unless it is so large that the slowest link needs longer.
@@ -63,25 +71,28 @@ async def respond(send: Send, status: int, body: bytes, media_type: str = "appli
     await write_body(send, body, more=False)
 
 
-async def start_stream(send: Send) -> None:
+async def start_stream(send: Send, *, as_events: bool = False) -> None:
     """Send the head of a reply whose body follows in any number of calls to `write_body`."""
-    await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
+    headers = _EVENT_HEADERS if as_events else _STREAM_HEADERS
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
 
 
-async def write_body(send: Send, data: bytes, *, more: bool) -> None:
+async def write_body(send: Send, data: bytes, *, more: bool, as_events: bool = False) -> None:
     """Send data in pieces, so that the server buffers little for a slow reader and drops one that has stopped."""
-    if len(data) <= SMALL_BYTES:
-        await send({"type": "http.response.body", "body": data, "more_body": more})
+    piece_bytes = event_stream.PIECE_BYTES if as_events else SMALL_BYTES
+    encode = event_stream.encode if as_events else bytes
+    if len(data) <= piece_bytes:
+        await send({"type": "http.response.body", "body": encode(data), "more_body": more})
         return
-    deadline = _transfer_deadline(len(data))
+    deadline = _transfer_deadline(len(data) * 4 // 3 if as_events else len(data))
     try:
-        for start in range(0, len(data), SMALL_BYTES):
-            end = start + SMALL_BYTES
+        for start in range(0, len(data), piece_bytes):
+            end = start + piece_bytes
             more_body = more or end < len(data)
             # A full socket takes no more until about a third of its buffer has drained, which can be a megabyte.
             stall_seconds = _STALL_SECONDS + transfer_seconds(start // 3)
             async with asyncio.timeout(min(stall_seconds, deadline - time.monotonic())):
-                await send({"type": "http.response.body", "body": data[start:end], "more_body": more_body})
+                await send({"type": "http.response.body", "body": encode(data[start:end]), "more_body": more_body})
     except TimeoutError:
         raise Disconnected from None
 

@@ -1,10 +1,12 @@
 """The polls that are open in this process, and which of them to wake for a piece of news."""
 
 import asyncio
+from contextlib import suppress
 
 from agent_bridge.protocol.request import Credentials
 from agent_bridge.protocol.wire import Call, Update
 
+from .poll_term import PollTerm
 from .store import News
 
 # There is room for a listener, a dashboard and a few callers who await replies. Past this the oldest poll is ended.
@@ -84,9 +86,15 @@ class Polls:
     def __init__(self) -> None:
         self._open: dict[str, dict[str, list[Poll]]] = {}
         self._watchers: dict[str, set[Poll]] = {}
+        self._terms: dict[Poll, PollTerm] = {}
+        self._awaited: dict[tuple[str, str], asyncio.Event] = {}
 
-    def add(self, poll: Poll) -> None:
+    def add(self, poll: Poll, term: PollTerm | None = None) -> None:
         """Register a poll, and end any older ones whose place it takes."""
+        if term:
+            self._terms[poll] = term
+        if not poll.watching and (successor := self._awaited.get((poll.bridge, poll.peer))):
+            successor.set()
         for old in self._displaced_by(poll):
             self.remove(old)
         peers = self._open.setdefault(poll.bridge, {})
@@ -100,6 +108,7 @@ class Polls:
     def remove(self, poll: Poll) -> None:
         """End a poll and forget it. It is safe to repeat."""
         poll.end()
+        self._terms.pop(poll, None)
         peers = self._open.get(poll.bridge, {})
         remaining = [other for other in peers.pop(poll.peer, []) if other is not poll]
         if remaining:
@@ -110,6 +119,24 @@ class Polls:
         watchers.discard(poll)
         if not watchers:
             self._watchers.pop(poll.bridge, None)
+
+    async def await_successor(self, poll: Poll, seconds: float) -> None:
+        """Return once the peer of a poll that has ended opens its next one for mail, or after `seconds`."""
+        key = (poll.bridge, poll.peer)
+        successor = asyncio.Event()
+        self._awaited[key] = successor
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(successor.wait(), seconds)
+        finally:
+            if self._awaited.get(key) is successor:
+                del self._awaited[key]
+
+    def note_acks(self, bridge: str, peer: str) -> None:
+        """Record that a peer has acknowledged something, which shows that its polls reach it."""
+        for poll in self._open.get(bridge, {}).get(peer, ()):
+            if term := self._terms.get(poll):
+                term.note_acks()
 
     def bridges(self) -> list[str]:
         """Return the bridges that have an open poll."""
@@ -128,6 +155,8 @@ class Polls:
                 poll.wakeup.set()
 
     def end_all(self) -> None:
+        for successor in self._awaited.values():
+            successor.set()
         for peers in self._open.values():
             for polls in peers.values():
                 for poll in polls:

@@ -36,6 +36,7 @@ _ACTIONS = {
     "restore_peer": 0.5,
     "back_up_peer": 0.5,
     "leave": 0.2,
+    "change_path": 1,
 }
 # Most bugs need only a few steps to show, and a short run is quicker to play and to read.
 _LENGTHS = (4, 6, 8, 12, 30)
@@ -163,6 +164,13 @@ class Run:
 
     def restart_relay(self, _):
         self.struck["relay restarted"] += 1
+        self.network.restart()
+
+    def change_path(self, _):
+        """Put a proxy that holds replies back in front of the relay, or take it away. The relay may be an old one."""
+        self.struck["path changed"] += 1
+        self.network.holds_replies = not self.network.holds_replies
+        self.network.is_old_relay = self._draw.random() < 0.3
         self.network.restart()
 
     def back_up_relay(self, _):

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-from agent_bridge.protocol import wire
+from agent_bridge.protocol import event_stream, wire
 from agent_bridge.protocol.encoding import pack
 from agent_bridge.protocol.wire import Update
 
@@ -81,6 +81,11 @@ def _is_open(connection):
     return not readable
 
 
+def _as_events(data):
+    size = event_stream.PIECE_BYTES
+    return b"".join(event_stream.encode(data[start : start + size]) for start in range(0, len(data), size))
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -139,8 +144,11 @@ class _Handler(BaseHTTPRequestHandler):
 
         self._start(200, {**headers, "connection": "close"})
         threading.Thread(target=pass_on_hangup, daemon=True).start()
-        for frame in wire.frames(iter(lambda: response.read1(65536), b"")):
-            self.wfile.write(pack([frame and self._rewritten(request, frame)]))
+        chunks = iter(lambda: response.read1(65536), b"")
+        as_events = response.getheader("content-type") == event_stream.MEDIA_TYPE
+        for frame in wire.frames(event_stream.decode(chunks) if as_events else chunks):
+            data = pack([frame and self._rewritten(request, frame)])
+            self.wfile.write(_as_events(data) if as_events else data)
 
     def log_message(self, *_):
         pass

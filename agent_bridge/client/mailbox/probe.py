@@ -31,7 +31,7 @@ def round_trip(mailbox: Mailbox) -> None:
                 raise BridgeError(
                     "round_trip",
                     "The relay took a sealed message, and it did not come back whole.",
-                    "A proxy may be holding back or changing streamed replies. Try `agent-bridge host --lan`.",
+                    "A proxy may be changing replies. Try `agent-bridge host --lan`.",
                 )
             subscription.changed.wait(_TICK_SECONDS)
             subscription.changed.clear()

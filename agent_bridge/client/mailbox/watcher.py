@@ -38,6 +38,8 @@ _LONGEST_SETTLE_BEFORE_ACK_SECONDS = 5
 _REPORT_SECONDS = 1.5
 _MOST_IN_A_BATCH = 10_000
 _UPKEEP_SECONDS = 1.0
+# A poll that has been silent for longer may have been cut unnoticed, and is no evidence that there is no mail.
+_FRESH_SECONDS = 5.0
 
 
 class MailWatcher:
@@ -68,6 +70,7 @@ class MailWatcher:
         self._is_outage_reported = False
         self._has_claims = False
         self._was_connected = False
+        self._has_timed_out = False
         self._last_tick = time.time()
         self._seconds_without_relay = 0.0
         self._changed = threading.Event()
@@ -207,6 +210,8 @@ class MailWatcher:
                 peer_dir.require_membership()
         elif poll is not None:
             self._raise_outage(poll, is_timed_out=is_timed_out)
+            if is_timed_out:
+                self._confirm_silence(poll)
         elif is_timed_out or (sandbox.blocks_network(peer_dir.context.env) and not peer_dir.has_courier()):
             self._ask_relay()
         if is_timed_out and not self.waking:
@@ -230,8 +235,16 @@ class MailWatcher:
         if is_timed_out and not poll.is_connected:
             raise self._engine.relay.no_answer()
 
+    def _confirm_silence(self, poll: PollStatus) -> None:
+        """Ask the relay before saying that there is no mail, unless the poll has just heard from it."""
+        # A caller that takes in a loop would pay a request each time, and its poll notices a cut by itself.
+        is_stale = self.subscription.mail_silence > _FRESH_SECONDS and not self._has_timed_out
+        self._has_timed_out = True
+        if (is_stale or not poll.is_settled) and not transfers.has_slow_download(self._peer_dir):
+            self._ask_relay()
+
     def _ask_relay(self) -> None:
-        """Sync once, when another process holds the poll. Silence means no mail only if the relay can be reached."""
+        """Sync once, when no poll vouches for the silence. It means no mail only if the relay can be reached."""
         self._engine.sync(timeout=GLANCE_SECONDS)
         self.tick(0)
         if self._is_drained and not self.waking:

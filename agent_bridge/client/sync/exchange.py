@@ -106,10 +106,12 @@ class Exchange:
         return self.call("sync", call._replace(fetch=False), timeout)
 
     @contextmanager
-    def poll(self, call: Call, hangup: Hangup, progress: Progress | None = None) -> Iterator[Iterator[Update | None]]:
+    def poll(
+        self, call: Call, hangup: Hangup, progress: Progress | None = None, silence: float | None = None
+    ) -> Iterator[Iterator[Update | None]]:
         """Open a poll. Each update is in the journal by the time that it is yielded, and a heartbeat is None."""
         call = self.with_reports(call)
-        with self._relay.poll(call, hangup, progress) as updates:
+        with self._relay.poll(call, hangup, progress, silence) as updates:
             yield self._absorbed(call, updates)
 
     def owes_report(self) -> bool:

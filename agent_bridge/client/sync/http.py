@@ -6,26 +6,26 @@ Nothing that a relay or a proxy says is ever shown: a model would read it. Their
 import codecs
 import io
 import re
+import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from agent_bridge.protocol import limits, names, wire
+from agent_bridge.protocol import event_stream, limits, names, wire
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import Invalid, Unreachable
 from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import Update
 
-from . import ngrok_errors
-from .transport import ConnectionLost, Hangup, NoAnswer, Progress, Refused
+from . import ngrok_errors, routes
+from .transport import STREAM_SILENCE_SECONDS, ConnectionLost, Hangup, NoAnswer, Progress, Refused
 
 T = TypeVar("T")
 
@@ -45,6 +45,22 @@ _HEADERS = {
     "ngrok-skip-browser-warning": "1",
     "user-agent": f"agent-bridge/{__version__}",
 }
+_POLL_HEADERS = {**_HEADERS, "accept": f"{event_stream.MEDIA_TYPE}, {wire.MEDIA_TYPE}"}
+# The cause and the fix of each refusal by the proxy through which this machine reaches the internet.
+_PROXY_REFUSALS = {
+    407: (
+        "the proxy wants a user name and password, or other ones: HTTP 407",
+        "Set HTTPS_PROXY=http://USER:PASSWORD@HOST:PORT, with such characters as @ / # percent-encoded. For NTLM or"
+        " Kerberos, point it at a local helper such as Px or Cntlm.",
+    ),
+    403: (
+        "the proxy forbids this address: HTTP 403",
+        "Ask the proxy's administrator to allow it, or name it in NO_PROXY if it needs no proxy.",
+    ),
+}
+_PROXY_FIX = "Check HTTPS_PROXY and HTTP_PROXY, or name this address in NO_PROXY if it needs no proxy."
+# A poll that a proxy holds back has no heartbeats, so TCP's own are all that shows a dead link. macOS has other names.
+_KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 20, "TCP_KEEPALIVE": 20, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 _REFUSALS = {
     "unknown_bridge": "does not hold this bridge",
     "unknown_peer": "does not know this peer; if it was restored, pair again unless it does once the host is back",
@@ -57,8 +73,11 @@ _REFUSALS = {
 
 
 class _Route(NamedTuple):
-    tls: ssl.SSLContext
-    proxy: str | None
+    """The connections for one way to a relay: direct, or through a proxy."""
+
+    requests: httpx.Client
+    polls: httpx.Client
+    is_proxied: bool
 
 
 class HttpTransport:
@@ -69,15 +88,17 @@ class HttpTransport:
         self.address = address
         self._fix = fix
         with _checking_settings():
-            route = _route_to(address)
-            self._client = _client(route, _HEADERS)
-            # A poll has a new connection each time, because httpx tells of a socket only as it connects. Without that
-            # socket, a poll that the relay has yet to answer could not be hung up.
-            self._poll_client = _client(route, _HEADERS, keeps_connections=False)
+            proxy = routes.proxy_for(address)
+            self._route = _open_route(address, proxy)
+            # A public name with plain HTTP is often a company's own relay, which its proxy cannot reach.
+            has_two_ways = proxy is not None and address.scheme == "http"
+            self._ways = [_open_route(address, None), self._route] if has_two_ways else [self._route]
+        self._is_way_known = not has_two_ways
 
     def close(self) -> None:
-        self._client.close()
-        self._poll_client.close()
+        for route in self._ways:
+            route.requests.close()
+            route.polls.close()
 
     def check_health(self, timeout: float) -> int:
         """Check that a relay answers here, and return its time."""
@@ -113,19 +134,26 @@ class HttpTransport:
 
     @contextmanager
     def stream(
-        self, body: bytes, headers: Mapping[str, str], hangup: Hangup, progress: Progress | None = None
+        self,
+        body: bytes,
+        headers: Mapping[str, str],
+        hangup: Hangup,
+        progress: Progress | None = None,
+        silence: float | None = None,
     ) -> Iterator[Iterator[Update | None]]:
         try:
-            with self._response("POST", "poll", body, headers, _CONNECT_SECONDS, hangup) as response:
-                # A relay answers at once. After that, two heartbeats may go missing before the poll counts as dead.
-                response.request.extensions["timeout"]["read"] = 2.5 * limits.HEARTBEAT_SECONDS
+            with self._response("POST", "poll", body, headers, silence or _CONNECT_SECONDS, hangup) as response:
+                response.request.extensions["timeout"]["read"] = silence or STREAM_SILENCE_SECONDS
                 yield self._updates(response, progress)
         finally:
             hangup.attach(None)
 
     def _updates(self, response: httpx.Response, progress: Progress | None) -> Iterator[Update | None]:
+        chunks = _translated(response.iter_raw(), self._failure)
+        if response.headers.get("content-type", "").lower().startswith(event_stream.MEDIA_TYPE):
+            chunks = event_stream.decode(chunks)
         try:
-            for frame in wire.frames(_translated(response.iter_raw(), self._failure), progress):
+            for frame in wire.frames(chunks, progress):
                 yield Update.decode(frame) if frame else None
         except Invalid as error:
             raise self._unreachable("sent a reply that makes no sense") from error
@@ -144,7 +172,8 @@ class HttpTransport:
         url = f"{self.address}/v1/{operation}"
         limit = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
         extensions = {"trace": partial(_trace, hangup)} if hangup else {}
-        client = self._poll_client if operation == "poll" else self._client
+        route = self._choose_route()
+        client = route.polls if operation == "poll" else route.requests
         try:
             request = client.build_request(
                 method, url, content=body, headers=headers, timeout=limit, extensions=extensions
@@ -159,6 +188,14 @@ class HttpTransport:
         with closing(response):
             self._check(response)
             yield response
+
+    def _choose_route(self) -> _Route:
+        """Return the route. Of two, that is the direct one if it connects, and the choice holds until a failure."""
+        if not self._is_way_known:
+            direct, proxied = self._ways
+            self._route = direct if routes.accepts_directly(self.address) else proxied
+            self._is_way_known = True
+        return self._route
 
     def _read(self, response: httpx.Response, most: int, progress: Progress | None = None) -> bytes:
         pieces = []
@@ -180,6 +217,9 @@ class HttpTransport:
             code, cause, fix = ngrok_errors.explain(code)
             raise Unreachable(code, f"The relay at {self.address} is unreachable: {cause}.", fix or self._fix())
         if wire.RELAY_HEADER not in response.headers:
+            if self._route.is_proxied and response.status_code in _PROXY_REFUSALS:
+                cause, fix = _PROXY_REFUSALS[response.status_code]
+                raise self._unreachable(f"is unreachable ({cause})", fix=fix)
             code = "proxy_limit" if response.status_code == 413 else "relay_unreachable"
             kind = NoAnswer if response.status_code in _GATEWAY_TIMEOUTS else Unreachable
             words = f"is unreachable (something else answered, with HTTP {response.status_code})"
@@ -205,12 +245,14 @@ class HttpTransport:
             kind = ConnectionLost
         elif isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
             kind = NoAnswer
-        return self._unreachable(f"is unreachable ({_cause(error)})", kind=kind)
+        cause, fix = _explain(error, is_proxied=self._route.is_proxied)
+        return self._unreachable(f"is unreachable ({cause})", kind=kind, fix=fix)
 
     def _unreachable(
-        self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable
+        self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable, fix: str = ""
     ) -> Unreachable:
-        return kind(code, f"The relay at {self.address} {words}.", self._fix())
+        self._is_way_known = len(self._ways) == 1
+        return kind(code, f"The relay at {self.address} {words}.", fix or self._fix())
 
 
 class ServerReply(NamedTuple):
@@ -233,17 +275,21 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> I
 def open_post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Iterator[ServerReply]:
     """Post to a server that is no relay, and yield its reply. No redirect is followed."""
     with ExitStack() as stack:
+        failure = partial(_server_failure, is_proxied=False)
         try:
             target = httpx.URL(url)
             address = Address(target.scheme, target.host, target.port or 443)
             limit = httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
             defaults = {"content-type": "application/json", "user-agent": "agent-bridge"}
             with _checking_settings():
-                client = stack.enter_context(_client(_route_to(address), defaults))
+                # Unlike mail, these requests are not sealed, so in plain HTTP a proxy would read their keys.
+                proxy = routes.proxy_for(address) if address.scheme == "https" else None
+                client = stack.enter_context(_client(_tls_for(address, proxy), proxy, defaults))
+            failure = partial(_server_failure, is_proxied=proxy is not None)
             response = stack.enter_context(client.stream("POST", target, content=body, headers=headers, timeout=limit))
         except _HTTP_ERRORS as error:
-            raise _server_failure(error) from error
-        lines = _lines(_translated(response.iter_bytes(), _server_failure))
+            raise failure(error) from error
+        lines = _lines(_translated(response.iter_bytes(), failure))
         yield ServerReply(response.status_code, lines, _retry_after(response.headers))
 
 
@@ -287,13 +333,27 @@ def _trace(hangup: Hangup, event: str, details: Mapping[str, Any]) -> None:
     """Follow a request on a new connection, as httpx's `trace` extension."""
     if event.endswith(("connect_tcp.complete", "start_tls.complete")):
         hangup.body_sent = False
-        hangup.attach(details["return_value"].get_extra_info("socket"))
+        connection = details["return_value"].get_extra_info("socket")
+        _keep_alive(connection)
+        hangup.attach(connection)
+    elif event.endswith("send_request_headers.started"):
+        # The request that opens a proxy's tunnel is not the one that is being followed.
+        hangup.is_tunnelling = details["request"].method == b"CONNECT"
     elif event.endswith("send_request_body.complete"):
-        hangup.body_sent = True
+        hangup.body_sent = not hangup.is_tunnelling
 
 
-def _server_failure(error: Exception) -> Unreachable:
-    return Unreachable("unreachable", f"The server is unreachable ({_cause(error)}).", "Check its address.")
+def _keep_alive(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE_OPTIONS.items():
+            if option := getattr(socket, name, None):
+                connection.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
+def _server_failure(error: Exception, *, is_proxied: bool) -> Unreachable:
+    cause, fix = _explain(error, is_proxied=is_proxied)
+    return Unreachable("unreachable", f"The server is unreachable ({cause}).", fix or "Check its address.")
 
 
 def _translated(pieces: Iterator[T], failure: Callable[[Exception], Unreachable]) -> Iterator[T]:
@@ -304,22 +364,28 @@ def _translated(pieces: Iterator[T], failure: Callable[[Exception], Unreachable]
         raise failure(error) from error
 
 
-def _route_to(address: Address) -> _Route:
-    """Return the certificates and the proxy for an address. As in any Python program, these are the process's own."""
-    secure = address.scheme == "https"
-    # Only a tunnel or a team's relay is behind the internet proxy. Plain HTTP means loopback or the LAN.
-    wants_proxy = secure and not address.is_nearby and not proxy_bypass(address.host)
-    proxies = getproxies() if wants_proxy else {}
-    proxy = proxies.get("https") or proxies.get("all")
-    if proxy and "://" not in proxy:
-        proxy = f"http://{proxy}"
-    # Loading the CA certificates takes longer than a whole request to a plain HTTP relay.
-    return _Route(httpx.create_ssl_context(verify=secure), proxy or None)
+def _open_route(address: Address, proxy: str | None) -> _Route:
+    tls = _tls_for(address, proxy)
+    # A poll has a new connection each time, because httpx tells of a socket only as it connects. Without that socket,
+    # a poll that the relay has yet to answer could not be hung up.
+    polls = _client(tls, proxy, _POLL_HEADERS, keeps_connections=False)
+    return _Route(_client(tls, proxy, _HEADERS), polls, is_proxied=proxy is not None)
 
 
-def _client(route: _Route, headers: Mapping[str, str], *, keeps_connections: bool = True) -> httpx.Client:
+def _tls_for(address: Address, proxy: str | None) -> ssl.SSLContext:
+    return routes.tls_context(is_needed=address.scheme == "https" or _is_secure(proxy))
+
+
+def _is_secure(proxy: str | None) -> bool:
+    return proxy is not None and proxy.lower().startswith("https:")
+
+
+def _client(
+    tls: ssl.SSLContext, proxy: str | None, headers: Mapping[str, str], *, keeps_connections: bool = True
+) -> httpx.Client:
     pool = _KEPT_CONNECTIONS if keeps_connections else httpx.Limits(max_keepalive_connections=0)
-    transport = httpx.HTTPTransport(verify=route.tls, proxy=route.proxy, limits=pool)
+    through = httpx.Proxy(proxy, ssl_context=tls if _is_secure(proxy) else None) if proxy else None
+    transport = httpx.HTTPTransport(verify=tls, proxy=through, limits=pool)
     return httpx.Client(transport=transport, trust_env=False, headers=headers)
 
 
@@ -327,23 +393,37 @@ def _client(route: _Route, headers: Mapping[str, str], *, keeps_connections: boo
 def _checking_settings() -> Iterator[None]:
     try:
         yield
-    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+    except (ImportError, OSError, ValueError, httpx.InvalidURL):
+        # The error is left out of any traceback, since it may quote a part of the proxy's password.
         raise Unreachable(
             "relay_unreachable",
             "This machine's proxy or certificate settings cannot be used.",
-            "Check HTTPS_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE.",
-        ) from error
+            "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE. In a proxy's"
+            " password, percent-encode such characters as @ / #.",
+        ) from None
 
 
-def _cause(error: Exception) -> str:
+def _explain(error: Exception, *, is_proxied: bool) -> tuple[str, str]:
+    """Return the cause of an error of httpx, and its fix, which is empty if the caller's usual one applies."""
+    if certificate_error := _certificate_error_in(error):
+        return routes.explain_certificate(certificate_error)
     if isinstance(error, httpx.TimeoutException):
-        return "no answer in time"
+        is_proxy_silent = is_proxied and isinstance(error, httpx.ConnectTimeout)
+        return ("no answer in time through the proxy", _PROXY_FIX) if is_proxy_silent else ("no answer in time", "")
     if isinstance(error, httpx.ProxyError):
-        return "the proxy in HTTPS_PROXY refused"
+        status = re.match(r"[0-9]{3}\b", str(error))
+        if not status:
+            return "the proxy refused", _PROXY_FIX
+        return _PROXY_REFUSALS.get(int(status[0]), (f"the proxy could not connect to it: HTTP {status[0]}", ""))
     if isinstance(error, httpx.ConnectError):
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return "its TLS certificate is not trusted"
         # The operating system's own words are safe to show, such as "Connection refused".
         known = re.match(r"\[(?:Errno|WinError) -?\d+\] ([\w ,]+)", str(error))
-        return known[1].lower() if known else "cannot connect"
-    return "the connection broke"
+        cause = known[1].lower() if known else "cannot connect"
+        return (f"at the proxy: {cause}", _PROXY_FIX) if is_proxied else (cause, "")
+    return "the connection broke", ""
+
+
+def _certificate_error_in(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error

@@ -101,13 +101,15 @@ class RelayClient:
         return self._signed(transport, "send", body, attempt)
 
     @contextmanager
-    def poll(self, call: Call, hangup: Hangup, progress: Progress | None = None) -> Iterator[Iterator[Update | None]]:
+    def poll(
+        self, call: Call, hangup: Hangup, progress: Progress | None = None, silence: float | None = None
+    ) -> Iterator[Iterator[Update | None]]:
         transport = self.transport()
         body = call.encode()
         with ExitStack() as stack:
 
             def attempt(headers: Headers) -> Iterator[Update | None]:
-                return stack.enter_context(transport.stream(body, headers, hangup, progress))
+                return stack.enter_context(transport.stream(body, headers, hangup, progress, silence))
 
             yield self._signed(transport, "poll", body, attempt)
 

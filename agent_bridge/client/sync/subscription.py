@@ -63,6 +63,11 @@ class Subscription:
         return self._supervisor.mail_status
 
     @property
+    def mail_silence(self) -> float:
+        """The seconds since this process's mail poll last heard from the relay, or infinity."""
+        return self._supervisor.mail_silence
+
+    @property
     def presence(self) -> PollStatus:
         """The status of the presence poll, whichever process holds it."""
         return self._supervisor.presence_status

@@ -4,7 +4,9 @@ Within a process, subscribers share the polls. Between processes, a lease choose
 from the journal and presence from a file, and one of them takes over when the holder ends.
 """
 
+import math
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -99,6 +101,11 @@ class Supervisor:
         if mail := self._mail:
             return mail.poller.status
         return PollStatus() if self._is_awaiting_mail_lease else None
+
+    @property
+    def mail_silence(self) -> float:
+        mail = self._mail
+        return mail.poller.silence if mail else math.inf
 
     @property
     def presence_status(self) -> PollStatus:
@@ -268,7 +275,7 @@ class Supervisor:
             mail.look_for_work()
             self._tell_subscribers()
 
-        poller = Poller(self._peer_dir, self._exchange, call, self._clock, self.faults, on_change)
+        poller = self._new_poller(call, on_change)
         reporter = Reporter(
             self._exchange, self._outbound, self._clock, self.faults, lambda: poller.status.is_connected
         )
@@ -302,8 +309,7 @@ class Supervisor:
             self._stop_presence()
             self._read_shared_presence()
         elif self._presence_poller is None:
-            call = Call(watch=True)
-            poller = Poller(self._peer_dir, self._exchange, call, self._clock, self.faults, self._share_presence)
+            poller = self._new_poller(Call(watch=True), self._share_presence)
             self._presence_poller = poller
             # A holder that was killed has left its last word behind.
             presence_file.remove(self._presence_path)
@@ -334,6 +340,9 @@ class Supervisor:
             self._tell_subscribers()
 
     # Both.
+
+    def _new_poller(self, call: Call, on_change: Callable[[], None]) -> Poller:
+        return Poller(self._peer_dir, self._relay, self._exchange, call, self._clock, self.faults, on_change)
 
     def _follow_address(self) -> None:
         address = self._peer_dir.address if self._running else None

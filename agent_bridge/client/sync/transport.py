@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import Protocol
 
+from agent_bridge.protocol import limits
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.protocol.wire import Update
@@ -13,6 +14,8 @@ from agent_bridge.protocol.wire import Update
 SYNC_SECONDS = 10
 # This timeout is for commands that work offline, and should not keep anyone waiting to find out that they are.
 GLANCE_SECONDS = 3
+# A stream whose heartbeat is this late counts as cut. That is no outage unless the next poll fails too.
+STREAM_SILENCE_SECONDS = 1.5 * limits.HEARTBEAT_SECONDS
 
 # This is told how many bytes have passed, and how many there are. What it raises ends the request.
 Progress = Callable[[int, int], None]
@@ -39,6 +42,8 @@ class Hangup:
         self._lock = threading.Lock()
         self._socket: socket.socket | None = None
         self.requested = False
+        self.is_tunnelling = False
+        """The request that is going out only asks a proxy for a tunnel."""
         self.body_sent = False
         """The socket has taken the whole request, which says nothing of how far it has got."""
 
@@ -81,9 +86,18 @@ class Transport(Protocol):
         """
 
     def stream(
-        self, body: bytes, headers: Mapping[str, str], hangup: Hangup, progress: Progress | None = None
+        self,
+        body: bytes,
+        headers: Mapping[str, str],
+        hangup: Hangup,
+        progress: Progress | None = None,
+        silence: float | None = None,
     ) -> AbstractContextManager[Iterator[Update | None]]:
-        """Open a poll. The block is entered once the relay has answered, and a heartbeat comes as None."""
+        """Open a poll. The block is entered once the relay has answered, and a heartbeat comes as None.
+
+        `silence` is how long to wait for any part of a reply that a proxy holds back. Without it the reply has to
+        begin at once, and may then pause for `STREAM_SILENCE_SECONDS`.
+        """
 
     def close(self) -> None: ...
 

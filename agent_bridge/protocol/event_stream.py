@@ -1,0 +1,44 @@
+"""A poll's stream as server-sent events, which some proxies pass on at once while they hold back every other reply.
+
+The events only wrap the stream of frames. Each has one `data` line with the next bytes in base64, so a large frame
+takes many events, and neither end needs more memory for it than without them.
+"""
+
+import binascii
+import re
+from collections.abc import Iterable, Iterator
+
+from . import limits
+from .errors import malformed
+
+MEDIA_TYPE = "text/event-stream"
+PIECE_BYTES = 48 * limits.KIB
+_LONGEST_LINE_BYTES = 2 * PIECE_BYTES
+_LINE_END = re.compile(rb"[\r\n]")
+
+
+def encode(piece: bytes) -> bytes:
+    """Return the event that carries at most `PIECE_BYTES` of the stream."""
+    return b"data: " + binascii.b2a_base64(piece) + b"\n"
+
+
+def decode(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the bytes that the events carry, however they were chunked. Comments and other fields are skipped."""
+    unfinished = b""
+    for chunk in chunks:
+        *lines, rest = _LINE_END.split(chunk)
+        for line in lines:
+            name, _, value = (unfinished + line).partition(b":")
+            unfinished = b""
+            if name == b"data":
+                yield _from_base64(value.strip())
+        unfinished += rest
+        if len(unfinished) > _LONGEST_LINE_BYTES:
+            raise malformed("an event over the size limit")
+
+
+def _from_base64(text: bytes) -> bytes:
+    try:
+        return binascii.a2b_base64(text, strict_mode=True)
+    except binascii.Error:
+        raise malformed("an event that is not base64") from None
