@@ -42,6 +42,13 @@ def test_a_proxy_that_streams_only_events_carries_one_long_poll(world, host):
     assert (learnt(mobile), path_check(mobile)["detail"]) == (Path(), "streams")
 
 
+def test_a_proxy_that_forbids_events_gets_the_bare_frames(backend, mobile, proxy):
+    proxy.answer = lambda request: (403, {}, b"") if "event-stream" in request.headers.get("accept", "") else None
+    listener = mobile.listen()
+    backend.send("as before")
+    assert listener.finish().bodies == ["as before"]
+
+
 @pytest.mark.parametrize(
     "holds", [Holds.EVERYTHING, *(pytest.param(holds, marks=pytest.mark.slow) for holds in (Holds.BODY, Holds.BUFFER))]
 )

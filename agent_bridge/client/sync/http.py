@@ -6,11 +6,10 @@ Nothing that a relay or a proxy says is ever shown: a model would read it. Their
 import codecs
 import io
 import re
-import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -24,7 +23,7 @@ from agent_bridge.protocol.errors import Invalid, Unreachable
 from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import Update
 
-from . import ngrok_errors, routes
+from . import cloudflare_errors, lan_connection, ngrok_errors, routes
 from .transport import STREAM_SILENCE_SECONDS, ConnectionLost, Hangup, NoAnswer, Progress, Refused
 
 T = TypeVar("T")
@@ -45,7 +44,9 @@ _HEADERS = {
     "ngrok-skip-browser-warning": "1",
     "user-agent": f"agent-bridge/{__version__}",
 }
-_POLL_HEADERS = {**_HEADERS, "accept": f"{event_stream.MEDIA_TYPE}, {wire.MEDIA_TYPE}"}
+_ASK_FOR_EVENTS = {"accept": f"{event_stream.MEDIA_TYPE}, {wire.MEDIA_TYPE}"}
+# A proxy that forbids server-sent events answers with one of these, and may well pass the bare frames.
+_EVENT_REFUSALS = (403, 406, 415)
 # The cause and the fix of each refusal by the proxy through which this machine reaches the internet.
 _PROXY_REFUSALS = {
     407: (
@@ -59,8 +60,6 @@ _PROXY_REFUSALS = {
     ),
 }
 _PROXY_FIX = "Check HTTPS_PROXY and HTTP_PROXY, or name this address in NO_PROXY if it needs no proxy."
-# A poll that a proxy holds back has no heartbeats, so TCP's own are all that shows a dead link. macOS has other names.
-_KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 20, "TCP_KEEPALIVE": 20, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 _REFUSALS = {
     "unknown_bridge": "does not hold this bridge",
     "unknown_peer": "does not know this peer; if it was restored, pair again unless it does once the host is back",
@@ -70,6 +69,10 @@ _REFUSALS = {
     "busy": "has too many requests from this bridge waiting",
     "clock": "keeps refusing this machine's time",
 }
+
+
+class _Blocked(Unreachable):
+    """Something in front of the relay has refused a request, perhaps only for the type of its reply."""
 
 
 class _Route(NamedTuple):
@@ -141,12 +144,15 @@ class HttpTransport:
         progress: Progress | None = None,
         silence: float | None = None,
     ) -> Iterator[Iterator[Update | None]]:
-        try:
-            with self._response("POST", "poll", body, headers, silence or _CONNECT_SECONDS, hangup) as response:
-                response.request.extensions["timeout"]["read"] = silence or STREAM_SILENCE_SECONDS
-                yield self._updates(response, progress)
-        finally:
-            hangup.attach(None)
+        ask = partial(self._response, "POST", "poll", body, timeout=silence or _CONNECT_SECONDS, hangup=hangup)
+        with ExitStack() as stack:
+            stack.callback(hangup.attach, None)
+            try:
+                response = stack.enter_context(ask({**headers, **_ASK_FOR_EVENTS}))
+            except _Blocked:
+                response = stack.enter_context(ask(headers))
+            response.request.extensions["timeout"]["read"] = silence or STREAM_SILENCE_SECONDS
+            yield self._updates(response, progress)
 
     def _updates(self, response: httpx.Response, progress: Progress | None) -> Iterator[Update | None]:
         chunks = _translated(response.iter_raw(), self._failure)
@@ -217,11 +223,15 @@ class HttpTransport:
             code, cause, fix = ngrok_errors.explain(code)
             raise Unreachable(code, f"The relay at {self.address} is unreachable: {cause}.", fix or self._fix())
         if wire.RELAY_HEADER not in response.headers:
+            if edge := cloudflare_errors.explain(response.status_code, response.headers):
+                fix = edge.fix or cloudflare_errors.with_advice(self.address, self._fix())
+                raise Unreachable(edge.code, f"The relay at {self.address} is unreachable: {edge.cause}.", fix)
+            kind = _Blocked if response.status_code in _EVENT_REFUSALS else Unreachable
             if self._route.is_proxied and response.status_code in _PROXY_REFUSALS:
                 cause, fix = _PROXY_REFUSALS[response.status_code]
-                raise self._unreachable(f"is unreachable ({cause})", fix=fix)
+                raise self._unreachable(f"is unreachable ({cause})", kind=kind, fix=fix)
             code = "proxy_limit" if response.status_code == 413 else "relay_unreachable"
-            kind = NoAnswer if response.status_code in _GATEWAY_TIMEOUTS else Unreachable
+            kind = NoAnswer if response.status_code in _GATEWAY_TIMEOUTS else kind
             words = f"is unreachable (something else answered, with HTTP {response.status_code})"
             raise self._unreachable(words, code, kind)
         if response.status_code == 200:
@@ -252,7 +262,9 @@ class HttpTransport:
         self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable, fix: str = ""
     ) -> Unreachable:
         self._is_way_known = len(self._ways) == 1
-        return kind(code, f"The relay at {self.address} {words}.", fix or self._fix())
+        if not fix:
+            fix = cloudflare_errors.with_advice(self.address, lan_connection.advice(self.address, words, self._fix()))
+        return kind(code, f"The relay at {self.address} {words}.", fix)
 
 
 class ServerReply(NamedTuple):
@@ -284,7 +296,7 @@ def open_post(url: str, body: bytes, headers: Mapping[str, str], timeout: float)
             with _checking_settings():
                 # Unlike mail, these requests are not sealed, so in plain HTTP a proxy would read their keys.
                 proxy = routes.proxy_for(address) if address.scheme == "https" else None
-                client = stack.enter_context(_client(_tls_for(address, proxy), proxy, defaults))
+                client = stack.enter_context(_client(address, _tls_for(address, proxy), proxy, defaults))
             failure = partial(_server_failure, is_proxied=proxy is not None)
             response = stack.enter_context(client.stream("POST", target, content=body, headers=headers, timeout=limit))
         except _HTTP_ERRORS as error:
@@ -334,21 +346,13 @@ def _trace(hangup: Hangup, event: str, details: Mapping[str, Any]) -> None:
     if event.endswith(("connect_tcp.complete", "start_tls.complete")):
         hangup.body_sent = False
         connection = details["return_value"].get_extra_info("socket")
-        _keep_alive(connection)
+        routes.keep_alive(connection)
         hangup.attach(connection)
     elif event.endswith("send_request_headers.started"):
         # The request that opens a proxy's tunnel is not the one that is being followed.
         hangup.is_tunnelling = details["request"].method == b"CONNECT"
     elif event.endswith("send_request_body.complete"):
         hangup.body_sent = not hangup.is_tunnelling
-
-
-def _keep_alive(connection: socket.socket) -> None:
-    with suppress(OSError):
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in _KEEPALIVE_OPTIONS.items():
-            if option := getattr(socket, name, None):
-                connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 def _server_failure(error: Exception, *, is_proxied: bool) -> Unreachable:
@@ -368,8 +372,8 @@ def _open_route(address: Address, proxy: str | None) -> _Route:
     tls = _tls_for(address, proxy)
     # A poll has a new connection each time, because httpx tells of a socket only as it connects. Without that socket,
     # a poll that the relay has yet to answer could not be hung up.
-    polls = _client(tls, proxy, _POLL_HEADERS, keeps_connections=False)
-    return _Route(_client(tls, proxy, _HEADERS), polls, is_proxied=proxy is not None)
+    polls = _client(address, tls, proxy, _HEADERS, keeps_connections=False)
+    return _Route(_client(address, tls, proxy, _HEADERS), polls, is_proxied=proxy is not None)
 
 
 def _tls_for(address: Address, proxy: str | None) -> ssl.SSLContext:
@@ -381,11 +385,17 @@ def _is_secure(proxy: str | None) -> bool:
 
 
 def _client(
-    tls: ssl.SSLContext, proxy: str | None, headers: Mapping[str, str], *, keeps_connections: bool = True
+    address: Address,
+    tls: ssl.SSLContext,
+    proxy: str | None,
+    headers: Mapping[str, str],
+    *,
+    keeps_connections: bool = True,
 ) -> httpx.Client:
     pool = _KEPT_CONNECTIONS if keeps_connections else httpx.Limits(max_keepalive_connections=0)
     through = httpx.Proxy(proxy, ssl_context=tls if _is_secure(proxy) else None) if proxy else None
-    transport = httpx.HTTPTransport(verify=tls, proxy=through, limits=pool)
+    options = lan_connection.socket_options(address)
+    transport = httpx.HTTPTransport(verify=tls, proxy=through, limits=pool, socket_options=options)
     return httpx.Client(transport=transport, trust_env=False, headers=headers)
 
 
@@ -414,7 +424,7 @@ def _explain(error: Exception, *, is_proxied: bool) -> tuple[str, str]:
         status = re.match(r"[0-9]{3}\b", str(error))
         if not status:
             return "the proxy refused", _PROXY_FIX
-        return _PROXY_REFUSALS.get(int(status[0]), (f"the proxy could not connect to it: HTTP {status[0]}", ""))
+        return _PROXY_REFUSALS.get(int(status[0]), (f"the proxy did not connect to it: HTTP {status[0]}", ""))
     if isinstance(error, httpx.ConnectError):
         # The operating system's own words are safe to show, such as "Connection refused".
         known = re.match(r"\[(?:Errno|WinError) -?\d+\] ([\w ,]+)", str(error))

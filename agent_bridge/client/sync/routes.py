@@ -1,6 +1,6 @@
-"""Which proxy and which certificate authorities apply to an address.
+"""How a connection to an address is made: through which proxy, and trusting which certificate authorities.
 
-As in any Python program, these are the process's own settings.
+As in any Python program, those two are the process's own settings.
 """
 
 import os
@@ -12,6 +12,8 @@ from urllib.request import getproxies, proxy_bypass
 from agent_bridge.protocol.address import Address
 
 _DIRECT_SECONDS = 1
+# These show a dead link after 50 s. macOS calls the first option TCP_KEEPALIVE.
+_KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 20, "TCP_KEEPALIVE": 20, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 # OpenSSL's X509_V_ERR_ numbers. macOS and Windows have their own, and are told apart by their words.
 _WRONG_DATES = (9, 10)
 _WRONG_NAME = (62, 64)
@@ -34,6 +36,17 @@ def accepts_directly(address: Address) -> bool:
     with suppress(OSError, UnicodeError), socket.create_connection((address.host, address.port), _DIRECT_SECONDS):
         return True
     return False
+
+
+def keep_alive(connection: socket.socket) -> None:
+    """Have TCP watch a connection, unless it does already. A poll that a proxy holds back has no other heartbeat."""
+    with suppress(OSError):
+        if connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE):
+            return
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE_OPTIONS.items():
+            if option := getattr(socket, name, None):
+                connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 def tls_context(*, is_needed: bool = True) -> ssl.SSLContext:
