@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import needs
 from tests.support.cloudflared import Cloudflared
+from tests.support.middlebox import Holds
 from tests.support.ngrok import Ngrok
 from tests.support.projects import free_port, is_alive, until
 
@@ -57,6 +58,18 @@ def test_peers_talk_through_a_quick_tunnel_that_serves_only_the_relay_and_ends_w
     assert "a request through it from here failed" in project.json("host")["warnings"][0]
     project.run("close", "--force")
     assert not is_alive(run["pid"])
+
+
+def test_mail_crosses_an_edge_that_holds_back_even_server_sent_events(world, project, cloudflared):
+    """Cloudflare's documentation says that a quick tunnel does not support them."""
+    project.host(*QUICK)
+    cloudflared.edge.buffer.holds = Holds.EVERYTHING
+    mobile = world.join(project, "mobile")
+    listener = mobile.listen()
+    project.send("held back")
+    assert listener.finish().bodies == ["held back"]
+    mobile.send("and back")
+    assert project.wait().bodies == ["and back"]
 
 
 def test_a_lost_connection_is_shown_everywhere_and_a_deleted_tunnel_is_replaced(world, project, cloudflared):

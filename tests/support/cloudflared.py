@@ -5,18 +5,21 @@ import os
 import sys
 from pathlib import Path
 
+from tests.support.middlebox import Holds, Middlebox
 from tests.support.projects import is_alive
 from tests.support.proxy import Proxy
 
 SOURCE = Path(__file__).parent / "stand_in_cloudflared.py"
-_MOST_RUNS = 6
+_MOST_RUNS = 4
 
 
 class Edge(Proxy):
     """One quick tunnel's address. It forwards while its run is connected, and otherwise answers as Cloudflare does."""
 
-    def __init__(self, cloudflared):
+    def __init__(self, world, cloudflared):
         super().__init__(None)
+        self.buffer = Middlebox(world, self.server_port, Holds.ALL_BUT_EVENTS)
+        self.address = self.buffer.address
         self.cloudflared = cloudflared
         self.error = None
         self.answer = self._answer
@@ -44,7 +47,7 @@ class Cloudflared:
         self.program.chmod(0o755)
         self._runs_file = self.folder / "cloudflared-runs.jsonl"
         self._runs_file.touch()
-        self.edges = [Edge(self) for _ in range(_MOST_RUNS)]
+        self.edges = [Edge(world, self) for _ in range(_MOST_RUNS)]
         world.closers += [edge.close for edge in self.edges]
         # It comes first, so that no real cloudflared can be found in its place.
         world.env["PATH"] = f"{self.folder}{os.pathsep}{world.env['PATH']}"
