@@ -32,6 +32,7 @@ def test_a_healthy_path_is_proved_without_waking_anyone(backend, mobile):
         "tunnel",
         "clock",
         "round trip",
+        "path",
         "peers",
         "listener",
         "skill",

@@ -6,7 +6,7 @@ import sys
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.announcement import is_lan_address
 
-# When a host changes its address, its connections just go silent. Missed heartbeats show that after 50 s, and these
+# When a host changes its address, its connections just go silent. Missed heartbeats show that after 30 s, and these
 # probes after 11 s. macOS calls the first option TCP_KEEPALIVE.
 _KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPALIVE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
 _LOCAL_NETWORK_PRIVACY = (

@@ -106,20 +106,25 @@ class RelayClient:
         return self._signed(transport, "send", body, attempt)
 
     @contextmanager
-    def poll(self, call: Call, hangup: Hangup, progress: Progress | None = None) -> Iterator[Iterator[Update | None]]:
+    def poll(
+        self, call: Call, hangup: Hangup, progress: Progress | None = None, silence: float | None = None
+    ) -> Iterator[Iterator[Update | None]]:
+        open_poll = partial(self._poll, call, hangup, progress, silence)
         with ExitStack() as stack:
-            updates = self._follower.retrying(lambda: stack.enter_context(self._poll(call, hangup, progress)), hangup)
+            updates = self._follower.retrying(lambda: stack.enter_context(open_poll()), hangup)
             with self._follower.watching(hangup):
                 yield updates
 
     @contextmanager
-    def _poll(self, call: Call, hangup: Hangup, progress: Progress | None) -> Iterator[Iterator[Update | None]]:
+    def _poll(
+        self, call: Call, hangup: Hangup, progress: Progress | None, silence: float | None
+    ) -> Iterator[Iterator[Update | None]]:
         transport = self.transport()
         body = call.encode()
         with ExitStack() as stack:
 
             def attempt(headers: Headers) -> Iterator[Update | None]:
-                return stack.enter_context(transport.stream(body, headers, hangup, progress))
+                return stack.enter_context(transport.stream(body, headers, hangup, progress, silence))
 
             yield self._signed(transport, "poll", body, attempt)
 
