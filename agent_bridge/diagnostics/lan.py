@@ -1,7 +1,7 @@
 """The check on mDNS: whether a LAN relay is announced, and so whether its peers can follow a change of address."""
 
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.sync import lan_follower
+from agent_bridge.client.sync import lan_follower, lan_search
 from agent_bridge.config import mdns
 from agent_bridge.hosting import announced
 from agent_bridge.hosting.control import Control
@@ -58,6 +58,4 @@ def _of_host(peer_dir: PeerDir) -> Check | None:
 
 
 def _search(peer_dir: PeerDir) -> str:
-    from agent_bridge.client.sync import lan_search  # The daemon loads this module, and must not load zeroconf.
-
-    return ", ".join(sorted(set(map(str, lan_search.find(peer_dir.roster())))))
+    return ", ".join(sorted(set(map(str, lan_search.find(peer_dir)))))

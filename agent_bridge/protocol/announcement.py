@@ -41,6 +41,17 @@ def is_lan_address(address: Address) -> bool:
     return address.scheme == "http" and not address.path and is_lan_host(address.host)
 
 
+class Sought(NamedTuple):
+    """All that it takes to recognise one bridge's announcements."""
+
+    bridge: str
+    host_key: bytes
+
+    @classmethod
+    def of(cls, roster: Roster) -> "Sought":
+        return cls(roster.bridge_id, roster.members[roster.host].keys.sign)
+
+
 class Announcement(NamedTuple):
     """A host's word that one bridge's relay is at one address."""
 
@@ -50,15 +61,15 @@ class Announcement(NamedTuple):
     address: Address
 
     @classmethod
-    def read(cls, roster: Roster, name: str, text: Mapping[str, str | None]) -> "Announcement":
+    def read(cls, sought: Sought, name: str, text: Mapping[str, str | None]) -> "Announcement":
         """Return what a service's name and TXT record announce, or raise `Invalid` unless this host signed that."""
         fields = Fields({**text, "name": name})
         address = parse_address(text.get("at") or "")
         if not is_lan_address(address):
             raise malformed("an announcement of an address that is not on a LAN")
-        announcement = cls(roster.bridge_id, fields.text("name", HEX_128), address)
+        announcement = cls(sought.bridge, fields.text("name", HEX_128), address)
         signature = fields.binary("sig", crypto.SIGNATURE_BYTES)
-        crypto.verify(_host_key(roster), signature, "announcement", *announcement._signed)
+        crypto.verify(sought.host_key, signature, "announcement", *announcement._signed)
         return announcement
 
     def text(self, host: Identity) -> dict[str, str]:
@@ -70,14 +81,10 @@ class Announcement(NamedTuple):
         """Return the answer to a challenge."""
         return crypto.sign(host.signer, "here", *self._signed, challenge)
 
-    def check_proof(self, roster: Roster, challenge: str, proof: bytes) -> None:
+    def check_proof(self, sought: Sought, challenge: str, proof: bytes) -> None:
         """Raise `forged` unless this is the host's answer to the challenge."""
-        crypto.verify(_host_key(roster), proof, "here", *self._signed, challenge)
+        crypto.verify(sought.host_key, proof, "here", *self._signed, challenge)
 
     @property
     def _signed(self) -> tuple[str, str, str]:
         return self.bridge, self.name, str(self.address)
-
-
-def _host_key(roster: Roster) -> bytes:
-    return roster.members[roster.host].keys.sign

@@ -58,6 +58,13 @@ def daemon(world):
     return new_address(world)
 
 
+def send_by_daemon(world):
+    """The daemon sends on a connection that it has kept, before its poll has noticed anything."""
+    del world.env["AGENT_BRIDGE_NO_DAEMON"]
+    world.has_daemons = True
+    return send(world)
+
+
 def ipv6(world):
     office = Office(world, "fd77::1", "fd77::2").listen()
     office.laptop.move_to("fd77::9")
@@ -110,6 +117,7 @@ def long_absence(world):
 
 def _command(world, run):
     office = Office(world)
+    office.mobile.send("before the move")
     office.laptop.move_to("10.77.0.9")
     started = time.monotonic()
     run(office.mobile)
@@ -119,7 +127,7 @@ def _command(world, run):
 
 
 def send(world):
-    return _command(world, lambda mobile: mobile.send("with no listener and no daemon"))
+    return _command(world, lambda mobile: mobile.send("after the move"))
 
 
 def status(world):
@@ -169,7 +177,7 @@ CASES = {
     case.__name__: case
     for case in (
         *(new_address, daemon, persistent_agent, ipv6, second_interface, new_port, new_subnet, address_taken),
-        *(long_absence, send, status, check_for_mail, released_peer),
+        *(long_absence, send, send_by_daemon, status, check_for_mail, released_peer),
     )
 }
 

@@ -30,12 +30,13 @@ def test_mail_flows_again_with_no_command_typed_after_the_host_changes_its_addre
     stranger = Stranger(world, switch, "10.77.0.66")
     listener = mobile.start("wait", "--json", "--settle", 0, "--timeout", 80)
     await_poll(backend)
-    assert not has_loaded_zeroconf(listener) and not stranger.heard("query")
+    assert not stranger.heard("query")
 
     # While the host has no address at all, mail is queued on both sides.
     laptop.move_to()
     backend.send("queued at the relay")
     mobile.send("queued in the outbox", expect=3)
+    assert until(lambda: stranger.heard("query")) and not has_loaded_zeroconf(listener)
     laptop.move_to("10.77.0.9")
 
     woken = listener.finish()

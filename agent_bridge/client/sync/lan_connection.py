@@ -23,7 +23,7 @@ def socket_options(address: Address) -> list[tuple[int, int, int]]:
     return [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), *((socket.IPPROTO_TCP, *option) for option in known)]
 
 
-def advice(address: Address, cause: str, usual: str, platform: str = sys.platform) -> str:
+def advice(address: Address, cause: str, usual: str) -> str:
     """Return the advice for a connection that failed. `cause` has the operating system's words."""
-    is_blocked_maybe = platform == "darwin" and address.is_nearby and "no route to host" in cause.lower()
-    return f"{_LOCAL_NETWORK_PRIVACY} {usual}" if is_blocked_maybe else usual
+    may_be_blocked = sys.platform == "darwin" and address.is_nearby and "no route to host" in cause.lower()
+    return f"{_LOCAL_NETWORK_PRIVACY} {usual}" if may_be_blocked else usual

@@ -7,33 +7,25 @@ from typing import TypeVar
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.config import mdns
-from agent_bridge.protocol.address import Address
+from agent_bridge.protocol.address import Address, parse_address
 from agent_bridge.protocol.announcement import is_lan_address
 from agent_bridge.protocol.errors import BridgeError, Unreachable
-from agent_bridge.protocol.roster import Roster
 from agent_bridge.system import backoff, sandbox
 from agent_bridge.system.locks import Lock
 from agent_bridge.system.scheduling import Clock
 
+from . import lan_search
 from .transport import Hangup, Refused
 
 T = TypeVar("T")
-Search = Callable[[Roster], list[Address]]
+Search = Callable[[PeerDir], list[Address]]
 
 NOTICE_TYPE = "relay_moved"
 _FIRST_PAUSE_SECONDS = 2.0
 _LONGEST_PAUSE_SECONDS = 30.0
-# This is a little longer than a search takes.
-_LOCK_SECONDS = 3.0
 _SHOWN_FOR_MS = 3_600_000
 # The relay of some other bridge refuses a request with one of these.
 _STRANGERS_REFUSALS = ("unknown_bridge", "rate_limited")
-
-
-def _search_by_mdns(roster: Roster) -> list[Address]:
-    from . import lan_search  # zeroconf is loaded only in an outage.
-
-    return lan_search.find(roster)
 
 
 class LanFollower:
@@ -42,7 +34,7 @@ class LanFollower:
     A folder makes one search at a time, however many processes it has, and its pauses count from the last one's end.
     """
 
-    def __init__(self, peer_dir: PeerDir, clock: Clock, search: Search = _search_by_mdns) -> None:
+    def __init__(self, peer_dir: PeerDir, clock: Clock, search: Search = lan_search.find) -> None:
         self._peer_dir = peer_dir
         self._clock = clock
         self._search = search
@@ -74,17 +66,17 @@ class LanFollower:
         is_answered = poll is None and isinstance(outage, Refused) and outage.code not in _STRANGERS_REFUSALS
         if is_hung_up or is_answered or not follows(self._peer_dir):
             return False
-        # The outage is what the caller has to hear of, and not a full disk or a failure of the search.
-        with suppress(BridgeError, OSError, ImportError):
+        # The outage is what the caller has to hear of, and not a full disk.
+        with suppress(BridgeError, OSError):
             self._search_if_due(failed_address, is_awaited=poll is None)
         return self._peer_dir.state.address != failed_address
 
     def _search_if_due(self, failed_address: str, *, is_awaited: bool) -> None:
         peer_dir = self._peer_dir
-        roster = peer_dir.roster()
-        lock = Lock(peer_dir.state_dir.path / f"search-{roster.bridge_id[:12]}.lock")
+        # The file's date is the end of the last search.
+        lock = Lock(peer_dir.state_dir.path / f"search-{peer_dir.roster().bridge_id[:12]}.lock")
         is_first_ever = not lock.path.exists()
-        if not lock.acquire(_LOCK_SECONDS):
+        if not lock.acquire(lan_search.SECONDS):
             return
         try:
             since = abs(self._clock.now_ms() / 1000 - lock.path.stat().st_mtime)
@@ -92,13 +84,13 @@ class LanFollower:
                 return
             self._searches += 1
             try:
-                found = self._search(roster)
+                found = self._search(peer_dir)
             finally:
                 now = self._clock.now_ms() / 1000
                 os.utime(lock.path, (now, now))
             if found:
                 self._searches = 0
-                self._move(found)
+                self._move(parse_address(failed_address), found)
         finally:
             lock.release()
 
@@ -110,9 +102,8 @@ class LanFollower:
         pause = backoff.pause_after(searches, first=_FIRST_PAUSE_SECONDS, longest=_LONGEST_PAUSE_SECONDS)
         return seconds_since_last >= pause
 
-    def _move(self, found: list[Address]) -> None:
+    def _move(self, old: Address, found: list[Address]) -> None:
         """Store the best of the proven addresses, for each peer in the folder that had the same old one."""
-        old = self._peer_dir.address
         if old in found:
             return
         same_family = [address for address in found if (":" in address.host) == (":" in old.host)]
@@ -132,6 +123,11 @@ def follows(peer_dir: PeerDir) -> bool:
         return False
     # A host with a LAN address is on a team's relay, which announces nothing.
     return bool(peer_dir.joined_at) and not peer_dir.is_host and not peer_dir.relay_has_stopped()
+
+
+def search_seconds(peer_dir: PeerDir) -> float:
+    """Return how much longer than a failed connection it may take this peer to know that its relay is unreachable."""
+    return lan_search.SECONDS if follows(peer_dir) else 0
 
 
 def recent_move(peer_dir: PeerDir, now: int) -> str | None:
