@@ -11,7 +11,7 @@ from agent_bridge.system.context import Context
 SECONDS = 3.0
 """About the longest that a search takes."""
 # Other users can read a command line, and with this they could recognise the host.
-SOUGHT_VARIABLE = "AGENT_BRIDGE_SOUGHT"
+SOUGHT_VARIABLE = "BRIDGE_SOUGHT"
 _PROCESS_MODULE = "agent_bridge.client.sync.lan_search_process"
 _TIMEOUT_SECONDS = 15
 
