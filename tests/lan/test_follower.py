@@ -1,8 +1,11 @@
-"""When a peer searches, and what it stores. The search and the clock are stand-ins, and no socket is opened."""
+"""When a peer searches, and what it stores. The search and the clock are stand-ins, so no multicast is sent."""
 
 import errno
+import socket
 import sys
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
 
 import httpx
 import pytest
@@ -11,11 +14,15 @@ from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.client.sync import lan_connection, lan_follower
 from agent_bridge.client.sync.http import HttpTransport
 from agent_bridge.client.sync.lan_follower import LanFollower
+from agent_bridge.client.sync.relay_client import RelayClient
 from agent_bridge.client.sync.transport import Hangup, Refused
 from agent_bridge.protocol.address import parse_address
 from agent_bridge.protocol.errors import Unreachable
+from agent_bridge.protocol.wire import Call
 from agent_bridge.system.context import Context
+from agent_bridge.system.scheduling import SYSTEM_CLOCK
 from tests.support.cast import NOW, Cast
+from tests.support.projects import free_port
 
 OLD = "http://10.0.0.1:7878"
 NEW = "http://10.0.0.9:7878"
@@ -184,3 +191,20 @@ def test_no_route_on_a_mac_names_local_network_privacy(monkeypatch, platform, ad
 def test_only_a_lan_connection_is_probed():
     assert lan_connection.socket_options(parse_address(OLD))
     assert not lan_connection.socket_options(parse_address("x.ngrok-free.dev"))
+
+
+@pytest.mark.parametrize("is_upload", [False, True], ids=["a request", "an upload"])
+def test_what_waits_for_an_answer_from_the_old_address_ends_when_the_address_changes(scene, monkeypatch, is_upload):
+    monkeypatch.setattr(lan_connection, "is_lan_address", lambda _: True)
+    relay = RelayClient(scene.mobile, HttpTransport, SYSTEM_CLOCK)
+    with socket.create_server(("127.0.0.1", 0)) as silent, closing(relay), ThreadPoolExecutor() as pool:
+        scene.mobile.state.address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        hangup = Hangup()
+        send = partial(relay.upload, b"body", 600, hangup) if is_upload else partial(relay.request, "send", Call(), 600)
+        sending = pool.submit(send)
+        with silent.accept()[0] as connection:
+            connection.recv(1)
+            scene.mobile.state.address = f"http://127.0.0.1:{free_port()}"
+            relay.transport()
+            # An upload leaves its next try to the outbox. A request makes it at once, and the new port refuses it.
+            assert ("connection broke" if is_upload else "refused") in sending.exception(30).message

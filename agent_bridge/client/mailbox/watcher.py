@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agent_bridge.client.guards import loops
-from agent_bridge.client.sync import transfers
+from agent_bridge.client.sync import lan_follower, transfers
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.reporter import ACK_DELAY_SECONDS
 from agent_bridge.client.sync.states import PollStatus
@@ -156,8 +156,9 @@ class MailWatcher:
 
     def _await_first_contact(self, started: float, timeout: float) -> None:
         self.tick(0)
+        one_chance = _FIRST_CONTACT_SECONDS + lan_follower.search_seconds(self._peer_dir)
         while self._is_first_contact_pending():
-            limit = _ROSTER_CHECK_SECONDS if self.waking else max(timeout, _FIRST_CONTACT_SECONDS)
+            limit = _ROSTER_CHECK_SECONDS if self.waking else max(timeout, one_chance)
             if time.monotonic() - started >= limit:
                 break
             self.tick()

@@ -17,6 +17,7 @@ from agent_bridge.system import sandbox
 from agent_bridge.system.scheduling import Clock
 
 from . import courier
+from .lan_connection import OpenRequests
 from .lan_follower import LanFollower
 from .transfers import Meter
 from .transport import SYNC_SECONDS, ConnectionLost, Connector, Hangup, Progress, Refused, Transport, request_unsigned
@@ -42,6 +43,7 @@ class RelayClient:
         self._clock = clock
         self._fixed_address = address
         self._follower = LanFollower(peer_dir, clock)
+        self._open_requests = OpenRequests()
         self._transport: Transport | None = None
         self._lock = threading.Lock()
 
@@ -61,6 +63,8 @@ class RelayClient:
         address = self.address
         with self._lock:
             if self._transport is None or self._transport.address != address:
+                if self._transport:
+                    self._open_requests.end_all(self._transport.address)
                 self._transport = self.new_transport(address)
             return self._transport
 
@@ -83,7 +87,8 @@ class RelayClient:
         def try_once() -> Update:
             # The transport is fetched for each try, since another thread may have closed it.
             transport = through or self.transport()
-            attempt = partial(transport.request, operation, body, timeout=timeout, progress=progress)
+            hangup = self._open_requests.hangup_for(transport.address)
+            attempt = partial(transport.request, operation, body, timeout=timeout, hangup=hangup, progress=progress)
             return self._signed(transport, operation, body, attempt)
 
         def try_twice() -> Update:
@@ -97,6 +102,7 @@ class RelayClient:
     def upload(self, body: bytes, timeout: float, hangup: Hangup) -> Update:
         """Make a large `send` once, on a connection of its own that `hangup` can close."""
         transport = self.transport()
+        self._open_requests.add_upload(transport.address, hangup)
 
         def attempt(headers: Headers) -> Update:
             meter = Meter(self._peer_dir, Way.UPLOAD)
