@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import shlex
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -15,6 +13,7 @@ from agent_bridge.client.guards import scanner
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config import input_files
+from agent_bridge.presentation import shell
 from agent_bridge.protocol import body, names
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files
@@ -273,13 +272,11 @@ def _existing_folder(typed: str | os.PathLike[str], context: Context) -> str:
 
 
 def _split_words(key: str, value: str | Iterable[str]) -> list[str]:
-    is_windows = sys.platform == "win32"
     try:
-        words = shlex.split(value, posix=not is_windows) if isinstance(value, str) else list(value)
+        return shell.split(value) if isinstance(value, str) else list(value)
     except ValueError as error:
         cause = f"The {key} cannot be split into words: {error}."
         raise BridgeError("bad_profile", cause, "Check its quotes.") from None
-    return [word.strip('"') for word in words] if is_windows else words
 
 
 def _with_absolute_paths(words: Sequence[str], context: Context) -> list[str]:
@@ -287,10 +284,11 @@ def _with_absolute_paths(words: Sequence[str], context: Context) -> list[str]:
     result = []
     for position, word in enumerate(words):
         # A first word with no slash is a program on the PATH, even if it has a dot.
-        looks_like_a_path = "/" in word or (position > 0 and "." in word)
+        with_slashes = word.replace(os.sep, "/")
+        looks_like_a_path = "/" in with_slashes or (position > 0 and "." in word)
         # Unlike Path.is_file, isfile does not raise for a word that is too long to be a file's name.
         is_file = looks_like_a_path and os.path.isfile(context.absolute(word))  # noqa: PTH113
-        if is_file or (word.startswith("./") and files.exists(context.absolute(word))):
+        if is_file or (with_slashes.startswith("./") and files.exists(context.absolute(word))):
             word = str(context.absolute(word))
         result.append(word)
     return result

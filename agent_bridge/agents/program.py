@@ -11,7 +11,7 @@ from pathlib import Path
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files, logs, processes
+from agent_bridge.system import files, logs, processes, programs
 from agent_bridge.system.context import Context
 
 from . import environment, team_entry
@@ -88,8 +88,11 @@ def _environment(profile: Profile, peer_dir: PeerDir) -> dict[str, str]:
 def _spawn(profile: Profile, entry: TeamEntry, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
     log = files.open_private(profile.process.log, os.O_WRONLY | os.O_APPEND)
     try:
+        program = programs.find(entry.program[0], env) or entry.program[0]
+        prepared = programs.prepare([program, *entry.program[1:]], env)
         return subprocess.Popen(
-            entry.program,
+            prepared,
+            shell=isinstance(prepared, str),
             cwd=entry.folder,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -98,8 +101,10 @@ def _spawn(profile: Profile, entry: TeamEntry, env: Mapping[str, str]) -> subpro
             start_new_session=True,
             creationflags=_DETACHED_FLAGS,
         )
-    except OSError as error:
-        cause = f"The program of {profile.name} cannot be run ({error.filename}: {error.strerror})."
+    except (OSError, ValueError) as error:
+        # Windows does not say which file it could not find.
+        where = getattr(error, "filename", None) or entry.program[0]
+        cause = f"The program of {profile.name} cannot be run ({where}: {getattr(error, 'strerror', error)})."
         raise BridgeError("agent_failed", cause, "Check PATH and `program`, and run: agent-bridge up") from None
     finally:
         os.close(log)

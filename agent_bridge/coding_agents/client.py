@@ -37,7 +37,8 @@ class McpFile(NamedTuple):
     """The JSON or TOML file in which a client lists its MCP servers."""
 
     in_project: str
-    in_home: str
+    in_home: str | Callable[[Context], Path]
+    """Its path from the home folder, or a function that returns its path, where a variable can move it."""
     table: str = "mcpServers"
     entry: Mapping[str, object] = {"command": PROGRAM, "args": ["mcp"]}
     has_comments: bool = False
@@ -88,6 +89,8 @@ class Client(NamedTuple):
     hint: str
     """What `setup` tells the user to do next."""
     mcp_file: McpFile
+    user_folder: Callable[[Context], Path] | None = None
+    """This returns the user's own settings folder, where a variable can move it out of the home folder."""
     skills_folder: Callable[[Scope], Path] = shared_skills_folder
     own_settings: Callable[[Scope], OwnSettings] | None = None
     waker: Callable[["LocalPeer", str | None], "Waker"] | None = None

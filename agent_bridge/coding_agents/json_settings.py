@@ -10,18 +10,12 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import files, text
 
 from . import jsonc
-from .client import PROGRAM, Change
+from .client import Change
+from .hook_command import FROM_PATH, Launcher, launcher_of
 from .own_file import remove_file
 
 # For each event, the groups of hooks that it runs. A group has its `hooks`, and may have a `matcher`.
 HookGroups = Mapping[str, Sequence[Mapping[str, Any]]]
-
-_VARIABLE = r"\w+=[^\s;&|]*"
-_OPTION = rf"{_VARIABLE}|--(?:from|with|project|directory|python) [^\s;&|]+|-[^\s;&|]*"
-_LAUNCHER = rf"(?:{_VARIABLE} )*(?:(?:\S*/)?(?:uvx|(?:uv|uv tool|pipx|poetry) run|mise exec|env) (?:(?:{_OPTION}) )*)?"
-_PATH = rf"""(?:"[^"]*")?(?:\\ |[^\s;&|"'])*{PROGRAM}(?:\.exe)?|["'][^"']*{PROGRAM}(?:\.exe)?["']"""
-# A command that does anything else as well is the user's own.
-_OUR_COMMAND = re.compile(rf"({_LAUNCHER}(?:{_PATH})) hook(?: [\w-]+)*\s*")
 
 
 class JsonSettings:
@@ -49,7 +43,7 @@ class JsonSettings:
 
     def our_hooks(self) -> list[dict[str, Any]]:
         groups = [group for groups in self._events().values() for group in groups]
-        return [hook for group in groups for hook in group.get("hooks", []) if _program_of(hook)]
+        return [hook for group in groups for hook in group.get("hooks", []) if launcher_of(hook)]
 
     def check_hooks(self, wanted: HookGroups) -> None:
         """Raise if these hooks could not be added."""
@@ -58,8 +52,8 @@ class JsonSettings:
     def set_hooks(self, wanted: HookGroups) -> bool:
         """Make our hooks just these, and return whether that changed anything."""
         # A full path in the command is the user's choice.
-        program = next(filter(None, map(_program_of, self.our_hooks())), PROGRAM)
-        groups = {event: [_with_program(group, program) for group in wanted[event]] for event in wanted}
+        launcher = next(filter(None, map(launcher_of, self.our_hooks())), FROM_PATH)
+        groups = {event: [_with_launcher(group, launcher) for group in wanted[event]] for event in wanted}
         present = {event: [one for one in listed if _has_ours(one)] for event, listed in self._events().items()}
         if {event: listed for event, listed in present.items() if listed} == groups:
             return False
@@ -73,7 +67,7 @@ class JsonSettings:
         had_any = bool(self.our_hooks())
         for event, groups in self._events().items():
             for group in list(filter(_has_ours, groups)):
-                group["hooks"] = [hook for hook in group["hooks"] if not _program_of(hook)]
+                group["hooks"] = [hook for hook in group["hooks"] if not launcher_of(hook)]
                 if not group["hooks"]:
                     groups.remove(group)
                     self.prune("hooks", event)
@@ -113,16 +107,9 @@ class JsonSettings:
         return BridgeError("bad_settings", cause, "Correct it and run this again.")
 
 
-def _program_of(hook: object) -> str | None:
-    """Return how a hook names this program, if it is one of ours."""
-    found = _OUR_COMMAND.fullmatch(str(hook.get("command"))) if isinstance(hook, dict) else None
-    return found[1] if found else None
-
-
 def _has_ours(group: Mapping[str, Any]) -> bool:
-    return any(map(_program_of, group.get("hooks", [])))
+    return any(map(launcher_of, group.get("hooks", [])))
 
 
-def _with_program(group: Mapping[str, Any], program: str) -> dict[str, Any]:
-    hooks = [{**hook, "command": program + hook["command"].removeprefix(PROGRAM)} for hook in group["hooks"]]
-    return {**group, "hooks": hooks}
+def _with_launcher(group: Mapping[str, Any], launcher: Launcher) -> dict[str, Any]:
+    return {**group, "hooks": [launcher.applied_to(hook) for hook in group["hooks"]]}

@@ -21,7 +21,7 @@ class Rewrite(NamedTuple):
 
 def plan(file: McpFile, scope: Scope, *, remove: bool) -> Rewrite | None:
     """Return what the file should become, if it needs changing. Raises if it cannot be parsed."""
-    path = scope.context.home / file.in_home if scope.is_user else scope.project / file.in_project
+    path = _path(file, scope)
     text = input_files.text_from_file(scope.context, path) if path.exists() else ""
     if remove and PROGRAM not in text:
         return None
@@ -40,6 +40,12 @@ def plan(file: McpFile, scope: Scope, *, remove: bool) -> Rewrite | None:
     if path.exists() and b"\r" in path.read_bytes():
         content = content.replace("\r\n", "\n").replace("\n", "\r\n")
     return Rewrite(path, content.encode(errors="backslashreplace"))
+
+
+def _path(file: McpFile, scope: Scope) -> Path:
+    if not scope.is_user:
+        return scope.project / file.in_project
+    return scope.context.home / file.in_home if isinstance(file.in_home, str) else file.in_home(scope.context)
 
 
 def _parse(path: Path, text: str, table: str) -> MutableMapping[str, Any]:

@@ -3,14 +3,13 @@
 Every file is parsed before any is written, so one that is damaged stops everything.
 """
 
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import extras, files
+from agent_bridge.system import extras, files, programs
 
 from . import mcp_settings, own_file, skill
 from .client import PROGRAM, Change, Client, OwnSettings, Scope
@@ -95,9 +94,10 @@ def _detected(scope: Scope) -> list[Client]:
 
 
 def _is_installed(client: Client, scope: Scope) -> bool:
-    has_settings = any((place / client.settings_folder).is_dir() for place in (scope.context.home, scope.project))
+    of_user = client.user_folder(scope.context) if client.user_folder else scope.context.home / client.settings_folder
+    has_settings = of_user.is_dir() or (scope.project / client.settings_folder).is_dir()
     return has_settings or _is_on_path(client.program, scope)
 
 
 def _is_on_path(program: str, scope: Scope) -> bool:
-    return shutil.which(program, path=scope.context.env.get("PATH")) is not None
+    return programs.find(program, scope.context.env) is not None

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import extras, processes
+from agent_bridge.system import extras, processes, programs
 
 from . import child, coding_cli, loose_json, private_paths
 from .acp_request import AcpRequest
@@ -41,8 +41,13 @@ def run(turn: Turn) -> Reply:
 def converse(turn: Turn, launch: Launch) -> Reply:
     """Start a program, give it one prompt in the conversation's session, and end it."""
     extras.require("acp")
+    name = os.path.basename(launch.command[0])  # noqa: PTH119
+    try:
+        command = programs.prepare([child.find_program(turn, launch.command[0]), *launch.command[1:]], turn.environment)
+    except (OSError, ValueError) as error:
+        raise child.cannot_run(name, error) from None
     request = AcpRequest(
-        command=[child.find_program(turn, launch.command[0]), *launch.command[1:]],
+        command=command,
         prompt=turn.as_one_text(instructions=not (turn.session or launch.has_instructions)),
         session=turn.session,
         workspace=str(turn.workspace),
@@ -56,7 +61,6 @@ def converse(turn: Turn, launch: Launch) -> Reply:
     client = processes.module_command(f"{__package__}.acp_client", [])
     with_variables = turn._replace(environment={**turn.environment, **launch.variables})
     finished = coding_cli.run(with_variables, client, json.dumps(request._asdict()), events.take)
-    name = os.path.basename(launch.command[0])  # noqa: PTH119
     return events.reply(finished._replace(program=name))
 
 

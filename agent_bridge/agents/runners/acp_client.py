@@ -155,14 +155,17 @@ def _reason(error: Exception) -> str:
     return "" if isinstance(error, ConnectionError) else f"Its reply was not understood: {error!r}"
 
 
+async def _start(command: Sequence[str] | str) -> asyncio.subprocess.Process:
+    pipe = asyncio.subprocess.PIPE
+    limit = DEFAULT_STDIO_BUFFER_LIMIT_BYTES
+    if isinstance(command, str):
+        return await asyncio.create_subprocess_shell(command, stdin=pipe, stdout=pipe, limit=limit)
+    return await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, limit=limit)
+
+
 async def _run(request: AcpRequest) -> None:
     try:
-        process = await asyncio.create_subprocess_exec(
-            *request.command,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            limit=DEFAULT_STDIO_BUFFER_LIMIT_BYTES,
-        )
+        process = await _start(request.command)
     except (OSError, ValueError) as error:
         _report("failed", reason=f"It cannot be run: {getattr(error, 'strerror', error)}.")
         return

@@ -7,7 +7,8 @@ from typing import NamedTuple
 class AcpRequest(NamedTuple):
     """One turn with a program that speaks the Agent Client Protocol. It travels as JSON."""
 
-    command: Sequence[str]
+    command: Sequence[str] | str
+    """What `programs.prepare` returns."""
     prompt: str
     session: str | None
     workspace: str

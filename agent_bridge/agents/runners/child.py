@@ -19,7 +19,7 @@ from typing import IO, NamedTuple
 from agent_bridge.presentation import wording
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import processes, text
+from agent_bridge.system import processes, programs, text
 
 from .turn import RUN_ID, Turn
 
@@ -70,8 +70,10 @@ def run(
         stdin_file.write(stdin.encode())
         stdin_file.seek(0)
         try:
+            prepared = programs.prepare([program, *command[1:]], turn.environment)
             process = subprocess.Popen(
-                [program, *command[1:]],
+                prepared,
+                shell=isinstance(prepared, str),
                 stdin=stdin_file,
                 stdout=stdout_file,
                 stderr=stderr_file,
@@ -94,7 +96,7 @@ def run(
 
 def find_program(turn: Turn, typed: str) -> str:
     """Return the path of a program on the agent's PATH."""
-    program = shutil.which(typed, path=turn.environment.get("PATH"))
+    program = programs.find(typed, turn.environment)
     if program is None:
         name = wording.escape(os.path.basename(typed))  # noqa: PTH119
         fix = f"Install it, then start the agent again: agent-bridge agent start {turn.agent} --restart"

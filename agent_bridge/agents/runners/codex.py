@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from . import coding_cli, loose_json, private_paths
+from . import codex_instructions, coding_cli, loose_json, private_paths
 from .speech import Speech, without_thinking
 from .turn import McpServer, Reply, Turn
 
@@ -14,8 +14,9 @@ _PROFILE = "agent-bridge-read-only"
 def run(turn: Turn) -> Reply:
     """Run `codex exec`, in the conversation's session if it has one."""
     events = _Events(turn)
-    line = _command_line(turn, events.thread.id)
-    finished = coding_cli.run(turn, line, turn.as_one_text(instructions=False), events.take)
+    with codex_instructions.as_profile(turn) as profile:
+        line = _command_line(turn, events.thread.id, profile)
+        finished = coding_cli.run(turn, line, turn.as_one_text(instructions=False), events.take)
     if finished.exit_code or events.error or events.answer is None:
         raise coding_cli.failure(turn, finished, events.error)
     return Reply(without_thinking(events.answer), events.thread.as_session())
@@ -73,16 +74,19 @@ class _Events:
         self._turn.count_tokens(now.input_tokens - before.input_tokens, now.output_tokens - before.output_tokens)
 
 
-def _command_line(turn: Turn, thread_id: str | None) -> list[str]:
-    line = ["codex", "exec"]
+def _command_line(turn: Turn, thread_id: str | None, profile: str | None) -> list[str]:
+    line = ["codex", "exec", *coding_cli.flags(profile=profile)]
     if thread_id:
         line.append("resume")
     line += ["--json", "--skip-git-repo-check"]
     if turn.settings.read_only:
         # A command that an allow rule matches would run outside the sandbox.
         line.append("--ignore-rules")
+    options = _options(turn)
+    if profile is None:
+        options[codex_instructions.KEY] = turn.instructions
     # The options go through -c, since `exec resume` has no flags for them.
-    for key, value in _options(turn).items():
+    for key, value in options.items():
         line += ["-c", f"{key}={_as_toml(value)}"]
     line += coding_cli.flags(model=turn.settings.model)
     line += turn.settings.args
@@ -109,8 +113,6 @@ def _options(turn: Turn) -> dict[str, object]:
     if turn.memory_server:
         for key, value in _server_options(turn.memory_server).items():
             options[f"mcp_servers.memory.{key}"] = value
-    # Codex has no file for these, and on stdin they would have no more standing than a peer's words.
-    options["developer_instructions"] = turn.instructions
     return options
 
 

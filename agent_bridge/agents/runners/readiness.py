@@ -1,13 +1,12 @@
 """Whether a runner has what it needs, as far as that can be told without running it or using the network."""
 
 import os
-import shutil
 from collections.abc import Mapping
 
 from agent_bridge.agents.profile import Settings
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import extras
+from agent_bridge.system import extras, programs
 
 from . import endpoints
 from .table import RUNNERS
@@ -20,7 +19,7 @@ def problem(settings: Settings, environment: Mapping[str, str]) -> str | None:
     """Return what the runner lacks and how to supply it, or None. `environment` is the one that its runs get."""
     runner = RUNNERS[settings.runner]
     program = settings.command[0] if "command" in runner.requires else runner.program
-    if program and not shutil.which(program, path=environment.get("PATH")):
+    if program and not programs.find(program, environment):
         if os.path.dirname(program):  # noqa: PTH120
             return f"Its program, {wording.escape(program)}, is missing or is not executable. Mend that or its command."
         return f"Its program, {wording.escape(program)}, is not on its PATH. Install it, and start the agent again."

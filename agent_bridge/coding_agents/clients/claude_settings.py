@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from agent_bridge.coding_agents import allow_rules
 from agent_bridge.coding_agents.allow_rules import (
-    BLANKET_CLAUDE_RULES,
     CLAUDE_ASK_RULES,
     CLAUDE_MCP_RULES,
     CLAUDE_RULES,
@@ -20,10 +20,13 @@ from agent_bridge.system import files
 from agent_bridge.system.context import Context
 
 HOOK_TIMEOUT = 21_600
-_RECORD = {"type": "command", "command": "agent-bridge hook --client claude"}
+_FOLDER_VARIABLE = "CLAUDE_CONFIG_DIR"
+# With `args`, Claude Code starts the program itself. PowerShell would turn the exit code that wakes it, 2, into 1.
+_RECORD = {"type": "command", "command": PROGRAM, "args": ["hook", "--client", "claude"]}
 _LISTEN = {
     "type": "command",
-    "command": "agent-bridge hook --client claude --listen",
+    "command": PROGRAM,
+    "args": ["hook", "--client", "claude", "--listen"],
     "asyncRewake": True,
     "timeout": HOOK_TIMEOUT,
     # Without these, the user and the model are both told of a "Stop hook blocking error".
@@ -37,12 +40,7 @@ HOOKS: HookGroups = {
     "PermissionRequest": [{"hooks": [_RECORD | {"async": True}]}],
     "SessionEnd": [{"hooks": [_RECORD]}],
 }
-_NEEDED_RULES = (
-    "Bash(agent-bridge:*)",
-    "Bash(agent-bridge *)",
-    "Bash(agent-bridge send:*)",
-    "Bash(agent-bridge wait:*)",
-)
+_NEEDED_COMMANDS = ("", "send", "wait")
 
 
 def folder(scope: Scope) -> Path:
@@ -63,7 +61,7 @@ def obstacle(context: Context, project: Path) -> BridgeError | None:
     for settings in every:
         path = context.shown(settings.path)
         denied = settings.value.get("permissions", {}).get("deny")
-        if isinstance(denied, list) and (rules := [rule for rule in denied if rule in _NEEDED_RULES]):
+        if isinstance(denied, list) and (rules := list(filter(_is_for_needed_command, denied))):
             cause = f"{path} denies {', '.join(rules)}, so the agent cannot deal with its mail."
             return BridgeError("commands_denied", cause, "Take that out of it.")
     return None
@@ -72,11 +70,11 @@ def obstacle(context: Context, project: Path) -> BridgeError | None:
 def unsafe_rules(context: Context, project: Path) -> BridgeError | None:
     """Return a warning if a rule lets an agent change who is in the bridge, or write code, with no prompt."""
     for settings in _in_force(context, project):
-        unsafe = settings.allowed(RETIRED_CLAUDE_RULES + BLANKET_CLAUDE_RULES)
+        unsafe = list(filter(allow_rules.is_unsafe_claude_rule, settings.value.get("permissions", {}).get("allow", [])))
         if not unsafe:
             continue
         fix = "Take those rules out of it."
-        if settings.path.name == "settings.json" and not settings.allowed(BLANKET_CLAUDE_RULES):
+        if settings.path.name == "settings.json" and unsafe == settings.allowed(RETIRED_CLAUDE_RULES):
             fix = "Run: agent-bridge setup claude" + (" --user" if settings.path.parent == user_folder(context) else "")
         cause = f"{context.shown(settings.path)} allows {', '.join(unsafe)}, which a peer could talk an agent into."
         return BridgeError("unsafe_rules", cause, fix)
@@ -84,7 +82,16 @@ def unsafe_rules(context: Context, project: Path) -> BridgeError | None:
 
 
 def user_folder(context: Context) -> Path:
-    return context.absolute(context.env.get("CLAUDE_CONFIG_DIR") or context.home / ".claude")
+    return context.absolute(context.env.get(_FOLDER_VARIABLE) or context.home / ".claude")
+
+
+def state_file(context: Context) -> Path:
+    """Return the file with the user's MCP servers. It is beside the default folder, but inside one that is named."""
+    return context.absolute(context.env.get(_FOLDER_VARIABLE) or context.home) / ".claude.json"
+
+
+def _is_for_needed_command(rule: object) -> bool:
+    return allow_rules.commands_in_claude_rule(rule) in _NEEDED_COMMANDS
 
 
 def _disabling_hooks(every: Sequence["Settings"]) -> "Settings | None":
@@ -116,11 +123,8 @@ class Installer:
 
     def install(self, *, mcp: bool) -> list[Change]:
         done = []
-        asked = [
-            rule for rule in self._settings.value.get("permissions", {}).get("ask", []) if rule in CLAUDE_ASK_RULES
-        ]
-        theirs = [*self._settings.allowed(CLAUDE_RULES + CLAUDE_MCP_RULES), *asked]
-        if theirs and not self._has_been_run():
+        if theirs := self._users_own_rules():
+            theirs = list(dict.fromkeys([*files.read_json(self._undo_file).get("rules", []), *theirs]))
             files.write_shared(self._undo_file, json.dumps({"rules": theirs}, indent=2).encode() + b"\n")
         if retired := self._settings.retire_rules():
             done.append(f"took out {', '.join(retired)}")
@@ -149,7 +153,22 @@ class Installer:
 
     def _has_been_run(self) -> bool:
         """Tell whether the rules are an install's. If the user has taken its hooks out, most of its rules show that."""
-        return self.is_installed() or len(self._settings.allowed(CLAUDE_RULES)) > len(CLAUDE_RULES) // 2
+        return self.is_installed() or self._has_most_rules_for("Bash")
+
+    def _has_most_rules_for(self, shell: str) -> bool:
+        rules = allow_rules.claude_rules_for(shell)
+        return len(self._settings.allowed(rules)) > len(rules) // 2
+
+    def _users_own_rules(self) -> list[str]:
+        """Return those of our rules that the file has, and that no install has put there."""
+        if not self._has_been_run():
+            asked = self._settings.value.get("permissions", {}).get("ask", [])
+            allowed = self._settings.allowed(CLAUDE_RULES + CLAUDE_MCP_RULES)
+            return [*allowed, *(rule for rule in asked if rule in CLAUDE_ASK_RULES)]
+        # Earlier versions wrote no rules for PowerShell.
+        if self._has_most_rules_for("PowerShell"):
+            return []
+        return self._settings.allowed(allow_rules.claude_rules_for("PowerShell"))
 
     def _saved(self, done: list[str]) -> list[Change]:
         if done:

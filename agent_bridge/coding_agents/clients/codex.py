@@ -1,7 +1,6 @@
 """Codex. No background exit wakes it, so its hook rings it, or else a ring in the user's own terminal does."""
 
 import re
-import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.coding_agents.client import Client, Conversation, McpFile
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import programs
 from agent_bridge.system.context import Context
 
 from . import codex_server, codex_settings
@@ -32,7 +32,7 @@ def is_headless(pid: int) -> bool:
     from agent_bridge.system import processes  # psutil is slow to load, and only Codex's commands get this far.
 
     program, *arguments = processes.arguments_of(pid) or [""]
-    return "codex" in Path(program).name and not {"exec", "e"}.isdisjoint(arguments)
+    return "codex" in Path(program).name.lower() and not {"exec", "e"}.isdisjoint(arguments)
 
 
 def conversation(context: Context) -> Conversation | None:
@@ -53,8 +53,13 @@ def wake(context: Context, server_socket: Path | None, thread: str, line: str) -
         with suppress(codex_server.ServerError), codex_server.AppServer(server_socket) as server:
             server.wake(thread, line)
             return subprocess.CompletedProcess([], 0)
+    try:
+        prepared = programs.prepare([_program(context), "queue", "--thread", thread, "--message", line], context.env)
+    except ValueError as error:
+        raise BridgeError("no_codex", f"Cannot run codex: {error}.") from None
     return subprocess.run(
-        [_program(context), "queue", "--thread", thread, "--message", line],
+        prepared,
+        shell=isinstance(prepared, str),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         timeout=_QUEUE_SECONDS,
@@ -64,7 +69,7 @@ def wake(context: Context, server_socket: Path | None, thread: str, line: str) -
 
 
 def _program(context: Context) -> str:
-    program = shutil.which("codex", path=context.env.get("PATH"))
+    program = programs.find("codex", context.env)
     if program is None:
         raise BridgeError("no_codex", "The codex program is not on PATH.", "Run this where `codex` works.")
     return program
@@ -79,7 +84,7 @@ class QueueWaker:
         _program(peer.context)
         if thread is not None:
             if not _THREAD_ID.fullmatch(thread):
-                raise BridgeError("usage", "--thread is not a Codex thread id.", "In Codex, it is $CODEX_THREAD_ID.")
+                raise BridgeError("usage", "--thread is not a Codex thread id.", "In Codex, CODEX_THREAD_ID holds it.")
             self._state.codex_thread = thread
 
     def target(self) -> str | None:
@@ -91,13 +96,18 @@ class QueueWaker:
         return wake(self._context, codex_server.socket_of(self._context), thread, line)
 
 
+def _users_config_file(context: Context) -> Path:
+    return codex_server.home_of(context) / "config.toml"
+
+
 CLIENT = Client(
     name="codex",
     program="codex",
     settings_folder=".codex",
     variables=(_THREAD_VARIABLE, "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED"),
     hint="In Codex, trust the hooks when it starts, and write: $agent-bridge host",
-    mcp_file=McpFile(".codex/config.toml", ".codex/config.toml", table="mcp_servers"),
+    mcp_file=McpFile(".codex/config.toml", _users_config_file, table="mcp_servers"),
+    user_folder=codex_server.home_of,
     own_settings=codex_settings.Installer,
     waker=QueueWaker,
     conversation=conversation,

@@ -1,6 +1,8 @@
 """Gemini CLI. A background `wait` wakes it. That output arrives as the user's, so there `wait` prints only a ring."""
 
-from agent_bridge.coding_agents.client import UNNAMED, Client, Conversation, McpFile
+from pathlib import Path
+
+from agent_bridge.coding_agents.client import UNNAMED, Client, Conversation, McpFile, Scope
 from agent_bridge.system.context import Context
 
 from . import gemini_settings
@@ -24,13 +26,23 @@ def conversation_of_parent(context: Context, session: str) -> Conversation | Non
     return Conversation("gemini", session, pid)
 
 
+def _users_settings_file(context: Context) -> Path:
+    return gemini_settings.user_folder(context) / "settings.json"
+
+
+def _skills_folder(scope: Scope) -> Path:
+    return gemini_settings.root(scope) / ".agents" / "skills"
+
+
 CLIENT = Client(
     name="gemini",
     program="gemini",
     settings_folder=".gemini",
     variables=("GEMINI_CLI",),
     hint="In Gemini CLI, trust the folder, and ask the agent to host or join a bridge.",
-    mcp_file=McpFile(".gemini/settings.json", ".gemini/settings.json", has_comments=True),
+    mcp_file=McpFile(".gemini/settings.json", _users_settings_file, has_comments=True),
+    user_folder=gemini_settings.user_folder,
+    skills_folder=_skills_folder,
     own_settings=gemini_settings.Installer,
     conversation=conversation,
 )

@@ -21,7 +21,10 @@ from . import gemini
 
 _SHELL_TOOL = "run_shell_command"
 # `bridge` is a common word, so it counts only before one of this program's commands, or what a shell may make one of.
-_NAME_AND_FLAGS = r"""(?<![\w.-])(?:agent[-_])?bridge(?:\.exe)?["']*\s+(?:--as[ =]\S+\s+|-\S+\s+)*["'\\]*"""
+# Windows and macOS find a program by its name in any case, and PowerShell takes typographic quotes for plain ones.
+_QUOTES = "\"'\u2018-\u201e"
+_NAME = r"(?<![\w.-])(?i:(?:agent[-_])?bridge(?:\.exe)?)"
+_NAME_AND_FLAGS = rf"{_NAME}[{_QUOTES}]*\s+(?:--as[ =]\S+\s+|-\S+\s+)*[{_QUOTES}\\]*"
 _SPARE = re.compile(r"agent-bridge doorbell (\d+)")
 _PLAIN_WORDS = re.compile(r"[\w .=-]+")
 _ONLY_IN_FOREGROUND = (
@@ -160,7 +163,7 @@ def _start_spare(call: HookCall, peer: LocalPeer) -> None:
 
 def _could_print_mail_as_user(call: HookCall) -> bool:
     command = text_of(_background_input(call), "command")
-    if not re.search(rf"{_NAME_AND_FLAGS}(?:[$`]|(?:{'|'.join(call.command_names)})(?![\w.:/-]))", command):
+    if not re.search(rf"{_NAME_AND_FLAGS}(?:[$`(@]|(?:{'|'.join(call.command_names)})(?![\w.:/-]))", command):
         return False
     words = _words(command)
     if words[:3] == [PROGRAM, "approval", "wait"]:

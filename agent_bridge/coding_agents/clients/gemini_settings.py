@@ -1,6 +1,7 @@
 """Gemini CLI's hooks, its policy, and the settings without which a background exit does not wake it."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from agent_bridge.coding_agents.allow_rules import ROUTINE_COMMANDS
@@ -8,6 +9,7 @@ from agent_bridge.coding_agents.client import PROGRAM, Change, Scope
 from agent_bridge.coding_agents.json_settings import HookGroups, JsonSettings
 from agent_bridge.coding_agents.own_file import OwnFile, remove_file
 from agent_bridge.system import files
+from agent_bridge.system.context import Context
 
 _HOOK = {"type": "command", "name": PROGRAM, "command": "agent-bridge hook --client gemini"}
 _EVENTS = ("SessionStart", "BeforeAgent", "AfterTool", "Notification", "AfterAgent", "SessionEnd")
@@ -35,6 +37,13 @@ argsPattern = '\x00"file_path":"(?:|[^"]*/)\.agent-bridge/(?:outbox/[\w.-]+\.(?:
 decision = "allow"
 priority = 100
 
+# The same files, as Windows spells them.
+[[rule]]
+toolName = "write_file"
+argsPattern = '\x00"file_path":"(?:|[^"/]*\\\\)\.agent-bridge\\\\(?:outbox\\\\[\w.-]+\.(?:json|txt)|profile\.md)"\x00'
+decision = "allow"
+priority = 100
+
 [[rule]]
 toolName = "activate_skill"
 argsPattern = '\x00"name":"{PROGRAM}"\x00'
@@ -43,11 +52,24 @@ priority = 100
 """
 
 
+def user_folder(context: Context) -> Path:
+    return _home(context) / ".gemini"
+
+
+def root(scope: Scope) -> Path:
+    """Return the folder that holds a scope's `.gemini` and `.agents`."""
+    return _home(scope.context) if scope.is_user else scope.project
+
+
+def _home(context: Context) -> Path:
+    return context.absolute(context.env.get("GEMINI_CLI_HOME") or context.home)
+
+
 class Installer:
     """Changes one scope's `settings.json`. A file beside it keeps the values that it replaced, for `uninstall`."""
 
     def __init__(self, scope: Scope) -> None:
-        folder = scope.root / ".gemini"
+        folder = root(scope) / ".gemini"
         self._scope = scope
         self._policy = OwnFile(folder / _POLICY_NAME, _POLICY, "the allow rules")
         self._undo_file = folder / f"{PROGRAM}.json"

@@ -1,5 +1,7 @@
 """OpenCode. It has no background shell, so a plugin rings it."""
 
+from pathlib import Path
+
 from agent_bridge.coding_agents.client import PROGRAM, UNNAMED, Client, Conversation, McpFile
 from agent_bridge.config import env
 from agent_bridge.system.context import Context
@@ -19,6 +21,10 @@ def conversation(context: Context) -> Conversation | None:
     return None if is_headless else Conversation("opencode", UNNAMED, pid)
 
 
+def _users_config_file(context: Context) -> Path:
+    return opencode_settings.user_folder(context) / "opencode.json"
+
+
 CLIENT = Client(
     name="opencode",
     program="opencode",
@@ -27,11 +33,12 @@ CLIENT = Client(
     hint="Start OpenCode anew, and ask the agent to host or join a bridge.",
     mcp_file=McpFile(
         "opencode.json",
-        ".config/opencode/opencode.json",
+        _users_config_file,
         table="mcp",
         entry={"type": "local", "command": [PROGRAM, "mcp"]},
         has_comments=True,
     ),
+    user_folder=opencode_settings.user_folder,
     own_settings=opencode_settings.Installer,
     conversation=conversation,
     has_waking_hook=opencode_settings.has_plugin,

@@ -12,18 +12,32 @@ const ROUTE_CHECK_MS = 100;
 const LISTEN_AGAIN_MS = 5000;
 // Plain words, and quoted text in which a shell expands nothing.
 const SIMPLE_COMMAND = /^(?:[\w@%+=:,./ -]|'[^']*'|"[^"$`\\!]*")+$/;
+// On Windows the shell may be PowerShell, which ends a quotation at a typographic quote, or cmd.exe, which acts on `&`
+// between single quotes, or Git's bash, where a backslash escapes a quote.
+const SIMPLE_IN_ANY_SHELL = /^(?:[\w+=:,./ -]|\\(?=[\w.])|'[^']*'|"(?:[^"$`\\]|\\(?=[\w.]))*")+$/;
+const SPECIAL_IN_ANY_QUOTES = /[&|<>^%!\r\n\u2018-\u201e]/;
+const IS_WINDOWS = process.platform === "win32";
 const DRAFT = /(?:^|\/)\.agent-bridge\/(?:outbox\/[\w.-]+\.(?:json|txt)|profile\.md)$/;
 
-function isRoutine({ permission, patterns, metadata }) {
+function isSimple(command, shell) {
+  if (!IS_WINDOWS && !/pwsh|powershell/i.test(shell)) return SIMPLE_COMMAND.test(command);
+  return SIMPLE_IN_ANY_SHELL.test(command) && !SPECIAL_IN_ANY_QUOTES.test(command);
+}
+
+function isDraft(path) {
+  return DRAFT.test(IS_WINDOWS ? path.replaceAll("\\", "/") : path) && !path.includes("..");
+}
+
+function isRoutine({ permission, patterns, metadata }, shell) {
   if (permission === "skill") return patterns.every((name) => name === "agent-bridge");
-  if (permission === "edit") return patterns.every((path) => DRAFT.test(path) && !path.includes(".."));
+  if (permission === "edit") return patterns.every(isDraft);
   const command = metadata?.command;
-  if (permission !== "bash" || !SIMPLE_COMMAND.test(command ?? "")) return false;
+  if (permission !== "bash" || !isSimple(command ?? "", shell)) return false;
   return ROUTINE_COMMANDS.some((routine) => `${command} `.startsWith(`agent-bridge ${routine} `));
 }
 
 function startHook(event, ...flags) {
-  const child = spawn("agent-bridge", ["hook", "--client", "opencode", ...flags]);
+  const child = spawn("agent-bridge", ["hook", "--client", "opencode", ...flags], { windowsHide: true });
   // If the program is missing, nothing listens, and its peers see that.
   child.on("error", () => {});
   child.stdin.on("error", () => {});
@@ -80,7 +94,8 @@ class Bridge {
   }
 
   onPermissionAsked(request) {
-    if (isRoutine(request)) this.#api.client.permission.reply({ requestID: request.id, reply: "once" });
+    const shell = this.#api.state.config?.shell ?? process.env.SHELL ?? "";
+    if (isRoutine(request, shell)) this.#api.client.permission.reply({ requestID: request.id, reply: "once" });
     else this.onPromptOpened(request);
   }
 
@@ -95,7 +110,7 @@ class Bridge {
   }
 
   onPart({ part }) {
-    const isOurCommand = part.tool === "bash" && part.state?.input?.command?.includes("bridge");
+    const isOurCommand = part.tool === "bash" && part.state?.input?.command?.toLowerCase().includes("bridge");
     if (!isOurCommand || part.state.status !== "completed") return;
     const root = this.#rootOf(part.sessionID);
     if (root === this.#shown) this.#report(root, this.#turns.get(root) ?? "running", "command");

@@ -15,7 +15,7 @@ _ENTRY = f"./{_PLUGIN_NAME}"
 
 
 def has_plugin(context: Context, project: Path) -> bool:
-    folders = (_user_folder(context), project / ".opencode", context.cwd / ".opencode")
+    folders = (user_folder(context), project / ".opencode", context.cwd / ".opencode")
     return any((folder / _PLUGIN_NAME).is_file() for folder in folders)
 
 
@@ -23,7 +23,7 @@ class Installer:
     """Puts the plugin into one scope and lists it in `tui.json`, and takes it out."""
 
     def __init__(self, scope: Scope) -> None:
-        folder = _user_folder(scope.context) if scope.is_user else scope.project / ".opencode"
+        folder = user_folder(scope.context) if scope.is_user else scope.project / ".opencode"
         source = Path(__file__).with_name("opencode_plugin.js").read_text(encoding="utf-8")
         source = source.replace("ROUTINE_COMMANDS = []", f"ROUTINE_COMMANDS = {json.dumps(ROUTINE_COMMANDS)}")
         self._plugin = OwnFile(folder / _PLUGIN_NAME, source, "the plugin")
@@ -55,5 +55,5 @@ class Installer:
         return self.is_installed() and self._plugin.is_current()
 
 
-def _user_folder(context: Context) -> Path:
+def user_folder(context: Context) -> Path:
     return context.absolute(context.env.get("XDG_CONFIG_HOME") or context.home / ".config") / "opencode"
