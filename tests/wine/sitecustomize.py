@@ -1,10 +1,12 @@
 """Fills Wine's own gaps, in every Python that `.ci/wine` starts. Nothing here would be needed on Windows."""
 
+import os
 import sys
-from importlib.machinery import PathFinder
+
+import packed_imports
 
 
-def _program_of(pid):
+def _program_of(pid, *_):
     """Stands in for psutil's `proc_exe`, whose system call Wine 8 lacks, with the documented call for the same."""
     import ctypes
 
@@ -23,23 +25,18 @@ def _program_of(pid):
 
 
 class _MendPsutil:
-    """Mends psutil when it is imported, so that a command which does without it still does."""
+    """Mends psutil as it is imported, so that a command which does without it still does."""
 
     @staticmethod
     def find_spec(name, path, target=None):
-        if name != "psutil._pswindows":
-            return None
-        spec = PathFinder.find_spec(name, path)
-        execute = spec.loader.exec_module
+        if name == "psutil._pswindows":
+            from psutil import _psutil_windows
 
-        def execute_and_mend(module):
-            execute(module)
-            module.Process.exe = module.wrap_exceptions(lambda process: _program_of(process.pid))
-
-        spec.loader.exec_module = execute_and_mend
-        return spec
+            _psutil_windows.proc_exe = _program_of
 
 
-sys.meta_path.insert(0, _MendPsutil)
 # The checkout's own __pycache__ folders belong to Linux.
 sys.pycache_prefix = r"C:\pycache"
+if os.path.exists(packed_imports.PACK):  # noqa: PTH110
+    sys.meta_path.insert(0, packed_imports.Finder())
+sys.meta_path.insert(0, _MendPsutil)
