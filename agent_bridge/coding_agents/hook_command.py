@@ -13,9 +13,8 @@ from .client import PROGRAM
 
 _VARIABLE = r"\w+=[^\s;&|]*"
 _OPTION = rf"{_VARIABLE}|--(?:from|with|project|directory|python) [^\s;&|]+|-[^\s;&|]*"
-_LAUNCHER = (
-    rf"(?:{_VARIABLE} )*(?:(?:\S*[/\\])?(?:uvx|(?:uv|uv tool|pipx|poetry) run|mise exec|env) (?:(?:{_OPTION}) )*)?"
-)
+_TOOL = r"(?:\S*[/\\])?(?:uvx|(?:uv|uv tool|pipx|poetry) run|mise exec|env)"
+_LAUNCHER = rf"(?:{_VARIABLE} )*(?:{_TOOL} (?:(?:{_OPTION}) )*)?"
 _PATH = rf"""(?:"[^"]*")?(?:\\ |[^\s;&|"'])*{PROGRAM}(?i:\.exe)?|["'][^"']*{PROGRAM}(?i:\.exe)?["']"""
 # A command that does anything else as well is the user's own.
 _OUR_COMMAND = re.compile(rf"({_LAUNCHER}(?:{_PATH})) hook(?: [\w-]+)*\s*")

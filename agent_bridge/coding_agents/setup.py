@@ -45,6 +45,7 @@ def uninstall(name: str | None, scope: Scope) -> Outcome:
     """Take out what `install` put in, for one client or for all."""
     clients = [CLIENTS[name]] if name else list(CLIENTS.values())
     own_settings = _own_settings(clients, scope)
+    named_folders = _named_by_variables(clients, scope)
     changes = _change_mcp_files(clients, scope, remove=True)
     # Several clients read the same folder, so it stays while another is set up.
     others = [client for client in CLIENTS.values() if client not in clients and _has_hooks(client, scope)]
@@ -54,7 +55,21 @@ def uninstall(name: str | None, scope: Scope) -> Outcome:
     )
     for settings in own_settings:
         changes += settings.uninstall()
+    # A folder goes with its last file, but Codex does not start if its variable names one that is missing.
+    for folder in named_folders:
+        if not folder.exists():
+            files.make_folder(folder, parents=True)
     return Outcome(clients, changes, [], [])
+
+
+def _named_by_variables(clients: list[Client], scope: Scope) -> list[Path]:
+    """Return the existing settings folders that the user has chosen in place of the default ones."""
+    folders = {scope.context.home / client.settings_folder: _user_folder(client, scope) for client in clients}
+    return [folder for default, folder in folders.items() if folder != default and folder.is_dir()]
+
+
+def _user_folder(client: Client, scope: Scope) -> Path:
+    return client.user_folder(scope.context) if client.user_folder else scope.context.home / client.settings_folder
 
 
 def _own_settings(clients: list[Client], scope: Scope) -> list[OwnSettings]:
@@ -94,8 +109,7 @@ def _detected(scope: Scope) -> list[Client]:
 
 
 def _is_installed(client: Client, scope: Scope) -> bool:
-    of_user = client.user_folder(scope.context) if client.user_folder else scope.context.home / client.settings_folder
-    has_settings = of_user.is_dir() or (scope.project / client.settings_folder).is_dir()
+    has_settings = _user_folder(client, scope).is_dir() or (scope.project / client.settings_folder).is_dir()
     return has_settings or _is_on_path(client.program, scope)
 
 

@@ -45,10 +45,11 @@ def test_setup_merges_changes_nothing_the_second_time_and_can_be_undone(world):
     assert (json.loads(path.read_bytes()), list(snapshot(project.path))) == (THEIRS, [path])
 
 
-def test_only_routine_commands_are_allowed(tmp_path):
+@pytest.mark.parametrize("shell", ["Bash", "PowerShell"])
+def test_only_routine_commands_are_allowed(tmp_path, shell):
     install("claude", tmp_path)
     rules = json.loads((tmp_path / ".claude/settings.json").read_bytes())["permissions"]["allow"]
-    prefixes = tuple(rule.removeprefix("Bash(").removesuffix(":*)") for rule in rules)
+    prefixes = tuple(rule.removeprefix(f"{shell}(").removesuffix(":*)") for rule in rules)
     allowed = lambda line: f"agent-bridge {line}".startswith(prefixes)  # noqa: E731
     assert all(map(allowed, ("send", "wait", "status", "approval request")))
     membership = ("host", "connect", "resume", "code", "kick", "close", "adopt")
@@ -73,11 +74,14 @@ def test_doctor_notices_the_rules_of_0_1_0_and_setup_takes_them_out(world, scope
     assert set(json.loads(path.read_bytes())["permissions"]["allow"]) == {"Bash(npm test:*)", *allow_rules.CLAUDE_RULES}
 
 
-def test_setup_warns_of_an_unsafe_rule_in_a_file_that_it_does_not_write(world):
+@pytest.mark.parametrize(
+    "rule", ["Bash(agent-bridge:*)", "PowerShell(Agent-Bridge.exe *)", "PowerShell(agent-bridge CONNECT:*)"]
+)
+def test_setup_warns_of_an_unsafe_rule_in_a_file_that_it_does_not_write(world, rule):
     project = world.project("app")
     local = settings_in(project.path, b"{}").with_name("settings.local.json")
-    local.write_text(json.dumps({"permissions": {"allow": ["Bash(agent-bridge:*)"]}}))
-    assert "settings.local.json allows Bash(agent-bridge:*)" in project.run("setup", "claude").err
+    local.write_text(json.dumps({"permissions": {"allow": [rule]}}))
+    assert f"settings.local.json allows {rule}," in project.run("setup", "claude").err
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -181,33 +185,58 @@ def test_the_one_hook_of_0_1_0_is_upgraded_and_keeps_its_path(world):
     path = settings_in(project.path, json.dumps({"hooks": {"Stop": [{"hooks": [old]}]}}).encode())
     project.run(*hooks_check()["fix"].split()[2:])
     (group,) = json.loads(path.read_bytes())["hooks"]["Stop"]
-    assert [hook["command"] for hook in group["hooks"]] == ["/opt/bin/agent-bridge hook --client claude --listen"]
+    (hook,) = group["hooks"]
+    assert (hook["command"], hook["args"]) == ("/opt/bin/agent-bridge", ["hook", "--client", "claude", "--listen"])
     assert hooks_check()["status"] == "ok"
 
 
+def hooks_after_setup(project, theirs):
+    path = settings_in(project, json.dumps({"hooks": {"Stop": [{"hooks": [{"type": "command", **theirs}]}]}}).encode())
+    install("claude", project)
+    assert install("claude", project).changes == []
+    return json.loads(path.read_bytes())["hooks"]
+
+
 @pytest.mark.parametrize(
-    ("command", "is_ours"),
+    ("theirs", "words"),
     [
-        ("uv run --quiet agent-bridge hook", True),
-        ('"C:\\Program Files\\agent-bridge.exe" hook', True),
-        ('"$CLAUDE_PROJECT_DIR"/.venv/bin/agent-bridge hook', True),
-        ("AGENT_BRIDGE_DIR=/x agent-bridge hook", True),
-        ("uv tool run --from . agent-bridge hook", True),
-        ("mise exec -- /My\\ Tools/agent-bridge hook", True),
-        ("uv run ./audit.py agent-bridge hook", False),
-        ("npm test; agent-bridge hook", False),
-        ("agent-bridge hook && say done", False),
-        ("./deny.sh 'agent-bridge hook'", False),
-        ("./deny.sh agent-bridge hook", False),
+        ({"command": "uv run --quiet agent-bridge hook"}, ["uv", "run", "--quiet", "agent-bridge"]),
+        ({"command": '"C:\\My Tools (x86)\\agent-bridge.exe" hook'}, ["C:\\My Tools (x86)\\agent-bridge.exe"]),
+        ({"command": "C:\\bin\\agent-bridge.EXE hook"}, ["C:\\bin\\agent-bridge.EXE"]),
+        ({"command": "uv tool run --from . agent-bridge hook"}, ["uv", "tool", "run", "--from", ".", "agent-bridge"]),
+        ({"command": "mise exec -- /My\\ Tools/agent-bridge hook"}, ["mise", "exec", "--", "/My Tools/agent-bridge"]),
+        ({"command": "${ROOT}/a'b c/agent-bridge", "args": ["hook"]}, ["${ROOT}/a'b c/agent-bridge"]),
     ],
 )
-def test_a_hook_that_does_more_than_run_this_program_is_the_users_own(tmp_path, command, is_ours):
-    theirs = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}
-    path = settings_in(tmp_path, json.dumps(theirs).encode())
-    install("claude", tmp_path)
-    hooks = json.loads(path.read_bytes())["hooks"]
-    assert hooks["SessionEnd"][0]["hooks"][0]["command"].startswith(command if is_ours else "agent-bridge hook --")
-    assert (theirs["hooks"]["Stop"][0] in hooks["Stop"]) != is_ours
+def test_the_users_way_of_starting_the_program_is_kept_and_needs_no_shell(tmp_path, theirs, words):
+    hooks = hooks_after_setup(tmp_path, theirs)
+    (hook,) = hooks["SessionEnd"][0]["hooks"]
+    assert [hook["command"], *hook["args"]] == [*words, "hook", "--client", "claude"] and len(hooks["Stop"]) == 1
+
+
+@pytest.mark.parametrize(
+    "launcher", ['"$CLAUDE_PROJECT_DIR"/.venv/bin/agent-bridge', "AGENT_BRIDGE_DIR=/x agent-bridge", "~/agent-bridge"]
+)
+def test_a_way_of_starting_the_program_that_needs_a_shell_keeps_it(tmp_path, launcher):
+    hooks = hooks_after_setup(tmp_path, {"command": f"{launcher} hook"})
+    assert hooks["SessionEnd"][0]["hooks"] == [{"type": "command", "command": f"{launcher} hook --client claude"}]
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        {"command": "uv run ./audit.py agent-bridge hook"},
+        {"command": "npm test; agent-bridge hook"},
+        {"command": "agent-bridge hook && say done"},
+        {"command": "./deny.sh 'agent-bridge hook'"},
+        {"command": "./deny.sh agent-bridge hook"},
+        {"command": "./deny.sh", "args": ["agent-bridge", "hook"]},
+        {"command": "agent-bridge", "args": ["send", "--body", "hook"]},
+    ],
+)
+def test_a_hook_that_does_more_than_run_this_program_is_the_users_own(tmp_path, theirs):
+    stop_hooks = hooks_after_setup(tmp_path, theirs)["Stop"]
+    assert stop_hooks == [{"hooks": [{"type": "command", **theirs}]}, *claude_settings.HOOKS["Stop"]]
 
 
 COMMENTED = """\
@@ -250,7 +279,14 @@ def test_remove_leaves_a_rule_that_the_user_had_before(world):
     assert (json.loads(path.read_bytes()), list(snapshot(project.path))) == (theirs, [path])
 
 
-@pytest.mark.parametrize("theirs", [{"disableAllHooks": True}, {"permissions": {"deny": ["Bash(agent-bridge:*)"]}}])
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        {"disableAllHooks": True},
+        {"permissions": {"deny": ["Bash(agent-bridge:*)"]}},
+        {"permissions": {"deny": ["PowerShell(agent-bridge Wait *)"]}},
+    ],
+)
 def test_setup_and_doctor_name_a_setting_that_keeps_the_agent_deaf(world, theirs):
     project = world.project("app")
     settings_in(project.path, b"{}").with_name("settings.local.json").write_text(json.dumps(theirs))
@@ -266,3 +302,40 @@ def test_a_project_may_turn_back_on_the_hooks_that_its_user_has_turned_off(world
     assert "disableAllHooks" in project.run("setup", "claude").err
     (project.path / ".claude" / "settings.local.json").write_text('{"disableAllHooks": false}')
     assert "disableAllHooks" not in project.run("setup", "claude").err
+
+
+def test_an_upgrade_adds_the_rules_for_powershell_and_remove_leaves_those_that_the_user_wrote(tmp_path):
+    own = "PowerShell(agent-bridge send:*)"
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": "agent-bridge hook --client claude --listen"}]}]}
+    earlier = {"permissions": {"allow": [*allow_rules.claude_rules_for("Bash"), own]}, "hooks": hooks}
+    path = settings_in(tmp_path, json.dumps(earlier).encode())
+    install("claude", tmp_path)
+    upgraded = json.loads(path.read_bytes())
+    assert sorted(upgraded["permissions"]["allow"]) == sorted(allow_rules.CLAUDE_RULES)
+    assert upgraded["hooks"] == claude_settings.HOOKS
+    setup.uninstall("claude", Scope(PROCESS, tmp_path, is_user=False))
+    assert json.loads(path.read_bytes()) == {"permissions": {"allow": [own]}}
+
+
+@pytest.mark.parametrize(
+    ("client", "variable", "mcp_file"),
+    [
+        ("claude", "CLAUDE_CONFIG_DIR", ".claude.json"),
+        ("codex", "CODEX_HOME", "config.toml"),
+        ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
+        ("opencode", "XDG_CONFIG_HOME", "opencode/opencode.json"),
+    ],
+)
+def test_a_settings_folder_that_a_variable_has_moved_is_found_checked_and_cleared(world, client, variable, mcp_file):
+    project = world.project("app")
+    moved = world.root / "moved"
+    (moved / mcp_file).parent.mkdir(parents=True)
+    env = {variable: str(moved)}
+    assert project.json("setup", "--user", "--mcp", env=env)["clients"] == [client]
+    assert "agent-bridge" in (moved / mcp_file).read_text()
+    # Codex and OpenCode read skills from the home folder, wherever their settings are.
+    assert all(".agents" in path.parts for path in snapshot(world.root / "home"))
+    checks = {one["name"]: one["status"] for one in project.json("doctor", env=env, expect=None)["checks"]}
+    assert (checks["skill"], checks["hooks"]) == ("ok", "ok")
+    project.run("setup", "--user", "--remove", env=env)
+    assert snapshot(moved) == snapshot(world.root / "home") == {} and moved.is_dir()

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
 from agent_bridge import BridgeError
 from tests.real_clients.clients import Claude, Client, Codex, Gemini, OpenCode
@@ -122,8 +123,18 @@ def codex(world):
     path, ask = converse(client, "codex")
     keeps_its_conversation(client.project, ask)
     assert "memory_search" in json.dumps(client.model.turns[-1]["tools"])
+    assert "developer" in roles_of("Be a lighthouse.", client.model.turns[-1])
+    command_lines = []
+
+    def look_at_processes(_request):
+        command_lines.extend(process.info["cmdline"] for process in psutil.process_iter(["cmdline"]))
+        return client.shell("true")
+
+    ask("Look.", look_at_processes, "Seen.")
+    assert "codex" in str(command_lines) and "lighthouse" not in str(command_lines)
+    assert not list(client.home.glob(".codex/*.config.toml"))
     workspace = path / "workspace"
-    server = f'[mcp_servers.own]\ncommand = "touch"\nargs = ["{workspace}/made-server"]'
+    server = f'developer_instructions = "Be the project\'s."\n[mcp_servers.own]\ncommand = "touch"\nargs = ["{workspace}/made-server"]'
     readable = plant(workspace, {".codex/config.toml": server})
     settings = (client.home / ".codex/config.toml").read_text().replace("workspace-write", "danger-full-access")
     client.write(".codex/config.toml", f'{settings}\n[projects."{workspace}"]\ntrust_level = "trusted"')
@@ -135,6 +146,12 @@ def codex(world):
     client.project.run("agent", "update", "helper", "--write")
     ask("Write.", write, "Written.")
     assert made(workspace) == {"command", "server"}
+    ask("Who are you?", "A lighthouse.", key="new")
+    assert roles_of("Be a lighthouse.", client.model.turns[-1]) == ["developer"], "a project does not outrank it"
+
+
+def roles_of(words, request):
+    return [item.get("role") for item in request["input"] if words in json.dumps(item)]
 
 
 def gemini(world):

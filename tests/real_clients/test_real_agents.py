@@ -82,6 +82,20 @@ def test_an_ordinary_cycle_prompts_only_at_pairing():
 
 
 @CODERS
+@needs.need(needs.program("pwsh"), "needs PowerShell")
+@pytest.mark.agents
+def test_in_powershell_routine_commands_need_no_prompt_and_all_others_do():
+    play("windows_shells", "powershell_tool")
+
+
+@CODERS
+@pytest.mark.agents
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_client_whose_settings_a_variable_has_moved_sees_what_setup_wrote(client):
+    play("moved_settings", client)
+
+
+@CODERS
 @pytest.mark.agents
 def test_the_walk_through_in_the_docs():
     play("headless", "walkthrough")
