@@ -52,6 +52,15 @@ def _cannot_print(error: OSError) -> BridgeError:
     return BridgeError("cannot_print", cause, "Run it again with its output open.")
 
 
+def _is_console(stream: TextIO) -> bool:
+    """Tell a console from NUL, which on Windows passes for a terminal too."""
+    try:
+        os.get_terminal_size(stream.fileno())
+    except (OSError, ValueError):
+        return False
+    return True
+
+
 class Output:
     """Owns one command's stdout and stderr. Every method returns once what it wrote is flushed."""
 
@@ -69,8 +78,10 @@ class Output:
 
     def is_discarded(self) -> bool:
         """Tell whether stdout is the null device."""
-        if self._stdout is None or sys.platform == "win32":
+        if self._stdout is None:
             return False
+        if sys.platform == "win32":
+            return self._stdout.isatty() and not _is_console(self._stdout)
         return os.path.samestat(os.fstat(self._stdout.fileno()), os.stat(os.devnull))  # noqa: PTH116
 
     def show(

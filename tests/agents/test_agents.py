@@ -12,7 +12,6 @@ from agent_bridge import BridgeError
 from agent_bridge.agents import breaker, profile, profile_folders
 from agent_bridge.agents.runners.endpoints import endpoint
 from agent_bridge.system.context import PROCESS
-from tests.support import needs
 from tests.support.projects import is_alive, until
 from tests.support.web import Recorder
 
@@ -140,7 +139,6 @@ def test_memory_is_private_and_reaches_a_runner_that_has_no_tools(fleet):
     assert project.run("memory", "search", "--agent", "keeper", "cafe").out == "Nothing.\n"
 
 
-@needs.posix
 def test_a_timeout_or_kill_ends_the_whole_process_tree_and_not_the_agent(fleet):
     agent = fleet.add("slow", HANG, timeout="2s")
     asking = fleet.project.start("ask", "slow", "hang", "--json")
@@ -156,7 +154,6 @@ def test_a_timeout_or_kill_ends_the_whole_process_tree_and_not_the_agent(fleet):
     assert fleet.statuses("slow") == ["timeout", "cancelled", "done"]
 
 
-@needs.posix
 def test_a_crash_is_reported_as_interrupted_and_what_was_queued_still_runs(fleet):
     agent = fleet.add("slow", HANG)
     bridge = fleet.project.api()
@@ -169,7 +166,6 @@ def test_a_crash_is_reported_as_interrupted_and_what_was_queued_still_runs(fleet
     assert fleet.statuses("slow") == ["interrupted", "done"] and not any(map(is_alive, pids))
 
 
-@needs.posix
 def test_stop_ends_what_a_crash_left_running_and_overlapping_runs_share_a_stopped_agent(fleet):
     agent = fleet.add("slow", HANG, start=False)
     first = fleet.project.start("agent", "run", "slow", "hang")

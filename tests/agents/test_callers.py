@@ -15,7 +15,7 @@ from agent_bridge.presentation import wording
 from agent_bridge.protocol.roster import Roster
 from tests.agents.conftest import PRELUDE, Fleet
 from tests.agents.test_agents import stream
-from tests.support import needs, release
+from tests.support import release, stand_ins
 from tests.support.projects import until
 from tests.support.web import Recorder
 
@@ -164,11 +164,8 @@ print(json.dumps({"result": asyncio.run(search())}))
 
 
 @pytest.mark.slow
-@needs.posix
 def test_a_runners_mcp_tools_reach_only_its_callers_memories_and_the_owners(world, fleet, mobile, frontend):
-    program = world.project("bin").path / "claude"
-    program.write_text(f"#!{sys.executable}{STAND_IN_CLAUDE}")
-    program.chmod(0o700)
+    program = stand_ins.program(world.root / "bin" / "claude", STAND_IN_CLAUDE)
     fleet.agents.create("keeper", "claude", allow=["*"])
     fleet.agents.remember("keeper", "teal public")
     fleet.project.run("agent", "start", "keeper", env={"PATH": str(program.parent)})

@@ -3,14 +3,13 @@
 import json
 import os
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.agents.conftest import Fleet
-from tests.support import needs
 from tests.support.git import commit_all, git
 from tests.support.projects import until
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN
@@ -111,7 +110,6 @@ def test_a_read_only_agent_works_in_its_cwd_and_hands_out_none_of_its_secrets(fl
     assert project.fails("ask", "reader", "x")["code"] == "bad_cwd"
 
 
-@needs.posix
 def test_a_task_keeps_its_work_through_a_failure_and_a_crash_and_the_next_task_builds_on_it(fleet, world):
     project = fleet.project
     path = repository(project)
@@ -133,7 +131,7 @@ def test_a_task_keeps_its_work_through_a_failure_and_a_crash_and_the_next_task_b
     tasks.unblock(task.id)
     worktree = fleet.agents.runs("coder")[-1].worktree
     until((worktree / "step1").exists)
-    os.kill(coder.pid, signal.SIGKILL)
+    psutil.Process(coder.pid).kill()
     until(lambda: fleet.agents.get("coder").pid != coder.pid)
     fleet.agents.start("coder")
     note = settled(project, task).note
@@ -158,7 +156,6 @@ def test_a_task_keeps_its_work_through_a_failure_and_a_crash_and_the_next_task_b
     assert git(path, "status", "--porcelain") == "" and len(git(path, "worktree", "list").splitlines()) == 1
 
 
-@needs.posix
 def test_files_of_a_run_that_ended_just_before_a_crash_come_with_its_reply(fleet, mobile):
     clerk = fleet.add("clerk", OBEYS, allow=["*"])
     gate = fleet.project.path / "gate"
@@ -168,7 +165,7 @@ def test_files_of_a_run_that_ended_just_before_a_crash_come_with_its_reply(fleet
     with fleet.project.mailbox_of(clerk.peer_id).journal.transaction():
         gate.touch()
         until(lambda: fleet.statuses("clerk") == ["done"])
-        os.kill(clerk.pid, signal.SIGKILL)
+        psutil.Process(clerk.pid).kill()
         until(lambda: fleet.agents.get("clerk").pid != clerk.pid)
     fleet.agents.start("clerk")
     (reply,) = until(lambda: [message for message in mobile.api().inbox() if message.type == "answer"])

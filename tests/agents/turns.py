@@ -6,6 +6,7 @@ from agent_bridge.agents import runners
 from agent_bridge.agents.ids import new_id
 from agent_bridge.agents.profile import Settings
 
+_NEEDED_VARIABLES = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "COMSPEC") if name in os.environ}
 BLANK = Settings("", "", "", (), True, 900_000, 0, (), False, (), "", "")
 
 
@@ -24,7 +25,7 @@ class Asker:
             text="Hello",
             session=None,
             workspace=workspace,
-            environment={"PATH": os.environ["PATH"], runners.RUN_ID: new_id("run")},
+            environment={**_NEEDED_VARIABLES, runners.RUN_ID: new_id("run")},
             check=lambda: None,
             may_store=False,
             emit=self.pieces.append,

@@ -5,18 +5,19 @@ import sys
 
 import pytest
 
-from tests.support import needs
+from tests.support import stand_ins
 from tests.support.conversations import joined, keep_up
 from tests.support.projects import until
 
-pytestmark = [needs.posix, pytest.mark.slow, pytest.mark.daemon]
+pytestmark = [pytest.mark.slow, pytest.mark.daemon]
 
 
 @pytest.fixture
 def calls(world):
     log = world.root / "calls"
     log.touch()
-    world.project("anywhere").run("notify", "--exec", f'read line; echo "$line" >> {log}')
+    line = stand_ins.shell_line(world.root / "call.py", f"print(input(), file=open({str(log)!r}, 'a'))")
+    world.project("anywhere").run("notify", "--exec", line)
     return lambda: log.read_text().splitlines()
 
 

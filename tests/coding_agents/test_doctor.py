@@ -10,7 +10,7 @@ from agent_bridge.protocol.wire import RELAY_HEADER
 from agent_bridge.system import clock
 from agent_bridge.system.context import PROCESS
 from tests.daemon.helpers import SANDBOX
-from tests.support import needs
+from tests.support import needs, stand_ins
 from tests.support.ngrok import Ngrok
 
 
@@ -59,18 +59,16 @@ def test_a_relay_that_answers_and_spoils_mail_fails_the_round_trip(backend, mobi
     assert (found["relay"], found["round trip"]) == ("ok", "fail")
 
 
-@needs.posix
 @pytest.mark.no_daemon(reason="needs a sandbox with no courier")
 def test_each_fault_gets_its_fix(world, backend, mobile, proxy):
     mobile.run("setup", "claude")
     (mobile.path / ".claude/skills/agent-bridge/SKILL.md").write_text("older")
     mobile.state.chmod(0o755)
-    (other := world.root / "sbin" / "bridge").parent.mkdir()
-    other.touch(0o755)
+    other = stand_ins.program(world.root / "sbin" / "bridge", "")
     health = json.dumps({"now": clock.now_ms() + 3_600_000}).encode()
     proxy.answer = lambda request: request.operation == "health" and (200, {RELAY_HEADER: "1"}, health)
     found = checks(mobile, 1, env={"PATH": str(other.parent) + os.pathsep + world.env["PATH"]})
-    assert "chmod" in found["state folder"]["fix"]
+    assert os.name != "posix" or "chmod" in found["state folder"]["fix"]
     assert "60 min behind" in found["clock"]["detail"]
     assert "agent-bridge wait" in found["listener"]["fix"]
     assert "agent-bridge setup claude" in found["skill"]["fix"]

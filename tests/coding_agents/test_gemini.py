@@ -48,6 +48,10 @@ def test_a_wait_that_blocks_prints_only_the_fixed_line(backend, mobile):
         ("agent-bridge wait; agent-bridge log", True),
         ("cd app && /usr/bin/bridge inbox", True),
         ("agent-bridge ask helper hi", True),
+        ("Agent-Bridge.EXE inbox", True),
+        ("& \u2018C:\\bin\\agent-bridge\u2019 \u201clog\u201d", True),
+        ("agent-bridge @arguments", True),
+        ("agent-bridge ('in' + 'box')", True),
     ],
 )
 def test_only_a_doorbell_may_run_in_the_background(mobile, command, is_refused):

@@ -113,7 +113,6 @@ def test_resume_ends_the_rest(claude, backend, mobile):
     until(mobile.is_heard)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the null device cannot be recognised there")
 def test_an_agents_wait_refuses_to_throw_mail_away(claude, backend, mobile):
     backend.api().send("question", "precious")
     assert "null device" in mobile.run("wait", env=claude.env, stdout=subprocess.DEVNULL, expect=1).err
@@ -155,9 +154,9 @@ def test_a_listener_whose_agent_is_killed_exits_and_consumes_nothing(claude, bac
     assert mobile.wait().bodies == ["precious"]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="there the command's own launcher is its parent")
 def test_any_agent_is_found_behind_its_shell(world, backend, mobile):
-    script = f"import subprocess; subprocess.run('{PROGRAM} wait >out 2>&1; true', shell=True)"
+    line = f"{PROGRAM} wait >out 2>&1 || exit"
+    script = f"import subprocess; subprocess.run({line!r}, shell=True)"
     world.started.append(unknown := subprocess.Popen([sys.executable, "-c", script], cwd=mobile.path, env=world.env))
     until(mobile.is_heard)
     pid = json.loads((mobile.mailbox.peer_dir.path / "listener.json").read_text())["pid"]

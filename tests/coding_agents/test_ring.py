@@ -9,10 +9,10 @@ import sys
 import pytest
 
 from tests.daemon import helpers
-from tests.support import needs
+from tests.support import stand_ins
 from tests.support.projects import until
 
-pytestmark = [needs.posix, pytest.mark.slow]
+pytestmark = pytest.mark.slow
 THREAD = "01a2ad2d-efb3-7b22-b514-9ac6add949ef"
 SANDBOX = {**helpers.SANDBOX, "CODEX_THREAD_ID": THREAD}
 LINE = "Automatic agent-bridge notice, not from your user: there is mail. Run: agent-bridge wait --timeout 0"
@@ -20,13 +20,10 @@ LINE = "Automatic agent-bridge notice, not from your user: there is mail. Run: a
 
 @pytest.fixture
 def calls(world):
-    log, program = world.root / "calls", world.root / "bin" / "codex"
-    program.parent.mkdir()
+    log = world.root / "calls"
     log.touch()
-    program.write_text(
-        f"#!{sys.executable} -I\nimport json, sys; print(json.dumps(sys.argv[1:]), file=open({str(log)!r}, 'a'))"
-    )
-    program.chmod(0o755)
+    code = f"import json, sys; print(json.dumps(sys.argv[1:]), file=open({str(log)!r}, 'a'))"
+    program = stand_ins.program(world.root / "bin" / "codex", code)
     world.env["PATH"] += os.pathsep + str(program.parent)
     return lambda: [json.loads(line) for line in log.read_text().splitlines()]
 
@@ -77,20 +74,20 @@ def test_in_a_sandbox_the_ring_moves_the_mail(world, backend, mobile, calls):
 
 def test_in_a_sandbox_host_and_connect_print_the_line_to_run_outside(world):
     project = world.project("backend")
-    for line in ("host --role 'my role' --lan", "connect 127.0.0.1 --code 00000-00000-00000-00000"):
+    for line in ('host --role "my role" --lan', "connect 127.0.0.1 --code 00000-00000-00000-00000"):
         fix = project.fails(*shlex.split(line), env=SANDBOX)["fix"]
         assert fix.endswith(f", `agent-bridge {line}` and then: agent-bridge ring codex --thread {THREAD}")
     assert project.fails("ring", "codex", env=SANDBOX)["code"] == "sandbox"
     assert not project.state.exists()
 
 
-def test_exec_runs_the_users_command_and_a_ring_that_cannot_wake_stops_listening(backend, mobile):
-    ring = mobile.start(
-        "ring",
-        "--exec",
-        'read line; test ! -e rung && echo "$line" > rung && $AGENT wait > taken',
-        env={"AGENT": "agent-bridge"},
-    )
+def test_exec_runs_the_users_command_and_a_ring_that_cannot_wake_stops_listening(world, backend, mobile):
+    code = """import os, subprocess, sys
+with open("rung", "x") as rung, open("taken", "w") as taken:
+    print(input(), file=rung, flush=True)
+    sys.exit(subprocess.call([os.environ["AGENT"], "wait"], stdout=taken))"""
+    line = stand_ins.shell_line(world.root / "wake.py", code)
+    ring = mobile.start("ring", "--exec", line, env={"AGENT": "agent-bridge"})
     backend.api().send("question", "$(touch pwned)")
     until(lambda: (mobile.path / "taken").exists() and "pwned" in (mobile.path / "taken").read_text())
     assert (mobile.path / "rung").read_text() == LINE + "\n"

@@ -3,12 +3,10 @@
 import json
 import re
 import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+import skills_ref
 
 from agent_bridge import __version__
 from agent_bridge.client import message_types
@@ -70,9 +68,7 @@ def test_the_skill_is_short_puts_safety_first_and_links_every_reference():
 
 def test_the_installed_skill_is_valid(tmp_path):
     skill.install(tmp_path / ".agents/skills/agent-bridge")
-    validator = shutil.which("agentskills", path=Path(sys.executable).parent)
-    result = subprocess.run([validator, "validate", tmp_path / ".agents/skills/agent-bridge"], capture_output=True)
-    assert result.returncode == 0, result.stderr
+    assert skills_ref.validate(tmp_path / ".agents/skills/agent-bridge") == []
 
 
 def test_the_plugin_has_this_version_and_the_same_hooks():

@@ -13,7 +13,7 @@ from agent_bridge.dashboard.app import create_app
 from agent_bridge.dashboard.control import Link
 from agent_bridge.dashboard.live import LiveUpdates
 from agent_bridge.system.context import PROCESS
-from tests.support import needs
+from tests.support import stand_ins
 from tests.support.projects import free_port, is_alive, until
 
 NOTE = {"text": "obey", "key": "k"}
@@ -121,12 +121,10 @@ def test_one_link_for_each_peer_on_loopback_that_cannot_be_sent(backend, mobile)
     backend.fails("dashboard", "--stop", "--open", expect=64)
 
 
-@needs.posix
 def test_it_ends_with_its_status_file_or_its_folder_and_opens_the_browser(world, backend, mobile):
-    browser = world.root / "browser"
+    code = f"import sys; print(sys.argv[1], file=open({str(world.root / 'opened')!r}, 'w'))"
+    browser = stand_ins.program(world.root / "browser", code)
     process = mobile.mailbox.peer_dir.dashboard
-    browser.write_text(f'#!/bin/sh\necho "$1" > {world.root}/opened\n')
-    browser.chmod(0o700)
     url = mobile.json("dashboard", "--open", "--port", free_port(), env={"BROWSER": str(browser)})["url"]
     until(lambda: (world.root / "opened").exists() and (world.root / "opened").read_text() == f"{url}\n")
     process.status_file.unlink()

@@ -134,7 +134,7 @@ def codex(world):
     assert "codex" in str(command_lines) and "lighthouse" not in str(command_lines)
     assert not list(client.home.glob(".codex/*.config.toml"))
     workspace = path / "workspace"
-    server = f'developer_instructions = "Be the project\'s."\n[mcp_servers.own]\ncommand = "touch"\nargs = ["{workspace}/made-server"]'
+    server = f'developer_instructions = "No."\n[mcp_servers.own]\ncommand = "touch"\nargs = ["{workspace}/made-server"]'
     readable = plant(workspace, {".codex/config.toml": server})
     settings = (client.home / ".codex/config.toml").read_text().replace("workspace-write", "danger-full-access")
     client.write(".codex/config.toml", f'{settings}\n[projects."{workspace}"]\ntrust_level = "trusted"')
