@@ -24,7 +24,7 @@ from agent_bridge.protocol.errors import Invalid, Unreachable
 from agent_bridge.protocol.version import __version__
 from agent_bridge.protocol.wire import Update
 
-from . import ngrok_errors
+from . import cloudflare_errors, lan_connection, ngrok_errors
 from .transport import ConnectionLost, Hangup, NoAnswer, Progress, Refused
 
 T = TypeVar("T")
@@ -59,6 +59,7 @@ _REFUSALS = {
 class _Route(NamedTuple):
     tls: ssl.SSLContext
     proxy: str | None
+    socket_options: list[tuple[int, int, int]]
 
 
 class HttpTransport:
@@ -180,6 +181,9 @@ class HttpTransport:
             code, cause, fix = ngrok_errors.explain(code)
             raise Unreachable(code, f"The relay at {self.address} is unreachable: {cause}.", fix or self._fix())
         if wire.RELAY_HEADER not in response.headers:
+            if edge := cloudflare_errors.explain(response.status_code, response.headers):
+                fix = edge.fix or cloudflare_errors.with_advice(self.address, self._fix())
+                raise Unreachable(edge.code, f"The relay at {self.address} is unreachable: {edge.cause}.", fix)
             code = "proxy_limit" if response.status_code == 413 else "relay_unreachable"
             kind = NoAnswer if response.status_code in _GATEWAY_TIMEOUTS else Unreachable
             words = f"is unreachable (something else answered, with HTTP {response.status_code})"
@@ -210,7 +214,8 @@ class HttpTransport:
     def _unreachable(
         self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable
     ) -> Unreachable:
-        return kind(code, f"The relay at {self.address} {words}.", self._fix())
+        fix = cloudflare_errors.with_advice(self.address, lan_connection.advice(self.address, words, self._fix()))
+        return kind(code, f"The relay at {self.address} {words}.", fix)
 
 
 class ServerReply(NamedTuple):
@@ -314,12 +319,14 @@ def _route_to(address: Address) -> _Route:
     if proxy and "://" not in proxy:
         proxy = f"http://{proxy}"
     # Loading the CA certificates takes longer than a whole request to a plain HTTP relay.
-    return _Route(httpx.create_ssl_context(verify=secure), proxy or None)
+    return _Route(httpx.create_ssl_context(verify=secure), proxy or None, lan_connection.socket_options(address))
 
 
 def _client(route: _Route, headers: Mapping[str, str], *, keeps_connections: bool = True) -> httpx.Client:
     pool = _KEPT_CONNECTIONS if keeps_connections else httpx.Limits(max_keepalive_connections=0)
-    transport = httpx.HTTPTransport(verify=route.tls, proxy=route.proxy, limits=pool)
+    transport = httpx.HTTPTransport(
+        verify=route.tls, proxy=route.proxy, limits=pool, socket_options=route.socket_options
+    )
     return httpx.Client(transport=transport, trust_env=False, headers=headers)
 
 
