@@ -17,6 +17,9 @@ def main() -> None:
     if code is not None:
         # Nothing is buffered, and shutting the interpreter down would add a tenth to the command's time.
         os._exit(code)
+    from agent_bridge.system import descriptors
+
     from .main import main as run_here
 
+    descriptors.allow_many_connections()
     run_here(command)

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import NoReturn
 
 from agent_bridge.client.storage.process_records import Kind
 from agent_bridge.client.storage.state_dir import StateDir
@@ -111,7 +113,7 @@ class Folder:
             ending = Daemon(self._state_dir, execute, is_foreground=True).run(announce)
         if ending.successor:
             command = processes.module_command(MODULE, [str(self._state_dir.path), FOREGROUND], ending.successor)
-            os.execv(ending.successor, command)
+            _become(command)
         if ending.reason is Reason.SIGNAL:
             self._mark_down()
             restore.stop_all(self._state_dir)
@@ -132,3 +134,12 @@ class Folder:
             cause = f"This folder's daemon runs in the foreground already (pid {process.pid()})."
             raise BridgeError("daemon_running", cause, "Stop that one first: agent-bridge down")
         self._control.stop(successor=sys.executable)
+
+
+def _become(command: list[str]) -> NoReturn:
+    """Run a command in this process's place, so that a service manager sees no exit."""
+    if sys.platform == "win32":
+        # There, `execv` ends this process at once, and splits arguments at their spaces.
+        logging.shutdown()
+        sys.exit(subprocess.call(command))
+    os.execv(command[0], command)

@@ -15,7 +15,7 @@ from agent_bridge.client.storage import location
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config import env
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import build, channel, clock, daemon_report, memory, processes
+from agent_bridge.system import build, channel, clock, daemon_report, memory
 from agent_bridge.system.channel_server import ChannelServer
 from agent_bridge.system.daemon_report import Report
 
@@ -90,7 +90,6 @@ class Daemon:
             if number and (name == "SIGTERM" or signal.getsignal(number) is not signal.SIG_IGN):
                 signal.signal(number, self._on_signal)
         memory.return_freed_memory()
-        processes.allow_many_connections()
         with process.held(), ExitStack() as stack:
             for part in (self._residents, self._supervisor):
                 stack.callback(part.close)

@@ -14,7 +14,7 @@ from typing import Any
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.version import __version__
 
-from . import files, locks
+from . import descriptors, files, locks
 from .context import Context
 
 log = logging.getLogger("agent_bridge")
@@ -133,6 +133,7 @@ class Background:
         from . import logs  # Its rotating handler is slow to load, and only the process itself needs it.
 
         os.umask(0o077)
+        descriptors.allow_many_connections()
         logs.write_to(self.log)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: sys.exit())

@@ -116,7 +116,9 @@ def view_from(folder: "FilePath") -> list[str]:
 def address_file(state_folder: "FilePath") -> str:
     """Return the file with a daemon's address. On Windows, a state folder is only as private as its project."""
     if sys.platform == "win32":
-        return os.path.expandvars(rf"%LOCALAPPDATA%\agent-bridge\channels\{identity_of(state_folder)}")
+        # An MCP client may start its server with only a few variables.
+        local_data = os.environ.get("LOCALAPPDATA") or os.path.expanduser(r"~\AppData\Local")
+        return os.path.join(local_data, "agent-bridge", "channels", identity_of(state_folder))
     return os.path.join(state_folder, "daemon", "channel")
 
 

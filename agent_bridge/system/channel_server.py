@@ -52,7 +52,8 @@ class ChannelServer:
         fields = [channel.VERSION.encode(), identity.encode(), address, self._callers_password, self._daemons_password]
         self._content = b"\0".join(fields)
         if sys.platform == "win32":
-            files.make_folder(self._address_file.parent, parents=True)
+            # Whoever can read the password can have commands run outside any sandbox.
+            files.make_folder(self._address_file.parent, parents=True, hidden_from_sandbox=True)
         files.write(self._address_file, self._content, durable=False)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
 
@@ -76,7 +77,7 @@ class ChannelServer:
         with suppress(OSError):
             # The folder may have been replaced by one with a daemon of its own.
             if self._address_file.read_bytes() == self._content:
-                self._address_file.unlink()
+                files.remove(self._address_file)
         if self._socket_path:
             _remove_socket(self._socket_path)
 
@@ -122,7 +123,7 @@ def remove_leftovers(state_folder: Path) -> None:
     address_file = Path(channel.address_file(state_folder))
     with suppress(OSError, ValueError, IndexError):
         _remove_socket(Path(os.fsdecode(address_file.read_bytes().split(b"\0")[2])))
-        address_file.unlink()
+        files.remove(address_file)
 
 
 def _new_password() -> bytes:

@@ -22,6 +22,17 @@ _INCREMENTAL = 2
 _OLDEST_SQLITE = (3, 34)
 _NEWER_PYTHON = "Install agent-bridge again with `uv tool install --managed-python`, whose Python has its own SQLite."
 
+_all: weakref.WeakSet["Database"] = weakref.WeakSet()
+_all_lock = threading.Lock()
+
+
+def close_all_in(folder: Path) -> None:
+    """Close this process's databases in a folder that is about to be deleted, without waiting for the collector."""
+    with _all_lock:
+        inside = [db for db in _all if db.path.is_relative_to(folder)]
+    for db in inside:
+        db.close()
+
 
 class Database:
     """Owns one SQLite connection, and turns its failures into errors with a cause and a fix.
@@ -51,6 +62,8 @@ class Database:
         finalizer = weakref.finalize(self, self._connection.close)
         # A daemon thread may still be using the connection when the interpreter exits.
         finalizer.atexit = False
+        with _all_lock:
+            _all.add(self)
         self._connection.row_factory = sqlite3.Row
         if not self._stat_at_open.st_size:
             self.run("PRAGMA auto_vacuum = INCREMENTAL")

@@ -6,17 +6,24 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from agent_bridge.protocol.errors import BridgeError
+
+T = TypeVar("T")
 
 _BINARY = getattr(os, "O_BINARY", 0)
 # A large file leaves this much of its disk free, so that mail can still be stored.
 _SPARE_BYTES = 32 * 1024 * 1024
 _SYNC_STEP_BYTES = 32 * 1024 * 1024
+# A reader of ours has a file open for a moment, and a virus scanner or an indexer for longer.
+_SHARED_SECONDS = 5.0
+_SHARED_READ_SECONDS = 1.0
+_SHARED_STEP_SECONDS = 0.002
 _STORAGE_FAILURES = (
     *("disk_full", "cannot_write", "folder_gone", "copied_folder"),
     *("database_busy", "database_damaged", "keys_damaged"),
@@ -66,13 +73,34 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def make_folder(path: Path, *, parents: bool = False) -> Path:
-    """Make one folder. Its parents are made only on request, so that a deleted state folder never comes back."""
+def retry_while_shared(action: Callable[[], T], seconds: float = _SHARED_SECONDS) -> T:
+    """Call `action`, and on Windows again for as long as it may be failing because another process has the file open.
+
+    Windows refuses to replace or delete such a file, and to open one that is being replaced or deleted. It gives the
+    same error as for a lack of permission, so that one is raised only after `seconds`.
+    """
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if sys.platform != "win32" or time.monotonic() >= deadline:
+                raise
+        time.sleep(_SHARED_STEP_SECONDS)
+
+
+def make_folder(path: Path, *, parents: bool = False, hidden_from_sandbox: bool = False) -> Path:
+    """Make one folder. Its parents are made only on request, so that a deleted state folder never comes back.
+
+    On Windows it inherits its parent's permissions, unless it is to be `hidden_from_sandbox`. There, Python answers
+    mode 700 with an access list of the owner and the administrators alone, and Codex's sandbox is another user.
+    """
+    mode = 0o777 if sys.platform == "win32" and not hidden_from_sandbox else 0o700
     if not path.is_dir():
         if parents:
             make_folder(path.parent, parents=True)
         with writing(path):
-            path.mkdir(mode=0o700, exist_ok=True)
+            path.mkdir(mode=mode, exist_ok=True)
             sync_folder(path.parent)
     return path
 
@@ -80,7 +108,7 @@ def make_folder(path: Path, *, parents: bool = False) -> Path:
 def open_private(path: Path, flags: int = os.O_RDWR) -> int:
     """Open a file and return its descriptor. If it is missing, it is made so that only this user can read it."""
     with writing(path):
-        return os.open(path, flags | os.O_CREAT | _BINARY, 0o600)
+        return retry_while_shared(lambda: os.open(path, flags | os.O_CREAT | _BINARY, 0o600), _SHARED_READ_SECONDS)
 
 
 def write(path: Path, data: bytes, *, durable: bool = True) -> None:
@@ -93,7 +121,7 @@ def write(path: Path, data: bytes, *, durable: bool = True) -> None:
                 file.flush()
                 if durable:
                     os.fsync(file.fileno())
-            draft.replace(path)
+            retry_while_shared(lambda: draft.replace(path))
             if durable:
                 sync_folder(path.parent)
     finally:
@@ -146,14 +174,20 @@ class SyncingWriter:
 def move(source: Path, target: Path) -> None:
     """Rename a file that is on the disk, and put its new name there too."""
     with writing(target):
-        source.replace(target)
+        retry_while_shared(lambda: source.replace(target))
         sync_folder(target.parent)
+
+
+def delete(path: Path) -> None:
+    """Delete a file if it is there, or raise."""
+    with writing(path):
+        retry_while_shared(lambda: path.unlink(missing_ok=True))
 
 
 def remove(path: Path) -> None:
     """Delete a file that is no longer needed, if it is there and can be."""
     with suppress(OSError):
-        path.unlink()
+        retry_while_shared(path.unlink, _SHARED_READ_SECONDS)
 
 
 def write_shared(path: Path, data: bytes) -> None:
@@ -171,10 +205,16 @@ def write_json(path: Path, value: object, *, durable: bool = True) -> None:
     write(path, json.dumps(value).encode(), durable=durable)
 
 
+def open_to_read(path: Path) -> IO[bytes]:
+    """Open a file that another process may be replacing or deleting."""
+    return retry_while_shared(lambda: path.open("rb"), _SHARED_READ_SECONDS)
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """Read a JSON object that can be made again. A file that is missing or damaged reads as empty."""
     try:
-        value = json.loads(path.read_bytes())
+        with open_to_read(path) as file:
+            value = json.loads(file.read())
     except (OSError, ValueError):
         return {}
     return value if isinstance(value, dict) else {}

@@ -9,6 +9,8 @@ from . import files
 
 if sys.platform == "win32":
     from filelock import lock_descriptor, unlock_descriptor
+
+    from .windows_locks import can_share as _can_share
 else:
     # On POSIX filelock makes the same one call, and loading it would add 5% to every command.
     import fcntl
@@ -22,6 +24,13 @@ else:
 
     def unlock_descriptor(descriptor: int) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+    def _can_share(descriptor: int) -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
 
 
 _RETRY_SECONDS = 0.005
@@ -72,22 +81,9 @@ def is_held(path: Path) -> bool:
 
     Probing takes the lock for an instant, so whoever wants to keep it must acquire it with a timeout.
     """
-    if sys.platform == "win32":
-        return path.exists() and not _can_acquire(path)
     try:
-        with path.open("rb") as file:
+        with files.open_to_read(path) as file:
             # A shared lock lets any number of probes through at once, so that none takes another for the holder.
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+            return not _can_share(file.fileno())
     except (FileNotFoundError, NotADirectoryError):
         return False
-    return False
-
-
-def _can_acquire(path: Path) -> bool:
-    probe = Lock(path)
-    # The timeout allows a second try, in case the first meets another probe.
-    is_acquired = probe.acquire(timeout=_RETRY_SECONDS / 2)
-    probe.release()
-    return is_acquired

@@ -12,13 +12,14 @@ from pathlib import Path
 import psutil
 
 from .context import Context
+from .descriptors import allow_many_connections as allow_many_connections
 
 _GRACE_SECONDS = 2
 # A process may start another between being found and being killed.
 _SWEEPS = 5
-# macOS reports no hard limit on open files, and yet refuses more than this.
-_SAFE_OPEN_FILES = 10_240
 _SHELLS_AND_WRAPPERS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
+# Windows has no `exec`, so what pip, uv or pipx installs under these names stays as the parent of our Python.
+_WINDOWS_LAUNCHERS = "agent-bridge bridge py pyw pipx winpty"
 _DETACHED_FLAGS = 0
 if sys.platform == "win32":
     _DETACHED_FLAGS = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
@@ -47,10 +48,11 @@ class Watched:
 def first_ancestor_that_is_no_shell(pid: int) -> int:
     """Return the program that ran a process. A shell or a wrapper in between may exit without that meaning anything."""
     with suppress(psutil.Error):
-        process = psutil.Process(pid).parent()
-        while process and _is_shell_or_wrapper(process):
-            process = process.parent()
-        return process.pid if process else 0
+        child = psutil.Process(pid)
+        for parent in child.parents():
+            if not (_is_shell_or_wrapper(parent) or _is_launcher(parent, child)):
+                return parent.pid
+            child = parent
     return 0
 
 
@@ -97,23 +99,11 @@ def reap_later(child: subprocess.Popen[bytes]) -> None:
     threading.Thread(target=child.wait, daemon=True).start()
 
 
-def allow_many_connections(most: int = _SAFE_OPEN_FILES) -> None:
-    """Raise the limit on open files. macOS starts a process with 256, fewer than a full bridge's listeners need."""
-    if sys.platform != "win32":
-        import resource  # Windows has no such module.
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _SAFE_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, most)
-        if 0 <= soft < wanted:
-            with suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
 def end_holder(pid: int, lock: Path, grace: float = _GRACE_SECONDS) -> None:
     """End a process if it has this lock file open. A pid from a file may be anyone's by now."""
     with suppress(psutil.Error, OSError, ValueError):
         process = psutil.Process(pid)
-        if process != psutil.Process() and any(Path(file.path) == lock.resolve() for file in process.open_files()):
+        if process != psutil.Process() and _has_open(process, lock):
             _end(process, grace)
 
 
@@ -220,9 +210,34 @@ def kill_children() -> None:
 
 
 def _is_shell_or_wrapper(process: psutil.Process) -> bool:
+    return _name_of(process) in _SHELLS_AND_WRAPPERS.split()
+
+
+def _is_launcher(parent: psutil.Process, child: psutil.Process) -> bool:
+    """Tell whether a Windows process is there only to run its child and pass on the exit code."""
+    if sys.platform != "win32":
+        return False
+    name = _name_of(parent)
+    if name.startswith("python"):
+        # A virtual environment's python.exe runs the real one with the same arguments. Any other may be an agent.
+        with suppress(psutil.AccessDenied):
+            return parent.cmdline()[1:] == child.cmdline()[1:]
+    return name in _WINDOWS_LAUNCHERS.split()
+
+
+def _name_of(process: psutil.Process) -> str:
     # A login shell's name starts with a dash.
-    name = process.name().lower().lstrip("-").removesuffix(".exe")
-    return name in _SHELLS_AND_WRAPPERS.split()
+    return process.name().lower().lstrip("-").removesuffix(".exe")
+
+
+def _has_open(process: psutil.Process, path: Path) -> bool:
+    """Tell whether a process has a file open, by whichever spelling: macOS and Windows ignore case."""
+    wanted = path.stat()
+    for file in process.open_files():
+        with suppress(OSError):
+            if os.path.samestat(Path(file.path).stat(), wanted):
+                return True
+    return False
 
 
 def _end(process: psutil.Process, grace: float = _GRACE_SECONDS) -> None:

@@ -2,6 +2,8 @@
 
 import shutil
 
+from agent_bridge.system import folders
+
 
 def stop_relay(project):
     if project.control.is_running():
@@ -18,10 +20,10 @@ def back_up(project):
 def restore(project, backup, *, new_machine=False):
     """Put the backup in the state folder's place. A new machine has nothing in the user's data folder."""
     stop_relay(project)
-    shutil.rmtree(project.state)
+    folders.delete(project.state)
     shutil.copytree(backup, project.state)
     if new_machine:
-        shutil.rmtree(project.world.root / "data")
+        folders.delete(project.world.root / "data")
 
 
 def kick_after_backup(world, host, role):

@@ -35,7 +35,17 @@ from . import in_process, warm
 PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
 # Below the ephemeral range, so that a killed relay finds its port free again.
 _PORT_BLOCKS = range(10_000, 30_000, 200)
-_INHERITED = ("LANG", "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "COVERAGE_PROCESS_START")
+_INHERITED = (
+    "LANG",
+    "SYSTEMROOT",
+    "LOCALAPPDATA",
+    "COMSPEC",
+    "PATHEXT",
+    "TEMP",
+    "TMP",
+    "TMPDIR",
+    "COVERAGE_PROCESS_START",
+)
 # A recipient's daemon may have fetched a message by the time that `send` reports on it.
 AT_THE_RELAY = ("relayed", "delivered")
 

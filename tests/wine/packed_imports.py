@@ -9,11 +9,14 @@ import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 
 PACK = r"C:\imports.pack"
+# The libraries' part, which is kept from run to run.
+_LIBRARIES_PACK = r"C:\libraries.pack"
 _LENGTH_BYTES = 4
 # These are loaded only once they are needed.
 _LIBRARIES = (
     *("httpcore", "anyio._backends._asyncio", "encodings.idna", "rich.markdown", "rich.table", "filelock"),
     *("uvicorn.protocols.http.httptools_impl", "uvicorn.lifespan.on", "uvicorn.lifespan.off", "uvicorn.loops.auto"),
+    *("pytest", "hypothesis.strategies", "execnet"),
 )
 
 
@@ -46,7 +49,8 @@ class Finder:
         return spec
 
 
-def _load_everything():
+def _libraries():
+    """Return the entry of each module that the package loads, apart from its own."""
     import importlib
     import pkgutil
     from contextlib import suppress
@@ -58,26 +62,46 @@ def _load_everything():
         if not name.endswith("__main__"):
             with suppress(ImportError):
                 importlib.import_module(name)
+    specs = {name: getattr(module, "__spec__", None) for name, module in sys.modules.items()}
+    return {
+        name: _entry(name, spec.origin)
+        for name, spec in specs.items()
+        if spec and spec.name == name and type(spec.loader) is SourceFileLoader and not name.startswith("agent_bridge")
+    }
+
+
+def _package():
+    from importlib.util import find_spec
+    from pathlib import Path
+
+    root = Path(find_spec("agent_bridge").origin).parent
+    paths = {".".join(path.relative_to(root.parent).with_suffix("").parts): path for path in root.rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): str(path) for name, path in paths.items()}
+    return {name: _entry(name, path) for name, path in paths.items()}
+
+
+def _entry(name, origin):
+    return origin, marshal.dumps(SourceFileLoader(name, origin).get_code(name))
 
 
 def _pack():
     from pathlib import Path
 
+    kept = Path(_LIBRARIES_PACK)
+    if not kept.exists():
+        kept.write_bytes(marshal.dumps(_libraries()))
     index = {}
     bytecode = bytearray()
-    for name, module in list(sys.modules.items()):
-        spec = getattr(module, "__spec__", None)
-        if spec and spec.name == name and type(spec.loader) is SourceFileLoader:
-            start = len(bytecode)
-            bytecode += marshal.dumps(spec.loader.get_code(name))
-            is_package = spec.submodule_search_locations is not None
-            folder = Path(spec.origin).parent
-            found_in = folder.parent if is_package else folder
-            index[name] = (str(found_in), spec.origin, [str(folder)] if is_package else None, start, len(bytecode))
+    for name, (origin, code) in (marshal.loads(kept.read_bytes()) | _package()).items():
+        folder = Path(origin).parent
+        is_package = origin.endswith("__init__.py")
+        found_in = folder.parent if is_package else folder
+        subfolders = [str(folder)] if is_package else None
+        index[name] = (str(found_in), origin, subfolders, len(bytecode), len(bytecode) + len(code))
+        bytecode += code
     packed_index = marshal.dumps(index)
     Path(PACK).write_bytes(len(packed_index).to_bytes(_LENGTH_BYTES) + packed_index + bytecode)
 
 
 if __name__ == "__main__":
-    _load_everything()
     _pack()

@@ -1,5 +1,6 @@
 """Fills Wine's own gaps, in every Python that `.ci/wine` starts. Nothing here would be needed on Windows."""
 
+import _winapi
 import os
 import sys
 
@@ -35,6 +36,8 @@ class _MendPsutil:
             _psutil_windows.proc_exe = _program_of
 
 
+# Wine 8 aborts at this call, and `shutil` has another way.
+del _winapi.CopyFile2
 # The checkout's own __pycache__ folders belong to Linux.
 sys.pycache_prefix = r"C:\pycache"
 if os.path.exists(packed_imports.PACK):  # noqa: PTH110

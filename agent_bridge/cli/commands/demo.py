@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +22,7 @@ from agent_bridge.cli.message_text import message_lines, renderer_for
 from agent_bridge.cli.output import Output, command_line, styled
 from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.records import Message
+from agent_bridge.system import folders
 
 _WAKE_SECONDS = 20
 # These are the times that a person gets in the dashboard: to read a step, to decide, and to reload it.
@@ -91,11 +91,7 @@ class _Player:
 def _temporary_bridge(call: Invocation) -> Iterator[_Player]:
     """Pair two peers on loopback. When the block ends, their relay is stopped and their folders are deleted."""
     context = call.context
-    with (
-        tempfile.TemporaryDirectory(prefix="agent-bridge-", dir=context.temp_dir, ignore_cleanup_errors=True) as name,
-        ThreadPoolExecutor() as waiters,
-    ):
-        folder = Path(name)
+    with folders.temporary(context.temp_dir) as folder, ThreadPoolExecutor() as waiters:
         hosting = Project(context, folder=folder / "backend/.agent-bridge")
         joining = Project(context, folder=folder / "mobile/.agent-bridge")
         with hosting.host("backend", None, Network(local=True, port=0)) as backend:
