@@ -1,7 +1,5 @@
 """All that a command prints: rich text on a terminal, and in a pipe plain UTF-8, whatever the locale."""
 
-import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from agent_bridge.presentation import json_text, wording
 from agent_bridge.protocol.errors import BridgeError, ListenerRunning, SavedForLater, TimedOut
 
-from .thin import write_all
+from .thin import is_null_device, write_all
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -52,15 +50,6 @@ def _cannot_print(error: OSError) -> BridgeError:
     return BridgeError("cannot_print", cause, "Run it again with its output open.")
 
 
-def _is_console(stream: TextIO) -> bool:
-    """Tell a console from NUL, which on Windows passes for a terminal too."""
-    try:
-        os.get_terminal_size(stream.fileno())
-    except (OSError, ValueError):
-        return False
-    return True
-
-
 class Output:
     """Owns one command's stdout and stderr. Every method returns once what it wrote is flushed."""
 
@@ -78,11 +67,7 @@ class Output:
 
     def is_discarded(self) -> bool:
         """Tell whether stdout is the null device."""
-        if self._stdout is None:
-            return False
-        if sys.platform == "win32":
-            return self._stdout.isatty() and not _is_console(self._stdout)
-        return os.path.samestat(os.fstat(self._stdout.fileno()), os.stat(os.devnull))  # noqa: PTH116
+        return self._stdout is not None and is_null_device(self._stdout.fileno())
 
     def show(
         self, fields: Mapping[str, object], lines: Sequence[Any], warnings: Iterable[str] = (), note: str | None = None

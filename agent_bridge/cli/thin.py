@@ -129,7 +129,6 @@ class ThinCommand:
 
     def _request(self) -> dict[str, object]:
         self.was_offered = True
-        is_discarded = sys.platform != "win32" and os.path.samestat(os.fstat(1), os.stat(os.devnull))
         return {
             "version": __version__,
             "arguments": self.arguments,
@@ -143,10 +142,12 @@ class ThinCommand:
             "notes": self.notes,
             "stdin": self.stdin,
             "terminals": {
-                descriptor: os.get_terminal_size(descriptor)[0] for descriptor in (1, 2) if os.isatty(descriptor)
+                descriptor: os.get_terminal_size(descriptor)[0]
+                for descriptor in (1, 2)
+                if os.isatty(descriptor) and not is_null_device(descriptor)
             },
             "terminal_encoding": sys.stdout.encoding,
-            "is_discarded": is_discarded,
+            "is_discarded": is_null_device(1),
         }
 
     def _follow(self, connection: channel.Connection) -> int | None:
@@ -290,6 +291,18 @@ def _write(printed: "Printed") -> bool:
                 _write_error(error.strerror or "it is closed")
                 return False
     return True
+
+
+def is_null_device(descriptor: int) -> bool:
+    """Tell whether what is written to a descriptor is thrown away."""
+    if sys.platform != "win32":
+        return os.path.samestat(os.fstat(descriptor), os.stat(os.devnull))
+    # NUL passes for a terminal, but only a console has a size.
+    try:
+        os.get_terminal_size(descriptor)
+    except (OSError, ValueError):
+        return os.isatty(descriptor)
+    return False
 
 
 def write_all(descriptor: int, data: bytes) -> None:
