@@ -38,7 +38,14 @@ def sees_setup_and_its_removal(world, name):
     client.project.run("setup", name, "--user", "--mcp")
     assert "agent-bridge" in client.run("sh", "-c", f"{name} mcp list 2>&1")
     assert has_skill(client)
-    assert name != "gemini" or "// Mine." in gemini_settings.read_text()
+    if name == "gemini":
+        assert "// Mine." in gemini_settings.read_text()
+        # With no person to ask, Gemini CLI writes only what a policy allows.
+        allowed = [r".agent-bridge\outbox\a.json", ".agent-bridge/profile.md"]
+        refused = [r".agent-bridge\outbox\a.js", r"src/a\.agent-bridge\outbox\a.json"]
+        client.model.steps = [*(client.draft(path, "{}") for path in allowed + refused), "Done."]
+        client.run_headless("Write.")
+        assert [path for path in allowed + refused if (client.project.path / path).exists()] == allowed
 
     client.project.run("setup", name, "--user", "--remove")
     assert "agent-bridge" not in client.run("sh", "-c", f"{name} mcp list 2>&1")
