@@ -127,7 +127,7 @@ def running(owner: Owner, profile: Profile, mailbox: Mailbox) -> Iterator[bool]:
     finally:
         with process.alone():
             own_lock.release()
-            own_lock.path.unlink()
+            files.remove(own_lock.path)
             if profile.status().is_temporary and not any(map(locks.is_held, users.iterdir())):
                 process.stop(_GRACE_SECONDS)
 

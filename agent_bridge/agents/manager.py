@@ -2,7 +2,6 @@
 
 import builtins
 import os
-import shutil
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from typing import Any
@@ -11,6 +10,7 @@ from agent_bridge.client.membership import changes
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.config.caller import Caller, own_agent
 from agent_bridge.protocol.errors import BridgeError
+from agent_bridge.system import folders
 from agent_bridge.system.context import PROCESS
 from agent_bridge.tasks.handler import MAILBOXES
 
@@ -88,7 +88,7 @@ class AgentManager(AgentHistory):
         if peer_dir and not peer_dir.ended:
             with closing(MAILBOXES.open(peer_dir)) as mailbox, suppress(BridgeError):
                 changes.leave(mailbox, force=True)
-        shutil.rmtree(profile.path)
+        folders.delete(profile.path)
 
     def get(self, name: str) -> AgentInfo:
         """Return an agent's main settings, and what its process is doing."""

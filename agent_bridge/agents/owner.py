@@ -1,6 +1,5 @@
 """The peer that a project's agents belong to: bringing them into its bridge, and choosing whom else they serve."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
@@ -16,7 +15,7 @@ from agent_bridge.hosting import supervisor
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import files
+from agent_bridge.system import files, folders
 from agent_bridge.tasks.handler import MAILBOXES
 
 from . import budget, profile_folders, program, team_entry
@@ -72,7 +71,7 @@ class Owner:
             yield profile
         except BaseException:
             if is_new_folder:
-                shutil.rmtree(profile.path)
+                folders.delete(profile.path)
             else:
                 files.remove(profile.file)
             raise

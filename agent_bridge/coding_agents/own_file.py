@@ -35,7 +35,6 @@ class OwnFile(NamedTuple):
 
 def remove_file(path: Path) -> None:
     """Remove a file, and its folder if that leaves it empty."""
-    with files.writing(path):
-        path.unlink(missing_ok=True)
+    files.delete(path)
     with suppress(OSError):
         path.parent.rmdir()

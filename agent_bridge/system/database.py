@@ -66,6 +66,9 @@ class Database:
             _all.add(self)
         self._connection.row_factory = sqlite3.Row
         if not self._stat_at_open.st_size:
+            # In the default mode the next write ends by deleting the rollback file. On Windows that fails if another
+            # connection that is creating the database has the file open.
+            self.run("PRAGMA journal_mode = PERSIST")
             self.run("PRAGMA auto_vacuum = INCREMENTAL")
         # PERSIST keeps the rollback file's blocks, so mail can still be marked read on a full disk.
         self.run(f"PRAGMA journal_mode = {'WAL' if sole_user else 'PERSIST'}")

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.agents.conftest import Fleet
-from tests.support.git import commit_all, git
+from tests.support.git import commit_all, git, needs_git
 from tests.support.projects import until
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN
 from tests.support.web import Recorder
@@ -92,6 +92,7 @@ def test_an_agent_with_no_file_tools_gets_text_inline(fleet, world):
     assert 'The file "a.log" from backend:\n"line one\\nline two"' in request and "To return files" not in system
 
 
+@needs_git
 def test_a_read_only_agent_works_in_its_cwd_and_hands_out_none_of_its_secrets(fleet):
     project = fleet.project
     path = repository(project)
@@ -110,6 +111,7 @@ def test_a_read_only_agent_works_in_its_cwd_and_hands_out_none_of_its_secrets(fl
     assert project.fails("ask", "reader", "x")["code"] == "bad_cwd"
 
 
+@needs_git
 def test_a_task_keeps_its_work_through_a_failure_and_a_crash_and_the_next_task_builds_on_it(fleet, world):
     project = fleet.project
     path = repository(project)

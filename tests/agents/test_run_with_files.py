@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support import needs
-from tests.support.git import commit_all, git
+from tests.support.git import commit_all, git, needs_git
 from tests.support.projects import until
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN
 
@@ -17,6 +17,7 @@ open('.gitignore', 'w').write('cache'), open('cache', 'w')
 
 
 @pytest.mark.slow
+@needs_git
 def test_a_stopped_agent_is_run_with_a_file_and_deleting_it_keeps_its_branch(fleet):
     project = fleet.project
     (project.path / "a.log").write_text(GITHUB_TOKEN)

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from agent_bridge.agents import runners
-from tests.support import needs
 from tests.support.extended import PackageCopy, code_blocks
 
 MODULE, ROW, _ = code_blocks("A runner")
@@ -28,7 +27,6 @@ def with_runner(world):
     return add
 
 
-@needs.posix
 def test_the_runner_in_the_docs_answers(with_runner):
     project = with_runner()
     project.run("agent", "create", "counter", "--runner", "count")

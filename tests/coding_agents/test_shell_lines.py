@@ -6,10 +6,10 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
-from agent_bridge import Agents
 from agent_bridge.client.guards import coverage
 from agent_bridge.presentation import shell, wording
 from tests.support import needs
@@ -85,7 +85,7 @@ def test_an_agents_command_and_arguments_are_stored_as_they_were_meant(world):
     project = world.project("app")
     (project.path / "my tools").mkdir()
     (project.path / "my tools" / "run").touch()
-    project.run("agent", "create", "a", "--runner", "claude")
-    project.run("agent", "update", "a", "--args", f'--x="a b" "my tools{os.sep}run"')
-    stored = tomllib.loads((Agents(project.state).get("a").path / "agent.toml").read_text(encoding="utf-8"))
-    assert stored["args"] == ["--x=a b", str(project.path / "my tools" / "run")]
+    line = f'tool --x="a b" "my tools{os.sep}run"'
+    created = project.json("agent", "create", "a", "--runner", "command", "--command", line)
+    stored = tomllib.loads(Path(created["path"], "agent.toml").read_text(encoding="utf-8"))
+    assert stored["command"] == ["tool", "--x=a b", str(project.path / "my tools" / "run")]

@@ -3,6 +3,10 @@
 import os
 import subprocess
 
+from tests.support import needs
+
+needs_git = needs.need(needs.program("git"), "needs git")
+
 
 def git(folder, *arguments, **options):
     env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}

@@ -9,6 +9,7 @@ Beside each worktree are its record, which is written once the checkout is whole
 
 import logging
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -264,9 +265,14 @@ class Worktree:
         return False
 
     def _release(self) -> None:
-        if not self._record_file.exists():
+        is_unused = not self._record_file.exists()
+        if is_unused and sys.platform != "win32":
             files.remove(self._lock.path)
         self._lock.release()
+        if is_unused and sys.platform == "win32":
+            # Windows deletes no open file, so this leaves one that another process has locked meanwhile.
+            with suppress(OSError):
+                self._lock.path.unlink()
 
     @contextmanager
     def _alone_in(self, repository: Repository) -> Iterator[None]:

@@ -12,8 +12,9 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 from tests.support import needs
-from tests.support.git import commit_all, git
+from tests.support.git import commit_all, git, needs_git
 
+pytestmark = needs_git
 BRANCH = "agent-bridge/coder/task_1"
 
 
