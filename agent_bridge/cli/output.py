@@ -1,7 +1,5 @@
 """All that a command prints: rich text on a terminal, and in a pipe plain UTF-8, whatever the locale."""
 
-import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from agent_bridge.presentation import json_text, wording
 from agent_bridge.protocol.errors import BridgeError, ListenerRunning, SavedForLater, TimedOut
 
-from .thin import write_all
+from .thin import is_null_device, write_all
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -69,9 +67,7 @@ class Output:
 
     def is_discarded(self) -> bool:
         """Tell whether stdout is the null device."""
-        if self._stdout is None or sys.platform == "win32":
-            return False
-        return os.path.samestat(os.fstat(self._stdout.fileno()), os.stat(os.devnull))  # noqa: PTH116
+        return self._stdout is not None and is_null_device(self._stdout.fileno())
 
     def show(
         self, fields: Mapping[str, object], lines: Sequence[Any], warnings: Iterable[str] = (), note: str | None = None
