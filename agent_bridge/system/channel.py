@@ -109,7 +109,9 @@ def identity_of(state_folder: "FilePath") -> str:
 def view_from(folder: "FilePath") -> list[str]:
     """Return what differs between two processes to which the same paths or process ids may mean different things."""
     namespaces = [f"/proc/self/ns/{kind}" for kind in ("mnt", "pid", "net")]
-    user = "" if sys.platform == "win32" else str(os.geteuid())
+    user = ""
+    if sys.platform != "win32":
+        user = str(os.geteuid())
     return [identity_of(folder), user, *(os.readlink(link) for link in namespaces if os.path.lexists(link))]
 
 
