@@ -178,10 +178,9 @@ class AgentHistory:
         return dataclasses.replace(run, status=RunStatus.INTERRUPTED.value, error=error.code, detail=error.message)
 
     def _runs_for_task(self, task_id: str) -> list[Run]:
-        for profile in self._chosen(None):
-            if run := Store(profile).runs.latest_for_task(task_id):
-                return [run]
-        return []
+        # A task that was rerouted has runs at several agents.
+        runs = [run for profile in self._chosen(None) if (run := Store(profile).runs.latest_for_task(task_id))]
+        return [max(runs, key=lambda run: run.started_at)] if runs else []
 
     def _runs_starting(self, typed: str) -> list[Run]:
         everyone = self._chosen(None)

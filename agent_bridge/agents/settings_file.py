@@ -46,7 +46,7 @@ description = ""
 # A role means the peers that have it when you add it, and any that join with a code that names it.
 allow = []
 # With false, {in_words(writing(Writes.IF_ALLOWED))} may change things. \
-A {in_words(writing(Writes.ALWAYS), "or")} can always do whatever it does.
+This does not hold back {in_words(writing(Writes.ALWAYS), "or")}.
 read_only = true
 timeout = "15m"
 # A conversation that has been idle this long starts afresh.

@@ -21,10 +21,10 @@ from agent_bridge.protocol.wire import Ack, Call, Update
 from agent_bridge.system import clock
 from tests.relay import faults
 from tests.support import needs
-from tests.support.projects import is_alive, until
+from tests.support.projects import free_port, is_alive, until
 from tests.support.proxy import Proxy
 from tests.support.sockets import refusing_port
-from tests.support.team import TOKEN, WITH_TOKEN, TeamRelay, deaf_connection, http_request
+from tests.support.team import TOKEN, WITH_TOKEN, TeamRelay, deaf_connection, http_request, nginx
 
 pytestmark = pytest.mark.slow
 
@@ -101,6 +101,15 @@ def test_a_move_takes_along_a_peer_that_the_host_had_not_heard_of(world, backend
 
 
 @needs.postgres
+@needs.nginx
+def test_the_documented_nginx_shows_a_links_page_and_keeps_the_metrics_back(world):
+    relay = TeamRelay(world, world.root / "relay.db")
+    with httpx.Client(base_url=nginx(world, [relay, relay], free_port()), trust_env=False) as browser:
+        browser.headers["accept"] = "text/html"
+        assert "agent-bridge connect" in browser.get("/").text
+        assert browser.get("/metrics").status_code == 404
+
+
 def test_wrong_input_names_its_cause(world):
     relay = TeamRelay(world, str(world.root / "team.db"))
     file = str(world.root / "team.db")

@@ -141,8 +141,10 @@ def test_a_failed_task_is_retried_then_rerouted_then_an_alert_and_its_agents_get
     assert alert.startswith(f"{names.short(task.id)} failed at second (runner_failed), and it has been tried 4 times.")
     assert f"Waiting for it: {names.short(later.id)}" in alert
 
+    assert fleet.agents.find_run(task.id).agent == "second"
     tasks.assign(task.id, "first")
     tasks.cancel(ended(project, task).id)
+    assert fleet.agents.find_run(task.id).agent == "first"
     tasks.cancel(later.id)
     other = tasks.create("A job")
     assert coordinator.work() == ["agent_failing"], "three in a row have now failed at first"
