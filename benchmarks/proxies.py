@@ -16,7 +16,7 @@ from tests.support.middlebox import Cuts, Holds, Middlebox
 from tests.support.projects import World
 
 TARGET_SECONDS = 2
-# Two cuts show a limit, and a silent one takes 50 s to notice.
+# Two cuts show a limit, and a silent one takes 30 s to notice.
 LEARNING_SECONDS = 125
 # Each wake comes at another age of its poll, and some after the age at which it would be cut.
 IDLE_SECONDS = (3, 12, 24, 31, 41)
