@@ -20,7 +20,7 @@ class Fleet:
 
     def add(self, name, code="print(last)", *, start=True, **settings):
         script = self.project.world.root / f"{name}.py"
-        script.write_text(PRELUDE + code)
+        script.write_text(PRELUDE + code, encoding="utf-8")
         self.agents.create(name, "command", command=[sys.executable, "-X", "utf8", str(script)], **settings)
         if start:
             self.agents.start(name)

@@ -1,9 +1,7 @@
 """Persistent agents as real processes. A few lines of Python, or a recording server, stand in for a model."""
 
 import json
-import sqlite3
 import sys
-from contextlib import closing
 
 import psutil
 import pytest
@@ -12,7 +10,7 @@ from agent_bridge import BridgeError
 from agent_bridge.agents import breaker, profile, profile_folders
 from agent_bridge.agents.runners.endpoints import endpoint
 from agent_bridge.system.context import PROCESS
-from tests.support.projects import is_alive, until
+from tests.support.projects import is_alive, rows_in, until
 from tests.support.web import Recorder
 
 HANG = """
@@ -112,8 +110,7 @@ def test_conversations_are_per_caller_and_thread_survive_a_restart_and_expire(fl
     old = fleet.agents.runs("echo", caller="mobile")[0]
     assert fleet.project.json("runs", "replay", old.id)["answer"] == "gamma"
     assert fleet.agents.runs()[0].replay_of == old.id and fleet.project.json("runs", "stats")["total"] == 8
-    with closing(sqlite3.connect(agent.path / "agent.db", timeout=30)) as db, db:
-        db.execute("UPDATE sessions SET used_at = used_at - 4 * 3600001")
+    rows_in(agent.path / "agent.db", "UPDATE sessions SET used_at = used_at - 4 * 3600001")
     assert fleet.project.json("session", "stats")["total"] == 0 and theirs.ask("echo", "and?", key="k").answer == ""
 
 

@@ -1,12 +1,12 @@
 """A run's output reaches its watchers while the run goes on, and outlasts a run that fails."""
 
-import os
-import signal
 
+import psutil
 import pytest
 
 from agent_bridge import BridgeError, TimedOut
 from agent_bridge.agents import authorship
+from tests.support import needs
 from tests.support.projects import until
 from tests.support.terminal import on_terminal
 
@@ -42,6 +42,7 @@ def test_a_caller_on_another_peer_gets_output_before_the_run_ends(fleet, mobile)
     assert mobile.run("--json", "inbox").mail == []
 
 
+@needs.terminal
 def test_a_terminal_shows_the_output_as_text_and_only_once(fleet):
     code = 'print("\\x1b[2Jfirst words. Go on?", flush=True)\n' + GATED.replace('print("first words", flush=True)', "")
     agent = fleet.add("writer", code)
@@ -51,6 +52,7 @@ def test_a_terminal_shows_the_output_as_text_and_only_once(fleet):
     assert (shown.count("first words"), shown.count("last words")) == (1, 1)
 
 
+@needs.terminal
 def test_runs_show_follows_a_task_until_it_ends(fleet):
     agent = fleet.add("writer", GATED)
     task = fleet.hub.delegate("writer", "go")
@@ -81,7 +83,7 @@ def test_a_killed_agent_keeps_what_there_was(fleet):
     agent = fleet.add("writer", GATED)
     fleet.hub.delegate("writer", "go")
     run = running_with_output(fleet, "writer")
-    os.kill(agent.pid, signal.SIGKILL)
+    psutil.Process(agent.pid).kill()
     assert "".join(fleet.agents.follow(run.id)) == "first words\n"
     assert fleet.agents.find_run(run.id).status == "interrupted"
     open_gate(agent)

@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from datetime import datetime
 
 import httpx
@@ -71,7 +70,7 @@ def test_an_agent_is_asked_for_a_role_and_a_project_shows_its_own(world, host):
     assert mobile.json("connect", host.invitation["link"])["role"] == "mobile"
 
 
-@needs.need(sys.platform != "win32", "needs a pseudo-terminal")
+@needs.terminal
 def test_a_person_pastes_at_a_terminal_and_is_told_what_to_type_next(world, host):
     pasted = ("Ctrl-D", f"{host.invitation['text']}\n\x04")
     code, shown = on_terminal(world.project("mobile"), "connect", "-", answers=[pasted])

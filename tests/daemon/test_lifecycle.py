@@ -13,7 +13,7 @@ import pytest
 from agent_bridge import Bridge
 from agent_bridge.system import channel
 from tests.support import needs
-from tests.support.projects import is_alive, until
+from tests.support.projects import family, is_alive, until
 
 from .helpers import SANDBOX, daemon_pid, is_thin, kill, our_processes
 
@@ -139,7 +139,7 @@ def test_in_the_foreground_it_takes_over_and_a_signal_stops_everything(backend, 
 
 def test_down_ends_one_in_the_foreground_with_success(backend):
     foreground = backend.start("up", "--foreground")
-    until(lambda: daemon_pid(backend) == foreground.pid)
+    until(lambda: daemon_pid(backend) in family(foreground.pid))
     assert backend.json("down")["stopped"] == ["daemon", "relay"]
     foreground.finish(0)
 

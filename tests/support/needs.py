@@ -29,6 +29,7 @@ POSTGRES = program("initdb") or max(map(str, Path("/usr/lib/postgresql").glob("*
 CHROMIUM = program("chromium") or program("chromium-browser") or program("google-chrome")
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, terminals or scripts")
+terminal = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal, which Windows's Python lacks")
 root = need(_can_unshare(), "needs root and iproute2 on Linux, to make network namespaces and small disks")
 nginx = need(program("nginx") and os.name == "posix", "needs nginx")
 chromium = need(CHROMIUM, "needs chromium")

@@ -87,6 +87,19 @@ def is_alive(pid):
     return False
 
 
+def family(pid):
+    """Return a process's id and its descendants'. On Windows a command is the grandchild of what was started."""
+    return [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+
+
+def rows_in(database, sql, *values):
+    """Run a statement on a peer's or an agent's database, which others may have open."""
+    with closing(sqlite3.connect(database, timeout=30)) as db, db:
+        # A commit would otherwise delete the rollback file, which Windows refuses while the others have it open.
+        db.execute("PRAGMA journal_mode = PERSIST")
+        return db.execute(sql, values).fetchall()
+
+
 class Result:
     def __init__(self, code, out, err):
         self.code, self.out, self.err = code, (out or b"").decode(), (err or b"").decode()
@@ -223,8 +236,7 @@ class Project:
         return self.api().peer_id
 
     def rows(self, sql, *values):
-        with closing(sqlite3.connect(self.mailbox.peer_dir.path / "journal.db", timeout=30)) as db, db:
-            return db.execute(sql, values).fetchall()
+        return rows_in(self.mailbox.peer_dir.path / "journal.db", sql, *values)
 
     def relay_rows(self, sql, *values):
         with closing(sqlite3.connect(self.control.database, timeout=30)) as db, db:
