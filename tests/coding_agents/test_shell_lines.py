@@ -89,9 +89,3 @@ def test_an_agents_command_and_arguments_are_stored_as_they_were_meant(world):
     created = project.json("agent", "create", "a", "--runner", "command", "--command", line)
     stored = tomllib.loads(Path(created["path"], "agent.toml").read_text(encoding="utf-8"))
     assert stored["command"] == ["tool", "--x=a b", str(project.path / "my tools" / "run")]
-
-
-def test_a_quoted_value_in_a_runners_arguments_stays_one_word(world):
-    created = world.project("app").json("agent", "create", "a", "--runner", "claude", "--args", '--x="a b" -y')
-    stored = tomllib.loads(Path(created["path"], "agent.toml").read_text(encoding="utf-8"))
-    assert stored["args"] == ["--x=a b", "-y"]

@@ -1,3 +1,4 @@
+import sys
 from contextlib import suppress
 
 import psutil
@@ -28,8 +29,14 @@ def kill(pid):
 def our_processes(project):
     """Return every process that names the project's state folder on its command line, whoever has recorded it."""
     assert not project.world.fork_server, "only a test that is marked `cold` can see command lines"
-    found = psutil.process_iter(["cmdline"])
-    return [process for process in found if str(project.state) in (process.info["cmdline"] or ())]
+    found = psutil.process_iter(["cmdline", "exe"])
+    ours = [process for process in found if str(project.state) in (process.info["cmdline"] or ())]
+    return [process for process in ours if not _is_launcher(process)]
+
+
+def _is_launcher(process):
+    """On Windows a virtual environment's python.exe stays as the parent of the real one, with the same arguments."""
+    return sys.platform == "win32" and sys.executable != sys._base_executable and process.info["exe"] == sys.executable
 
 
 def unread(project):

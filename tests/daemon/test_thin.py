@@ -13,7 +13,7 @@ import pytest
 
 from agent_bridge.system import channel, locks
 from tests.support import needs
-from tests.support.projects import PROGRAM, until
+from tests.support.projects import PROGRAM, family, until
 from tests.support.terminal import on_terminal
 
 from .helpers import SANDBOX, daemon_pid, is_thin, kill, unread
@@ -116,7 +116,8 @@ def test_a_wait_that_loses_its_stdout_ends_without_any_mail(backend, mobile):
 def test_a_takeover_names_the_wait_and_spares_the_daemon(backend, mobile):
     daemon = daemon_pid(mobile)
     first = mobile.listen()
-    assert f"pid {first.pid}" in mobile.wait(expect=4).error["message"]
+    refusal = mobile.wait(expect=4).error["message"]
+    assert any(f"pid {pid}" in refusal for pid in family(first.pid))
     second = mobile.start("wait", "--json", "--settle", 0, "--takeover")
     assert first.finish(4).error["code"] == "replaced"
     backend.send("hello")

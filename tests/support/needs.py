@@ -1,5 +1,6 @@
 """Marks for tests that need more than Python. CI sets AGENT_BRIDGE_TEST_ALL, under which none is skipped."""
 
+import ctypes
 import importlib.util
 import os
 import shutil
@@ -16,6 +17,12 @@ def program(name):
 
 def need(present, reason):
     return pytest.mark.skipif(not present and not os.environ.get("AGENT_BRIDGE_TEST_ALL"), reason=reason)
+
+
+def not_wine(reason):
+    """Skip a test of what Windows has and Wine lacks."""
+    is_wine = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
+    return pytest.mark.skipif(is_wine, reason=reason)
 
 
 def _can_unshare():

@@ -52,7 +52,7 @@ class WindowsProject:
 
 
 def saved_file(project, message):
-    (file,) = message["files"]
+    (file,) = message["attachments"]
     return project.path / Path(file["path"].removeprefix("Z:").replace("\\", "/"))
 
 
@@ -75,7 +75,6 @@ def test_text_and_a_file_wake_each_side(world, hosting):
     host, guest = (windows, linux) if hosting == "Windows" else (linux, windows)
     invitation = host.json("host", "--role", "backend", "--local", "--port", free_port())
     guest.json("connect", invitation["address"], "--code", invitation["code"], "--role", "mobile")
-    host.json("wait", "--settle", 0)
     wake(host, guest)
     wake(guest, host)
     host.json("close", "--force")
