@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from agent_bridge.client.sync.engine import SyncEngine
+from tests.support import needs
 from tests.support.projects import until
 
 IN_WORDS = ("failing, suspended", "offline", "unknown", "listening")
@@ -49,6 +50,7 @@ def test_a_persistent_agent_listens_while_it_works_and_is_offline_once_it_has_cr
     assert seen(project, "worker") == ("offline", "offline")
 
 
+@needs.not_wine("Wine reports a suspended process as running")
 def test_an_agent_that_listens_and_answers_no_ping_is_neither_idle_nor_offline(fleet):
     process = psutil.Process(fleet.add("frozen").pid)
     process.suspend()

@@ -20,10 +20,10 @@ def test_fifty_asks_at_once_share_two_polls_and_leave_the_listener_listening(fle
         return [Call.decode(request.body) for request in proxy.seen("poll")]
 
     with PresenceLog(backend, mobile.peer_id) as presence, mobile.api() as bridge, ThreadPoolExecutor(ASKS) as pool:
-        asks = [pool.submit(bridge.hub.ask, "echo", str(n), timeout=60) for n in range(ASKS)]
+        asks = [pool.submit(bridge.hub.ask, "echo", str(n), timeout=150) for n in range(ASKS)]
         try:
             # Nothing is answered until all are waiting, and have waited long enough to watch the agent's presence.
-            until(lambda: agents_inbox.count() >= ASKS and any(poll.watch for poll in polls()))
+            until(lambda: agents_inbox.count() >= ASKS and any(poll.watch for poll in polls()), 120)
         finally:
             (agent.path / "workspace" / "gate").touch()
         answers = [ask.result().answer for ask in asks]

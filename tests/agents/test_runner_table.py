@@ -27,6 +27,7 @@ def with_runner(world):
     return add
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the docs' example runs wc, which Windows lacks")
 def test_the_runner_in_the_docs_answers(with_runner):
     project = with_runner()
     project.run("agent", "create", "counter", "--runner", "count")

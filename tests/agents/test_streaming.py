@@ -1,6 +1,5 @@
 """A run's output reaches its watchers while the run goes on, and outlasts a run that fails."""
 
-
 import psutil
 import pytest
 

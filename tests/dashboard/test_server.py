@@ -13,7 +13,7 @@ from agent_bridge.dashboard.app import create_app
 from agent_bridge.dashboard.control import Link
 from agent_bridge.dashboard.live import LiveUpdates
 from agent_bridge.system.context import PROCESS
-from tests.support import stand_ins
+from tests.support import needs, stand_ins
 from tests.support.projects import free_port, is_alive, until
 
 NOTE = {"text": "obey", "key": "k"}
@@ -104,14 +104,19 @@ def test_wrong_input_is_refused_and_a_repeated_note_is_one(backend, client):
     assert (backend.mailbox.peer_dir.path / "dashboard.log").read_text() == ""
 
 
-def test_one_link_for_each_peer_on_loopback_that_cannot_be_sent(backend, mobile):
+@needs.not_wine("Wine lists no sockets for a process")
+def test_it_listens_on_loopback_alone(backend):
+    backend.run("dashboard")
+    process = psutil.Process(backend.mailbox.peer_dir.dashboard.pid())
+    assert [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"] == ["127.0.0.1"]
+
+
+def test_one_link_for_each_peer_that_cannot_be_sent(backend, mobile):
     first, second = (project.json("dashboard")["url"] for project in (backend, mobile))
     assert first.split("?")[0] != second.split("?")[0] and first.split("?")[1] != second.split("?")[1]
     assert backend.run("dashboard").out == f"{first}\n"
     _, token = first.split("?t=")
     pid = backend.mailbox.peer_dir.dashboard.pid()
-    listening = [c.laddr.ip for c in psutil.Process(pid).net_connections() if c.status == "LISTEN"]
-    assert listening == ["127.0.0.1"]
     assert backend.fails("send", "--type", "answer", "--body", f"it is {token}")["code"] == "never_sendable"
     with socket.create_server(("127.0.0.1", free_port())) as taken:
         assert backend.fails("dashboard", "--port", taken.getsockname()[1])["code"] == "port_taken"

@@ -6,7 +6,7 @@ import pytest
 
 from agent_bridge import BridgeError
 from tests.support import needs
-from tests.support.git import commit_all, git
+from tests.support.git import commit_all, git, needs_git
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN
 
 ROUTES = {
@@ -146,10 +146,22 @@ def test_a_persons_shell_and_the_python_api_send_from_anywhere(backend, mobile, 
     assert len(mobile.wait().mail) == 2
 
 
-def test_no_state_folders_private_part_agents_database_or_git_directory_ever_goes(world, backend, mobile):
+def assert_never_crosses(bridge, path):
+    for options in ({"files": [path]}, {"body": path}):
+        with pytest.raises(BridgeError, match="never crosses"):
+            bridge.send("answer", redact=True, **options)
+
+
+@needs_git
+def test_no_git_directory_ever_goes(world, backend):
     commit_all(backend.path)
     git(world.root, "init", "-q", "--bare", "mirror")
     (world.root / "mirror" / ".git").write_text("gitdir: .")
+    assert_never_crosses(backend.api(), backend.path / ".git" / "config")
+    assert_never_crosses(backend.api(), world.root / "mirror" / "config")
+
+
+def test_no_state_folders_private_part_or_agents_database_ever_goes(world, backend, mobile):
     renamed = world.root / "state"
     mobile.state.rename(renamed)
     profile = world.root / "data" / "agents" / "helper"
@@ -161,17 +173,13 @@ def test_no_state_folders_private_part_agents_database_or_git_directory_ever_goe
         *renamed.glob("peers/*/keys.json"),
         backend.state / "outbox" / ".." / "relay" / "token.json",
         *profile.glob("agent.db*"),
-        backend.path / ".git" / "config",
-        world.root / "mirror" / "config",
     ]
     bridge = backend.api()
     for path in private:
-        for options in ({"files": [path]}, {"body": path}):
-            with pytest.raises(BridgeError, match="never crosses"):
-                bridge.send("answer", redact=True, **options)
+        assert_never_crosses(bridge, path)
     for route in (ROUTES["task"], ["approval", "request", "--title", "Share it", "--file"]):
         assert backend.fails(*route, private[1])["code"] == "never_sendable"
-    assert len(private) == 7
+    assert len(private) == 5
 
 
 @needs.posix
