@@ -104,7 +104,7 @@ def test_wrong_input_is_refused_and_a_repeated_note_is_one(backend, client):
     assert (backend.mailbox.peer_dir.path / "dashboard.log").read_text() == ""
 
 
-@needs.not_wine("Wine lists no sockets for a process")
+@needs.not_wine("Wine does not say which process has a socket")
 def test_it_listens_on_loopback_alone(backend):
     backend.run("dashboard")
     process = psutil.Process(backend.mailbox.peer_dir.dashboard.pid())

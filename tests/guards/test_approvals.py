@@ -1,10 +1,11 @@
 """An approval shows what it covers, and covers nothing else."""
 
-import shlex
+import json
 
 import pytest
 
 from agent_bridge import BridgeError
+from agent_bridge.presentation import shell
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN, OTHER_GITHUB_TOKEN, PRIVATE_KEY
 from tests.support.sockets import refusing_port
 
@@ -27,12 +28,12 @@ def token_file(backend):
 def test_an_agent_that_follows_the_refusal_shows_its_user_what_goes_and_then_sends_it(backend, mobile, token_file):
     refusal = backend.fails(*SEND, "--body-file", "token.txt", env=AS_AGENT)
     assert GITHUB_TOKEN not in str(refusal)
-    made = backend.json(*shlex.split(refusal["fix"].split("`")[1])[1:], env=AS_AGENT)
+    made = backend.json(*shell.split(refusal["fix"].split("`")[1])[1:], env=AS_AGENT)
     shown = made["covers"]["text"]
-    assert str(token_file) in shown and "to mobile (peer_" in shown and "GitHub" in shown
+    assert json.dumps(str(token_file)) in shown and "to mobile (peer_" in shown and "GitHub" in shown
     sending = [*SEND, "--body-file", "token.txt", "--allow-secret", made["id"]]
     assert "still pending" in backend.fails(*sending, env=AS_AGENT)["message"]
-    backend.run(*shlex.split(made["resolve"])[1:], env=AS_AGENT)
+    backend.run(*shell.split(made["resolve"])[1:], env=AS_AGENT)
     assert f"add --allow-secret {made['id']}" in backend.fails(*sending[:-2], env=AS_AGENT)["fix"]
     backend.run(*sending, env=AS_AGENT)
     assert mobile.wait().bodies == [token_file.read_text()]

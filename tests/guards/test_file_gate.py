@@ -92,6 +92,7 @@ def test_a_task_needs_an_approval_that_names_later_peers_too(backend, diary):
     assert "also those that join later" in made["covers"]["text"]
 
 
+@needs_git
 def test_a_worktree_that_is_kept_inside_a_bare_repository_is_a_project(world, host):
     commit_all(host.path)
     git(world.root, "clone", "-q", "--bare", host.path, "repo.git")
