@@ -94,11 +94,12 @@ class Invocation:
         from agent_bridge.protocol import links
 
         words = [argument for argument in self.arguments if argument != "--json"]
-        ask = "Have your user run, in their own terminal in this project"
+        instead = ""
         if hiding and links.may_hold_code(hiding):
             words = [word.replace(hiding, "THE LINK") for word in words]
-            ask += ", with the link in place of THE LINK"
+            instead = ", with the link in place of THE LINK"
         line = shell.join(["agent-bridge", *words])
+        ask = f"Have your user run, in {shell.terminal_for(line)} in this project{instead}"
         fix = f"{ask}: {line}"
         if codex.is_running_this(self.context) and codex_settings.has_hook(self.context, self.context.cwd):
             escalate = "Run it again alone, with sandbox_permissions require_escalated, which asks your user."

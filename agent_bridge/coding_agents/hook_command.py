@@ -4,6 +4,7 @@ A hook has one of two forms: a line for a shell in `command`, or a program in `c
 """
 
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from agent_bridge.presentation import shell
 
 from .client import PROGRAM
 
+_IS_WINDOWS = sys.platform == "win32"
 _VARIABLE = r"\w+=[^\s;&|]*"
 _OPTION = rf"{_VARIABLE}|--(?:from|with|project|directory|python) [^\s;&|]+|-[^\s;&|]*"
 _TOOL = r"(?:\S*[/\\])?(?:uvx|(?:uv|uv tool|pipx|poetry) run|mise exec|env)"
@@ -66,8 +68,12 @@ def _launcher_in(words: list[str]) -> Launcher | None:
 def _words_of(line: str) -> list[str] | None:
     if _NEEDS_SHELL.search(line):
         return None
+    is_posix_path = line.lstrip("\"'").startswith("/")
+    if is_posix_path and _IS_WINDOWS:
+        # Only Git Bash knows a path such as /c/Users.
+        return None
     try:
         # The file may have been written on another system than this one.
-        return shell.split(line, is_windows=bool(_WINDOWS_PATH.search(line)))
+        return shell.split(line, is_windows=not is_posix_path and bool(_WINDOWS_PATH.search(line)))
     except ValueError:
         return None

@@ -29,6 +29,9 @@ def state_folder(peer_dir: PeerDir) -> Check:
     if not (path / ".gitignore").exists():
         fix = f"Save a file {shown}/.gitignore with the one line: *"
         return fail("state folder", "Its keys could be committed.", fix)
+    if sys.platform == "win32" and not path.is_relative_to(peer_dir.context.home):
+        detail = f"{shown} has its project's permissions, and outside your profile those often let other users in."
+        return warn("state folder", detail, "If others use this machine, move the project under your user folder.")
     return ok("state folder", f"{shown}, as {peer_dir.role}")
 
 

@@ -75,7 +75,7 @@ def _path(path: Path) -> Check:
     is_limited = path.is_limited(clock.now_ms())
     if path.mode is PollMode.BATCHES:
         found = "holds replies back and cuts long requests" if is_limited else "holds replies back"
-        return ok("path", f"a proxy {found}, so each poll ends with its mail or after {path.hold} s")
+        return ok("path", f"it is very slow or a proxy {found}, so each poll ends with its mail or after {path.hold} s")
     if is_limited:
         return ok("path", f"streams; a proxy cuts long requests, so each poll ends after {path.hold} s")
     return ok("path", "streams")

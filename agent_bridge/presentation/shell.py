@@ -44,6 +44,17 @@ def join(words: Iterable[str]) -> str:
     return " ".join(map(quote, words))
 
 
+def program(path: str, *, is_windows: bool = _IS_WINDOWS) -> str:
+    """Return a program's path as the start of a line. PowerShell needs `&` before one in quotes."""
+    word = quote(path, is_windows=is_windows)
+    return f"& {word}" if is_windows and word != path else word
+
+
+def terminal_for(line: str, *, is_windows: bool = _IS_WINDOWS) -> str:
+    """Return where a user is to run a line. cmd.exe would act on an `&` between single quotes."""
+    return "PowerShell" if is_windows and "'" in line else "their own terminal"
+
+
 def split(line: str, *, is_windows: bool = _IS_WINDOWS) -> list[str]:
     """Return the words of a line that the user typed. Raises `ValueError` if a quotation is not closed.
 

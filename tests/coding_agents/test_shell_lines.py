@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from agent_bridge.client.guards import coverage
+from agent_bridge.coding_agents import hook_command
 from agent_bridge.presentation import shell, wording
 from tests.support import needs
 
@@ -89,3 +90,23 @@ def test_an_agents_command_and_arguments_are_stored_as_they_were_meant(world):
     created = project.json("agent", "create", "a", "--runner", "command", "--command", line)
     stored = tomllib.loads(Path(created["path"], "agent.toml").read_text(encoding="utf-8"))
     assert stored["command"] == ["tool", "--x=a b", str(project.path / "my tools" / "run")]
+
+
+def test_a_program_in_quotes_is_called_in_powershell_and_single_quotes_are_kept_from_cmd():
+    assert shell.program(r"C:\My Tools\ngrok.exe", is_windows=True) == r'& "C:\My Tools\ngrok.exe"'
+    assert shell.program("/my tools/ngrok", is_windows=False) == '"/my tools/ngrok"'
+    assert shell.terminal_for(shell.quote("a!&calc&", is_windows=True), is_windows=True) == "PowerShell"
+    assert shell.terminal_for(shell.quote("a&b", is_windows=True), is_windows=True) == "their own terminal"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_windows", "words"),
+    [
+        ("/c/Users/me/.local/bin/agent-bridge", True, None),
+        (r"/mnt/c/My\ Tools/agent-bridge.exe", False, ["/mnt/c/My Tools/agent-bridge.exe"]),
+        (r'"C:\My Tools\agent-bridge.exe"', True, [r"C:\My Tools\agent-bridge.exe"]),
+    ],
+)
+def test_a_hooks_own_path_loses_its_shell_only_if_it_starts_without_one(monkeypatch, line, is_windows, words):
+    monkeypatch.setattr(hook_command, "_IS_WINDOWS", is_windows)
+    assert hook_command.launcher_of({"command": f"{line} hook"}).words == words

@@ -6,11 +6,16 @@ from contextlib import closing
 
 import pytest
 
+from agent_bridge import BridgeError
+from agent_bridge.client.sync.http import HttpTransport
 from agent_bridge.client.sync.path import Path, PathMemory, PollMode
+from agent_bridge.client.sync.poll_timing import FIRST_UPDATE_SECONDS
 from agent_bridge.client.sync.subscription import Demand
+from agent_bridge.protocol.address import Address
 from tests.support import company_network, needs, release
 from tests.support.middlebox import Cuts, Holds, Middlebox
-from tests.support.projects import until
+from tests.support.projects import free_port, until
+from tests.support.proxy import Proxy
 
 
 def learnt(project):
@@ -62,6 +67,42 @@ def test_mail_and_receipts_cross_a_proxy_that_holds_replies_back(world, host, ho
     assert listener.finish().bodies == ["while it waits"]
     until(lambda: host.relay_rows("SELECT 1 FROM receipts WHERE id = ? AND state = 'read'", sent["id"]))
     assert "holds replies back" in path_check(mobile)["detail"]
+
+
+@pytest.mark.slow
+def test_mail_crosses_a_path_that_is_slower_than_a_stream_is_waited_for(world, host):
+    box, mobile = behind(world, host)
+    box.delay = FIRST_UPDATE_SECONDS + 0.5
+    host.send("slowly")
+    assert mobile.wait(timeout=60).bodies == ["slowly"]
+
+
+@pytest.fixture
+def on_the_internet(monkeypatch):
+    """Have loopback taken for a public address, which a proxy may be used for."""
+    monkeypatch.setattr(Address, "is_nearby", False)
+    for name in ("no_proxy", "http_proxy", "https_proxy", "all_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+
+
+def check_health(port):
+    with closing(HttpTransport(Address("http", "127.0.0.1", port), str)) as transport:
+        return transport.check_health(10)
+
+
+def test_a_proxy_that_cannot_be_used_matters_only_if_the_relay_does_not_answer(host, on_the_internet, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks://127.0.0.1:1")
+    assert check_health(host.port)
+    with pytest.raises(BridgeError, match=r"No relay answers directly .* settings cannot be used"):
+        check_health(free_port())
+
+
+def test_the_proxy_is_used_when_a_firewall_answers_in_the_relays_place(world, host, on_the_internet, monkeypatch):
+    with closing(Proxy(None)) as firewall:
+        firewall.answer = lambda request: (403, {}, b"Blocked")
+        monkeypatch.setenv("HTTP_PROXY", Middlebox(world, host.port).address)
+        assert check_health(firewall.server_port)
 
 
 @pytest.mark.slow

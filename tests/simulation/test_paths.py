@@ -23,6 +23,10 @@ def idle(stage, seconds, subscription):
     return states
 
 
+def cut_at(path, second, lasted):
+    return path.after_cut(Cut(lasted, False, (second - lasted) * 1000, second * 1000), second * 1000)
+
+
 def arrives(stage, mailbox, seconds):
     before = len(mailbox.journal.inbox.ids())
     stage.open("ann").send(Draft("question", f"number {before}", ["bob"]))
@@ -118,11 +122,24 @@ def test_an_outage_is_not_taken_for_a_proxy(stage, bob):
 
 
 def test_a_limit_is_tried_again_after_six_hours_and_one_cut_then_confirms_it():
-    cut = Cut(30, is_silent=False)
-    path = Path().after_cut(cut, 0).after_cut(cut, 0)
-    later = 6 * HOUR * 1000
+    path = cut_at(cut_at(Path(), 30, 30), 60, 30)
+    later = (60 + 6 * HOUR) * 1000
     assert (path.hold_at(later - 1), path.hold_at(later)) == (25, None)
-    assert path.after_cut(cut, later).hold_at(later) == 25
+    assert cut_at(path, 90 + 6 * HOUR, 30).hold_at(later + 30_000) == 25
+
+
+def test_a_very_short_limit_is_tried_again_after_ten_minutes():
+    path = cut_at(cut_at(Path(), 6, 6), 12, 6)
+    assert (path.hold_at(611_999), path.hold_at(612_000)) == (5, None)
+
+
+def test_one_accident_that_breaks_both_of_a_peers_polls_does_not_shorten_them(stage, bob):
+    subscription = stage.subscribe(bob, presence=True)
+    idle(stage, 6, subscription)
+    assert len(stage.network.polls) == 2
+    stage.network.restart()
+    idle(stage, 5, subscription)
+    assert path_of(bob).suspected_hold and path_of(bob).hold_at(stage.time.now_us() // 1000) is None
 
 
 def test_an_old_relay_behind_such_a_proxy_is_asked_at_intervals_and_sees_a_listener(stage, bob):

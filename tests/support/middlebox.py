@@ -5,10 +5,12 @@ import select
 import socket
 import struct
 import threading
+import time
 from collections import Counter
 from contextlib import closing, suppress
 from enum import StrEnum
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 _HOP_HEADERS = ("connection", "content-length", "transfer-encoding", "date", "server")
 _BUFFER_BYTES = 4096
@@ -41,6 +43,8 @@ class Middlebox(ThreadingHTTPServer):
         self.holds = holds
         self.cuts = cuts
         self.after = after
+        self.delay = 0
+        """The seconds for which each request waits."""
         self.requests = Counter()
         self.cut_count = 0
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -57,11 +61,13 @@ class _Handler(BaseHTTPRequestHandler):
         box = self.server
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         box.requests[self.path.rsplit("/", 1)[-1]] += 1
+        time.sleep(box.delay)
         self._has_begun = False
         self._is_cut = False
         with closing(http.client.HTTPConnection("127.0.0.1", box.upstream_port)) as upstream:
             try:
-                upstream.request(self.command, self.path, body, dict(self.headers))
+                # A forward proxy is given the whole URL.
+                upstream.request(self.command, urlsplit(self.path).path, body, dict(self.headers))
                 threading.Thread(target=self._watch, args=(upstream.sock,), daemon=True).start()
                 self._pass_on(upstream.getresponse())
             except (OSError, http.client.HTTPException):

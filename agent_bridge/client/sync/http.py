@@ -9,7 +9,7 @@ import re
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -29,6 +29,7 @@ from .transport import STREAM_SILENCE_SECONDS, ConnectionLost, Hangup, NoAnswer,
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
+_DIRECT_CONNECT_SECONDS = 1
 _REFUSAL_BYTES = 4096
 _LINE_CHARACTERS = 64 * limits.MIB
 _UPLOAD_PIECE_BYTES = 16 * limits.KIB
@@ -92,14 +93,14 @@ class HttpTransport:
         self._fix = fix
         with _checking_settings():
             proxy = routes.proxy_for(address)
-            self._route = _open_route(address, proxy)
             # A public name with plain HTTP is often a company's own relay, which its proxy cannot reach.
-            has_two_ways = proxy is not None and address.scheme == "http"
-            self._ways = [_open_route(address, None), self._route] if has_two_ways else [self._route]
-        self._is_way_known = not has_two_ways
+            self._spare_proxy = proxy if address.scheme == "http" else None
+            self._route = _open_route(address, None if self._spare_proxy else proxy)
+        self._opened = [self._route]
+        self._is_route_known = self._spare_proxy is None
 
     def close(self) -> None:
-        for route in self._ways:
+        for route in self._opened:
             route.requests.close()
             route.polls.close()
 
@@ -196,12 +197,27 @@ class HttpTransport:
             yield response
 
     def _choose_route(self) -> _Route:
-        """Return the route. Of two, that is the direct one if it connects, and the choice holds until a failure."""
-        if not self._is_way_known:
-            direct, proxied = self._ways
-            self._route = direct if routes.accepts_directly(self.address) else proxied
-            self._is_way_known = True
+        """Return the route. Of two, that is the direct one if a relay answers there. It holds until a failure."""
+        if not self._is_route_known:
+            direct = self._opened[0]
+            self._route = direct if self._finds_relay(direct) else self._through_spare_proxy()
+            self._is_route_known = True
         return self._route
+
+    def _finds_relay(self, route: _Route) -> bool:
+        # A firewall may accept the connection, and then answer with a page of its own.
+        limit = httpx.Timeout(_CONNECT_SECONDS, connect=_DIRECT_CONNECT_SECONDS)
+        url = f"{self.address}/v1/health"
+        with suppress(*_HTTP_ERRORS, RuntimeError), route.requests.stream("GET", url, timeout=limit) as response:
+            return wire.RELAY_HEADER in response.headers
+        return False
+
+    def _through_spare_proxy(self) -> _Route:
+        # This is opened only when it is needed, so that a setting which cannot be used does not cut off the direct way.
+        if len(self._opened) == 1:
+            with _checking_settings(f"No relay answers directly at {self.address}. "):
+                self._opened.append(_open_route(self.address, self._spare_proxy))
+        return self._opened[1]
 
     def _read(self, response: httpx.Response, most: int, progress: Progress | None = None) -> bytes:
         pieces = []
@@ -261,7 +277,7 @@ class HttpTransport:
     def _unreachable(
         self, words: str, code: str = "relay_unreachable", kind: type[Unreachable] = Unreachable, fix: str = ""
     ) -> Unreachable:
-        self._is_way_known = len(self._ways) == 1
+        self._is_route_known = self._spare_proxy is None
         if not fix:
             fix = cloudflare_errors.with_advice(self.address, lan_connection.advice(self.address, words, self._fix()))
         return kind(code, f"The relay at {self.address} {words}.", fix)
@@ -400,14 +416,14 @@ def _client(
 
 
 @contextmanager
-def _checking_settings() -> Iterator[None]:
+def _checking_settings(preamble: str = "") -> Iterator[None]:
     try:
         yield
     except (ImportError, OSError, ValueError, httpx.InvalidURL):
         # The error is left out of any traceback, since it may quote a part of the proxy's password.
         raise Unreachable(
             "relay_unreachable",
-            "This machine's proxy or certificate settings cannot be used.",
+            f"{preamble}This machine's proxy or certificate settings cannot be used.",
             "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE. In a proxy's"
             " password, percent-encode such characters as @ / #.",
         ) from None

@@ -27,6 +27,9 @@ _HOLD_SHARE = 5 / 6
 # Two cuts show a limit if neither came this many times later than the other.
 _ALIKE_RATIO = 1.5
 _LIMIT_LIFE_MS = 6 * 3600 * 1000
+# A shorter limit is more likely a bad link than a proxy, and costs many requests, so it is soon tested again.
+_SHORTEST_LIKELY_HOLD_SECONDS = 20
+_UNLIKELY_LIMIT_LIFE_MS = 10 * 60 * 1000
 
 
 class PollMode(StrEnum):
@@ -43,6 +46,9 @@ class Cut(NamedTuple):
     lasted: float
     """The seconds until it broke, or if it went silent, until it was last heard."""
     is_silent: bool
+    opened_at: int
+    noticed_at: int
+    """Both times are in milliseconds, and can be compared between processes."""
 
 
 class Path(NamedTuple):
@@ -55,6 +61,8 @@ class Path(NamedTuple):
     """Until this time, in milliseconds, no longer poll is tried."""
     suspected_hold: int | None = None
     """The hold that would have avoided the last cut. One cut may be an accident."""
+    suspected_at: int = 0
+    """When that cut was noticed."""
 
     def is_limited(self, now: int) -> bool:
         # A clock that was put back must not make the limit last.
@@ -83,6 +91,9 @@ class Path(NamedTuple):
 
     def after_cut(self, cut: Cut, now: int) -> "Path":
         """Take in a cut after which the relay answered at once, so that it was no outage."""
+        if cut.opened_at < self.suspected_at <= now:
+            # This poll was open at the last cut too, and one accident breaks both of a peer's polls.
+            return self
         safe = cut.lasted if cut.is_silent else cut.lasted * _HOLD_SHARE
         is_batch_too_long = False
         if self.mode is PollMode.BATCHES and self.hold:
@@ -95,8 +106,9 @@ class Path(NamedTuple):
         if last and max(hold, last) <= min(hold, last) * _ALIKE_RATIO:
             hold = min(hold, last)
         elif not is_batch_too_long:
-            return self._replace(suspected_hold=hold)
-        return Path(self.mode, hold, now + _LIMIT_LIFE_MS, hold)
+            return self._replace(suspected_hold=hold, suspected_at=cut.noticed_at)
+        life = _LIMIT_LIFE_MS if hold >= _SHORTEST_LIKELY_HOLD_SECONDS else _UNLIKELY_LIMIT_LIFE_MS
+        return Path(self.mode, hold, now + life, hold, cut.noticed_at)
 
 
 class _PathState(Settings):

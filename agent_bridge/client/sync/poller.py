@@ -21,7 +21,7 @@ from .poll_timing import PollTiming
 from .relay_client import RelayClient
 from .states import Event, PollStatus, SyncState
 from .transfers import Meter
-from .transport import GLANCE_SECONDS, STREAM_SILENCE_SECONDS, Hangup, Refused
+from .transport import STREAM_SILENCE_SECONDS, SYNC_SECONDS, Hangup, Refused
 from .unread_poll import UnreadPoll
 
 _FIRST_RETRY_SECONDS = 0.1
@@ -162,7 +162,7 @@ class Poller:
         self._memory.recall(self._relay.address)
         try:
             if sequel is _Sequel.PROBE:
-                answer = self._exchange.call("sync", Call(batch=True), GLANCE_SECONDS)
+                answer = self._exchange.call("sync", Call(batch=True), SYNC_SECONDS)
                 self._memory.learn(self._memory.path.held_back(has_batches=answer.batches))
             is_up_to_date = sequel is _Sequel.RENEW and self.status.is_settled
             if self._memory.path.mode is not PollMode.STREAM and not is_up_to_date:
@@ -214,7 +214,8 @@ class Poller:
         elif was_working and timing.age >= SHORTEST_CUT_SECONDS and not isinstance(failure, Refused):
             # Only the next try can tell a proxy's cut from an outage.
             is_silent = timing.age - timing.age_when_heard >= (silence or STREAM_SILENCE_SECONDS)
-            self._last_cut = Cut(timing.age_when_heard if is_silent else timing.age, is_silent)
+            lasted = timing.age_when_heard if is_silent else timing.age
+            self._last_cut = Cut(lasted, is_silent, opened_at=now, noticed_at=self._clock.now_ms())
         elif failure:
             raise failure
 

@@ -11,7 +11,6 @@ from urllib.request import getproxies, proxy_bypass
 
 from agent_bridge.protocol.address import Address
 
-_DIRECT_SECONDS = 1
 # These show a dead link after 50 s. macOS calls the first option TCP_KEEPALIVE.
 _KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 20, "TCP_KEEPALIVE": 20, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 # OpenSSL's X509_V_ERR_ numbers. macOS and Windows have their own, and are told apart by their words.
@@ -29,13 +28,6 @@ def proxy_for(address: Address) -> str | None:
     if proxy and "://" not in proxy:
         return f"http://{proxy}"
     return proxy or None
-
-
-def accepts_directly(address: Address) -> bool:
-    """Return whether a connection with no proxy is accepted promptly."""
-    with suppress(OSError, UnicodeError), socket.create_connection((address.host, address.port), _DIRECT_SECONDS):
-        return True
-    return False
 
 
 def keep_alive(connection: socket.socket) -> None:

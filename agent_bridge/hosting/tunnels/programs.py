@@ -67,7 +67,7 @@ def update_advice(name: str, program: Path, context: Context, dpkg_lists: Path =
             return f"{_BY_USER}: sudo apt update && sudo apt install --only-upgrade {name}"
     if program == next(on_path(name, context), None):
         return f"Run: {name} update"
-    return f"Run: {shell.quote(str(program))} update"
+    return f"Run: {shell.program(str(program))} update"
 
 
 def package_manager_advice(name: str, real_path: PurePath) -> str | None:
