@@ -31,8 +31,9 @@ def install_command(context: Context) -> str | None:
 def _named_source(named: str) -> str:
     """Return the source in the variable. A bare name is refused, since an index would give a stranger's package."""
     is_archive = named.partition("#")[0].endswith((".whl", ".tar.gz", ".zip"))
-    if re.match(r"/|[A-Za-z]:/", named):
-        source = named if re.fullmatch(_QUOTABLE, named) else None
+    if re.match(r"/|[A-Za-z]:[/\\]", named):
+        path = named.replace("\\", "/")
+        source = path if re.fullmatch(_QUOTABLE, path) else None
     else:
         source = _shareable(named) if is_archive else _git_source(named.removeprefix("git+"))
     if source is None:
@@ -84,6 +85,9 @@ def _shareable(url: str) -> str | None:
         return None
     # For ssh, a name with no dot is usually an alias in this user's own settings.
     if parts.scheme not in ("https", "http", "ssh", "git") or not host or (parts.scheme == "ssh" and "." not in host):
+        return None
+    # A shell would act on the brackets of an IPv6 address.
+    if ":" in host:
         return None
     # Everyone logs in to a forge as `git`. Any other name is this user's own, or a token.
     user = "git@" if parts.scheme == "ssh" and parts.username == "git" else ""

@@ -17,6 +17,7 @@ from agent_bridge.system import clock, network
 from . import addresses, install_source, open_codes
 from .control import Control
 from .held_invitations import HeldInvitations
+from .tunnels import table
 
 _THIS_MACHINE = (network.LOOPBACK, "localhost", "::1")
 _SHORTEST_LIFE_MS = 1000
@@ -87,12 +88,14 @@ def _address_warnings(host: PeerDir, address: Address, *, is_local_only: bool) -
     """Return why a long code's link may stop working before the code expires."""
     control = Control(host.state_dir.path)
     is_own_relay = not host.state.is_on_team_relay
+    tunnel = control.wanted().tunnel if is_own_relay and control.actual().tunnel_url else None
     if is_local_only:
         doubt = "This link works on this machine only."
-    elif address.host.endswith(".trycloudflare.com"):
+    elif tunnel and not table.PROVIDERS[tunnel].keeps_address:
         doubt = "This tunnel's address changes whenever it restarts, and the link then stops working."
-    elif is_own_relay and control.actual().tunnel_url:
-        is_pinned = control.wanted().domain == address.host
+    elif tunnel:
+        # A free ngrok account has one address, for good.
+        is_pinned = control.wanted().domain == address.host or ".ngrok-free." in address.host
         doubt = "" if is_pinned else "This tunnel's address is not pinned with `host --domain`, so it may change."
     elif is_own_relay:
         doubt = "This link works on this network only, and only while this machine keeps its address."

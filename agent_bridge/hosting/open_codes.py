@@ -95,8 +95,9 @@ def _find(host: PeerDir, wanted: str) -> Invite:
         raise BridgeError("ambiguous_code", f"Several open codes have the role {name}.", f"Name one of: {ids}")
     if found:
         return found[0]
-    for invite in filter(is_named, host.roster().invites.values()):
-        if invite.state == "used":
+    # Whoever revokes a code that has leaked has to hear that it is too late.
+    for invite in reversed(host.roster().invites.values()):
+        if invite.state == "used" and (is_named(invite) or invite.role == name):
             raise _already_used(host, invite)
     cause = "No open code has that id or role. It may have expired, or been revoked."
     raise BridgeError("unknown_code", cause, f"See the open ones: {host.command('code --list')}")

@@ -20,7 +20,7 @@ _FLAGS = re.IGNORECASE | re.ASCII
 
 # After `_tidied`, a line break is one `\n`, and it may stand anywhere in an address or a code.
 _SCHEME = r"h\n?t\n?t\n?p\n?(?:s\n?)?:\n?/\n?/"
-_HOST_AND_PATH = r"(?:\n?\[[0-9a-f:.\n]+\]|[\w.\n-]+)(?::[0-9\n]+|\n:[0-9\n]+)?\n?(?:/[\w.~/\n-]*)?"
+_HOST_AND_PATH = r"(?:\n?\[[0-9a-f:.\n]+\]|[\w.\n-]{1,300})(?::[0-9\n]+|\n:[0-9\n]+)?\n?(?:/[\w.~/\n-]*)?"
 _QUERY = r"(?:\?[^ #<>\"]*)?"
 _CODE = r"(?:[0-9a-z][-_ \n]{0,3}){19}[0-9a-z](?![0-9a-z])"
 _CODE_START = r"(?:#|-code[ =\n][\"']?)\n?[0-9a-z]"
@@ -30,7 +30,7 @@ _FRAGMENT = rf"{_QUERY}#\n?(?P<code>{_CODE})"
 _LINK = rf"(?P<address>{_SCHEME}{_HOST_AND_PATH}){_FRAGMENT}"
 _BARE_LINK = rf"{_BARE_START}(?P<address>{_HOST_AND_PATH}){_FRAGMENT}"
 _CONNECT_LINE = (
-    rf"{_BARE_START}(?P<address>(?:{_SCHEME})?{_HOST_AND_PATH})(?:\|[^ >]*)?[\"'`>]*"
+    rf"(?:{_BARE_START}|(?={_SCHEME}))(?P<address>(?:{_SCHEME})?{_HOST_AND_PATH})(?:\|[^ >]*)?[\"'`>]*"
     rf"(?:[ \n]-+(?:role|name|as)[ =\n][^ \n]+)*[ \n]-+code[ =\n][\"']?(?P<code>{_CODE})"
 )
 _ROLE_FLAG = r"[ \n]-+role[ =\n][\"']?([\w.-]*\w)"
@@ -45,7 +45,8 @@ _REDIRECT = (
 _PROOFPOINT = r"https://urldefense\.(?:com|us)/v3/__(?P<target>[^ ]+?)__;[^ <>\"|)\n]*"
 _WRAPPER_HOST = (
     r"(?:.+\.)?(?:safelinks\.protection\.(?:outlook\.com|office365\.us)|teams\.cdn\.office\.net|static\.microsoft"
-    r"|google\.(?:com|com?\.[a-z]{2}|[a-z]{2})|urldefense\.(?:com|us|proofpoint\.com)|slack-redir\.net)"
+    r"|google\.(?:com|com?\.[a-z]{2}|[a-z]{2})|urldefense\.(?:com|us|proofpoint\.com)|slack-redir\.net"
+    r"|mimecast(?:protect)?\.com|protection\.sophos\.com|linkprotect\.cudasvc\.com|t\.co|bit\.ly|tinyurl\.com|lnkd\.in)"
 )
 _ENTITIES = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&#35;": "#", "&amp;": "&"}
 _ASK_AGAIN = 'Copy the whole link again, in quotes: agent-bridge connect "ADDRESS/#CODE". Or give the code as --code.'
@@ -72,6 +73,8 @@ def read(pasted: str, code: str | None = None) -> Link:
     text = _cleaned(pasted)
     if link := _only_link(text):
         return link
+    if _has_whole_code(text):
+        raise BridgeError("usage", "That has a code, but no address that can be told from the rest.", _ASK_AGAIN)
     if re.search(_CODE_START, text, _FLAGS):
         raise Invalid(
             "bad_code", "The code is cut short or damaged. It has four groups of five characters.", _ASK_AGAIN
@@ -116,8 +119,22 @@ def may_hold_code(pasted: str) -> bool:
 def without_codes(message: str) -> str:
     """Return a message that repeats a command's arguments, with `CODE` in place of whatever has the form of one."""
     message = re.sub(r"(#|%(?:25)*23)\w{5}(?:[^\w\s]\w{5}|%2D)[^\s'\")]*", r"\1CODE", message, flags=_FLAGS)
-    dashed = r"(?:[0-9A-Za-z]{5}[-_\u2010-\u2015]){2,3}[0-9A-Za-z]{5}"
+    group = r"[0-9A-Za-z]{5}"
+    dash = r"[-_\u2010-\u2015]"
+    # Three words in lower case are no part of a code.
+    words = rf"[a-z]{{5}}{dash}[a-z]{{5}}{dash}[a-z]{{5}}(?!{dash})"
+    dashed = rf"(?!{words})(?:{group}{dash}){{2,3}}{group}"
     return re.sub(rf"\b(?:{dashed}|(?:[0-9A-Z]{{5}} ?){{2,3}}[0-9A-Z]{{5}})\b", "CODE", message)
+
+
+def _has_whole_code(text: str) -> bool:
+    for found in re.finditer(rf"(?:\A|#|-code[ =\n])(?P<code>{_CODE})", text, _FLAGS):
+        # Twenty letters with no dash or digit are more likely words.
+        if re.search(r"[-0-9]", found["code"]):
+            with suppress(Invalid):
+                Code.parse(found["code"])
+                return True
+    return False
 
 
 def _only_link(text: str) -> Link | None:
@@ -133,6 +150,9 @@ def _only_link(text: str) -> Link | None:
 
 
 def _link_of(match: re.Match[str]) -> Link | None:
+    if "\n" in match["address"].strip() and not re.match(_SCHEME, match["address"], _FLAGS):
+        # Without a scheme, the line before may be no part of the address.
+        return None
     try:
         code = Code.parse(match["code"])
     except Invalid:

@@ -83,7 +83,9 @@ def test_in_a_sandbox_host_and_connect_print_the_line_to_run_outside(world):
 
 def test_exec_runs_the_users_command_and_a_ring_that_cannot_wake_stops_listening(world, backend, mobile):
     code = """import os, subprocess, sys
-with open("rung", "x") as rung, open("taken", "w") as taken:
+if os.path.exists("rung"):
+    sys.exit(1)
+with open("rung", "w") as rung, open("taken", "w") as taken:
     print(input(), file=rung, flush=True)
     sys.exit(subprocess.call([os.environ["AGENT"], "wait"], stdout=taken))"""
     line = stand_ins.shell_line(world.root / "wake.py", code)

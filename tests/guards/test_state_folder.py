@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -213,12 +214,20 @@ def test_a_worktree_names_the_bridge_of_the_main_checkout_and_can_use_it(world, 
     assert backend.wait().bodies == ["from the worktree"]
 
 
+def is_cleaned(project):
+    with suppress(subprocess.CalledProcessError):
+        git(project.path, "clean", "-xfdq")
+        return True
+    return False
+
+
 @pytest.mark.parametrize("accident", ["git clean", "rename"])
 def test_a_folder_that_goes_under_its_listener_and_relay_is_not_made_again(world, backend, mobile, accident):
     commit_all(backend.path)
     listener = backend.listen()
     if accident == "git clean":
-        git(backend.path, "clean", "-xfdq")
+        # git gives up on a folder in which a running process makes or deletes a file just then.
+        until(lambda: is_cleaned(backend))
     else:
         renamed = moved(backend, "renamed")
     (mobile.path / "log.txt").write_text("decrypted")

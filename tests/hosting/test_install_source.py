@@ -64,6 +64,7 @@ def test_the_source_is_the_recorded_one_without_credentials(source_for, record, 
         ("https://oauth2:secret@git.example.com/a/b.git", "git+https://git.example.com/a/b.git"),
         ("git@git.example.com:a/b.git", "git+ssh://git@git.example.com/a/b.git"),
         ("git@work-alias:a/b.git", None),
+        ("https://[fd00::1]/b.git", None),
         ("/srv/b.git", None),
         (None, None),
     ],
@@ -85,6 +86,7 @@ def test_for_a_local_clone_it_is_the_remote(source_for, tmp_path, remote, expect
         (" git+https://example.com/b@main\r\n", "git+https://example.com/b@main"),
         ("https://example.com/b-1.whl", "https://example.com/b-1.whl"),
         ("/shared/b-1.whl", "/shared/b-1.whl"),
+        ("S:\\shared\\b-1.whl", "S:/shared/b-1.whl"),
     ],
 )
 def test_the_variable_overrides_the_record(source_for, named, expected):

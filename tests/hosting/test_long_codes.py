@@ -1,11 +1,12 @@
 """Codes that last for days: issuing, listing and revoking them, and hearing who used one."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from agent_bridge import BridgeError
+from agent_bridge.client.mailbox import cycles
 from agent_bridge.coding_agents import allow_rules
 from agent_bridge.hosting.own_relay import OwnRelay
 from agent_bridge.protocol import limits
@@ -16,6 +17,7 @@ from agent_bridge.relay.sqlite_store import SqliteStore
 from agent_bridge.system import clock
 from agent_bridge.system.context import Context
 from tests.support import backups, release
+from tests.support.cloudflared import Cloudflared
 from tests.support.ngrok import Ngrok
 from tests.support.team import TeamRelay
 
@@ -80,8 +82,19 @@ def test_a_code_from_days_ago_admits_its_role_once_after_a_reboot_and_wakes_the_
         (notice,) = host.wait().json["messages"]
         assert notice["body"].startswith(invitation.for_role) and joined["fingerprint"] in notice["body"]
     assert listed(host) == [None, None]
-    used = host.fails("code", "--revoke", held.code_id)
-    assert (used["code"], joined["peer_id"][:15] in used["fix"]) == ("code_used", True)
+    for name in (held.code_id, "qa"):
+        used = host.fails("code", "--revoke", name)
+        assert (used["code"], joined["peer_id"][:15] in used["fix"]) == ("code_used", True)
+
+
+def test_a_code_ends_the_rest_that_follows_a_test_cycle(backend, mobile):
+    for project in (backend, mobile):
+        project.api().send("final_report", "Done.", thread="login")
+    backend.wait()
+    with closing(backend.mailbox) as mailbox:
+        assert cycles.is_resting(mailbox.journal)
+        backend.run("code", "--role", "qa", "--expires", "7d")
+        assert not cycles.is_resting(mailbox.journal)
 
 
 def test_a_month_of_upkeep_forgets_neither_an_open_code_nor_who_joined(world, host):
@@ -151,12 +164,16 @@ def test_a_move_to_a_team_relay_says_what_became_of_each_long_code(world, host):
 
 
 @pytest.mark.slow
-def test_a_tunnel_address_that_is_not_pinned_gets_a_warning(world):
-    Ngrok(world)
+@pytest.mark.parametrize(
+    ("name", "stand_in", "doubt"),
+    [("ngrok", Ngrok, "not pinned"), ("cloudflared", Cloudflared, "restarts")],
+)
+def test_a_tunnel_address_that_may_not_last_gets_a_warning(world, name, stand_in, doubt):
+    stand_in(world)
     host = world.project("backend")
-    host.host("--ngrok")
+    host.host("--tunnel", name)
     (warning,) = host.json("code", "--expires", "7d", "--role", "qa")["warnings"]
-    assert "not pinned" in warning and "agent-bridge up" in warning
+    assert doubt in warning and "agent-bridge up" in warning
 
 
 @pytest.mark.slow

@@ -37,6 +37,7 @@ class Scene:
         self.folder = StateDir(root / "state", Context(root, self.env))
         self.now = NOW
         self.found = []
+        self.answering = []
         self.searched_at = []
         self.outage = Unreachable("relay_unreachable", "It is gone.", "Wait.")
         self.mobile = self.peer("mobile")
@@ -58,7 +59,7 @@ class Scene:
         return [parse_address(address) for address in self.found]
 
     def follower(self, peer_dir=None):
-        return LanFollower(peer_dir or self.mobile, self, self.search)
+        return LanFollower(peer_dir or self.mobile, self, lambda address: str(address) in self.answering, self.search)
 
     def request(self):
         if self.mobile.state.address != NEW:
@@ -104,6 +105,19 @@ def test_only_the_last_of_several_unread_moves_is_told(scene):
     assert (scene.mobile.state.address, scene.mobile.journal.inbox.count()) == (NEW, 1)
 
 
+def test_the_address_that_the_user_gave_is_taken_up_again_once_it_answers_and_no_other_does(scene):
+    for found in (["10.0.0.7"], ["10.0.0.8"], []):
+        scene.found = found
+        scene.now += 5000
+        with suppress(Unreachable):
+            scene.follower().retrying(scene.request)
+    assert scene.mobile.state.address == "http://10.0.0.8:7878"
+    scene.answering = [OLD]
+    scene.now += 5000
+    scene.fails()
+    assert scene.mobile.state.address == OLD
+
+
 def test_a_relay_that_is_still_at_its_address_is_not_left(scene):
     scene.found = [NEW, OLD]
     scene.fails()
@@ -115,7 +129,7 @@ def test_a_resume_during_the_search_stands(scene):
         scene.mobile.state.address = NEW
         return [parse_address("10.0.0.7")]
 
-    assert LanFollower(scene.mobile, scene, search).retrying(scene.request) == "answered"
+    assert LanFollower(scene.mobile, scene, bool, search).retrying(scene.request) == "answered"
 
 
 def test_a_poll_that_breaks_after_it_has_opened_leads_to_a_search(scene):

@@ -103,3 +103,22 @@ def test_a_relay_that_cannot_announce_itself_serves_and_doctor_says_so_and_it_tr
     assert announced(backend) == []
     # A goodbye is a PTR record that lives for zero seconds.
     until(lambda: b"\x00\x0c\x00\x01\x00\x00\x00\x00" in stranger.heard("response")[-1])
+
+
+def test_a_peer_goes_back_to_an_address_that_carries_no_multicast_when_the_announced_one_is_gone(world):
+    vpn = Switch(world)
+    office = Switch(world)
+    laptop = Machine(world, vpn, "10.88.0.1")
+    desk = Machine(world, vpn, "10.88.0.2")
+    backend, mobile = pair(laptop, desk)
+    laptop.plug("eth1", office, "10.77.0.1")
+    desk.plug("eth1", office, "10.77.0.2")
+    desk.ip("link set eth0 down")
+    until(lambda: mobile.json("status")["address"] == "http://10.77.0.1:7878")
+
+    # With mDNS off, the relay is announced nowhere, as on a VPN.
+    backend.run("down")
+    desk.ip("link set eth0 up")
+    desk.ip("link delete eth1")
+    backend.run("host", env={"AGENT_BRIDGE_MDNS": "off"})
+    assert until(lambda: (status := mobile.json("status"))["reachable"] and status)["address"].endswith("88.0.1:7878")

@@ -59,6 +59,7 @@ def test_a_link_that_lost_its_scheme_keeps_its_name_bare(text):
     [
         f"agent-bridge connect {ADDRESS} --code {CODE} --role mobile.",
         f"agent-bridge connect {ADDRESS} --role=mobile \\\n  --code {CODE}",
+        f"/agent-bridge {ADDRESS} --code {CODE} --role mobile",
         f'agent-bridge connect "{LINK}" \u2013role mobile',
     ],
 )
@@ -76,6 +77,14 @@ def test_a_link_that_lost_its_code_or_part_of_it_is_told_apart():
     assert {refusal(text) for text in (LINK[:-1], LINK[:-6], LINK + "X", LINK[:-1] + "U")} == {"bad_code"}
 
 
+@pytest.mark.parametrize(
+    "text", [CODE, f"Join here: relay.example.com/#{CODE}", f"{ADDRESS}/ #{CODE}", f"Hi\nrelay.example.com/#{CODE}"]
+)
+def test_a_whole_code_with_no_clear_address_is_not_called_damaged(text):
+    with pytest.raises(BridgeError, match="has a code, but no address"):
+        links.read(text)
+
+
 def test_links_that_differ_are_refused():
     assert refusal(f"[{LINK}](https://other.example.com/#{CODE})") == "several_links"
     assert refusal(f"{LINK} or {ADDRESS}/#{OTHER_CODE}") == "several_links"
@@ -85,6 +94,8 @@ def test_a_wrapper_that_does_not_hold_the_link_is_never_the_address():
     wrapper = "https://statics.teams.cdn.office.net/evergreen-assets/safelinks/1/atp-safelinks.html"
     assert refusal(f"{wrapper}#{CODE}") == refusal(wrapper, CODE) == "bad_address"
     assert refusal(f"https://www.google.com/url?sa=D#{CODE}") == "bad_address"
+    assert refusal(f"https://protect-eu.mimecast.com/s/AbC?domain=relay.example.com#{CODE}") == "bad_address"
+    assert refusal(f"https://t.co/abc#{CODE}") == "bad_address"
 
 
 def test_a_separate_code_goes_with_any_form_of_address():
@@ -111,7 +122,7 @@ def test_any_text_gives_a_link_or_an_error_of_ours(pieces):
 def test_a_parsers_complaint_loses_its_codes_and_nothing_else():
     for typed in (LINK, LINK.lower(), CODE, CODE[6:], CODE.replace("-", " "), FORMS["Safe Links"], FORMS["en dashes"]):
         assert "C3FNP" not in links.without_codes(f"Got unexpected extra argument ({typed})").upper()
-    harmless = "Got unexpected extra arguments (#login-v2 hello world again there)"
+    harmless = "Got unexpected extra arguments (#login-v2 hello world again there first-round-tests)"
     assert links.without_codes(harmless) == harmless
 
 

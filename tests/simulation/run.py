@@ -58,6 +58,10 @@ class Process:
         self.subscription = None
         self.presence_subscription = None
 
+    @property
+    def is_listener(self):
+        return self.subscription is not None and self.subscription.demand is Demand.LISTENER
+
 
 class Run:
     def __init__(self, bridge, seed, say=lambda _: None):
@@ -205,6 +209,10 @@ class Run:
         """Leave each peer a listener and nothing else to do. The engines alone have to finish the work."""
         self.say("calm")
         for role in self._roles:
+            # A peer's listener lock ends the older of two listeners. Left alone, they would take turns at the poll.
+            listeners = [one for one in self._processes.values() if one.role == role and one.is_listener]
+            for process in listeners[:-1]:
+                self._end(process)
             if not any(process.role == role and process.subscription for process in self._processes.values()):
                 self.listen(self._process(role, 0))
         for _ in range(_MOST_CALM_ROUNDS):

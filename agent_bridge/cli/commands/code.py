@@ -38,4 +38,5 @@ def code(
         call.output.show({"revoked": revoked}, [f"Revoked {revoked.code_id}, for {revoked.for_role or 'any role'}."])
     else:
         invitation = host.invite(role, observer=observer, expires=life)
+        host.conversation.expect_mail()
         call.output.show(fields_of(invitation), invitation_lines(invitation), invitation.warnings)

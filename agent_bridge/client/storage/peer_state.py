@@ -74,6 +74,7 @@ class PeerState(Settings):
     peer_id = text("peer")
     role = text("role")
     address = text("address")
+    given_address = text("given_address")
     moved_from = text("moved_from")
     moved_to = text("moved_to")
     moved_at = number("moved_at")

@@ -34,9 +34,13 @@ class LanFollower:
     A folder makes one search at a time, however many processes it has, and its pauses count from the last one's end.
     """
 
-    def __init__(self, peer_dir: PeerDir, clock: Clock, search: Search = lan_search.find) -> None:
+    def __init__(
+        self, peer_dir: PeerDir, clock: Clock, holds_bridge: Callable[[Address], bool], search: Search = lan_search.find
+    ) -> None:
+        """`holds_bridge` asks whether this bridge's relay answers at an address."""
         self._peer_dir = peer_dir
         self._clock = clock
+        self._holds_bridge = holds_bridge
         self._search = search
         self._searches = 0
 
@@ -84,7 +88,7 @@ class LanFollower:
                 return
             self._searches += 1
             try:
-                found = self._search(peer_dir)
+                found = self._search(peer_dir) or self._given_address_if_it_answers()
             finally:
                 now = self._clock.now_ms() / 1000
                 os.utime(lock.path, (now, now))
@@ -93,6 +97,14 @@ class LanFollower:
                 self._move(parse_address(failed_address), found)
         finally:
             lock.release()
+
+    def _given_address_if_it_answers(self) -> list[Address]:
+        """The address that the user gave may be on a VPN, which carries no announcement and was only down."""
+        state = self._peer_dir.state
+        if state.moved_to != state.address or state.given_address in ("", state.address):
+            return []
+        given = parse_address(state.given_address)
+        return [given] if self._holds_bridge(given) else []
 
     def _is_due(self, seconds_since_last: float, is_awaited: bool) -> bool:
         if seconds_since_last > 2 * _LONGEST_PAUSE_SECONDS:
@@ -144,6 +156,8 @@ def _store_move(peer_dir: PeerDir, old: Address, new: Address, now: int) -> None
         # The user may have run `resume` during the search.
         if state.address != str(old):
             return
+        if state.moved_to != str(old):
+            state.given_address = str(old)
         state.address = str(new)
         messages = peer_dir.journal.messages
         messages.withdraw_notice(f"{NOTICE_TYPE} {state.moved_at}")

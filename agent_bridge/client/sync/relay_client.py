@@ -11,6 +11,7 @@ from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.protocol import limits, request
 from agent_bridge.protocol.address import Address
 from agent_bridge.protocol.errors import Unreachable
+from agent_bridge.protocol.roster import entry_hash
 from agent_bridge.protocol.wire import Call, Update
 from agent_bridge.states import Way
 from agent_bridge.system import sandbox
@@ -20,7 +21,17 @@ from . import courier
 from .lan_connection import OpenRequests
 from .lan_follower import LanFollower
 from .transfers import Meter
-from .transport import SYNC_SECONDS, ConnectionLost, Connector, Hangup, Progress, Refused, Transport, request_unsigned
+from .transport import (
+    GLANCE_SECONDS,
+    SYNC_SECONDS,
+    ConnectionLost,
+    Connector,
+    Hangup,
+    Progress,
+    Refused,
+    Transport,
+    request_unsigned,
+)
 
 T = TypeVar("T")
 Headers = dict[str, str]
@@ -42,7 +53,7 @@ class RelayClient:
         self._connect = connect
         self._clock = clock
         self._fixed_address = address
-        self._follower = LanFollower(peer_dir, clock)
+        self._follower = LanFollower(peer_dir, clock, self._holds_bridge)
         self._open_requests = OpenRequests()
         self._transport: Transport | None = None
         self._lock = threading.Lock()
@@ -98,6 +109,12 @@ class RelayClient:
             return try_once()
 
         return try_twice() if through or self._fixed_address else self._follower.retrying(try_twice)
+
+    def _holds_bridge(self, address: Address) -> bool:
+        with suppress(Unreachable), closing(self.new_transport(address)) as transport:
+            update = self.request("sync", Call(unattended=True), GLANCE_SECONDS, through=transport)
+            return bool(update.entries) and entry_hash(update.entries[0][1]) == self._peer_dir.roster().bridge_id
+        return False
 
     def upload(self, body: bytes, timeout: float, hangup: Hangup) -> Update:
         """Make a large `send` once, on a connection of its own that `hangup` can close."""

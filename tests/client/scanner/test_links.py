@@ -18,7 +18,13 @@ FORMS = mangled("https://relay.example.com/team-a", CODE.display)
 
 
 def is_refused(result):
-    return any(finding.never and finding.kind == "a pairing code" for finding in result.findings)
+    return any(finding.kind.endswith("pairing code") for finding in result.findings)
+
+
+def test_only_a_link_that_is_known_to_be_this_bridges_is_beyond_an_approval():
+    assert [finding.never for finding in scan(FORMS["plain"], own=OPEN).findings] == [True]
+    (voucher,) = scan("https://shop.test/redeem#GFT5A-22KQ9-7BXM3-9TRC4", own=OPEN).findings
+    assert (voucher.never, voucher.kind) == (False, "what looks like a link's pairing code")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -57,6 +63,7 @@ def test_this_bridges_link_is_found_with_look_alike_letters_too():
         "https://app.example.com/#x7Kq4m2Xd9rC3fnP0tbH",
         "https://app.example.com/#12345-67890-12345-67890",
         "https://relay.example.com/#XXXXX-XXXXX-XXXXX-XXXXX",
+        "https://app.test/orders#cn3v8ks2q5ah7d9fg1e0",
         "voucher #8KQ4M-2XD9R-C3FNP-0TBH5",
     ],
 )

@@ -18,6 +18,7 @@ from ..views import View
 from . import pairing_links
 
 _KIND = "a pairing code"
+_LIKELY_KIND = "what looks like a link's pairing code"
 _CHARACTERS = 20
 _USUAL_FORM = rb"(?<![0-9a-z])(?=((?:[0-9a-z]{5}(?:[ _-]|\xe2\x80[\x90-\x95])?){3}[0-9a-z]{5})(?![0-9a-z]))"
 _CONNECT_LINE = rb"bridge connect [^\n]{0,200}?--code[ =][\"']?((?:[0-9a-z][ _-]?){19}[0-9a-z])(?![0-9a-z])"
@@ -42,13 +43,16 @@ class PairingCodes:
     def find(self, view: View) -> Iterator[Span]:
         lower = view.lower
         found = {}
+        likely = {}
         if b"bridge connect " in lower:
             for line in re.finditer(_CONNECT_LINE, lower):
                 if _is_usual(view.text[line.start(1) : line.end(1)]):
                     found[line.start(1)] = line.end(1)
         for start, end, typed in pairing_links.candidates(lower):
-            if _locator(typed) in self._own.locators or pairing_links.looks_issued(view.text[start:end], typed):
+            if _locator(typed) in self._own.locators:
                 found[start] = end
+            elif pairing_links.looks_issued(view.text[start:end], typed):
+                likely[start] = end
         if self._own.locators:
             for usual in re.finditer(_USUAL_FORM, lower):
                 typed = view.text[usual.start(1) : usual.end(1)]
@@ -58,7 +62,12 @@ class PairingCodes:
             for stretch in re.finditer(_STRETCH, lower):
                 if stretch.end() - stretch.start() >= 12:
                     found.update(self._in_any_form(lower, stretch))
-        return (Span(start, end, _KIND, never=True) for start, end in found.items())
+        for start, end in found.items():
+            yield Span(start, end, _KIND, never=True)
+        # Another bridge's link cannot be told from a voucher's, so the user may let it go.
+        for start, end in likely.items():
+            if start not in found:
+                yield Span(start, end, _LIKELY_KIND)
 
     def _in_any_form(self, lower: bytes, stretch: re.Match[bytes]) -> Iterator[tuple[int, int]]:
         words = []

@@ -43,11 +43,10 @@ def looks_issued(as_written: bytes, characters: bytes) -> bool:
     visible = "".join(_as_ascii(character) for character in plain)
     if not (visible.isupper() or visible.islower()) or not re.fullmatch(_GROUPED, visible.lower()):
         return False
-    if "-" not in visible and re.fullmatch(rb"[0-9a-f]+", characters):
-        return False
-    # Anchors are words in lower case, such as Jest's `expectextendmatchers`. A code has six digits on average.
-    fewest_digits = 1 if "-" in visible else 3
-    return visible.isupper() or len(re.findall(rb"[0-9]", characters)) >= fewest_digits
+    if "-" not in visible:
+        return visible.isupper() and not re.fullmatch(rb"[0-9a-f]+", characters)
+    # Anchors are words in lower case, and a code has six digits on average.
+    return visible.isupper() or not characters.isalpha()
 
 
 def _candidate(found: re.Match[bytes]) -> tuple[int, int, bytes]:
