@@ -41,6 +41,8 @@ def connect(
     applicant = Applicant(role, name, may_be_guest=code is None and not can_choose).checked()
     joined = pairing.connect(MAILBOXES, folder, reaching.resolve(MAILBOXES.connect, link.address), link.code, applicant)
     warnings = pairing.leftovers(joined.mailbox.peer_dir)
+    if joined.is_repeat:
+        warnings = ("This folder had joined with that code already, and is still the same peer.", *warnings)
     return joined.mailbox, Setup(role_inferred=joined.is_role_inferred, moved=False, relay_pid=None, warnings=warnings)
 
 

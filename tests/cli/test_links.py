@@ -52,6 +52,15 @@ def test_with_no_known_source_the_host_is_told_and_no_install_line_is_made_up(ho
     assert "tool install" not in result.out and "pip" not in result.out
 
 
+def test_a_link_that_is_pasted_twice_says_that_nobody_new_joined(world, host):
+    link = host.api().invite("mobile").link
+    guest = world.project("guest")
+    first = guest.json("connect", link)
+    second = guest.json("connect", link)
+    assert (first["warnings"], second["peer_id"]) == ([], first["peer_id"])
+    assert "joined with that code already" in second["warnings"][0]
+
+
 def test_a_link_is_taken_as_an_argument_on_stdin_and_from_python(world, host):
     first, second = (host.api().invite() for _ in range(2))
     wrapped = mangled(first.address, first.code)["Safe Links"]

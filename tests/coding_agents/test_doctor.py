@@ -20,11 +20,17 @@ def checks(project, expect=0, **options):
     return {check["name"]: check for check in found}
 
 
+@pytest.mark.skipif(os.name != "nt", reason="only on Windows does a state folder have its project's permissions")
+def test_a_project_outside_the_users_profile_gets_a_warning(mobile):
+    assert "other users" in checks(mobile)["state folder"]["detail"]
+    assert checks(mobile, env={"USERPROFILE": str(mobile.path)})["state folder"]["status"] == "ok"
+
+
 def test_a_healthy_path_is_proved_without_waking_anyone(backend, mobile):
     mobile.run("setup", "codex")
     mobile.run("notify", "--off")
     listeners = [backend.listen(), mobile.listen()]
-    found = checks(mobile)
+    found = checks(mobile, env={"USERPROFILE": str(mobile.path)})
     assert list(found) == [
         "state folder",
         "sandbox",

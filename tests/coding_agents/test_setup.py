@@ -176,17 +176,30 @@ def test_no_client_gets_half_an_install(tmp_path, client, name, data):
     assert snapshot(tmp_path) == before
 
 
+@release.needed
+def test_setup_takes_out_the_hook_that_a_teammate_with_0_1_0_added(world):
+    project = world.project("app")
+    project.run("setup", "claude")
+    path = project.path / ".claude" / "settings.json"
+    hooks = json.loads(path.read_bytes())["hooks"]
+    release.use(project).run("setup", "claude")
+    assert json.loads(path.read_bytes())["hooks"] != hooks
+    release.upgrade(project).run("setup", "claude")
+    assert json.loads(path.read_bytes())["hooks"] == hooks
+
+
 def test_the_one_hook_of_0_1_0_is_upgraded_and_keeps_its_path(world):
     def hooks_check():
         return next(one for one in project.json("doctor", expect=None)["checks"] if one["name"] == "hooks")
 
     project = world.project("app")
-    old = {"type": "command", "command": "/opt/bin/agent-bridge hook", "asyncRewake": True, "timeout": 21600}
+    program = r"C:\opt\bin\agent-bridge.exe" if os.name == "nt" else "/opt/bin/agent-bridge"
+    old = {"type": "command", "command": f"{program} hook", "asyncRewake": True, "timeout": 21600}
     path = settings_in(project.path, json.dumps({"hooks": {"Stop": [{"hooks": [old]}]}}).encode())
     project.run(*hooks_check()["fix"].split()[2:])
     (group,) = json.loads(path.read_bytes())["hooks"]["Stop"]
     (hook,) = group["hooks"]
-    assert (hook["command"], hook["args"]) == ("/opt/bin/agent-bridge", ["hook", "--client", "claude", "--listen"])
+    assert (hook["command"], hook["args"]) == (program, ["hook", "--client", "claude", "--listen"])
     assert hooks_check()["status"] == "ok"
 
 

@@ -52,6 +52,8 @@ class Joined(NamedTuple):
 
     mailbox: Mailbox
     is_role_inferred: bool
+    is_repeat: bool = False
+    """This folder had joined with the same code before, and knew it."""
 
 
 def create_bridge(folder: StateDir, address: Address, role: str, name: str | None, *, observer: bool) -> PeerDir:
@@ -162,6 +164,7 @@ class _Joining:
         """Ask the relay whether an earlier try got in, and return that peer if it did."""
         if not peer_dir.roster():
             return None
+        is_repeat = bool(peer_dir.joined_at)
         mailbox = self._mailboxes.open(peer_dir)
         try:
             update = mailbox.engine.relay.request("sync", Call(roster=len(peer_dir.roster())), through=self._transport)
@@ -173,7 +176,7 @@ class _Joining:
         peer_dir.state.address = str(self._transport.address)
         mailbox.engine.try_sync(presence=True)
         peer_dir.require_membership()
-        return Joined(mailbox, is_role_inferred=False)
+        return Joined(mailbox, is_role_inferred=False, is_repeat=is_repeat)
 
 
 def leftovers(peer_dir: PeerDir) -> tuple[str, ...]:
