@@ -8,6 +8,8 @@ from agent_bridge.system import clock
 
 from .output import command_line
 
+_UNKNOWN_SOURCE = " (where to install from is not known: set AGENT_BRIDGE_INSTALL_SOURCE to a git URL for the next)"
+
 
 def introduction(bridge: Bridge) -> str:
     return bridge.role + (" (inferred from the project)" if bridge.setup.role_inferred else "")
@@ -20,7 +22,7 @@ def invitation_lines(invitation: Invitation) -> list[str]:
     lines = [f"Give the other side this line (one use, {life}{reach}):", command_line(invitation.connect)]
     if others := [parse_address(address).argument for address in invitation.addresses[1:]]:
         lines.append(f"It works with these local addresses too: {' '.join(others)}")
-    unknown = "" if invitation.install else " (set AGENT_BRIDGE_INSTALL_SOURCE: where to install from is not known)"
+    unknown = "" if invitation.install else _UNKNOWN_SOURCE
     lines.append(f"Or, for someone new to agent-bridge, this text{unknown}:")
     return lines + [f"  {line}" for line in invitation.text.splitlines()]
 

@@ -20,6 +20,7 @@ def write(link: str, *, install: str | None, role: str | None, ask: str, expires
         # Double quotes keep `#` and brackets literal in sh, zsh, cmd and PowerShell alike.
         f'agent-bridge connect "{link}"',
         f"agent-bridge {ask}",
+        'For your coding agent to take over, run "agent-bridge setup".',
     ]
     return "\n".join(filter(None, lines))
 

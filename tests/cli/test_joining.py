@@ -236,3 +236,15 @@ def test_the_state_folder_is_private_and_ignores_itself(backend, mobile):
     git = {"cwd": backend.path, "env": {"PATH": os.environ["PATH"]}, "capture_output": True, "check": True}
     subprocess.run(["git", "init"], **git)
     assert subprocess.run(["git", "status", "--porcelain"], **git).stdout == b""
+
+
+def test_close_says_that_the_relay_stays_until_a_peer_has_heard(backend, mobile):
+    assert "stays up until the others have heard" in backend.run("close").out
+    assert mobile.json("status", expect=None)["ended"] == "closed"
+
+
+def test_the_brief_of_a_host_whose_relay_is_down_says_how_to_start_it(host):
+    host.run("down")
+    assert host.json("brief", expect=None)["next"].endswith("agent-bridge up")
+    host.run("up")
+    assert host.json("brief")["next"] == "agent-bridge wait"

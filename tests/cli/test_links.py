@@ -23,7 +23,8 @@ BROWSER = {"accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 def test_a_stranger_in_an_empty_folder_gets_an_answer_with_the_invitations_lines(world, host):
     host.run("send", "--type", "hello", "--body", "Left waiting")
     invitation = host.json("code", env=SOURCE)
-    words, install, connect, ask = invitation["text"].splitlines()
+    words, install, connect, ask, hand_over = invitation["text"].splitlines()
+    assert "agent-bridge setup" in hand_over
     assert install == invitation["install"] == "uv tool install git+https://git.example.com/a/agent-bridge.git"
     assert invitation["link"] == f"{invitation['address']}/#{invitation['code']}"
     assert f"until {datetime.fromisoformat(invitation['expires_at']):%Y-%m-%d %H:%M} UTC" in words

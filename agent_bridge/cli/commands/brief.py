@@ -44,6 +44,8 @@ def _next_step(peer: LocalPeer, status: Status) -> str:
         return f"nothing, unless your user asks you to take the bridge over: {peer.command('brief --take-over')}"
     if status.presence == Activity.PAUSED:
         return f"your user has paused mail. To hear it afterwards: {listening.next_step(peer)}"
+    if peer.runs_relay and not status.reachable:
+        return "start this machine's relay: agent-bridge up"
     if owed := next((request for request in status.owed if request.read), None):
         log = f"log --thread {owed.thread}" if owed.thread else "log"
         reply = " or ".join(peer.conversation.types_that_answer(owed.type))

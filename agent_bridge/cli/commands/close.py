@@ -29,4 +29,6 @@ def close(
         sentences.append(f"Mail still to be fetched by: {waiting}.")
         if peer.runs_relay:
             sentences.append("The relay is stopped." if force else "The relay stays up until then, 15 min at most.")
+    elif peer.runs_relay and not force and len(peer.roster().present) > 1:
+        sentences.append("The relay stays up until the others have heard, 15 min at most.")
     call.output.show(fields_of(departure), [" ".join(sentences)], departure.warnings)

@@ -58,6 +58,7 @@ def host(
         "warnings": warnings,
     }
     lines = [f"Hosting as {introduction(peer)}.", *invitation_lines(invitation)]
+    lines.append("If they will read it later: agent-bridge code --role THEIR_ROLE --expires 7d")
     if resume_lines:
         lines += [_who_resumes(call, new_addresses if peer.setup.relay_pid else ()), *map(command_line, resume_lines)]
     lines.append(next_step(listening.first_step(peer)))
