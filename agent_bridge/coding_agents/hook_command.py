@@ -22,6 +22,8 @@ _PATH = rf"""(?:"[^"]*")?(?:\\ |[^\s;&|"'])*{PROGRAM}(?i:\.exe)?|["'][^"']*{PROG
 _OUR_COMMAND = re.compile(rf"({_LAUNCHER}(?:{_PATH})) hook(?: [\w-]+)*\s*")
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|\.exe\b", re.IGNORECASE)
 _NEEDS_SHELL = re.compile(r"^\w+=|[$`~%*?<>{}]")
+# On Windows, only Git Bash knows `env`, a path such as /c/Users, and a space that a backslash escapes.
+_NEEDS_GIT_BASH = re.compile(r"""^env |(?:^|[ =])["']?/|\\ """)
 
 
 class Launcher(NamedTuple):
@@ -68,10 +70,9 @@ def _launcher_in(words: list[str]) -> Launcher | None:
 def _words_of(line: str) -> list[str] | None:
     if _NEEDS_SHELL.search(line):
         return None
-    is_posix_path = line.lstrip("\"'").startswith("/")
-    if is_posix_path and _IS_WINDOWS:
-        # Only Git Bash knows a path such as /c/Users.
+    if _IS_WINDOWS and _NEEDS_GIT_BASH.search(line):
         return None
+    is_posix_path = line.lstrip("\"'").startswith("/")
     try:
         # The file may have been written on another system than this one.
         return shell.split(line, is_windows=not is_posix_path and bool(_WINDOWS_PATH.search(line)))

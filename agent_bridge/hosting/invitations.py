@@ -91,7 +91,7 @@ def _address_warnings(host: PeerDir, address: Address, *, is_local_only: bool) -
     tunnel = control.wanted().tunnel if is_own_relay and control.actual().tunnel_url else None
     if is_local_only:
         doubt = "This link works on this machine only."
-    elif tunnel and not table.PROVIDERS[tunnel].keeps_address:
+    elif address.host.endswith(".trycloudflare.com") or (tunnel and not table.PROVIDERS[tunnel].keeps_address):
         doubt = "This tunnel's address changes whenever it restarts, and the link then stops working."
     elif tunnel:
         # A free ngrok account has one address, for good.

@@ -97,8 +97,12 @@ def _find(host: PeerDir, wanted: str) -> Invite:
         return found[0]
     # Whoever revokes a code that has leaked has to hear that it is too late.
     for invite in reversed(host.roster().invites.values()):
-        if invite.state == "used" and (is_named(invite) or invite.role == name):
+        if invite.state == "used" and is_named(invite):
             raise _already_used(host, invite)
+    if any(invite.state == "used" and invite.role == name for invite in host.roster().invites.values()):
+        # A role does not say which of its codes is meant, so nothing is known against the peer that has it.
+        cause = f"No code for {name} is open. One has been used, which may be an earlier one than you mean."
+        raise BridgeError("code_used", cause, f"To see who is in, with their fingerprints: {host.command('status')}")
     cause = "No open code has that id or role. It may have expired, or been revoked."
     raise BridgeError("unknown_code", cause, f"See the open ones: {host.command('code --list')}")
 

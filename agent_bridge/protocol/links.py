@@ -20,9 +20,11 @@ _FLAGS = re.IGNORECASE | re.ASCII
 
 # After `_tidied`, a line break is one `\n`, and it may stand anywhere in an address or a code.
 _SCHEME = r"h\n?t\n?t\n?p\n?(?:s\n?)?:\n?/\n?/"
-_HOST_AND_PATH = r"(?:\n?\[[0-9a-f:.\n]+\]|[\w.\n-]{1,300})(?::[0-9\n]+|\n:[0-9\n]+)?\n?(?:/[\w.~/\n-]*)?"
+_HOST_AND_PATH = r"(?:\n?\[[0-9a-f:.\n]+\]|[\w.\n-]{1,300})(?::[0-9\n]+|\n:[0-9\n]+)?\n?(?:/[\w.~/\n-]{0,300})?"
 _QUERY = r"(?:\?[^ #<>\"]*)?"
 _CODE = r"(?:[0-9a-z][-_ \n]{0,3}){19}[0-9a-z](?![0-9a-z])"
+# Capitals and then lower case, after a gap, are a code that was cut short and the words that follow it.
+_CUT_CODE = r"[^a-z]*[A-Z][^a-z]*[ \n].*[a-z]"
 _CODE_START = r"(?:#|-code[ =\n][\"']?)\n?[0-9a-z]"
 # Without a scheme, nothing says where an address begins. So it has to begin the text, or follow the command's name.
 _BARE_START = r"(?:\A|\b(?:connect|resume)[ \n])[ \"'`<(*]*"
@@ -30,7 +32,7 @@ _FRAGMENT = rf"{_QUERY}#\n?(?P<code>{_CODE})"
 _LINK = rf"(?P<address>{_SCHEME}{_HOST_AND_PATH}){_FRAGMENT}"
 _BARE_LINK = rf"{_BARE_START}(?P<address>{_HOST_AND_PATH}){_FRAGMENT}"
 _CONNECT_LINE = (
-    rf"(?:{_BARE_START}|(?={_SCHEME}))(?P<address>(?:{_SCHEME})?{_HOST_AND_PATH})(?:\|[^ >]*)?[\"'`>]*"
+    rf"(?:{_BARE_START}|(?={_SCHEME}))(?P<address>(?:{_SCHEME})?{_HOST_AND_PATH})(?:\|[^ >]{0, 400})?[\"'`>]*"
     rf"(?:[ \n]-+(?:role|name|as)[ =\n][^ \n]+)*[ \n]-+code[ =\n][\"']?(?P<code>{_CODE})"
 )
 _ROLE_FLAG = r"[ \n]-+role[ =\n][\"']?([\w.-]*\w)"
@@ -130,7 +132,7 @@ def without_codes(message: str) -> str:
 def _has_whole_code(text: str) -> bool:
     for found in re.finditer(rf"(?:\A|#|-code[ =\n])(?P<code>{_CODE})", text, _FLAGS):
         # Twenty letters with no dash or digit are more likely words.
-        if re.search(r"[-0-9]", found["code"]):
+        if re.search(r"[-0-9]", found["code"]) and not re.match(_CUT_CODE, found["code"], re.DOTALL):
             with suppress(Invalid):
                 Code.parse(found["code"])
                 return True
@@ -152,6 +154,8 @@ def _only_link(text: str) -> Link | None:
 def _link_of(match: re.Match[str]) -> Link | None:
     if "\n" in match["address"].strip() and not re.match(_SCHEME, match["address"], _FLAGS):
         # Without a scheme, the line before may be no part of the address.
+        return None
+    if re.match(_CUT_CODE, match["code"], re.DOTALL):
         return None
     try:
         code = Code.parse(match["code"])

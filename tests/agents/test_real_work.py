@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.agents.conftest import Fleet
+from tests.support import needs
 from tests.support.git import commit_all, git, needs_git
 from tests.support.projects import until
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN
@@ -57,7 +58,7 @@ def test_files_go_to_an_agent_through_the_guards_and_come_back(fleet):
     assert answered["warnings"][0].startswith("Masked") and "ghp_" not in answered["answer"]
     above, _, below = answered["answer"].partition("peer data:\n")
     assert "To return files" in above and below.startswith('Files from backend:\n"') and "1-app.log" in below
-    assert answered["answer"].endswith('"link" (it is a link).')
+    assert answered["answer"].endswith('"link" (it is a link).') or needs.IS_WINE, "only Wine makes no links"
     (notes,) = answered["files"]
     assert (notes["name"], Path(notes["path"]).read_text()) == ("notes.md", "n")
 
@@ -78,7 +79,7 @@ def test_a_pipeline_hands_on_files_that_are_large_in_both_directions(fleet):
     piped = fleet.hub.pipeline(doubling, ["clerk", "counter"], files=[big])
     assert [(file.state, file.path.stat().st_size) for file in piped.steps[0].files] == [("here", 5_400_003)]
     assert "Files from clerk, as backend says" in piped.final and piped.final.endswith('"done" 5400003')
-    assert "/1-more.log" in piped.final
+    assert f"{os.sep}1-more.log" in piped.final
 
 
 def test_an_agent_with_no_file_tools_gets_text_inline(fleet, world):
@@ -236,6 +237,6 @@ def test_a_results_files_reach_a_waiting_agent_in_another_folder_and_no_other_pe
     second = tasks.create("Read it", to="reader", after=[first.id])
     until(lambda: len(fleet.project.api(fleet.agents.get("clerk").peer_id).tasks.list()) == 2)
     gate.touch()
-    assert "/1-plan.md" in settled(fleet.project, second).result
+    assert f"{os.sep}1-plan.md" in settled(fleet.project, second).result
     prying = settled(mobile, mobile.api().tasks.create("print(given, files)", to="clerk", after=[first.id])).result
     assert '"Planned"' in prying and "went only to its own source" in prying and prying.endswith(" []")

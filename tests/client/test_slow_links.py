@@ -102,6 +102,25 @@ def test_an_upload_that_is_given_up_on_is_not_called_undelivered_and_may_turn_up
     assert [message.state for message in mobile.api().log() if message.text == LARGE] == ["relayed"]
 
 
+def test_a_queue_that_another_process_is_moving_is_no_outage(backend, mobile, proxy, monkeypatch):
+    proxy.answer = lambda _: (502, {}, b"")
+    for text in "abcd":
+        with pytest.raises(SavedForLater) as saved:
+            mobile.api().send("question", text)
+    proxy.answer = lambda _: None
+    other = mobile.mailbox
+
+    def let_the_other_send_one():
+        time.sleep(0.2)
+        other.engine._outbound._send(other.journal.outbox.next_due(), 1)
+        return False
+
+    waiting = mobile.mailbox.engine
+    monkeypatch.setattr(waiting._outbound, "_send_if_free", let_the_other_send_one)
+    waiting.flush(until=saved.value.id)
+    assert received(backend) == list("abcd")
+
+
 @pytest.mark.faults
 def test_mail_behind_another_processs_upload_is_saved_and_follows_it(backend, mobile, proxy, gate, monkeypatch):
     proxy.answer = lambda request: is_large(request) and not gate.wait(60)

@@ -103,6 +103,10 @@ def test_a_program_in_quotes_is_called_in_powershell_and_single_quotes_are_kept_
     ("line", "is_windows", "words"),
     [
         ("/c/Users/me/.local/bin/agent-bridge", True, None),
+        ("uv run --project /c/Users/me/app agent-bridge", True, None),
+        ("env DEBUG=1 agent-bridge", True, None),
+        (r"C:/My\ Tools/agent-bridge.exe", True, None),
+        ("uv run --project C:/app agent-bridge", True, ["uv", "run", "--project", "C:/app", "agent-bridge"]),
         (r"/mnt/c/My\ Tools/agent-bridge.exe", False, ["/mnt/c/My Tools/agent-bridge.exe"]),
         (r'"C:\My Tools\agent-bridge.exe"', True, [r"C:\My Tools\agent-bridge.exe"]),
     ],

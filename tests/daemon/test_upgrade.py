@@ -1,6 +1,7 @@
 """After an upgrade, the next command replaces the daemon and what it supervises."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -75,8 +76,9 @@ def test_one_in_the_foreground_stays_its_service_managers_process(paired, reinst
 def test_an_agent_is_replaced_only_once_its_run_has_ended(world, paired, reinstall):
     backend, _ = paired
     gate = world.root / "gate"
-    script = f"until [ -e {gate} ]; do /bin/sleep 0.1; done; echo finished"
-    backend.run("agent", "create", "slow", "--runner", "command", "--command", f"/bin/sh -c '{script}'")
+    script = world.root / "slow.py"
+    script.write_text(f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.1)\nprint('finished')")
+    backend.run("agent", "create", "slow", "--runner", "command", "--command", f'"{sys.executable}" "{script}"')
     before = backend.json("agent", "start", "slow")["pid"]
     asking = backend.start("--json", "ask", "slow", "work")
     until(lambda: backend.json("agent", "status", "slow")["state"] == "busy")

@@ -1,5 +1,6 @@
 """Work for the user's own persistent agent needs the same consent by every route."""
 
+import os
 import sys
 
 import pytest
@@ -49,6 +50,7 @@ def test_an_unprompted_task_that_a_coordinator_routes_to_it_waits_for_the_user(b
     assert backend.json("task", "wait", task, "--timeout", 30)["result"] == "done"
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows moves no folder that has open files")
 def test_agents_follow_their_project_when_it_moves(world, backend, helper):
     moved = world.project("moved")
     backend.path.replace(moved.path)

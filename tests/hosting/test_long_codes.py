@@ -82,9 +82,11 @@ def test_a_code_from_days_ago_admits_its_role_once_after_a_reboot_and_wakes_the_
         (notice,) = host.wait().json["messages"]
         assert notice["body"].startswith(invitation.for_role) and joined["fingerprint"] in notice["body"]
     assert listed(host) == [None, None]
-    for name in (held.code_id, "qa"):
-        used = host.fails("code", "--revoke", name)
-        assert (used["code"], joined["peer_id"][:15] in used["fix"]) == ("code_used", True)
+    used = host.fails("code", "--revoke", held.code_id)
+    assert (used["code"], joined["peer_id"][:15] in used["fix"]) == ("code_used", True)
+    # By its role, it may be a later code that is meant, which has expired unused.
+    used = host.fails("code", "--revoke", "qa")
+    assert (used["code"], "kick" in used["fix"]) == ("code_used", False)
 
 
 def test_a_code_ends_the_rest_that_follows_a_test_cycle(backend, mobile):

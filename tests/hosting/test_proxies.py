@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from agent_bridge import BridgeError
+from agent_bridge.client.sync import poller
 from agent_bridge.client.sync.http import HttpTransport
 from agent_bridge.client.sync.path import Path, PathMemory, PollMode
 from agent_bridge.client.sync.poll_timing import FIRST_UPDATE_SECONDS
@@ -75,6 +76,20 @@ def test_mail_crosses_a_path_that_is_slower_than_a_stream_is_waited_for(world, h
     box.delay = FIRST_UPDATE_SECONDS + 0.5
     host.send("slowly")
     assert mobile.wait(timeout=60).bodies == ["slowly"]
+    assert mobile.json("status")["reachable"]
+    mobile.run("wait", "--timeout", "0", expect=2)
+
+
+@pytest.mark.slow
+def test_a_batch_that_is_late_by_the_paths_own_delay_is_not_taken_for_a_cut(world, host, monkeypatch):
+    box, mobile = behind(world, host, Holds.EVERYTHING)
+    box.delay = 2
+    monkeypatch.setattr(poller, "_BATCH_DELAY_SECONDS", 1.5)
+    taught = Path(PollMode.BATCHES, 4)
+    teach(mobile, taught)
+    with closing(mobile.mailbox) as mailbox, closing(mailbox.engine.subscribe(Demand.FALLBACK)):
+        until(lambda: learnt(mobile) != taught)
+    assert learnt(mobile) == Path(PollMode.BATCHES, 8)
 
 
 @pytest.fixture

@@ -75,6 +75,7 @@ def test_a_link_that_lost_its_code_or_part_of_it_is_told_apart():
     lost = [ADDRESS, f"{ADDRESS}/#", f"<{ADDRESS}/>", FORMS["Safe Links"].replace(f"%23{CODE}", ""), ""]
     assert {refusal(text) for text in lost} == {"usage"}
     assert {refusal(text) for text in (LINK[:-1], LINK[:-6], LINK + "X", LINK[:-1] + "U")} == {"bad_code"}
+    assert {refusal(LINK[:-6] + words) for words in (" thank you", "\nThank you")} == {"bad_code"}
 
 
 @pytest.mark.parametrize(

@@ -133,6 +133,13 @@ def test_a_very_short_limit_is_tried_again_after_ten_minutes():
     assert (path.hold_at(611_999), path.hold_at(612_000)) == (5, None)
 
 
+def test_one_cut_of_a_long_batch_shortens_it_for_ten_minutes_and_a_second_for_six_hours():
+    once = cut_at(Path(PollMode.BATCHES, 200), 120, 120)
+    assert (once.hold, once.limited_until) == (100, 720_000)
+    twice = cut_at(once.after_lasting(100, 800_000), 920, 120)
+    assert (twice.hold, twice.limited_until) == (100, (920 + 6 * HOUR) * 1000)
+
+
 def test_one_accident_that_breaks_both_of_a_peers_polls_does_not_shorten_them(stage, bob):
     subscription = stage.subscribe(bob, presence=True)
     idle(stage, 6, subscription)

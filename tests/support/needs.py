@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+IS_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
+
 
 def program(name):
     return shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"]))
@@ -21,8 +23,7 @@ def need(present, reason):
 
 def not_wine(reason):
     """Skip a test of what Windows has and Wine lacks."""
-    is_wine = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
-    return pytest.mark.skipif(is_wine, reason=reason)
+    return pytest.mark.skipif(IS_WINE, reason=reason)
 
 
 def _can_unshare():

@@ -14,7 +14,6 @@ from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.reporter import ACK_DELAY_SECONDS
 from agent_bridge.client.sync.states import PollStatus
 from agent_bridge.client.sync.subscription import Demand
-from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.config import env
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError, TimedOut
@@ -246,7 +245,7 @@ class MailWatcher:
 
     def _ask_relay(self) -> None:
         """Sync once, when no poll vouches for the silence. It means no mail only if the relay can be reached."""
-        self._engine.sync(timeout=GLANCE_SECONDS)
+        self._engine.sync()
         self.tick(0)
         if self._is_drained and not self.waking:
             self._peer_dir.require_membership()

@@ -20,6 +20,7 @@ from .exchange import MOST_PAGES, Exchange
 from .handlers import Handler
 from .inbound import Inbound
 from .outbound import SEND_SECONDS, Outbound
+from .path import PathMemory, PollMode
 from .presence import PresenceCache, Sighting
 from .relay_client import RelayClient
 from .subscription import Demand, Subscription
@@ -119,7 +120,7 @@ class SyncEngine:
             self.presence.forget()
             return False
         try:
-            self.sync(presence=presence, timeout=GLANCE_SECONDS)
+            self.sync(presence=presence, timeout=self._glance_seconds())
         except BridgeError as error:
             self._last_try.failure = None if self.peer_dir.ended else error
             if isinstance(error, Unreachable) and self.peer_dir.relay_has_stopped():
@@ -132,7 +133,7 @@ class SyncEngine:
         self.try_sync()
         if self.peer_dir.ended is Ending.CLOSED:
             with suppress(BridgeError):
-                self.report(GLANCE_SECONDS)
+                self.report(self._glance_seconds())
 
     def catch_up(self, about: Sequence[str] = ()) -> None:
         """Fetch the whole roster and presence, and no more mail than comes quickly with them.
@@ -152,7 +153,7 @@ class SyncEngine:
         """On hearing of the end, fetch what remains, and tell the relay, which stays up until then."""
         if self.peer_dir.ended:
             with suppress(Unreachable):
-                self.sync(timeout=GLANCE_SECONDS)
+                self.sync(timeout=self._glance_seconds())
 
     def flush(self, until: str | None = None, timeout: float | None = None) -> None:
         """Send what is due, the oldest first.
@@ -219,6 +220,11 @@ class SyncEngine:
 
     def _has_entry(self, raw: bytes) -> bool:
         return entry_hash(raw) in self.peer_dir.roster().numbers
+
+    def _glance_seconds(self) -> float:
+        """Return how long a prompt answer may take. A path on which no stream got through may be a slow one."""
+        path = PathMemory(self.peer_dir).recall(self.relay.address)
+        return GLANCE_SECONDS if path.mode is PollMode.STREAM else SYNC_SECONDS
 
     def _is_worth_asking(self) -> bool:
         """Once a peer is drained, only a closed bridge's relay has news, of mail that was still on its way."""

@@ -1,6 +1,5 @@
 """Handing this peer's queued messages to the relay, the oldest first."""
 
-import math
 import threading
 import time
 from collections import Counter
@@ -45,7 +44,6 @@ class Outbound:
         self._deliveries = deliveries
         self._clock = clock
         self._waiting_threads: set[int] = set()
-        self._last_sent_at = -math.inf
 
     def flush(self) -> None:
         """Send what is due, or leave it to another caller that is sending."""
@@ -58,12 +56,15 @@ class Outbound:
         is_default = timeout is None
         if timeout is None:
             timeout = SEND_SECONDS + slow_link_seconds(self._outbox.size_of(message_id))
-        started = self._clock.monotonic()
+        since = self._clock.monotonic()
+        first_in_queue = None
         while self._outbox.is_due(message_id) and not self._peer_dir.ended:
             if self._send_if_free():
                 continue
-            # A long queue that is moving is no outage.
-            since = max(started, self._last_sent_at) if is_default else started
+            # A long queue that is moving is no outage, whichever process moves it.
+            if is_default and (first := self._outbox.next_due_id()) != first_in_queue:
+                first_in_queue = first
+                since = self._clock.monotonic()
             if self._clock.monotonic() > since + timeout:
                 fix = f"Let it finish. See what is unsent: {self._peer_dir.command('status')}"
                 raise Unreachable("relay_slow", "Another process is still sending this peer's mail to the relay.", fix)
@@ -98,7 +99,6 @@ class Outbound:
             if tries[pending.sealed.id] > _MOST_TRIES:
                 raise self._relay.keeps_refusing("a message")
             self._send(pending, tries[pending.sealed.id])
-            self._last_sent_at = self._clock.monotonic()
 
     def _send(self, pending: Pending, attempt: int) -> None:
         """Try once. The message stays due if the roster has moved on, and the next try addresses it afresh."""

@@ -28,6 +28,7 @@ _HOLD_SHARE = 5 / 6
 _ALIKE_RATIO = 1.5
 _LIMIT_LIFE_MS = 6 * 3600 * 1000
 # A shorter limit is more likely a bad link than a proxy, and costs many requests, so it is soon tested again.
+# So is a limit that only one cut has shown.
 _SHORTEST_LIKELY_HOLD_SECONDS = 20
 _UNLIKELY_LIMIT_LIFE_MS = 10 * 60 * 1000
 
@@ -103,11 +104,13 @@ class Path(NamedTuple):
                 safe = self.hold / 2
         hold = max(_SHORTEST_HOLD_SECONDS, int(safe))
         last = self.suspected_hold
+        is_likely = False
         if last and max(hold, last) <= min(hold, last) * _ALIKE_RATIO:
             hold = min(hold, last)
+            is_likely = hold >= _SHORTEST_LIKELY_HOLD_SECONDS
         elif not is_batch_too_long:
             return self._replace(suspected_hold=hold, suspected_at=cut.noticed_at)
-        life = _LIMIT_LIFE_MS if hold >= _SHORTEST_LIKELY_HOLD_SECONDS else _UNLIKELY_LIMIT_LIFE_MS
+        life = _LIMIT_LIFE_MS if is_likely else _UNLIKELY_LIMIT_LIFE_MS
         return Path(self.mode, hold, now + life, hold, cut.noticed_at)
 
 

@@ -31,7 +31,7 @@ _LONGEST_FAR_RETRY_SECONDS = 20.0
 _LONGEST_UNHURRIED_RETRY_SECONDS = 300.0
 # A poll that lasted this long was sound, so its end is no reason to back off further.
 _STEADY_SECONDS = 5
-# A batch may arrive this long after its hold is over.
+# A batch may arrive this long after its hold is over, on top of the time that a plain request takes.
 _BATCH_DELAY_SECONDS = 5
 # After this many brief batches in a row, each waits a moment, so that no relay can keep this job spinning.
 _MOST_HURRIED_BATCHES = 20
@@ -86,6 +86,7 @@ class Poller:
         self._sequel = _Sequel.RETRY
         self._last_cut: Cut | None = None
         self._hurried_batches = 0
+        self._round_trip = 0.0
         self._known_presence: str | None = None
         self._heard_at = -math.inf
         self._busy_at = clock.monotonic()
@@ -194,7 +195,7 @@ class Poller:
         silence = None
         if path.mode is PollMode.BATCHES:
             call = call._replace(batch=True, known=self._known_presence)
-            silence = (call.hold or 0) + _BATCH_DELAY_SECONDS
+            silence = (call.hold or 0) + self._round_trip + _BATCH_DELAY_SECONDS
         else:
             self._clock.start(timing.end_if_held_back())
         failure = None
@@ -251,7 +252,9 @@ class Poller:
         """Fetch the backlog with syncs, which are answered at once on any path."""
         is_watching = self._open_call.watch
         while not self._is_superseded(hangup):
+            asked_at = self._clock.monotonic()
             update = self._exchange.fetch(Call(fetch=not is_watching, presence=is_watching, batch=True))
+            self._round_trip = min(self._clock.monotonic() - asked_at, SYNC_SECONDS)
             self._memory.learn(self._memory.path.held_back(has_batches=update.batches))
             if not self.status.is_live:
                 self._note(Event.OPENED)

@@ -74,6 +74,10 @@ class OutboxTable:
         approved = None if row["approved_readers"] is None else tuple(row["approved_readers"].split())
         return Pending(sealed, tuple(row["recipients"].split()), approved)
 
+    def next_due_id(self) -> str | None:
+        row = self._db.row("SELECT id FROM outbox WHERE stage = 'due' ORDER BY position LIMIT 1")
+        return row[0] if row else None
+
     def has_due(self) -> bool:
         return self._db.row("SELECT 1 FROM outbox WHERE stage = 'due' LIMIT 1") is not None
 
