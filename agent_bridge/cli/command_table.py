@@ -40,7 +40,7 @@ GROUPS = {
         Row("unpause", "Let mail wake it again."),
     ),
     "Membership and consent commands": (
-        Row("code --role qa", "Invite another peer."),
+        Row("code --role qa --expires 7d", "Invite another peer."),
         Row("resume ADDRESS", "Follow the relay to a new address."),
         Row("kick qa", "Remove a peer."),
         Row("approval list", "See and decide what an agent asks."),

@@ -144,7 +144,7 @@ def _without_aliases(arguments: Sequence[str]) -> list[str]:
 
 def usage_error(problem: typer.TyperException) -> BridgeError:
     """Return the parser's complaint with a fix."""
-    message = _without_codes(problem.format_message())
+    message = _without_codes(problem.format_message().replace("\n\t", " "))
     if "No such option" in message and "--confirm" in message:
         return BridgeError("usage", message, f"It goes before the command: {NAME} --confirm COMMAND …")
     ctx = getattr(problem, "ctx", None)

@@ -11,7 +11,7 @@ from agent_bridge.system import sandbox
 from .check import Check, ok, warn
 
 _NAME = "mDNS"
-_MEANWHILE = "Mail is not affected, but after a change of address peers have to run `agent-bridge resume ADDRESS`."
+_MEANWHILE = "Mail does not need it, but after a change of address peers have to run `agent-bridge resume ADDRESS`."
 _RESTART = "agent-bridge down, and then agent-bridge up"
 _OFF = f"turned off by {mdns.VARIABLE}, so a change of address needs `resume`"
 
@@ -52,7 +52,8 @@ def _of_host(peer_dir: PeerDir) -> Check | None:
     if found:
         return ok(_NAME, f"the relay is announced at {found}, as heard on this machine")
     if not record.addresses:
-        return warn(_NAME, "The relay has no private address to announce.", _MEANWHILE)
+        fix = "If this machine is on no network, no peer reaches it. On a public one, peers need `resume` after a move."
+        return warn(_NAME, "The relay has no private address to announce.", fix)
     fix = f"Allow UDP port 5353 in the firewall, and on macOS allow Local Network access. {_MEANWHILE}"
     return warn(_NAME, "The relay's announcement is not heard, even on this machine.", fix)
 

@@ -23,6 +23,7 @@ from .check import Check, Verdict, fail, failed, ok, warn
 # Requests survive any error of the clock, but codes expire and mail shows its age by this machine's.
 _CLOCK_WARNING_MS = 60_000
 _TICK_SECONDS = 0.05
+_CHECK_TUNNEL = "The relay runs, so check this machine's network and DNS. For a new tunnel: agent-bridge down, then up"
 
 
 def examine(mailbox: Mailbox) -> Iterator[Check]:
@@ -96,7 +97,11 @@ def _round_trip(mailbox: Mailbox, public_address: Address | None) -> tuple[Check
         try:
             probe.round_trip(mailbox)
         except BridgeError as error:
-            return behind if any(transfers.slow(mailbox.peer_dir)) else failed("round trip", error), None
+            if any(transfers.slow(mailbox.peer_dir)):
+                return behind, None
+            if public_address and error.code == "relay_unreachable":
+                return fail("round trip", error.message, _CHECK_TUNNEL), None
+            return failed("round trip", error), None
         check = ok("round trip", f"sealed, relayed and opened in {(time.monotonic() - started) * 1000:.0f} ms")
         if not _has_heard(subscription):
             return check, None

@@ -26,7 +26,7 @@ def program(context: Context) -> Check:
 def examine(peer_dir: PeerDir) -> tuple[Check, Address | None]:
     """Return the check, and the tunnel's address if there is one."""
     if not peer_dir.is_host:
-        return ok("tunnel", "the host's affair; its relay answers"), None
+        return ok("tunnel", "not needed by a peer that joins"), None
     if peer_dir.state.is_on_team_relay:
         return ok("tunnel", "not needed with a team's relay"), None
     control = Control(peer_dir.state_dir.path)
@@ -35,7 +35,7 @@ def examine(peer_dir: PeerDir) -> tuple[Check, Address | None]:
     if name is None:
         return ok("tunnel", "not used"), None
     if actual.tunnel_url:
-        return ok("tunnel", actual.tunnel_url), parse_address(actual.tunnel_url)
+        return ok("tunnel", f"its program reports {actual.tunnel_url}"), parse_address(actual.tunnel_url)
     if actual.tunnel_error:
         return failed("tunnel", BridgeError(*actual.tunnel_error)), None
     if actual.is_tunnel_opening:

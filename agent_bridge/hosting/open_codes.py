@@ -85,14 +85,19 @@ def _find(host: PeerDir, wanted: str) -> Invite:
     with suppress(Invalid):
         locator = links.code_in(wanted).locator
 
+    with suppress(BridgeError):
+        name = name if name.startswith("code_") else names.role(wanted)
+
     def is_named(invite: Invite) -> bool:
-        return invite.locator == locator or id_of(invite.locator) in (name, f"code_{name}")
+        code_id = id_of(invite.locator)
+        is_prefix = name.startswith("code_") and name != "code_" and code_id.startswith(name)
+        return invite.locator == locator or code_id == f"code_{name}" or is_prefix
 
     open_invites = _open_invites(host)
     found = list(filter(is_named, open_invites)) or [invite for invite in open_invites if invite.role == name]
     if len(found) > 1:
         ids = ", ".join(id_of(invite.locator) for invite in found)
-        raise BridgeError("ambiguous_code", f"Several open codes have the role {name}.", f"Name one of: {ids}")
+        raise BridgeError("ambiguous_code", f"Several open codes match {name}.", f"Name one of: {ids}")
     if found:
         return found[0]
     # Whoever revokes a code that has leaked has to hear that it is too late.

@@ -14,15 +14,24 @@ def write(link: str, *, install: str | None, role: str | None, ask: str, expires
     steps = "With uv, in your project" if install else "Ask me where to install it from. Then, in your project"
     if role is None:
         steps += " (connect takes --role NAME)"
+    program = _without_path(install) if install else "agent-bridge"
     lines = [
         f"Join my agent-bridge, a mailbox for our coding agents{as_role}. {terms}. {steps}:",
         install,
         # Double quotes keep `#` and brackets literal in sh, zsh, cmd and PowerShell alike.
-        f'agent-bridge connect "{link}"',
-        f"agent-bridge {ask}",
-        'For your coding agent to take over, run "agent-bridge setup".',
+        f'{program} connect "{link}"',
+        f"{program} {ask}",
+        'For your coding agent to take over, run "agent-bridge setup". If uv warned about PATH, do as it says first.',
     ]
     return "\n".join(filter(None, lines))
+
+
+def _without_path(install: str) -> str:
+    """Return how to run what an install line has just installed. On a new account, its folder is not on PATH yet.
+
+    Without `--from`, a failed installation would make uv fetch a stranger's package of this name.
+    """
+    return f"uvx --from {install.removeprefix('uv tool install ')} agent-bridge"
 
 
 def first_question(host: Member, roles: Sequence[str]) -> str:

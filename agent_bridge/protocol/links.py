@@ -46,7 +46,8 @@ _REDIRECT = (
 )
 _PROOFPOINT = r"https://urldefense\.(?:com|us)/v3/__(?P<target>[^ ]+?)__;[^ <>\"|)\n]*"
 _WRAPPER_HOST = (
-    r"(?:.+\.)?(?:safelinks\.protection\.(?:outlook\.com|office365\.us)|teams\.cdn\.office\.net|static\.microsoft"
+    r"(?:[^ /]{1,200}\.)?(?:safelinks\.protection\.(?:outlook\.com|office365\.us)"
+    r"|teams\.cdn\.office\.net|static\.microsoft"
     r"|google\.(?:com|com?\.[a-z]{2}|[a-z]{2})|urldefense\.(?:com|us|proofpoint\.com)|slack-redir\.net"
     r"|mimecast(?:protect)?\.com|protection\.sophos\.com|linkprotect\.cudasvc\.com|t\.co|bit\.ly|tinyurl\.com|lnkd\.in)"
 )
@@ -81,6 +82,9 @@ def read(pasted: str, code: str | None = None) -> Link:
         raise Invalid(
             "bad_code", "The code is cut short or damaged. It has four groups of five characters.", _ASK_AGAIN
         )
+    if re.search(rf"{_SCHEME}{_WRAPPER_HOST}/", text, _FLAGS):
+        fix = "Copy the link's own text from the message, or ask the host to send it as plain text."
+        raise BridgeError("usage", "There is no code in that. A shortener or a link checker may have hidden it.", fix)
     raise BridgeError("usage", "There is no code in that. A link ends with # and its code.", _ASK_AGAIN)
 
 

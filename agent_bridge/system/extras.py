@@ -21,5 +21,6 @@ def has(extra: str) -> bool:
 def require(extra: str) -> None:
     """Raise an error that says how to install an extra, unless it is installed."""
     if not has(extra):
-        fix = f'In a clone of agent-bridge: uv tool install --force ".[{extra}]" (or: pip install ".[{extra}]")'
+        from_git = f'uv tool install --force "agent-bridge[{extra}] @ git+URL"'
+        fix = f'In a clone: uv tool install --force ".[{extra}]". From the git URL that you installed: {from_git}'
         raise BridgeError("missing_extra", f"This needs the extra agent-bridge[{extra}], which is not installed.", fix)

@@ -29,10 +29,13 @@ def test_a_stranger_in_an_empty_folder_gets_an_answer_with_the_invitations_lines
     assert invitation["link"] == f"{invitation['address']}/#{invitation['code']}"
     assert f"until {datetime.fromisoformat(invitation['expires_at']):%Y-%m-%d %H:%M} UTC" in words
 
+    # A new account's PATH lacks the folder into which uv installs.
+    program = ["uvx", "--from", install.split()[-1], "agent-bridge"]
+    assert shlex.split(connect)[:4] == shlex.split(ask)[:4] == program
     stranger = world.project("empty")
-    joined = stranger.run(*shlex.split(connect)[1:]).out
+    joined = stranger.run(*shlex.split(connect)[4:]).out
     assert joined.startswith("Connected as guest. Peers: backend")
-    asking = stranger.start(*shlex.split(ask)[1:])
+    asking = stranger.start(*shlex.split(ask)[4:])
     notice, question = host.wait().json["messages"]
     assert re.search(r"compare: (\S+)", joined)[1] in notice["body"]
     host.send("Loud and clear", "--reply-to", question["id"], type="answer")
@@ -85,6 +88,37 @@ def test_a_person_pastes_at_a_terminal_and_is_told_what_to_type_next(world, host
     pasted = ("Ctrl-D", f"{host.invitation['text']}\n\x04")
     code, shown = on_terminal(world.project("mobile"), "connect", "-", answers=[pasted])
     assert code == 0 and 'next: agent-bridge ask backend "Can you read this?"' in shown
+
+
+@needs.terminal
+def test_a_person_who_hosts_is_told_to_wait(host):
+    code, shown = on_terminal(host, "host")
+    assert code == 0 and "next: agent-bridge wait" in shown
+
+
+@needs.terminal
+def test_a_person_who_asks_is_told_at_once_if_nobody_listens(backend, mobile):
+    _, shown = on_terminal(mobile, "ask", "backend", "There?", "--timeout", "0.5")
+    assert "backend is not listening" in shown
+    backend.wait()
+    backend.listen()
+    _, shown = on_terminal(mobile, "ask", "backend", "There?", "--timeout", "0.5")
+    assert "backend is not listening" not in shown
+
+
+def test_the_whole_invitation_can_be_pasted(world, host):
+    text = host.json("code", "--role", "qa", env=SOURCE)["text"]
+    assert world.project("guest").json("connect", "-", stdin=text)["role"] == "qa"
+
+
+def test_a_second_link_to_the_same_bridge_warns_that_the_folder_has_two_peers(host, mobile):
+    (warning,) = mobile.json("connect", host.api().invite("qa").link)["warnings"]
+    assert "also mobile in this bridge" in warning
+
+
+def test_an_unreachable_relay_says_nothing_of_the_code(world, host):
+    host.kill_relay()
+    assert "good" not in world.project("late").fails("connect", host.invitation["link"], "--role", "qa")["fix"]
 
 
 def test_resume_takes_a_link_and_leaves_its_code_good(world, backend, mobile):

@@ -1,6 +1,7 @@
 """Processes that are killed come back, and those that were stopped do not."""
 
 import json
+import os
 import shlex
 import socket
 import sys
@@ -10,29 +11,32 @@ import psutil
 import pytest
 
 from agent_bridge.client.storage.process_records import Kind
-from tests.support import needs
+from tests.support import needs, stand_ins
 from tests.support.ngrok import Ngrok
 from tests.support.projects import Running, is_alive, until
 
 from .helpers import daemon_pid, kill, our_processes
 
-pytestmark = [pytest.mark.cold, pytest.mark.daemon, pytest.mark.slow, needs.posix]
+pytestmark = [pytest.mark.cold, pytest.mark.daemon, pytest.mark.slow]
 KEY = {"OPENAI_API_KEY": "a-key-for-the-agent"}
 SECRET = {"AGENT_BRIDGE_WEBHOOK_SECRET": "a-secret-for-the-webhook"}
-EVERYTHING = ["daemon", "relay", "tunnel", "dashboard", "coordinator", "agent helper", "serve gateway", "mcp gateway"]
+# The stand-in for ngrok is a POSIX script.
+TUNNEL = ["tunnel"] if os.name == "posix" else []
+EVERYTHING = ["daemon", "relay", *TUNNEL, "dashboard", "coordinator", "agent helper", "serve gateway", "mcp gateway"]
 
 
 @pytest.fixture
 def ngrok(world):
-    return Ngrok(world)
+    return Ngrok(world) if TUNNEL else None
 
 
 @pytest.fixture
 def with_agent(world, ngrok):
     """A host with a tunnel and an agent, each on a port that was left to the system."""
     project = world.project("backend")
-    project.run("host", "--role", "backend", "--port", 0)
-    project.run("agent", "create", "helper", "--runner", "command", "--plain", "--command", "/bin/cat")
+    project.run("host", "--role", "backend", "--port", 0, *(() if TUNNEL else ["--local"]))
+    echo = stand_ins.shell_line(world.root / "echo.py", "import sys; print(sys.stdin.read())")
+    project.run("agent", "create", "helper", "--runner", "command", "--plain", "--command", echo)
     project.run("agent", "start", "helper", "--port", 0, env=KEY)
     return project
 
@@ -86,8 +90,13 @@ def test_ps_shows_each_with_its_state_memory_and_log(world, full):
     mobile.connect(full.json("code"), "mobile")
     everywhere = world.project("elsewhere").json("ps", "--all")["processes"]
     assert [row["folder"] for row in everywhere] == [str(full.state)] * len(rows) + [str(mobile.state)]
-    psutil.Process(rows["dashboard"]["pid"]).suspend()
-    assert full.processes()["dashboard"]["state"] == "suspended"
+
+
+@needs.not_wine("Wine reports a suspended process as running")
+def test_ps_shows_a_process_that_is_suspended(backend):
+    backend.dashboard()
+    psutil.Process(backend.processes()["dashboard"]["pid"]).suspend()
+    assert backend.processes()["dashboard"]["state"] == "suspended"
 
 
 def test_each_that_is_killed_comes_back_with_its_port_and_environment(full):
@@ -154,7 +163,7 @@ def test_what_the_user_stopped_stays_stopped(full):
     full.run("agent", "stop", "helper")
     full.run("mcp", "--stop")
     post(full, "serve gateway", "/shutdown")
-    until(lambda: list(full.processes()) == ["daemon", "relay", "tunnel"])
+    until(lambda: list(full.processes()) == ["daemon", "relay", *TUNNEL])
     kill_all(full)
     assert full.json("up")["started"] == ["relay"]
     assert len(our_processes(full)) == 2
@@ -193,6 +202,7 @@ def test_a_crash_loop_is_reported_everywhere_and_ends_when_it_is_mended(backend,
     until(lambda: all("only just started again" in warning for warning in backend.json("status")["warnings"]))
 
 
+@needs.posix
 def test_a_tunnel_that_fails_as_it_is_restored_is_named_and_tried_again(world, ngrok):
     project = world.project("backend")
     project.run("host", "--role", "backend", "--port", 0)
@@ -231,6 +241,7 @@ def test_a_project_that_has_moved_is_restored_there(world, fleet):
     assert moved.json("ask", "helper", "here")["answer"] == "here"
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows moves no folder that has open files")
 @pytest.mark.parametrize("is_at_once", [False, True])
 def test_a_project_that_is_moved_as_it_runs_loses_none_of_its_processes(world, full, is_at_once):
     pids = column(full, "pid")

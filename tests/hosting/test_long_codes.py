@@ -176,6 +176,7 @@ def test_a_tunnel_address_that_may_not_last_gets_a_warning(world, name, stand_in
     host.host("--tunnel", name)
     (warning,) = host.json("code", "--expires", "7d", "--role", "qa")["warnings"]
     assert doubt in warning and "agent-bridge up" in warning
+    assert "not tried from outside" in host.run("status").out
 
 
 @pytest.mark.slow
@@ -205,3 +206,11 @@ def test_a_released_peer_accepts_the_revocation_of_a_code_that_it_never_saw(worl
     host.api().revoke_code(host.api().invite("qa", expires=WEEK).link)
     host.send("still one bridge")
     assert old.wait().bodies == ["still one bridge"]
+
+
+def test_a_code_is_revoked_by_the_start_of_its_id_or_by_its_role_as_it_was_typed(host):
+    first = host.json("code", "--role", "qa")
+    host.run("code", "--role", "Mobile Team")
+    host.run("code", "--revoke", first["code_id"][:12])
+    host.run("code", "--revoke", "Mobile Team")
+    assert listed(host) == [None]

@@ -71,6 +71,12 @@ def test_a_role_elsewhere_in_the_text_is_not_the_links():
     assert links.read(f'connect takes --role NAME:\nagent-bridge connect "{LINK}"\nor add --role qa').role is None
 
 
+@pytest.mark.parametrize("text", ["https://bit.ly/3xYz", "https://urldefense.proofpoint.com/v2/url?u=https-3A__x"])
+def test_a_shortener_or_checker_that_hides_the_link_is_named_as_the_cause(text):
+    with pytest.raises(BridgeError, match="shortener"):
+        links.read(text)
+
+
 def test_a_link_that_lost_its_code_or_part_of_it_is_told_apart():
     lost = [ADDRESS, f"{ADDRESS}/#", f"<{ADDRESS}/>", FORMS["Safe Links"].replace(f"%23{CODE}", ""), ""]
     assert {refusal(text) for text in lost} == {"usage"}

@@ -61,7 +61,9 @@ def host(
     lines.append("If they will read it later: agent-bridge code --role THEIR_ROLE --expires 7d")
     if resume_lines:
         lines += [_who_resumes(call, new_addresses if peer.setup.relay_pid else ()), *map(command_line, resume_lines)]
-    lines.append(next_step(listening.first_step(peer)))
+    # A person at a terminal has no playbook or profile to read.
+    is_person = call.output.is_terminal and not call.project.is_for_agent
+    lines.append(next_step(peer.command("wait") if is_person else listening.first_step(peer)))
     call.output.show(fields, lines, warnings)
 
 

@@ -25,7 +25,7 @@ _MOST_TRIES = 40
 _MOST_PAGES = 200
 _FIRST_RETRY_SECONDS = 0.01
 _LONGEST_RETRY_SECONDS = 0.5
-_CHECK_ADDRESS = "Check the address, and that the host has run `agent-bridge host`. The code is still good."
+_CHECK_ADDRESS = "Check the address, and that the host has run `agent-bridge up` or `host`. Then try the same code."
 
 
 class Applicant(NamedTuple):
@@ -180,12 +180,18 @@ class _Joining:
 
 
 def leftovers(peer_dir: PeerDir) -> tuple[str, ...]:
-    """Return warnings for this role's peers in older bridges, whose end this folder may never have heard of."""
-    return tuple(
-        f"This folder is also {other.role} in another bridge. If that one is over: {other.command('close --force')}"
-        for other in peer_dir.state_dir.peers()
-        if not other.ended and other.role == peer_dir.role and other.roster().bridge_id != peer_dir.roster().bridge_id
-    )
+    """Return warnings for the folder's other peers, which its user may have forgotten."""
+    warnings = []
+    for other in peer_dir.state_dir.peers():
+        if other.ended or other.peer_id == peer_dir.peer_id:
+            continue
+        if other.roster().bridge_id == peer_dir.roster().bridge_id:
+            warnings.append(f"This folder is also {other.role} in this bridge, so commands now need --as.")
+        elif other.role == peer_dir.role:
+            # This folder may never have heard of an older bridge's end.
+            fix = f"If that one is over: {other.command('close --force')}"
+            warnings.append(f"This folder is also {other.role} in another bridge. {fix}")
+    return tuple(warnings)
 
 
 def _require_appointment(invite: Invite, role: str) -> None:

@@ -76,6 +76,8 @@ class QuickTunnelState:
     def failure_at_exit(self, exit_code: int) -> BridgeError:
         """Return why the process has ended, once all of its output has been read."""
         failure = self._failure_to_open() if self._first_connected_at is None and exit_code >= 0 else None
+        if failure and self._address:
+            return BridgeError(failure.code, f"{failure.message} It stopped, with exit code {exit_code}.", failure.fix)
         fix = f"Its last line is in the relay's log. If this lasts, update it. {self._update_advice}"
         return failure or BridgeError("cloudflared_failed", f"cloudflared stopped, with exit code {exit_code}.", fix)
 
