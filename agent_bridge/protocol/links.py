@@ -24,15 +24,17 @@ _HOST_AND_PATH = r"(?:\n?\[[0-9a-f:.\n]+\]|[\w.\n-]{1,300})(?::[0-9\n]+|\n:[0-9\
 _QUERY = r"(?:\?[^ #<>\"]*)?"
 _CODE = r"(?:[0-9a-z][-_ \n]{0,3}){19}[0-9a-z](?![0-9a-z])"
 # Capitals and then lower case, after a gap, are a code that was cut short and the words that follow it.
-_CUT_CODE = r"[^a-z]*[A-Z][^a-z]*[ \n].*[a-z]"
+# The letter l does not count, since people type it for a 1.
+_CUT_CODE = r"[^a-km-z]*[A-Z][^a-km-z]*[ \n].*[a-km-z]"
 _CODE_START = r"(?:#|-code[ =\n][\"']?)\n?[0-9a-z]"
 # Without a scheme, nothing says where an address begins. So it has to begin the text, or follow the command's name.
 _BARE_START = r"(?:\A|\b(?:connect|resume)[ \n])[ \"'`<(*]*"
 _FRAGMENT = rf"{_QUERY}#\n?(?P<code>{_CODE})"
 _LINK = rf"(?P<address>{_SCHEME}{_HOST_AND_PATH}){_FRAGMENT}"
 _BARE_LINK = rf"{_BARE_START}(?P<address>{_HOST_AND_PATH}){_FRAGMENT}"
+_SLACK_LABEL = r"(?:\|[^ >]{0,400})?"
 _CONNECT_LINE = (
-    rf"(?:{_BARE_START}|(?={_SCHEME}))(?P<address>(?:{_SCHEME})?{_HOST_AND_PATH})(?:\|[^ >]{0, 400})?[\"'`>]*"
+    rf"(?:{_BARE_START}|(?={_SCHEME}))(?P<address>(?:{_SCHEME})?{_HOST_AND_PATH}){_SLACK_LABEL}[\"'`>]*"
     rf"(?:[ \n]-+(?:role|name|as)[ =\n][^ \n]+)*[ \n]-+code[ =\n][\"']?(?P<code>{_CODE})"
 )
 _ROLE_FLAG = r"[ \n]-+role[ =\n][\"']?([\w.-]*\w)"

@@ -108,7 +108,7 @@ def test_a_person_who_asks_is_told_at_once_if_nobody_listens(backend, mobile):
 
 def test_the_whole_invitation_can_be_pasted(world, host):
     text = host.json("code", "--role", "qa", env=SOURCE)["text"]
-    assert world.project("guest").json("connect", "-", stdin=text)["role"] == "qa"
+    assert world.project("guest").json("connect", "-", stdin=text.encode())["role"] == "qa"
 
 
 def test_a_second_link_to_the_same_bridge_warns_that_the_folder_has_two_peers(host, mobile):
@@ -118,7 +118,8 @@ def test_a_second_link_to_the_same_bridge_warns_that_the_folder_has_two_peers(ho
 
 def test_an_unreachable_relay_says_nothing_of_the_code(world, host):
     host.kill_relay()
-    assert "good" not in world.project("late").fails("connect", host.invitation["link"], "--role", "qa")["fix"]
+    error = world.project("late").fails("connect", host.invitation["link"], "--role", "qa", expect=3)
+    assert "good" not in error["fix"]
 
 
 def test_resume_takes_a_link_and_leaves_its_code_good(world, backend, mobile):

@@ -67,6 +67,11 @@ def test_a_pasted_line_keeps_its_role(line):
     assert links.read(line).role == "mobile"
 
 
+def test_a_connect_line_whose_address_slack_has_labelled_is_read():
+    link = links.read(f"agent-bridge connect <{ADDRESS}|relay.example.com> --code {CODE} --role qa")
+    assert (link.address, link.role) == (ADDRESS, "qa")
+
+
 def test_a_role_elsewhere_in_the_text_is_not_the_links():
     assert links.read(f'connect takes --role NAME:\nagent-bridge connect "{LINK}"\nor add --role qa').role is None
 
