@@ -72,10 +72,11 @@ def test_the_agents_timeout_keeps_what_there_was(fleet):
 
 
 def test_the_callers_timeout_keeps_what_there_was(fleet):
-    fleet.add("writer", GATED)
+    agent = fleet.add("writer", GATED)
     with pytest.raises(TimedOut) as raised:
         fleet.hub.ask("writer", "go", timeout=5)
     assert raised.value.answer.output == "first words\n"
+    open_gate(agent)
 
 
 def test_a_killed_agent_keeps_what_there_was(fleet):

@@ -11,9 +11,11 @@ from agent_bridge.client.mailbox.mailbox import Mailboxes
 from agent_bridge.client.sync.http import HttpTransport
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.protocol.wire import Call
+from tests.support import needs
 from tests.support.projects import until
 
 ASKS = 50
+MANY_TRIES = needs.not_wine("Wine's server keeps a descriptor for each try at a held lock, and runs out")
 
 
 class Answerer:
@@ -86,7 +88,7 @@ def ask_in_processes(project):
     "ask_all",
     [
         ask_in_threads_on_one_handle,
-        pytest.param(ask_with_a_handle_each, marks=pytest.mark.slow),
+        pytest.param(ask_with_a_handle_each, marks=[pytest.mark.slow, MANY_TRIES]),
         pytest.param(ask_in_processes, marks=pytest.mark.faults),
     ],
 )
