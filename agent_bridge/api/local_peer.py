@@ -166,6 +166,11 @@ class LocalPeer(Bridge):
         return self._mailbox.peer_dir.is_host
 
     @property
+    def dialled_address(self) -> str:
+        """Where this peer itself reaches the relay, which for a host is not where its peers do."""
+        return str(self._mailbox.peer_dir.address)
+
+    @property
     def runs_relay(self) -> bool:
         """Whether the bridge's relay runs from this folder."""
         return self.is_host and not self._mailbox.peer_dir.state.is_on_team_relay

@@ -35,7 +35,7 @@ def examine(peer_dir: PeerDir) -> tuple[Check, Address | None]:
     if name is None:
         return ok("tunnel", "not used"), None
     if actual.tunnel_url:
-        return ok("tunnel", f"its program reports {actual.tunnel_url}"), parse_address(actual.tunnel_url)
+        return ok("tunnel", actual.tunnel_url), parse_address(actual.tunnel_url)
     if actual.tunnel_error:
         return failed("tunnel", BridgeError(*actual.tunnel_error)), None
     if actual.is_tunnel_opening:

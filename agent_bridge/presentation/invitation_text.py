@@ -6,6 +6,10 @@ from datetime import UTC, datetime
 from agent_bridge.protocol import names
 from agent_bridge.protocol.roster import Member
 
+# On a new account, the folder into which uv installs is not on PATH yet. Without `--offline`, a failed installation
+# would make uv fetch a stranger's package of this name.
+_INSTALLED_COPY = "uvx --offline agent-bridge"
+
 
 def write(link: str, *, install: str | None, role: str | None, ask: str, expires_at: datetime, reach: str) -> str:
     """Return the message. `ask` is from `first_question`. `reach` says from where the link works, or is empty."""
@@ -14,7 +18,7 @@ def write(link: str, *, install: str | None, role: str | None, ask: str, expires
     steps = "With uv, in your project" if install else "Ask me where to install it from. Then, in your project"
     if role is None:
         steps += " (connect takes --role NAME)"
-    program = _without_path(install) if install else "agent-bridge"
+    program = _INSTALLED_COPY if install else "agent-bridge"
     lines = [
         f"Join my agent-bridge, a mailbox for our coding agents{as_role}. {terms}. {steps}:",
         install,
@@ -24,14 +28,6 @@ def write(link: str, *, install: str | None, role: str | None, ask: str, expires
         'For your coding agent to take over, run "agent-bridge setup". If uv warned about PATH, do as it says first.',
     ]
     return "\n".join(filter(None, lines))
-
-
-def _without_path(install: str) -> str:
-    """Return how to run what an install line has just installed. On a new account, its folder is not on PATH yet.
-
-    Without `--from`, a failed installation would make uv fetch a stranger's package of this name.
-    """
-    return f"uvx --from {install.removeprefix('uv tool install ')} agent-bridge"
 
 
 def first_question(host: Member, roles: Sequence[str]) -> str:

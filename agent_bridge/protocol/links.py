@@ -24,8 +24,8 @@ _HOST_AND_PATH = r"(?:\n?\[[0-9a-f:.\n]+\]|[\w.\n-]{1,300})(?::[0-9\n]+|\n:[0-9\
 _QUERY = r"(?:\?[^ #<>\"]*)?"
 _CODE = r"(?:[0-9a-z][-_ \n]{0,3}){19}[0-9a-z](?![0-9a-z])"
 # Capitals and then lower case, after a gap, are a code that was cut short and the words that follow it.
-# The letter l does not count, since people type it for a 1.
-_CUT_CODE = r"[^a-km-z]*[A-Z][^a-km-z]*[ \n].*[a-km-z]"
+# The letters i, l and o do not count, since people type them for digits.
+_CUT_CODE = r"[^a-hjkmnp-z]*[A-Z][^a-hjkmnp-z]*[ \n].*[a-hjkmnp-z]"
 _CODE_START = r"(?:#|-code[ =\n][\"']?)\n?[0-9a-z]"
 # Without a scheme, nothing says where an address begins. So it has to begin the text, or follow the command's name.
 _BARE_START = r"(?:\A|\b(?:connect|resume)[ \n])[ \"'`<(*]*"

@@ -30,12 +30,12 @@ def test_a_stranger_in_an_empty_folder_gets_an_answer_with_the_invitations_lines
     assert f"until {datetime.fromisoformat(invitation['expires_at']):%Y-%m-%d %H:%M} UTC" in words
 
     # A new account's PATH lacks the folder into which uv installs.
-    program = ["uvx", "--from", install.split()[-1], "agent-bridge"]
-    assert shlex.split(connect)[:4] == shlex.split(ask)[:4] == program
+    program = ["uvx", "--offline", "agent-bridge"]
+    assert shlex.split(connect)[:3] == shlex.split(ask)[:3] == program
     stranger = world.project("empty")
-    joined = stranger.run(*shlex.split(connect)[4:]).out
+    joined = stranger.run(*shlex.split(connect)[3:]).out
     assert joined.startswith("Connected as guest. Peers: backend")
-    asking = stranger.start(*shlex.split(ask)[4:])
+    asking = stranger.start(*shlex.split(ask)[3:])
     notice, question = host.wait().json["messages"]
     assert re.search(r"compare: (\S+)", joined)[1] in notice["body"]
     host.send("Loud and clear", "--reply-to", question["id"], type="answer")
@@ -98,7 +98,7 @@ def test_a_person_who_hosts_is_told_to_wait(host):
 
 @needs.terminal
 def test_a_person_who_asks_is_told_at_once_if_nobody_listens(backend, mobile):
-    _, shown = on_terminal(mobile, "ask", "backend", "There?", "--timeout", "0.5")
+    _, shown = on_terminal(mobile, "ask", "Backend", "There?", "--timeout", "0.5")
     assert "backend is not listening" in shown
     backend.wait()
     backend.listen()

@@ -208,6 +208,11 @@ def test_a_released_peer_accepts_the_revocation_of_a_code_that_it_never_saw(worl
     assert old.wait().bodies == ["still one bridge"]
 
 
+def test_status_calls_reachable_an_address_that_was_tried(backend, mobile):
+    for project in (backend, mobile):
+        assert project.run("status").out.splitlines()[1].endswith(": reachable")
+
+
 def test_a_code_is_revoked_by_the_start_of_its_id_or_by_its_role_as_it_was_typed(host):
     first = host.json("code", "--role", "qa")
     host.run("code", "--role", "Mobile Team")

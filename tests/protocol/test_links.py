@@ -72,6 +72,11 @@ def test_a_connect_line_whose_address_slack_has_labelled_is_read():
     assert (link.address, link.role) == (ADDRESS, "qa")
 
 
+@pytest.mark.parametrize("letter", "ilo")
+def test_a_letter_typed_for_a_digit_after_a_line_break_is_no_cut(letter):
+    assert links.read(f"{ADDRESS}/#3FM9R-DS2V7-M3YR9-\nTRQ{letter}Y").address == ADDRESS
+
+
 def test_a_role_elsewhere_in_the_text_is_not_the_links():
     assert links.read(f'connect takes --role NAME:\nagent-bridge connect "{LINK}"\nor add --role qa').role is None
 

@@ -47,7 +47,7 @@ def _absences(asker: LocalPeer, name: str) -> list[str]:
         f"{plain.marked(one.role)} is not listening ({presence_text.of_peer(one)}), so the answer may take long. "
         "Ctrl-C takes the question back; `agent-bridge send --type question` leaves one without waiting."
         for one in asker.status().peers
-        if name in (one.role, names.short(one.peer_id), one.peer_id)
+        if name.lower() in (one.role, names.short(one.peer_id), one.peer_id)
         and not one.service
         and one.presence not in (Activity.LISTENING, Activity.WORKING)
     ]

@@ -29,7 +29,7 @@ def status(call: Invocation) -> None:
     transfers = peer.transfers()
     lines: list[Any] = [styled(_headline(current), "bold")]
     if not current.ended:
-        reach = _reach(current)
+        reach = _reach(current, peer.dialled_address)
         lines.append(styled(f"relay {' '.join(current.addresses)}: {reach}", "" if current.reachable else "red"))
         roster = peer.roster()
         lines += [_table(current)] if call.output.is_terminal else _peer_lines(current)
@@ -45,11 +45,11 @@ def status(call: Invocation) -> None:
     call.output.show(fields, lines, warnings, peer.version_note())
 
 
-def _reach(current: Status) -> str:
+def _reach(current: Status, tried: str) -> str:
     if not current.reachable:
         return "UNREACHABLE"
     # A host reaches its own relay by loopback, and shows the addresses that its peers use.
-    return "reachable" if current.addresses == (current.address,) else "reachable by loopback; not tried from outside"
+    return "reachable" if current.addresses == (tried,) else "reachable by loopback; not tried from outside"
 
 
 def _daemon_warnings(call: Invocation, peer: LocalPeer) -> list[str]:
