@@ -74,7 +74,8 @@ def test_a_connect_line_whose_address_slack_has_labelled_is_read():
 
 @pytest.mark.parametrize("letter", "ilo")
 def test_a_letter_typed_for_a_digit_after_a_line_break_is_no_cut(letter):
-    assert links.read(f"{ADDRESS}/#3FM9R-DS2V7-M3YR9-\nTRQ{letter}Y").address == ADDRESS
+    whole = links.code_in(f"3FM9R-DS2V7-M3YR9-TRQ{letter}Y")
+    assert links.read(f"{ADDRESS}/#3FM9R-DS2V7-M3YR9-\nTRQ{letter}Y").code.locator == whole.locator
 
 
 def test_a_role_elsewhere_in_the_text_is_not_the_links():
