@@ -273,8 +273,12 @@ class Project:
         """Kill it, and leave it dead until the next `host` or `up`."""
         assert self.control.is_running()
         self.stop_supervising(Kind.RELAY)
-        psutil.Process(self.control.actual().pid).kill()
+        relay = psutil.Process(self.control.actual().pid)
+        # On Windows its launcher outlives it for a moment, and keeps its folder from being deleted.
+        holders = [relay, *filter(None, [relay.parent()])] if os.name == "nt" else []
+        relay.kill()
         until(lambda: not self.control.is_running())
+        assert not psutil.wait_procs(holders, timeout=30)[1]
 
 
 class World:
