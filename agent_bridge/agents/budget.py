@@ -7,7 +7,7 @@ from agent_bridge.system import clock
 
 from .profile import Settings
 from .records import RunStatus
-from .runners.table import RUNNERS
+from .runners import RUNNERS
 from .store import Store
 
 SPENT = "budget_spent"

@@ -20,9 +20,7 @@ from .profile import Profile
 from .records import Memory, MemorySearch, Run, RunStatus, Session
 from .recovery import interrupted
 from .runners import RUN_ID
-from .store import Store
-from .store.memory.provider import ProviderName
-from .store.runs import RunKind
+from .store import ProviderName, RunKind, Store
 
 _FOLLOW_SECONDS = 0.1
 

@@ -16,7 +16,7 @@ from .hub.hub import Hub
 from .profile import Profile
 from .records import Answer, Memory, Merged, Piped
 from .runners import calls
-from .store.memory import MemoryTable
+from .store import MemoryTable
 
 _RULES = """\
 You are {name}, a headless agent on agent-bridge. Your final text is your answer. Nobody is at the keyboard.

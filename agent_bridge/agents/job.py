@@ -9,8 +9,7 @@ from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError
 
 from .authorship import FileSource, Passage, Writer
-from .store.runs import RunKind
-from .store.sessions import Conversation
+from .store import Conversation, RunKind
 
 
 @dataclass(eq=False, kw_only=True)

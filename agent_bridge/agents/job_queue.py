@@ -18,8 +18,7 @@ from .profile import Profile
 from .records import BreakerState, Run
 from .recovery import interrupted, recover
 from .run import Execution
-from .store import Store
-from .store.runs import Outcome
+from .store import Outcome, Store
 from .workplace import workplace
 
 log = logging.getLogger("agent_bridge.agent")

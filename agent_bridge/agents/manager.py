@@ -26,8 +26,7 @@ from .hub.requests import Options, Request
 from .owner import Owner
 from .profile import Profile
 from .records import AgentInfo, AgentState, Answer, RunStatus
-from .store import Store, erase_before_deletion
-from .store.runs import RunKind
+from .store import RunKind, Store, erase_before_deletion
 from .workplace import worktrees
 
 

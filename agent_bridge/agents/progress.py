@@ -8,7 +8,7 @@ from collections.abc import Callable
 from agent_bridge.protocol.errors import BridgeError
 
 from .output import RunOutput
-from .store.runs import Progress, RunsTable
+from .store import Progress, RunsTable
 
 log = logging.getLogger("agent_bridge.agent")
 

@@ -27,9 +27,7 @@ from .profile import Profile, Settings
 from .progress import ProgressRecorder
 from .records import RunStatus
 from .runners import Reply, SessionLost, Transient, Turn, calls, retries
-from .store import Store
-from .store.runs import NewRun, Outcome
-from .store.sessions import OpenSession
+from .store import NewRun, OpenSession, Outcome, Store
 from .workplace import folder_secrets
 from .workplace.workplace import Workplace, cwd_of
 

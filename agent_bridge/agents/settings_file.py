@@ -17,7 +17,7 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 
 from .profile import MemorySettings, Settings
-from .runners.table import RUNNERS, Writes, choices, in_words, using, writing
+from .runners import RUNNERS, Writes, choices, in_words, using, writing
 from .urls import is_http_url
 
 _ERROR_CODE = "bad_profile"

@@ -9,12 +9,11 @@ from agent_bridge.agents.log import AgentLog
 from agent_bridge.agents.manager import AgentManager
 from agent_bridge.agents.profile import Settings
 from agent_bridge.agents.records import AgentInfo, Memory
+from agent_bridge.agents.runners import can_be_read_only, is_embedded
 from agent_bridge.agents.runners import choices as runner_choices
 from agent_bridge.agents.runners import help_for as runner_help
-from agent_bridge.agents.runners import is_embedded
-from agent_bridge.agents.runners.table import can_be_read_only
 from agent_bridge.client.guards import scanner
-from agent_bridge.client.guards.scanner.findings import OwnSecrets
+from agent_bridge.client.guards.scanner import OwnSecrets
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.context import Context
 

@@ -10,7 +10,7 @@ import ahocorasick_rs
 
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.guards.scanner import MASK
-from agent_bridge.client.message_types.progress import STATUSES
+from agent_bridge.client.message_types import progress
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.records import Message
 
@@ -35,7 +35,7 @@ _NAMED_VALUE = re.compile(
     re.IGNORECASE,
 )
 # A report's own words stay, whatever a password happens to be.
-_OWN_WORDS = {*STATUSES, *BugStatus, *ProposalStatus, *DataStatus, "not run"}
+_OWN_WORDS = {*progress.STATUSES, *BugStatus, *ProposalStatus, *DataStatus, "not run"}
 _FREE_FIELDS = ("values", "other")
 _WORDS = re.compile(r"[^\W\d_]+(?:[-' ][^\W\d_]+)*")
 _SHORTEST_COPY = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agent_bridge.client.message_types.cited import is_plain_id
+from agent_bridge.client.message_types import is_plain_id
 from agent_bridge.records import Author, Message
 
 from . import bodies

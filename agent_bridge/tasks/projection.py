@@ -14,8 +14,7 @@ from . import appointment, events, lifecycle, sharing
 from .events import BOARD_PREFIX, Event, Signed
 from .notifications import Notifier
 from .settings import EVENTS, TaskSettings
-from .store import Store
-from .store.event_log import Unsent
+from .store import Store, Unsent
 
 _MESSAGES_AT_A_TIME = 200
 

@@ -8,20 +8,26 @@ from collections.abc import Callable
 from importlib import import_module
 
 from . import memory_tools
-from .table import RUNNERS, choices, help_for, is_embedded, is_plain
+from .table import RUNNERS, Writes, can_be_read_only, choices, help_for, in_words, is_embedded, is_plain, using, writing
 from .turn import RUN_ID, Reply, SessionLost, Transient, Turn
 
 __all__ = [
+    "RUNNERS",
     "RUN_ID",
     "Reply",
     "SessionLost",
     "Transient",
     "Turn",
+    "Writes",
+    "can_be_read_only",
     "choices",
     "help_for",
+    "in_words",
     "is_embedded",
     "is_plain",
     "run",
+    "using",
+    "writing",
 ]
 
 

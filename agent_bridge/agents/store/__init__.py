@@ -7,10 +7,24 @@ from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.database import Database
 
 from .allowed import AllowedTable
-from .memory import MemoryTable
-from .runs import RunsTable
+from .memory import MemoryTable, ProviderName
+from .runs import NewRun, Outcome, Progress, RunKind, RunsTable
 from .schema import MIGRATIONS
-from .sessions import SessionsTable
+from .sessions import Conversation, OpenSession, SessionsTable
+
+__all__ = [
+    "Conversation",
+    "MemoryTable",
+    "NewRun",
+    "OpenSession",
+    "Outcome",
+    "Progress",
+    "ProviderName",
+    "RunKind",
+    "RunsTable",
+    "Store",
+    "erase_before_deletion",
+]
 
 
 class Store:

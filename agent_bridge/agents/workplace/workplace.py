@@ -9,7 +9,7 @@ from pathlib import Path
 from agent_bridge.agents.authorship import Passage
 from agent_bridge.agents.job import Job
 from agent_bridge.agents.profile import Profile, Settings
-from agent_bridge.agents.runners.table import RUNNERS, Writes
+from agent_bridge.agents.runners import RUNNERS, Writes
 from agent_bridge.agents.store import Store
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.protocol import names

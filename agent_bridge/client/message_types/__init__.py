@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from agent_bridge.protocol import body
 
 from . import cited, environment, progress, scenarios
+from .cited import is_plain_id as is_plain_id
 from .message_type import MessageType
 
 TYPES = (

@@ -20,7 +20,7 @@ from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
 from agent_bridge.tasks.appointment import is_appointed
 from agent_bridge.tasks.settings import ANNOUNCEMENTS, TaskSettings
-from agent_bridge.tasks.store.coordinator import CoordinatorStore, StoredFinding
+from agent_bridge.tasks.store import CoordinatorStore, StoredFinding
 
 from . import dismissals
 

@@ -12,8 +12,7 @@ from agent_bridge.protocol import limits
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.lifecycle import OPEN, TaskState
 from agent_bridge.tasks.settings import TaskSettings
-from agent_bridge.tasks.store import CoordinatorStore, Store, TaskFilter
-from agent_bridge.tasks.store.coordinator import StoredFinding
+from agent_bridge.tasks.store import CoordinatorStore, Store, StoredFinding, TaskFilter
 
 from . import announcements, health_checks, keyword_alerts, probes, schedules
 from .announcements import Kind

@@ -6,8 +6,7 @@ from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.presentation import plain
 from agent_bridge.protocol import names
 from agent_bridge.tasks.lifecycle import OPEN, FoldedTask, TaskState
-from agent_bridge.tasks.store import CoordinatorStore, Store, TaskFilter
-from agent_bridge.tasks.store.coordinator import StoredFinding
+from agent_bridge.tasks.store import CoordinatorStore, Store, StoredFinding, TaskFilter
 
 from . import retries, schedules
 from .health_checks import Problem, listed

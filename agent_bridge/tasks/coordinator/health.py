@@ -17,8 +17,7 @@ from agent_bridge.tasks import appointment
 from agent_bridge.tasks.lifecycle import OPEN
 from agent_bridge.tasks.records import Finding, Health, PeerHealth
 from agent_bridge.tasks.settings import TaskSettings
-from agent_bridge.tasks.store import Store, TaskFilter
-from agent_bridge.tasks.store.coordinator import CoordinatorStore, StoredFinding
+from agent_bridge.tasks.store import CoordinatorStore, Store, StoredFinding, TaskFilter
 
 from . import (
     announcements,

@@ -14,8 +14,7 @@ from agent_bridge.states import RECENT_WAKE_MS, Activity, AgentReport, AgentStat
 from agent_bridge.system import clock
 from agent_bridge.tasks import appointment
 from agent_bridge.tasks.lifecycle import OPEN, FoldedTask, TaskState
-from agent_bridge.tasks.store import CoordinatorStore, Store, TaskFilter
-from agent_bridge.tasks.store.coordinator import StoredFinding
+from agent_bridge.tasks.store import CoordinatorStore, Store, StoredFinding, TaskFilter
 
 from .announcements import PeerReport
 from .routing import Candidate

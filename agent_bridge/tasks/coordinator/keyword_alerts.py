@@ -10,7 +10,7 @@ from agent_bridge.presentation import plain, wording
 from agent_bridge.protocol import body, names
 from agent_bridge.tasks.appointment import is_appointed
 from agent_bridge.tasks.settings import TaskSettings
-from agent_bridge.tasks.store.coordinator import CoordinatorStore, KeywordMatch
+from agent_bridge.tasks.store import CoordinatorStore, KeywordMatch
 
 from .health_checks import Problem
 from .rules import Condition, first_match, words

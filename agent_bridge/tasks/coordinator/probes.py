@@ -12,7 +12,7 @@ from agent_bridge.protocol.encoding import Fields
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.message import Content
 from agent_bridge.states import MessageState
-from agent_bridge.tasks.store.coordinator import CoordinatorStore, Probe
+from agent_bridge.tasks.store import CoordinatorStore, Probe
 
 _AWAY_AFTER_MS = 30 * limits.MINUTE_MS
 

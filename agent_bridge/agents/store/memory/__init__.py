@@ -7,6 +7,7 @@ search.py      gathers candidates from a provider, and `ranking.py` orders them,
 vectors.py     gives vectors to the memories that lack them
 """
 
+from .provider import ProviderName
 from .table import MemoryTable
 
-__all__ = ["MemoryTable"]
+__all__ = ["MemoryTable", "ProviderName"]

@@ -16,8 +16,7 @@ from agent_bridge.protocol import body, crypto
 from agent_bridge.system import text
 
 from . import archives, detectors, embedded, views
-from .detectors import env_files, key_stores, state_folders
-from .detectors.pairing_codes import PairingCodes
+from .detectors import PairingCodes, env_files, key_stores, state_folders
 from .embedded import Embedded
 from .findings import MASK, Finding, OwnSecrets, Span
 from .views import View

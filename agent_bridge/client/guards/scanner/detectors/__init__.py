@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from ..findings import Span
 from ..views import View
 from . import assignments, examples, extents, headers, logins, nearby, private_keys, token_list, tokens
+from .pairing_codes import PairingCodes
+
+__all__ = ["PairingCodes", "find"]
 
 
 def find(view: View) -> Iterator[Span]:

@@ -12,8 +12,7 @@ from agent_bridge.protocol.limits import MIB
 
 from .. import archives
 from ..copies import Copies
-from ..detectors import key_stores, state_folders
-from ..detectors.pairing_codes import PairingCodes
+from ..detectors import PairingCodes, key_stores, state_folders
 from ..findings import Finding, OwnSecrets
 from ..parts import BINARY_PROPERTY_LIST, MOST_NESTING, Opener, masked_name
 from . import containers, content, wide
