@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.projects import PROGRAM, is_alive, until
+from tests.support.projects import PROGRAM, have_ended, until
 
 AGENT = "import subprocess, sys; subprocess.call(sys.argv[1:], stdout=open('out.json', 'wb'))"
 WAIT = ["wait", "--json", "--timeout", "100"]
@@ -35,6 +35,6 @@ def test_it_exits_and_consumes_nothing(world, backend, mobile, command):
     agent.kill()
     printed = until((mobile.path / "out.json").read_bytes)
     assert json.loads(printed)["error"]["code"] == "agent_gone"
-    until(lambda: not any(orphan.is_running() and is_alive(orphan.pid) for orphan in orphans))
+    until(lambda: have_ended(orphans))
     backend.send("precious")
     assert mobile.wait().bodies == ["precious"]

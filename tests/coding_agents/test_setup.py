@@ -217,7 +217,11 @@ def hooks_after_setup(project, theirs):
         ({"command": '"C:\\My Tools (x86)\\agent-bridge.exe" hook'}, ["C:\\My Tools (x86)\\agent-bridge.exe"]),
         ({"command": "C:\\bin\\agent-bridge.EXE hook"}, ["C:\\bin\\agent-bridge.EXE"]),
         ({"command": "uv tool run --from . agent-bridge hook"}, ["uv", "tool", "run", "--from", ".", "agent-bridge"]),
-        ({"command": "mise exec -- /My\\ Tools/agent-bridge hook"}, ["mise", "exec", "--", "/My Tools/agent-bridge"]),
+        pytest.param(
+            {"command": "mise exec -- /My\\ Tools/agent-bridge hook"},
+            ["mise", "exec", "--", "/My Tools/agent-bridge"],
+            marks=pytest.mark.skipif(os.name == "nt", reason="on Windows such a path needs Git Bash"),
+        ),
         ({"command": "${ROOT}/a'b c/agent-bridge", "args": ["hook"]}, ["${ROOT}/a'b c/agent-bridge"]),
     ],
 )

@@ -13,7 +13,7 @@ import pytest
 from agent_bridge.client.storage.process_records import Kind
 from tests.support import needs, stand_ins
 from tests.support.ngrok import Ngrok
-from tests.support.projects import Running, is_alive, until
+from tests.support.projects import Running, have_ended, is_alive, until
 
 from .helpers import daemon_pid, kill, our_processes
 
@@ -136,9 +136,9 @@ def test_after_all_are_killed_up_restores_all_and_down_leaves_none(full, ngrok):
     assert full.json("up", env=KEY | SECRET)["missing"] == []
     assert column(full, "port") == ports and set(column(full, "state").values()) == {"running"}
     assert len(flags) == 1 and any("sms=helper" in str(process.info) for process in our_processes(full))
-    pids = column(full, "pid")
+    running = list(map(psutil.Process, column(full, "pid").values()))
     assert set(full.json("down")["stopped"]) == set(EVERYTHING) - {"tunnel"}
-    assert not any(map(is_alive, pids.values())) and our_processes(full) == []
+    assert have_ended(running) and our_processes(full) == []
     full.run("up", env=KEY | SECRET)
     assert column(full, "port") == ports
 

@@ -4,11 +4,12 @@ import shutil
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 import agent_bridge
 from tests.support import needs, release
-from tests.support.projects import is_alive, until
+from tests.support.projects import have_ended, is_alive, until
 
 from .helpers import daemon_pid, is_thin
 
@@ -51,10 +52,10 @@ def pids(project):
 def test_the_next_command_replaces_them_and_a_wait_goes_on(paired, reinstall, version, command):
     backend, mobile = paired
     listener = backend.listen()
-    before = pids(backend)
+    before = list(map(psutil.Process, pids(backend)))
     reinstall(version)
     backend.run(command)
-    assert not any(map(is_alive, before))
+    until(lambda: have_ended(before))
     assert backend.control.actual().version == backend.daemon.process.read()["version"] == version
     after = pids(backend)
     assert len(after) == 3 and is_thin(backend, "status") and pids(backend) == after

@@ -87,6 +87,11 @@ def is_alive(pid):
     return False
 
 
+def have_ended(watched):
+    """Take `psutil.Process` objects, since Windows soon gives an ended process's id to another."""
+    return not any(process.is_running() and is_alive(process.pid) for process in watched)
+
+
 def family(pid):
     """Return a process's id and its descendants'. On Windows a command is the grandchild of what was started."""
     return [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
