@@ -13,13 +13,16 @@ from .errors import malformed
 
 MEDIA_TYPE = "text/event-stream"
 PIECE_BYTES = 48 * limits.KIB
+# A reader sees progress only as an event ends, so with long events a slow link would look idle.
+_EVENT_BYTES = 3 * limits.KIB
 _LONGEST_LINE_BYTES = 2 * PIECE_BYTES
 _LINE_END = re.compile(rb"[\r\n]")
 
 
 def encode(piece: bytes) -> bytes:
-    """Return the event that carries at most `PIECE_BYTES` of the stream."""
-    return b"data: " + binascii.b2a_base64(piece) + b"\n"
+    """Return the events that carry a piece of the stream."""
+    parts = (piece[start : start + _EVENT_BYTES] for start in range(0, len(piece), _EVENT_BYTES))
+    return b"".join(b"data: " + binascii.b2a_base64(part) + b"\n" for part in parts)
 
 
 def decode(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -82,8 +82,7 @@ def _is_open(connection):
 
 
 def _as_events(data):
-    size = event_stream.PIECE_BYTES
-    return b"".join(event_stream.encode(data[start : start + size]) for start in range(0, len(data), size))
+    return event_stream.encode(data)
 
 
 class _Handler(BaseHTTPRequestHandler):
