@@ -24,7 +24,7 @@ SENTENCE = "Send " + wording.quote("C:\\it's\\$a 5%.txt") + " to mobile (peer_a)
 def received(folder, start, words):
     (folder / "echo.py").write_text(ECHO)
     line = f"{shell.quote(sys.executable)} echo.py {' '.join(words)}"
-    env = {**os.environ, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
+    env = {**os.environ, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "POWERSHELL_TELEMETRY_OPTOUT": "1"}
     command = [*start, line] if start else line
     return json.loads(subprocess.check_output(command, shell=not start, cwd=folder, env=env, stdin=subprocess.DEVNULL))
 
