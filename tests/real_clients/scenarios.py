@@ -140,9 +140,9 @@ def codex_ring(world, backend, invitation):
     turns = codex.play([connect, "Run that yourself."], lambda: codex.type("$agent-bridge connect to the bridge"))
     assert SKILL_WORDS in json.dumps(turns[0])
 
-    # As the user would, with the line that the sandboxed command printed.
-    outside = re.search(r"in this project: (.+?)\\n", last(turns[1]))[1]
-    codex.tmux("new-session", "-d", "-s", "terminal", outside)
+    # As the user would, with the two lines that the sandboxed command printed.
+    pair, ring = re.search(r"in this project, `(.+?)` and then: (.+?)\\n", last(turns[1])).groups()
+    codex.tmux("new-session", "-d", "-s", "terminal", f"{pair} && {ring}")
     take = sandboxed("agent-bridge wait --timeout 0")
     until(lambda: backend.api().status().peers)
     request = three_messages(codex, backend, [take, answer(sandboxed), "Answered."])[-1]
