@@ -32,9 +32,14 @@ _BARE_START = r"(?:\A|\b(?:connect|resume)[ \n])[ \"'`<(*]*"
 _FRAGMENT = rf"{_QUERY}#\n?(?P<code>{_CODE})"
 _LINK = rf"(?P<address>{_SCHEME}{_HOST_AND_PATH}){_FRAGMENT}"
 _BARE_LINK = rf"{_BARE_START}(?P<address>{_HOST_AND_PATH}){_FRAGMENT}"
-_SLACK_LABEL = r"(?:\|[^ >]{0,400})?"
+# Slack's and Markdown's links, where they stand for the address of a connect line.
+_BEFORE_FLAG = r"(?=[\"'`]*[ \n]-+(?:role|name|as|code)\b)"
+_LABELLED_ADDRESSES = (
+    rf"<(?P<target>{_SCHEME}[^ |<>]{{1,700}})\|(?P<label>[^ <>]{{0,400}})>{_BEFORE_FLAG}",
+    rf"\[(?P<label>[^ \[\]]{{0,400}})\]\((?P<target>{_SCHEME}[^ ()]{{1,700}})\){_BEFORE_FLAG}",
+)
 _CONNECT_LINE = (
-    rf"(?:{_BARE_START}|(?={_SCHEME}))(?P<address>(?:{_SCHEME})?{_HOST_AND_PATH}){_SLACK_LABEL}[\"'`>]*"
+    rf"(?:{_BARE_START}|(?={_SCHEME}))(?P<address>(?:{_SCHEME})?{_HOST_AND_PATH})[\"'`>]*"
     rf"(?:[ \n]-+(?:role|name|as)[ =\n][^ \n]+)*[ \n]-+code[ =\n][\"']?(?P<code>{_CODE})"
 )
 _ROLE_FLAG = r"[ \n]-+role[ =\n][\"']?([\w.-]*\w)"
@@ -147,14 +152,34 @@ def _has_whole_code(text: str) -> bool:
 
 def _only_link(text: str) -> Link | None:
     """Return the link that a cleaned text holds, however often. Raises if it holds two that differ."""
+    for labelled in _LABELLED_ADDRESSES:
+        text = re.sub(labelled, _labelled_target, text, flags=_FLAGS)
     matches = [*re.finditer(_LINK, text, _FLAGS), *re.finditer(_CONNECT_LINE, text, _FLAGS)]
     if not matches and not re.search(_SCHEME, text, _FLAGS):
         matches = list(re.finditer(_BARE_LINK, text, _FLAGS))
     links = list(filter(None, map(_link_of, matches)))
     # Chat programs show one address and link to another, so neither can be preferred.
     if len({(parse_address(link.address), link.code.locator) for link in links}) > 1:
-        raise Invalid("several_links", "That text has links that differ.", "Give only the one that the host sent.")
+        raise _several_links()
     return next((link for link in links if link.role), links[0]) if links else None
+
+
+def _labelled_target(labelled: re.Match[str]) -> str:
+    """Return where a chat program's link leads. Raises if its label shows another host or port."""
+    shown = _host_and_port(labelled["label"])
+    if re.search(r"\w\.\w|:", shown) and shown != _host_and_port(labelled["target"]):
+        raise _several_links()
+    # A label that is a whole link has a code of its own to be compared.
+    return f"{labelled['label']} {labelled['target']}" if "#" in labelled["label"] else labelled["target"]
+
+
+def _host_and_port(address: str) -> str:
+    without_scheme = re.sub(rf"\A{_SCHEME}", "", _without_breaks(address), flags=_FLAGS)
+    return re.split(r"[/?#]", without_scheme)[0].lower()
+
+
+def _several_links() -> Invalid:
+    return Invalid("several_links", "That text has links that differ.", "Give only the one that the host sent.")
 
 
 def _link_of(match: re.Match[str]) -> Link | None:

@@ -108,6 +108,31 @@ def test_links_that_differ_are_refused():
     assert refusal(f"{LINK} or {ADDRESS}/#{OTHER_CODE}") == "several_links"
 
 
+LABELLED = pytest.mark.parametrize("markup", ["<{target}|{label}>", "[{label}]({target})"])
+
+
+@LABELLED
+@pytest.mark.parametrize("label", ["https://relay.example.com", "Relay.example.com", "relay"])
+def test_a_connect_line_whose_address_has_a_label_is_read(markup, label):
+    address = markup.format(target="https://relay.example.com", label=label)
+    link = links.read(f"agent-bridge connect {address} --code {CODE} --role mobile")
+    assert (link.address, link.code.display, link.role) == ("https://relay.example.com", CODE, "mobile")
+
+
+@LABELLED
+@pytest.mark.parametrize("target", ["other.example.com", "relay.example.com.example.org", "relay.example.com:8443"])
+@pytest.mark.parametrize("label", ["https://relay.example.com", "relay.example.com"])
+def test_a_connect_line_whose_label_shows_another_address_is_refused(markup, target, label):
+    address = markup.format(target=f"https://{target}", label=label)
+    assert refusal(f"agent-bridge connect {address} --code {CODE}") == "several_links"
+
+
+@LABELLED
+def test_a_label_with_another_code_is_refused_before_a_flag_too(markup):
+    address = markup.format(target=LINK, label=f"{ADDRESS}/#{OTHER_CODE}")
+    assert refusal(f"agent-bridge connect {address} --role mobile") == "several_links"
+
+
 def test_a_wrapper_that_does_not_hold_the_link_is_never_the_address():
     wrapper = "https://statics.teams.cdn.office.net/evergreen-assets/safelinks/1/atp-safelinks.html"
     assert refusal(f"{wrapper}#{CODE}") == refusal(wrapper, CODE) == "bad_address"
