@@ -17,6 +17,8 @@ LOOPBACK = "127.0.0.1"
 _VIRTUAL_PREFIXES = ("br-", "bridge", "docker", "tailscale", "tun", "utun", "vboxnet", "vethernet", "virbr", "vmnet")
 # Drop a connection after three missed heartbeats. Left alone, Linux takes 15 minutes to notice that a laptop has gone.
 _UNACKNOWLEDGED_MS = 60_000
+# Linux's number for the option, which `socket` lacks in a Python built with old headers, such as some of conda's.
+_TCP_USER_TIMEOUT = 18
 # Each takes two sockets, and a machine that runs containers may have dozens.
 _MOST_MDNS_ADDRESSES = 8
 
@@ -78,7 +80,7 @@ def _listening_socket(family: socket.AddressFamily, host: str, port: int) -> soc
         else:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         if sys.platform == "linux":
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
+            listener.setsockopt(socket.IPPROTO_TCP, _TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
         if family == socket.AF_INET6:
             listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         listener.bind((host, port))

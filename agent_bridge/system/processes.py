@@ -17,6 +17,8 @@ from .descriptors import allow_many_connections as allow_many_connections
 _GRACE_SECONDS = 2
 # A process may start another between being found and being killed.
 _SWEEPS = 5
+# Linux's number for the clock, which `time` lacks in a Python built with old headers, such as some of conda's.
+_CLOCK_BOOTTIME = 7
 _SHELLS_AND_WRAPPERS = "sh ash dash bash zsh fish ksh csh tcsh cmd powershell pwsh env nohup setsid timeout sudo uv uvx"
 # Windows has no `exec`, so what pip, uv or pipx installs under these names stays as the parent of our Python.
 _WINDOWS_LAUNCHERS = "agent-bridge bridge py pyw pipx winpty"
@@ -132,7 +134,7 @@ def age(pid: int) -> float:
         return 0
     if sys.platform == "linux":
         # There, psutil counts from a boot time that is rounded to a whole second.
-        return max(0, time.clock_gettime(time.CLOCK_BOOTTIME) - (born - psutil.boot_time()))
+        return max(0, time.clock_gettime(_CLOCK_BOOTTIME) - (born - psutil.boot_time()))
     return max(0, time.time() - born)
 
 
