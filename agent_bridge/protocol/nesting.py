@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 # The closing quote is optional so that an open string is passed once, not once for each quote in it.
-STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
+STRING = r'"[^"\\]*+(?>\\.[^"\\]*+)*+"?'
 _NOT_BRACKETS = re.compile(rf'{STRING}|[^"\[\]{{}}]+', re.DOTALL)
 _STRING_OR_BRACKET = re.compile(rf"{STRING}|([\[\]{{}}])", re.DOTALL)
 _STEP = {"[": 1, "{": 1, "]": -1, "}": -1}

@@ -18,6 +18,6 @@ def test_a_word_is_found_wherever_a_step_ends_and_inside_another(monkeypatch):
 
 @given(st.text("ab=\n", max_size=30))
 def test_matches_at_runs_are_those_of_a_search_at_every_byte(text):
-    pattern = rb"[ab]{3,}+(?:\n[ab]++)*+=?"
+    pattern = rb"[ab]{3,}+(?>\n[ab]++)*+=?"
     found = sieves.matches_at_runs(pattern, text.encode(), rb"[ab]", 3)
     assert [one.span() for one in found] == [one.span() for one in re.finditer(pattern, text.encode())]

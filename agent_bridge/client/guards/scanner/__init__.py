@@ -5,6 +5,9 @@ find is masked there, and wherever else it stands (`copies`). The result is then
 on a search that found nothing.
 
 Everything works on bytes, so no result depends on the Unicode tables of one Python.
+
+A group that a pattern repeats possessively has to be atomic: `(?>ab)*+`, never `(?:ab)*+`. Before Python 3.11.5, which
+is newer than Debian 12's, the second form keeps part of a failed repetition, so its match ends in the wrong place.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -19,16 +19,16 @@ _LONGEST_WORD = 7
 _TELLING_LETTERS = 512
 # What can follow the last line: padding, a blank, or punctuation that closes a quotation or a sentence.
 _RUN_END = rb"(?=[=\s\"'`<>,;)\]}]|[.!?](?!\w)|\Z)"
-_BASE64 = rb"[\w+/-]{%d,}+(?:(?<=[\w+/-]{%d})\r?\n[\w+/-]++%s)*+={0,2}" % (_SHORTEST_RUN, _NARROWEST_LINE, _RUN_END)
+_BASE64 = rb"[\w+/-]{%d,}+(?>(?<=[\w+/-]{%d})\r?\n[\w+/-]++%s)*+={0,2}" % (_SHORTEST_RUN, _NARROWEST_LINE, _RUN_END)
 # A property list's lines get narrower with each level of indentation.
 _NARROWEST_INDENTED_LINE = 12
 _INDENTED_LINE = rb"\n[ \t]++[\w+/-]{%d}" % _NARROWEST_INDENTED_LINE
-_INDENTED = rb"[\w+/-]++(?:(?<=[\w+/-]{%d})\r?\n[ \t]*+[\w+/-]++%s)*+={0,2}" % (_NARROWEST_INDENTED_LINE, _RUN_END)
+_INDENTED = rb"[\w+/-]++(?>(?<=[\w+/-]{%d})\r?\n[ \t]*+[\w+/-]++%s)*+={0,2}" % (_NARROWEST_INDENTED_LINE, _RUN_END)
 _BLANKS = b" \t\r\n"
 # The start of a percent escape, which may itself be percent-encoded.
-_PERCENT = rb"%(?:25)*+(?=[0-9a-fA-F]{2})"
+_PERCENT = rb"%(?>25)*+(?=[0-9a-fA-F]{2})"
 # It begins at a string's second byte, since the search can skip to a literal.
-_UTF_16 = rb"\0(?<=[\t\n\r -~]\0)(?:[\t\n\r -~]\0){5,}+[ -~]?"
+_UTF_16 = rb"\0(?<=[\t\n\r -~]\0)(?>[\t\n\r -~]\0){5,}+[ -~]?"
 _STANDARD = bytes.maketrans(b"-_", b"+/")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 

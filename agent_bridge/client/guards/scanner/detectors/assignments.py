@@ -22,7 +22,7 @@ _KINDS = {
     Meaning.URL_PARAMETER: "a credential in a URL",
 }
 _STEMS = tuple(names.STEMS.split(b"|"))
-_NAME_END = rb"(?:" + names.STEMS + rb")[\w-]{0,40}+(?:\.[a-z_][\w-]{0,40}+){0,3}+"
+_NAME_END = rb"(?:" + names.STEMS + rb")[\w-]{0,40}+(?>\.[a-z_][\w-]{0,40}+){0,3}+"
 _LONGEST_NAME = 64
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _Q = rb"[\"'`]"
@@ -96,7 +96,7 @@ _OPENING = (
     rb"(?:[bnru@$]?(?P<quote>\"\"\"|'''|[\"'`]))?(?:(?:bearer|token) (?=\S))?"
 )
 # Letters with accents belong to a value. Other marks outside ASCII, such as a table's rule, end it.
-_BARE_VALUE = rb"(?:[^\s\"'`\0-\x1f\x7f-\xff]++|[\xc3-\xd3][\x80-\xbf])"
+_BARE_VALUE = rb"(?>[^\s\"'`\0-\x1f\x7f-\xff]++|[\xc3-\xd3][\x80-\xbf])"
 _NEXT_FIELD = (
     rb"[&;,](?:[A-Za-z_][a-z_.-]{2,30}(?:[A-Z][a-z]+){0,4}|[A-Z_]{3,30})(?:=|:\Z)"
     rb"|;(?:User|Initial|Data|Integrated)\Z|</|\]\]>|\)[,;.]"

@@ -13,7 +13,7 @@ from . import names, values
 _LOOK_BACK_BYTES = 300
 # The rest of a word: more letters, an escaped character, or a quote as a shell, SQL or YAML spells it inside a string.
 _REST_OF_WORD = (
-    rb"(?:[0-9A-Za-z]++|(?:(?<=\\) |\\[ !#$&()*;<>?|]|'\"'\"'|'{2,3}|(?<=\w)['`](?=\w))[^\s\"'`\\,;]++"
+    rb"(?>[0-9A-Za-z]++|(?:(?<=\\) |\\[ !#$&()*;<>?|]|'\"'\"'|'{2,3}|(?<=\w)['`](?=\w))[^\s\"'`\\,;]++"
     rb"|\\\r?\n(?=[\w+/=-]{8})(?!-)[\w+/=-]++)*+"
 )
 _URL_LOGIN_START = rb"://[^\s/]{0,200}:\Z"
@@ -23,7 +23,7 @@ _LIKELY_HOST = (
     # A name with capitals needs a top-level domain or a whole port, because generated text has capitals too.
     rb"|[\w-]{1,63}(?:(?:\.[\w-]{1,63}){0,7}\.(?:[a-z]{2,12}|[A-Z]{2,12})|:[0-9]{2,5})(?=[/:,;?])"
     # A plain name is a host if the next item of a list is an email address, which has no port or path.
-    rb"|[a-z][a-z_-]{1,62}[0-9]{0,3}[,;][a-z][a-z._+-]{0,63}@[a-z0-9-]{1,63}(?:\.[a-z]{2,63}){1,4}+(?![\w:/?-])"
+    rb"|[a-z][a-z_-]{1,62}[0-9]{0,3}[,;][a-z][a-z._+-]{0,63}@[a-z0-9-]{1,63}(?>\.[a-z]{2,63}){1,4}+(?![\w:/?-])"
 )
 # An `@` that no likely host follows, up to the last `@` of the same URL.
 _REST_OF_URL_PASSWORD = rb"@(?!%s)(?:(?!://)[^\s\"'`=]){1,200}(?=@[\w\[])" % _LIKELY_HOST
@@ -98,7 +98,7 @@ def _block_lines(view: View, span: Span, indent: int) -> Iterator[Span]:
     """Yield the rest of a YAML block: what is left of its line, and each more deeply indented one."""
     is_in_json = view.width(view.text.rfind(b"\n", 0, span.start)) > 1
     content = rb"[^\r\n\"]++" if is_in_json else rb"[^\r\n]++"
-    line = re.compile(rb"[ \t]*+(?:(?:\r?\n)++[ \t]{%d,}+)?(%s)" % (indent + 1, content))
+    line = re.compile(rb"[ \t]*+(?:(?>\r?\n)++[ \t]{%d,}+)?(%s)" % (indent + 1, content))
     at = span.end
     while found := line.match(view.text, at):
         yield span._replace(start=found.start(1), end=found.end(1))
@@ -108,7 +108,7 @@ def _block_lines(view: View, span: Span, indent: int) -> Iterator[Span]:
 def _wrapped_lines(text: bytes, span: Span, indent: int) -> Iterator[Span]:
     """Yield each more deeply indented line that holds one word, which looks like more of the value."""
     line = re.compile(
-        rb"((?: [a-z]{1,20}+){0,12}+)\\?[ \t]*+(?:\r?\n)++[ \t]{%d,}+([\w+/=.~-]++)(?=[\"']?[ \t]*+(?:[\r\n]|\Z))"
+        rb"((?> [a-z]{1,20}+){0,12}+)\\?[ \t]*+(?>\r?\n)++[ \t]{%d,}+([\w+/=.~-]++)(?=[\"']?[ \t]*+(?:[\r\n]|\Z))"
         % (indent + 1)
     )
     at = span.end

@@ -18,7 +18,7 @@ _CREDENTIAL = rb"[\w.~+/=:|%!$*-]"
 _SCHEME = rb"(?:(?P<scheme>[a-z][\w-]{1,20})[ +]{1,9}(?:bearer )?(?:(?:token|key|apikey)=\"?)?)?"
 _SIGNED_PARAMETER = rb"(?<![a-z])(?:response|signature|mac|sig)=\"?([\w+/=%-]{16,}+)"
 _COOKIE = rb"[ \t]{0,9}([^\s=;,\"'`]{1,100}+)=(\"\"(?=;)|\"[^\s\";,]{1,4096}+\"|\{[^\n{}]{0,400}+\}|[^\s;,\"'`]*+)"
-_COOKIE_FLAGS = rb"(?i:(?:, [0-9]{2}[ -][^;\n\"]{10,30})?(?:; ?(?:secure|httponly|partitioned)\b)*+)"
+_COOKIE_FLAGS = rb"(?i:(?:, [0-9]{2}[ -][^;\n\"]{10,30})?(?>; ?(?:secure|httponly|partitioned)\b)*+)"
 _NOT_CREDENTIALS = (
     rb"(?:path|domain|expires|max-age|samesite|priority|version)\Z|_ga|_gid|_gcl|_fb[pc]|__utm|_hj|_pk_|_uet|_cl[cs]k|ajs_|amp_|mp_"
     rb"|optanon|.*consent|.*(?:theme|locale|lang|timezone|variant|bucket|experiment|visitor|anonymous|device_?id|cart)"
@@ -143,7 +143,7 @@ def _cookie_collections(view: View) -> Iterator[Span]:
     """Find the cookies in a HAR file or a browser's saved state, which list each one again."""
     opening = rb"cookies[\"']?\s{0,9}[:=]\s{0,9}"
     field = rb"[\"']?\s{0,9}:\s{0,9}[\"']"
-    for cookies in re.finditer(opening + rb"\[\s{0,80}\{(?:[^}]++|\}(?!\s{0,80}\]))*+", view.lower):
+    for cookies in re.finditer(opening + rb"\[\s{0,80}\{(?>[^}]++|\}(?!\s{0,80}\]))*+", view.lower):
         pair = rb"(?:name%s([^\"']{0,100})[\"'],\s{0,80}[\"']?)?value%s([^\"'\s]++)" % (field, field)
         for found in re.compile(pair).finditer(view.lower, *cookies.span()):
             yield from _cookie(view, found[1] or b"", *found.span(2), "a cookie")

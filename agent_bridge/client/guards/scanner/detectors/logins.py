@@ -233,7 +233,7 @@ _FORM_WORDS = sieves.Words(word for form in _FORMS for word in form.words)
 _URL_LOGIN = rb"://([^\s:/?#\"'`<>@]{0,200}+(?:@[\w.-]{1,100}+(?=:[^\s/]{1,100}@))?)(?::([^\s\"'`]{1,1000}?))?@(?=[\w\[${%/.-])(?![^\s/\"'`,?]{0,100}@)"
 # In a list of servers, each may have its own login, with no scheme before it.
 _NEXT_LOGIN = (
-    rb"(?:[\w.-]{1,100}+(?::[0-9]{1,5})?[,;]){1,8}([\w.-]{1,60}+):(?!//)((?:(?!://)[^\s@\"'`]){1,200}+)@(?=\w)"
+    rb"(?:[\w.-]{1,100}+(?::[0-9]{1,5})?[,;]){1,8}([\w.-]{1,60}+):(?!//)((?>(?!://)[^\s@\"'`]){1,200}+)@(?=\w)"
 )
 _EXAMPLE_HOST = rb"(?:(?:my|some|your)?[_-]?(?:host(?:name)?|server|domain)[0-9]?|example\.(?:com|org|net))(?![\w.-])"
 _USER_OPTION = rb" (?:-u ?|--(?:proxy-)?user[ =]|--auth[ =]|-a )[\"']?([^\s:\"'/]{0,100}+):([^\s\"'`]{0,4096}+)"
@@ -334,7 +334,7 @@ def _user_options(view: View) -> Iterator[Span]:
 def _kubernetes_secrets(view: View) -> Iterator[Span]:
     """Find every value in a Kubernetes Secret's data, whatever its name."""
     kind = re.compile(rb"kind\"?: ?\"?(\w{1,40})")
-    block = rb"ata:\r?\n(?:( {1,12}+)[^\n]*+\n?(?:\1[^\n]*+\n?)*+)|ata\": ?\{[^{}]*+"
+    block = rb"ata:\r?\n(?:( {1,12}+)[^\n]*+\n?(?>\1[^\n]*+\n?)*+)|ata\": ?\{[^{}]*+"
     for data in re.finditer(block, view.text):
         if not view.text.endswith((b" d", b"\nd", b'"d', b"stringD"), 0, data.start()):
             continue

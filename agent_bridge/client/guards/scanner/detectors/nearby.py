@@ -21,7 +21,7 @@ _WORD = (
 )
 _NEXT_LINE = rb"(?:[:=\t]|\"\"\"|<<-?[a-z]{1,9}) ?\r?\n[ \t'\"]{0,40}"
 _SENTENCE = _WORD + rb"(?P<between>[^\n]{1,70}?(?:" + _NEXT_LINE + rb")?)(?<![\w+/.-])(?=[\w+/-]{22})"
-_VALUE = rb"[\w+/-]++={0,2}(?:\.[\w-]{8,}+)*+"
+_VALUE = rb"[\w+/-]++={0,2}(?>\.[\w-]{8,}+)*+"
 # Another field's name, or a word that announces an id, ends the reach of the credential's name.
 _ANOTHER_FIELD = (
     rb"[a-z]{2}(?:[\"'] ?:|=)|(?:id|user|request|trace|order|job|for|by|hash|fingerprint|cursor|etag|nonce|state"
@@ -29,7 +29,7 @@ _ANOTHER_FIELD = (
 )
 _GROUP = (
     rb"(?:secrets|-oauth|tokens|credentials|passwords|api[_-]?keys)[\"']?[ \t]{0,9}[:=][ \t]{0,9}"
-    rb"(?:\{[^{}]{0,2000}+|\r?\n( {1,16}+)[^\n]{0,400}+(?:\n\1[^\n]{0,400}+){0,50}+)"
+    rb"(?:\{[^{}]{0,2000}+|\r?\n( {1,16}+)[^\n]{0,400}+(?>\n\1[^\n]{0,400}+){0,50}+)"
 )
 _LISTED_CODES = rb"(?:recovery|backup) codes?:?((?:\s{1,20}+[\w-]{8,100}+){1,20})"
 _COPY_BLOCK = rb"copy [\w.\"]{1,100} \(([^\n()]{1,600})\) from stdin;\r?\n"
@@ -168,7 +168,7 @@ def _in_tables(view: View) -> Iterator[Span]:
 
 
 def _rows(text: bytes, at: int, delimiter: bytes, columns: int) -> Iterator[re.Match[bytes]]:
-    for row in re.compile(rb"(?:%s|[^\n]){1,8000}+" % _QUOTED_CELL).finditer(text, at):
+    for row in re.compile(rb"(?>%s|[^\n]){1,8000}+" % _QUOTED_CELL).finditer(text, at):
         if row[0].count(delimiter) >= columns - 1:
             yield row
         elif row[0].strip(b"-+=| \r"):

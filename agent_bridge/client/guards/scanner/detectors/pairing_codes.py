@@ -24,7 +24,7 @@ _USUAL_FORM = rb"(?<![0-9a-z])(?=((?:[0-9a-z]{5}(?:[ _-]|\xe2\x80[\x90-\x95])?){
 _CONNECT_LINE = rb"bridge connect [^\n]{0,200}?--code[ =][\"']?((?:[0-9a-z][ _-]?){19}[0-9a-z])(?![0-9a-z])"
 _WIDE_CHARACTER = rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 # Text in which a code could stand: its letters, ASCII filler, and whatever is not ASCII.
-_STRETCH = rb"(?:[0-9a-tv-z\0- \x7f_-]++|" + _WIDE_CHARACTER + rb")++"
+_STRETCH = rb"(?>[0-9a-tv-z\0- \x7f_-]++|" + _WIDE_CHARACTER + rb")++"
 _WORD = rb"[0-9a-z]++|" + _WIDE_CHARACTER
 _FILLER_CATEGORIES = ("Pd", "Zs", "Cc", "Cf")
 # These became format characters in Unicode 15, which Python 3.11 does not know.

@@ -11,11 +11,11 @@ _BREAK = rb"(?:[ \t]?[\r\n][\r\n \t>]{0,12}+)"
 # Dashes, invisible marks and other spaces in UTF-8.
 _WIDE_FILLER = rb"\xc2[\xa0\xad]|\xe2[\x80\x81][\x80-\xbf]|\xe2\x88\x92|\xef\xbb\xbf|\xef\xbc\x8d"
 # A wrapper escapes those, and a line may break inside an escape.
-_PERCENT = rb"%" + _BREAK + rb"?(?:2" + _BREAK + rb"?5" + _BREAK + rb"?)*+"
+_PERCENT = rb"%" + _BREAK + rb"?(?>2" + _BREAK + rb"?5" + _BREAK + rb"?)*+"
 _ESCAPED_FILLER = _PERCENT + rb"(?:20|2d|0a|0d|5c|[89a-f][0-9a-f])"
-_FILLER = rb"(?:" + rb"|".join([_BREAK, rb"[-_ \\]", _WIDE_FILLER, _ESCAPED_FILLER]) + rb")"
+_FILLER = rb"(?>" + rb"|".join([_BREAK, rb"[-_ \\]", _WIDE_FILLER, _ESCAPED_FILLER]) + rb")"
 _CODE = rb"((?:[0-9a-z]" + _FILLER + rb"{0,9}+){19}[0-9a-z])(?![0-9a-z])"
-_BEFORE_CODE = rb"(?:" + _BREAK + rb"|" + _WIDE_FILLER + rb"){0,3}+"
+_BEFORE_CODE = rb"(?>" + _BREAK + rb"|" + _WIDE_FILLER + rb"){0,3}+"
 # One pattern for each way to spell `#`, since a pattern that starts with a literal is much faster. Proofpoint's is `*`.
 _PATTERNS = [mark + _BEFORE_CODE + _CODE for mark in (rb"#", _PERCENT + rb"2" + _BREAK + rb"?3", rb"/\*")]
 # The flag of a connect line, whose two dashes a chat program may have made into a long one.

@@ -16,7 +16,7 @@ from . import values
 _TOKENS = (
     ("an AWS access key", "AKIA ASIA", rb"[0-9A-Z]{16}(?![0-9A-Za-z+/])"),
     ("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", rb"\w{30,}+"),
-    ("a GitLab token", "glpat-", rb"[\w-]{20,}+(?:\.[\w-]++)*+"),
+    ("a GitLab token", "glpat-", rb"[\w-]{20,}+(?>\.[\w-]++)*+"),
     ("a Slack token", "xoxa- xoxb- xoxc- xoxe- xoxp- xoxr- xoxs- xapp-", rb"[0-9][\w-]{10,}+"),
     ("a Slack webhook", "hooks.slack.com/services/", rb"[\w/]{20,}+"),
     ("a Discord webhook", "discord.com/api/webhooks/ discordapp.com/api/webhooks/", rb"[0-9]{10,24}/([\w-]{30,}+)"),

@@ -215,7 +215,7 @@ def is_code(value: bytes) -> bool:
     # Arithmetic, or a temporary name that a compiler made, such as `_options$secret`.
     if re.match(rb"\({1,3}[0-9]{1,3}[+*-][a-z_]{3}|\(?_[a-z]{2,}[A-Za-z]*\$[a-z]{2}", value):
         return True
-    found = re.match(rb"[&*!@$(\[{-]{0,3}([A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_$#]\w*+)*+)([(\[<]?)", value)
+    found = re.match(rb"[&*!@$(\[{-]{0,3}([A-Za-z_]\w*+(?>(?:\??\.|::|->)[A-Za-z_$#]\w*+)*+)([(\[<]?)", value)
     if found is None:
         return False
     name = re.sub(rb"(?:Pkcs|Sha|Base|Utf|Aes|Md|Int)[0-9]{1,3}", b"Name", found[1])

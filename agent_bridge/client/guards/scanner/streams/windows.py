@@ -20,7 +20,7 @@ _IN_RUN = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+/=\\
 # A blank that is not indentation, however the line break before it is spelled.
 BLANK_IN_LINE = rb"[ \t](?<![\n \t;].)(?<!\\[nt].)"
 # A percent escape of something that no run has. One that is cut short may be any.
-_OTHER_PERCENT_ESCAPE = rb"%(?!(?:25)*+(?i:2[0bf]|3d|0[9ad]|.?\Z))"
+_OTHER_PERCENT_ESCAPE = rb"%(?!(?>25)*+(?i:2[0bf]|3d|0[9ad]|.?\Z))"
 _NOT_IN_RUN = b"|".join((rb"[^\w+/=\\\r\n&#;% \t-]", BLANK_IN_LINE, _OTHER_PERCENT_ESCAPE))
 # A run that is cut inside an escape seems to end a line earlier, which is at most this far.
 LINE_BYTES = KIB
