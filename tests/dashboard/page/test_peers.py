@@ -41,7 +41,9 @@ def test_the_line_of_an_invitation_lets_a_peer_join(page, world, host):
     invitation = page.get_by_role("dialog", name="The invitation")
     _, *arguments = shlex.split(invitation.get_by_text("agent-bridge connect").inner_text())
     press(invitation, "Text for a newcomer")
-    assert f'agent-bridge connect "{arguments[1]}/#{arguments[3]}"\n' in invitation.inner_text()
+    # The prefix is there only in a checkout whose remote says where to install from.
+    lines = [line.removeprefix("uvx --offline ") for line in invitation.inner_text().splitlines()]
+    assert f'agent-bridge connect "{arguments[1]}/#{arguments[3]}"' in lines
     press(invitation, "Done")
     world.project("newcomer").run(*arguments)
     for _ in now_and_after_reload(page):
