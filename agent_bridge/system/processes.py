@@ -51,7 +51,8 @@ def first_ancestor_that_is_no_shell(pid: int) -> int:
     """Return the program that ran a process. A shell or a wrapper in between may exit without that meaning anything."""
     with suppress(psutil.Error):
         child = psutil.Process(pid)
-        for parent in child.parents():
+        # One step at a time, since a process above the program may end, or refuse to be looked at.
+        while parent := child.parent():
             if not (_is_shell_or_wrapper(parent) or _is_launcher(parent, child)):
                 return parent.pid
             child = parent
