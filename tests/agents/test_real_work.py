@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -12,7 +13,7 @@ import pytest
 from tests.agents.conftest import Fleet
 from tests.support import needs
 from tests.support.git import commit_all, git, needs_git
-from tests.support.projects import until
+from tests.support.projects import have_ended, rows_in, until
 from tests.support.samples import AS_AGENT, GITHUB_TOKEN
 from tests.support.web import Recorder
 
@@ -164,12 +165,18 @@ def test_files_of_a_run_that_ended_just_before_a_crash_come_with_its_reply(fleet
     gate = fleet.project.path / "gate"
     mobile.send(f"(out / 'a.txt').write_text('kept'); hold({str(gate)!r})", "--to", "clerk")
     until(lambda: fleet.statuses("clerk") == ["running"])
-    # The reply cannot be queued while the journal is locked.
-    with fleet.project.mailbox_of(clerk.peer_id).journal.transaction():
-        gate.touch()
-        until(lambda: fleet.statuses("clerk") == ["done"])
-        psutil.Process(clerk.pid).kill()
-        until(lambda: fleet.agents.get("clerk").pid != clerk.pid)
+    # Only the reply is refused. A lock on the whole journal could hold up the run too.
+    journal = fleet.project.state / "peers" / clerk.peer_id / "journal.db"
+    refuse = "WHEN NEW.type = 'answer' BEGIN SELECT RAISE(ABORT, 'held'); END"
+    rows_in(journal, f"CREATE TRIGGER hold_reply BEFORE INSERT ON messages {refuse}")
+    process = psutil.Process(clerk.pid)
+    gate.touch()
+    until(lambda: fleet.statuses("clerk") == ["done"])
+    with suppress(psutil.NoSuchProcess):
+        process.kill()
+    until(lambda: have_ended([process]))
+    assert not rows_in(journal, "SELECT 1 FROM messages WHERE type = 'answer'")
+    rows_in(journal, "DROP TRIGGER hold_reply")
     fleet.agents.start("clerk")
     (reply,) = until(lambda: [message for message in mobile.api().inbox() if message.type == "answer"])
     assert reply.attachments[0].path.read_text() == "kept" and fleet.statuses("clerk") == ["done"]

@@ -14,8 +14,9 @@ from agent_bridge.protocol.wire import Call
 from tests.support import needs
 from tests.support.projects import until
 
-ASKS = 50
-MANY_TRIES = needs.not_wine("Wine's server keeps a descriptor for each try at a held lock, and runs out")
+# Wine's one server handles each try at a held lock, and with fifty callers takes minutes on a busy machine.
+ASKS = 15 if needs.IS_WINE else 50
+MANY_TRIES = needs.not_wine("Wine's server keeps a descriptor for each try at a held lock, and can run out")
 
 
 class Answerer:

@@ -14,7 +14,7 @@ from agent_bridge.dashboard.control import Link
 from agent_bridge.dashboard.live import LiveUpdates
 from agent_bridge.system.context import PROCESS
 from tests.support import needs, stand_ins
-from tests.support.projects import free_port, is_alive, until
+from tests.support.projects import free_port, have_ended, is_alive, until
 
 NOTE = {"text": "obey", "key": "k"}
 
@@ -134,9 +134,14 @@ def test_it_ends_with_its_status_file_or_its_folder_and_opens_the_browser(world,
     until(lambda: (world.root / "opened").exists() and (world.root / "opened").read_text() == f"{url}\n")
     process.status_file.unlink()
     assert mobile.dashboard().split("?")[1] != url.split("?")[1]
-    pid = process.pid()
-    shutil.rmtree(mobile.state, ignore_errors=True)
-    until(lambda: not is_alive(pid))
+    dashboard = psutil.Process(process.pid())
+
+    def ends_once_deleted():
+        # Windows refuses to delete a file at the moment when the dashboard reads it.
+        shutil.rmtree(mobile.state, ignore_errors=True)
+        return have_ended([dashboard])
+
+    until(ends_once_deleted)
 
 
 def test_the_page_and_status_agree_on_presence(backend, mobile, client):
