@@ -41,6 +41,8 @@ def test_mail_flows_again_with_no_command_typed_after_the_host_changes_its_addre
 
     woken = listener.finish()
     assert woken.bodies == ["queued at the relay"]
+    # With no daemon, a listener that has mail may exit before its outbox has gone. An agent then listens again.
+    mobile.start("wait", "--json", "--timeout", 80)
     assert backend.wait().bodies == ["queued in the outbox"]
     told = "The relay has moved from http://10.77.0.1:7878 to http://10.77.0.9:7878, and this peer has followed it."
     assert [one["body"] for one in woken.json["messages"] if one["type"] == "relay_moved"] == [told]
