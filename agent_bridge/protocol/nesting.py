@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 # The closing quote is optional so that an open string is passed once, not once for each quote in it.
+# The group is atomic because Python before 3.11.5 ends a possessive repeat of a plain group in the wrong place.
 STRING = r'"[^"\\]*+(?>\\.[^"\\]*+)*+"?'
 _NOT_BRACKETS = re.compile(rf'{STRING}|[^"\[\]{{}}]+', re.DOTALL)
 _STRING_OR_BRACKET = re.compile(rf"{STRING}|([\[\]{{}}])", re.DOTALL)
