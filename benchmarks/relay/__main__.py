@@ -13,9 +13,7 @@ import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from statistics import median, quantiles
-
-import psutil
+from statistics import median
 
 from agent_bridge.protocol import limits
 from benchmarks.commands import BASELINE, timed
@@ -23,7 +21,7 @@ from tests.support.postgres import Postgres
 from tests.support.projects import World, free_port, until
 from tests.support.team import TeamRelay
 
-from . import load
+from . import load, throughput
 
 # The relay, with polls that end after seconds and not half an hour.
 _HURRIED = (
@@ -34,7 +32,7 @@ _HURRIED = (
 
 class Stage:
     def __init__(self, world, cluster):
-        self.world, self._cluster, self.floor = world, cluster, free_port()
+        self.world, self.cluster, self.floor = world, cluster, free_port()
         line = [sys.executable, Path(__file__).with_name("floor.py"), str(self.floor), world.root / "floor.db"]
         world.started.append(subprocess.Popen(line))
         until(self._floor_is_up)
@@ -45,7 +43,7 @@ class Stage:
 
     def relay(self, **options):
         path = str(self.world.root / f"{os.urandom(4).hex()}.db")
-        return TeamRelay(self.world, self._cluster.new_database() if self._cluster else path, **options)
+        return TeamRelay(self.world, self.cluster.new_database() if self.cluster else path, **options)
 
     def pair(self, relay):
         relay.host(host := self.world.project(os.urandom(4).hex()))
@@ -98,43 +96,16 @@ def commands(stage):
 
 
 def sends(stage):
-    relay, rounds = stage.relay(), []
-    crowd, crowds = load.Crowd(relay, 32), [load.Crowd(relay, 2) for _ in range(16)]
-    for _ in range(3):
-        floor = [[load.plain("POST", f"/box{n}", load.BODY)] * 250 for n in range(16)]
-        together = [[crowd.send(*crowd.roles[2 * n : 2 * n + 2]) for _ in range(250)] for n in range(16)]
-        apart = [[one.send(*one.roles) for _ in range(250)] for one in crowds]
-        loads = (stage.floor, floor), (relay.port, together), (relay.port, apart)
-        rounds.append([asyncio.run(load.per_second(*one)) for one in loads])
-    floor, *ours = map(median, zip(*rounds, strict=True))
+    floor, *ours = throughput.sends(stage.world, stage.cluster)
+    target = 0.6 if stage.cluster else 0.7
     for where, rate in zip(("one bridge", "16 bridges"), ours, strict=True):
-        show(f"sends a second / the floor's, {where}", rate / floor, 0.5, f"{rate:.0f}, {floor:.0f}", at_least=True)
+        show(f"sends a second / the floor's, {where}", rate / floor, target, f"{rate:.0f}, {floor:.0f}", at_least=True)
 
 
 def listeners(stage):
-    """Two relays take turns for longer than a heartbeat, which all 5,000 get meanwhile."""
-    few, many = stage.relay(), stage.relay()
-    idle = [load.Crowd(many, size) for size in [200] * 24 + [190]]
-    crowds, seconds = [load.Crowd(relay, 11) for relay in (few, many)], ([], [])
-    with ExitStack() as stack:
-        for crowd in idle:
-            for role in crowd.roles:
-                stack.enter_context(crowd.listen(role))
-        ears = [[stack.enter_context(crowd.listen(role)) for role in crowd.roles[1:]] for crowd in crowds]
-        assert many.metric("polls") == 5000
-        mouths = [stack.enter_context(socket.create_connection(("127.0.0.1", crowd.port))) for crowd in crowds]
-        for n in range(1500):
-            for crowd, mouth, some, took in zip(crowds, mouths, ears, seconds, strict=True):
-                data = crowd.send(crowd.roles[0], crowd.roles[1 + n % 10])
-                time.sleep(0.005)
-                took.append(load.wake(mouth, data, some[n % 10]))
-        process = psutil.Process(many.process.pid)
-        megabytes, before = process.memory_info().rss / 1e6, sum(process.cpu_times()[:2])
-        time.sleep(limits.HEARTBEAT_SECONDS)
-        core = 100 * (sum(process.cpu_times()[:2]) - before) / limits.HEARTBEAT_SECONDS
-    show("5,000 listeners, MB", megabytes, 250, f"{core:.1f}% of a core when idle")
-    among_10, among_5000 = (1000 * quantiles(took, n=100)[98] for took in seconds)
-    show("p99 wake, 5,000 listeners / 10", among_5000 / among_10, 2, f"{among_5000:.2f} ms, {among_10:.2f} ms")
+    count, megabytes, core, among_many, among_few = throughput.listeners(stage.world, stage.cluster)
+    show(f"{count:,} listeners, MB", megabytes, 300, f"{core:.1f}% of a core when idle")
+    show(f"p99 wake, {count:,} listeners / 10", among_many / among_few, 2, f"{among_many:.2f} ms, {among_few:.2f} ms")
 
 
 def backlog(stage):
