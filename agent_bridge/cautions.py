@@ -9,6 +9,8 @@ class CautionKind(Enum):
     """The other side may not be able to use the body."""
     UNDELIVERED = auto()
     """Some recipients did not get the message."""
+    NEWCOMER = auto()
+    """A peer that might have been a recipient joined while the message was on its way."""
     OUTAGE = auto()
     REPEAT = auto()
     """The same message had been saved already."""

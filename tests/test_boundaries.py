@@ -22,6 +22,7 @@ WRITE_PROGRAM_MESSAGES = {
     "agents/hub/streams.py": "a run's output, which was masked as a whole",
     "agents/mail_requests.py": "a failure in our own words, after the guards have refused the answer",
     "api/webhooks.py": "an outsider's text, on its way in",
+    "client/mailbox/bursts.py": "word that no more is coming, with no body",
     "client/mailbox/control.py": "a pong",
     "client/mailbox/presence_reports.py": "a state and a reason, from fixed lists",
     "client/mailbox/probe.py": "a ping",

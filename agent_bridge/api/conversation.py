@@ -11,7 +11,7 @@ from agent_bridge.client import message_types
 from agent_bridge.client.guards import secrets
 from agent_bridge.client.guards.payload import Redirected
 from agent_bridge.client.guards.scanner import Finding
-from agent_bridge.client.mailbox import batches, cycles, drafts, open_requests, own_presence
+from agent_bridge.client.mailbox import batches, bursts, cycles, drafts, open_requests, own_presence
 from agent_bridge.client.mailbox.batches import SETTLE_SECONDS, Batch
 from agent_bridge.client.mailbox.listener import DEFAULT_TIMEOUT
 from agent_bridge.client.mailbox.mailbox import Mailbox
@@ -62,6 +62,8 @@ class SendRequest(NamedTuple):
     """If this message has no thread, the next has none either."""
     junit: Sequence[Path] = ()
     """Files and folders of JUnit XML, whose results are added to the body."""
+    last: bool = False
+    """The agent listens next, so the recipients need not wait for more from it."""
 
 
 def describe(finding: Finding) -> str:
@@ -123,6 +125,12 @@ class Conversation:
         An `expendable` listener is a process with no other job, which a takeover may end if it hangs.
         """
         return BatchListener(self._mailbox, check, takeover=takeover, expendable=expendable)
+
+    def finish_sending(self) -> None:
+        """Tell the peers that have just been sent mail that no more is coming. It goes once this peer listens."""
+        # The word only saves time, so a full disk must not keep the agent from listening.
+        with suppress(BridgeError):
+            bursts.finish(self._mailbox.outbox)
 
     def confirm_shown(self, message_ids: Sequence[str]) -> None:
         """Record that the agent was shown these messages by a listener that could not confirm them, and say so."""
@@ -200,7 +208,7 @@ class Conversation:
             redact=request.redact,
             allow_secret=request.allow_secret,
             default_thread=self._peer_dir.state.last_thread,
-        )
+        )._replace(last=request.last)
         if not request.junit:
             return draft
         from agent_bridge.report import junit_results  # Most sends need neither this nor the XML parser.

@@ -121,7 +121,7 @@ class History:
 
     def load(self, message_ids: Iterable[str]) -> Iterator[Message]:
         """Yield the messages with these whole ids."""
-        return history.load(self._peer_dir, message_ids)
+        return history.load(self._peer_dir, list(message_ids))
 
     def entries(self, message_ids: Iterable[str]) -> Iterator[Entry]:
         """Like `load`, with what only this peer knows of each."""

@@ -40,6 +40,7 @@ def prune(state_dir: StateDir, before_ms: int, *, history: bool, dry_run: bool) 
             messages += len(positions)
             if not dry_run:
                 peer.journal.pruning.empty(positions)
+                peer.journal.search_index.clear()
                 peer.state.pruned_at = clock.now_ms()
                 FanoutStore(peer.journal).forget(before_ms)
     if not dry_run:

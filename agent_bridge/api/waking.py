@@ -51,6 +51,8 @@ class Waking:
     def note_turn(self, turn: Turn, at: int) -> None:
         """Record what the adopted conversation was doing at a time, unless something later is known."""
         turns.note(self._mailbox.outbox, turn, at)
+        if turn is Turn.IDLE:
+            self._mailbox.engine.flush_soon()
 
     def unread_count(self) -> int:
         """Return how much mail is unread. With no daemon it asks the relay, briefly and at most six times an hour."""

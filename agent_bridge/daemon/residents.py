@@ -14,7 +14,7 @@ from agent_bridge.api.project import Project
 from agent_bridge.client.mailbox import listener_lock
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.mailbox.upkeep import Upkeep
-from agent_bridge.client.storage import large_files, process_records
+from agent_bridge.client.storage import history, large_files, process_records
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.client.storage.tables.transfers import Phase
@@ -124,6 +124,7 @@ class Resident:
             try:
                 conversations.observe(peer)
                 upkeep.step()
+                history.extend_search_index(self.peer_dir, most_batches=2)
             except BridgeError:
                 # The engine meets a full disk or a locked journal too, and reports it.
                 continue

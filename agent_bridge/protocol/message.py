@@ -41,6 +41,8 @@ class Content(NamedTuple):
     """Settings for the program that serves a request or awaits its reply. A reader finds them in the stored fields."""
     blobs: tuple[Blob, ...] = ()
     """The large files. Each takes the place of one of `files`, which tells of it to a peer that cannot fetch it."""
+    last: bool = False
+    """Its sender has no more to send for now, so a listener need not wait for the rest of a batch."""
 
     def fields(self) -> bytes:
         """Return the JSON of everything but the body and the files' data."""
@@ -59,6 +61,7 @@ class Content(NamedTuple):
                 "version": self.version,
                 "options": self.options or None,
                 "blobs": [blob.fields() for blob in self.blobs] or None,
+                "last": self.last or None,
             }
         )
 
@@ -104,6 +107,7 @@ def decode(plaintext: bytes) -> Content:
         # The fields are stored and parsed again, so a depth that only some Pythons can parse stops here.
         received_fields=nesting.prune(meta.decode(), limits.FIELDS_DEPTH).encode(),
         blobs=blobs_in(fields),
+        last=fields.flag("last"),
     )
 
 

@@ -5,13 +5,16 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from agent_bridge.protocol.errors import BridgeError, needs_upgrade
 
 from . import files
+
+T = TypeVar("T")
 
 _BUSY_SECONDS = 30
 # This much free room is kept, since it lets small writes go on when the disk is full.
@@ -49,6 +52,7 @@ class Database:
         self.path = path
         self._lock = threading.RLock()
         self._is_migrated = False
+        self._remembered: dict[str, Any] = {}
         if not path.exists():
             # SQLite would create the file readable by all. Its side files copy this mode.
             os.close(files.open_private(path))
@@ -113,12 +117,26 @@ class Database:
             self.rows(sql, *values)
             return self._connection.total_changes - before
 
+    def remembered(self, name: str, read: Callable[[], T]) -> T:
+        """Return what `read` does, and call it only once in a transaction, in which no other connection can write.
+
+        Whoever changes what it reads has to call `forget`.
+        """
+        with self._lock:
+            if not self._connection.in_transaction:
+                return read()
+            if name not in self._remembered:
+                self._remembered[name] = read()
+            value: T = self._remembered[name]
+            return value
+
+    def forget(self, name: str) -> None:
+        with self._lock:
+            self._remembered.pop(name, None)
+
     def insert(self, table: str, **columns: object) -> bool:
         """Insert a row. Return False, and change nothing, if its key is taken."""
-        names = ", ".join(columns)
-        placeholders = ", ".join("?" * len(columns))
-        sql = f"INSERT INTO {table} ({names}) VALUES ({placeholders}) ON CONFLICT DO NOTHING"
-        return self.run(sql, *columns.values()) > 0
+        return self.run(_insert_statement(table, *columns), *columns.values()) > 0
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -132,6 +150,7 @@ class Database:
                 yield
                 self.run("COMMIT")
             finally:
+                self._remembered.clear()
                 if self._connection.in_transaction:
                     self.run("ROLLBACK")
 
@@ -142,6 +161,7 @@ class Database:
         try:
             yield
         except BaseException:
+            self._remembered.clear()
             if self._connection.in_transaction:
                 self.run("ROLLBACK TO step")
             raise
@@ -149,9 +169,20 @@ class Database:
             if self._connection.in_transaction:
                 self.run("RELEASE step")
 
-    def reading(self) -> AbstractContextManager[object]:
-        """Keep this process's other threads off the connection for the length of a block."""
-        return self._lock
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Run a short block that only reads. It sees one state of the file, and locks it once for all its queries."""
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+                return
+            self.run("BEGIN")
+            try:
+                yield
+            finally:
+                self._remembered.clear()
+                if self._connection.in_transaction:
+                    self.run("ROLLBACK")
 
     def revision(self) -> tuple[int, int]:
         """Return a value that changes whenever any connection writes."""
@@ -238,3 +269,9 @@ class Database:
                 fix = "Check that its disk has room, and its owner and permissions."
                 return BridgeError("cannot_write", f"Cannot write {self.path}: {error}.", fix)
         return error
+
+
+@cache
+def _insert_statement(table: str, *columns: str) -> str:
+    placeholders = ", ".join("?" * len(columns))
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({placeholders}) ON CONFLICT DO NOTHING"

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from unittest import mock
 
 from agent_bridge.client.storage import peer_dir
@@ -15,6 +15,7 @@ class MemoryDatabase(Database):
     def __init__(self, path, **_):
         self.path = path
         self._lock = threading.RLock()
+        self._remembered = {}
         self._connection = sqlite3.connect(":memory:", isolation_level=None, cached_statements=512)
         self._connection.row_factory = sqlite3.Row
         self.before_commit = lambda: None
@@ -31,7 +32,10 @@ class MemoryDatabase(Database):
         return self._connection.serialize()
 
     def restore(self, backup):
-        self._connection.deserialize(backup)
+        # After `deserialize` on this connection, a cached statement that uses `json_each` would crash SQLite.
+        with closing(sqlite3.connect(":memory:")) as source:
+            source.deserialize(backup)
+            source.backup(self._connection)
 
 
 def in_memory(peer):

@@ -54,7 +54,7 @@ def store_a_repeat_as_unread(monkeypatch):
         self._db.run("DELETE FROM messages WHERE id = ?", message_id)
         return real(self, message_id, *arguments, **options)
 
-    monkeypatch.setattr(Inbound, "_is_repeat", lambda *_: False)
+    monkeypatch.setattr(MessagesTable, "repeats_among", lambda *_: set())
     monkeypatch.setattr(MessagesTable, "add", add)
 
 

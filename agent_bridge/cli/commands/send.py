@@ -72,6 +72,7 @@ def send(
         allow_secret=allow_secret,
         forget_thread=new_thread,
         junit=list(map(Path, junit or ())),
+        last=wait,
     )
     peer = call.open_peer()
     if dry_run:

@@ -41,6 +41,7 @@ def wait(
     call.daemon.start_for_listener(peer)
     again = _same_again(call, {"--timeout": timeout, "--settle": settle, "--max-body": max_body})
     if listening.speaks_as_user(call.context) and timeout != 0 and not call.output.is_json:
+        peer.conversation.finish_sending()
         _ring_once(call, peer, lifeline, math.inf if timeout is None else timeout)
         return
     listening.refuse_unseen_turn(peer)
@@ -48,6 +49,8 @@ def wait(
     if timeout is None:
         # An agent that needs a ring is not woken by this process's exit, so it must not be left blocking.
         timeout = 0 if needs_ring else listening.default_timeout(call.context)
+    if timeout:
+        peer.conversation.finish_sending()
     renderer = renderer_for(peer, max_body)
     with peer.conversation.listen(lambda _: lifeline.check(), takeover=takeover, expendable=True) as listener:
         listening.adopt(peer)

@@ -20,9 +20,9 @@ def note_wake(journal: Journal, batch: Iterable[StoredMessage]) -> None:
     """Count a wake in each thread where this peer has written since the last one."""
     now = clock.now_ms()
     journal.loops.forget_wakes_before(now - _WINDOW_MS)
-    for message in batch:
-        if message.origin is Origin.PEER and message.wakes and not message.derived:
-            journal.loops.count_wake(message.thread or "", now)
+    waking = (message for message in batch if message.origin is Origin.PEER and message.wakes and not message.derived)
+    for thread in {message.thread or "" for message in waking}:
+        journal.loops.count_wake(thread, now)
 
 
 def at_limit(journal: Journal, limit: float) -> list[str]:

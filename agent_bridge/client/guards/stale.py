@@ -38,9 +38,13 @@ def note_received(journal: Journal, message_id: str, sender: str, content: Conte
 
 def note_read(journal: Journal, messages: Iterable[StoredMessage]) -> None:
     """Record the latest message that has been read from each sender, for `seen`."""
-    for message in messages:
-        if message.sender and not message.derived and message_types.named(message.type).can_be_crossed:
-            journal.threads.set_last_read(message.thread, message.sender, message.id)
+    latest = {
+        (message.thread, message.sender): message.id
+        for message in messages
+        if message.sender and not message.derived and message_types.named(message.type).can_be_crossed
+    }
+    for (thread, sender), message_id in latest.items():
+        journal.threads.set_last_read(thread, sender, message_id)
 
 
 def had_been_read(journal: Journal, earlier_id: str, reply: StoredMessage) -> bool:

@@ -42,5 +42,7 @@ def is_resting(journal: Journal) -> bool:
 def _has_ended(journal: Journal) -> bool:
     """Tell whether final reports have gone both ways with every peer in every open thread."""
     people = {member.id for member in journal.entries.roster().present if not member.service}
+    if journal.threads.has_open_cycle(people):
+        return False
     finished = [is_over for peer, is_over in journal.threads.cycles_finished().items() if peer in people]
     return bool(finished) and all(finished)

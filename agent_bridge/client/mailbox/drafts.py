@@ -33,6 +33,8 @@ class Draft(NamedTuple):
     options: Mapping[str, object] | None = None
     caught_up: bool = False
     """The caller has just been to the relay."""
+    last: bool = False
+    """The caller will now await mail, and so has no more to send for the moment."""
 
 
 def compose(

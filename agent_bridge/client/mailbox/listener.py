@@ -86,6 +86,7 @@ class Listener:
             # A kick can withhold the mail between those two looks.
             if ids:
                 batch = plain.within(history.load(self._peer_dir, ids), cost, budget)
+                self._watcher.pass_on_news()
                 return batch, len(ids) - len(batch)
 
     def confirm_as(self, messages: Iterable[Message], cost: Callable[[Message], int]) -> None:
@@ -106,13 +107,14 @@ def record_read(peer_dir: PeerDir, batch: Sequence[Message], cost: Callable[[Mes
     """Record one wake of the agent, in which it was shown these messages."""
     journal = peer_dir.journal
     with journal.transaction():
+        stored = journal.messages.with_ids([message.id for message in batch])
+        unread = {message.id for message in stored if message.state is MessageState.DELIVERED}
         spent = Counter[str]()
         for message in batch:
-            if journal.messages.state_of(message.id) is MessageState.DELIVERED:
+            if message.id in unread:
                 spent[message.thread or ""] += cost(message)
         journal.spending.add_wake(spent)
-        journal.inbox.mark_read(message.id for message in batch)
-        stored = list(filter(None, (journal.messages.get(message.id) for message in batch)))
+        journal.inbox.mark_read(unread)
         stale.note_read(journal, stored)
         loops.note_wake(journal, stored)
         own_presence.note_heard(peer_dir, {message.sender for message in stored if message.sender})

@@ -17,6 +17,7 @@ from agent_bridge.records import Peer, Status
 from agent_bridge.system.scheduling import SYSTEM_CLOCK, Clock
 
 from . import preview, sending, status
+from .bursts import BurstHandler
 from .control import ControlHandler
 from .conversation import ConversationHandler
 from .drafts import Draft
@@ -54,7 +55,7 @@ class Mailbox:
         self.journal = peer_dir.journal
         self.mailboxes = mailboxes
         self.outbox = Outbox(peer_dir)
-        own_handlers = (ConversationHandler, ControlHandler, PresenceHandler)
+        own_handlers = (ConversationHandler, ControlHandler, PresenceHandler, BurstHandler)
         handlers = [make(self.outbox) for make in (*own_handlers, *mailboxes.handlers)]
         self.engine = SyncEngine(peer_dir, handlers, mailboxes.connect, mailboxes.clock, address)
         self.presence = self.engine.presence

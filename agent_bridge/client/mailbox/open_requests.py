@@ -1,6 +1,7 @@
 """Which messages still await a reply. Both sides apply the same rules to the same messages, and so agree."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from agent_bridge.client import message_types
 from agent_bridge.client.guards import stale
@@ -44,14 +45,14 @@ def record(peer_dir: PeerDir, message: StoredMessage, peer: str, period: int) ->
     row = message_types.named(message.type)
     if row.starts_cycle and row.answered_by:
         # The work goes on, so no final report is due yet.
-        for request in journal.requests.in_thread(message.thread, peer, now):
-            if message_types.named(request.type).ends_cycle:
-                _settle(journal, request)
+        endings = [one.name for one in message_types.TYPES if one.ends_cycle]
+        for request in journal.requests.in_thread(message.thread, peer, now, endings):
+            _settle(journal, request)
     if message.direction is Direction.OUT and message.type != "ack":
         _note_dealt_with(peer_dir, peer)
     if _asks_for_reply(peer_dir, message, peer):
         # A program that has claimed the replies has a timeout of its own.
-        journal.requests.add(message.id, peer, 0 if message.claim else period, now)
+        journal.requests.add(message, peer, 0 if message.claim else period, now)
 
 
 def take_back(journal: Journal, message_id: str, peers: Iterable[str]) -> None:
@@ -127,15 +128,15 @@ def _concerned(journal: Journal, message: StoredMessage, peer: str, now: int) ->
     is_loose_ack = message.type == "ack" and not message.reply_to
     if not (is_loose_ack or answers) or (message.reply_to and answers == ["question"]):
         return named
-    in_thread = journal.requests.in_thread(message.thread, peer, now)
+    in_thread = journal.requests.in_thread(message.thread, peer, now, () if is_loose_ack else answers)
     others = [request for request in in_thread if request.direction is not message.direction]
     if is_loose_ack:
         return [request for request in others if stale.had_been_read(journal, request.id, message)]
-    covered = [request for request in others if request.type in answers and _is_covered(journal, request, message)]
+    covered = (request for request in others if _is_covered(journal, request, message))
     if answers == ["question"]:
         # Nothing shows which question it answers, and one answer does not show that all have had theirs.
-        return covered[:1]
-    return named + covered
+        return list(islice(covered, 1))
+    return [*named, *covered]
 
 
 def _is_ended_by(journal: Journal, request: StoredRequest, final_report: StoredMessage) -> bool:
@@ -148,8 +149,8 @@ def _is_ended_by(journal: Journal, request: StoredRequest, final_report: StoredM
 
 def _amended_by(journal: Journal, proposal: StoredMessage, peer: str, now: int) -> list[StoredRequest]:
     """Return the versions of a proposal that its writer's own amendment replaces."""
-    in_thread = journal.requests.in_thread(proposal.thread, peer, now)
-    own = [request for request in in_thread if request.type == _PROPOSAL and request.direction is proposal.direction]
+    in_thread = journal.requests.in_thread(proposal.thread, peer, now, [_PROPOSAL])
+    own = [request for request in in_thread if request.direction is proposal.direction]
     return [request for request in own if request.id == proposal.reply_to or _cites(journal, request, proposal)]
 
 

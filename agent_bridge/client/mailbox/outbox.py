@@ -34,7 +34,7 @@ class Outbox:
         peer_dir = self.peer_dir
         content, sealed_files = large_files.seal(cleared.content, cleared.large)
         key = os.urandom(envelope.KEY_BYTES)
-        sealed = envelope.seal(peer_dir.roster().bridge_id, peer_dir.peer_id, content.encode(), key)
+        sealed = envelope.seal(peer_dir.bridge_id, peer_dir.peer_id, content.encode(), key)
         files = attachments.save(peer_dir.state_dir.path, sealed.id, content)
         with self._journal.transaction():
             if earlier := repeats.saved_by_command(self._journal, command_key):

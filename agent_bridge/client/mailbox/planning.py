@@ -26,6 +26,10 @@ class Plan(NamedTuple):
     screening: Screening
     outage: BridgeError | None
     """Why the roster could not be fetched first."""
+    draft: Draft
+    """As it was asked for, before it was addressed."""
+    roster_length: int
+    """That of the roster by which it was addressed."""
 
 
 def make(engine: SyncEngine, draft: Draft, *, dry_run: bool = False) -> Plan:
@@ -33,8 +37,15 @@ def make(engine: SyncEngine, draft: Draft, *, dry_run: bool = False) -> Plan:
     draft = _with_slugs(peer_dir, draft)
     body.check(draft.body)
     peer_dir.require_membership()
-    outage = _catch_up(engine) if _needs_relay(peer_dir, draft, dry_run=dry_run) else None
-    draft = _addressed(peer_dir, draft, outage)
+    asked = draft
+    roster_length = len(peer_dir.roster())
+    outage = None
+    if addressed := _addressed_without_relay(engine, asked, dry_run=dry_run):
+        draft = addressed
+    else:
+        outage = None if asked.caught_up else _catch_up(engine)
+        roster_length = len(peer_dir.roster())
+        draft = _addressed(peer_dir, asked, outage)
     if draft.origins.large and not outage:
         from . import large_files  # Most sends have none.
 
@@ -47,7 +58,26 @@ def make(engine: SyncEngine, draft: Draft, *, dry_run: bool = False) -> Plan:
         redact=draft.redact,
         approval_id=draft.allow_secret,
     )
-    return Plan(outgoing, screening.screen(peer_dir, outgoing, dry_run=dry_run), outage)
+    return Plan(outgoing, screening.screen(peer_dir, outgoing, dry_run=dry_run), outage, asked, roster_length)
+
+
+def review(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:
+    """Once a message has gone, yield a warning if it missed a peer that joined after it was addressed."""
+    roster = peer_dir.roster()
+    if len(roster) == plan.roster_length or plan.outgoing.content.hidden or not plan.outgoing.to:
+        return
+    newcomers = [member.id for member in roster.present if member.joined >= plan.roster_length]
+    if not newcomers:
+        return
+    try:
+        wanted = _addressed(peer_dir, plan.draft, None).to
+    except BridgeError as error:
+        # With no recipient named, any of them may have been meant.
+        is_ambiguous = error.code == "which_recipient"
+        wanted = [peer for peer in newcomers if is_ambiguous and not roster.members[peer].service]
+    if missed := [plain.label(roster, peer) for peer in newcomers if peer in wanted and peer not in plan.outgoing.to]:
+        text = f"{', '.join(missed)} joined just now, and did not get it. If it is for them too, send it with --to."
+        yield Caution(CautionKind.NEWCOMER, text)
 
 
 def cautions(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:
@@ -93,14 +123,20 @@ def _with_slugs(peer_dir: PeerDir, draft: Draft) -> Draft:
     return slugs
 
 
-def _needs_relay(peer_dir: PeerDir, draft: Draft, *, dry_run: bool) -> bool:
-    """Tell whether anything depends on the relay's roster, mail or time."""
-    if draft.caught_up:
-        return False
-    if dry_run or draft.expires_in_ms is not None:
-        return True
+def _addressed_without_relay(engine: SyncEngine, draft: Draft, *, dry_run: bool) -> Draft | None:
+    """Return the draft with its recipients, or None if anything depends on the relay's roster, mail or time."""
+    if dry_run or draft.expires_in_ms is not None or draft.origins.large:
+        return None
     # A reply's recipient is fixed whatever the roster says, and a listener has fetched the mail.
-    return not (draft.reply_to and not draft.to and peer_dir.is_listening())
+    is_plain_reply = draft.reply_to and not draft.to
+    if not (engine.is_caught_up() or (is_plain_reply and engine.peer_dir.is_listening())):
+        return None
+    try:
+        addressed = _addressed(engine.peer_dir, draft, None)
+    except BridgeError:
+        # The peer or the message that it names may be a moment away.
+        return None
+    return addressed if addressed.to else None
 
 
 def _catch_up(engine: SyncEngine) -> BridgeError | None:
@@ -146,4 +182,5 @@ def _content(peer_dir: PeerDir, draft: Draft) -> Content:
         hops=draft.hops or method_call.hops(peer_dir.peer_id) or env.hops(peer_dir.context),
         options=draft.options,
         seen=None if draft.hidden else stale.seen(peer_dir.journal, draft.thread, draft.to),
+        last=draft.last,
     )

@@ -26,7 +26,8 @@ def remind(peer_dir: PeerDir) -> None:
     is_idle = turn is Turn.IDLE or (turn in BROKEN_TURNS and now - journal.wake_state.turn_at > _AFTER_BREAK_MS)
     if not is_idle:
         return
-    owed = [one for one in _unchased(peer_dir, Direction.IN) if _needs_reminder(one, now)]
+    unchased = _with_present_peers(peer_dir, journal.requests.unchased(now))
+    owed = [one for one in unchased if one.direction is Direction.IN and _needs_reminder(one, now)]
     if not owed or journal.approvals.pending() or not own_presence.is_conversation_open(peer_dir):
         return
     for request in owed:
@@ -94,12 +95,12 @@ def _needs_reminder(request: StoredRequest, now: int) -> bool:
 
 
 def _overdue(peer_dir: PeerDir) -> list[StoredRequest]:
-    return [one for one in _unchased(peer_dir, Direction.OUT) if one.is_overdue(clock.now_ms())]
+    return _with_present_peers(peer_dir, peer_dir.journal.requests.unchased_and_overdue(Direction.OUT, clock.now_ms()))
 
 
-def _unchased(peer_dir: PeerDir, direction: Direction) -> list[StoredRequest]:
-    requests = peer_dir.journal.requests.unchased(clock.now_ms())
-    return [one for one in requests if one.direction is direction and peer_dir.roster().is_present(one.peer)]
+def _with_present_peers(peer_dir: PeerDir, requests: list[StoredRequest]) -> list[StoredRequest]:
+    roster = peer_dir.roster()
+    return [one for one in requests if roster.is_present(one.peer)]
 
 
 def _progress(peer_dir: PeerDir, request: StoredRequest) -> str:

@@ -166,6 +166,7 @@ def _cautions(peer_dir: PeerDir, plan: Plan, repeated: str | None, masked: str |
         yield Caution(CautionKind.REPEAT, text)
     if masked:
         yield Caution(CautionKind.MASKED, masked)
+    yield from planning.review(peer_dir, plan)
     yield from planning.cautions(peer_dir, plan)
 
 

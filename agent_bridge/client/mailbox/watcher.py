@@ -20,7 +20,7 @@ from agent_bridge.protocol.errors import BridgeError, TimedOut
 from agent_bridge.states import Ending
 from agent_bridge.system import cancellation, clock, sandbox
 
-from . import own_presence, pause, replies
+from . import bursts, own_presence, pause, replies
 from .upkeep import Upkeep
 
 # The engine signals what comes from the relay, so a tick this long is enough, and costs a fraction of a percent.
@@ -64,6 +64,7 @@ class MailWatcher:
         self._is_paused = pause.current(self._journal) is not None
         self._upkeep = Upkeep(engine)
         self._next_upkeep = time.monotonic() + _UPKEEP_SECONDS
+        self._has_news = False
         self._has_ended = False
         self._is_drained = False
         self._is_outage_reported = False
@@ -108,30 +109,37 @@ class MailWatcher:
 
     def tick(self, timeout: float = TICK_SECONDS) -> None:
         """Wait for news, for `timeout` at most, and look at the journal."""
-        self._changed.wait(timeout)
-        self._changed.clear()
+        self.pass_on_news()
+        self._has_news = self._wait(timeout)
         self._peer_dir.require_folder()
         self._count_outage()
         self._keep_up()
         revision = self._journal.revision()
         has_changed = revision != self.revision
         self.revision = revision
-        if has_changed:
-            self.subscription.journal_changed()
+        self._has_news |= has_changed
         # A claimant's death, an expiry and the end of a pause change what wakes, and leave the journal as it is.
         if has_changed or self._has_claims or self.waking or self._is_paused or self._is_held_back:
             # The end is read before the mail, so that it is never seen without the mail that came with it.
-            self._is_drained = self._journal.state.is_drained
             self._has_ended = self._peer_dir.ended is not None
+            self._is_drained = self._has_ended and self._journal.state.is_drained
             self._follow_outage_report()
             self._is_paused = pause.current(self._journal) is not None
             self.waking = next(iter(self._journal.inbox.note_ids()), None) if self._is_paused else self._first_waking()
+        if not self.waking:
+            self.pass_on_news()
         cancellation.check()
         self._check()
         self._is_held_back = self.waking is not None and not self.is_agent_ready
         if self._is_held_back:
             self.waking = None
         self.subscription.set_listening(self.is_agent_answering and not (self._is_paused or self._is_held_back))
+
+    def pass_on_news(self) -> None:
+        """Tell the engine's jobs what the last tick saw. If mail wakes, that is left until it has been taken."""
+        if self._has_news:
+            self._has_news = False
+            self.subscription.journal_changed()
 
     def is_quiet(self) -> bool:
         """Tell whether no mail wakes, and none is being held back."""
@@ -141,6 +149,17 @@ class MailWatcher:
         if self._is_paused:
             return self._journal.inbox.note_ids()
         return self._journal.inbox.ids_for_listener(self._live_claims(), _MOST_IN_A_BATCH)
+
+    def _wait(self, timeout: float) -> bool:
+        """Return whether the engine has signalled, within `timeout` seconds."""
+        self.subscription.wakes_jobs = True
+        try:
+            self._changed.wait(timeout)
+        finally:
+            self.subscription.wakes_jobs = False
+        is_signalled = self._changed.is_set()
+        self._changed.clear()
+        return is_signalled
 
     def _keep_up(self) -> None:
         """Do the daemon's upkeep, if there is none."""
@@ -172,10 +191,13 @@ class MailWatcher:
         return is_pending and not transfers.has_slow_download(self._peer_dir)
 
     def _settle(self, seconds: float) -> None:
-        """If mail wakes, give what follows it time to join the same batch. A note from the user does not wait."""
+        """If mail wakes, give what follows it time to join the same batch, unless its senders have finished.
+
+        A note from the user does not wait.
+        """
         deadline = time.monotonic() + seconds
         while self.waking and not self._has_ended and time.monotonic() < deadline:
-            if self._journal.inbox.note_ids():
+            if self._journal.inbox.note_ids() or bursts.is_over(self._journal, self._live_claims()):
                 return
             self.tick(min(deadline - time.monotonic(), TICK_SECONDS))
 
@@ -185,11 +207,16 @@ class MailWatcher:
         is_last_chance = self._is_drained and self._peer_dir.ended is Ending.CLOSED and not self._peer_dir.is_host
         claims = self._live_claims()
         now = clock.now_ms()
-        if not inbox.first_waking(claims, now, quiet_mail_wakes=is_last_chance):
+        first = inbox.first_waking(claims, now, quiet_mail_wakes=is_last_chance)
+        if not first:
             return None
         # A claim may have been made, and answered, since the claims were listed.
+        earlier_claims = claims
         claims = self._live_claims()
-        for thread in loops.at_limit(self._journal, self._wake_limit):
+        at_limit = loops.at_limit(self._journal, self._wake_limit)
+        if claims == earlier_claims and not at_limit:
+            return first
+        for thread in at_limit:
             if inbox.first_waking(claims, now, quiet_mail_wakes=is_last_chance, thread=thread):
                 loops.pause(self._peer_dir, thread, self._wake_limit)
         return inbox.first_waking(claims, now, quiet_mail_wakes=is_last_chance)

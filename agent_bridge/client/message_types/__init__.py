@@ -38,11 +38,12 @@ TYPES = (
     MessageType("wake_check", starts_cycle=False, can_be_crossed=False, is_for_agents=False),
 )
 
+_BY_NAME = {row.name: row for row in TYPES}
 _LONG_BODY_CHARACTERS = 6000
 
 
 def named(name: str) -> MessageType:
-    return next((row for row in TYPES if row.name == name), None) or MessageType(name)
+    return _BY_NAME.get(name) or MessageType(name)
 
 
 def for_agents() -> list[str]:

@@ -1,7 +1,8 @@
 """Stored messages as the records that the API returns."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from agent_bridge.protocol import names
 from agent_bridge.protocol.errors import BridgeError
@@ -18,6 +19,10 @@ from .tables.transfers import Phase
 
 # A read holds up the journal's writers, so a long one is made in steps of this many rows.
 _MESSAGES_AT_A_TIME = 500
+# A body may have 1 MiB.
+_LOADED_AT_A_TIME = 16
+# This takes about a second. The daemon keeps the index up, so it matters only to a folder that has none.
+_BATCHES_INDEXED_BY_A_SEARCH = 20
 
 
 def author(roster: Roster, peer_id: str) -> Author:
@@ -55,11 +60,11 @@ def to_message(peer_dir: PeerDir, roster: Roster, stored: StoredMessage) -> Mess
     )
 
 
-def load(peer_dir: PeerDir, message_ids: Iterable[str]) -> Iterator[Message]:
-    """Yield messages one at a time, since a caller may stop long before a backlog's end."""
+def load(peer_dir: PeerDir, message_ids: Sequence[str]) -> Iterator[Message]:
+    """Yield messages, reading a few at a time, since a caller may stop long before a backlog's end."""
     roster = peer_dir.roster()
-    for message_id in message_ids:
-        if stored := peer_dir.journal.messages.get(message_id):
+    for start in range(0, len(message_ids), _LOADED_AT_A_TIME):
+        for stored in peer_dir.journal.messages.with_ids(message_ids[start : start + _LOADED_AT_A_TIME]):
             yield to_message(peer_dir, roster, stored)
 
 
@@ -92,12 +97,25 @@ def log(peer_dir: PeerDir, count: int | None, thread: str | None = None, search:
     ranked: dict[str, tuple[int, Message]] = {}
     for source in (*earlier_peers(peer_dir), peer_dir):
         roster = source.roster()
+        if search:
+            extend_search_index(source, _BATCHES_INDEXED_BY_A_SEARCH)
         for stored in reversed(source.journal.history.latest(selection, count)):
             ranked[stored.id] = stored.rank, to_message(source, roster, stored)
     merged = [message for _, message in sorted(ranked.values(), key=lambda pair: pair[0])]
     if count is None:
         return merged
     return merged[max(0, len(merged) - count) :]
+
+
+def extend_search_index(peer_dir: PeerDir, most_batches: int) -> None:
+    """Index more of the history, if much of it is not covered."""
+    index = peer_dir.journal.search_index
+    # On a full disk, or with a SQLite that has no FTS5, a search is only slower.
+    with suppress(BridgeError):
+        for _ in range(most_batches):
+            if not index.is_behind():
+                return
+            index.extend()
 
 
 def earlier_peers(peer_dir: PeerDir) -> list[PeerDir]:

@@ -20,6 +20,7 @@ from .tables.pruning import PruningQueries
 from .tables.repeats import RepeatsTable
 from .tables.requests import RequestsTable
 from .tables.roster import RosterTable
+from .tables.search_index import SearchIndex
 from .tables.set_aside import SetAsideTable
 from .tables.spending import SpendingTable
 from .tables.threads import ThreadsTable
@@ -42,7 +43,8 @@ class Journal:
         self.entries = RosterTable(db)
         self.messages = MessagesTable(db, self.state)
         self.inbox = InboxQueries(db)
-        self.history = HistoryQueries(db, self.entries.roster)
+        self.search_index = SearchIndex(db, self.settings, self.entries.roster)
+        self.history = HistoryQueries(db, self.entries.roster, self.search_index)
         self.outbox = OutboxTable(db)
         self.set_aside = SetAsideTable(db)
         self.repeats = RepeatsTable(db)
@@ -63,6 +65,10 @@ class Journal:
     def savepoint(self) -> AbstractContextManager[None]:
         """Inside a transaction: if the block raises, undo only its own writes."""
         return self._db.savepoint()
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """For a short block that only reads: see one state of the journal. It makes several queries cheaper."""
+        return self._db.snapshot()
 
     def revision(self) -> tuple[int, int]:
         """Return a value that changes whenever any process writes."""

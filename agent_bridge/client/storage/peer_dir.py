@@ -103,6 +103,10 @@ class PeerDir:
     def transfers_folder(self) -> Path:
         return self.path / "transfers"
 
+    @property
+    def bridge_id(self) -> str:
+        return self.journal.entries.bridge_id()
+
     def roster(self) -> Roster:
         return self.journal.entries.roster()
 

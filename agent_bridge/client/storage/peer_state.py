@@ -16,12 +16,13 @@ class SettingsTable:
         self._db = db
 
     def get(self, key: str) -> Any:
-        return self._db.value("SELECT value FROM settings WHERE key = ?", key)
+        return self._db.remembered(key, lambda: self._db.value("SELECT value FROM settings WHERE key = ?", key))
 
     def set(self, key: str, value: str | int | None) -> None:
         # Reading the value first spares a synced write when it has not changed.
         if self.get(key) != value:
             self._db.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, value)
+            self._db.forget(key)
 
 
 class Settings:
@@ -124,6 +125,13 @@ class PeerState(Settings):
 
     def note_final_report(self, peer: str, now: int) -> None:
         self.table.set(f"final_report.{peer}", now)
+
+    def has_finished(self, peer: str) -> bool:
+        """Tell whether another peer's latest message said that no more is coming for now."""
+        return bool(self.table.get(f"finished.{peer}"))
+
+    def set_finished(self, peer: str, has_finished: bool) -> None:
+        self.table.set(f"finished.{peer}", has_finished or None)
 
     def agent_report(self, peer: str, direction: Direction) -> str | None:
         """Return, in JSON, a persistent agent's last report to this peer, or this agent's last to another peer."""

@@ -124,4 +124,14 @@ MIGRATIONS = (
     ALTER TABLE approvals ADD COLUMN granted_by TEXT;
     CREATE INDEX approvals_by_cause ON approvals (asked_for)
     """,
+    # Without these, each message would cost a scan of all open requests, all threads and all recent wakes.
+    """
+    ALTER TABLE requests ADD COLUMN asked_in TEXT;
+    ALTER TABLE requests ADD COLUMN asked_as TEXT;
+    UPDATE requests SET (asked_in, asked_as) = (SELECT thread, type FROM messages WHERE id = requests.id);
+    DROP INDEX requests_by_peer;
+    CREATE INDEX requests_by_place ON requests (peer, asked_in, asked_as);
+    CREATE INDEX participants_open ON participants (peer) WHERE open;
+    CREATE INDEX wakes_in_order ON wakes (at)
+    """,
 )

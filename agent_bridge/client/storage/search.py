@@ -26,16 +26,21 @@ def query(search: str, roles: dict[str, str]) -> str | None:
 def matches(asked: str, heading: str, sender: str | None, text: str, attachments: str) -> bool:
     """Tell whether a message has every term. `heading` has its id, type and `#thread`."""
     wanted, roles = _parsed(asked)
+    folded = searched_text(roles, heading, sender, text, attachments)
+    if any(" " in term for term in wanted):
+        folded = " ".join(folded.split())
+    return all(term in folded for term in wanted)
+
+
+def searched_text(roles: dict[str, str], heading: str, sender: str | None, text: str, attachments: str) -> str:
+    """Return all of a message that a search looks at, with its case folded."""
     parts = [heading, roles.get(sender or "", ""), text]
     if attachments != "[]":
         parts += [file["name"] for file in json.loads(attachments)]
     # Most JSON writers turn `é` into an escape, so a JSON body is searched both as written and as it reads.
     if "\\" in text and body.is_json(text):
         parts.append(as_read(text))
-    folded = " ".join(parts).casefold()
-    if any(" " in term for term in wanted):
-        folded = " ".join(folded.split())
-    return all(term in folded for term in wanted)
+    return " ".join(parts).casefold()
 
 
 def as_read(json_text: str) -> str:

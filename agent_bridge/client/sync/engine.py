@@ -149,6 +149,10 @@ class SyncEngine:
                     break
         self.drain_if_ended()
 
+    def is_caught_up(self) -> bool:
+        """Tell whether a live poll, in any process, makes `catch_up` needless for the roster and the mail."""
+        return self._supervisor.is_journal_live()
+
     def drain_if_ended(self) -> None:
         """On hearing of the end, fetch what remains, and tell the relay, which stays up until then."""
         if self.peer_dir.ended:
@@ -167,6 +171,10 @@ class SyncEngine:
             self._outbound.flush()
         else:
             self._outbound.flush_through(until, timeout)
+
+    def flush_soon(self) -> None:
+        """If this process holds the mail poll, have what is due sent now, and not at its next look."""
+        self._supervisor.look_for_work()
 
     def flush_all(self, timeout: float = SEND_SECONDS) -> None:
         """Return once nothing is due, whoever sends it. `timeout` limits each wait for another caller."""

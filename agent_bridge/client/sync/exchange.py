@@ -63,14 +63,13 @@ class Exchange:
         operation: str,
         call: Call,
         timeout: float = SYNC_SECONDS,
-        sent: str | None = None,
         progress: Progress | None = None,
     ) -> Update:
         """Make a request, and return its answer once that is in the journal."""
         call = self.with_reports(call)
         asked_at = self._clock.monotonic()
         update = self._relay.request(operation, call, timeout, progress=progress)
-        self._absorb(call, update, sent, as_of=asked_at)
+        self._absorb(call, update, None, as_of=asked_at)
         if operation != "append":
             self._mend_roster(call, update)
         return update
@@ -157,9 +156,8 @@ class Exchange:
             yield update
 
     def _absorb(self, call: Call, update: Update, sent: str | None, *, as_of: float) -> None:
-        acks = self._inbound.absorb(update, fetched=call.fetch, sent=sent)
-        if read := [ack.id for ack in call.acks if ack.state == MessageState.READ]:
-            self._journal.inbox.mark_reported(read)
+        read = [ack.id for ack in call.acks if ack.state == MessageState.READ]
+        acks = self._inbound.absorb(update, fetched=call.fetch, sent=sent, reported=read)
         self._journal.state.is_outage_reported = False
         self._presence.add(Sighting(presence, self._clock.now_ms(), as_of) for presence in update.presence)
         with self._lock:

@@ -10,9 +10,9 @@ from agent_bridge.client.guards import trust
 from agent_bridge.client.storage import attachments, large_files, roster_copy
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.rows import StoredFile
-from agent_bridge.protocol import envelope, message, names
+from agent_bridge.protocol import names
 from agent_bridge.protocol.envelope import Header
-from agent_bridge.protocol.errors import BridgeError, Invalid, forged
+from agent_bridge.protocol.errors import BridgeError, Invalid
 from agent_bridge.protocol.message import Content
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.protocol.version import __version__
@@ -21,7 +21,7 @@ from agent_bridge.states import Direction, Ending, MessageState
 from agent_bridge.system import clock
 from agent_bridge.system.files import is_storage_failure
 
-from . import roster_changes
+from . import opening, roster_changes
 from .deliveries import Deliveries
 from .handlers import Arrival, Handler
 
@@ -43,22 +43,27 @@ class Inbound:
         self._deliveries = deliveries
         self._handlers = handlers
 
-    def absorb(self, update: Update, *, fetched: bool, sent: str | None = None) -> list[Ack]:
+    def absorb(
+        self, update: Update, *, fetched: bool, sent: str | None = None, reported: Sequence[str] = ()
+    ) -> list[Ack]:
         """Store an update, and return what to acknowledge, which is safe once this has returned.
 
-        `fetched` says that the request asked for mail. `sent` is the id of the message that it carried.
+        `fetched` says that the request asked for mail. `sent` is the id of the message that it carried, and
+        `reported` has those that it said were read.
         """
         self._peer_dir.require_folder()
         roster = roster_changes.verified(self._peer_dir, update)
         # Decrypting and saving files is slow, so it is done before the journal is locked.
-        mail = [(item, self._open(item, roster)) for item in update.mail]
+        opened = self._open_all(update.mail, roster)
         with self._journal.transaction():
+            if reported:
+                self._journal.inbox.mark_reported(reported)
             # Receipts come before entries, because whether a departure wakes depends on what that peer had read.
             self._apply_receipts(update, sent)
             for newcomer in roster_changes.store(self._peer_dir, update.entries):
                 for handler in self._handlers:
                     self._isolated(partial(handler.on_join, newcomer))
-            acks = [self._store(item, opened) for item, opened in mail]
+            acks = [self._store(item, opened.get(item)) for item in update.mail]
             if update.forgotten:
                 self._journal.outbox.make_relayed_due()
             self._note_dropped(update.dropped)
@@ -66,7 +71,7 @@ class Inbound:
             self._finish_if_drained(update, fetched=fetched)
         if update.entries:
             self.copy_roster()
-        if update.receipts:
+        if any(receipt.state != MessageState.RELAYED for receipt in update.receipts):
             # A receipt may have let go of a sealed message. Shrinking is no part of storing mail, so it may fail.
             with suppress(BridgeError):
                 self._journal.give_back_space()
@@ -85,10 +90,10 @@ class Inbound:
             item = set_aside.envelope(digest)
             if item is None:
                 continue
-            opened = self._open(item, self._peer_dir.roster())
+            opened = self._open_all([item], self._peer_dir.roster())
             with self._journal.transaction():
                 set_aside.remove(digest)
-                self._store(item, opened)
+                self._store(item, opened.get(item))
 
     def finish(self, ending: Ending) -> None:
         """Record that nothing more will come or go."""
@@ -137,15 +142,21 @@ class Inbound:
         if ending is not Ending.CLOSED or is_last:
             self.finish(ending)
 
-    def _open(self, item: Item, roster: Roster) -> _Opened | Invalid | None:
-        """Verify and decrypt an envelope, and save its files. Returns None for a stub or a repeat."""
-        if item.envelope is None or self._is_repeat(item.id):
-            return None
+    def _open_all(self, mail: Sequence[Item], roster: Roster) -> dict[Item, _Opened | Invalid]:
+        """Verify and decrypt the envelopes, and save their files. Stubs and repeats are left out."""
+        sealed = [item for item in mail if item.envelope is not None]
+        repeats = self._journal.messages.repeats_among([item.id for item in sealed]) if sealed else ()
+        new = [item for item in sealed if item.id not in repeats]
+        if not new:
+            return {}
+        unsealed = opening.unseal_all(new, roster, self._peer_dir.identity)
+        return {item: self._with_files(item, one, roster) for item, one in zip(new, unsealed, strict=True)}
+
+    def _with_files(self, item: Item, unsealed: opening.Unsealed | Exception, roster: Roster) -> _Opened | Invalid:
         try:
-            header = envelope.verify(item.envelope, roster)
-            if header.id != item.id:
-                raise forged("an envelope under another's id")
-            content = message.decode(envelope.unseal(item.envelope, header, item.wrap, self._peer_dir.identity))
+            if isinstance(unsealed, Exception):
+                raise unsealed
+            header, content = unsealed
             # No agent is ever shown these messages, so nobody would know that their files were there.
             is_unseen = content.hidden or roster.members[header.sender].kicked
             files = [] if is_unseen else attachments.save(self._peer_dir.state_dir.path, item.id, content)
@@ -156,15 +167,13 @@ class Inbound:
             raise
         except Exception as fault:
             return _unusable(fault)
-        return _Opened(header, self._by_this_clock(content), files)
-
-    def _is_repeat(self, message_id: str) -> bool:
-        messages = self._journal.messages
-        return messages.state_of(message_id) is not None and not messages.is_awaiting_return(message_id)
+        return _Opened(header, content, files)
 
     def _by_this_clock(self, content: Content) -> Content:
         """Move a message's times forward if this machine's clock is ahead, so that it does not arrive expired."""
-        ahead = max(0, -self._journal.state.clock_offset)
+        ahead = -self._journal.state.clock_offset
+        if ahead <= 0:
+            return content
         expires_at = None if content.expires_at is None else clock.bounded(content.expires_at + ahead)
         return content._replace(sent_at=clock.bounded(content.sent_at + ahead), expires_at=expires_at)
 
@@ -188,7 +197,8 @@ class Inbound:
         return stored is not None and not stored.hidden
 
     def _add_mail(self, item: Item, opened: _Opened) -> None:
-        header, content, files = opened
+        header, as_sent, files = opened
+        content = self._by_this_clock(as_sent)
         journal = self._journal
         me = self._peer_dir.peer_id
         if header.sender == me:

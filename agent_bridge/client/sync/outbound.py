@@ -109,15 +109,18 @@ class Outbound:
             return
         roster = self._peer_dir.roster()
         to = self._remaining_recipients(pending, roster)
-        if not self._outbox.is_due(message_id):
-            return
+        with self._peer_dir.journal.snapshot():
+            # Word of a restore may have made older messages due since. The call would not name them, and so overtake.
+            if self._outbox.next_due_id() != message_id:
+                return
+            call = self._exchange.with_reports(Call())
         sealed, wraps = envelope.address(pending.sealed, self._peer_dir.identity, roster, to)
-        call = Call(envelope=sealed, wraps=wraps)
+        call = call._replace(envelope=sealed, wraps=wraps)
         try:
             if is_large:
                 self._upload(call, message_id)
             else:
-                self._exchange.call("send", call, SEND_SECONDS, sent=message_id)
+                self._post(call, message_id)
         except Unreachable as error:
             if error.code in _FINAL_REFUSALS:
                 self._deliveries.fail(message_id, error.code)
@@ -137,9 +140,13 @@ class Outbound:
             self._deliveries.fail(pending.sealed.id, "new_observer")
         return to
 
+    def _post(self, call: Call, message_id: str) -> None:
+        asked_at = self._clock.monotonic()
+        update = self._relay.request("send", call, SEND_SECONDS)
+        self._exchange.complete(call, update, message_id, as_of=asked_at)
+
     def _upload(self, call: Call, message_id: str) -> None:
         """Send a large envelope once, and wait for as long as a slow link needs."""
-        call = self._exchange.with_reports(call)
         body = call.encode()
         timeout = SEND_SECONDS + request.transfer_seconds(len(body))
         asked_at = self._clock.monotonic()

@@ -99,6 +99,11 @@ class Poller:
         return self.status.outage is not None or self._faults.has(self)
 
     @property
+    def is_streaming(self) -> bool:
+        """Whether the backlog is stored, and whatever the relay gets from now on comes at once."""
+        return self.status.is_live and self._memory.path.mode is PollMode.STREAM and not self._meter.is_active
+
+    @property
     def silence(self) -> float:
         """The seconds since the relay was last heard."""
         return self._clock.monotonic() - self._heard_at

@@ -181,7 +181,7 @@ class RelayClient:
         return result
 
     def _headers(self, operation: str, body: bytes, offset: int) -> Headers:
-        bridge = self._peer_dir.roster().bridge_id
+        bridge = self._peer_dir.bridge_id
         nonce = os.urandom(request.NONCE_BYTES)
         return request.sign(self._peer_dir.identity, bridge, operation, body, self._clock.now_ms() + offset, nonce)
 

@@ -47,6 +47,8 @@ class Subscription:
         self.is_listening = demand in (Demand.LISTENER, Demand.SERVICE)
         """Senders are told that mail will wake an agent."""
         self.ack_delay = ACK_DELAY_SECONDS
+        self.wakes_jobs = False
+        """Its owner is waiting on `changed`, and calls `journal_changed` once it has dealt with the news."""
 
     def __enter__(self) -> Self:
         return self
@@ -86,8 +88,9 @@ class Subscription:
             self._supervisor.wake()
 
     def set_ack_delay(self, seconds: float) -> None:
-        self.ack_delay = seconds
-        self._supervisor.review()
+        if seconds != self.ack_delay:
+            self.ack_delay = seconds
+            self._supervisor.review()
 
     def look_again(self) -> None:
         """Have every job and subscriber in this process look at once, and cut short the pause after an outage."""

@@ -23,6 +23,7 @@ from . import presence_file
 from .blobs.mover import Mover
 from .exchange import Exchange
 from .faults import RETRY_SECONDS, Faults
+from .live_mark import LiveMark
 from .outbound import Outbound
 from .poller import Poller
 from .presence import PresenceCache
@@ -91,6 +92,7 @@ class Supervisor:
         """A process that takes the mail poll from any other holds this, and the daemon then leaves the poll to it."""
         self._mail: _MailJobs | None = None
         self._is_awaiting_mail_lease = False
+        self._live_mark = LiveMark(peer_dir.path / "live.lock", self._is_streaming_mail)
         self._presence_lease = Lease(peer_dir.path / "watch.lock", clock)
         self._presence_path = peer_dir.path / "presence.json"
         self._presence_poller: Poller | None = None
@@ -117,6 +119,13 @@ class Supervisor:
         if self._peer_dir.has_daemon():
             return True
         return self._mail_lease.is_held_by_anyone() and self._mail_lease.is_recently_renewed()
+
+    def is_journal_live(self) -> bool:
+        """Tell whether this process or another has a poll that brings mail and roster entries as they come."""
+        if self._is_streaming_mail():
+            return True
+        # A process that is suspended keeps its mark, and stops renewing its lease.
+        return self._live_mark.is_held_by_anyone() and self._mail_lease.is_recently_renewed()
 
     def add(self, subscription: Subscription) -> None:
         with self._lock:
@@ -148,6 +157,10 @@ class Supervisor:
     def wake(self) -> None:
         if wake := self._wake:
             wake.set()
+        self.look_for_work()
+
+    def look_for_work(self) -> None:
+        """Wake the jobs that send, acknowledge and move files."""
         if mail := self._mail:
             mail.look_for_work()
 
@@ -161,6 +174,7 @@ class Supervisor:
         with self._lock:
             try:
                 self._review_mail()
+                self._live_mark.refresh()
                 self._review_presence()
                 self._follow_address()
             except Exception as fault:
@@ -271,8 +285,16 @@ class Supervisor:
         return False
 
     def _start_mail(self, call: Call) -> _MailJobs:
+        last_status = None
+
         def on_change() -> None:
-            mail.look_for_work()
+            nonlocal last_status
+            is_steady = poller.status == last_status
+            last_status = poller.status
+            self._live_mark.refresh()
+            # Threads take turns, so jobs that were woken now would hold up a listener that is about to take mail.
+            if not (is_steady and any(subscription.wakes_jobs for subscription in self._subscriptions)):
+                mail.look_for_work()
             self._tell_subscribers()
 
         poller = self._new_poller(call, on_change)
@@ -289,8 +311,13 @@ class Supervisor:
     def _stop_mail(self) -> None:
         if mail := self._mail:
             self._mail = None
+            self._live_mark.refresh()
             for job in mail:
                 self._stop(job)
+
+    def _is_streaming_mail(self) -> bool:
+        mail = self._mail
+        return mail is not None and mail.poller.is_streaming
 
     # Presence.
 

@@ -1,5 +1,6 @@
 """Reading the visible messages in order: for the log, the report and the dashboard."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,8 +9,10 @@ from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.system.database import Database
 
+from .search_index import SEARCHED_COLUMNS, SearchIndex
+
 _LARGEST_LIMIT = 2**62
-_SEARCHED_HEADING = "id || ' ' || type || ' ' || replace(type, '_', ' ') || ifnull(' #' || thread, '')"
+_NEWEST_FIRST = "ORDER BY rank DESC, position DESC LIMIT ?"
 
 
 class Selection(NamedTuple):
@@ -48,9 +51,10 @@ class Heading(NamedTuple):
 class HistoryQueries:
     """Reads pages of the visible messages. It writes nothing."""
 
-    def __init__(self, db: Database, roster: Callable[[], Roster]) -> None:
+    def __init__(self, db: Database, roster: Callable[[], Roster], index: SearchIndex) -> None:
         self._db = db
         self._roster = roster
+        self._index = index
         db.define("matches", search.matches)
 
     def latest(
@@ -62,7 +66,11 @@ class HistoryQueries:
             condition += " AND (rank, position) < (?, ?)"
             values += [before.rank, before.position]
         limit = _LARGEST_LIMIT if most is None else min(most, _LARGEST_LIMIT)
-        return self._select(f"{condition} ORDER BY rank DESC, position DESC LIMIT ?", *values, limit)
+        terms = search.terms(selection.search or "")
+        # A thread has an index of its own, and is seldom long.
+        if terms and not selection.thread:
+            return self._latest_found(terms, condition, values, limit)
+        return self._select(f"{condition} {_NEWEST_FIRST}", *values, limit)
 
     def starting_at(self, selection: Selection, first: StoredMessage, most: int) -> list[StoredMessage]:
         """Return the messages from one on, the oldest first."""
@@ -137,8 +145,22 @@ class HistoryQueries:
         microseconds: int | None = self._db.value(sql, after_ms * 1000, *exempt, peer)
         return microseconds and microseconds // 1000
 
-    def _select(self, clauses: str, *values: object) -> list[StoredMessage]:
-        rows = self._db.rows(f"SELECT * FROM messages WHERE {clauses}", *values)
+    def _latest_found(self, terms: list[str], condition: str, values: list[object], most: int) -> list[StoredMessage]:
+        """Search backwards through the order of storing, which is the index's, until there are enough."""
+        found: list[StoredMessage] = []
+        for positions in self._index.candidates(terms) if most else ():
+            among = f"position IN (SELECT value FROM json_each(?)) AND {condition} {_NEWEST_FIRST}"
+            found += self._select(among, json.dumps(list(positions)), *values, most, using="NOT INDEXED")
+            if len(found) >= most:
+                # A message that arrived late is stored after some that are newer than it.
+                earlier = f"rank > ? AND position < ? AND {condition} {_NEWEST_FIRST}"
+                bounds = min(message.rank for message in found), positions[-1]
+                found += self._select(earlier, *bounds, *values, most, using="INDEXED BY messages_in_order")
+                break
+        return sorted(found, key=lambda message: (message.rank, message.position), reverse=True)[:most]
+
+    def _select(self, clauses: str, *values: object, using: str = "") -> list[StoredMessage]:
+        rows = self._db.rows(f"SELECT * FROM messages {using} WHERE {clauses}", *values)
         return list(map(StoredMessage.from_row, rows))
 
     def _condition(self, selection: Selection) -> tuple[str, list[object]]:
@@ -152,6 +174,6 @@ class HistoryQueries:
         if selection.search:
             roles = {member.id: member.role for member in self._roster().members.values()}
             if asked := search.query(selection.search, roles):
-                conditions.append(f"matches(?, {_SEARCHED_HEADING}, sender, body, attachments)")
+                conditions.append(f"matches(?, {SEARCHED_COLUMNS})")
                 values.append(asked)
         return " AND ".join(conditions), values

@@ -4,6 +4,7 @@ A *claim* is a token on one of this peer's own messages. While its claimant live
 it. Methods that take `claims` are given the tokens that are live.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from agent_bridge.system.database import Database
 # This condition is word for word that of the partial index `messages_unread`, or SQLite would not use the index.
 _UNREAD = "direction = 'in' AND state = 'delivered' AND NOT hidden"
 _FROM_UNREAD = f"FROM messages INDEXED BY messages_unread WHERE {_UNREAD}"
+# Beside this, a plus before a column keeps SQLite on the index by id.
+_AMONG = "id IN (SELECT value FROM json_each(?))"
 _IN_CONVERSATION = "origin = 'peer' AND NOT derived"
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
 _HANDED = "instr(ifnull((SELECT value FROM settings WHERE key = 'handed'), ''), messages.id)"
@@ -112,11 +115,9 @@ class InboxQueries:
     def mark_read(self, message_ids: Iterable[str]) -> None:
         sql = (
             "UPDATE messages SET state = 'read', read_at = ?, report_due = origin = 'peer' AND NOT hidden"
-            " WHERE id = ? AND direction = 'in' AND state = 'delivered'"
+            f" WHERE {_AMONG} AND +direction = 'in' AND +state = 'delivered'"
         )
-        with self._db.transaction():
-            for message_id in message_ids:
-                self._db.run(sql, clock.now_ms(), message_id)
+        self._db.run(sql, clock.now_ms(), json.dumps(list(message_ids)))
 
     def mark_unread(self, message_ids: Iterable[str]) -> None:
         with self._db.transaction():
@@ -128,7 +129,7 @@ class InboxQueries:
         places = ", ".join("?" * len(exempt))
         waiting = (
             f"SELECT position {_FROM_UNREAD} AND sender = ? AND thread IS ? AND id IS NOT ?"
-            f" AND type NOT IN ({places}) AND NOT derived"
+            f" AND type NOT IN ({places}) AND NOT derived AND NOT crossed"
         )
         self._db.run(f"UPDATE messages SET crossed = 1 WHERE position IN ({waiting})", sender, thread, besides, *exempt)
 
@@ -140,9 +141,8 @@ class InboxQueries:
         return self._db.column("SELECT id FROM messages WHERE report_due LIMIT ?", most)
 
     def mark_reported(self, message_ids: Iterable[str]) -> None:
-        with self._db.transaction():
-            for message_id in message_ids:
-                self._db.run("UPDATE messages SET report_due = 0 WHERE id = ? AND report_due", message_id)
+        sql = f"UPDATE messages SET report_due = 0 WHERE {_AMONG} AND +report_due"
+        self._db.run(sql, json.dumps(list(message_ids)))
 
     def _for_listener(self, claims: Sequence[str], condition: str, values: Sequence[object], most: int) -> list[str]:
         if claims:

@@ -14,6 +14,8 @@ from agent_bridge.system.database import Database
 
 # The claim of a request whose replies nobody wants any more. They are history, not mail.
 SETTLED = "settled"
+_AMONG = "id IN (SELECT value FROM json_each(?))"
+_AWAITS_RETURN = "direction = 'out' AND recipients IS sender AND read_at IS NULL"
 
 
 class MessagesTable:
@@ -44,7 +46,7 @@ class MessagesTable:
             "messages",
             id=message_id,
             seq=seq,
-            rank=seq or self._rank_without_seq(direction),
+            rank=self._rank_after_unread(seq, sender) if seq else self._rank_without_seq(direction),
             origin=origin,
             direction=direction,
             sender=sender,
@@ -122,13 +124,23 @@ class MessagesTable:
     def get(self, message_id: str) -> StoredMessage | None:
         return next(iter(self._select("id = ?", message_id)), None)
 
+    def with_ids(self, message_ids: Sequence[str]) -> list[StoredMessage]:
+        """Return those of these messages that are stored, in the order given."""
+        found = {message.id: message for message in self._select(_AMONG, json.dumps(message_ids))}
+        return [found[message_id] for message_id in message_ids if message_id in found]
+
+    def repeats_among(self, message_ids: Sequence[str]) -> set[str]:
+        """Return those that are stored, apart from any from this peer to itself that has yet to come back."""
+        sql = f"SELECT id FROM messages WHERE {_AMONG} AND NOT ({_AWAITS_RETURN})"
+        return set(self._db.column(sql, json.dumps(message_ids)))
+
     def state_of(self, message_id: str) -> MessageState | None:
         state = self._db.value("SELECT state FROM messages WHERE id = ?", message_id)
         return None if state is None else MessageState(state)
 
     def relayed_or_failed(self, message_ids: Sequence[str]) -> list[StoredMessage]:
         """Return those of these messages that have a seq or have failed, in the order in which they were stored."""
-        clauses = "id IN (SELECT value FROM json_each(?)) AND (seq OR state = 'failed') ORDER BY position"
+        clauses = f"{_AMONG} AND (seq OR state = 'failed') ORDER BY position"
         return self._select(clauses, json.dumps(message_ids))
 
     def with_id_prefix(self, prefix: str, most: int) -> list[StoredMessage]:
@@ -169,8 +181,7 @@ class MessagesTable:
 
     def is_awaiting_return(self, message_id: str) -> bool:
         """Tell whether this is a message from this peer to itself that has not come back yet."""
-        sql = "SELECT 1 FROM messages WHERE id = ? AND direction = 'out' AND recipients = sender AND read_at IS NULL"
-        return self._db.row(sql, message_id) is not None
+        return self._db.row(f"SELECT 1 FROM messages WHERE id = ? AND {_AWAITS_RETURN}", message_id) is not None
 
     def mark_returned(self, message_id: str) -> None:
         self._db.run("UPDATE messages SET read_at = ? WHERE id = ?", clock.now_ms(), message_id)
@@ -191,6 +202,18 @@ class MessagesTable:
     def _select(self, clauses: str, *values: object) -> list[StoredMessage]:
         rows = self._db.rows(f"SELECT * FROM messages WHERE {clauses}", *values)
         return list(map(StoredMessage.from_row, rows))
+
+    def _rank_after_unread(self, seq: int, sender: str | None) -> int:
+        """Return the seq, unless it would sort a message before unread mail that came earlier from the same sender.
+
+        That happens if a page from before a relay's restore is stored after one from after it.
+        """
+        sql = (
+            "SELECT max(rank) FROM messages INDEXED BY messages_unread"
+            " WHERE direction = 'in' AND state = 'delivered' AND NOT hidden AND rank > ? AND sender = ?"
+        )
+        rank: int = self._db.value(sql, seq, sender) or seq
+        return rank
 
     def _rank_without_seq(self, direction: Direction) -> int:
         """Return a rank that sorts after what came before. The relay's seq is a time in microseconds."""

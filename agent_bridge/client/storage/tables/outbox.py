@@ -9,6 +9,8 @@ from agent_bridge.protocol.wire import Receipt
 from agent_bridge.states import MessageState
 from agent_bridge.system.database import Database
 
+_LATEST_FEW = 50
+
 
 class Stage(StrEnum):
     HELD = "held"
@@ -23,6 +25,14 @@ class Pending(NamedTuple):
     to: tuple[str, ...]
     approved_readers: tuple[str, ...] | None
     """If it goes on an approval: the only peers that may get it."""
+
+
+class RecentlySent(NamedTuple):
+    """One message, as it went to one recipient."""
+
+    peer: str
+    is_unread_and_wakes: bool
+    is_last: bool
 
 
 class OutboxTable:
@@ -154,6 +164,16 @@ class OutboxTable:
         )
         message_id: str | None = self._db.value(sql, after_position, peer, "read" if even_if_read else None)
         return message_id
+
+    def sent_lately(self, since_ms: int, *, also_hidden: str) -> list[RecentlySent]:
+        """Return the visible messages, and hidden ones of one type, among the latest few, the oldest first."""
+        sql = (
+            "SELECT peer, wakes AND NOT hidden AND deliveries.state IN ('local', 'relayed', 'delivered'),"
+            " json_extract(CAST(fields AS TEXT), '$.last') IS 1 FROM messages CROSS JOIN deliveries USING (id)"
+            " WHERE position > (SELECT max(position) FROM messages) - ? AND stored_at >= ?"
+            " AND (NOT hidden OR type = ?) ORDER BY position"
+        )
+        return [RecentlySent(*row) for row in self._db.rows(sql, _LATEST_FEW, since_ms, also_hidden)]
 
     def peers_yet_to_fetch(self) -> set[str]:
         """Return the peers for which the relay holds something of this peer's, other than a report of presence."""

@@ -1,7 +1,10 @@
 """The messages that ask for a reply and have none yet."""
 
+import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from agent_bridge.client.storage.rows import StoredMessage
 from agent_bridge.states import Direction
 from agent_bridge.system.database import Database
 
@@ -41,8 +44,16 @@ class RequestsTable:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, message_id: str, peer: str, period: int, now: int) -> None:
-        self._db.insert("requests", id=message_id, peer=peer, period=period, due_at=now + period)
+    def add(self, message: StoredMessage, peer: str, period: int, now: int) -> None:
+        self._db.insert(
+            "requests",
+            id=message.id,
+            peer=peer,
+            period=period,
+            due_at=now + period,
+            asked_in=message.thread,
+            asked_as=message.type,
+        )
 
     def remove(self, message_id: str, peer: str) -> None:
         self._db.run("DELETE FROM requests WHERE id = ? AND peer = ?", message_id, peer)
@@ -60,11 +71,19 @@ class RequestsTable:
     def unchased(self, now: int) -> list[StoredRequest]:
         return self._select("AND NOT chased", now)
 
+    def unchased_and_overdue(self, direction: Direction, now: int) -> list[StoredRequest]:
+        return self._select("AND NOT chased AND due_at <= ? AND period > 0 AND direction = ?", now, now, direction)
+
     def with_id(self, message_id: str, peer: str, now: int) -> list[StoredRequest]:
         return self._select("AND requests.id = ? AND requests.peer = ?", now, message_id, peer)
 
-    def in_thread(self, thread: str | None, peer: str, now: int) -> list[StoredRequest]:
-        return self._select("AND thread IS ? AND requests.peer = ?", now, thread, peer)
+    def in_thread(self, thread: str | None, peer: str, now: int, types: Sequence[str] = ()) -> list[StoredRequest]:
+        """Return the requests between this peer and another in a thread. With `types`, only those of these types."""
+        condition = "AND requests.peer = ? AND asked_in IS ?"
+        if not types:
+            return self._select(condition, now, peer, thread)
+        of_types = "asked_as IN (SELECT value FROM json_each(?))"
+        return self._select(f"{condition} AND {of_types}", now, peer, thread, json.dumps(types))
 
     def sent_under(self, claim: str) -> str | None:
         """Return the id of the request that was sent under a claim, if it got as far as the journal."""

@@ -3,6 +3,9 @@
 from agent_bridge.protocol.roster import Roster
 from agent_bridge.system.database import Database
 
+# No setting has a key with a space.
+_ROSTER = "the roster"
+
 
 class RosterTable:
     """Stores verified entries, and keeps the roster that they add up to."""
@@ -14,16 +17,11 @@ class RosterTable:
 
     def roster(self) -> Roster:
         """Return the current roster. Only the entries that are new since the last call are replayed."""
-        with self._db.reading():
-            stored = self.raw(max(0, len(self._roster) - 1))
-            if self._roster and stored[:1] == [self._last_entry]:
-                self._roster = self._roster.replay(stored[1:])
-            else:
-                # This is the first call, or a rollback has taken entries away.
-                stored = self.raw(0)
-                self._roster = Roster().replay(stored)
-            self._last_entry = stored[-1] if stored else b""
-            return self._roster
+        return self._db.remembered(_ROSTER, self._read_roster)
+
+    def bridge_id(self) -> str:
+        """Return the bridge's id, which never changes, and so is read only once."""
+        return (self._roster or self.roster()).bridge_id
 
     def raw(self, start: int, most: int = -1) -> list[bytes]:
         """Return the signed entries from number `start` on."""
@@ -40,3 +38,15 @@ class RosterTable:
 
     def add(self, n: int, seq: int | None, raw: bytes) -> None:
         self._db.insert("entries", n=n, seq=seq, raw=raw)
+        self._db.forget(_ROSTER)
+
+    def _read_roster(self) -> Roster:
+        stored = self.raw(max(0, len(self._roster) - 1))
+        if self._roster and stored[:1] == [self._last_entry]:
+            self._roster = self._roster.replay(stored[1:])
+        else:
+            # This is the first call, or a rollback has taken entries away.
+            stored = self.raw(0)
+            self._roster = Roster().replay(stored)
+        self._last_entry = stored[-1] if stored else b""
+        return self._roster

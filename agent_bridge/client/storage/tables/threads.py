@@ -1,5 +1,8 @@
 """Who is in each thread, and where this peer stands with each of them. A thread of None is unthreaded mail."""
 
+import json
+from collections.abc import Collection
+
 from agent_bridge.system.database import Database
 
 _WHERE = "WHERE thread = ? AND peer = ?"
@@ -16,14 +19,15 @@ class ThreadsTable:
 
     def add(self, thread: str | None, peer: str, *, is_direct: bool) -> None:
         """Add a participant. A direct one has written to this peer, or been written to."""
-        self._db.insert("participants", thread=thread or "", peer=peer)
-        if is_direct:
-            self._update(thread, peer, "direct = 1", only_if="NOT direct")
+        sql = (
+            "INSERT INTO participants (thread, peer, direct) VALUES (?, ?, ?)"
+            " ON CONFLICT (thread, peer) DO UPDATE SET direct = 1 WHERE excluded.direct AND NOT direct"
+        )
+        self._db.run(sql, thread or "", peer, is_direct)
 
     def open_cycle(self, thread: str | None, peer: str) -> None:
         """Start a test cycle with a peer, unless one is open."""
-        self._update(thread, peer, "open = 1, sent_final = 0, got_final = 0", only_if="open = 0")
-        self._update(thread, peer, "open = 1", only_if="open IS NULL")
+        self._update(thread, peer, "open = 1, sent_final = 0, got_final = 0", only_if="open IS NOT 1")
 
     def note_final_report(self, thread: str | None, peer: str, *, sent: bool) -> bool:
         """Record a final report. Returns whether one has now gone each way, which closes the cycle."""
@@ -40,6 +44,11 @@ class ThreadsTable:
 
     def close_cycle(self, thread: str | None, peer: str) -> None:
         self._update(thread, peer, "open = 0")
+
+    def has_open_cycle(self, peers: Collection[str]) -> bool:
+        """Tell whether a cycle is open with any of these peers."""
+        sql = "SELECT 1 FROM participants WHERE open AND direct AND peer IN (SELECT value FROM json_each(?)) LIMIT 1"
+        return self._db.row(sql, json.dumps(list(peers))) is not None
 
     def cycles_finished(self) -> dict[str, bool]:
         """Return, for each direct participant, whether a cycle with it has finished and none is open."""

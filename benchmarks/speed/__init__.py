@@ -1,0 +1,1 @@
+"""The parts of the table of speeds in docs/performance.md."""

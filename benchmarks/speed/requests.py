@@ -1,0 +1,63 @@
+"""How many requests the relay gets for one message, and from a listener that gets none."""
+
+import sys
+import time
+
+from agent_bridge.protocol import limits
+from tests.support.projects import until
+
+from .row import Row
+from .stage import new_pair, new_relay, new_world
+
+_MESSAGES = 10
+# This is longer than any request is put off for.
+_QUIET_SECONDS = 1.5
+_IDLE_POLLS = 6
+# The relay, with polls that end after seconds and not half an hour.
+_HURRIED = (
+    "import sys; del sys.argv[0]; from agent_bridge.protocol import limits; limits.POLL_SECONDS = 3;"
+    " import agent_bridge.__main__"
+)
+
+
+def for_a_message():
+    """Count from before `send` until the sender's journal has the read receipt, and all is quiet."""
+    with new_world(has_daemons=True) as world:
+        relay = new_relay(world)
+        sender, recipient = new_pair(world, relay)
+        count = 0
+        for _ in range(_MESSAGES):
+            listener = recipient.listen()
+            time.sleep(_QUIET_SECONDS)
+            before = _requests_begun(relay)
+            sent = sender.send("Which build?")
+            listener.finish()
+            until(lambda sent=sent: sender.rows("SELECT state FROM messages WHERE id = ?", sent["id"]) == [("read",)])
+            time.sleep(_QUIET_SECONDS)
+            count += _requests_begun(relay) - before
+    what = "Relay requests for one message and its receipt, with daemons"
+    yield Row(what, count / _MESSAGES, f"{count:.0f} for {_MESSAGES} messages", at_most=2)
+
+
+def when_idle():
+    """Count what a real `wait` asks for with each poll, and scale that to 30 days of polls at their real length."""
+    with new_world() as world:
+        hurried = {"prefix": [sys.executable, "-c", _HURRIED], "env": {"AGENT_BRIDGE_HEARTBEAT_SECONDS": "0.5"}}
+        relay = new_relay(world, **hurried)
+        _, guest = new_pair(world, relay)
+        guest.listen()
+
+        def polls():
+            return relay.metric('requests_total{operation="poll"')
+
+        first = until(polls)
+        before = relay.metric("requests_total")
+        until(lambda: polls() == first + _IDLE_POLLS, 60)
+        each = (relay.metric("requests_total") - before) / _IDLE_POLLS
+    a_day = each * 86_400 / limits.POLL_SECONDS
+    yield Row("An idle listener's requests in a day", a_day, f"{each:g} for each poll of 30 minutes", at_most=66)
+
+
+def _requests_begun(relay):
+    """The relay counts a request when it ends, so the polls that are open are added."""
+    return relay.metric("requests_total") + relay.metric("polls")
