@@ -193,29 +193,33 @@ class App:
             del body
             if call.acks:
                 self.polls.note_acks(who.bridge, who.peer)
+            verified = self._relay.verify_early(who, call) if operation == "send" else None
+            needs = self._relay.needs_of(operation, who, call, verified)
             if operation == "poll":
                 as_events = event_stream.MEDIA_TYPE in headers.get("accept", "").lower()
                 is_older_client = not as_events and headers.get("user-agent", "").startswith("agent-bridge")
-                poll, update = await run(partial(self._relay.open_poll, who, call, SMALL_BYTES))
+                poll, update = await run(partial(self._relay.open_poll, who, call, SMALL_BYTES), needs)
                 term = PollTerm(call, time.monotonic(), needs_acks=is_older_client)
                 frames = _frames(term, update)
-                del call, update
+                del call, needs, update
                 await self._stream(poll, term, frames, share, receive, send, as_events=as_events)
                 return
             if operation == "sync":
                 # Most replies are small and need no share, so wait for a page's worth only if there is more mail.
-                update = await run(partial(self._relay.sync, who, call, SMALL_BYTES))
+                update = await run(partial(self._relay.sync, who, call, SMALL_BYTES), needs)
                 if update.more:
                     call = call._replace(acks=(), seen=(), entries=(), envelope=None, wraps={})
                     await share.take(_FULL_PAGE_BYTES)
                     update = await run(partial(self._relay.full_page, who, call))
                 update = update._replace(batches=call.batch)
+            elif operation == "send":
+                update = await run(partial(self._relay.send, who, call, verified), needs)
             elif operation in blob_requests.OPERATIONS:
                 update = await self._blobs.serve(operation, who, call, share)
             else:
-                update = await run(partial(getattr(self._relay, operation), who, call))
+                update = await run(partial(self._relay.append, who, call))
             reply = update.encode()
-            del call, update
+            del call, needs, update
             share.shrink_to(len(reply))
             await asgi.respond(send, 200, reply, wire.MEDIA_TYPE)
 
@@ -292,7 +296,7 @@ class App:
         poll.presence_changed = False
         room = None if is_behind else SMALL_BYTES
         advance = partial(self._relay.advance_poll, poll, room, promised=promised)
-        update = await self.group_commit.run(poll.bridge, advance)
+        update = await self.group_commit.run(poll.bridge, advance, self._relay.needs_of_poll(poll))
         frames = _frames(term, update) if update else []
         share.shrink_to(sum(map(len, frames)))
         # A poll that is woken for nothing, again and again, never times out above, so it gets its heartbeat here.

@@ -1,34 +1,44 @@
 """Running the relay's operations on its storage: each bridge's in turn, and those that wait together in one commit.
 
-Operations wait in one queue for each of the store's locks. A store with threads has a lock for each bridge, and a
-bridge takes at most one thread, so a busy one holds up no other. A store without threads has one lock, so all bridges
-share the commits, and take turns at filling them.
+Operations wait in one queue, in which bridges take turns at filling the commits. One commit is made at a time, since
+many operations cost little more than one. On a store with threads, a busy or stuck bridge must hold up no other:
+
+- A commit that takes long is left to itself, and the next begins on another thread. A bridge has one thread at most.
+- A bridge gets a commit of its own if another process has its lock, or for an operation that may be slow.
 """
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, TypeVar
+from contextlib import suppress
+from itertools import islice
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 from agent_bridge.protocol.errors import Invalid
 
-from .store import Store
+from .store import Needs, Store
 
 T = TypeVar("T")
-# These are plain tuples because every request makes one of each.
-# A job is an operation, and the future that its caller awaits.
-_Job = tuple[Callable[[], Any], asyncio.Future[Any]]
-# An outcome is what an operation returned, and what it raised.
+# An outcome is what an operation returned, and what it raised. It is a plain tuple because every request makes one.
 _Outcome = tuple[Any, BaseException | None]
-# A queue holds the jobs of each bridge, with the bridge whose turn it is first.
-_Queue = dict[str, deque[_Job]]
 
-_SHARED_LOCK = ""
 _JOBS_PER_COMMIT = 32
 # There is room for a full bridge's polls, and a request from each of its peers.
 _MOST_JOBS_PER_BRIDGE = 4096
+_SLOW_COMMIT_SECONDS = 0.02
+
+
+class _Job(NamedTuple):
+    bridge: str
+    operation: Callable[[], Any]
+    needs: Needs | None
+    result: asyncio.Future[Any]
+
+    @property
+    def may_write(self) -> bool:
+        return self.needs is None or not self.needs.is_read_only
 
 
 class GroupCommit:
@@ -39,25 +49,25 @@ class GroupCommit:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._queues_by_lock: dict[str, _Queue] = {}
         self._threads = ThreadPoolExecutor(store.threads) if store.threads else None
-        # The event loop keeps only a weak reference to a task.
-        self._tasks: set[asyncio.Task[None]] = set()
+        # The jobs of each bridge, with the bridge whose turn it is first.
+        self._waiting: dict[str, deque[_Job]] = {}
+        # The bridges that are in a commit on some thread, and those whose lock was found taken.
+        self._busy: set[str] = set()
+        self._contended: set[str] = set()
+        # While this timer is set, the next commit is about to begin, or waits for the one before it.
+        self._next_commit: asyncio.Handle | None = None
 
-    async def run(self, bridge: str, operation: Callable[[], T], *, even_if_full: bool = False) -> T:
+    async def run(
+        self, bridge: str, operation: Callable[[], T], needs: Needs | None = None, *, even_if_full: bool = False
+    ) -> T:
         """Run an operation in the bridge's turn, and return its result once what it wrote is on disk."""
-        loop = asyncio.get_running_loop()
-        lock = bridge if self._threads else _SHARED_LOCK
-        if lock not in self._queues_by_lock:
-            self._queues_by_lock[lock] = {}
-            task = loop.create_task(self._drain(lock))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-        waiting = self._queues_by_lock[lock].setdefault(bridge, deque())
+        waiting = self._waiting.setdefault(bridge, deque())
         if len(waiting) >= _MOST_JOBS_PER_BRIDGE and not even_if_full:
             raise Invalid("busy", "This bridge has too many requests waiting.")
-        result: asyncio.Future[T] = loop.create_future()
-        waiting.append((operation, result))
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        waiting.append(_Job(bridge, operation, needs, result))
+        self._commit_soon()
         return await result
 
     async def run_unlocked(self, operation: Callable[[], T]) -> T:
@@ -66,40 +76,91 @@ class GroupCommit:
             return operation()
         return await asyncio.get_running_loop().run_in_executor(self._threads, operation)
 
-    async def _drain(self, lock: str) -> None:
-        """Commit the jobs that wait for one lock, until none is left."""
-        queue = self._queues_by_lock[lock]
-        while queue:
-            jobs = _take_in_turns(queue)
-            outcomes = await self.run_unlocked(partial(self._commit, lock, jobs))
-            _resolve(jobs, outcomes)
-            # Requests and replies may be large, so let go of them before their callers go on.
-            del jobs, outcomes
-            await asyncio.sleep(0)
-        del self._queues_by_lock[lock]
+    def _commit_soon(self) -> None:
+        if self._waiting and self._next_commit is None:
+            self._next_commit = asyncio.get_running_loop().call_soon(self._begin_commit)
 
-    def _commit(self, lock: str, jobs: list[_Job]) -> list[_Outcome]:
-        """Run jobs in one transaction. A refusal fails its own job, and any other error fails them all."""
+    def _begin_commit(self) -> None:
+        self._next_commit = None
+        jobs = self._take_in_turns()
+        if not jobs:
+            return
+        if self._threads is None:
+            self._end_commit(jobs, self._commit(jobs))
+            return
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(_SLOW_COMMIT_SECONDS, self._begin_commit)
+        self._next_commit = timer
+        self._busy.update(job.bridge for job in jobs)
+        self._threads.submit(self._commit_on_thread, jobs, loop, timer)
+
+    def _commit_on_thread(self, jobs: list[_Job], loop: asyncio.AbstractEventLoop, timer: asyncio.Handle) -> None:
+        outcomes = self._commit(jobs)
+        # The loop may have closed meanwhile.
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(self._end_commit, jobs, outcomes, timer)
+
+    def _end_commit(
+        self, jobs: list[_Job], outcomes: list[_Outcome | None], timer: asyncio.Handle | None = None
+    ) -> None:
+        """Hand each outcome to its caller, and put the jobs that were not run back at the front of their queues."""
+        if timer and timer is self._next_commit:
+            timer.cancel()
+            self._next_commit = None
+        self._busy.difference_update(job.bridge for job in jobs)
+        not_run = []
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if outcome is None:
+                not_run.append(job)
+            elif not job.result.done():
+                _resolve(job.result, outcome)
+        for job in reversed(not_run):
+            self._waiting.setdefault(job.bridge, deque()).appendleft(job)
+            self._contended.add(job.bridge)
+        self._commit_soon()
+
+    def _take_in_turns(self) -> list[_Job]:
+        """Remove and return the jobs for one commit, taking one from each bridge in turn."""
+        turns = deque(islice((bridge for bridge in self._waiting if bridge not in self._busy), _JOBS_PER_COMMIT))
+        is_alone = bool(turns) and not self._may_share(turns[0])
+        if is_alone:
+            turns = deque([turns[0]])
+            self._contended.discard(turns[0])
+        jobs: list[_Job] = []
+        while turns and len(jobs) < _JOBS_PER_COMMIT:
+            bridge = turns.popleft()
+            if not is_alone and not self._may_share(bridge):
+                continue
+            waiting = self._waiting.pop(bridge)
+            jobs.append(waiting.popleft())
+            if waiting:
+                self._waiting[bridge] = waiting
+                turns.append(bridge)
+        # Readers go first, so that what was fetched for them is not outdated by the writers. News wakes them again.
+        return sorted(jobs, key=attrgetter("may_write"))
+
+    def _may_share(self, bridge: str) -> bool:
+        """Return whether a bridge's next job may be in a commit with other bridges' jobs."""
+        if self._threads is None:
+            return True
+        needs = self._waiting[bridge][0].needs
+        return needs is not None and needs.is_quick and bridge not in self._contended
+
+    def _commit(self, jobs: list[_Job]) -> list[_Outcome | None]:
+        """Run jobs in one transaction. A refusal fails its own job, and any other error fails them all.
+
+        A job whose bridge could not be locked has no outcome.
+        """
+        bridges = {job.bridge for job in jobs}
+        needs = [job.needs for job in jobs if job.needs]
+        is_read_only = not any(job.may_write for job in jobs)
         try:
-            if len(jobs) == 1:
-                operation, _ = jobs[0]
-                return [_attempt(operation)]
-            with self._store.transaction(lock):
-                return [_attempt(operation) for operation, _ in jobs]
+            if len(jobs) == 1 and not needs:
+                return [_attempt(jobs[0].operation)]
+            with self._store.shared_transaction(bridges, needs, is_read_only=is_read_only) as locked:
+                return [_attempt(job.operation) if job.bridge in locked else None for job in jobs]
         except Exception as error:
             return [(None, error)] * len(jobs)
-
-
-def _take_in_turns(queue: _Queue) -> list[_Job]:
-    """Remove and return the jobs for one commit, taking one from each bridge in turn."""
-    jobs: list[_Job] = []
-    while queue and len(jobs) < _JOBS_PER_COMMIT:
-        bridge = next(iter(queue))
-        waiting = queue.pop(bridge)
-        jobs.append(waiting.popleft())
-        if waiting:
-            queue[bridge] = waiting
-    return jobs
 
 
 def _attempt(operation: Callable[[], Any]) -> _Outcome:
@@ -109,12 +170,9 @@ def _attempt(operation: Callable[[], Any]) -> _Outcome:
         return None, refusal
 
 
-def _resolve(jobs: list[_Job], outcomes: list[_Outcome]) -> None:
-    """Hand each outcome to its caller, unless that caller has been cancelled."""
-    for (_, result), (value, error) in zip(jobs, outcomes, strict=True):
-        if result.done():
-            continue
-        if error:
-            result.set_exception(error)
-        else:
-            result.set_result(value)
+def _resolve(result: asyncio.Future[Any], outcome: _Outcome) -> None:
+    value, error = outcome
+    if error:
+        result.set_exception(error)
+    else:
+        result.set_result(value)

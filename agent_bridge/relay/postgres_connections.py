@@ -1,16 +1,22 @@
 """Connections to PostgreSQL: their settings, one for each thread, and their failures in our words."""
 
 import threading
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from agent_bridge.protocol.errors import BridgeError
 
+from .budget import SMALL_BYTES
+from .postgres_pipeline import Pipeline
+from .statements import Row, Statement
 from .store import News
+
+T = TypeVar("T")
 
 _DEFAULTS = {
     # Without these four, a lost network would go unnoticed for a quarter of an hour.
@@ -27,12 +33,28 @@ _SESSION = (
     "SET default_transaction_isolation = 'read committed';"  # or a snapshot would be older than the bridge's lock
     " SET search_path = agent_bridge; SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s';"
     " SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;"
+    " SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan;"
+    # The server is not idle between two statements of a pipeline, so there only TCP can notice a lost network.
+    " SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;"
+    " SET tcp_user_timeout = 6000;"
     " SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
 
 
+class _Session:
+    """One connection, with its two ways to run a statement."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.connection = connection
+        self.pipeline = Pipeline(connection)
+
+    def close(self) -> None:
+        self.pipeline.close()
+        self.connection.close()
+
+
 class Connections(threading.local):
-    """Gives each thread its own connection, and makes it again after it breaks.
+    """The `Backend` on PostgreSQL. It gives each thread its own connection, and makes it again after it breaks.
 
     All threads share the list `opened`, so that the store can close every connection.
     """
@@ -40,14 +62,15 @@ class Connections(threading.local):
     def __init__(self, settings: dict[str, Any], opened: list[psycopg.Connection[Any]]) -> None:
         self._settings = settings
         self._opened = opened
-        self._cursor: psycopg.Cursor[Any] | None = None
+        self._session: _Session | None = None
         self.news: list[News] | None = None
         """The news of this thread's open transaction. It is None outside one."""
 
     def connect(self) -> psycopg.Connection[Any]:
         """Open a new connection with the relay's session settings."""
-        connection = psycopg.connect(autocommit=True, prepare_threshold=1, **self._settings)
-        connection.execute(_SESSION, prepare=False)
+        # If psycopg prepared statements, it would at times deallocate them all, the pipeline's too.
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        connection.execute(_SESSION)
         return connection
 
     def rows(self, sql: str, *values: object) -> list[Any]:
@@ -56,32 +79,65 @@ class Connections(threading.local):
     def run(self, sql: str, *values: object) -> int:
         return self._execute(sql, values).rowcount
 
-    def _execute(self, sql: str, values: tuple[object, ...]) -> psycopg.Cursor[Any]:
-        # Outside a transaction, a connection that a restart broke while it was idle is simply replaced.
-        may_retry = self.news is None and self._cursor is not None
-        has_values = bool(values)
-        try:
-            if self._cursor is None:
-                self._cursor = self._new_cursor()
-            return self._cursor.execute(_with_placeholders(sql), values or None, prepare=has_values, binary=has_values)
-        except psycopg.Error as error:
-            self.drop()
-            if not may_retry:
-                raise storage_error(error) from None
-        # The connection has been dropped, so this second try is the last.
-        return self._execute(sql, values)
+    def ask(self, query: Statement, key: Row) -> list[Any]:
+        return self.exchange([(query, [key])])[-1]
 
-    def _new_cursor(self) -> psycopg.Cursor[Any]:
-        self._opened[:] = [connection for connection in self._opened if not connection.closed]
-        connection = self.connect()
-        self._opened.append(connection)
-        return connection.cursor()
+    def submit(self, statement: Statement, rows: Collection[Row] = ((),)) -> None:
+        if statement.types.endswith("bytea") and any(len(row[-1] or b"") > SMALL_BYTES for row in rows):
+            # In an array or a long pipeline, large envelopes would all be copied at once.
+            for row in rows:
+                self.exchange([(statement, [row])])
+        else:
+            self._use(lambda session: session.pipeline.waiting.append((statement, rows)))
+
+    def exchange(self, statements: Sequence[tuple[Statement, Collection[Row]]]) -> list[list[Any]]:
+        """Run what has been submitted and then these statements, in one round trip. Return each query's rows."""
+
+        def send(session: _Session) -> list[list[Any]]:
+            session.pipeline.waiting += statements
+            return session.pipeline.exchange()
+
+        return self._use(send)
 
     def drop(self) -> None:
         """Close this thread's connection, which ends its transaction too."""
-        if self._cursor is not None:
-            self._cursor.connection.close()
-            self._cursor = None
+        if self._session is not None:
+            self._session.close()
+            self._session = None
+
+    def _execute(self, sql: str, values: tuple[object, ...]) -> psycopg.Cursor[Any]:
+        def send(session: _Session) -> psycopg.Cursor[Any]:
+            if session.pipeline.waiting:
+                session.pipeline.exchange()
+            return session.connection.execute(_with_placeholders(sql), values or None, binary=bool(values))
+
+        return self._use(send)
+
+    def _use(self, work: Callable[[_Session], T]) -> T:
+        """Call `work` with this thread's connection, and translate its errors."""
+        is_in_transaction = self.news is not None
+        if is_in_transaction and self._session is None:
+            raise storage_error(psycopg.OperationalError("the connection was lost in a transaction"))
+        # Outside a transaction, a connection that a restart broke while it was idle is simply replaced.
+        may_retry = not is_in_transaction and self._session is not None
+        try:
+            if self._session is None:
+                self._session = self._new_session()
+            return work(self._session)
+        except BaseException as error:
+            self.drop()
+            if not isinstance(error, psycopg.Error):
+                raise
+            if not may_retry:
+                raise storage_error(error) from None
+        # The connection has been dropped, so this second try is the last.
+        return self._use(work)
+
+    def _new_session(self) -> _Session:
+        self._opened[:] = [connection for connection in self._opened if not connection.closed]
+        connection = self.connect()
+        self._opened.append(connection)
+        return _Session(connection)
 
 
 def settings_from_url(url: str) -> dict[str, Any]:

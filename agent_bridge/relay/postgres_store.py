@@ -4,7 +4,8 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -12,11 +13,14 @@ import psycopg
 
 from agent_bridge.protocol.errors import BridgeError, Invalid, needs_upgrade
 
-from . import sql_blobs
+from . import sql_blobs, statements
+from .polls import daemon_name
 from .postgres_chunks import PostgresChunks
 from .postgres_connections import Connections, settings_from_url, storage_error
-from .sql_store import ADVANCE_SEQ, QUEUED, SqlStore
-from .store import Chunks, News
+from .postgres_sets import rows_by_key
+from .sql_store import SqlStore
+from .statements import Query, Row, Statement, Write
+from .store import Chunks, Needs, News
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +81,25 @@ _RECONNECT_SECONDS = 0.5
 _START_SECONDS = 10
 _IS_ALIVE = "seen_at > now() - interval '8 seconds'"
 
+_BEGIN = Statement("BEGIN")
+_BEGIN_READING = Statement("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+_COMMIT = Statement("COMMIT")
+_ROLLBACK = Statement("ROLLBACK")
+_LOCK = Statement("SELECT pg_advisory_xact_lock(?) IS NULL", "bigint")
+_TRY_LOCK = Statement("SELECT pg_try_advisory_xact_lock(?)", "bigint")
+_NOTIFY = Statement("SELECT pg_notify(?, ?) IS NULL", "text text")
+_IS_LISTENING = Query(
+    f"SELECT (SELECT {_IS_ALIVE} FROM processes WHERE id = process) FROM listeners WHERE bridge = ? AND peer = ?",
+    "text text",
+    decode=lambda rows: bool(rows and rows[0][0]),
+)
+_SET_LISTENER = Write(
+    "INSERT INTO listeners VALUES (?, ?, ?, ?) ON CONFLICT (bridge, peer)"
+    " DO UPDATE SET poll = excluded.poll, process = excluded.process",
+    "text text text text",
+    key=slice(2),
+)
+
 
 class PostgresStore(SqlStore):
     """A `Store` that owns this process's connections, and its row in the table of live processes.
@@ -96,13 +119,6 @@ class PostgresStore(SqlStore):
         self._migrate(create)
         self.chunks: Chunks = PostgresChunks(self._sql)
 
-    def next_seq(self, bridge: str, now_us: int) -> int:
-        # Each statement is a round trip here, which RETURNING saves.
-        return int(self._row(f"{ADVANCE_SEQ} RETURNING last_seq", bridge, now_us)[0])
-
-    def _delete_queued(self, bridge: str, peer: str, message: str) -> Any:
-        return self._row(f"DELETE {QUEUED} RETURNING account, size", bridge, message, peer)
-
     def give_back_space(self) -> None:
         # Autovacuum would do the same, but only once a fifth of a table's rows are dead.
         self._sql.run("VACUUM (SKIP_LOCKED) messages, chunks")
@@ -115,50 +131,61 @@ class PostgresStore(SqlStore):
             connection.close()
 
     @contextmanager
-    def transaction(self, bridge: str) -> Iterator[None]:
-        sql = self._sql
-        if sql.news is not None:
-            with self._savepoint():
-                yield
-            return
-        # A bridge's id is hexadecimal, and its first 60 bits name its lock. Work on no bridge takes lock 0.
-        lock = int(bridge[:15] or "0", 16)
-        # Both statements go in one round trip.
-        sql.run(f"BEGIN; SELECT pg_advisory_xact_lock({lock})")
+    def shared_transaction(
+        self, bridges: Collection[str], needs: Sequence[Needs], *, is_read_only: bool = False
+    ) -> Iterator[Collection[str]]:
         announced: list[News] = []
-        sql.news = announced
         try:
-            yield
+            locked = self._begin(bridges, needs, is_read_only)
+            self._sql.news = announced
+            yield locked
+            self._db.flush()
             if announced:
-                sql.rows("SELECT pg_notify(?, ?)", _CHANNEL, self._notification(announced))
-            sql.run("COMMIT")
+                self._sql.submit(_NOTIFY, [(_CHANNEL, payload) for payload in self._notifications(announced)])
+            self._sql.exchange([(_COMMIT, [()])])
         except Invalid:
-            sql.run("ROLLBACK")
+            self._sql.exchange([(_ROLLBACK, [()])])
             raise
         except BaseException:
-            sql.drop()
+            self._sql.drop()
             raise
         finally:
-            sql.news = None
+            self._sql.news = None
+            self._db.close()
         for news in announced:
             self.on_news(news)
+
+    def _begin(self, bridges: Collection[str], needs: Sequence[Needs], is_read_only: bool) -> Collection[str]:
+        """Begin a transaction, take its locks and read what it needs, in one round trip. Return the locked bridges."""
+        opening: list[tuple[Statement, Collection[Row]]] = [(_BEGIN_READING if is_read_only else _BEGIN, [()])]
+        # A transaction waits only while it holds no lock, so it can neither deadlock nor hold up another bridge.
+        is_trying = len(bridges) > 1 and not is_read_only
+        if not is_read_only:
+            opening.append((_TRY_LOCK if is_trying else _LOCK, [(_lock_of(bridge),) for bridge in bridges]))
+        keys_by_query = _keys_to_read(needs)
+        results = self._sql.exchange([*opening, *keys_by_query.items()])
+        lock_rows = [] if is_read_only else results.pop(0)
+        self._db.open()
+        for (query, keys), rows in zip(keys_by_query.items(), results, strict=True):
+            for key, its_rows in zip(keys, rows_by_key(rows, len(keys)), strict=True):
+                self._db.remember(query, key, query.decode(its_rows))
+        if not is_trying:
+            return bridges
+        return {bridge for bridge, (_, is_locked) in zip(bridges, sorted(lock_rows), strict=True) if is_locked}
 
     def announce(self, news: News) -> None:
         assert self._sql.news is not None
         self._sql.news.append(news)
 
     def set_listener(self, bridge: str, peer: str, poll: str) -> None:
-        sql = "INSERT INTO listeners VALUES (?, ?, ?, ?) ON CONFLICT (bridge, peer) DO UPDATE"
-        self._sql.run(
-            f"{sql} SET poll = excluded.poll, process = excluded.process", bridge, peer, poll, self._process_id
-        )
+        self._db.defer(_SET_LISTENER, bridge, peer, poll, self._process_id)
+        self._db.outdate(_IS_LISTENING, bridge, peer)
 
     def clear_listener(self, bridge: str, peer: str, poll: str) -> None:
-        self._sql.run("DELETE FROM listeners WHERE bridge = ? AND peer = ? AND poll = ?", bridge, peer, poll)
+        self._db.run("DELETE FROM listeners WHERE bridge = ? AND peer = ? AND poll = ?", bridge, peer, poll)
 
     def listeners(self, bridge: str, peers: Iterable[str]) -> set[str]:
-        sql = "SELECT peer FROM listeners JOIN processes ON id = process WHERE bridge = ? AND peer = ANY(?)"
-        return {row[0] for row in self._sql.rows(f"{sql} AND {_IS_ALIVE}", bridge, list(peers))}
+        return {peer for peer in peers if self._db.read_for_peer(_IS_LISTENING, bridge, peer)}
 
     def follow(self, on_break: Callable[[], None]) -> None:
         """Start the thread that hears other processes' news and shows them that this one lives.
@@ -207,14 +234,17 @@ class PostgresStore(SqlStore):
         renewed = connection.execute("UPDATE processes SET seen_at = now() WHERE id = %s", [self._process_id])
         return renewed.rowcount > 0
 
-    def _notification(self, announced: list[News]) -> str:
-        """Return one transaction's news as `PROCESS BRIDGE PRESENCE PEER…`, which `_on_notification` reads."""
-        first = announced[0]
-        peers = {peer for news in announced for peer in news.peers or ()}
-        is_for_all = first.peers is None or len(peers) > _MOST_NAMED_PEERS
-        names = _ALL_PEERS if is_for_all else " ".join(peers)
-        presence = int(any(news.presence for news in announced))
-        return f"{self._process_id} {first.bridge} {presence} {names}"
+    def _notifications(self, announced: list[News]) -> Iterator[str]:
+        """Yield each bridge's news as `PROCESS BRIDGE PRESENCE PEER…`, which `_on_notification` reads."""
+        by_bridge: dict[str, list[News]] = {}
+        for news in announced:
+            by_bridge.setdefault(news.bridge, []).append(news)
+        for bridge, its_news in by_bridge.items():
+            peers = {peer for news in its_news for peer in news.peers or ()}
+            is_for_all = any(news.peers is None for news in its_news) or len(peers) > _MOST_NAMED_PEERS
+            names = _ALL_PEERS if is_for_all else " ".join(peers)
+            presence = int(any(news.presence for news in its_news))
+            yield f"{self._process_id} {bridge} {presence} {names}"
 
     def _on_notification(self, payload: str) -> None:
         """Pass on another process's news. This process's own has been passed on at its commit."""
@@ -240,3 +270,38 @@ class PostgresStore(SqlStore):
             for n, migration in enumerate(MIGRATIONS[done:], done):
                 sql.run(migration)
                 sql.run("INSERT INTO migrations VALUES (?)", n)
+
+
+def _lock_of(bridge: str) -> int:
+    """Return a bridge's lock: the first 60 bits of its id, which is hexadecimal. Work on no bridge takes lock 0."""
+    return int(bridge[:15] or "0", 16)
+
+
+def _keys_to_read(all_needs: Sequence[Needs]) -> dict[Query[Any], set[Row]]:
+    """Return the keys for which operations with these needs are going to ask each query."""
+    keys: defaultdict[Query[Any], set[Row]] = defaultdict(set)
+    for needs in all_needs:
+        bridge = needs.bridge
+        caller = (bridge, needs.peer)
+        keys[statements.LAST_ENTRY].add((bridge,))
+        keys[statements.ACTIVITY].add(caller)
+        if needs.nonce:
+            keys[statements.HAS_NONCE].add((bridge, needs.nonce))
+        if needs.messages or needs.acknowledged:
+            keys[statements.HOLDING].add((bridge,))
+        for message in needs.messages:
+            keys[statements.SEQ_OF].add((bridge, message))
+        for message in needs.acknowledged:
+            keys[statements.USAGE].add(caller)
+            keys[statements.QUEUED].add((bridge, message, needs.peer))
+            keys[statements.RECIPIENTS_LEFT].add((bridge, message))
+            keys[statements.RECEIPT].add((bridge, message, needs.peer))
+        for peer in needs.recipients:
+            keys[statements.USAGE].add((bridge, peer))
+            keys[statements.ACTIVITY].add((bridge, peer))
+            keys[_IS_LISTENING].update([(bridge, peer), (bridge, daemon_name(peer))])
+        if needs.fetch_after:
+            mail_seq, receipt_seq = needs.fetch_after
+            keys[statements.FIRST_MAIL].add((*caller, mail_seq))
+            keys[statements.NEWS].add((*caller, receipt_seq))
+    return keys

@@ -25,6 +25,12 @@ def check_time(who: Credentials, now: int, upload_bytes: int = 0) -> None:
         raise _wrong_time()
 
 
+def nonce_key(operation: str, who: Credentials) -> str:
+    """Return the key under which a request is recorded."""
+    # A poll is known by its nonce alone. The other keys start with the time, so that a commit touches one page.
+    return who.nonce if operation == "poll" else f"{who.time}.{who.nonce}.{who.digest[:16]}"
+
+
 class ReplayGuard:
     """Owns the used nonces. Any thread may call it, inside the transaction of the request's bridge."""
 
@@ -44,10 +50,8 @@ class ReplayGuard:
         if now >= self._next_sweep.get(who.bridge, 0):
             self._store.forget_nonces(who.bridge, now - RECORD_LIFE_MS)
             self._next_sweep[who.bridge] = now + _SWEEP_MS
-        # A poll is known by its nonce alone. The other keys start with the time, so that a commit touches one page.
-        key = who.nonce if operation == "poll" else f"{who.time}.{who.nonce}.{who.digest[:16]}"
         date = min(_arrival(who, upload_bytes), now + _FURTHEST_AHEAD_MS)
-        return self._store.use_nonce(who.bridge, key, date)
+        return self._store.use_nonce(who.bridge, nonce_key(operation, who), date)
 
     def forget(self, bridge: str) -> None:
         """Drop what is kept in memory for a bridge that has been purged."""

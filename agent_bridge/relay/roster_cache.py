@@ -33,6 +33,11 @@ class RosterCache:
             raise Invalid("unknown_peer", "That peer is not in this relay's roster.")
         return roster
 
+    def cached(self, bridge: str) -> Roster | None:
+        """Return a roster without reading the storage. It may be out of date."""
+        cached = self._cached.get(bridge)
+        return cached.roster if cached else None
+
     def cached_member(self, bridge: str, peer: str) -> Member | None:
         """Return a member without reading the storage. It may be out of date, but a peer's keys never change."""
         cached = self._cached.get(bridge)

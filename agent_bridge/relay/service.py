@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
+from typing import NamedTuple
 
 from agent_bridge.protocol import envelope, limits, request
 from agent_bridge.protocol.envelope import Header
@@ -14,15 +15,25 @@ from agent_bridge.protocol.wire import BlobCall, BlobStatus, Call, Update
 from agent_bridge.system import clock
 
 from .blobs import Blobs
+from .budget import SMALL_BYTES
 from .polls import Poll
 from .queues import Queues, Quota, mail_usage, over_quota
-from .replays import RECORD_LIFE_MS, ReplayGuard
+from .replays import RECORD_LIFE_MS, ReplayGuard, nonce_key
 from .roster_cache import RosterCache
-from .store import News, Store
-from .updates import UpdateReader
+from .store import Needs, News, Store
+from .updates import UpdateReader, peers_named
 
 # A request that changes nothing else is worth a synced write only this often.
 _SEEN_STEP_MS = 10_000
+# An operation on more acknowledgements, receipts and recipients than this may be slow.
+_QUICK_ITEMS = 32
+
+
+class Verified(NamedTuple):
+    """An envelope's header, and the roster by which it has been verified."""
+
+    header: Header
+    roster: Roster
 
 
 class Relay:
@@ -108,6 +119,55 @@ class Relay:
             member = self._rosters.get(who.bridge, who.peer).members[who.peer]
         who.verify(operation, member.keys.sign)
 
+    def verify_early(self, who: Credentials, call: Call) -> Verified | None:
+        """Verify a call's envelope by the cached roster, so that `send` need not do it while it holds the lock.
+
+        It refuses nothing. If it returns None, or the roster turns out to have changed, `send` judges the envelope.
+        """
+        roster = self._rosters.cached(who.bridge)
+        if roster is None or call.envelope is None:
+            return None
+        try:
+            return Verified(envelope.verify(call.envelope, roster), roster)
+        except Invalid:
+            return None
+
+    def needs_of(self, operation: str, who: Credentials, call: Call, verified: Verified | None = None) -> Needs:
+        """Return what a `send`, `sync` or `poll` is going to read. It does not use the storage."""
+        messages = [call.expects] if call.expects else []
+        recipients = self._peers_named(who.bridge, call.about) if call.presence or call.watch else []
+        if verified:
+            messages.append(verified.header.id)
+            recipients += (*verified.header.to, *verified.header.observers)
+        fetches = not call.watch if operation == "poll" else call.fetch and operation == "sync"
+        item_count = len(call.acks) + len(call.seen) + len(recipients)
+        return Needs(
+            who.bridge,
+            who.peer,
+            is_quick=item_count <= _QUICK_ITEMS and len(call.envelope or b"") <= SMALL_BYTES,
+            nonce=nonce_key(operation, who),
+            messages=messages,
+            acknowledged=[ack.id for ack in call.acks],
+            recipients=recipients,
+            fetch_after=(0, 0) if fetches else None,
+        )
+
+    def needs_of_poll(self, poll: Poll) -> Needs:
+        """Return what `advance_poll` is going to read. It does not use the storage."""
+        watched = self._peers_named(poll.bridge, ()) if poll.watching else []
+        return Needs(
+            poll.bridge,
+            poll.peer,
+            is_quick=len(watched) <= _QUICK_ITEMS and not poll.more,
+            is_read_only=True,
+            recipients=watched,
+            fetch_after=None if poll.watching else (poll.mail_seq, poll.receipt_seq),
+        )
+
+    def _peers_named(self, bridge: str, about: tuple[str, ...]) -> list[str]:
+        roster = self._rosters.cached(bridge)
+        return peers_named(roster, about) if roster else []
+
     def record_refused(self, operation: str, who: Credentials, upload_bytes: int = 0) -> None:
         """Use up an authenticated request that was refused, or a copy could succeed once the cause had passed."""
         with self._transaction(who.bridge, who.peer) as (_, queues):
@@ -140,7 +200,7 @@ class Relay:
                 roster = self._add_entries(roster, queues, call.entries)
             return self._updates.update_for(roster, who.peer, call, room=0)
 
-    def send(self, who: Credentials, call: Call) -> Update:
+    def send(self, who: Credentials, call: Call, verified: Verified | None = None) -> Update:
         """Queue an envelope, once however often it is sent.
 
         The reply has no `seq` if the caller has to catch up with the roster and send it again.
@@ -150,10 +210,15 @@ class Relay:
         with self._transaction(who.bridge, who.peer) as (roster, queues):
             self._replays.admit("send", who, queues.now, len(call.envelope))
             self._record_contact(roster, queues, who, call)
-            update = self._updates.update_for(roster, who.peer, call._replace(fetch=False))
-            if update.forgotten or envelope.head_of(call.envelope) not in roster.numbers:
+            update = self._updates.update_for(roster, who.peer, call._replace(fetch=False) if call.fetch else call)
+            if update.forgotten:
                 return update
-            header = envelope.verify(call.envelope, roster)
+            if verified and verified.roster is roster:
+                header = verified.header
+            elif envelope.head_of(call.envelope) in roster.numbers:
+                header = envelope.verify(call.envelope, roster)
+            else:
+                return update
             if header.sender != who.peer:
                 raise forged("an envelope that is not the caller's")
             seq = self._store.seq_of(who.bridge, header.id)

@@ -1,45 +1,51 @@
 """The rows of the relay's storage, in SQL that SQLite and PostgreSQL both take."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.wire import Item, Receipt
 
+from . import statements
 from .sql_blobs import SqlBlobs
-from .store import COPIES, Activity, Delivery, Holding, News, Sql, Usage
+from .store import COPIES, Activity, Delivery, Holding, Needs, News, Usage
+from .working_set import Backend, WorkingSet
 
 _NO_LIMIT = 2**31 - 1
 _BATCH_SIZE = 500
-ADVANCE_SEQ = (
-    "INSERT INTO bridges (bridge, last_seq) VALUES (?, ?) ON CONFLICT (bridge) DO UPDATE SET last_seq ="
-    " CASE WHEN excluded.last_seq > bridges.last_seq THEN excluded.last_seq ELSE bridges.last_seq + 1 END"
-)
-QUEUED = "FROM queue WHERE bridge = ? AND id = ? AND peer = ?"
 
 
 class SqlStore:
     """The queries that both stores share. `Store` documents each method, and which threads may call it.
 
-    A subclass owns the connection, and adds transactions, news and listeners.
+    A subclass owns the connection, and adds `shared_transaction` and listeners.
     """
 
-    def __init__(self, db: Sql) -> None:
-        self._db = db
+    def __init__(self, backend: Backend) -> None:
+        self._db = WorkingSet(backend)
         self.on_news: Callable[[News], None] = lambda _: None
-        self.blobs = SqlBlobs(db)
+        self.blobs = SqlBlobs(self._db)
         self._delivered_bytes = 0
 
     @property
     def freed_bytes(self) -> int:
         return self._delivered_bytes + self.blobs.closed_bytes
 
+    def transaction(self, bridge: str) -> AbstractContextManager[Any]:
+        return self._part() if self._db.is_open else self.shared_transaction([bridge], ())
+
+    def shared_transaction(
+        self, bridges: Collection[str], needs: Sequence[Needs], *, is_read_only: bool = False
+    ) -> AbstractContextManager[Collection[str]]:
+        raise NotImplementedError
+
     def next_seq(self, bridge: str, now_us: int) -> int:
-        # SQLite has RETURNING only from version 3.35.
-        self._db.run(ADVANCE_SEQ, bridge, now_us)
-        return int(self._row("SELECT last_seq FROM bridges WHERE bridge = ?", bridge)[0])
+        last_seq, closed_at, size, records = self.holding(bridge)
+        seq = max(now_us, last_seq + 1)
+        self._set_holding(bridge, Holding(seq, closed_at, size, records))
+        return seq
 
     def bridges(self, among: Sequence[str] | None = None) -> dict[str, Holding]:
         sql = "SELECT bridge, last_seq, closed_at, size, records FROM bridges"
@@ -56,12 +62,18 @@ class SqlStore:
         return count, int(size or 0)
 
     def holding(self, bridge: str) -> Holding:
-        row = self._row("SELECT last_seq, closed_at, size, records FROM bridges WHERE bridge = ?", bridge)
-        return Holding(*row) if row else Holding()
+        return self._db.read(statements.HOLDING, bridge)
+
+    def _set_holding(self, bridge: str, holding: Holding) -> None:
+        self._db.defer(statements.SET_HOLDING, bridge, *holding)
+        self._db.remember(statements.HOLDING, (bridge,), holding)
+
+    def _add_to_holding(self, bridge: str, size: int, records: int) -> None:
+        old = self.holding(bridge)
+        self._set_holding(bridge, Holding(old.last_seq, old.closed_at, old.size + size, old.records + records))
 
     def last_entry(self, bridge: str) -> tuple[int, int] | None:
-        row = self._row("SELECT n, seq FROM entries WHERE bridge = ? ORDER BY n DESC LIMIT 1", bridge)
-        return (row[0], row[1]) if row else None
+        return self._db.read(statements.LAST_ENTRY, bridge)
 
     def add_entry(self, bridge: str, n: int, seq: int, raw: bytes, locator: str | None) -> None:
         self._db.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", bridge, n, seq, locator, raw)
@@ -80,41 +92,41 @@ class SqlStore:
         self._db.run("UPDATE bridges SET closed_at = ? WHERE bridge = ?", now, bridge)
 
     def seq_of(self, bridge: str, message: str) -> int | None:
-        row = self._row("SELECT seq FROM messages WHERE bridge = ? AND id = ?", bridge, message)
-        return row[0] if row else None
+        return self._db.read(statements.SEQ_OF, bridge, message)
 
     def add_message(self, bridge: str, sender: str, item: Item, deliveries: Mapping[str, Delivery], now: int) -> None:
         size = len(item.envelope or b"")
         # A message that no queue had room for is done at once, and only its id is kept.
         envelope = item.envelope if deliveries else None
         done_at = None if deliveries else now
-        run = self._db.run
-        run("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", bridge, item.id, sender, item.seq, done_at, envelope)
-        run("UPDATE bridges SET size = size + ?, records = records + 1 WHERE bridge = ?", len(envelope or b""), bridge)
-        enqueue = "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._db.defer(statements.ADD_MESSAGE, bridge, item.id, sender, item.seq, done_at, envelope)
+        self._db.remember(statements.SEQ_OF, (bridge, item.id), item.seq)
+        self._db.remember(statements.RECIPIENTS_LEFT, (bridge, item.id), len(deliveries))
+        self._add_to_holding(bridge, len(envelope or b""), records=1)
         if sender not in deliveries:
             # The sender's stub has no account, size or wrap.
-            run(enqueue, bridge, sender, item.seq, item.id, None, 0, None)
+            self._enqueue(bridge, sender, item, None, 0, None)
         for peer, (wrap, account) in deliveries.items():
-            run(enqueue, bridge, peer, item.seq, item.id, account, size, wrap)
-            self._charge(bridge, peer, account, Usage(1, size))
+            self._enqueue(bridge, peer, item, account, size, wrap)
+            self._charge(bridge, peer, account, 1, size)
+
+    def _enqueue(self, bridge: str, peer: str, item: Item, account: str | None, size: int, wrap: bytes | None) -> None:
+        self._db.defer(statements.ENQUEUE, bridge, peer, item.seq, item.id, account, size, wrap)
+        self._db.remember(statements.QUEUED, (bridge, item.id, peer), (item.seq, account, size))
+        self._db.outdate(statements.FIRST_MAIL, bridge, peer)
 
     def queue(self, bridge: str, peer: str, after: int, room: int | None = None) -> tuple[list[Item], bool]:
-        sql = "SELECT seq, size FROM queue WHERE bridge = ? AND peer = ? AND seq > ? ORDER BY seq LIMIT ?"
-        waiting = self._db.rows(sql, bridge, peer, after, limits.PAGE_ITEMS + 1)
-        last = after
-        total = 0
-        for seq, size in waiting[: limits.PAGE_ITEMS]:
-            if total >= limits.PAGE_BYTES or (room is not None and total + size > room):
-                break
-            last = seq
-            total += size
-        sql = (
-            "SELECT id, queue.seq, CASE WHEN wrap IS NOT NULL THEN envelope END, wrap FROM queue JOIN messages"
-            " USING (bridge, id) WHERE bridge = ? AND peer = ? AND queue.seq > ? AND queue.seq <= ? ORDER BY queue.seq"
-        )
-        rows = self._db.rows(sql, bridge, peer, after, last) if last > after else []
-        page = [Item(message, seq, envelope, wrap or b"") for message, seq, envelope, wrap in rows]
+        # A listener mostly has a few small messages waiting, which one query gives whole.
+        waiting = self._db.read_for_peer(statements.FIRST_MAIL, bridge, peer, after)
+        lacks_envelope = any(wrap is not None and envelope is None for _, _, _, wrap, envelope in waiting)
+        if len(waiting) < statements.FIRST_ITEMS and not lacks_envelope:
+            rows = waiting[: _page_length(waiting, room)]
+        else:
+            waiting = self._db.read_afresh(statements.MAIL_SIZES, bridge, peer, after)
+            length = _page_length(waiting, room)
+            last_seq = waiting[length - 1][0]
+            rows = self._db.read_afresh(statements.MAIL_UP_TO, bridge, peer, after, last_seq) if length else []
+        page = [Item(message, seq, envelope, wrap or b"") for seq, _, message, wrap, envelope in rows]
         return page, len(page) < len(waiting)
 
     def queued_ids(self, bridge: str, peer: str) -> list[str]:
@@ -127,78 +139,63 @@ class SqlStore:
         return row[0] if row else None
 
     def dequeue(self, bridge: str, peer: str, message: str, now: int) -> None:
-        deleted = self._delete_queued(bridge, peer, message)
-        if deleted is None:
+        queued = self._db.read(statements.QUEUED, bridge, message, peer)
+        if queued is None:
             return
-        account, size = deleted
+        seq, account, size = queued
+        self._db.defer(statements.DEQUEUE, bridge, peer, seq)
+        self._db.remember(statements.QUEUED, (bridge, message, peer), None)
+        self._db.outdate(statements.FIRST_MAIL, bridge, peer)
         if account is None:
             # A stub is charged to nobody, and keeps no envelope.
             return
-        self._charge(bridge, peer, account, Usage(-1, -size))
-        sql = "SELECT 1 FROM queue WHERE bridge = ? AND id = ? AND account IS NOT NULL LIMIT 1"
-        has_other_recipients = self._row(sql, bridge, message) is not None
-        if not has_other_recipients:
-            sql = "UPDATE messages SET envelope = NULL, done_at = ? WHERE bridge = ? AND id = ?"
-            self._db.run(sql, now, bridge, message)
-            self._db.run("UPDATE bridges SET size = size - ? WHERE bridge = ?", size, bridge)
+        self._charge(bridge, peer, account, -1, -size)
+        recipients_left = self._db.read(statements.RECIPIENTS_LEFT, bridge, message) - 1
+        self._db.remember(statements.RECIPIENTS_LEFT, (bridge, message), recipients_left)
+        if not recipients_left:
+            self._db.defer(statements.DROP_ENVELOPE, now, bridge, message)
+            self._add_to_holding(bridge, -size, records=0)
             self._delivered_bytes += size
 
-    def _delete_queued(self, bridge: str, peer: str, message: str) -> Any:
-        """Delete a message from a peer's queue. Return its account and size, or None if it was not there."""
-        queued = self._row(f"SELECT account, size {QUEUED}", bridge, message, peer)
-        self._db.run(f"DELETE {QUEUED}", bridge, message, peer)
-        return queued
+    def usage(self, bridge: str, peer: str) -> Mapping[str, Usage]:
+        return self._db.read(statements.USAGE, bridge, peer)
 
-    def usage(self, bridge: str, peer: str) -> dict[str, Usage]:
-        rows = self._db.rows("SELECT account, messages, size FROM usage WHERE bridge = ? AND peer = ?", bridge, peer)
-        return {account: Usage(messages, size) for account, messages, size in rows}
-
-    def _charge(self, bridge: str, peer: str, account: str, change: Usage) -> None:
-        sql = (
-            "INSERT INTO usage VALUES (?, ?, ?, ?, ?) ON CONFLICT (bridge, peer, account)"
-            " DO UPDATE SET messages = usage.messages + excluded.messages, size = usage.size + excluded.size"
-        )
-        self._db.run(sql, bridge, peer, account, change.messages, change.size)
+    def _charge(self, bridge: str, peer: str, account: str, messages: int, size: int) -> None:
+        by_account = self._db.read(statements.USAGE, bridge, peer)
+        old_messages, old_size = by_account.get(account, (0, 0))
+        used = Usage(old_messages + messages, old_size + size)
+        self._db.defer(statements.SET_USAGE, bridge, peer, account, *used)
+        self._db.remember(statements.USAGE, (bridge, peer), by_account | {account: used})
 
     def set_receipt(self, bridge: str, receipt: Receipt, sender: str, news: int | None) -> None:
-        sql = (
-            "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (bridge, id, peer)"
-            " DO UPDATE SET state = excluded.state, reason = excluded.reason, news = excluded.news"
-        )
-        self._db.run(sql, bridge, receipt.id, receipt.peer, sender, receipt.state, receipt.reason, news)
+        message, peer, state, reason = receipt
+        self._db.defer(statements.SET_RECEIPT, bridge, message, peer, sender, state, reason, news)
+        self._db.remember(statements.RECEIPT, (bridge, message, peer), (receipt, sender))
+        self._db.outdate(statements.NEWS, bridge, sender)
 
     def receipt(self, bridge: str, message: str, peer: str) -> tuple[Receipt, str] | None:
-        sql = "SELECT state, reason, sender FROM receipts WHERE bridge = ? AND id = ? AND peer = ?"
-        row = self._row(sql, bridge, message, peer)
-        if row is None:
-            return None
-        state, reason, sender = row
-        return Receipt(message, peer, state, reason), sender
+        return self._db.read(statements.RECEIPT, bridge, message, peer)
 
     def news(self, bridge: str, sender: str, after: int) -> list[tuple[int, Receipt]]:
-        sql = "SELECT news, id, peer, state, reason FROM receipts WHERE bridge = ? AND sender = ? AND news > ?"
-        rows = self._db.rows(f"{sql} ORDER BY news LIMIT ?", bridge, sender, after, limits.PAGE_ITEMS)
-        return [(news, Receipt(*rest)) for news, *rest in rows]
+        return self._db.read_for_peer(statements.NEWS, bridge, sender, after)
 
     def clear_news(self, bridge: str, sender: str, receipt: Receipt) -> None:
-        sql = "UPDATE receipts SET news = NULL WHERE bridge = ? AND id = ? AND peer = ? AND sender = ? AND state = ?"
-        self._db.run(sql, bridge, receipt.id, receipt.peer, sender, receipt.state)
+        self._db.defer(statements.CLEAR_NEWS, bridge, receipt.id, receipt.peer, sender, receipt.state)
+        self._db.outdate(statements.NEWS, bridge, sender)
 
     def activity(self, bridge: str, peer: str) -> Activity:
-        sql = "SELECT seen_at, woke_at, roster, dropped FROM activity WHERE bridge = ? AND peer = ?"
-        row = self._row(sql, bridge, peer)
-        return Activity(*row) if row else Activity()
+        return self._db.read(statements.ACTIVITY, bridge, peer)
 
     def set_activity(self, bridge: str, peer: str, activity: Activity) -> None:
-        sql = (
-            "INSERT INTO activity VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (bridge, peer) DO UPDATE SET"
-            " seen_at = excluded.seen_at, woke_at = excluded.woke_at, roster = excluded.roster,"
-            " dropped = excluded.dropped"
-        )
-        self._db.run(sql, bridge, peer, *activity)
+        self._db.defer(statements.SET_ACTIVITY, bridge, peer, *activity)
+        self._db.remember(statements.ACTIVITY, (bridge, peer), activity)
 
     def use_nonce(self, bridge: str, nonce: str, date: int) -> bool:
-        return self._db.run("INSERT INTO nonces VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bridge, nonce, date) > 0
+        if self._db.read(statements.HAS_NONCE, bridge, nonce):
+            return False
+        self._db.defer(statements.ADD_NONCE, bridge, nonce, date)
+        self._db.remember(statements.HAS_NONCE, (bridge, nonce), True)
+        return True
 
     def forget_nonces(self, bridge: str, before: int) -> None:
         self._db.run("DELETE FROM nonces WHERE bridge = ? AND used_at < ?", bridge, before)
@@ -230,20 +227,29 @@ class SqlStore:
                 self._db.run(f"DELETE FROM {table} WHERE bridge = ? AND id IN {placeholders}", bridge, *batch)
 
     @contextmanager
-    def _savepoint(self) -> Iterator[None]:
+    def _part(self) -> Iterator[None]:
         """Run one part of a shared transaction. If it is refused, only its own writes are undone."""
-        self._db.run("SAVEPOINT part")
+        self._db.begin_part()
         try:
             yield
         except Invalid:
-            self._db.run("ROLLBACK TO part")
-            self._db.run("RELEASE part")
+            self._db.undo_part()
             raise
-        self._db.run("RELEASE part")
+        self._db.keep_part()
 
     def _row(self, sql: str, *values: object) -> Any:
         rows = self._db.rows(sql, *values)
         return rows[0] if rows else None
+
+
+def _page_length(waiting: Sequence[Any], room: int | None) -> int:
+    """Return how many of a queue's first rows make a page. Each row starts with a seq and a size."""
+    total = 0
+    for length, (_, size, *_) in enumerate(waiting):
+        if length == limits.PAGE_ITEMS or total >= limits.PAGE_BYTES or (room is not None and total + size > room):
+            return length
+        total += size
+    return len(waiting)
 
 
 def _batches(values: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:

@@ -1,8 +1,10 @@
 """The relay's storage in one SQLite file, for one serving process."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.system.database import Database
@@ -11,7 +13,8 @@ from agent_bridge.system.locks import Lock
 from . import sql_blobs
 from .chunk_files import ChunkFiles
 from .sql_store import SqlStore
-from .store import Chunks, News
+from .statements import Row, Statement
+from .store import Chunks, Needs, News
 
 MIGRATIONS = (
     """
@@ -69,6 +72,21 @@ MIGRATIONS = (
 _WRITE_LOCK_SECONDS = 30
 
 
+class _Backend:
+    """The `Backend` over a `Database`. A statement costs no round trip here, so it runs at once."""
+
+    def __init__(self, database: Database) -> None:
+        self.rows = database.rows
+        self.run = database.run
+
+    def ask(self, query: Statement, key: Row) -> list[Any]:
+        return self.rows(query.sql, *key)
+
+    def submit(self, statement: Statement, rows: Collection[Row] = ((),)) -> None:
+        for row in rows:
+            self.rows(statement.sql, *row)
+
+
 class SqliteStore(SqlStore):
     """A `Store` that owns one SQLite connection, and keeps its listeners in memory.
 
@@ -93,7 +111,7 @@ class SqliteStore(SqlStore):
             self._database.run("PRAGMA wal_autocheckpoint = 8000")
             self._database.run("PRAGMA journal_size_limit = 40000000")
             self._database.migrate("relay", MIGRATIONS)
-        super().__init__(self._database)
+        super().__init__(_Backend(self._database))
         self.chunks: Chunks = ChunkFiles(path.with_name(f"{path.name}.blobs"))
 
     def give_back_space(self) -> None:
@@ -106,17 +124,18 @@ class SqliteStore(SqlStore):
             self._database.close()
 
     @contextmanager
-    def transaction(self, bridge: str) -> Iterator[None]:
-        if self._news is not None:
-            with self._savepoint():
-                yield
-            return
+    def shared_transaction(
+        self, bridges: Collection[str], needs: Sequence[Needs], *, is_read_only: bool = False
+    ) -> Iterator[Collection[str]]:
         announced: list[News] = []
         self._news = announced
+        self._db.open()
         try:
-            with self._sole_writer(), self._database.transaction():
-                yield
+            with self._snapshot() if is_read_only else self._write_transaction():
+                yield bridges
+                self._db.flush()
         finally:
+            self._db.close()
             self._news = None
         for news in announced:
             self.on_news(news)
@@ -134,6 +153,22 @@ class SqliteStore(SqlStore):
 
     def listeners(self, bridge: str, peers: Iterable[str]) -> set[str]:
         return {peer for peer in peers if (bridge, peer) in self._listeners}
+
+    @contextmanager
+    def _write_transaction(self) -> Iterator[None]:
+        with self._sole_writer(), self._database.transaction():
+            yield
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[None]:
+        """Let a block read the database as it is at one moment, without the locks that a writer takes."""
+        self._database.run("BEGIN")
+        try:
+            yield
+        finally:
+            # SQLite has ended the transaction by itself after some errors.
+            with suppress(sqlite3.OperationalError):
+                self._database.run("ROLLBACK")
 
     @contextmanager
     def _sole_writer(self) -> Iterator[None]:

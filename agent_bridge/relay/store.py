@@ -57,6 +57,29 @@ class News(NamedTuple):
     """Whether any peer's presence has changed."""
 
 
+class Needs(NamedTuple):
+    """What an operation is going to read, so that a store can fetch it for many operations at once.
+
+    An operation that reads something else is only slower. It must not write if `is_read_only` is set.
+    """
+
+    bridge: str
+    peer: str
+    """The caller."""
+    is_quick: bool
+    """Whether it does so little that other bridges may wait for it."""
+    is_read_only: bool = False
+    nonce: str | None = None
+    messages: Sequence[str] = ()
+    """The ids whose seq it looks up."""
+    acknowledged: Sequence[str] = ()
+    """The ids that the caller acknowledges."""
+    recipients: Sequence[str] = ()
+    """The peers whose usage or presence it reads."""
+    fetch_after: tuple[int, int] | None = None
+    """The seqs after which it reads the caller's mail and receipts."""
+
+
 class StoredBlob(NamedTuple):
     """What the relay knows of one large file."""
 
@@ -159,6 +182,15 @@ class Store(Protocol):
         A transaction inside another is part of it, and is undone alone if it raises `Invalid`.
         """
 
+    def shared_transaction(
+        self, bridges: Collection[str], needs: Sequence[Needs], *, is_read_only: bool = False
+    ) -> AbstractContextManager[Collection[str]]:
+        """Like `transaction`, for the operations of several bridges. Yield the bridges that the block may work on.
+
+        Among several bridges, one whose lock is taken may be left out. One that is alone is waited for. A block that
+        only reads takes no lock, and sees the storage as it was at one moment.
+        """
+
     def announce(self, news: News) -> None:
         """Pass news to `on_news` once the current transaction has committed."""
 
@@ -219,8 +251,8 @@ class Store(Protocol):
     def dequeue(self, bridge: str, peer: str, message: str, now: int) -> None:
         """Take a message off a peer's queue. The envelope is deleted with its last recipient's share."""
 
-    def usage(self, bridge: str, peer: str) -> dict[str, Usage]:
-        """Return what each account has in the peer's queue."""
+    def usage(self, bridge: str, peer: str) -> Mapping[str, Usage]:
+        """Return what each account has in the peer's queue. An account with nothing may be left out."""
 
     def set_receipt(self, bridge: str, receipt: Receipt, sender: str, news: int | None) -> None:
         """Store a receipt. With a seq as `news`, the message's sender is yet to be told of it."""

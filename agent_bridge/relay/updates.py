@@ -37,7 +37,7 @@ class UpdateReader:
         update = self.roster_page(roster, call.roster, None if gone is None else gone + 1)
         if gone is None:
             forgotten = call.expects is not None and self._store.seq_of(bridge, call.expects) is None
-            presence = self.presence(bridge, _peers_named(roster, call.about)) if call.presence else ()
+            presence = self.presence(bridge, peers_named(roster, call.about)) if call.presence else ()
             update = update._replace(forgotten=forgotten, presence=presence)
         last_receipt_seq = None
         # Mail waits for the last page of entries, which the reader needs in order to verify it.
@@ -87,7 +87,7 @@ class UpdateReader:
         return tuple(found)
 
 
-def _peers_named(roster: Roster, about: tuple[str, ...]) -> list[str]:
+def peers_named(roster: Roster, about: tuple[str, ...]) -> list[str]:
     """Return the ids of the present peers that `about` names by role or by the start of an id. Empty names all."""
     if not about:
         return [member.id for member in roster.present]
