@@ -1,5 +1,8 @@
 """Hashes, derivations, MACs and signatures, each bound to a label that names its one use."""
 
+import hashlib
+from functools import cache
+
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, hmac
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -14,18 +17,22 @@ SIGNATURE_BYTES = 64
 def labelled(label: str, *parts: bytes | str) -> bytes:
     """Return the parts as one unambiguous string of bytes that starts with the label."""
     everything = (f"agent-bridge/1/{label}", *parts)
-    return pack(part.encode() if isinstance(part, str) else part for part in everything)
+    return pack([part.encode() if isinstance(part, str) else part for part in everything])
 
 
 def digest(label: str, *parts: bytes | str) -> bytes:
-    state = hashes.Hash(hashes.SHA256())
-    state.update(labelled(label))
+    state = _hash_of_label(label).copy()
     # This is `labelled(label, *parts)`, without a copy of a part that may be megabytes long.
     for part in parts:
         data = part.encode() if isinstance(part, str) else part
         state.update(len(data).to_bytes(4, "big"))
         state.update(data)
-    return state.finalize()
+    return state.digest()
+
+
+@cache
+def _hash_of_label(label: str) -> "hashlib._Hash":
+    return hashlib.sha256(labelled(label))
 
 
 def derive(label: str, secret: bytes, size: int = 32) -> bytes:

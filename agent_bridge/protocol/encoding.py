@@ -4,10 +4,10 @@ import binascii
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from . import limits, nesting
-from .errors import malformed
+from .errors import Invalid, malformed
 
 CROCKFORD = "0123456789abcdefghjkmnpqrstvwxyz"
 HASH = re.compile(r"[0-9a-f]{64}")
@@ -22,25 +22,28 @@ _MOST_PARTS = 4096
 _MOST_DIGITS = 4300
 # No roster entry, message's fields or task event is larger, and reading in layers is slow.
 _MOST_LAYERED_BYTES = 256 * limits.KIB
-
-T = TypeVar("T")
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 def pack(parts: Iterable[bytes]) -> bytes:
     """Join parts, each after its length in four bytes."""
-    return b"".join(piece for part in parts for piece in (len(part).to_bytes(4, "big"), part))
+    pieces: list[bytes] = []
+    for part in parts:
+        pieces += (len(part).to_bytes(4, "big"), part)
+    return b"".join(pieces)
 
 
 def unpack(data: bytes) -> list[bytes]:
     """Split what `pack` joined. There must be at least one part."""
     parts: list[bytes] = []
+    size = len(data)
     at = 0
-    while at < len(data):
-        end = at + 4 + int.from_bytes(data[at : at + 4], "big")
-        if end > len(data) or len(parts) == _MOST_PARTS:
+    while at < size:
+        start = at + 4
+        at = start + int.from_bytes(data[at:start], "big")
+        if at > size or len(parts) == _MOST_PARTS:
             raise malformed("a part runs past the end, or there are too many")
-        parts.append(data[at + 4 : end])
-        at = end
+        parts.append(data[start:at])
     if not parts:
         raise malformed("it is empty")
     return parts
@@ -50,7 +53,7 @@ def base32(data: bytes, characters: int) -> str:
     """Encode the leading bits of `data`, five to a character, with zeros past its end."""
     bits = int.from_bytes(data + b"\0", "big")
     top = 8 * len(data) + 8
-    return "".join(CROCKFORD[bits >> (top - 5 * place) & 31] for place in range(1, characters + 1))
+    return "".join([CROCKFORD[bits >> shift & 31] for shift in range(top - 5, top - 5 * characters - 1, -5)])
 
 
 def base64(data: bytes) -> str:
@@ -74,7 +77,7 @@ def from_base64(text: str, size: int) -> bytes:
 def dump(fields: Mapping[str, object]) -> bytes:
     """Return compact JSON, without the fields that are None."""
     present = {key: value for key, value in fields.items() if value is not None}
-    return json.dumps(present, separators=(",", ":"), ensure_ascii=False).encode()
+    return _ENCODER.encode(present).encode()
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -99,6 +102,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_int=_integ
 
 class Fields:
     """A JSON object from a stranger. A null counts as absent. Errors never quote the stranger's text."""
+
+    __slots__ = ("_value", "is_too_deep")
 
     def __init__(self, value: object, *, is_too_deep: bool = False) -> None:
         if not isinstance(value, dict):
@@ -131,22 +136,28 @@ class Fields:
         return _text(key, self._value.get(key), pattern)
 
     def optional_text(self, key: str, pattern: re.Pattern[str] | None = None) -> str | None:
-        return self.text(key, pattern) if key in self else None
+        value = self._value.get(key)
+        return None if value is None else _text(key, value, pattern)
 
     def texts(self, key: str, pattern: re.Pattern[str] | None = None) -> tuple[str, ...]:
-        return tuple(_text(key, item, pattern) for item in self._list(key))
+        return tuple([_text(key, item, pattern) for item in self._list(key)])
 
     def integer(self, key: str, most: int = _LARGEST_INTEGER) -> int:
-        value = _typed(key, self._value.get(key), int)
+        value = self._value.get(key)
+        if type(value) is not int:
+            raise _wrong_type(key)
         if not 0 <= value <= most:
             raise malformed(f"`{key}` is out of range")
         return value
 
     def optional_integer(self, key: str, most: int = _LARGEST_INTEGER) -> int | None:
-        return self.integer(key, most) if key in self else None
+        return None if self._value.get(key) is None else self.integer(key, most)
 
     def flag(self, key: str) -> bool:
-        return key in self and _typed(key, self._value[key], bool)
+        value = self._value.get(key)
+        if value is not None and type(value) is not bool:
+            raise _wrong_type(key)
+        return value is True
 
     def binary(self, key: str, size: int) -> bytes:
         return from_base64(self.text(key), size)
@@ -158,20 +169,24 @@ class Fields:
         return [Fields(item) for item in self._list(key)]
 
     def _list(self, key: str) -> list[object]:
-        return _typed(key, self._value[key], list) if key in self else []
+        value = self._value.get(key)
+        if value is None:
+            return []
+        if type(value) is not list:
+            raise _wrong_type(key)
+        return value
 
 
-def _typed(key: str, value: object, kind: type[T]) -> T:
-    if type(value) is not kind:
-        raise malformed(f"`{key}` is missing or of the wrong type")
-    return value
+def _wrong_type(key: str) -> Invalid:
+    return malformed(f"`{key}` is missing or of the wrong type")
 
 
 def _text(key: str, value: object, pattern: re.Pattern[str] | None) -> str:
-    text = _typed(key, value, str)
-    if not is_unicode(text) or (pattern and not pattern.fullmatch(text)):
+    if type(value) is not str:
+        raise _wrong_type(key)
+    if not (value.isascii() or is_unicode(value)) or (pattern and not pattern.fullmatch(value)):
         raise malformed(f"`{key}` has a value that it may not have")
-    return text
+    return value
 
 
 def is_unicode(text: str) -> bool:

@@ -200,7 +200,8 @@ class Roster:
     def observers(self, sender: str, to: Iterable[str]) -> tuple[str, ...]:
         """Return the peers that are owed a copy of a message."""
         involved = {sender, *to}
-        return tuple(member.id for member in self.present if member.observer and member.id not in involved)
+        observing = [member for member in self.members.values() if member.observer]
+        return tuple([member.id for member in observing if member.gone is None and member.id not in involved])
 
     def replay(self, entries: Iterable[bytes]) -> "Roster":
         """Return the roster with entries added that were judged before, without judging them again."""

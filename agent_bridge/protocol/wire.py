@@ -158,7 +158,7 @@ class Call(NamedTuple):
         parts = _Parts()
         return parts.finish(
             roster=self.roster,
-            acks=[ack._asdict() for ack in self.acks],
+            acks=[{"id": ack.id, "state": ack.state} for ack in self.acks],
             seen=[{"id": r.id, "peer": r.peer, "state": r.state} for r in self.seen],
             fetch=self.fetch,
             presence=self.presence,
@@ -236,7 +236,7 @@ class Update(NamedTuple):
             head=self.head,
             entries=[{"seq": seq, "entry": parts.add(raw)} for seq, raw in self.entries],
             mail=[_item_fields(parts, item) for item in self.mail],
-            receipts=[receipt._asdict() for receipt in self.receipts],
+            receipts=[{"id": r.id, "peer": r.peer, "state": r.state, "reason": r.reason} for r in self.receipts],
             presence=[presence._asdict() for presence in self.presence],
             dropped=self.dropped or None,
             more=self.more,
@@ -306,6 +306,8 @@ class _Parts:
 
 
 def _page(fields: Fields, key: str) -> list[Fields]:
+    if key not in fields:
+        return []
     items = fields.objects(key)
     if len(items) > limits.PAGE_ITEMS:
         raise malformed(f"more than {limits.PAGE_ITEMS} `{key}`")
