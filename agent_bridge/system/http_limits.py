@@ -9,9 +9,10 @@ straight after a reply. Here a connection has a deadline whenever it is the clie
     with a reply still to send     STALL_SECONDS in which the client takes none of it
 """
 
+import asyncio
 import math
 import time
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
@@ -30,6 +31,47 @@ SLOWEST_BYTES_PER_SECOND = 500
 
 # The size and line ends around one chunk of a body.
 _CHUNK_FRAMING_BYTES = 12
+_MOST_JOINED_BYTES = 64 * KIB
+
+
+class _HeadWithBody:
+    """A reply's transport that holds the head back for the first piece of the body, which saves a packet and a wake.
+
+    A head that nothing follows at once is sent when the event loop comes round.
+    """
+
+    __slots__ = ("_cycle", "_head", "_transport")
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle = cycle
+        self._transport = cycle.transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+            asyncio.get_running_loop().call_soon(self._send_head)
+        elif len(data) > _MOST_JOINED_BYTES:
+            self._send_head()
+            self._transport.write(data)
+        else:
+            self._head += data
+            self._send_head()
+
+    def close(self) -> None:
+        self._send_head()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def _send_head(self) -> None:
+        """Send what is held, and step out of the way of the rest of the reply."""
+        head = self._head
+        self._head = None
+        self._cycle.transport = self._transport
+        if head and not self._transport.is_closing():
+            self._transport.write(head)
 
 
 class LimitedProtocol(HttpToolsProtocol):
@@ -105,6 +147,7 @@ class LimitedProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
+        self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.cycle))
         self._unanswered.append(self.cycle)
         self._read_deadline = time.monotonic() + STALL_SECONDS
 
