@@ -28,6 +28,8 @@ _JOBS_PER_COMMIT = 32
 # There is room for a full bridge's polls, and a request from each of its peers.
 _MOST_JOBS_PER_BRIDGE = 4096
 _SLOW_COMMIT_SECONDS = 0.02
+# A request is read in one turn of the event loop, and queues its job in the next.
+_TURNS_TO_ARRIVE = 2
 
 
 class _Job(NamedTuple):
@@ -55,6 +57,8 @@ class GroupCommit:
         # The bridges that are in a commit on some thread, and those whose lock was found taken.
         self._busy: set[str] = set()
         self._contended: set[str] = set()
+        # How many jobs have ever been queued.
+        self._arrivals = 0
         # While this timer is set, the next commit is about to begin, or waits for the one before it.
         self._next_commit: asyncio.Handle | None = None
 
@@ -67,6 +71,7 @@ class GroupCommit:
             raise Invalid("busy", "This bridge has too many requests waiting.")
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         waiting.append(_Job(bridge, operation, needs, result))
+        self._arrivals += 1
         self._commit_soon()
         return await result
 
@@ -78,7 +83,19 @@ class GroupCommit:
 
     def _commit_soon(self) -> None:
         if self._waiting and self._next_commit is None:
-            self._next_commit = asyncio.get_running_loop().call_soon(self._begin_commit)
+            self._next_commit = asyncio.get_running_loop().call_soon(self._gather, self._arrivals, self._arrivals, 0)
+
+    def _gather(self, first: int, last: int, quiet_turns: int) -> None:
+        """Begin a commit once the requests that have reached this process are in the queue. It never sleeps.
+
+        `first` and `last` are the count of arrivals when the gathering began, and at the event loop's previous turn.
+        """
+        quiet_turns = quiet_turns + 1 if self._arrivals == last else 0
+        is_lone = len(self._waiting) == 1 and all(len(jobs) == 1 for jobs in self._waiting.values())
+        if is_lone or quiet_turns > _TURNS_TO_ARRIVE or self._arrivals - first >= _JOBS_PER_COMMIT:
+            self._begin_commit()
+        else:
+            self._next_commit = asyncio.get_running_loop().call_soon(self._gather, first, self._arrivals, quiet_turns)
 
     def _begin_commit(self) -> None:
         self._next_commit = None

@@ -56,7 +56,12 @@ def mail_usage(store: Store, bridge: str, peer: str) -> dict[str, Usage]:
 
 
 def _total(parts: Collection[Usage]) -> Usage:
-    return Usage(sum(used.messages for used in parts), sum(used.size for used in parts))
+    messages = 0
+    size = 0
+    for used in parts:
+        messages += used.messages
+        size += used.size
+    return Usage(messages, size)
 
 
 class Queues:

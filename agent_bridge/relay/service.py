@@ -20,7 +20,7 @@ from .polls import Poll
 from .queues import Queues, Quota, mail_usage, over_quota
 from .replays import RECORD_LIFE_MS, ReplayGuard, nonce_key
 from .roster_cache import RosterCache
-from .store import Needs, News, Store
+from .store import Activity, Needs, News, Store
 from .updates import UpdateReader, peers_named
 
 # A request that changes nothing else is worth a synced write only this often.
@@ -403,18 +403,18 @@ class Relay:
         if not roster.is_present(who.peer):
             return
         first_reads = [queues.acknowledge(who.peer, ack) for ack in call.acks]
+        has_read = any(first_reads)
         for receipt in call.seen:
             self._store.clear_news(who.bridge, who.peer, receipt)
         old = self._store.activity(who.bridge, who.peer)
-        new = old._replace(
-            roster=max(old.roster, min(call.roster, len(roster))),
-            woke_at=queues.now if any(first_reads) else old.woke_at,
-        )
-        is_seen = any(first_reads) or not call.unattended
-        if is_seen and (new != old or queues.now - (old.seen_at or 0) > seen_step):
-            new = new._replace(seen_at=queues.now)
-        elif new == old:
+        roster_length = max(old.roster, min(call.roster, len(roster)))
+        woke_at = queues.now if has_read else old.woke_at
+        has_changed = roster_length != old.roster or woke_at != old.woke_at
+        is_due = queues.now - (old.seen_at or 0) > seen_step
+        is_seen = (has_read or not call.unattended) and (has_changed or is_due)
+        if not is_seen and not has_changed:
             return
+        new = Activity(queues.now if is_seen else old.seen_at, woke_at, roster_length, old.dropped)
         self._store.set_activity(who.bridge, who.peer, new)
         queues.presence_changed = True
 

@@ -1,11 +1,10 @@
 """The rows of the relay's storage, in SQL that SQLite and PostgreSQL both take."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from agent_bridge.protocol import limits
-from agent_bridge.protocol.errors import Invalid
 from agent_bridge.protocol.wire import Item, Receipt
 
 from . import statements
@@ -34,7 +33,7 @@ class SqlStore:
         return self._delivered_bytes + self.blobs.closed_bytes
 
     def transaction(self, bridge: str) -> AbstractContextManager[Any]:
-        return self._part() if self._db.is_open else self.shared_transaction([bridge], ())
+        return self._db if self._db.is_open else self.shared_transaction([bridge], ())
 
     def shared_transaction(
         self, bridges: Collection[str], needs: Sequence[Needs], *, is_read_only: bool = False
@@ -225,17 +224,6 @@ class SqlStore:
         for placeholders, batch in _batches(messages):
             for table in ("receipts", "queue", "messages"):
                 self._db.run(f"DELETE FROM {table} WHERE bridge = ? AND id IN {placeholders}", bridge, *batch)
-
-    @contextmanager
-    def _part(self) -> Iterator[None]:
-        """Run one part of a shared transaction. If it is refused, only its own writes are undone."""
-        self._db.begin_part()
-        try:
-            yield
-        except Invalid:
-            self._db.undo_part()
-            raise
-        self._db.keep_part()
 
     def _row(self, sql: str, *values: object) -> Any:
         rows = self._db.rows(sql, *values)

@@ -35,7 +35,7 @@ class UpdateReader:
         gone = roster.members[peer].gone
         # A peer that has gone learns that, and nothing that happened afterwards.
         update = self.roster_page(roster, call.roster, None if gone is None else gone + 1)
-        if gone is None:
+        if gone is None and (call.expects is not None or call.presence):
             forgotten = call.expects is not None and self._store.seq_of(bridge, call.expects) is None
             presence = self.presence(bridge, peers_named(roster, call.about)) if call.presence else ()
             update = update._replace(forgotten=forgotten, presence=presence)

@@ -12,7 +12,10 @@ Any other SQL goes through `rows` and `run`, which make the waiting writes first
 
 import threading
 from collections.abc import Collection
+from types import TracebackType
 from typing import Any, Protocol, TypeVar
+
+from agent_bridge.protocol.errors import Invalid
 
 from .statements import Query, Row, Statement, Write
 from .store import Sql
@@ -38,7 +41,8 @@ class Backend(Sql, Protocol):
 class WorkingSet(threading.local):
     """Owns each thread's answers and waiting writes. Outside a transaction it keeps nothing, and may only read.
 
-    A *part* of a transaction can be undone alone. It costs a savepoint only if its writes have to be made early.
+    A `with` block on it is a *part* of the transaction, which is undone alone if it raises `Invalid`. A part costs a
+    savepoint only if its writes have to be made early.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -117,15 +121,17 @@ class WorkingSet(threading.local):
         self._submit(self._waiting[done:])
         self._waiting.clear()
 
-    def begin_part(self) -> None:
+    def __enter__(self) -> None:
         self._part_starts.append(len(self._waiting))
 
-    def keep_part(self) -> None:
-        if self._part_starts.pop() is None:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        start = self._part_starts.pop()
+        if isinstance(error, Invalid):
+            self._undo_part(start)
+        elif start is None and error is None:
             self._backend.submit(_RELEASE)
 
-    def undo_part(self) -> None:
-        start = self._part_starts.pop()
+    def _undo_part(self, start: int | None) -> None:
         if start == len(self._waiting):
             return
         if start is None:
