@@ -17,11 +17,12 @@ from tests.support.cast import NOW, Cast, code, identity
 class Stage:
     """A relay that holds one bridge, called directly, with `now` as its clock."""
 
-    def __init__(self, store, quota=None, roles=("mobile", "frontend")):
+    def __init__(self, store, quota=None, roles=("mobile", "frontend"), host="backend"):
         self.now = NOW
         self.store = store
         self.relay = Relay(self.store, "token", quota=quota, now_us=lambda: self.now * 1000)
-        self.cast = Cast(*roles)
+        self.host = host
+        self.cast = Cast(*roles, host=host)
         self.nonces = itertools.count()
         proof = request.creation_proof("token", self.cast.roster.bridge_id)
         self.relay.create(Call(entries=(self.cast.raws[0],), proof=proof))
@@ -33,7 +34,7 @@ class Stage:
         )
 
     def upload(self):
-        return self.relay.append(self.who("backend"), Call(entries=tuple(self.cast.raws)))
+        return self.relay.append(self.who(self.host), Call(entries=tuple(self.cast.raws)))
 
     def sync(self, role, **fields):
         return self.relay.sync(self.who(role), Call(**{"roster": len(self.cast.roster), "fetch": True} | fields))
