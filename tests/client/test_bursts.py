@@ -1,0 +1,102 @@
+"""A listener stops collecting a batch once its senders are known to have finished, and only then."""
+
+import pytest
+
+from agent_bridge.api.local_peer import LocalPeer
+from agent_bridge.client.mailbox import bursts
+from agent_bridge.states import Turn
+from agent_bridge.system import clock
+from tests.support.projects import until
+
+# No test waits this out, so a listener that returns has ended it early.
+FOR_EVER = 3600
+
+
+@pytest.fixture
+def any_age(monkeypatch):
+    """On a busy machine, the next command may come later than the word is worth sending."""
+    monkeypatch.setattr(bursts, "_WORTH_TELLING_MS", 1000 * FOR_EVER)
+
+
+def collecting(project):
+    return project.listen("--settle", FOR_EVER)
+
+
+def has_stored(project, body):
+    return project.rows("SELECT 1 FROM messages WHERE body = ?", body)
+
+
+def words_sent(project):
+    return len(project.rows("SELECT 1 FROM messages WHERE type = 'finished' AND direction = 'out'"))
+
+
+def finish(project):
+    peer = LocalPeer(project.mailbox)
+    peer.conversation.finish_sending()
+    project.run("status")
+
+
+def test_a_send_that_then_listens_ends_the_batch_with_no_further_message(backend, mobile):
+    listener = collecting(mobile)
+    backend.send("one")
+    until(lambda: has_stored(mobile, "one"))
+    backend.run("send", "--type", "question", "--body", "two", "--wait", "--timeout", 0.1, expect=2)
+    assert listener.finish().bodies == ["one", "two"]
+    assert words_sent(backend) == 0
+
+
+@pytest.mark.no_daemon("a daemon would not have the longer time in which the word is sent")
+def test_a_wait_after_a_send_ends_the_batch(backend, mobile, any_age):
+    listener = collecting(mobile)
+    backend.send("one")
+    peer = LocalPeer(backend.mailbox)
+    calls = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bursts, "finish", lambda outbox, real=bursts.finish: calls.append(real(outbox)))
+        backend.wait(timeout=0, expect=2)
+        assert not calls, "a look at the mail is no sign of having finished"
+        backend.wait(timeout=0.1, expect=2)
+    assert listener.finish().bodies == ["one"]
+    peer.conversation.finish_sending()
+    assert words_sent(backend) == 1
+
+
+def test_the_end_of_a_turn_ends_the_batch(backend, mobile, any_age):
+    listener = collecting(mobile)
+    backend.send("one")
+    LocalPeer(backend.mailbox).waking.note_turn(Turn.IDLE, clock.now_ms())
+    backend.run("status")
+    assert listener.finish().bodies == ["one"]
+
+
+def test_a_batch_waits_for_every_sender(backend, mobile, frontend, any_age):
+    listener = collecting(mobile)
+    backend.send("one", "--to", "mobile")
+    frontend.send("two", "--to", "mobile")
+    finish(backend)
+    until(lambda: mobile.rows("SELECT 1 FROM messages WHERE type = 'finished'"))
+    frontend.send("three", "--to", "mobile")
+    finish(frontend)
+    assert listener.finish().bodies == ["one", "two", "three"]
+
+
+def test_a_later_message_takes_the_word_back(backend, mobile, any_age):
+    backend.send("one")
+    finish(backend)
+    mobile.run("status")
+    assert bursts.is_over(mobile.mailbox.journal, [])
+    backend.send("two")
+    mobile.run("status")
+    assert not bursts.is_over(mobile.mailbox.journal, [])
+
+
+def test_no_word_is_sent_for_mail_that_is_read_or_old_or_wakes_nobody(backend, mobile, monkeypatch, any_age):
+    backend.send("read")
+    mobile.wait()
+    until(lambda: backend.json("log")["messages"][-1]["state"] == "read")
+    backend.send("quiet", type="ack")
+    finish(backend)
+    backend.send("old")
+    monkeypatch.setattr(bursts, "_WORTH_TELLING_MS", -1)
+    finish(backend)
+    assert words_sent(backend) == 0

@@ -1,0 +1,32 @@
+"""A poll can die unnoticed. A send that trusted it then says whom it has missed."""
+
+import pytest
+
+from agent_bridge.client.sync.engine import SyncEngine
+
+pytestmark = pytest.mark.no_daemon("a daemon's poll would bring the roster")
+
+
+@pytest.fixture
+def sender(backend, mobile, monkeypatch):
+    with mobile.api() as bridge:
+        bridge.status()
+        monkeypatch.setattr(SyncEngine, "is_caught_up", lambda _: True)
+        yield bridge
+
+
+def missed(sent):
+    return [warning.split()[0] for warning in sent.warnings if "joined just now" in warning]
+
+
+@pytest.mark.parametrize(("to", "expected"), [("*", ["frontend"]), (None, ["frontend"]), ("backend", [])])
+def test_a_newcomer_that_may_have_been_meant_is_named(world, backend, sender, to, expected):
+    world.join(backend, "frontend")
+    sent = sender.send("question", "Which build?", to=to)
+    assert ([recipient.role for recipient in sent.recipients], missed(sent)) == (["backend"], expected)
+
+
+def test_a_newcomer_that_is_named_is_reached(world, backend, sender):
+    world.join(backend, "frontend")
+    sent = sender.send("question", "Which build?", to="frontend")
+    assert ([recipient.role for recipient in sent.recipients], missed(sent)) == (["frontend"], [])
