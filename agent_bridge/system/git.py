@@ -7,12 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from . import git_stamps
 from .context import Context
 
 _TIMEOUT_SECONDS = 30
 _REGULAR_FILE_MODES = ("100644", "100755")
 # The repository may be a stranger's, and these settings of its own would have git run a program.
 _SAFE_SETTINGS = ("-c", "core.fsmonitor=", "-c", "safe.bareRepository=explicit", "-c", "protocol.allow=never")
+_MOST_REMEMBERED = 1000
+
+_remembered_entries: dict[Path, tuple[list[git_stamps.Stamp], list[str]]] = {}
 
 
 class GitError(Exception):
@@ -29,9 +33,8 @@ class TrackedFile(NamedTuple):
 
 def tracked_files(context: Context, path: Path) -> list[TrackedFile]:
     """Return what git tracks at or below `path`, in any letter case."""
-    pathspec = f":(icase,literal){path.name}"
     tracked = []
-    for entry in _entries(context.absolute(path.parent), context.env, "ls-files", "--stage", "-z", "--", pathspec):
+    for entry in _index_entries(context.absolute(path), context.env):
         details, _, name = entry.partition("\t")
         tracked.append(TrackedFile(path.parent / name, details.startswith(_REGULAR_FILE_MODES)))
     return tracked
@@ -99,6 +102,26 @@ def run(
         said = " ".join(result.stderr.decode(errors="replace").split())
         raise GitError(said or f"git exited with {result.returncode}")
     return os.fsdecode(result.stdout)
+
+
+def _index_entries(path: Path, env: Mapping[str, str]) -> list[str]:
+    """Return git's lines for a path. Every command asks, so a daemon remembers them for as long as the index stands."""
+    stamps = git_stamps.above(path.parent)
+    known_stamps, entries = _remembered_entries.get(path, (None, []))
+    if stamps and stamps == known_stamps:
+        return entries
+    is_settled = git_stamps.are_settled(stamps)
+    try:
+        arguments = ("ls-files", "--stage", "-z", "--", f":(icase,literal){path.name}")
+        printed = run(path.parent, env, *arguments) if root_of(path.parent) else ""
+    except GitError:
+        return []
+    entries = [entry for entry in printed.split("\0") if entry]
+    if len(_remembered_entries) >= _MOST_REMEMBERED:
+        _remembered_entries.clear()
+    if is_settled:
+        _remembered_entries[path] = stamps, entries
+    return entries
 
 
 def _entries(folder: Path, env: Mapping[str, str], *arguments: str, separator: str = "\0") -> list[str]:

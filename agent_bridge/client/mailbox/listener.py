@@ -70,6 +70,8 @@ class Listener:
         long outage, and `Ended` once this peer is out of the bridge and has had all its mail.
         """
         batch, _ = self.take_within(timeout, settle, _size_in_memory, _BATCH_CHARACTERS)
+        # The caller may be busy with this mail for long, and its senders should see that it was delivered.
+        self._watcher.pass_on_news()
         return batch
 
     def confirm(self, messages: Iterable[Message]) -> None:
@@ -86,7 +88,6 @@ class Listener:
             # A kick can withhold the mail between those two looks.
             if ids:
                 batch = plain.within(history.load(self._peer_dir, ids), cost, budget)
-                self._watcher.pass_on_news()
                 return batch, len(ids) - len(batch)
 
     def confirm_as(self, messages: Iterable[Message], cost: Callable[[Message], int]) -> None:

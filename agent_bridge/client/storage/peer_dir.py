@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,8 @@ _ENDINGS = {
     Ending.LEFT: "This peer has left the bridge.",
     Ending.CLOSED: "The bridge is closed.",
 }
+# The daemon reads the keys for every command, and need not derive their public halves each time.
+_identity_from = lru_cache(maxsize=16)(Identity)
 
 
 class PeerDir:
@@ -59,7 +61,7 @@ class PeerDir:
         path = self.path / "keys.json"
         stored = str(files.read_json(path).get("secret"))
         try:
-            identity = Identity(from_base64(stored, SECRET_BYTES))
+            identity = _identity_from(from_base64(stored, SECRET_BYTES))
         except Invalid:
             identity = None
         if identity is None or identity.peer_id != self.peer_id:
