@@ -25,7 +25,7 @@ class Stamp(NamedTuple):
 def above(folder: Path) -> list[Stamp]:
     """Return the stamps of every repository that git could take a folder to be in: its `.git`, and its index."""
     real = folder.resolve()
-    stamps = []
+    stamps: list[Stamp] = []
     for parent in (real, *real.parents):
         entry = parent / ".git"
         if own := _stamp(entry):
