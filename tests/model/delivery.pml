@@ -43,17 +43,12 @@
  *   receipts_are_true       `relayed`, `delivered` and `read` are never claimed before they have happened.
  *   (no acceptance cycle)   Every run does become quiet, so the first two are checked in every run.
  *
- * LIMITS OF THE PRODUCT, which the properties allow for. Each is marked LIMIT where it applies. The first is
- * by design. The others are faults that this model found, and that the real code has too.
+ * LIMITS OF THE PRODUCT, which the properties allow for. Each is marked LIMIT where it applies.
  *
  *   1. A message is shown again if the listener dies between printing and confirming it (docs/architecture.md).
  *   2. A restore can lose a `read` receipt. The sender then sees `delivered` for good.
  *   3. If a reply from before a restore is stored after it, mail or a receipt can wait until the polls are renewed,
  *      which takes up to 30 minutes. -DRENEWALS=0 shows how.
- *   4. After a restore, a message can overtake older ones if another thread hears `forgotten` between `pick` and
- *      `post`. -DFORBID_OVERTAKING_SEND shows how.
- *   5. Unread mail can be shown out of order if a page from before a restore is stored after one from after it.
- *      -DFORBID_OVERTAKEN_PAGE with -DSYNCS=1 -DFAULTS=0 shows how.
  *
  * The limits in docs/team-relay.md about rosters, and about a sender that has left, are outside the model: both peers
  * are in every backup, and stay. The one about replayed requests is inside it, as the stray request.
@@ -147,7 +142,6 @@ typedef Link {
     /* The update that is on its way to the peer, or that the peer has yet to store. */
     bool has_update;
     bool forgotten;
-    bool predates_restore;      /* For limit 5 only. */
     Set(accepted);              /* The envelope, if the reply has a `seq`. */
     Set(mail);
     Set(delivered); Set(read);
@@ -176,7 +170,6 @@ Set(committed);                 /* It has been on the relay's disk at some time.
 Set(shown);
 Set(may_show_again);            /* Limit 1. */
 bool was_restored;              /* Limits 2 and 3. */
-bool may_be_out_of_order;       /* Limits 4 and 5. */
 
 byte faults = FAULTS, strays = STRAYS, restores = RESTORES, syncs = SYNCS, renewals = RENEWALS;
 
@@ -217,7 +210,7 @@ inline clear_call(one) {
 }
 
 inline clear_update(n) {
-    link[n].has_update = false; link[n].forgotten = false; link[n].predates_restore = false;
+    link[n].has_update = false; link[n].forgotten = false;
     link[n].accepted = 0; link[n].mail = 0;
     link[n].delivered = 0; link[n].read = 0;
     link[n].acks = 0; link[n].acks_read = 0;
@@ -252,13 +245,15 @@ Set(unrecorded);                /* The relay has taken it, and this process know
 #define sendable due
 #endif
 
+#ifdef NO_OLDEST_FIRST
+#define next_to_send newest(sendable)
+#else
+#define next_to_send oldest(sendable)
+#endif
+
 /* `outbox.lock` is held from here until the reply is in the journal, however late that is. */
 inline pick() {
-#ifdef NO_OLDEST_FIRST
-    picked = newest(sendable);
-#else
-    picked = oldest(sendable);
-#endif
+    picked = next_to_send;
     printf("sender picks %d\n", picked)
 }
 
@@ -268,11 +263,14 @@ inline sender_asks(n) {
     call.expects = newest(relayed)
 }
 
-inline post() {
-#ifndef FORBID_OVERTAKING_SEND
-    /* LIMIT 4: older messages have become due again since `pick`, so `expects` no longer names them. */
-    may_be_out_of_order = may_be_out_of_order || (was_restored && (sendable & older_than(picked)));
+/* Older messages may have become due again since `pick`, and `expects` would no longer name them. */
+#ifdef NO_PICK_AGAIN
+#define is_overtaking false
+#else
+#define is_overtaking (picked != next_to_send)
 #endif
+
+inline post() {
     call.envelope = picked;
     picked = 0;
     sender_asks(SENDER_REQUEST)
@@ -328,6 +326,11 @@ inline recipient_asks(n) {
     call.acks_read = call.acks & (read_acks | report_due)
 }
 
+/* The journal puts equal ranks in the order of storing, and `find_first` in the order of saving. So a message that is
+   stored after a newer one gets a higher rank here. */
+#define is_overtaken(m) ((stored & ~some & ~confirmed) >= (2 << m))
+#define rank_from(floor, seq, m) (seq > floor -> seq : floor + is_overtaken(m))
+
 inline recipient_stores() {
     printf("recipient stores, from link %d: mail %d\n", l, link[l].mail);
 #ifdef NO_DROP_REPEATS
@@ -336,13 +339,13 @@ inline recipient_stores() {
     some = link[l].mail & ~stored;
 #endif
     check(stored_once, (some & stored) == 0);
-    add(stored, some);
-    each_message(rank[i] = (some & (1 << i) -> link[l].mail_seq[i] : rank[i]));
-#ifndef FORBID_OVERTAKEN_PAGE
-    /* LIMIT 5: the other link still has mail with seqs from before a restore, and this page has got in ahead of it. */
-    may_be_out_of_order = may_be_out_of_order || (some && !link[l].predates_restore
-        && link[RECIPIENT_REQUEST + RECIPIENT_POLL - l].predates_restore);
+#ifndef NO_RANK_AFTER_UNREAD
+    /* Nothing sorts before unread mail that was stored earlier. `first` is the highest rank of that. */
+    each_message(first = (rank[i] > first -> rank[i] : first));
 #endif
+    add(stored, some);
+    each_message(rank[i] = (some & (1 << i) -> rank_from(first, link[l].mail_seq[i], i) : rank[i]));
+    first = 0;
     some = 0
 }
 
@@ -365,7 +368,7 @@ inline take() {
 inline print() {
     printf("agent is shown %d\n", taken);
     check(shown_once, within(taken & shown, may_show_again));
-    check(shown_in_order, within(older_than(taken), shown) || may_be_out_of_order);
+    check(shown_in_order, within(older_than(taken), shown));
     drop(may_show_again, taken);
     add(shown, taken)
 }
@@ -546,8 +549,6 @@ inline restore() {
 #endif
     end_poll(SENDER_POLL);
     end_poll(RECIPIENT_POLL);
-    link[RECIPIENT_REQUEST].predates_restore = link[RECIPIENT_REQUEST].mail != 0;
-    link[RECIPIENT_POLL].predates_restore = link[RECIPIENT_POLL].mail != 0;
     was_restored = true
 }
 
@@ -571,7 +572,7 @@ end:
     do
     :: atomic {
         if
-        :: picked -> post()
+        :: picked && !is_overtaking -> post()
         :: is_free(SENDER_POLL) -> sender_asks(SENDER_POLL)
         :: is_free(RECIPIENT_POLL) -> recipient_asks(RECIPIENT_POLL)
         :: is_free(RECIPIENT_REQUEST) && owed -> recipient_asks(RECIPIENT_REQUEST)
@@ -659,6 +660,7 @@ active proctype sender() {
 end:
     do
     :: d_step { sender_can_ask && sendable -> pick() }
+    :: d_step { picked && is_overtaking -> picked = 0 }
 #ifdef NO_RECORD_BEFORE_NEXT_SEND
     :: d_step { unrecorded -> add(relayed, unrecorded & due); drop(due, unrecorded); unrecorded = 0 }
 #endif

@@ -32,7 +32,11 @@ RULES = [
     ("OLDEST_FIRST", "shown_in_order", FAULT_AND_RESTORE),
     ("REFUSE_WHEN_FORGOTTEN", "shown_in_order", FAULT_AND_RESTORE),
     ("RECORD_BEFORE_NEXT_SEND", "shown_in_order", FAULT_AND_RESTORE),
-    ("SEQ_FROM_CLOCK", "shown_in_order", THREE_MESSAGES),
+    # Within these bounds, the order holds with either of this rule and the last.
+    ("SEQ_FROM_CLOCK", "shown_in_order", f"{THREE_MESSAGES} NO_RANK_AFTER_UNREAD"),
+    ("PICK_AGAIN", "shown_in_order", RESTORE_AND_SLOW),
+    # `python -m tests.model` searches these bounds with the rule.
+    ("RANK_AFTER_UNREAD", "shown_in_order", f"{RESTORE_AND_SLOW} SYNCS=1"),
 ]
 
 
@@ -56,8 +60,5 @@ def test_a_run_that_never_becomes_quiet_is_found(tmp_path):
     assert not search.is_exhaustive
 
 
-@pytest.mark.parametrize(
-    ("stricter", "broken"), [("RENEWALS=0", "nothing_is_lost"), ("FORBID_OVERTAKING_SEND", "shown_in_order")]
-)
-def test_a_limit_that_the_model_allows_for_can_be_reached(tmp_path, stricter, broken):
-    assert spin.failed_assertion(tmp_path, f"{RESTORE_AND_SLOW} {stricter} ONLY={broken}") == broken
+def test_mail_can_wait_for_the_next_poll_after_a_restore_as_the_docs_say(tmp_path):
+    assert spin.failed_assertion(tmp_path, f"{RESTORE_AND_SLOW} RENEWALS=0 ONLY=nothing_is_lost") == "nothing_is_lost"

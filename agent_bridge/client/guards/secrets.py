@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from agent_bridge.client import message_types
 from agent_bridge.client.storage import layout
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.staging import Staged
@@ -53,7 +54,8 @@ def refuse_any(scan: Scan, fix: str) -> None:
 
 def refuse_in_labels(peer_dir: PeerDir, labels: Iterable[str | None]) -> None:
     """Raise if a type, thread or tag holds a secret. Give them as typed, since a slug has lost its capitals."""
-    for label in filter(None, labels):
+    # The built-in types are this program's own words.
+    for label in [label for label in labels if label and not message_types.is_built_in(label)]:
         scan = search(peer_dir, label)
         found = tuple(finding._replace(place="a type, thread or tag") for finding in scan.findings)
         refuse_any(scan._replace(findings=found), "Use another name.")

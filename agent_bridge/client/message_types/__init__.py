@@ -46,6 +46,10 @@ def named(name: str) -> MessageType:
     return _BY_NAME.get(name) or MessageType(name)
 
 
+def is_built_in(name: str) -> bool:
+    return name in _BY_NAME
+
+
 def for_agents() -> list[str]:
     """Return the names of the types that a coding agent is taught to send."""
     return [row.name for row in TYPES if row.is_for_agents]
