@@ -32,7 +32,7 @@ pgvector = need(
 
 
 class Postgres:
-    def __init__(self, prefix=(), host="127.0.0.1", program=POSTGRES):
+    def __init__(self, prefix=(), host="127.0.0.1", program=POSTGRES, log=os.devnull):
         """`prefix` runs it in a network namespace. Tools reach it through its Unix socket, wherever it is."""
         self.folder, self.port, self.host = Path(tempfile.mkdtemp(prefix="pg-")), free_port(), host
         # It refuses to run as root.
@@ -58,11 +58,21 @@ class Postgres:
         (data / "pg_hba.conf").write_text("".join(f"{rule}\n" for rule in rules))
         server = [self._programs / "postgres", "-D", data, "-p", str(self.port), "-k", self.folder, "-h", host]
         self._command = [*prefix, *as_nobody, *server]
+        self._log = Path(log)
         self.start()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def start(self):
-        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL, cwd="/")
-        until(lambda: self.tool("pg_isready", check=False).returncode == 0, 60)
+        with self._log.open("ab") as log:
+            self._process = subprocess.Popen(self._command, stderr=log, cwd="/")
+        try:
+            until(lambda: self.tool("pg_isready", check=False).returncode == 0, 60)
+        except BaseException:
+            self.crash()
+            raise
 
     def crash(self):
         """With no checkpoint, so that it has to recover from its log."""

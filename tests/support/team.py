@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+import threading
 from pathlib import Path
 
 import httpx
@@ -30,7 +31,14 @@ class TeamRelay:
     def start(self):
         with self.log.open("ab") as log:
             self.process = self.project.start(*self._line, env=WITH_TOKEN, stderr=log)
-        assert "address" in json.loads(line := self.process.stdout.readline()), line
+        # A relay that hangs as it starts would keep the read below waiting for ever.
+        watchdog = threading.Timer(120, self.process.kill)
+        watchdog.start()
+        try:
+            line = self.process.stdout.readline()
+        finally:
+            watchdog.cancel()
+        assert "address" in json.loads(line), line
 
     def kill(self):
         self.process.kill()

@@ -1,0 +1,43 @@
+"""One peer's reader: `python -m tests.million.reader PROJECT PEER PEERS`.
+
+A listener of the Python API takes the mail poll from the daemon for as long as it is open. So this one listens as an
+agent does, for one batch at a time, and in between the daemon fetches the mail.
+"""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from agent_bridge import Bridge, TimedOut, Unreachable
+
+from . import logs, plan
+from .tally import Tally
+
+_LISTEN_SECONDS = 1
+# All the readers together open this many listeners a second at most.
+_LISTENERS_A_SECOND = 4
+
+
+def main(folder, peer, peers):
+    harness = os.getppid()
+    tally = Tally(folder.parent, peers)
+    log = logs.Appender(folder / logs.HANDED)
+    bridge = Bridge.open(folder / ".agent-bridge")
+    while os.getppid() == harness:
+        with suppress(TimedOut, Unreachable), bridge.listen() as listener:
+            batch = listener.take(_LISTEN_SECONDS)
+            for message in batch:
+                if message.origin == "peer":
+                    log.add_body(message.text)
+                    sender, number = plan.parse_body(message.text)
+                    tally.handed[peer][sender] = number
+                else:
+                    print(f"notice: {message.text}", file=sys.stderr)
+            listener.confirm(batch)
+        time.sleep(peers / _LISTENERS_A_SECOND)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))

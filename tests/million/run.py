@@ -1,0 +1,162 @@
+"""One run from start to end: the traffic with its faults, the wait for it to settle, and the checks."""
+
+import time
+from collections import deque
+from typing import NamedTuple
+
+from . import report, steadiness
+from .accounting import Accounts
+from .checks import Check, none_of
+from .journals import Journal
+from .plan import Kind
+from .stage import Stage
+from .steadiness import Gauges, Tenth
+
+_TICK_SECONDS = 0.05
+_REVIEW_SECONDS = 1
+_STALL_SECONDS = 120
+# Each relay has to accept at least this share of the messages.
+_LEAST_SHARE = 0.2
+
+
+class Stopped(Exception):
+    """The run cannot go on. Its text says why."""
+
+
+class Outcome(NamedTuple):
+    tenths: list[Tenth]
+    counts: dict[str, int]
+    checks: list[Check]
+
+    @property
+    def failures(self):
+        return [check for check in self.checks if not check.has_passed]
+
+
+class Run:
+    """Drives a `Stage` from one thread. Every wait has a limit."""
+
+    def __init__(self, world, plan):
+        self._plan = plan
+        self._dump = world.root / "database.sql"
+        self._stage = Stage(world, plan)
+        self._tally = self._stage.tally
+        self._faults = deque(plan.faults())
+        self._longest_outage = 0.0
+
+    def run(self):
+        if not self._comes_true(lambda: all(job.is_ready() for job in self._stage.all_jobs()), _STALL_SECONDS):
+            self._stop("Some process did not get ready.")
+        gauges = Gauges(self._stage)
+        tenths = []
+        for number in range(1, 11):
+            self._send_until(self._plan.messages * number // 10, gauges)
+            tenths.append(gauges.end_tenth())
+            faults = sum(job.kills for job in self._stage.all_jobs())
+            print(report.progress(number, tenths[-1], faults), flush=True)
+        self._settle()
+        growth = [*steadiness.checks(tenths), self._check_expiry()] if self._plan.checks_steadiness else []
+        self._stage.stop_peers()
+        accounts = Accounts(self._stage)
+        checks = [*accounts.checks(), *self._check_conditions(), *growth]
+        outcome = Outcome(tenths, dict(accounts.counts) | self._counts(), checks)
+        if outcome.failures:
+            self._stage.database.dump(self._dump)
+        return outcome
+
+    def _send_until(self, goal, gauges):
+        """Let the senders reach a total, and cause every fault that is due by then."""
+        total = self._tally.total
+        moved_at = reviewed_at = time.monotonic()
+        while total < goal or self._is_fault_due():
+            # The senders wait for a fault that is late, so that the faults do not bunch up at the end.
+            self._tally.limit = min(goal, self._faults[0].due + self._plan.fault_slack) if self._faults else goal
+            if self._cause_fault_if_due() or self._tally.total > total:
+                moved_at = time.monotonic()
+            total = self._tally.total
+            if time.monotonic() > reviewed_at + _REVIEW_SECONDS:
+                reviewed_at = time.monotonic()
+                self._require_all_running()
+            if time.monotonic() > moved_at + _STALL_SECONDS:
+                self._stop(f"Stalled: no send was reported for {_STALL_SECONDS} s, at {total:,}.")
+            gauges.read_if_due()
+            time.sleep(_TICK_SECONDS)
+
+    def _is_fault_due(self):
+        return bool(self._faults) and self._tally.total >= self._faults[0].due
+
+    def _cause_fault_if_due(self):
+        """Kill the next victim once it is at work, start it again, and return whether that was done."""
+        if not self._is_fault_due():
+            return False
+        fault = self._faults[0]
+        victim = self._stage.jobs[fault.kind][fault.number]
+        # A restart must not hide that the victim had died by itself.
+        self._require_all_running()
+        if not victim.is_ready():
+            return False
+        self._faults.popleft()
+        killed_at = time.monotonic()
+        # For a relay and the database, this returns once they serve again.
+        victim.kill_and_restart()
+        self._longest_outage = max(self._longest_outage, time.monotonic() - killed_at)
+        return True
+
+    def _settle(self):
+        """Wait for the last sends, and for the outboxes and receipts. The checks name whatever does not come."""
+        self._comes_true(lambda: not any(self._tally.is_sending), _STALL_SECONDS)
+        unsettled = [Journal(project) for project in self._stage.projects]
+
+        def has_settled():
+            unsettled[:] = [journal for journal in unsettled if not journal.is_settled()]
+            return not unsettled
+
+        self._comes_true(has_settled, _STALL_SECONDS)
+
+    def _check_expiry(self):
+        """Wait for the last id to expire. This finds a leak of rows that is too slow to show between two tenths."""
+        peers = self._plan.peers
+        # What stays is the roster, a few rows for each peer, and a count for each pair of them.
+        most = peers * peers + 10 * peers
+        rows = {}
+
+        def has_emptied():
+            rows.update((name, count) for name, (count, _) in self._stage.database.tables().items())
+            return sum(rows.values()) <= most
+
+        print(f"Waiting {self._plan.id_seconds} s for the last ids to expire.", flush=True)
+        has_passed = self._comes_true(has_emptied, 1.5 * self._plan.id_seconds + 30, step=5)
+        left = ", ".join(f"{name} {count:,}" for name, count in sorted(rows.items()) if count)
+        return Check("database, rows once all ids have expired", has_passed, f"at most {most:,}: {left}")
+
+    def _check_conditions(self):
+        """Yield the checks that the run was the test that it claims to be, and that no process hid a failure."""
+        sends = [relay.sends() for relay in self._stage.relays]
+        is_shared = min(sends) >= _LEAST_SHARE * self._plan.messages
+        yield Check("Both relays carried the mail", is_shared, " and ".join(f"{count:,} sends" for count in sends))
+        outage = f"the longest was {self._longest_outage:.1f} s, of {self._plan.id_seconds}"
+        yield Check("Ids outlived every outage", self._longest_outage < self._plan.id_seconds, outage)
+        crashed = [job.name for job in self._stage.all_jobs() if b"Traceback" in job.log.read_bytes()]
+        yield none_of("No process logged a traceback", crashed)
+
+    def _counts(self):
+        kinds = (Kind.SENDER, Kind.DAEMON, Kind.RELAY, Kind.DATABASE)
+        return {f"{kind} kills": sum(job.kills for job in self._stage.jobs[kind]) for kind in kinds}
+
+    def _comes_true(self, condition, seconds, step=0.25):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            self._require_all_running()
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(step)
+        return True
+
+    def _require_all_running(self):
+        for job in self._stage.all_jobs():
+            if job.has_ended():
+                self._stop("\n".join([f"{job.name} has ended by itself:", *report.last_lines(job.log, 30)]))
+
+    def _stop(self, reason):
+        self._stage.database.dump(self._dump)
+        raise Stopped(f"{reason}\n{report.diagnosis(self._stage)}")
