@@ -31,8 +31,10 @@ _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def parse_plan():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in ("messages", "peers", "kills", "crashes", "seed"):
-        parser.add_argument(f"--{name}", type=int, default=getattr(Plan, name), help="default: %(default)s")
+    for name in ("messages", "peers", "kills", "crashes", "seed", "at_once"):
+        parser.add_argument(
+            f"--{name.replace('_', '-')}", type=int, default=getattr(Plan, name), help="default: %(default)s"
+        )
     parser.add_argument(
         "--no-steadiness",
         dest="checks_steadiness",

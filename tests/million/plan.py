@@ -11,8 +11,10 @@ RELAYS = 2
 KILLED_RELAY = 1
 # The peers whose daemons and senders are never killed: one at each relay.
 SPARED_PEERS = (0, 1)
+# A sender writes this many messages to one recipient before it goes on to the next.
+BURST = 25
 # One send in this many is an `agent-bridge send` command. A prime spreads those over all recipients.
-_COMMAND_EVERY = 47
+_COMMAND_EVERY = 97
 
 
 class Kind(StrEnum):
@@ -44,6 +46,8 @@ class Plan:
     kills: int = 1000
     crashes: int = 10
     seed: int = 1
+    at_once: int = 4
+    """How many senders have a turn at a time. More would only queue for the bridge's lock at the relays."""
     checks_steadiness: bool = True
 
     @property
@@ -80,8 +84,8 @@ def relay_of(peer):
 
 
 def recipient_of(sender, number, peers):
-    """Return who gets a sender's message with this number. A sender writes to each of the others in turn."""
-    return (sender + 1 + number % (peers - 1)) % peers
+    """Return who gets a sender's message with this number. Its bursts go to each of the others in turn."""
+    return (sender + 1 + number // BURST % (peers - 1)) % peers
 
 
 def is_command(number):

@@ -15,9 +15,8 @@ from agent_bridge import Bridge, TimedOut, Unreachable
 from . import logs, plan
 from .tally import Tally
 
-_LISTEN_SECONDS = 1
 # All the readers together open this many listeners a second at most.
-_LISTENERS_A_SECOND = 4
+_LISTENERS_A_SECOND = 2
 
 
 def main(folder, peer, peers):
@@ -27,7 +26,7 @@ def main(folder, peer, peers):
     bridge = Bridge.open(folder / ".agent-bridge")
     while os.getppid() == harness:
         with suppress(TimedOut, Unreachable), bridge.listen() as listener:
-            batch = listener.take(_LISTEN_SECONDS)
+            batch = listener.take(timeout=0)
             for message in batch:
                 if message.origin == "peer":
                     log.add_body(message.text)

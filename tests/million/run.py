@@ -8,7 +8,7 @@ from . import report, steadiness
 from .accounting import Accounts
 from .checks import Check, none_of
 from .journals import Journal
-from .plan import Kind
+from .plan import BURST, Kind
 from .stage import Stage
 from .steadiness import Gauges, Tenth
 
@@ -45,6 +45,13 @@ class Run:
         self._longest_outage = 0.0
 
     def run(self):
+        try:
+            return self._run()
+        finally:
+            # After a failure, this keeps the journals as they were at that moment.
+            self._stage.stop_peers()
+
+    def _run(self):
         if not self._comes_true(lambda: all(job.is_ready() for job in self._stage.all_jobs()), _STALL_SECONDS):
             self._stop("Some process did not get ready.")
         gauges = Gauges(self._stage)
@@ -71,6 +78,7 @@ class Run:
         while total < goal or self._is_fault_due():
             # The senders wait for a fault that is late, so that the faults do not bunch up at the end.
             self._tally.limit = min(goal, self._faults[0].due + self._plan.fault_slack) if self._faults else goal
+            self._give_turns()
             if self._cause_fault_if_due() or self._tally.total > total:
                 moved_at = time.monotonic()
             total = self._tally.total
@@ -81,6 +89,17 @@ class Run:
                 self._stop(f"Stalled: no send was reported for {_STALL_SECONDS} s, at {total:,}.")
             gauges.read_if_due()
             time.sleep(_TICK_SECONDS)
+
+    def _give_turns(self):
+        """Give turns to the senders with the fewest bursts, and to the next victim, so that it is killed at work."""
+        peers = range(self._plan.peers)
+        queue = sorted(peers, key=lambda peer: self._tally.begun[peer] // BURST)
+        chosen = queue[: self._plan.at_once]
+        if self._faults and self._faults[0].kind in (Kind.SENDER, Kind.DAEMON):
+            victim = self._faults[0].number
+            chosen = chosen if victim in chosen else [victim, *chosen[: max(1, len(chosen) - 1)]]
+        for peer in peers:
+            self._tally.has_turn[peer] = peer in chosen
 
     def _is_fault_due(self):
         return bool(self._faults) and self._tally.total >= self._faults[0].due

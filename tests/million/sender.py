@@ -15,9 +15,7 @@ from .tally import Tally
 
 # An answer asks for no reply, so the journals are not left with a million open requests.
 _TYPE = "answer"
-# A sender waits while a recipient's reader is this many of its numbers behind, which bounds every backlog.
-_WINDOW = 400
-_IDLE_SECONDS = 0.05
+_IDLE_SECONDS = 0.1
 _OUTAGE_SECONDS = 0.5
 
 
@@ -53,7 +51,9 @@ def main(folder, peer, peers):
     while os.getppid() == harness:
         number = tally.begun[peer] + 1
         recipient = plan.recipient_of(peer, number, peers)
-        if tally.total >= tally.limit or number - tally.handed[recipient][peer] > _WINDOW:
+        # This bounds every backlog: a reader may be one round of bursts behind, and no more.
+        is_reader_behind = number - tally.handed[recipient][peer] > plan.BURST * peers
+        if not tally.has_turn[peer] or is_reader_behind or tally.total >= tally.limit:
             time.sleep(_IDLE_SECONDS)
             continue
         body = plan.body_of(peer, number)

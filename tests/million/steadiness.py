@@ -3,6 +3,7 @@
 import math
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable
 from statistics import median
 from typing import NamedTuple
 
@@ -102,7 +103,7 @@ class Figure(NamedTuple):
     values: list[float]
     tolerance: Tolerance | None = None
     """None for one that is only shown."""
-    rule: object = stays_the_same
+    rule: Callable = stays_the_same
 
 
 def figures(tenths):

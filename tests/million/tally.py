@@ -10,7 +10,7 @@ class Tally:
 
     def __init__(self, root, peers):
         self.peers = peers
-        size = _COUNTER_BYTES * peers * (peers + 5)
+        size = _COUNTER_BYTES * peers * (peers + 6)
         with (root / "tally").open("a+b") as file:
             file.truncate(size)
             counters = memoryview(mmap.mmap(file.fileno(), size)).cast("q")
@@ -24,7 +24,9 @@ class Tally:
         """How many sends have returned and been logged."""
         self.is_sending = rows[4]
         """1 from the beginning of a send until it is logged."""
-        self.handed = rows[5:]
+        self.has_turn = rows[5]
+        """1 while the harness lets the sender send."""
+        self.handed = rows[6:]
         """By recipient and then by sender, the number of the latest message that the reader was handed."""
 
     @property
