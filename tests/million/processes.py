@@ -13,6 +13,7 @@ from tests.support.postgres import Postgres
 from tests.support.projects import PROGRAM
 from tests.support.team import TeamRelay
 
+from . import logs
 from .plan import Kind
 
 _REPOSITORY = Path(__file__).parents[2]
@@ -113,7 +114,9 @@ class Worker(PeerJob):
         self._tally = tally
 
     def is_ready(self):
-        return self.kind is Kind.READER or self._tally.sender_pids[self._peer] == self.pid
+        if self.kind is Kind.READER:
+            return (self._project.path / logs.HANDED).exists()
+        return self._tally.sender_pids[self._peer] == self.pid
 
 
 class Relay(Job):

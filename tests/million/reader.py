@@ -32,7 +32,7 @@ def main(folder, peer, peers):
                     log.add_body(message.text)
                     sender, number = plan.parse_body(message.text)
                     tally.handed[peer][sender] = number
-                else:
+                elif message.type != "peer_joined":
                     print(f"notice: {message.text}", file=sys.stderr)
             listener.confirm(batch)
         time.sleep(peers / _LISTENERS_A_SECOND)

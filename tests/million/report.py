@@ -34,11 +34,14 @@ def diagnosis(stage):
     lines = []
     for peer in range(tally.peers):
         latest = [tally.handed[reader][peer] for reader in range(tally.peers) if reader != peer]
+        state = "in a send" if tally.is_sending[peer] else "waiting"
         lines.append(
-            f"sender {peer}: began number {tally.begun[peer]}, {tally.reported[peer]} reported;"
+            f"sender {peer}: began number {tally.begun[peer]}, {tally.reported[peer]} reported, {state};"
             f" the latest that each reader has: {latest}"
         )
     for job in stage.all_jobs():
+        if not job.is_ready():
+            lines.append(f"{job.name} is not ready")
         lines += [f"{job.name}: {line}" for line in last_lines(job.log, 3)]
     return "\n".join(lines)
 

@@ -43,6 +43,8 @@ class Run:
         self._tally = self._stage.tally
         self._faults = deque(plan.faults())
         self._longest_outage = 0.0
+        # For each sender: the number that it is at, and since when it has had a turn at that number.
+        self._progress = {}
 
     def run(self):
         try:
@@ -73,20 +75,16 @@ class Run:
 
     def _send_until(self, goal, gauges):
         """Let the senders reach a total, and cause every fault that is due by then."""
-        total = self._tally.total
-        moved_at = reviewed_at = time.monotonic()
-        while total < goal or self._is_fault_due():
+        reviewed_at = time.monotonic()
+        while self._tally.total < goal or self._is_fault_due():
             # The senders wait for a fault that is late, so that the faults do not bunch up at the end.
             self._tally.limit = min(goal, self._faults[0].due + self._plan.fault_slack) if self._faults else goal
             self._give_turns()
-            if self._cause_fault_if_due() or self._tally.total > total:
-                moved_at = time.monotonic()
-            total = self._tally.total
+            self._cause_fault_if_due()
             if time.monotonic() > reviewed_at + _REVIEW_SECONDS:
                 reviewed_at = time.monotonic()
                 self._require_all_running()
-            if time.monotonic() > moved_at + _STALL_SECONDS:
-                self._stop(f"Stalled: no send was reported for {_STALL_SECONDS} s, at {total:,}.")
+                self._require_progress()
             gauges.read_if_due()
             time.sleep(_TICK_SECONDS)
 
@@ -105,21 +103,20 @@ class Run:
         return bool(self._faults) and self._tally.total >= self._faults[0].due
 
     def _cause_fault_if_due(self):
-        """Kill the next victim once it is at work, start it again, and return whether that was done."""
+        """Kill the next victim once it is at work, and start it again."""
         if not self._is_fault_due():
-            return False
+            return
         fault = self._faults[0]
         victim = self._stage.jobs[fault.kind][fault.number]
         # A restart must not hide that the victim had died by itself.
         self._require_all_running()
         if not victim.is_ready():
-            return False
+            return
         self._faults.popleft()
         killed_at = time.monotonic()
         # For a relay and the database, this returns once they serve again.
         victim.kill_and_restart()
         self._longest_outage = max(self._longest_outage, time.monotonic() - killed_at)
-        return True
 
     def _settle(self):
         """Wait for the last sends, and for the outboxes and receipts. The checks name whatever does not come."""
@@ -137,16 +134,19 @@ class Run:
         peers = self._plan.peers
         # What stays is the roster, a few rows for each peer, and a count for each pair of them.
         most = peers * peers + 10 * peers
+        # The readers go on listening, and each of their requests leaves a nonce for a while.
+        most_nonces = 10 * self._plan.id_seconds
         rows = {}
 
         def has_emptied():
             rows.update((name, count) for name, (count, _) in self._stage.database.tables().items())
-            return sum(rows.values()) <= most
+            return rows["nonces"] <= most_nonces and sum(rows.values()) - rows["nonces"] <= most
 
         print(f"Waiting {self._plan.id_seconds} s for the last ids to expire.", flush=True)
         has_passed = self._comes_true(has_emptied, 1.5 * self._plan.id_seconds + 30, step=5)
         left = ", ".join(f"{name} {count:,}" for name, count in sorted(rows.items()) if count)
-        return Check("database, rows once all ids have expired", has_passed, f"at most {most:,}: {left}")
+        detail = f"at most {most:,} and {most_nonces:,} nonces: {left}"
+        return Check("database, rows once all ids have expired", has_passed, detail)
 
     def _check_conditions(self):
         """Yield the checks that the run was the test that it claims to be, and that no process hid a failure."""
@@ -175,6 +175,16 @@ class Run:
         for job in self._stage.all_jobs():
             if job.has_ended():
                 self._stop("\n".join([f"{job.name} has ended by itself:", *report.last_lines(job.log, 30)]))
+
+    def _require_progress(self):
+        """Stop the run if any sender gets nowhere with its turn. The total would hide that while others go on."""
+        now = time.monotonic()
+        for peer, number in enumerate(self._tally.begun):
+            last_number, since = self._progress.get(peer, (None, now))
+            if number != last_number or not self._tally.has_turn[peer]:
+                self._progress[peer] = number, now
+            elif now > since + _STALL_SECONDS:
+                self._stop(f"Stalled: sender {peer} has begun no send for {_STALL_SECONDS} s.")
 
     def _stop(self, reason):
         self._stage.database.dump(self._dump)

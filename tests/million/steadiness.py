@@ -19,7 +19,7 @@ _DESCRIPTORS = Tolerance(0.10, margin=3)
 _SEND_CPU = Tolerance(0.25)
 # These depend on what else the machine is doing, and on where the faults fell.
 _SEND_TIME = Tolerance(0.50)
-_CPU_OF_A_KIND = Tolerance(0.50)
+_CPU_OF_A_KIND = Tolerance(0.50, margin=0.5)
 _STORAGE = Tolerance(0.25)
 _READING_SECONDS = 1
 # A process's memory and descriptors at the end of a tenth are the medians of this many readings.
