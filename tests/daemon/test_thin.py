@@ -20,6 +20,8 @@ from .helpers import SANDBOX, daemon_pid, is_thin, kill, unread
 
 pytestmark = pytest.mark.daemon
 SEND = ("send", "--type", "question")
+# With an expiry, a send asks the relay before it saves, and a test can hold it there.
+ASKING_SEND = (*SEND, "--expires", "1h")
 
 
 def test_the_frequent_commands_are_thin(backend, mobile):
@@ -128,7 +130,7 @@ def test_a_takeover_names_the_wait_and_spares_the_daemon(backend, mobile):
 def test_a_send_whose_daemon_dies_finishes_by_itself_and_goes_once(backend, mobile, proxy, moment):
     daemon = [daemon_pid(mobile)]
     proxy.before_reply = lambda request: request.operation == moment and daemon and kill(daemon.pop())
-    sent = mobile.json(*SEND, "--thread", "t", "--body-file", "-", stdin=b"once")
+    sent = mobile.json(*ASKING_SEND, "--thread", "t", "--body-file", "-", stdin=b"once")
     assert not daemon and sent["thread"] == "t" and sent["recipients"][0]["role"] == "backend"
     assert [(message["id"], message["body"]) for message in backend.wait().mail] == [(sent["id"], "once")]
     assert mobile.rows("SELECT count(*) FROM messages WHERE direction = 'out' AND type != 'presence'") == [(1,)]
@@ -145,7 +147,7 @@ def test_a_send_that_is_killed_before_it_is_saved_never_goes(backend, mobile, pr
             time.sleep(0.5)
 
     proxy.before_reply = kill_sender
-    senders.append(mobile.start(*SEND, "--body", "killed"))
+    senders.append(mobile.start(*ASKING_SEND, "--body", "killed"))
     senders[0].wait(30)
     mobile.send("next")
     assert backend.wait().bodies == ["next"]
