@@ -20,7 +20,7 @@ _NULL = _length(-1)
 
 def sql_for_one(statement: Statement) -> str:
     """Return a statement's SQL with PostgreSQL's placeholders."""
-    return _fill(statement.sql, [f"${n}::{kind}" for n, kind in enumerate(statement.types.split(), 1)])
+    return _fill(statement, [f"${n}::{kind}" for n, kind in enumerate(statement.types.split(), 1)])
 
 
 def sql_for_many(statement: Statement) -> str:
@@ -33,7 +33,7 @@ def sql_for_many(statement: Statement) -> str:
     columns = [f"given_{n}" for n in range(len(kinds))]
     arrays = ", ".join(f"${n}::{kind}[]" for n, kind in enumerate(kinds, 1))
     given = f"unnest({arrays}) WITH ORDINALITY AS given ({', '.join(columns)}, place)"
-    sql = _fill(statement.sql, columns)
+    sql = _fill(statement, columns)
     if sql.startswith("SELECT"):
         # OFFSET keeps the planner from merging the subquery into a join.
         return f"SELECT place, found.* FROM {given}, LATERAL ({sql} OFFSET 0) AS found"
@@ -79,6 +79,10 @@ def _array(kind: str, values: Sequence[Any]) -> bytes:
     return b"".join(pieces)
 
 
-def _fill(sql: str, parameters: list[str]) -> str:
+def _fill(statement: Statement, parameters: list[str]) -> str:
+    sql = statement.sql
+    if statement.is_by_id:
+        # No index serves an expression, which leaves only the index that starts with `id`.
+        sql = re.sub(r"\b(bridge|peer) = ", r"\1 || '' = ", sql)
     places = itertools.count()
     return re.sub(r"\?", lambda _: parameters[next(places)], sql)

@@ -111,7 +111,7 @@ class SqlStore:
 
     def _enqueue(self, bridge: str, peer: str, item: Item, account: str | None, size: int, wrap: bytes | None) -> None:
         self._db.defer(statements.ENQUEUE, bridge, peer, item.seq, item.id, account, size, wrap)
-        self._db.remember(statements.QUEUED, (bridge, item.id, peer), (item.seq, account, size))
+        self._db.remember(statements.QUEUED, (bridge, item.id, peer), (account, size))
         self._db.outdate(statements.FIRST_MAIL, bridge, peer)
 
     def queue(self, bridge: str, peer: str, after: int, room: int | None = None) -> tuple[list[Item], bool]:
@@ -141,8 +141,8 @@ class SqlStore:
         queued = self._db.read(statements.QUEUED, bridge, message, peer)
         if queued is None:
             return
-        seq, account, size = queued
-        self._db.defer(statements.DEQUEUE, bridge, peer, seq)
+        account, size = queued
+        self._db.defer(statements.DEQUEUE, bridge, message, peer)
         self._db.remember(statements.QUEUED, (bridge, message, peer), None)
         self._db.outdate(statements.FIRST_MAIL, bridge, peer)
         if account is None:

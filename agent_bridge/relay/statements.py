@@ -27,6 +27,8 @@ class Statement:
     sql: str
     types: str = ""
     """The type of each parameter, with spaces between them: `text`, `bigint` or `bytea`."""
+    is_by_id: bool = False
+    """PostgreSQL must find its rows by `id`. With a plan made while the queue was empty, it may scan another index."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,16 +120,26 @@ DROP_ENVELOPE = Write(
 )
 
 QUEUED = Query(
-    "SELECT seq, account, size FROM queue WHERE bridge = ? AND id = ? AND peer = ?", "text text text", decode=_first_row
+    "SELECT account, size FROM queue WHERE bridge = ? AND id = ? AND peer = ?",
+    "text text text",
+    is_by_id=True,
+    decode=_first_row,
 )
 RECIPIENTS_LEFT = Query(
-    "SELECT count(account) FROM queue WHERE bridge = ? AND id = ?", "text text", decode=lambda rows: int(rows[0][0])
+    "SELECT count(account) FROM queue WHERE bridge = ? AND id = ?",
+    "text text",
+    is_by_id=True,
+    decode=lambda rows: int(rows[0][0]),
 )
 ENQUEUE = Write(
     "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?)", "text text bigint text text bigint bytea", key=slice(3)
 )
 DEQUEUE = Write(
-    "DELETE FROM queue WHERE bridge = ? AND peer = ? AND seq = ?", "text text bigint", key=slice(3), stage=Stage.LAST
+    "DELETE FROM queue WHERE bridge = ? AND id = ? AND peer = ?",
+    "text text text",
+    is_by_id=True,
+    key=slice(3),
+    stage=Stage.LAST,
 )
 
 _MAIL_AFTER = "FROM queue WHERE bridge = ? AND peer = ? AND seq > ?"
@@ -142,7 +154,8 @@ MAIL_SIZES = Query(
     f"SELECT seq, size {_MAIL_AFTER} ORDER BY seq LIMIT {limits.PAGE_ITEMS + 1}", "text text bigint", decode=_by_seq
 )
 MAIL_UP_TO = Query(
-    f"SELECT seq, size, id, wrap, CASE WHEN wrap IS NOT NULL THEN {_ENVELOPE} END {_MAIL_AFTER} AND seq <= ?",
+    f"SELECT seq, size, id, wrap, CASE WHEN wrap IS NOT NULL THEN {_ENVELOPE} END"
+    f" {_MAIL_AFTER} AND seq <= ? ORDER BY seq",
     "text text bigint bigint",
     decode=_by_seq,
 )
