@@ -60,6 +60,7 @@ _FAILED_ATTEMPTS = ("code_wrong", "forged", "malformed", "not_allowed", "unknown
 # The user agent of version 0.1.0, which names no version. After a lost reply that client repeats a request as it was,
 # and it signs afresh only if it is told that its clock is wrong.
 _REPEATING_CLIENT = "agent-bridge"
+_HEADERS_IN_USE = ("accept", "content-length", "user-agent")
 # A page of mail may end with the largest envelope.
 _FULL_PAGE_BYTES = limits.PAGE_BYTES + limits.REQUEST_BYTES
 _CLOSE_ATTEMPTS = 3
@@ -119,11 +120,13 @@ class App:
                 # The operation becomes a label of the metrics, so a stranger must not choose it.
                 operation = "other"
                 raise Invalid("unknown_operation", "This relay has no such operation.")
-            headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+            headers = asgi.take_headers(scope)
             if operation in _OPEN_OPERATIONS:
                 await self._serve_open(operation, headers, receive, send)
                 return
             who = Credentials.read(headers)
+            # A poll would keep the rest for half an hour.
+            headers = {name: headers[name] for name in _HEADERS_IN_USE if name in headers}
             if self._relay.knows(who):
                 self._relay.authenticate(operation, who)
             else:
@@ -279,12 +282,13 @@ class App:
     async def _next_frames(self, poll: Poll, term: PollTerm, share: Share) -> list[bytes]:
         """Wait for the poll's next update or heartbeat, and return a list of that frame or of none."""
         is_behind = poll.more
+        seconds = min(self._heartbeat_seconds, term.deadline - time.monotonic())
         try:
-            async with asyncio.timeout(min(self._heartbeat_seconds, term.deadline - time.monotonic())):
-                if is_behind:
+            if is_behind:
+                async with asyncio.timeout(seconds):
                     await share.take(_FULL_PAGE_BYTES)
-                else:
-                    await poll.wakeup.wait()
+            else:
+                await poll.wakeup.wait(seconds)
         except TimeoutError:
             if is_behind or not term.ends_with_presence or time.monotonic() < term.deadline:
                 return [wire.HEARTBEAT]

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from starlette.types import Receive, Send
+from starlette.types import Receive, Scope, Send
 
 from agent_bridge.protocol import event_stream, wire
 from agent_bridge.protocol.errors import Invalid
@@ -32,6 +32,13 @@ _MOST_LENGTH_DIGITS = 18
 
 class Disconnected(Exception):
     """The caller has hung up, or has stopped reading."""
+
+
+def take_headers(scope: Scope) -> dict[str, str]:
+    """Return a request's headers, and free the server's copy of them."""
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    scope["headers"].clear()
+    return headers
 
 
 def body_length(headers: dict[str, str], limit: int) -> int:

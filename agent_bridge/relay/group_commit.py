@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -91,11 +91,16 @@ class GroupCommit:
         `first` and `last` are the count of arrivals when the gathering began, and at the event loop's previous turn.
         """
         quiet_turns = quiet_turns + 1 if self._arrivals == last else 0
-        is_lone = len(self._waiting) == 1 and all(len(jobs) == 1 for jobs in self._waiting.values())
-        if is_lone or quiet_turns > _TURNS_TO_ARRIVE or self._arrivals - first >= _JOBS_PER_COMMIT:
+        is_worth_waiting = quiet_turns <= _TURNS_TO_ARRIVE and self._arrivals - first < _JOBS_PER_COMMIT
+        if not (is_worth_waiting and self._has_several_writers()):
             self._begin_commit()
         else:
             self._next_commit = asyncio.get_running_loop().call_soon(self._gather, first, self._arrivals, quiet_turns)
+
+    def _has_several_writers(self) -> bool:
+        """Return whether requests come in a crowd. A lone one, and the polls that it wakes, wait for nothing."""
+        first_jobs = islice(chain.from_iterable(self._waiting.values()), _JOBS_PER_COMMIT)
+        return sum(job.may_write for job in first_jobs) > 1
 
     def _begin_commit(self) -> None:
         self._next_commit = None

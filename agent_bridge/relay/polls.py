@@ -18,6 +18,40 @@ def daemon_name(peer: str) -> str:
     return f"{peer} daemon"
 
 
+class Wakeup:
+    """An `asyncio.Event` for one waiter, with a timeout. It takes a tenth of the memory, and every poll has one."""
+
+    __slots__ = ("_is_set", "_waiter")
+
+    def __init__(self) -> None:
+        self._is_set = False
+        self._waiter: asyncio.Future[None] | None = None
+
+    def set(self) -> None:
+        self._is_set = True
+        self._end_wait()
+
+    def clear(self) -> None:
+        self._is_set = False
+
+    async def wait(self, seconds: float) -> None:
+        """Return once it is set, or raise `TimeoutError`."""
+        if not self._is_set:
+            loop = asyncio.get_running_loop()
+            self._waiter = loop.create_future()
+            timer = loop.call_later(seconds, self._end_wait)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+        if not self._is_set:
+            raise TimeoutError
+
+    def _end_wait(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+
 class Poll:
     """One open stream of updates to a peer, and how far it has got.
 
@@ -57,7 +91,7 @@ class Poll:
         """Whether the last update left something out for lack of room."""
         self.over = False
         self.presence_changed = False
-        self.wakeup = asyncio.Event()
+        self.wakeup = Wakeup()
 
     @property
     def listener_name(self) -> str | None:

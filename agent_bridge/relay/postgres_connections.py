@@ -33,7 +33,7 @@ _SESSION = (
     "SET default_transaction_isolation = 'read committed';"  # or a snapshot would be older than the bridge's lock
     " SET search_path = agent_bridge; SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s';"
     " SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;"
-    " SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan;"
+    " SET enable_bitmapscan = off; SET enable_sort = off; SET plan_cache_mode = force_generic_plan;"
     # The server is not idle between two statements of a pipeline, so there only TCP can notice a lost network.
     " SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;"
     " SET tcp_user_timeout = 6000;"
@@ -99,6 +99,11 @@ class Connections(threading.local):
 
         return self._use(send)
 
+    def send_without_waiting(self, statement: Statement) -> None:
+        """Send a statement whose outcome does not matter. If it fails, the next call replaces the connection."""
+        self.submit(statement)
+        self._use(lambda session: session.pipeline.send())
+
     def drop(self) -> None:
         """Close this thread's connection, which ends its transaction too."""
         if self._session is not None:
@@ -107,7 +112,7 @@ class Connections(threading.local):
 
     def _execute(self, sql: str, values: tuple[object, ...]) -> psycopg.Cursor[Any]:
         def send(session: _Session) -> psycopg.Cursor[Any]:
-            if session.pipeline.waiting:
+            if not session.pipeline.is_idle:
                 session.pipeline.exchange()
             return session.connection.execute(_with_placeholders(sql), values or None, binary=bool(values))
 

@@ -36,22 +36,38 @@ class Pipeline:
         self._selector.register(self._socket, selectors.EVENT_READ)
         # The name of each prepared statement, by whether it is the form for many rows.
         self._names: dict[tuple[Statement, bool], bytes] = {}
+        # How many results of what has been sent are yet to be read.
+        self._unread = 0
         self.waiting: list[tuple[Statement, Collection[Row]]] = []
         """Each statement of the next round trip, and the rows to run it for."""
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether psycopg may use the connection."""
+        return not self.waiting and not self._unread
 
     def close(self) -> None:
         self._selector.close()
 
     def exchange(self) -> list[list[Any]]:
         """Send the statements that wait, and return the rows of each query among them."""
+        self.send()
+        return self._receive()
+
+    def send(self) -> None:
+        """Send the statements that wait, and leave their results to be checked by the next call."""
+        if self._unread:
+            self._receive()
         waiting = self.waiting
         self.waiting = []
         self._libpq.enter_pipeline_mode()
-        result_count = sum(self._send(statement, rows) for statement, rows in waiting)
+        self._unread = sum(self._buffer(statement, rows) for statement, rows in waiting)
         self._libpq.pipeline_sync()
         self._flush()
+
+    def _receive(self) -> list[list[Any]]:
         found = []
-        for _ in range(result_count):
+        for _ in range(self._unread):
             result = self._next_result()
             assert result is not None
             if result.status == _ROWS:
@@ -65,9 +81,10 @@ class Pipeline:
         # The last result marks the end of the pipeline.
         self._next_result()
         self._libpq.exit_pipeline_mode()
+        self._unread = 0
         return found
 
-    def _send(self, statement: Statement, rows: Collection[Row]) -> int:
+    def _buffer(self, statement: Statement, rows: Collection[Row]) -> int:
         """Put a statement into libpq's buffer, and return how many results it will have."""
         is_for_many = len(rows) > 1
         name = self._names.get((statement, is_for_many))

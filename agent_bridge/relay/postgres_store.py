@@ -142,7 +142,10 @@ class PostgresStore(SqlStore):
             self._db.flush()
             if announced:
                 self._sql.submit(_NOTIFY, [(_CHANNEL, payload) for payload in self._notifications(announced)])
-            self._sql.exchange([(_COMMIT, [()])])
+            if is_read_only:
+                self._sql.send_without_waiting(_COMMIT)
+            else:
+                self._sql.exchange([(_COMMIT, [()])])
         except Invalid:
             self._sql.exchange([(_ROLLBACK, [()])])
             raise
@@ -165,7 +168,7 @@ class PostgresStore(SqlStore):
         keys_by_query = _keys_to_read(needs)
         results = self._sql.exchange([*opening, *keys_by_query.items()])
         lock_rows = [] if is_read_only else results.pop(0)
-        self._db.open()
+        self._db.open(is_read_only=is_read_only)
         for (query, keys), rows in zip(keys_by_query.items(), results, strict=True):
             for key, its_rows in zip(keys, rows_by_key(rows, len(keys)), strict=True):
                 self._db.remember(query, key, query.decode(its_rows))

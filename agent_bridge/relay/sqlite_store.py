@@ -129,7 +129,7 @@ class SqliteStore(SqlStore):
     ) -> Iterator[Collection[str]]:
         announced: list[News] = []
         self._news = announced
-        self._db.open()
+        self._db.open(is_read_only=is_read_only)
         try:
             with self._snapshot() if is_read_only else self._write_transaction():
                 yield bridges

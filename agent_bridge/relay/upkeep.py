@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -34,6 +35,9 @@ class Upkeep:
         self._group_commit = group_commit
         # The last seq of each polled bridge, as the previous sweep found it.
         self._swept_seqs: dict[str, int] = {}
+        # The news that the store's threads have handed over, and whether the loop has been asked to take it.
+        self._heard: deque[News] = deque()
+        self._is_wake_due = False
         self._next_prune = 0.0
         # The event loop keeps only a weak reference to a task.
         self._pruning: asyncio.Task[None] | None = None
@@ -58,11 +62,21 @@ class Upkeep:
         loop = asyncio.get_running_loop()
 
         def wake_from_any_thread(news: News) -> None:
-            # A store's thread may still commit after the loop has closed.
-            with suppress(RuntimeError):
-                loop.call_soon_threadsafe(self._polls.wake, news)
+            self._heard.append(news)
+            # A commit has news for many bridges, and each call into the loop costs a system call.
+            if not self._is_wake_due:
+                self._is_wake_due = True
+                # A store's thread may still commit after the loop has closed.
+                with suppress(RuntimeError):
+                    loop.call_soon_threadsafe(self._wake_for_heard_news)
 
         self._store.on_news = wake_from_any_thread if self._store.threads else self._polls.wake
+
+    def _wake_for_heard_news(self) -> None:
+        # Clear the flag first, so that news which is added meanwhile is either taken here or makes a new call.
+        self._is_wake_due = False
+        while self._heard:
+            self._polls.wake(self._heard.popleft())
 
     async def _wake_for_missed_news(self) -> None:
         polled = self._polls.bridges()

@@ -39,7 +39,7 @@ class Backend(Sql, Protocol):
 
 
 class WorkingSet(threading.local):
-    """Owns each thread's answers and waiting writes. Outside a transaction it keeps nothing, and may only read.
+    """Owns each thread's answers and waiting writes. Outside a transaction it keeps and defers nothing.
 
     A `with` block on it is a *part* of the transaction, which is undone alone if it raises `Invalid`. A part costs a
     savepoint only if its writes have to be made early.
@@ -48,18 +48,21 @@ class WorkingSet(threading.local):
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.is_open = False
+        self._is_read_only = False
         self._answers: dict[tuple[Query[Any], Row], Any] = {}
         self._outdated: set[tuple[Query[Any], str, str]] = set()
         self._waiting: list[tuple[Write, Row]] = []
         # For each open part, where its writes start among the waiting ones, or None once it has a savepoint.
         self._part_starts: list[int | None] = []
 
-    def open(self) -> None:
+    def open(self, *, is_read_only: bool) -> None:
         self.is_open = True
+        self._is_read_only = is_read_only
 
     def close(self) -> None:
         """Forget everything, with any writes that `flush` has not made."""
         self.is_open = False
+        self._is_read_only = False
         self._forget_answers()
         self._waiting.clear()
         self._part_starts.clear()
@@ -91,7 +94,7 @@ class WorkingSet(threading.local):
         self._outdated.add((query, bridge, peer))
 
     def defer(self, write: Write, *row: object) -> None:
-        assert self.is_open
+        assert self.is_open and not self._is_read_only
         self._waiting.append((write, row))
 
     def rows(self, sql: str, *values: object) -> list[Any]:
@@ -101,12 +104,15 @@ class WorkingSet(threading.local):
 
     def run(self, sql: str, *values: object) -> int:
         """Run a statement that may change anything, and return how many rows it changed."""
+        assert not self._is_read_only
         self.flush(needs_savepoints=True)
         self._forget_answers()
         return self._backend.run(sql, *values)
 
     def flush(self, *, needs_savepoints: bool = False) -> None:
         """Make the waiting writes, with a savepoint before those of each open part."""
+        if not (self._waiting or needs_savepoints):
+            return
         done = 0
         for depth, start in enumerate(self._part_starts):
             if start is None:

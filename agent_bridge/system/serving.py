@@ -33,14 +33,17 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=finish_seconds,
         )
         super().__init__(config)
+        self._sweep: list[object] = []
 
     async def on_tick(self, counter: int) -> bool:
         # One sweep checks all connections, since a timer for each would cost memory for every idle listener.
         if counter % TICKS_PER_SWEEP == 0:
-            now = time.monotonic()
-            for connection in list(self.server_state.connections):
-                if isinstance(connection, LimitedProtocol):
-                    connection.drop_if_late(now)
+            self._sweep = list(self.server_state.connections)
+        # Each tick takes a share, so that thousands of connections hold up no request for long.
+        now = time.monotonic()
+        for connection in self._sweep[counter % TICKS_PER_SWEEP :: TICKS_PER_SWEEP]:
+            if isinstance(connection, LimitedProtocol) and connection in self.server_state.connections:
+                connection.drop_if_late(now)
         return await super().on_tick(counter)
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 from contextlib import closing, suppress
 from functools import partial
 
@@ -213,7 +214,7 @@ def test_nothing_is_left_of_messages_once_their_ids_expire(store):
 
 
 @on_postgres
-def test_each_kind_of_commit_takes_two_round_trips(store, round_trips, monkeypatch):
+def test_a_commit_takes_two_round_trips_and_a_polls_update_one(store, round_trips, monkeypatch):
     # On a busy machine, a commit must not be taken for a slow one.
     monkeypatch.setattr("agent_bridge.relay.group_commit._SLOW_COMMIT_SECONDS", 60)
     stage = Stage(store)
@@ -222,15 +223,15 @@ def test_each_kind_of_commit_takes_two_round_trips(store, round_trips, monkeypat
     stage.sync("mobile")
     poll, _ = stage.relay.open_poll(stage.who("frontend"), Call(len(stage.cast.roster), listening=True))
 
-    def run(*jobs):
+    def run(*jobs, trips=2):
         round_trips.clear()
         outcomes = together(store, *jobs)
-        assert len(round_trips) == 2
+        assert len(round_trips) == trips
         return outcomes
 
     sends = [sending(stage, "mobile", "frontend", body=body) for body in "abc"]
     run(*sends, sending(other, "mobile", "other"))
-    (update,) = run(advancing(stage, poll))
+    (update,) = run(advancing(stage, poll), trips=1)
     run(syncing(stage, "frontend", acks=tuple(Ack(item.id, "read") for item in update.mail)))
     (update,) = run(syncing(stage, "mobile", fetch=True, presence=True))
     assert update.receipts == tuple(Receipt(item.id, poll.peer, "read") for item in update.mail)
@@ -281,3 +282,33 @@ def test_another_process_hears_of_each_bridge_in_a_commit(store):
         heard = [notice.payload.split() for notice in listener.notifies(timeout=30, stop_after=2)]
     expected = {bridge_of(stage): {one.peer_id for one in stage.cast.people.values()} for stage in stages}
     assert {bridge: set(peers) for _, bridge, _, *peers in heard} == expected
+
+
+@on_postgres
+def test_a_connection_that_broke_after_a_polls_update_is_replaced(store):
+    stage = Stage(store)
+    with store.shared_transaction([bridge_of(stage)], (), is_read_only=True):
+        process = store._sql.rows("SELECT pg_backend_pid()")[0][0]
+    with store._sql.connect() as operator:
+        operator.execute("SELECT pg_terminate_backend(%s, 30000)", [process])
+    assert stage.send("mobile", "frontend").seq
+
+
+@on_postgres
+def test_a_plan_that_is_made_while_the_queue_is_empty_uses_the_right_index(store):
+    from agent_bridge.relay.postgres_sets import sql_for_many, sql_for_one  # It needs an optional extra.
+
+    by_id = [statements.QUEUED, statements.RECIPIENTS_LEFT, statements.DEQUEUE]
+    by_peer = [statements.FIRST_MAIL, statements.MAIL_SIZES, statements.MAIL_UP_TO]
+    expected = dict.fromkeys(by_id, "queue_id_bridge_peer_idx") | dict.fromkeys(by_peer, "queue_pkey")
+    fill = "INSERT INTO queue SELECT 'b', 'p', n, repeat(md5(n::text), 4), 'a', 1 FROM generate_series(1, 2000) AS n"
+    with store._sql.connect() as db:
+        for history in ("SELECT", f"{fill}; DELETE FROM queue"):
+            db.execute(history)
+            db.execute("VACUUM ANALYZE queue")
+            for statement, index in expected.items():
+                nulls = ", ".join("NULL" for _ in statement.types.split())
+                for sql in (sql_for_one(statement), sql_for_many(statement)):
+                    db.execute(f"DEALLOCATE ALL; PREPARE planned AS {sql}")
+                    plan = str(db.execute(f"EXPLAIN EXECUTE planned({nulls})").fetchall())
+                    assert re.findall(r"using (\w+) on queue", plan) == [index]
