@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cache
+from typing import Protocol
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, hmac
@@ -12,6 +13,12 @@ from .encoding import pack
 from .errors import forged
 
 SIGNATURE_BYTES = 64
+
+
+class Verifier(Protocol):
+    """A function that does what `verify` does."""
+
+    def __call__(self, public_key: bytes, signature: bytes, label: str, *parts: bytes | str) -> None: ...
 
 
 def labelled(label: str, *parts: bytes | str) -> bytes:

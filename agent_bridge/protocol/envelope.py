@@ -76,7 +76,7 @@ def head_of(envelope: bytes) -> str:
     return Fields.parse(_parts(envelope)[0]).text("head", HASH)
 
 
-def verify(envelope: bytes, roster: Roster) -> Header:
+def verify(envelope: bytes, roster: Roster, verifier: crypto.Verifier = crypto.verify) -> Header:
     """Check everything that can be checked without the key, and return the header. The relay does this too."""
     signed, signature, *rest = _parts(envelope)
     fields = Fields.parse(signed)
@@ -85,7 +85,7 @@ def verify(envelope: bytes, roster: Roster) -> Header:
     member = roster.members.get(sender)
     if bridge != roster.bridge_id or member is None:
         raise forged("an envelope from outside this bridge")
-    crypto.verify(member.keys.sign, signature, "envelope", signed)
+    verifier(member.keys.sign, signature, "envelope", signed)
     if fields.integer("v") != PROTOCOL:
         raise needs_upgrade("An envelope")
     if len(rest) != 1:

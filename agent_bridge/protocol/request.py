@@ -36,10 +36,10 @@ class Credentials(NamedTuple):
             signature=fields.binary("bridge-signature", crypto.SIGNATURE_BYTES),
         )
 
-    def verify(self, operation: str, public_key: bytes) -> None:
+    def verify(self, operation: str, public_key: bytes, verifier: crypto.Verifier = crypto.verify) -> None:
         """Raise `forged` unless this key signed the request for this operation."""
         signed = self.bridge, self.peer, str(self.time), self.nonce, self.digest
-        crypto.verify(public_key, self.signature, "request", operation, *signed)
+        verifier(public_key, self.signature, "request", operation, *signed)
 
 
 def transfer_seconds(size: int) -> float:

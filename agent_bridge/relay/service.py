@@ -14,6 +14,7 @@ from agent_bridge.protocol.roster import Entry, Roster, code_refusal
 from agent_bridge.protocol.wire import BlobCall, BlobStatus, Call, Update
 from agent_bridge.system import clock
 
+from . import signatures
 from .blobs import Blobs
 from .budget import SMALL_BYTES
 from .polls import Poll
@@ -117,7 +118,7 @@ class Relay:
         member = self._rosters.cached_member(who.bridge, who.peer)
         if member is None:
             member = self._rosters.get(who.bridge, who.peer).members[who.peer]
-        who.verify(operation, member.keys.sign)
+        who.verify(operation, member.keys.sign, signatures.verify)
 
     def verify_early(self, who: Credentials, call: Call) -> Verified | None:
         """Verify a call's envelope by the cached roster, so that `send` need not do it while it holds the lock.
@@ -128,7 +129,7 @@ class Relay:
         if roster is None or call.envelope is None:
             return None
         try:
-            return Verified(envelope.verify(call.envelope, roster), roster)
+            return Verified(envelope.verify(call.envelope, roster, signatures.verify), roster)
         except Invalid:
             return None
 
