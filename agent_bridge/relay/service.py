@@ -135,7 +135,9 @@ class Relay:
 
     def needs_of(self, operation: str, who: Credentials, call: Call, verified: Verified | None = None) -> Needs:
         """Return what a `send`, `sync` or `poll` is going to read. It does not use the storage."""
-        messages = [call.expects] if call.expects else []
+        messages = [ack.id for ack in call.acks if ack.state == "read"]
+        if call.expects:
+            messages.append(call.expects)
         recipients = self._peers_named(who.bridge, call.about) if call.presence or call.watch else []
         if verified:
             messages.append(verified.header.id)

@@ -197,7 +197,8 @@ class SqlStore:
         return True
 
     def forget_nonces(self, bridge: str, before: int) -> None:
-        self._db.run("DELETE FROM nonces WHERE bridge = ? AND used_at < ?", bridge, before)
+        # Until the write is made they still count as used, which can only refuse a copy.
+        self._db.defer(statements.FORGET_NONCES, bridge, before)
 
     def prune(self, bridge: str, records_before: int, nonces_before: int) -> bool:
         self.forget_nonces(bridge, nonces_before)

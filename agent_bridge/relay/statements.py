@@ -49,10 +49,10 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Write(Statement):
-    """An INSERT, UPDATE or DELETE of one row."""
+    """An INSERT, UPDATE or DELETE."""
 
     key: slice
-    """The parameters that name the row. Of two writes that wait with the same key, only the later is made."""
+    """The parameters that name its rows. Of two writes that wait with the same key, only the later is made."""
     stage: Stage = Stage.INSERT
 
 
@@ -83,6 +83,7 @@ LAST_ENTRY = Query("SELECT n, seq FROM entries WHERE bridge = ? ORDER BY n DESC 
 
 HAS_NONCE = Query("SELECT 1 FROM nonces WHERE bridge = ? AND nonce = ?", "text text", decode=bool)
 ADD_NONCE = Write("INSERT INTO nonces VALUES (?, ?, ?)", "text text bigint", key=slice(2))
+FORGET_NONCES = Write("DELETE FROM nonces WHERE bridge = ? AND used_at < ?", "text bigint", key=slice(2), stage=Stage.FIRST)
 
 ACTIVITY = Query(
     "SELECT seen_at, woke_at, roster, dropped FROM activity WHERE bridge = ? AND peer = ?",

@@ -123,6 +123,8 @@ class LimitedProtocol(HttpToolsProtocol):
         # uvicorn tells only the newest request, so a poll with another queued behind it would go on.
         for cycle in self._unanswered:
             cycle.disconnected = True
+            # A `_HeadWithBody` that was never used would keep the request in memory until the collector runs.
+            cycle.transport = self.transport
             cycle.message_event.set()
         self._unanswered.clear()
         super().connection_lost(exc)

@@ -230,11 +230,15 @@ def test_a_commit_takes_two_round_trips_and_a_polls_update_one(store, round_trip
         return outcomes
 
     sends = [sending(stage, "mobile", "frontend", body=body) for body in "abc"]
+    # Each bridge is now due to have its old nonces swept.
+    stage.now += limits.CLOCK_SKEW_MS
+    other.now += limits.CLOCK_SKEW_MS
     run(*sends, sending(other, "mobile", "other"))
     (update,) = run(advancing(stage, poll), trips=1)
-    run(syncing(stage, "frontend", acks=tuple(Ack(item.id, "read") for item in update.mail)))
+    acks = tuple(Ack(item.id, "read") for item in update.mail)
+    run(syncing(stage, "frontend", acks=acks), syncing(stage, "backend", acks=acks))
     (update,) = run(syncing(stage, "mobile", fetch=True, presence=True))
-    assert update.receipts == tuple(Receipt(item.id, poll.peer, "read") for item in update.mail)
+    assert update.receipts == tuple(Receipt(ack.id, poll.peer, "read") for ack in acks)
     run(syncing(stage, "mobile", seen=update.receipts))
     assert stage.sync("mobile").receipts == ()
 

@@ -20,7 +20,7 @@ from agent_bridge.protocol.message import Content, File
 from agent_bridge.protocol.wire import Ack, Call, Update
 from agent_bridge.system import clock
 from tests.relay import faults
-from tests.support import needs
+from tests.support import needs, release
 from tests.support.projects import free_port, is_alive, until
 from tests.support.proxy import Proxy
 from tests.support.sockets import refusing_port
@@ -152,6 +152,20 @@ def test_two_processes_share_presence_and_one_code_admits_one_peer(world, cluste
     assert backend.api().status().peers[0].listening
     second.kill()
     until(lambda: not backend.api().status().peers[0].listening)
+
+
+@needs.postgres
+@release.needed
+def test_a_released_relay_that_is_still_running_shares_the_database(world, cluster):
+    database = cluster.new_database()
+    released = TeamRelay(world, database, prefix=release.prefix())
+    upgraded = TeamRelay(world, database)
+    backend, mobile = pair(world, upgraded, joins_at=released.address)
+    for sender, reader in ((backend, mobile), (mobile, backend)):
+        listener = reader.listen()
+        sender.api().send("question", "across versions")
+        assert listener.finish().bodies == ["across versions"]
+    until(lambda: upgraded.metric("queued_bytes") == 0)
 
 
 @needs.postgres
