@@ -83,7 +83,9 @@ LAST_ENTRY = Query("SELECT n, seq FROM entries WHERE bridge = ? ORDER BY n DESC 
 
 HAS_NONCE = Query("SELECT 1 FROM nonces WHERE bridge = ? AND nonce = ?", "text text", decode=bool)
 ADD_NONCE = Write("INSERT INTO nonces VALUES (?, ?, ?)", "text text bigint", key=slice(2))
-FORGET_NONCES = Write("DELETE FROM nonces WHERE bridge = ? AND used_at < ?", "text bigint", key=slice(2), stage=Stage.FIRST)
+FORGET_NONCES = Write(
+    "DELETE FROM nonces WHERE bridge = ? AND used_at < ?", "text bigint", key=slice(2), stage=Stage.FIRST
+)
 
 ACTIVITY = Query(
     "SELECT seen_at, woke_at, roster, dropped FROM activity WHERE bridge = ? AND peer = ?",

@@ -232,6 +232,10 @@ def test_an_upload_is_not_blamed_for_a_busy_server(site):
     assert reply(connection) == (200, b"100001")
 
 
+def test_a_head_is_sent_though_no_body_follows_it(site):
+    assert site.connect(STREAM).recv(4096).startswith(b"HTTP/1.1 200")
+
+
 def test_a_quiet_stream_stays_open(site):
     site.connect(STREAM)
     site.advance(24 * 3600)
