@@ -104,8 +104,9 @@ class Queues:
             else:
                 failure = Receipt(header.id, peer, "failed", "queue_full")
                 self._store.set_receipt(self._bridge, failure, header.sender, self.next_seq())
+                self.to_wake.add(header.sender)
+        # The reply tells the sender all that its stub would, so the stub waits for the sender's next news.
         self.to_wake.update(deliveries)
-        self.to_wake.add(header.sender)
         return item.seq
 
     def acknowledge(self, peer: str, ack: Ack) -> bool:

@@ -284,7 +284,7 @@ def test_another_process_hears_of_each_bridge_in_a_commit(store):
         listener.execute("LISTEN agent_bridge")
         together(store, *(sending(stage, host, "mobile") for stage, host in zip(stages, "ab", strict=True)))
         heard = [notice.payload.split() for notice in listener.notifies(timeout=30, stop_after=2)]
-    expected = {bridge_of(stage): {one.peer_id for one in stage.cast.people.values()} for stage in stages}
+    expected = {bridge_of(stage): {stage.cast["mobile"].peer_id} for stage in stages}
     assert {bridge: set(peers) for _, bridge, _, *peers in heard} == expected
 
 
