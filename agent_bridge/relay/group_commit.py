@@ -30,6 +30,9 @@ _MOST_JOBS_PER_BRIDGE = 4096
 _SLOW_COMMIT_SECONDS = 0.02
 # A request is read in one turn of the event loop, and queues its job in the next.
 _TURNS_TO_ARRIVE = 2
+# On a store without threads, this many of the polls that a lone request wakes skip the queue. So a listener's mail
+# leaves before the sender's reply, and a broadcast still takes its turns.
+_READS_AT_ONCE = 2
 
 
 class _Job(NamedTuple):
@@ -59,6 +62,7 @@ class GroupCommit:
         self._contended: set[str] = set()
         # How many jobs have ever been queued.
         self._arrivals = 0
+        self._reads_at_once = 0
         # While this timer is set, the next commit is about to begin, or waits for the one before it.
         self._next_commit: asyncio.Handle | None = None
 
@@ -66,6 +70,10 @@ class GroupCommit:
         self, bridge: str, operation: Callable[[], T], needs: Needs | None = None, *, even_if_full: bool = False
     ) -> T:
         """Run an operation in the bridge's turn, and return its result once what it wrote is on disk."""
+        if self._reads_at_once and needs and needs.is_read_only and needs.is_quick:
+            self._reads_at_once -= 1
+            with self._store.shared_transaction([bridge], [needs], is_read_only=True):
+                return operation()
         waiting = self._waiting.setdefault(bridge, deque())
         if len(waiting) >= _MOST_JOBS_PER_BRIDGE and not even_if_full:
             raise Invalid("busy", "This bridge has too many requests waiting.")
@@ -109,6 +117,7 @@ class GroupCommit:
             return
         if self._threads is None:
             self._end_commit(jobs, self._commit(jobs))
+            self._reads_at_once = _READS_AT_ONCE if len(jobs) == 1 else 0
             return
         loop = asyncio.get_running_loop()
         timer = loop.call_later(_SLOW_COMMIT_SECONDS, self._begin_commit)

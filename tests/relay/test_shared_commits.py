@@ -14,6 +14,7 @@ from agent_bridge.protocol.errors import BridgeError, Invalid
 from agent_bridge.protocol.wire import Ack, Call, Receipt
 from agent_bridge.relay import statements
 from agent_bridge.relay.group_commit import GroupCommit
+from agent_bridge.relay.polls import Polls
 from agent_bridge.relay.queues import Quota
 from agent_bridge.relay.service import Relay
 from agent_bridge.relay.sqlite_store import SqliteStore
@@ -316,3 +317,29 @@ def test_a_plan_that_is_made_while_the_queue_is_empty_uses_the_right_index(store
                     db.execute(f"DEALLOCATE ALL; PREPARE planned AS {sql}")
                     plan = str(db.execute(f"EXPLAIN EXECUTE planned({nulls})").fetchall())
                     assert re.findall(r"using (\w+) on queue", plan) == [index]
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_a_lone_sends_addressee_has_its_mail_before_the_sender_has_its_reply(store):
+    stage = Stage(store)
+    poll, _ = stage.relay.open_poll(stage.who("frontend"), Call(len(stage.cast.roster)))
+    polls = Polls()
+    polls.add(poll)
+    poll.wakeup.clear()
+    store.on_news = polls.wake
+    updates = []
+
+    async def listen(commits):
+        await poll.wakeup.wait(60)
+        updates.append(await commits.run(*advancing(stage, poll)))
+
+    async def send(commits):
+        updates.append(await commits.run(*sending(stage, "mobile", "frontend")))
+
+    async def run():
+        commits = GroupCommit(store)
+        await asyncio.gather(listen(commits), send(commits))
+
+    asyncio.run(run())
+    mail, reply = updates
+    assert [item.seq for item in mail.mail] == [reply.seq]
