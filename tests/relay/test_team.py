@@ -165,7 +165,15 @@ def test_a_released_relay_that_is_still_running_shares_the_database(world, clust
         listener = reader.listen()
         sender.api().send("question", "across versions")
         assert listener.finish().bodies == ["across versions"]
-    until(lambda: upgraded.metric("queued_bytes") == 0)
+    # Hidden mail may still wait, so the counts are compared with the rows.
+    counts_are_right = """
+        SET search_path = agent_bridge;
+        SELECT (SELECT sum(size) FROM bridges) = (SELECT coalesce(sum(length(envelope)), 0) FROM messages)
+            AND (SELECT sum(records) FROM bridges) = (SELECT count(*) FROM messages)
+            AND (SELECT sum(messages) FROM usage) = (SELECT count(account) FROM queue)
+        """
+    answer = cluster.tool("psql", "-qtA", "-c", counts_are_right, database.rpartition("/")[2])
+    assert answer.stdout.split() == [b"t"]
 
 
 @needs.postgres
