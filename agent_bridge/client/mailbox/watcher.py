@@ -121,10 +121,7 @@ class MailWatcher:
         # A claimant's death, an expiry and the end of a pause change what wakes, and leave the journal as it is.
         if has_changed or self._has_claims or self.waking or self._is_paused or self._is_held_back:
             # The end is read before the mail, so that it is never seen without the mail that came with it.
-            self._has_ended = self._peer_dir.ended is not None
-            self._is_drained = self._has_ended and self._journal.state.is_drained
-            self._follow_outage_report()
-            self._is_paused = pause.current(self._journal) is not None
+            self._read_state()
             self.waking = next(iter(self._journal.inbox.note_ids()), None) if self._is_paused else self._first_waking()
         if not self.waking:
             self.pass_on_news()
@@ -149,6 +146,13 @@ class MailWatcher:
         if self._is_paused:
             return self._journal.inbox.note_ids()
         return self._journal.inbox.ids_for_listener(self._live_claims(), _MOST_IN_A_BATCH)
+
+    def _read_state(self) -> None:
+        with self._journal.snapshot():
+            self._has_ended = self._peer_dir.ended is not None
+            self._is_drained = self._journal.state.is_drained
+            self._follow_outage_report()
+            self._is_paused = pause.current(self._journal) is not None
 
     def _wait(self, timeout: float) -> bool:
         """Return whether the engine has signalled, within `timeout` seconds."""

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import httpx
@@ -39,6 +39,7 @@ _HTTP_ERRORS = (httpx.HTTPError, httpx.InvalidURL, UnicodeError)
 # A proxy has stopped waiting for the relay. 524 is Cloudflare's.
 _GATEWAY_TIMEOUTS = (504, 524)
 _HEADERS = {
+    "accept": "*/*",
     "content-type": wire.MEDIA_TYPE,
     # Ciphertext does not compress, and what is never inflated cannot be a bomb.
     "accept-encoding": "identity",
@@ -77,10 +78,13 @@ class _Blocked(Unreachable):
 
 
 class _Route(NamedTuple):
-    """The connections for one way to a relay: direct, or through a proxy."""
+    """The connections for one way to a relay: direct, or through a proxy.
 
-    requests: httpx.Client
-    polls: httpx.Client
+    They are httpx's bare pools. Its `Client` adds cookies, redirects and merging of settings, a quarter of the time.
+    """
+
+    requests: httpx.HTTPTransport
+    polls: httpx.HTTPTransport
     is_proxied: bool
 
 
@@ -98,8 +102,10 @@ class HttpTransport:
             self._route = _open_route(address, None if self._spare_proxy else proxy)
         self._opened = [self._route]
         self._is_route_known = self._spare_proxy is None
+        self._is_closed = False
 
     def close(self) -> None:
+        self._is_closed = True
         for route in self._opened:
             route.requests.close()
             route.polls.close()
@@ -176,22 +182,21 @@ class HttpTransport:
         hangup: Hangup | None = None,
     ) -> Iterator[httpx.Response]:
         """Yield the relay's reply, with its body unread. What the caller's block raises is left as it is."""
-        url = f"{self.address}/v1/{operation}"
+        if self._is_closed:
+            raise self._unreachable("is unreachable (another thread disconnected)", kind=ConnectionLost)
         limit = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
-        extensions = {"trace": partial(_trace, hangup)} if hangup else {}
+        extensions: dict[str, Any] = {"timeout": limit.as_dict()}
+        if hangup:
+            extensions["trace"] = partial(_trace, hangup)
         route = self._choose_route()
-        client = route.polls if operation == "poll" else route.requests
+        pool = route.polls if operation == "poll" else route.requests
         try:
-            request = client.build_request(
-                method, url, content=body, headers=headers, timeout=limit, extensions=extensions
-            )
-            response = client.send(request, stream=True)
+            url = _url(self.address, operation)
+            request = httpx.Request(method, url, content=body, headers={**_HEADERS, **headers}, extensions=extensions)
+            response = pool.handle_request(request)
         except _HTTP_ERRORS as error:
             raise self._failure(error) from error
-        except RuntimeError as error:
-            if not client.is_closed:
-                raise
-            raise self._unreachable("is unreachable (another thread disconnected)", kind=ConnectionLost) from error
+        response.request = request
         with closing(response):
             self._check(response)
             yield response
@@ -207,9 +212,11 @@ class HttpTransport:
     def _finds_relay(self, route: _Route) -> bool:
         # A firewall may accept the connection, and then answer with a page of its own.
         limit = httpx.Timeout(_CONNECT_SECONDS, connect=_DIRECT_CONNECT_SECONDS)
-        url = f"{self.address}/v1/health"
-        with suppress(*_HTTP_ERRORS, RuntimeError), route.requests.stream("GET", url, timeout=limit) as response:
-            return wire.RELAY_HEADER in response.headers
+        with suppress(*_HTTP_ERRORS):
+            url = _url(self.address, "health")
+            request = httpx.Request("GET", url, headers=_HEADERS, extensions={"timeout": limit.as_dict()})
+            with closing(route.requests.handle_request(request)) as response:
+                return wire.RELAY_HEADER in response.headers
         return False
 
     def _through_spare_proxy(self) -> _Route:
@@ -312,7 +319,8 @@ def open_post(url: str, body: bytes, headers: Mapping[str, str], timeout: float)
             with _checking_settings():
                 # Unlike mail, these requests are not sealed, so in plain HTTP a proxy would read their keys.
                 proxy = routes.proxy_for(address) if address.scheme == "https" else None
-                client = stack.enter_context(_client(address, _tls_for(address, proxy), proxy, defaults))
+                pool = _pool(address, _tls_for(address, proxy), proxy)
+                client = stack.enter_context(httpx.Client(transport=pool, trust_env=False, headers=defaults))
             failure = partial(_server_failure, is_proxied=proxy is not None)
             response = stack.enter_context(client.stream("POST", target, content=body, headers=headers, timeout=limit))
         except _HTTP_ERRORS as error:
@@ -388,8 +396,13 @@ def _open_route(address: Address, proxy: str | None) -> _Route:
     tls = _tls_for(address, proxy)
     # A poll has a new connection each time, because httpx tells of a socket only as it connects. Without that socket,
     # a poll that the relay has yet to answer could not be hung up.
-    polls = _client(address, tls, proxy, _HEADERS, keeps_connections=False)
-    return _Route(_client(address, tls, proxy, _HEADERS), polls, is_proxied=proxy is not None)
+    polls = _pool(address, tls, proxy, keeps_connections=False)
+    return _Route(_pool(address, tls, proxy), polls, is_proxied=proxy is not None)
+
+
+@lru_cache(maxsize=64)
+def _url(address: Address, operation: str) -> httpx.URL:
+    return httpx.URL(f"{address}/v1/{operation}")
 
 
 def _tls_for(address: Address, proxy: str | None) -> ssl.SSLContext:
@@ -400,19 +413,13 @@ def _is_secure(proxy: str | None) -> bool:
     return proxy is not None and proxy.lower().startswith("https:")
 
 
-def _client(
-    address: Address,
-    tls: ssl.SSLContext,
-    proxy: str | None,
-    headers: Mapping[str, str],
-    *,
-    keeps_connections: bool = True,
-) -> httpx.Client:
-    pool = _KEPT_CONNECTIONS if keeps_connections else httpx.Limits(max_keepalive_connections=0)
+def _pool(
+    address: Address, tls: ssl.SSLContext, proxy: str | None, *, keeps_connections: bool = True
+) -> httpx.HTTPTransport:
+    kept = _KEPT_CONNECTIONS if keeps_connections else httpx.Limits(max_keepalive_connections=0)
     through = httpx.Proxy(proxy, ssl_context=tls if _is_secure(proxy) else None) if proxy else None
     options = lan_connection.socket_options(address)
-    transport = httpx.HTTPTransport(verify=tls, proxy=through, limits=pool, socket_options=options)
-    return httpx.Client(transport=transport, trust_env=False, headers=headers)
+    return httpx.HTTPTransport(verify=tls, proxy=through, limits=kept, socket_options=options)
 
 
 @contextmanager
