@@ -25,6 +25,7 @@ T = TypeVar("T")
 _Outcome = tuple[Any, BaseException | None]
 
 _JOBS_PER_COMMIT = 32
+_JOBS_NEVER_SPLIT = 8
 # There is room for a full bridge's polls, and a request from each of its peers.
 _MOST_JOBS_PER_BRIDGE = 4096
 _SLOW_COMMIT_SECONDS = 0.02
@@ -60,9 +61,11 @@ class GroupCommit:
         # The bridges that are in a commit on some thread, and those whose lock was found taken.
         self._busy: set[str] = set()
         self._contended: set[str] = set()
-        # How many jobs have ever been queued.
+        # How many jobs have ever been queued, and that count at the last one that only reads.
         self._arrivals = 0
+        self._last_reader = 0
         self._reads_at_once = 0
+        self._last_commit_size = 0
         # While this timer is set, the next commit is about to begin, or waits for the one before it.
         self._next_commit: asyncio.Handle | None = None
 
@@ -80,6 +83,8 @@ class GroupCommit:
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         waiting.append(_Job(bridge, operation, needs, result))
         self._arrivals += 1
+        if needs and needs.is_read_only:
+            self._last_reader = self._arrivals
         self._commit_soon()
         return await result
 
@@ -122,6 +127,7 @@ class GroupCommit:
         loop = asyncio.get_running_loop()
         timer = loop.call_later(_SLOW_COMMIT_SECONDS, self._begin_commit)
         self._next_commit = timer
+        self._last_commit_size = len(jobs)
         self._busy.update(job.bridge for job in jobs)
         self._threads.submit(self._commit_on_thread, jobs, loop, timer)
 
@@ -148,7 +154,11 @@ class GroupCommit:
         for job in reversed(not_run):
             self._waiting.setdefault(job.bridge, deque()).appendleft(job)
             self._contended.add(job.bridge)
-        self._commit_soon()
+        if self._should_overlap and self._next_commit is None:
+            # The database works on the next commit while this one's replies are written.
+            self._begin_commit()
+        else:
+            self._commit_soon()
 
     def _take_in_turns(self) -> list[_Job]:
         """Remove and return the jobs for one commit, taking one from each bridge in turn."""
@@ -158,7 +168,8 @@ class GroupCommit:
             turns = deque([turns[0]])
             self._contended.discard(turns[0])
         jobs: list[_Job] = []
-        while turns and len(jobs) < _JOBS_PER_COMMIT:
+        size = self._next_commit_size()
+        while turns and len(jobs) < size:
             bridge = turns.popleft()
             if not is_alone and not self._may_share(bridge):
                 continue
@@ -169,6 +180,22 @@ class GroupCommit:
                 turns.append(bridge)
         # Readers go first, so that what was fetched for them is not outdated by the writers. News wakes them again.
         return sorted(jobs, key=attrgetter("may_write"))
+
+    @property
+    def _should_overlap(self) -> bool:
+        """Whether the event loop would idle during a commit, unless half of the requests were kept out of it.
+
+        Smaller commits cost more CPU, and gain nothing while there are polls for the loop to serve.
+        """
+        return self._threads is not None and self._arrivals - self._last_reader > 2 * _JOBS_PER_COMMIT
+
+    def _next_commit_size(self) -> int:
+        """Return how many jobs the next commit may take."""
+        if not self._should_overlap:
+            return _JOBS_PER_COMMIT
+        waiting = len(list(islice(chain.from_iterable(self._waiting.values()), 2 * _JOBS_PER_COMMIT)))
+        half = (waiting + self._last_commit_size) // 2
+        return min(max(half, _JOBS_NEVER_SPLIT), _JOBS_PER_COMMIT)
 
     def _may_share(self, bridge: str) -> bool:
         """Return whether a bridge's next job may be in a commit with other bridges' jobs."""
