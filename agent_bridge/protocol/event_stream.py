@@ -5,7 +5,6 @@ takes many events, and neither end needs more memory for it than without them.
 """
 
 import binascii
-import re
 from collections.abc import Iterable, Iterator
 
 from . import limits
@@ -16,7 +15,6 @@ PIECE_BYTES = 48 * limits.KIB
 # A reader sees progress only as an event ends, so with long events a slow link would look idle.
 _EVENT_BYTES = 3 * limits.KIB
 _LONGEST_LINE_BYTES = 2 * PIECE_BYTES
-_LINE_END = re.compile(rb"[\r\n]")
 
 
 def encode(piece: bytes) -> bytes:
@@ -29,7 +27,7 @@ def decode(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Yield the bytes that the events carry, however they were chunked. Comments and other fields are skipped."""
     unfinished = b""
     for chunk in chunks:
-        *lines, rest = _LINE_END.split(chunk)
+        *lines, rest = chunk.replace(b"\r", b"\n").split(b"\n")
         for line in lines:
             name, _, value = (unfinished + line).partition(b":")
             unfinished = b""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import takewhile
 from typing import NamedTuple
 
-from agent_bridge.protocol import envelope, limits, request
+from agent_bridge.protocol import envelope, limits, request, sodium
 from agent_bridge.protocol.envelope import Header
 from agent_bridge.protocol.errors import Invalid, forged, malformed
 from agent_bridge.protocol.keys import WRAP_BYTES
@@ -14,7 +14,6 @@ from agent_bridge.protocol.roster import Entry, Roster, code_refusal
 from agent_bridge.protocol.wire import BlobCall, BlobStatus, Call, Update
 from agent_bridge.system import clock
 
-from . import signatures
 from .blobs import Blobs
 from .budget import SMALL_BYTES
 from .polls import Poll
@@ -118,7 +117,7 @@ class Relay:
         member = self._rosters.cached_member(who.bridge, who.peer)
         if member is None:
             member = self._rosters.get(who.bridge, who.peer).members[who.peer]
-        who.verify(operation, member.keys.sign, signatures.verify)
+        who.verify(operation, member.keys.sign, sodium.verify)
 
     def verify_early(self, who: Credentials, call: Call) -> Verified | None:
         """Verify a call's envelope by the cached roster, so that `send` need not do it while it holds the lock.
@@ -129,7 +128,7 @@ class Relay:
         if roster is None or call.envelope is None:
             return None
         try:
-            return Verified(envelope.verify(call.envelope, roster, signatures.verify), roster)
+            return Verified(envelope.verify(call.envelope, roster, sodium.verify), roster)
         except Invalid:
             return None
 

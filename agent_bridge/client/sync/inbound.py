@@ -186,7 +186,8 @@ class Inbound:
                 if is_storage_failure(fault):
                     raise
                 return self._set_aside(item, _unusable(fault))
-        elif isinstance(opened, Invalid):
+            return Ack(item.id, "delivered")
+        if isinstance(opened, Invalid):
             return self._set_aside(item, opened)
         return Ack(item.id, "read" if self._was_read(item) else "delivered")
 

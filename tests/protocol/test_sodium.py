@@ -2,9 +2,8 @@
 
 import pytest
 
-from agent_bridge.protocol import crypto
+from agent_bridge.protocol import crypto, sodium
 from agent_bridge.protocol.errors import Invalid
-from agent_bridge.relay import signatures
 from tests.support.cast import identity
 
 SIGNER = identity("signer")
@@ -26,7 +25,7 @@ def passes(verify, key, signature, text):
 
 def test_a_good_signature_passes_without_openssl(monkeypatch):
     monkeypatch.delattr(crypto, "verify")
-    assert passes(signatures.verify, KEY, SIGNATURE, "text")
+    assert passes(sodium.verify, KEY, SIGNATURE, "text")
 
 
 @pytest.mark.parametrize(
@@ -42,9 +41,9 @@ def test_a_good_signature_passes_without_openssl(monkeypatch):
     ],
 )
 def test_a_bad_signature_is_refused(key, signature, text):
-    assert not passes(signatures.verify, key, signature, text)
+    assert not passes(sodium.verify, key, signature, text)
 
 
 def test_a_key_of_small_order_gets_the_verdict_of_a_peer():
     case = (NEUTRAL_POINT, NEUTRAL_POINT + bytes(32), "text")
-    assert passes(signatures.verify, *case) == passes(crypto.verify, *case)
+    assert passes(sodium.verify, *case) == passes(crypto.verify, *case)

@@ -1,12 +1,12 @@
-"""Checking signatures with libsodium, which takes two thirds of OpenSSL's time. A send has two of them.
+"""Checking signatures with libsodium, which takes two thirds of OpenSSL's time.
 
-Peers keep to OpenSSL, since every command would pay for loading a second library.
+The relay uses it, and a peer only for a backlog, since every command would pay for loading a second library.
 """
 
 from nacl.bindings import crypto_sign_open, crypto_sign_PUBLICKEYBYTES
 from nacl.exceptions import BadSignatureError
 
-from agent_bridge.protocol import crypto
+from . import crypto
 
 
 def verify(public_key: bytes, signature: bytes, label: str, *parts: bytes | str) -> None:
