@@ -3,7 +3,6 @@
 The names in `__all__` are the public API. Everything in the subpackages may change.
 """
 
-from .protocol.errors import BridgeError, Ended, ListenerRunning, SavedForLater, TimedOut, Unreachable
 from .protocol.version import __version__
 
 # Every thin command loads this module, and importing `typing` for this flag would add half to its time.
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from .api.bridge import Bridge
     from .client.mailbox.listener import Listener
     from .gateways.agent import Agent
+    from .protocol.errors import BridgeError, Ended, ListenerRunning, SavedForLater, TimedOut, Unreachable
     from .records import (
         AgentCondition,
         Attachment,
@@ -85,6 +85,9 @@ __all__ = [
 _MODULES = {"Bridge": ".api.bridge", "Listener": ".client.mailbox.listener", "Tasks": ".tasks.board"}
 _MODULES |= dict.fromkeys(("Finding", "Health", "PeerHealth", "Task", "TaskEvent"), ".tasks.records")
 _MODULES |= dict.fromkeys(("AsyncAgents", "AsyncBridge", "AsyncHub", "AsyncListener", "AsyncTasks"), ".api.async_api")
+_MODULES |= dict.fromkeys(
+    ("BridgeError", "Ended", "ListenerRunning", "SavedForLater", "TimedOut", "Unreachable"), ".protocol.errors"
+)
 _MODULES |= {"Agent": ".gateways.agent", "Agents": ".agents.manager", "Hub": ".agents.hub.hub"}
 _MODULES |= dict.fromkeys(
     ("AgentInfo", "Answer", "Listing", "Memory", "MemorySearch", "Merged", "Piped", "Run", "Session"), ".agents.records"

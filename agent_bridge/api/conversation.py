@@ -92,7 +92,7 @@ class BatchListener:
 
     def confirm(self, batch: Batch) -> None:
         """Record that the agent has been shown a batch."""
-        batches.confirm(self._peer_dir, self._listener, batch)
+        batches.confirm(self._peer_dir, batch)
 
 
 class Conversation:

@@ -46,7 +46,7 @@ class ListenerCosts(NamedTuple):
 
 def sends(world: World, cluster: Postgres | None = None, rounds: int = 3) -> SendRates:
     """Let the floor and the relay take turns. With a cluster both are on PostgreSQL, and otherwise on SQLite."""
-    floor_port = _start_floor(world, cluster)
+    floor_port = start_floor(world, cluster)
     relay = _start_relay(world, cluster, "sends")
     crowd = load.Crowd(relay, 2 * CONNECTIONS)
     pairs = [load.Crowd(relay, 2) for _ in range(CONNECTIONS)]
@@ -106,7 +106,7 @@ def _start_relay(world: World, cluster: Postgres | None, name: str) -> TeamRelay
     return TeamRelay(world, cluster.new_database() if cluster else str(world.root / f"{name}.db"))
 
 
-def _start_floor(world: World, cluster: Postgres | None) -> int:
+def start_floor(world: World, cluster: Postgres | None = None) -> int:
     """Start the floor for this kind of storage, and return its port."""
     port = free_port()
     script = Path(__file__).with_name("postgres_floor.py" if cluster else "floor.py")

@@ -33,7 +33,7 @@ def commands():
 def api():
     """The recipient is another process, which reads the same clock."""
     with new_world() as world:
-        floor_port = throughput._start_floor(world, None)
+        floor_port = throughput.start_floor(world)
         host, guest = new_pair(world, new_relay(world))
         wakes, its_end = multiprocessing.Pipe()
         recipient = multiprocessing.get_context("spawn").Process(target=load.take_each, args=(guest.state, its_end))

@@ -48,10 +48,11 @@ def _hello_note(peer_dir: PeerDir, messages: Sequence[Message]) -> str | None:
     return f"Your hello did not go to {', '.join(missed)}. Send one there now, or files from there stay untrusted."
 
 
-def confirm(peer_dir: PeerDir, listener: Listener, batch: Batch) -> None:
+def confirm(peer_dir: PeerDir, batch: Batch) -> None:
+    """Record that a batch has been shown. Its receipts go once the listener closes."""
     # The mail is out, and an error after it would only confuse. If this fails, the mail is shown again.
     with suppress(BridgeError), peer_dir.journal.transaction():
-        listener.confirm_as(batch.messages, batch.renderer.characters)
+        record_read(peer_dir, batch.messages, batch.renderer.characters)
         _note_shown(peer_dir, batch.messages)
 
 

@@ -39,6 +39,7 @@ class Listener:
         check: Callable[[MailWatcher], None] | None = None,
     ) -> None:
         """`check` is called at every tick, and raises to give up."""
+        self._engine = engine
         self._peer_dir = engine.peer_dir
         self._check = check
         self._is_closed = False
@@ -62,6 +63,7 @@ class Listener:
         self._watcher.stop()
         self._lock.release()
         self._watcher.report()
+        self._engine.flush_soon()
 
     def take(self, timeout: float = DEFAULT_TIMEOUT, settle: float = 0) -> list[Message]:
         """Block until there is mail that wakes, and return the unread mail, quiet mail included.
@@ -93,7 +95,7 @@ class Listener:
     def confirm_as(self, messages: Iterable[Message], cost: Callable[[Message], int]) -> None:
         """Like `confirm`, for a caller that knows how many characters each message took."""
         record_read(self._peer_dir, list(messages), cost)
-        self._watcher.subscription.journal_changed()
+        self._engine.flush_soon()
 
     def _on_tick(self) -> None:
         if self._is_closed:

@@ -173,7 +173,7 @@ class SyncEngine:
             self._outbound.flush_through(until, timeout)
 
     def flush_soon(self) -> None:
-        """If this process holds the mail poll, have what is due sent now, and not at its next look."""
+        """If this process holds the mail poll, have it send mail and receipts without waiting for its next look."""
         self._supervisor.look_for_work()
 
     def flush_all(self, timeout: float = SEND_SECONDS) -> None:
