@@ -30,31 +30,13 @@ from tests.support.slow_link import SlowLink
 PROGRAM = shutil.which("agent-bridge", path=Path(sys.executable).parent)
 BASELINE = [sys.executable, "-c", "pass"]
 SEND = [PROGRAM, "send", "--type", "question", "--body", json.dumps({"text": "x" * 500})]
-WAIT = [PROGRAM, "wait", "--settle", "0"]
 MONTH_SECONDS = 30 * 86_400
-# This is the time for a listener's poll to open, and for the last round's receipts to pass.
-REST_SECONDS = 0.3
 
 
 def timed(command, folder, env, stdin=b""):
     start = time.perf_counter()
     subprocess.run(command, cwd=folder, env=env, input=stdin, check=True, capture_output=True)
     return time.perf_counter() - start
-
-
-def send_to_wake(sender, recipient, env):
-    """Return the time from the start of `send` to the exit of the `wait` that it wakes."""
-    with subprocess.Popen(WAIT, cwd=recipient.path, env=env, stdout=subprocess.PIPE) as listener:
-        until(recipient.is_heard)
-        time.sleep(REST_SECONDS)
-        start = time.perf_counter()
-        with subprocess.Popen(SEND, cwd=sender.path, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as send:
-            # With no timeout, this is one blocking call. With one, it would poll.
-            listener.wait()
-            seconds = time.perf_counter() - start
-            assert (listener.returncode, send.wait()) == (0, 0)
-    time.sleep(REST_SECONDS)
-    return seconds
 
 
 def idle(project, seconds):
@@ -79,16 +61,14 @@ def measure(world, rounds, idle_seconds):
     samples = [
         (
             timed(BASELINE, world.root, env),
-            send_to_wake(backend, mobile, env),
             timed([PROGRAM, "hook"], elsewhere.path, env, event),
             timed([PROGRAM, "status"], mobile.path, env),
         )
         for _ in range(rounds + 1)
     ]
     # In a checkout, the first round compiles the package.
-    baseline, wake, hook, status = map(statistics.median, zip(*samples[1:], strict=True))
-    print(f"medians of {rounds}: python -c pass {baseline * 1000:.1f} ms, send to wake {wake * 1000:.1f} ms")
-    yield "start of send to exit of wait / `pass`", wake / baseline, 4
+    baseline, hook, status = map(statistics.median, zip(*samples[1:], strict=True))
+    print(f"medians of {rounds}: python -c pass {baseline * 1000:.1f} ms")
     yield "hook with no bridge / `pass`", hook / baseline, 2
     yield "status / `pass`", status / baseline, None
 

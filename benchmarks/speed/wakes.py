@@ -2,16 +2,20 @@
 
 import asyncio
 import multiprocessing
+import subprocess
 import time
 from statistics import median
 
-from benchmarks import daemon
+from benchmarks.daemon import BASELINE, PROGRAM, SEND, timed
 from benchmarks.relay import load, throughput
 from tests.support.projects import until
 
 from .row import Row
 from .stage import new_pair, new_relay, new_world
 
+_WAIT = [PROGRAM, "wait", "--settle", "0"]
+# This is the time for a listener's poll to open, and for the last round's receipts to pass.
+_REST_SECONDS = 0.3
 _COMMAND_ROUNDS = 40
 _API_TURNS = 5
 _SENDS_IN_A_TURN = 100
@@ -22,12 +26,27 @@ def commands():
         sender, recipient = new_pair(world, new_relay(world))
         samples = []
         for _ in range(_COMMAND_ROUNDS + 1):
-            baseline = daemon.timed(daemon.BASELINE, world.root, world.env)
-            samples.append((baseline, daemon.send_to_wake(sender, recipient, world.env)))
+            baseline = timed(BASELINE, world.root, world.env)
+            samples.append((baseline, _send_to_wake(sender, recipient, world.env)))
     # In a checkout, the first round compiles the package.
     baseline, ours = map(median, zip(*samples[1:], strict=True))
     what = "Start of `send` to exit of `wait --settle 0`, against `python -c pass`"
     yield Row(what, ours / baseline, f"{1000 * ours:.1f} ms and {1000 * baseline:.1f} ms", at_most=2.6)
+
+
+def _send_to_wake(sender, recipient, env):
+    """Return the time from the start of `send` to the exit of the `wait` that it wakes."""
+    with subprocess.Popen(_WAIT, cwd=recipient.path, env=env, stdout=subprocess.PIPE) as listener:
+        until(recipient.is_heard)
+        time.sleep(_REST_SECONDS)
+        start = time.perf_counter()
+        with subprocess.Popen(SEND, cwd=sender.path, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as send:
+            # With no timeout, this is one blocking call. With one, it would poll.
+            listener.wait()
+            seconds = time.perf_counter() - start
+            assert (listener.returncode, send.wait()) == (0, 0)
+    time.sleep(_REST_SECONDS)
+    return seconds
 
 
 def api():
