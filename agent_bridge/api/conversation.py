@@ -128,9 +128,7 @@ class Conversation:
 
     def finish_sending(self) -> None:
         """Tell the peers that have just been sent mail that no more is coming. It goes once this peer listens."""
-        # The word only saves time, so a full disk must not keep the agent from listening.
-        with suppress(BridgeError):
-            bursts.finish(self._mailbox.outbox)
+        bursts.finish(self._mailbox.outbox)
 
     def confirm_shown(self, message_ids: Sequence[str]) -> None:
         """Record that the agent was shown these messages by a listener that could not confirm them, and say so."""

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, NoReturn
 
 from agent_bridge.client.mailbox import (
+    bursts,
     doorbell,
     listener_lock,
     own_presence,
@@ -51,7 +52,8 @@ class Waking:
     def note_turn(self, turn: Turn, at: int) -> None:
         """Record what the adopted conversation was doing at a time, unless something later is known."""
         turns.note(self._mailbox.outbox, turn, at)
-        if turn is Turn.IDLE:
+        if turn is Turn.IDLE and self.state.turn is Turn.IDLE:
+            bursts.finish(self._mailbox.outbox)
             self._mailbox.engine.flush_soon()
 
     def unread_count(self) -> int:

@@ -37,7 +37,8 @@ class Disconnected(Exception):
 def take_headers(scope: Scope) -> dict[str, str]:
     """Return a request's headers, and free the server's copy of them."""
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-    scope["headers"].clear()
+    # Some versions of uvicorn look there for `Connection: close` when they write the reply.
+    scope["headers"][:] = [header for header in scope["headers"] if header[0] == b"connection"]
     return headers
 
 

@@ -1,10 +1,13 @@
 """Running the relay's operations on its storage: each bridge's in turn, and those that wait together in one commit.
 
 Operations wait in one queue, in which bridges take turns at filling the commits. One commit is made at a time, since
-many operations cost little more than one. On a store with threads, a busy or stuck bridge must hold up no other:
+many operations cost little more than one. On a store with threads, a busy or stuck bridge must not hold up the rest:
 
 - A commit that takes long is left to itself, and the next begins on another thread. A bridge has one thread at most.
-- A bridge gets a commit of its own if another process has its lock, or for an operation that may be slow.
+- A bridge gets a commit of its own if another process has its lock, or for an operation that may be slow. The next
+  commit does not wait for such a one.
+
+The bridges that are in one commit do wait for each other.
 """
 
 import asyncio
@@ -117,7 +120,7 @@ class GroupCommit:
 
     def _begin_commit(self) -> None:
         self._next_commit = None
-        jobs = self._take_in_turns()
+        jobs, is_alone = self._take_in_turns()
         if not jobs:
             return
         if self._threads is None:
@@ -125,7 +128,7 @@ class GroupCommit:
             self._reads_at_once = _READS_AT_ONCE if len(jobs) == 1 else 0
             return
         loop = asyncio.get_running_loop()
-        timer = loop.call_later(_SLOW_COMMIT_SECONDS, self._begin_commit)
+        timer = loop.call_later(0 if is_alone else _SLOW_COMMIT_SECONDS, self._begin_commit)
         self._next_commit = timer
         self._last_commit_size = len(jobs)
         self._busy.update(job.bridge for job in jobs)
@@ -160,8 +163,8 @@ class GroupCommit:
         else:
             self._commit_soon()
 
-    def _take_in_turns(self) -> list[_Job]:
-        """Remove and return the jobs for one commit, taking one from each bridge in turn."""
+    def _take_in_turns(self) -> tuple[list[_Job], bool]:
+        """Remove and return one commit's jobs, one from each bridge in turn, and whether a bridge has it alone."""
         turns = deque(islice((bridge for bridge in self._waiting if bridge not in self._busy), _JOBS_PER_COMMIT))
         is_alone = bool(turns) and not self._may_share(turns[0])
         if is_alone:
@@ -179,7 +182,7 @@ class GroupCommit:
                 self._waiting[bridge] = waiting
                 turns.append(bridge)
         # Readers go first, so that what was fetched for them is not outdated by the writers. News wakes them again.
-        return sorted(jobs, key=attrgetter("may_write"))
+        return sorted(jobs, key=attrgetter("may_write")), is_alone
 
     @property
     def _should_overlap(self) -> bool:

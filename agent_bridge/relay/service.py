@@ -230,11 +230,9 @@ class Relay:
                 if any(len(call.wraps.get(peer, b"")) != WRAP_BYTES for peer in (*header.to, *header.observers)):
                     raise malformed("a recipient has no wrap")
                 seq = queues.accept(header, call.envelope, call.wraps)
-            return update._replace(
-                seq=seq,
-                receipts=self._updates.receipts(header),
-                presence=() if roster.ending(who.peer) else self._updates.presence(who.bridge, header.to),
-            )
+            addressees = () if roster.ending(who.peer) else self._updates.presence(who.bridge, header.to)
+            receipts = self._updates.receipts(header)
+            return update._replace(seq=seq, receipts=receipts, presence=update.presence + addressees)
 
     def open_poll(self, who: Credentials, call: Call, room: int | None = None) -> tuple[Poll, Update]:
         """Start a poll, and return it with its first update."""

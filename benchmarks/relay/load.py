@@ -83,7 +83,9 @@ class Crowd:
     def send(self, sender, to):
         content = Content("question", BODY, NOW).encode()
         _, raw, wraps = self.cast.mail(sender, to, body=os.urandom(8).hex(), plaintext=content)
-        return self.request(sender, "send", Call(len(self.cast.raws), envelope=raw, wraps=wraps))
+        # A peer asks for its own presence with each send.
+        call = Call(len(self.cast.raws), envelope=raw, wraps=wraps, presence=True, about=(self.cast[sender].peer_id,))
+        return self.request(sender, "send", call)
 
     def listen(self, role):
         connection = socket.create_connection(("127.0.0.1", self.port), timeout=30)

@@ -21,22 +21,25 @@ _HURRIED = (
 
 
 def for_a_message():
-    """Count from before `send` until the sender's journal has the read receipt, and all is quiet."""
+    """Count from before `send` until the sender has the read receipt, and until the recipient listens again."""
     with new_world(has_daemons=True) as world:
         relay = new_relay(world)
         sender, recipient = new_pair(world, relay)
+        listener = _listen(recipient)
+        at_start = _requests_begun(relay)
         count = 0
         for _ in range(_MESSAGES):
-            listener = recipient.listen()
-            time.sleep(_QUIET_SECONDS)
             before = _requests_begun(relay)
             sent = sender.send("Which build?")
             listener.finish()
             until(lambda sent=sent: sender.rows("SELECT state FROM messages WHERE id = ?", sent["id"]) == [("read",)])
             time.sleep(_QUIET_SECONDS)
             count += _requests_begun(relay) - before
+            listener = _listen(recipient)
+        in_all = _requests_begun(relay) - at_start
     what = "Relay requests for one message and its receipt, with daemons"
     yield Row(what, count / _MESSAGES, f"{count:.0f} for {_MESSAGES} messages", at_most=2)
+    yield Row("The same with the recipient's next `wait`", in_all / _MESSAGES, f"{in_all:.0f}")
 
 
 def when_idle():
@@ -56,6 +59,13 @@ def when_idle():
         each = (relay.metric("requests_total") - before) / _IDLE_POLLS
     a_day = each * 86_400 / limits.POLL_SECONDS
     yield Row("An idle listener's requests in a day", a_day, f"{each:g} for each poll of 30 minutes", at_most=66)
+
+
+def _listen(project):
+    """Start a `wait`, and give it time, since asking the relay whether it listens would be a request."""
+    listener = project.start("wait", "--settle", 0)
+    time.sleep(_QUIET_SECONDS)
+    return listener
 
 
 def _requests_begun(relay):

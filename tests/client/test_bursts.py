@@ -1,11 +1,15 @@
 """A listener stops collecting a batch once its senders are known to have finished, and only then."""
 
+from unittest import mock
+
 import pytest
 
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.client.mailbox import bursts
+from agent_bridge.client.mailbox.outbox import Outbox
+from agent_bridge.protocol.message import Content
 from agent_bridge.states import Turn
-from agent_bridge.system import clock
+from agent_bridge.system import clock, files
 from tests.support.projects import until
 
 # No test waits this out, so a listener that returns has ended it early.
@@ -100,3 +104,27 @@ def test_no_word_is_sent_for_mail_that_is_read_or_old_or_wakes_nobody(backend, m
     monkeypatch.setattr(bursts, "_WORTH_TELLING_MS", -1)
     finish(backend)
     assert words_sent(backend) == 0
+
+
+def test_a_report_of_presence_does_not_take_it_back(backend, mobile, any_age):
+    backend.send("one")
+    finish(backend)
+    backend.inject(Content("presence", "{}", clock.now_ms(), hidden=True), [mobile.peer_id])
+    mobile.run("status")
+    assert bursts.is_over(mobile.mailbox.journal, [])
+
+
+@pytest.mark.no_daemon("a daemon would start the relay again")
+def test_the_word_does_not_count_as_unsent_mail(backend, mobile, any_age):
+    backend.kill_relay()
+    mobile.run("send", "--type", "question", "--body", "one", expect=3)
+    finish(mobile)
+    assert (words_sent(mobile), mobile.json("status")["unsent"]) == (1, 1)
+
+
+def test_a_turn_ends_even_if_the_word_cannot_be_saved(backend, mobile, any_age, monkeypatch):
+    backend.send("one")
+    monkeypatch.setattr(Outbox, "queue", mock.Mock(side_effect=files.disk_full(backend.state)))
+    waking = LocalPeer(backend.mailbox).waking
+    waking.note_turn(Turn.IDLE, clock.now_ms())
+    assert (Outbox.queue.call_count, waking.state.turn) == (1, Turn.IDLE)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_bridge.client.storage import search
+from agent_bridge.client.storage import history, search
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.storage.tables import search_index
 from agent_bridge.client.storage.tables.history import Selection
@@ -92,6 +92,14 @@ def test_a_notice_is_found_by_words_that_it_got_after_being_indexed(journal):
     assert (len(found(journal, "agent")), found(journal, "prompt")) == (1, [])
 
 
+def test_a_long_body_is_found_without_being_indexed(journal):
+    long = add(journal, "x" * 70_000 + " coupon")
+    journal.search_index.extend()
+    database = journal.tables_of("search", search_index.MIGRATIONS)
+    assert found(journal, "coupon") == [long]
+    assert not database.rows("SELECT rowid FROM search_index WHERE search_index MATCH 'xxx'")
+
+
 def with_long_history(project, sender):
     with closing(project.mailbox) as mailbox, mailbox.journal.transaction():
         needle = add(mailbox.journal, "quicksilver", sender=sender)
@@ -118,6 +126,14 @@ def test_a_search_indexes_a_long_history_and_a_prune_leaves_no_trace_there(backe
     backend.run("prune", "--history", "--older-than", "30d")
     assert not backend.rows("SELECT rowid FROM search_index WHERE search_index MATCH 'cks AND ksi AND sil'")
     assert backend.json("log", "--search", "quicksilver")["messages"] == []
+
+
+@pytest.mark.no_daemon("a daemon would see the real disk")
+def test_the_last_room_on_a_disk_is_left_for_mail(backend, mobile, monkeypatch):
+    needle = with_long_history(backend, mobile.peer_id)
+    monkeypatch.setattr(history, "_ROOM_FOR_MAIL_BYTES", 2**62)
+    assert [message.id for message in backend.api().log(search="quicksilver")] == [needle]
+    assert not is_indexed(backend)
 
 
 @pytest.mark.daemon

@@ -1,7 +1,8 @@
-"""A poll can die unnoticed. A send that trusted it then says whom it has missed."""
+"""A poll can die unnoticed. A send that trusted it then says what it has missed."""
 
 import pytest
 
+from agent_bridge import BridgeError
 from agent_bridge.client.sync.engine import SyncEngine
 
 pytestmark = pytest.mark.no_daemon("a daemon's poll would bring the roster")
@@ -30,3 +31,18 @@ def test_a_newcomer_that_is_named_is_reached(world, backend, sender):
     world.join(backend, "frontend")
     sent = sender.send("question", "Which build?", to="frontend")
     assert ([recipient.role for recipient in sent.recipients], missed(sent)) == (["frontend"], [])
+
+
+def test_mail_that_the_poll_has_not_brought_is_still_warned_of(backend, sender):
+    backend.send("Stop, do not deploy")
+    assert any("crossed" in warning for warning in sender.send("question", "Deploying now?").warnings)
+
+
+def test_a_peer_that_has_paired_again_under_its_role_is_named_in_the_failure(world, backend, sender):
+    first = world.join(backend, "frontend")
+    sender.status()
+    first.run("close")
+    world.join(backend, "frontend", name="second")
+    with pytest.raises(BridgeError, match=r"frontend.* joined just now"):
+        sender.send("question", "Which build?", to="frontend")
+    assert sender.send("question", "Which build?", to="frontend").state == "relayed"

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 
-import httpx
 import pytest
 
 from agent_bridge.client.storage.state_dir import StateDir
@@ -191,9 +190,11 @@ def test_a_folders_searches_back_off_together_and_a_command_does_not_wait_that_o
 )
 def test_no_route_on_a_mac_names_local_network_privacy(monkeypatch, platform, address, number, words, is_named):
     def refuse(*_, **__):
-        raise httpx.ConnectError(str(OSError(number, words)))
+        raise OSError(number, words)
 
-    monkeypatch.setattr(httpx.Client, "send", refuse)
+    # The stand-in is below the HTTP library, so that no change in how that is called can let a packet out.
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
     transport = HttpTransport(parse_address(address), lambda: "Ask the host.")
     with monkeypatch.context() as on_platform, pytest.raises(Unreachable) as caught:
         on_platform.setattr(sys, "platform", platform)

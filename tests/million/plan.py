@@ -11,6 +11,8 @@ RELAYS = 2
 KILLED_RELAY = 1
 # The peers whose daemons and senders are never killed: one at each relay.
 SPARED_PEERS = (0, 1)
+# These readers block in one listener for the whole run, so a wake that is missed stalls their senders.
+BLOCKING_READERS = (4, 5)
 # A sender writes this many messages to one recipient before it goes on to the next.
 BURST = 25
 # One send in this many is an `agent-bridge send` command. A prime spreads those over all recipients.
@@ -64,14 +66,17 @@ class Plan:
         """Return the kills and crashes in order. Each has its own stretch of the run, so all tenths are alike."""
         chance = random.Random(self.seed)
         span = self.messages - self.fault_slack
-        victims = [peer for peer in range(self.peers) if peer not in SPARED_PEERS]
+        senders = [peer for peer in range(self.peers) if peer not in SPARED_PEERS]
+        # A blocking reader keeps the mail poll, so the kill of its daemon would interrupt little.
+        daemons = [peer for peer in senders if peer not in BLOCKING_READERS]
+        victims = {Kind.SENDER: senders, Kind.DAEMON: daemons, Kind.RELAY: [KILLED_RELAY]}
 
         def moments(count):
             return [int(span * (n + chance.random()) / count) for n in range(count)]
 
         faults = [Fault(due, Kind.DATABASE, 0) for due in moments(self.crashes)]
         for due, kind in zip(moments(self.kills), itertools.cycle(_KILLS_IN_TURN)):
-            faults.append(Fault(due, kind, KILLED_RELAY if kind is Kind.RELAY else chance.choice(victims)))
+            faults.append(Fault(due, kind, chance.choice(victims[kind])))
         return sorted(faults)
 
 

@@ -17,6 +17,7 @@ _REVIEW_SECONDS = 1
 _STALL_SECONDS = 120
 # Each relay has to accept at least this share of the messages.
 _LEAST_SHARE = 0.2
+_KILLS_SURE_TO_CUT = 100
 
 
 class Stopped(Exception):
@@ -67,7 +68,7 @@ class Run:
         growth = [*steadiness.checks(tenths), self._check_expiry()] if self._plan.checks_steadiness else []
         self._stage.stop_peers()
         accounts = Accounts(self._stage)
-        checks = [*accounts.checks(), *self._check_conditions(), *growth]
+        checks = [*accounts.checks(), *self._check_conditions(accounts), *growth]
         outcome = Outcome(tenths, dict(accounts.counts) | self._counts(), checks)
         if outcome.failures:
             self._stage.database.dump(self._dump)
@@ -148,11 +149,14 @@ class Run:
         detail = f"at most {most:,} and {most_nonces:,} nonces: {left}"
         return Check("database, rows once all ids have expired", has_passed, detail)
 
-    def _check_conditions(self):
+    def _check_conditions(self, accounts):
         """Yield the checks that the run was the test that it claims to be, and that no process hid a failure."""
         sends = [relay.sends() for relay in self._stage.relays]
         is_shared = min(sends) >= _LEAST_SHARE * self._plan.messages
         yield Check("Both relays carried the mail", is_shared, " and ".join(f"{count:,} sends" for count in sends))
+        if self._plan.kills >= _KILLS_SURE_TO_CUT:
+            cut = accounts.counts["sends cut by a kill"]
+            yield Check("Kills came in the middle of sends", cut > 0, f"{cut:,} were cut")
         outage = f"the longest was {self._longest_outage:.1f} s, of {self._plan.id_seconds}"
         yield Check("Ids outlived every outage", self._longest_outage < self._plan.id_seconds, outage)
         crashed = [job.name for job in self._stage.all_jobs() if b"Traceback" in job.log.read_bytes()]

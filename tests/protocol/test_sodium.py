@@ -1,6 +1,9 @@
 """The relay's quicker check of a signature gives the verdict that a peer's does."""
 
+import hashlib
+
 import pytest
+from nacl import bindings
 
 from agent_bridge.protocol import crypto, sodium
 from agent_bridge.protocol.errors import Invalid
@@ -42,6 +45,20 @@ def test_a_good_signature_passes_without_openssl(monkeypatch):
 )
 def test_a_bad_signature_is_refused(key, signature, text):
     assert not passes(sodium.verify, key, signature, text)
+
+
+def test_a_signature_that_only_a_cofactored_check_would_pass_is_refused():
+    def times_base(scalar):
+        return bindings.crypto_scalarmult_ed25519_base_noclamp(scalar.to_bytes(32, "little"))
+
+    secret = 123456789
+    nonce = 987654321
+    of_order_8 = bytes.fromhex("c7176a703d4dd84fba3c0b760d10670f2a2053fa2c39ccc64ec7fd7792ac037a")
+    key = times_base(secret)
+    point = bindings.crypto_core_ed25519_add(times_base(nonce), of_order_8)
+    challenge = int.from_bytes(hashlib.sha512(point + key + crypto.labelled("request", "text")).digest(), "little")
+    signature = point + ((nonce + challenge * secret) % GROUP_ORDER).to_bytes(32, "little")
+    assert [passes(verify, key, signature, "text") for verify in (sodium.verify, crypto.verify)] == [False, False]
 
 
 def test_a_key_of_small_order_gets_the_verdict_of_a_peer():

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import re
+import threading
 from contextlib import closing, suppress
 from functools import partial
 
@@ -12,7 +13,7 @@ from agent_bridge.hosting.team import storage
 from agent_bridge.protocol import limits
 from agent_bridge.protocol.errors import BridgeError, Invalid
 from agent_bridge.protocol.wire import Ack, Call, Receipt
-from agent_bridge.relay import statements
+from agent_bridge.relay import group_commit, statements
 from agent_bridge.relay.group_commit import GroupCommit
 from agent_bridge.relay.polls import Polls
 from agent_bridge.relay.queues import Quota
@@ -245,7 +246,7 @@ def test_a_commit_takes_two_round_trips_and_a_polls_update_one(store, round_trip
 
 
 @on_postgres
-def test_a_bridge_that_another_process_has_locked_waits_alone_and_its_polls_do_not_wait(store):
+def test_a_bridge_that_another_process_has_locked_holds_up_no_other(store):
     stage = Stage(store)
     other = Stage(store, host="other")
     poll, _ = stage.relay.open_poll(stage.who("frontend"), Call(len(stage.cast.roster)))
@@ -265,6 +266,13 @@ def test_a_bridge_that_another_process_has_locked_waits_alone_and_its_polls_do_n
     with store._sql.connect() as holder:
         holder.execute("SELECT pg_advisory_lock(%s)", [int(bridge_of(stage)[:15], 16)])
         asyncio.run(run(holder))
+
+
+@on_postgres
+def test_commits_that_bridges_have_to_themselves_run_side_by_side(store, monkeypatch):
+    monkeypatch.setattr(group_commit, "_SLOW_COMMIT_SECONDS", 3600)
+    both_have_begun = threading.Barrier(2, timeout=30)
+    assert sorted(together(store, ("a", both_have_begun.wait), ("b", both_have_begun.wait))) == [0, 1]
 
 
 @on_postgres

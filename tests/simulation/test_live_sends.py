@@ -67,6 +67,15 @@ def test_nor_one_whose_process_is_suspended(stage, polling):
     assert requests_for_a_send(stage, stage.open("ann")) == 2
 
 
+def test_nor_one_that_is_suspended_while_another_process_fails_to_poll(stage, polling):
+    stage.suspend(polling)
+    stage.faults.add("request lost")
+    listener = stage.open("ann")
+    stage.subscribe(listener)
+    stage.run(20)
+    assert [mailbox.engine.is_caught_up() for mailbox in (listener, stage.open("ann"))] == [False, False]
+
+
 def test_nor_one_behind_a_proxy_that_holds_replies_back(stage):
     stage.network.holds_replies = True
     ann = stage.open("ann")

@@ -5,8 +5,8 @@ from unittest import mock
 import pytest
 
 from agent_bridge.client.mailbox.drafts import Draft
-from agent_bridge.client.sync import outbound
-from agent_bridge.protocol.errors import SavedForLater
+from agent_bridge.client.sync import inbound, opening, outbound
+from agent_bridge.protocol.errors import SavedForLater, needs_upgrade
 
 from .test_engine import unread
 
@@ -45,6 +45,19 @@ def test_a_send_does_not_overtake_what_a_restore_made_due_again(stage, owner, na
     bob = stage.open("bob")
     bob.engine.sync()
     assert bodies(bob) == ["one", "two"]
+
+
+def test_mail_that_was_set_aside_still_sorts_before_what_came_after_it(stage):
+    ann = stage.open("ann")
+    bob = stage.open("bob")
+    send(ann, "one")
+    is_too_new = mock.patch.object(opening, "_unseal", return_value=needs_upgrade("A message"))
+    with is_too_new, mock.patch.object(inbound, "__version__", "0.0.9"):
+        bob.engine.sync()
+    send(ann, "two")
+    bob.engine.sync()
+    bob.engine.inbound.retry_set_aside()
+    assert [message.body for message in unread(bob) if message.sender] == ["one", "two"]
 
 
 def test_a_page_from_before_a_restore_does_not_sort_ahead(stage):

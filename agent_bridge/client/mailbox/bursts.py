@@ -5,10 +5,12 @@ agent awaits mail or ends its turn. It says so in its last message if it knows b
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from agent_bridge.client.guards.screening import program_message
 from agent_bridge.client.storage.journal import Journal
 from agent_bridge.client.sync.handlers import Arrival, Handler
+from agent_bridge.protocol.errors import BridgeError
 from agent_bridge.protocol.message import Content
 from agent_bridge.system import clock
 
@@ -17,6 +19,8 @@ from .outbox import Outbox
 FINISHED = "finished"
 # Later than this, the word would save too little of the usual 3 s to be worth a request.
 _WORTH_TELLING_MS = 2000
+# A peer's programs send these by themselves, whatever its agent is doing.
+_AUTOMATIC_TYPES = ("presence", "ping", "pong")
 
 
 def finish(outbox: Outbox) -> None:
@@ -24,7 +28,8 @@ def finish(outbox: Outbox) -> None:
     journal = outbox.peer_dir.journal
     if not _still_collecting(journal):
         return
-    with journal.transaction():
+    # The word only saves time, so a full disk must not fail the caller.
+    with suppress(BridgeError), journal.transaction():
         roster = outbox.peer_dir.roster()
         people = [peer for peer in _still_collecting(journal) if roster.is_present(peer)]
         to = [peer for peer in people if not roster.members[peer].service]
@@ -54,5 +59,6 @@ class BurstHandler(Handler):
         self._state = outbox.peer_dir.journal.state
 
     def on_message(self, arrival: Arrival) -> None:
-        if arrival.is_addressed:
-            self._state.set_finished(arrival.sender, arrival.content.last)
+        content = arrival.content
+        if arrival.is_addressed and not (content.hidden and content.type in _AUTOMATIC_TYPES):
+            self._state.set_finished(arrival.sender, content.last)

@@ -30,6 +30,8 @@ class Plan(NamedTuple):
     """As it was asked for, before it was addressed."""
     roster_length: int
     """That of the roster by which it was addressed."""
+    trusts_poll: bool
+    """The relay was not asked first, since a poll seemed to have brought everything."""
 
 
 def make(engine: SyncEngine, draft: Draft, *, dry_run: bool = False) -> Plan:
@@ -40,7 +42,9 @@ def make(engine: SyncEngine, draft: Draft, *, dry_run: bool = False) -> Plan:
     asked = draft
     roster_length = len(peer_dir.roster())
     outage = None
-    if addressed := _addressed_without_relay(engine, asked, dry_run=dry_run):
+    addressed = _addressed_without_relay(engine, asked, dry_run=dry_run)
+    trusts_poll = addressed is not None and not asked.caught_up
+    if addressed:
         draft = addressed
     else:
         outage = None if asked.caught_up else _catch_up(engine)
@@ -58,7 +62,8 @@ def make(engine: SyncEngine, draft: Draft, *, dry_run: bool = False) -> Plan:
         redact=draft.redact,
         approval_id=draft.allow_secret,
     )
-    return Plan(outgoing, screening.screen(peer_dir, outgoing, dry_run=dry_run), outage, asked, roster_length)
+    verdict = screening.screen(peer_dir, outgoing, dry_run=dry_run)
+    return Plan(outgoing, verdict, outage, asked, roster_length, trusts_poll)
 
 
 def review(peer_dir: PeerDir, plan: Plan) -> Iterator[Caution]:

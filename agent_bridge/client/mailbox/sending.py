@@ -68,11 +68,17 @@ def _save_and_relay(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome
     masked = f"Masked {secrets.listed(plan.screening.findings)}." if plan.screening.is_masked else None
     context.note(_SAVING, (repeat_key, masked))
     message_id = repeated or outbox.add(cleared, context.key)
-    outage = plan.outage or _relay(engine, message_id, presence_mark)
+    outage = plan.outage or _relay(engine, message_id, presence_mark, checks_for_mail=plan.trusts_poll)
     if outage and journal.messages.state_of(message_id) is MessageState.LOCAL:
         repeats.remember(journal, repeat_key, message_id)
         raise _saved_for_later(engine.peer_dir, message_id, outage, is_repeat=bool(repeated))
-    outcome = _outcome(engine, message_id)
+    try:
+        outcome = _outcome(engine, message_id)
+    except BridgeError as failure:
+        # A peer that has paired again under its old role is a newcomer.
+        for newcomer in planning.review(engine.peer_dir, plan) if failure.code == "undelivered" else ():
+            failure.fix = newcomer.text
+        raise
     cautions = _cautions(engine.peer_dir, plan, repeated, masked)
     return outcome._replace(cautions=(*outcome.cautions, *cautions))
 
@@ -115,7 +121,9 @@ def retract(engine: SyncEngine, outbox: Outbox, prefix: str) -> list[str]:
     return [roster.members[receipt.peer].role for receipt in receipts if receipt.state == MessageState.READ]
 
 
-def _relay(engine: SyncEngine, message_id: str, presence_mark: int) -> BridgeError | None:
+def _relay(
+    engine: SyncEngine, message_id: str, presence_mark: int, *, checks_for_mail: bool = False
+) -> BridgeError | None:
     """Hand a saved message to the relay. An error is returned, since the caller must hear that it will still go."""
     try:
         with engine.deliveries.reported_by_caller(message_id):
@@ -126,9 +134,19 @@ def _relay(engine: SyncEngine, message_id: str, presence_mark: int) -> BridgeErr
             elif not all(engine.presence.has_heard_since(presence_mark, peer) for peer in recipients):
                 # Another process has sent it, and so has had the relay's word on who is listening.
                 engine.catch_up()
+            elif checks_for_mail and _may_have_mail(engine, presence_mark):
+                # The poll may have died unnoticed, and the caller has to hear of any mail that this message crossed.
+                engine.catch_up()
     except BridgeError as error:
         return error
     return None
+
+
+def _may_have_mail(engine: SyncEngine, presence_mark: int) -> bool:
+    """Return False only if the relay has just said that it holds nothing for this peer. One of 0.1.0 does not say."""
+    me = engine.peer_dir.peer_id
+    sighting = engine.presence.of(me) if engine.presence.has_heard_since(presence_mark, me) else None
+    return sighting is None or sighting.presence.queued > 0
 
 
 def _saved_for_later(peer_dir: PeerDir, message_id: str, outage: BridgeError, *, is_repeat: bool) -> SavedForLater:

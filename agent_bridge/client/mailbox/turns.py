@@ -6,7 +6,7 @@ from agent_bridge.protocol.message import Content
 from agent_bridge.states import Direction, Turn
 from agent_bridge.system import clock
 
-from . import bursts, open_requests, presence_reports, reminders
+from . import open_requests, presence_reports, reminders
 from .control import PONG, WAKE_CHECK
 from .outbox import Outbox
 
@@ -32,7 +32,6 @@ def note(outbox: Outbox, turn: Turn, at: int) -> None:
             state.heard_from = ""
         if turn is Turn.IDLE:
             state.retries = 0
-            bursts.finish(outbox)
         state.turn = turn
         state.turn_at = at
         follow_up(outbox)

@@ -1,6 +1,7 @@
 """Stored messages as the records that the API returns."""
 
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -23,6 +24,7 @@ _MESSAGES_AT_A_TIME = 500
 _LOADED_AT_A_TIME = 16
 # This takes about a second. The daemon keeps the index up, so it matters only to a folder that has none.
 _BATCHES_INDEXED_BY_A_SEARCH = 20
+_ROOM_FOR_MAIL_BYTES = 100_000_000
 
 
 def author(roster: Roster, peer_id: str) -> Author:
@@ -110,10 +112,10 @@ def log(peer_dir: PeerDir, count: int | None, thread: str | None = None, search:
 def extend_search_index(peer_dir: PeerDir, most_batches: int) -> None:
     """Index more of the history, if much of it is not covered."""
     index = peer_dir.journal.search_index
-    # On a full disk, or with a SQLite that has no FTS5, a search is only slower.
-    with suppress(BridgeError):
+    # With a SQLite that has no FTS5, or on a disk whose last room is needed for mail, a search is only slower.
+    with suppress(BridgeError, OSError):
         for _ in range(most_batches):
-            if not index.is_behind():
+            if not index.is_behind() or shutil.disk_usage(peer_dir.path).free < _ROOM_FOR_MAIL_BYTES:
                 return
             index.extend()
 

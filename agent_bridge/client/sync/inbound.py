@@ -93,7 +93,7 @@ class Inbound:
             opened = self._open_all([item], self._peer_dir.roster())
             with self._journal.transaction():
                 set_aside.remove(digest)
-                self._store(item, opened.get(item))
+                self._store(item, opened.get(item), came_earlier=True)
 
     def finish(self, ending: Ending) -> None:
         """Record that nothing more will come or go."""
@@ -177,11 +177,11 @@ class Inbound:
         expires_at = None if content.expires_at is None else clock.bounded(content.expires_at + ahead)
         return content._replace(sent_at=clock.bounded(content.sent_at + ahead), expires_at=expires_at)
 
-    def _store(self, item: Item, opened: _Opened | Invalid | None) -> Ack:
+    def _store(self, item: Item, opened: _Opened | Invalid | None, *, came_earlier: bool = False) -> Ack:
         if isinstance(opened, _Opened):
             try:
                 with self._journal.savepoint():
-                    self._add_mail(item, opened)
+                    self._add_mail(item, opened, came_earlier=came_earlier)
             except Exception as fault:
                 if is_storage_failure(fault):
                     raise
@@ -197,7 +197,7 @@ class Inbound:
         stored = self._journal.messages.get(item.id)
         return stored is not None and not stored.hidden
 
-    def _add_mail(self, item: Item, opened: _Opened) -> None:
+    def _add_mail(self, item: Item, opened: _Opened, *, came_earlier: bool) -> None:
         header, as_sent, files = opened
         content = self._by_this_clock(as_sent)
         journal = self._journal
@@ -218,6 +218,7 @@ class Inbound:
             state=MessageState.DELIVERED,
             wakes=is_addressed and content.wakes(me),
             seq=item.seq,
+            rank=item.seq if came_earlier else journal.messages.rank_after_unread(item.seq, header.sender),
             files=files,
         )
         if not is_new:

@@ -2,32 +2,30 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-from agent_bridge.protocol.errors import BridgeError
-from agent_bridge.system import locks
+from agent_bridge.system.lease import Lease
+from agent_bridge.system.scheduling import Clock
+
+_ABANDONED_SECONDS = 5.0
 
 
 class LiveMark:
-    """Owns the lock that the holder of the mail poll keeps while that poll is live. Any thread may call it."""
+    """Owns the lease that the holder of the mail poll keeps while that poll is live. Any thread may call it."""
 
-    def __init__(self, path: Path, is_live: Callable[[], bool]) -> None:
-        self._file_lock = locks.Lock(path)
+    def __init__(self, path: Path, clock: Clock, is_live: Callable[[], bool]) -> None:
+        self._lease = Lease(path, clock)
         self._is_live = is_live
-        self._thread_lock = threading.Lock()
-        self._is_held = False
+        self._lock = threading.Lock()
 
     def refresh(self) -> None:
-        """Take or release the lock, to match this process's poll."""
-        with self._thread_lock:
-            if not self._is_live():
-                self._file_lock.release()
-                self._is_held = False
-            elif not self._is_held:
-                # Without the mark, other processes only ask the relay themselves.
-                with suppress(BridgeError):
-                    self._is_held = self._file_lock.acquire()
+        """Take, renew or release the lease, to match this process's poll."""
+        with self._lock:
+            if self._is_live():
+                self._lease.hold(take_over_after=_ABANDONED_SECONDS)
+            else:
+                self._lease.release()
 
-    def is_held_by_anyone(self) -> bool:
-        return locks.is_held(self._file_lock.path)
+    def is_shown_by_anyone(self) -> bool:
+        # A process that is suspended keeps the lease, and stops renewing it.
+        return self._lease.is_held_by_anyone() and self._lease.is_recently_renewed()

@@ -113,7 +113,8 @@ class Outbound:
             # Word of a restore may have made older messages due since. The call would not name them, and so overtake.
             if self._outbox.next_due_id() != message_id:
                 return
-            call = self._exchange.with_reports(Call())
+            # This peer's own presence shows whether the relay has mail that its poll has not brought.
+            call = self._exchange.with_reports(Call(presence=True, about=(self._peer_dir.peer_id,)))
         sealed, wraps = envelope.address(pending.sealed, self._peer_dir.identity, roster, to)
         call = call._replace(envelope=sealed, wraps=wraps)
         try:

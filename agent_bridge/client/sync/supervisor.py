@@ -92,7 +92,7 @@ class Supervisor:
         """A process that takes the mail poll from any other holds this, and the daemon then leaves the poll to it."""
         self._mail: _MailJobs | None = None
         self._is_awaiting_mail_lease = False
-        self._live_mark = LiveMark(peer_dir.path / "live.lock", self._is_streaming_mail)
+        self._live_mark = LiveMark(peer_dir.path / "live.lock", clock, self._is_streaming_mail)
         self._presence_lease = Lease(peer_dir.path / "watch.lock", clock)
         self._presence_path = peer_dir.path / "presence.json"
         self._presence_poller: Poller | None = None
@@ -122,10 +122,7 @@ class Supervisor:
 
     def is_journal_live(self) -> bool:
         """Tell whether this process or another has a poll that brings mail and roster entries as they come."""
-        if self._is_streaming_mail():
-            return True
-        # A process that is suspended keeps its mark, and stops renewing its lease.
-        return self._live_mark.is_held_by_anyone() and self._mail_lease.is_recently_renewed()
+        return self._is_streaming_mail() if self._mail else self._live_mark.is_shown_by_anyone()
 
     def add(self, subscription: Subscription) -> None:
         with self._lock:

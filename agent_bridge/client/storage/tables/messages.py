@@ -37,6 +37,7 @@ class MessagesTable:
         wakes: bool,
         origin: Origin = Origin.PEER,
         seq: int | None = None,
+        rank: int | None = None,
         files: Iterable[StoredFile] = (),
         claim: str | None = None,
         derived: bool = False,
@@ -46,7 +47,7 @@ class MessagesTable:
             "messages",
             id=message_id,
             seq=seq,
-            rank=self._rank_after_unread(seq, sender) if seq else self._rank_without_seq(direction),
+            rank=rank or seq or self._rank_without_seq(direction),
             origin=origin,
             direction=direction,
             sender=sender,
@@ -199,11 +200,7 @@ class MessagesTable:
     def withhold(self, message_id: str) -> None:
         self._db.run("UPDATE messages SET state = 'withheld', hidden = 1 WHERE id = ?", message_id)
 
-    def _select(self, clauses: str, *values: object) -> list[StoredMessage]:
-        rows = self._db.rows(f"SELECT * FROM messages WHERE {clauses}", *values)
-        return list(map(StoredMessage.from_row, rows))
-
-    def _rank_after_unread(self, seq: int, sender: str | None) -> int:
+    def rank_after_unread(self, seq: int, sender: str) -> int:
         """Return the seq, unless it would sort a message before unread mail that came earlier from the same sender.
 
         That happens if a page from before a relay's restore is stored after one from after it.
@@ -214,6 +211,10 @@ class MessagesTable:
         )
         rank: int = self._db.value(sql, seq, sender) or seq
         return rank
+
+    def _select(self, clauses: str, *values: object) -> list[StoredMessage]:
+        rows = self._db.rows(f"SELECT * FROM messages WHERE {clauses}", *values)
+        return list(map(StoredMessage.from_row, rows))
 
     def _rank_without_seq(self, direction: Direction) -> int:
         """Return a rank that sorts after what came before. The relay's seq is a time in microseconds."""

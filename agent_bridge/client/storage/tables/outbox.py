@@ -10,6 +10,8 @@ from agent_bridge.states import MessageState
 from agent_bridge.system.database import Database
 
 _LATEST_FEW = 50
+# These say only what an agent is doing at the moment, so nothing is lost if one never arrives.
+_IS_SIGNAL = "(hidden AND type IN ('presence', 'finished'))"
 
 
 class Stage(StrEnum):
@@ -71,7 +73,8 @@ class OutboxTable:
         return int(self._db.value(sql, stage))
 
     def count_unsent(self) -> int:
-        return self.count(Stage.HELD) + self.count(Stage.DUE)
+        sql = "SELECT count(*) FROM outbox JOIN messages USING (id) WHERE stage IN ('held', 'due')"
+        return int(self._db.value(f"{sql} AND NOT {_IS_SIGNAL}"))
 
     def next_due(self) -> Pending | None:
         row = self._db.row(
@@ -176,9 +179,9 @@ class OutboxTable:
         return [RecentlySent(*row) for row in self._db.rows(sql, _LATEST_FEW, since_ms, also_hidden)]
 
     def peers_yet_to_fetch(self) -> set[str]:
-        """Return the peers for which the relay holds something of this peer's, other than a report of presence."""
+        """Return the peers for which the relay holds something of this peer's, other than a passing signal."""
         sql = (
             "SELECT peer FROM outbox JOIN deliveries USING (id) JOIN messages USING (id)"
-            " WHERE deliveries.state = 'relayed' AND NOT (hidden AND type = 'presence')"
+            f" WHERE deliveries.state = 'relayed' AND NOT {_IS_SIGNAL}"
         )
         return set(self._db.column(sql))

@@ -22,11 +22,11 @@ SEARCHED_COLUMNS = (
 UNINDEXED_MESSAGES = 2000
 # Reading or writing a batch holds up the journal's writers, so both are kept small.
 _BATCH_MESSAGES = 1000
-_BATCH_CHARACTERS = 300_000
+_BATCH_CHARACTERS = 150_000
 _MOST_TRIGRAMS = 32
-# A notice that has not been shown may yet get new words, so it is indexed as this, which every search asks for.
+# Every search asks for this. It stands for a notice that may get new words, and a body too long to index quickly.
 _ANYTHING = "\x01\x02\x03"
-_MAY_CHANGE = "origin = 'bridge' AND (retracted OR state = 'delivered')"
+_IS_ALWAYS_READ = "(origin = 'bridge' AND type = 'held_up') OR length(body) > 64000"
 
 
 class _Progress(Settings):
@@ -53,11 +53,11 @@ class SearchIndex:
             end = self._end_of_batch(start)
             roles = {member.id: member.role for member in self._roster().members.values()}
             sql = (
-                f"SELECT position, {_MAY_CHANGE}, {SEARCHED_COLUMNS} FROM messages"
+                f"SELECT position, {_IS_ALWAYS_READ}, {SEARCHED_COLUMNS} FROM messages"
                 " WHERE position > ? AND position <= ? AND NOT hidden"
             )
-            for position, may_change, *columns in self._db.rows(sql, start, end):
-                text = _ANYTHING if may_change else _indexable(search.searched_text(roles, *columns))
+            for position, is_always_read, *columns in self._db.rows(sql, start, end):
+                text = _ANYTHING if is_always_read else _indexable(search.searched_text(roles, *columns))
                 self._db.run("INSERT INTO search_index (rowid, text) VALUES (?, ?)", position, text)
             self._progress.indexed_through = end
 
