@@ -13,11 +13,12 @@ from agent_bridge.client.guards.payload import Redirected
 from agent_bridge.client.guards.scanner import Finding
 from agent_bridge.client.mailbox import batches, bursts, cycles, drafts, open_requests, own_presence
 from agent_bridge.client.mailbox.batches import SETTLE_SECONDS, Batch
-from agent_bridge.client.mailbox.listener import DEFAULT_TIMEOUT
+from agent_bridge.client.mailbox.listener import DEFAULT_TIMEOUT, Listener
 from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.mailbox.preview import Preview
 from agent_bridge.client.mailbox.sending import Outcome
 from agent_bridge.client.mailbox.watcher import MailWatcher
+from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.config import input_files
 from agent_bridge.presentation.plain import Renderer
@@ -74,11 +75,9 @@ def describe(finding: Finding) -> str:
 class BatchListener:
     """The peer's listener, for a front end that shows mail to an agent. Use it from one thread at a time."""
 
-    def __init__(
-        self, mailbox: Mailbox, check: Callable[[MailWatcher], None], *, takeover: bool, expendable: bool
-    ) -> None:
-        self._peer_dir = mailbox.peer_dir
-        self._listener = mailbox.listen(takeover=takeover, expendable=expendable, check=check)
+    def __init__(self, peer_dir: PeerDir, listener: Listener) -> None:
+        self._peer_dir = peer_dir
+        self._listener = listener
 
     def __enter__(self) -> Self:
         return self
@@ -118,17 +117,25 @@ class Conversation:
         return self._mailbox.preview(self._draft(request))
 
     def listen(
-        self, check: Callable[[MailWatcher], None], *, takeover: bool = False, expendable: bool = False
+        self,
+        check: Callable[[MailWatcher], None],
+        *,
+        takeover: bool = False,
+        expendable: bool = False,
+        ends_burst: bool = False,
     ) -> BatchListener:
         """Become the peer's listener. `check` is called at every tick, and raises to give up.
 
-        An `expendable` listener is a process with no other job, which a takeover may end if it hangs.
+        An `expendable` listener is a process with no other job, which a takeover may end if it hangs. With `ends_burst`
+        the agent itself has asked for mail, so if none is waiting, it has finished sending.
         """
-        return BatchListener(self._mailbox, check, takeover=takeover, expendable=expendable)
+        listener = self._mailbox.listen(takeover=takeover, expendable=expendable, check=check, ends_burst=ends_burst)
+        return BatchListener(self._peer_dir, listener)
 
     def finish_sending(self) -> None:
-        """Tell the peers that have just been sent mail that no more is coming. It goes once this peer listens."""
-        bursts.finish(self._mailbox.outbox)
+        """Tell the peers that have just been sent mail that no more is coming, unless the agent has mail to read."""
+        if not self._peer_dir.journal.inbox.backlog().messages:
+            bursts.finish(self._mailbox.outbox)
 
     def confirm_shown(self, message_ids: Sequence[str]) -> None:
         """Record that the agent was shown these messages by a listener that could not confirm them, and say so."""

@@ -65,6 +65,15 @@ def test_a_wait_after_a_send_ends_the_batch(backend, mobile, any_age):
     assert words_sent(backend) == 1
 
 
+@pytest.mark.no_daemon("a daemon would not have the longer time in which the word is sent")
+def test_a_wait_that_finds_mail_does_not(backend, mobile, any_age, monkeypatch):
+    calls = []
+    monkeypatch.setattr(bursts, "finish", calls.append)
+    backend.send("one")
+    mobile.send("crossing")
+    assert (backend.wait().bodies, calls) == (["crossing"], [])
+
+
 def test_the_end_of_a_turn_ends_the_batch(backend, mobile, any_age):
     listener = collecting(mobile)
     backend.send("one")

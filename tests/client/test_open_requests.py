@@ -156,3 +156,11 @@ def test_declining_a_file_leaves_its_request_open_and_a_bug_of_ones_own_asks_for
     backend.wait()
     backend.api().send("declined", {"files": ["trace.har"], "reason": "no trust yet"}, reply_to=asked)
     assert open_ids(mobile, backend) == [asked]
+
+
+def test_a_fix_that_names_its_bug_as_the_report_accepts_answers_it(backend, mobile):
+    mobile.send('{"id": "B1", "got": 500}', type="bug_report")
+    backend.wait()
+    backend.send('{"bug": "B1"}', type="fix_ready")
+    mobile.wait()
+    assert mobile.rows("SELECT asked_as FROM requests") == [("fix_ready",)]

@@ -49,10 +49,9 @@ def wait(
     if timeout is None:
         # An agent that needs a ring is not woken by this process's exit, so it must not be left blocking.
         timeout = 0 if needs_ring else listening.default_timeout(call.context)
-    if timeout:
-        peer.conversation.finish_sending()
     renderer = renderer_for(peer, max_body)
-    with peer.conversation.listen(lambda _: lifeline.check(), takeover=takeover, expendable=True) as listener:
+    listener = peer.conversation.listen(lambda _: lifeline.check(), takeover=takeover, expendable=True, ends_burst=True)
+    with listener:
         listening.adopt(peer)
         with _advising(peer, again, needs_ring=needs_ring), showing_transfers(call.output, peer):
             batch = listener.take(renderer, timeout, SETTLE_SECONDS if settle is None else settle)

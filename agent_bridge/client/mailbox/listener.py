@@ -37,8 +37,9 @@ class Listener:
         takeover: bool = False,
         expendable: bool = False,
         check: Callable[[MailWatcher], None] | None = None,
+        before_blocking: Callable[[], None] = lambda: None,
     ) -> None:
-        """`check` is called at every tick, and raises to give up."""
+        """`check` is called at every tick, and raises to give up. `before_blocking` is when no mail waits."""
         self._engine = engine
         self._peer_dir = engine.peer_dir
         self._check = check
@@ -50,6 +51,7 @@ class Listener:
         except BaseException:
             self._lock.release()
             raise
+        self._watcher.before_blocking = before_blocking
 
     def __enter__(self) -> Self:
         return self

@@ -16,8 +16,7 @@ from agent_bridge.protocol.address import Address
 from agent_bridge.records import Peer, Status
 from agent_bridge.system.scheduling import SYSTEM_CLOCK, Clock
 
-from . import preview, sending, status
-from .bursts import BurstHandler
+from . import bursts, preview, sending, status
 from .control import ControlHandler
 from .conversation import ConversationHandler
 from .drafts import Draft
@@ -55,7 +54,7 @@ class Mailbox:
         self.journal = peer_dir.journal
         self.mailboxes = mailboxes
         self.outbox = Outbox(peer_dir)
-        own_handlers = (ConversationHandler, ControlHandler, PresenceHandler, BurstHandler)
+        own_handlers = (ConversationHandler, ControlHandler, PresenceHandler, bursts.BurstHandler)
         handlers = [make(self.outbox) for make in (*own_handlers, *mailboxes.handlers)]
         self.engine = SyncEngine(peer_dir, handlers, mailboxes.connect, mailboxes.clock, address)
         self.presence = self.engine.presence
@@ -107,10 +106,25 @@ class Mailbox:
     # Receiving.
 
     def listen(
-        self, *, takeover: bool = False, expendable: bool = False, check: Callable[[MailWatcher], None] | None = None
+        self,
+        *,
+        takeover: bool = False,
+        expendable: bool = False,
+        check: Callable[[MailWatcher], None] | None = None,
+        ends_burst: bool = False,
     ) -> Listener:
-        """Become the peer's listener, which takes mail and confirms it."""
-        return Listener(self.engine, takeover=takeover, expendable=expendable, check=check)
+        """Become the peer's listener, which takes mail and confirms it.
+
+        With `ends_burst`, having to wait for mail shows that the agent has finished sending.
+        """
+
+        def before_blocking() -> None:
+            if ends_burst:
+                bursts.finish(self.outbox)
+
+        return Listener(
+            self.engine, takeover=takeover, expendable=expendable, check=check, before_blocking=before_blocking
+        )
 
     def claim(self, check: Callable[[], None] | None = None) -> Claim:
         """Return a claim, with which to await replies or anything else that mail will put in the journal."""

@@ -60,6 +60,8 @@ class MailWatcher:
         """Its owner clears this while the agent could not be shown mail, as at a prompt. Mail is then held back."""
         self.is_agent_answering = True
         """Its owner clears this while senders should not be told that the agent listens."""
+        self.before_blocking: Callable[[], None] = lambda: None
+        """This is called when a wait has found no mail, and is about to block."""
         self._is_held_back = False
         self._is_paused = pause.current(self._journal) is not None
         self._upkeep = Upkeep(engine)
@@ -100,6 +102,8 @@ class MailWatcher:
         self._last_tick = time.time()
         self.subscription.set_ack_delay(min(settle, _LONGEST_SETTLE_BEFORE_ACK_SECONDS) + ACK_DELAY_SECONDS)
         self._await_first_contact(started, deadline - started)
+        if timeout and not self.waking:
+            self.before_blocking()
         while not self.waking:
             self._raise_if_over(timeout, is_timed_out=time.monotonic() >= deadline)
             if self.waking:

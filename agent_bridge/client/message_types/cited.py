@@ -57,7 +57,7 @@ def is_only_own_bugs(value: Any) -> bool:
 
 def ids_in(value: Any) -> set[str]:
     """Return the ids that a body has, or says that it has fixed, without their owners and their case."""
-    bugs = bugs_in(value) or field(value, "bugs")
+    bugs = bugs_in(value) or field(value, "bugs") or field(value, "bug")
     named = [value, *(bugs if isinstance(bugs, list) else [bugs])]
     texts = [field(one, "id") or one for one in named]
     return {one.rpartition("/")[2].casefold() for text in texts if isinstance(text, str) for one in split(text)}

@@ -28,8 +28,7 @@ def _send(call: Call) -> str:
 
 def _wait(call: Call) -> str:
     conversation = call.peer.conversation
-    conversation.finish_sending()
-    listener = call.cleanup.enter_context(conversation.listen(lambda _: call.check()))
+    listener = call.cleanup.enter_context(conversation.listen(lambda _: call.check(), ends_burst=True))
     try:
         batch = listener.take(plain.Renderer(call.peer), call.get("timeout", WAIT_SECONDS), _SETTLE_SECONDS)
     except TimedOut as quiet:
