@@ -93,7 +93,7 @@ def test_a_notice_is_found_by_words_that_it_got_after_being_indexed(journal):
 
 
 def test_a_long_body_is_found_without_being_indexed(journal):
-    long = add(journal, "x" * 70_000 + " coupon")
+    long = add(journal, "xxx\0" + "x" * 70_000 + " coupon")
     journal.search_index.extend()
     database = journal.tables_of("search", search_index.MIGRATIONS)
     assert found(journal, "coupon") == [long]

@@ -1,9 +1,13 @@
 """A poll can die unnoticed. A send that trusted it then says what it has missed."""
 
+from unittest import mock
+
 import pytest
 
 from agent_bridge import BridgeError
 from agent_bridge.client.sync.engine import SyncEngine
+from agent_bridge.client.sync.exchange import Exchange
+from agent_bridge.client.sync.transport import NoAnswer
 
 pytestmark = pytest.mark.no_daemon("a daemon's poll would bring the roster")
 
@@ -46,3 +50,12 @@ def test_a_peer_that_has_paired_again_under_its_role_is_named_in_the_failure(wor
     with pytest.raises(BridgeError, match=r"frontend.* joined just now"):
         sender.send("question", "Which build?", to="frontend")
     assert sender.send("question", "Which build?", to="frontend").state == "relayed"
+
+
+def test_a_failure_to_fetch_that_mail_does_not_spoil_the_send(backend, sender, monkeypatch):
+    backend.send("Stop, do not deploy")
+    listener = backend.listen()
+    monkeypatch.setattr(Exchange, "fetch_if_quick", mock.Mock(side_effect=NoAnswer("relay_unreachable", "Silent.")))
+    sent = sender.send("question", "Deploying now?")
+    assert (Exchange.fetch_if_quick.call_count, sent.recipients[0].listening) == (1, True)
+    assert listener.finish().bodies == ["Deploying now?"]

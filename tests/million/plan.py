@@ -11,7 +11,7 @@ RELAYS = 2
 KILLED_RELAY = 1
 # The peers whose daemons and senders are never killed: one at each relay.
 SPARED_PEERS = (0, 1)
-# These readers block in one listener for the whole run, so a wake that is missed stalls their senders.
+# These readers block in one listener for the whole run, so one that goes deaf stalls its senders.
 BLOCKING_READERS = (4, 5)
 # A sender writes this many messages to one recipient before it goes on to the next.
 BURST = 25

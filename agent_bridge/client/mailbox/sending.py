@@ -136,7 +136,7 @@ def _relay(
                 engine.catch_up()
             elif checks_for_mail and _may_have_mail(engine, presence_mark):
                 # The poll may have died unnoticed, and the caller has to hear of any mail that this message crossed.
-                engine.catch_up()
+                engine.glance_for_mail()
     except BridgeError as error:
         return error
     return None

@@ -149,6 +149,12 @@ class SyncEngine:
                     break
         self.drain_if_ended()
 
+    def glance_for_mail(self) -> None:
+        """Fetch a page of mail if it comes promptly. A failure changes nothing, and a sandbox's courier has done it."""
+        if not sandbox.blocks_network(self.peer_dir.context.env):
+            with suppress(Unreachable):
+                self._exchange.fetch_if_quick(Call(fetch=True), GLANCE_SECONDS)
+
     def is_caught_up(self) -> bool:
         """Tell whether a live poll, in any process, makes `catch_up` needless for the roster and the mail."""
         return self._supervisor.is_journal_live()

@@ -26,7 +26,7 @@ _BATCH_CHARACTERS = 150_000
 _MOST_TRIGRAMS = 32
 # Every search asks for this. It stands for a notice that may get new words, and a body too long to index quickly.
 _ANYTHING = "\x01\x02\x03"
-_IS_ALWAYS_READ = "(origin = 'bridge' AND type = 'held_up') OR length(body) > 64000"
+_IS_ALWAYS_READ = "(origin = 'bridge' AND type = 'held_up') OR length(CAST(body AS BLOB)) > 64000"
 
 
 class _Progress(Settings):
