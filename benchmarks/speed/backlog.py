@@ -19,7 +19,8 @@ from .row import Row
 from .stage import new_pair, new_relay, new_world
 
 _MESSAGES = 10_000
-_ROUNDS = 3
+# Each side follows the other as often as it follows itself.
+_TURNS = ("released", "ours", "ours", "released") * 2
 # The time includes closing the listener, which tells the relay of all that was read.
 _READER = """
 import sys, time
@@ -38,10 +39,12 @@ print(time.perf_counter() - start)
 
 
 def drain():
-    rounds = [
-        (_drain_seconds(release.python(), release.prefix()), _drain_seconds(sys.executable, ())) for _ in range(_ROUNDS)
-    ]
-    released, ours = map(median, zip(*rounds, strict=True))
+    sides = {"released": (release.python(), release.prefix()), "ours": (sys.executable, ())}
+    seconds = {side: [] for side in sides}
+    for side in _TURNS:
+        seconds[side].append(_drain_seconds(*sides[side]))
+    released = median(seconds["released"])
+    ours = median(seconds["ours"])
     what = f"Draining a backlog of {_MESSAGES:,}, times as fast as version {release.FIRST}"
     yield Row(what, released / ours, f"{ours:.2f} s and {released:.2f} s", at_least=3)
 
@@ -51,6 +54,8 @@ def _drain_seconds(python, prefix):
         relay = new_relay(world, prefix=prefix)
         host, guest = new_pair(world, relay, guest_prefix=prefix)
         asyncio.run(load.per_second(relay.port, [_sends(host)]))
+        # The filling, and the last turn's files, must not still be going to the disk.
+        os.sync()
         line = [python, "-P", "-c", _READER, str(_MESSAGES)]
         return float(subprocess.run(line, cwd=guest.path, env=world.env, check=True, stdout=subprocess.PIPE).stdout)
 

@@ -12,6 +12,8 @@ from .stage import new_pair, new_relay, new_world
 _MESSAGES = 10
 # This is longer than any request is put off for.
 _QUIET_SECONDS = 1.5
+# By then the sender's daemon has made its one report that it has no agent.
+_PRESENCE_SECONDS = 10
 _IDLE_POLLS = 6
 # The relay, with polls that end after seconds and not half an hour.
 _HURRIED = (
@@ -26,6 +28,7 @@ def for_a_message():
         relay = new_relay(world)
         sender, recipient = new_pair(world, relay)
         listener = _listen(recipient)
+        time.sleep(_PRESENCE_SECONDS)
         at_start = _requests_begun(relay)
         count = 0
         for _ in range(_MESSAGES):
