@@ -157,6 +157,8 @@ def test_a_crash_is_reported_as_interrupted_and_what_was_queued_still_runs(fleet
     first, second = (bridge.send("question", text, to="slow").id for text in ("hang", "queued"))
     pids = hung(agent)
     psutil.Process(agent.pid).kill()
+    # A killed process keeps its lock for a moment, in which `start` would take it for running.
+    until(lambda: fleet.agents.get("slow").pid is None)
     fleet.agents.start("slow")
     replies = until(lambda: len(found := [m for m in bridge.inbox() if m.origin == "peer"]) == 2 and found)
     assert [(m.reply_to, m.type) for m in replies] == [(first, "run_failed"), (second, "answer")]
