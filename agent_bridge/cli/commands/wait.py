@@ -27,7 +27,7 @@ def wait(
     call: Invocation,
     timeout: Timeout = None,
     settle: Annotated[
-        float | None, Option(min=0, callback=seconds, help="Seconds to collect a batch. By default 3.")
+        float | None, Option(min=0, callback=seconds, help="Most seconds to collect a batch. By default 3.")
     ] = None,
     max_body: MaxBody = None,
     takeover: Annotated[bool, Option("--takeover", help="Replace the listener that is running.")] = False,

@@ -22,7 +22,7 @@ from .tables.transfers import Phase
 _MESSAGES_AT_A_TIME = 500
 # A body may have 1 MiB.
 _LOADED_AT_A_TIME = 16
-# This takes about a second. The daemon keeps the index up, so it matters only to a folder that has none.
+# The daemon keeps the search index up. In a folder with no daemon, each search adds this much to it.
 _BATCHES_INDEXED_BY_A_SEARCH = 20
 _ROOM_FOR_MAIL_BYTES = 100_000_000
 

@@ -80,7 +80,7 @@ class _Blocked(Unreachable):
 class _Route(NamedTuple):
     """The connections for one way to a relay: direct, or through a proxy.
 
-    They are httpx's bare pools. Its `Client` adds cookies, redirects and merging of settings, a quarter of the time.
+    They are httpx's bare pools. Its `Client` would spend time on cookies, redirects and merging of settings.
     """
 
     requests: httpx.HTTPTransport

@@ -64,9 +64,6 @@ class OutboxTable:
     def ids(self, stage: Stage) -> list[str]:
         return self._db.column("SELECT id FROM outbox WHERE stage = ? ORDER BY position", stage)
 
-    def count(self, stage: Stage) -> int:
-        return int(self._db.value("SELECT count(*) FROM outbox WHERE stage = ?", stage))
-
     def count_visible(self, stage: Stage) -> int:
         """Count the messages at a stage that the log shows, leaving out the program's own."""
         sql = "SELECT count(*) FROM outbox JOIN messages USING (id) WHERE stage = ? AND NOT hidden"

@@ -18,7 +18,7 @@ MIGRATIONS = (
 SEARCHED_COLUMNS = (
     "id || ' ' || type || ' ' || replace(type, '_', ' ') || ifnull(' #' || thread, ''), sender, body, attachments"
 )
-# A search reads this many messages in a few milliseconds.
+# A search simply reads this many, so a shorter history needs no index.
 UNINDEXED_MESSAGES = 2000
 # Reading or writing a batch holds up the journal's writers, so both are kept small.
 _BATCH_MESSAGES = 1000
