@@ -48,7 +48,7 @@ class Plan:
     kills: int = 1000
     crashes: int = 10
     seed: int = 1
-    at_once: int = 4
+    at_once: int = 6
     """How many senders have a turn at a time. More would only queue for the bridge's lock at the relays."""
     checks_steadiness: bool = True
 
@@ -89,8 +89,13 @@ def relay_of(peer):
 
 
 def recipient_of(sender, number, peers):
-    """Return who gets a sender's message with this number. Its bursts go to each of the others in turn."""
-    return (sender + 1 + number // BURST % (peers - 1)) % peers
+    """Return who gets a sender's message with this number.
+
+    All the senders write to one peer, and then to the next. So both relays add to the same mailbox at once, which is
+    when a message could be passed over. The peer whose turn it is writes to its neighbour.
+    """
+    recipient = number // BURST % peers
+    return (recipient + 1) % peers if recipient == sender else recipient
 
 
 def is_command(number):

@@ -8,7 +8,7 @@ from . import steadiness
 def progress(number, tenth, faults):
     return (
         f"{number:2}/10 {tenth.total:9,} messages {faults:5,} faults {tenth.seconds:6.0f} s"
-        f" | a send {tenth.send_ms:.0f} ms, {tenth.send_cpu_ms:.1f} of CPU"
+        f" | a send {tenth.send_ms:.0f} ms, {tenth.send_cpu_ms:.1f} of CPU, yardstick {tenth.yardstick_ms:.2f}"
         f" | all CPU {sum(tenth.cpu_ms.values()):.1f} ms a message"
         f" | spared {sum(tenth.megabytes.values()):.0f} MB, {sum(tenth.descriptors.values()):.0f} descriptors"
         f" | database {tenth.rows:,} rows, {tenth.stored_megabytes:.1f} MB"

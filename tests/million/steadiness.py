@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
+from . import yardstick
 from .checks import Tolerance, stays_the_same, stops_growing
 from .logs import Result, SendLog
 from .plan import SPARED_PEERS, is_command
@@ -34,6 +35,8 @@ class Tenth(NamedTuple):
     send_ms: float
     """The median time for a send through the API, by a sender that is never killed."""
     send_cpu_ms: float
+    yardstick_ms: float
+    """The median CPU time of a fixed piece of work."""
     cpu_ms: dict[str, float]
     """For each message, by kind of process. It includes the restarts, and under `sender` the commands."""
     megabytes: dict[str, float]
@@ -53,6 +56,7 @@ class Gauges:
         self._send_logs = [SendLog(stage.projects[peer].path) for peer in SPARED_PEERS]
         self._megabytes = defaultdict(lambda: deque(maxlen=_READINGS))
         self._descriptors = defaultdict(lambda: deque(maxlen=_READINGS))
+        self._yardstick_ms = []
         self._read_at = -math.inf
         self._total = 0
         self._began_at = time.monotonic()
@@ -62,6 +66,7 @@ class Gauges:
         if time.monotonic() < self._read_at + _READING_SECONDS:
             return
         self._read_at = time.monotonic()
+        self._yardstick_ms.append(yardstick.cpu_milliseconds())
         for name, process in self._watched.items():
             self._megabytes[name].append(process.memory_info().rss / 1e6)
             self._descriptors[name].append(process.num_fds())
@@ -80,12 +85,14 @@ class Gauges:
             seconds=now - self._began_at,
             send_ms=median([send.milliseconds for send in timed] or [math.nan]),
             send_cpu_ms=median([send.cpu_milliseconds for send in timed] or [math.nan]),
+            yardstick_ms=median(self._yardstick_ms or [yardstick.cpu_milliseconds()]),
             cpu_ms={kind: 1000 * (used - self._cpu_seconds[kind]) / messages for kind, used in cpu_seconds.items()},
             megabytes={name: median(readings) for name, readings in self._megabytes.items()},
             descriptors={name: median(readings) for name, readings in self._descriptors.items()},
             rows=sum(rows for rows, _ in tables),
             stored_megabytes=sum(size for _, size in tables) / 1e6,
         )
+        self._yardstick_ms.clear()
         self._total = total
         self._began_at = now
         self._cpu_seconds = cpu_seconds
@@ -110,7 +117,9 @@ def figures(tenths):
     first = tenths[0]
     yield Figure("messages a second", [tenth.messages / tenth.seconds for tenth in tenths])
     yield Figure("a send, median ms", [tenth.send_ms for tenth in tenths], _SEND_TIME)
-    yield Figure("a send, median CPU ms", [tenth.send_cpu_ms for tenth in tenths], _SEND_CPU)
+    yield Figure("a send, median CPU ms", [tenth.send_cpu_ms for tenth in tenths])
+    yield Figure("ten yardsticks, CPU ms", [10 * tenth.yardstick_ms for tenth in tenths])
+    yield Figure("a send's CPU, in yardsticks", [tenth.send_cpu_ms / tenth.yardstick_ms for tenth in tenths], _SEND_CPU)
     for kind in first.cpu_ms:
         tolerance = None if kind == "harness" else _CPU_OF_A_KIND
         yield Figure(f"CPU ms a message, {kind}", [tenth.cpu_ms[kind] for tenth in tenths], tolerance)

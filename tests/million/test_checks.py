@@ -10,7 +10,7 @@ from .plan import SPARED_PEERS, Kind, Plan
 from .steadiness import Tenth
 
 NO_ERRORS = StreamErrors([], [], [], [])
-STEADY = Tenth(0, 1000, 10, 50, 5, {"relay": 4}, {"daemon 0": 50}, {"daemon 0": 10}, 100_000, 40)
+STEADY = Tenth(0, 1000, 10, 50, 5, 1, {"relay": 4}, {"daemon 0": 50}, {"daemon 0": 10}, 100_000, 40)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,8 @@ def failures(tenths):
     ("name", "growth"),
     [
         ("a send, median ms", lambda n: {"send_ms": 50 + 5 * n}),
-        ("a send, median CPU ms", lambda n: {"send_cpu_ms": 5 + 0.2 * n}),
+        ("a send's CPU, in yardsticks", lambda n: {"send_cpu_ms": 5 + 0.2 * n}),
+        ("a send's CPU, in yardsticks", lambda n: {"yardstick_ms": 1 - 0.04 * n}),
         ("CPU ms a message, relay", lambda n: {"cpu_ms": {"relay": 4 + 0.4 * n}}),
         ("memory MB, daemon 0", lambda n: {"megabytes": {"daemon 0": 50 + n}}),
         ("descriptors, daemon 0", lambda n: {"descriptors": {"daemon 0": 10 + n}}),
@@ -53,6 +54,10 @@ def failures(tenths):
 )
 def test_a_growing_figure_fails_its_own_check(name, growth):
     assert failures([STEADY._replace(**growth(n)) for n in range(10)]) == [name]
+
+
+def test_a_machine_that_slows_down_is_not_taken_for_a_slower_send():
+    assert failures([STEADY._replace(send_cpu_ms=5 + 0.2 * n, yardstick_ms=1 + 0.04 * n) for n in range(10)]) == []
 
 
 def test_storage_may_grow_until_ids_expire():
