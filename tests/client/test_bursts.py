@@ -131,6 +131,18 @@ def test_the_word_does_not_count_as_unsent_mail(backend, mobile, any_age):
     assert (words_sent(mobile), mobile.json("status")["unsent"]) == (1, 1)
 
 
+@pytest.mark.no_daemon("a daemon would fetch the word")
+@pytest.mark.parametrize(("has_mail", "waiting"), [(False, []), (True, ["mobile"])])
+def test_the_hosts_word_is_not_mail_to_be_fetched(backend, mobile, frontend, any_age, has_mail, waiting):
+    backend.send("one", "--to", "mobile")
+    mobile.run("status")
+    finish(backend)
+    assert words_sent(backend) == 1
+    if has_mail:
+        frontend.send("two", "--to", "mobile")
+    assert [peer["role"] for peer in backend.json("close")["waiting"]] == waiting
+
+
 def test_a_turn_ends_even_if_the_word_cannot_be_saved(backend, mobile, any_age, monkeypatch):
     backend.send("one")
     monkeypatch.setattr(Outbox, "queue", mock.Mock(side_effect=files.disk_full(backend.state)))

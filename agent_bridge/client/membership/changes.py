@@ -126,7 +126,10 @@ def _yet_to_fetch(mailbox: Mailbox) -> tuple[Author, ...]:
     peer_dir = mailbox.peer_dir
     owed = peer_dir.journal.outbox.peers_yet_to_fetch()
     if peer_dir.is_host:
-        owed |= {peer for peer, sighting in mailbox.presence.everyone().items() if sighting.presence.queued}
+        # The relay cannot tell mail from a passing signal, and only this peer's own signals are known here.
+        signals = peer_dir.journal.outbox.count_signals_at_relay()
+        sightings = mailbox.presence.everyone()
+        owed |= {peer for peer, sighting in sightings.items() if sighting.presence.queued > signals[peer]}
     owed.discard(peer_dir.peer_id)
     roster = peer_dir.roster()
     return tuple(history.author(roster, member.id) for member in roster.present if member.id in owed)

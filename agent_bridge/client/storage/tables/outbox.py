@@ -1,5 +1,6 @@
 """This peer's sealed messages, and how far each has got to each recipient."""
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -12,6 +13,10 @@ from agent_bridge.system.database import Database
 _LATEST_FEW = 50
 # These say only what an agent is doing at the moment, so nothing is lost if one never arrives.
 _IS_SIGNAL = "(hidden AND type IN ('presence', 'finished'))"
+
+_RECIPIENTS_AT_RELAY = (
+    "SELECT peer FROM outbox JOIN deliveries USING (id) JOIN messages USING (id) WHERE deliveries.state = 'relayed'"
+)
 
 
 class Stage(StrEnum):
@@ -177,8 +182,8 @@ class OutboxTable:
 
     def peers_yet_to_fetch(self) -> set[str]:
         """Return the peers for which the relay holds something of this peer's, other than a passing signal."""
-        sql = (
-            "SELECT peer FROM outbox JOIN deliveries USING (id) JOIN messages USING (id)"
-            f" WHERE deliveries.state = 'relayed' AND NOT {_IS_SIGNAL}"
-        )
-        return set(self._db.column(sql))
+        return set(self._db.column(f"{_RECIPIENTS_AT_RELAY} AND NOT {_IS_SIGNAL}"))
+
+    def count_signals_at_relay(self) -> Counter[str]:
+        """Count, for each peer, this one's passing signals that it has yet to fetch."""
+        return Counter(self._db.column(f"{_RECIPIENTS_AT_RELAY} AND {_IS_SIGNAL}"))
