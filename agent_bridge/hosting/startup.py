@@ -7,7 +7,7 @@ from agent_bridge.client.mailbox.mailbox import Mailbox
 from agent_bridge.client.membership import changes, pairing
 from agent_bridge.client.storage import process_records
 from agent_bridge.client.sync import ngrok_errors
-from agent_bridge.client.sync.http import HttpTransport
+from agent_bridge.client.sync.http.relay import HttpTransport
 from agent_bridge.protocol.address import parse_address
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 from agent_bridge.system import network

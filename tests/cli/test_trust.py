@@ -7,7 +7,7 @@ import json
 import pytest
 
 from agent_bridge.client.mailbox.drafts import Draft
-from agent_bridge.client.sync import http
+from agent_bridge.client.sync.http import posts
 from agent_bridge.client.sync.transport import Hangup
 from agent_bridge.protocol import crypto, entries, envelope
 from agent_bridge.protocol.codes import Code
@@ -198,7 +198,7 @@ def test_a_receipts_reason_and_state_are_kept_only_if_a_relay_may_give_them(back
 def test_the_relay_is_not_blamed_for_an_error_in_handling_its_reply(backend, mobile):
     with pytest.raises(UnicodeError), mobile.mailbox.engine.relay.poll(Call(), Hangup()):
         raise UnicodeError
-    with pytest.raises(UnicodeError), http.post(backend.invitation["address"], b"", {}, 30):
+    with pytest.raises(UnicodeError), posts.post(backend.invitation["address"], b"", {}, 30):
         raise UnicodeError
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from agent_bridge import Bridge
 from agent_bridge.client.mailbox.mailbox import Mailboxes
-from agent_bridge.client.sync.http import HttpTransport
+from agent_bridge.client.sync.http.relay import HttpTransport
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.protocol.wire import Call
 from tests.support import needs

@@ -8,7 +8,7 @@ import pytest
 
 from agent_bridge import BridgeError
 from agent_bridge.client.sync import poller
-from agent_bridge.client.sync.http import HttpTransport
+from agent_bridge.client.sync.http.relay import HttpTransport
 from agent_bridge.client.sync.path import Path, PathMemory, PollMode
 from agent_bridge.client.sync.poll_timing import FIRST_UPDATE_SECONDS
 from agent_bridge.client.sync.subscription import Demand

@@ -11,7 +11,7 @@ import pytest
 
 from agent_bridge.client.storage.state_dir import StateDir
 from agent_bridge.client.sync import lan_connection, lan_follower
-from agent_bridge.client.sync.http import HttpTransport
+from agent_bridge.client.sync.http.relay import HttpTransport
 from agent_bridge.client.sync.lan_follower import LanFollower
 from agent_bridge.client.sync.relay_client import RelayClient
 from agent_bridge.client.sync.transport import Hangup, Refused

@@ -9,7 +9,7 @@ import time
 
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.storage.state_dir import StateDir
-from agent_bridge.client.sync import http
+from agent_bridge.client.sync.http import posts
 from agent_bridge.protocol.errors import Unreachable
 from agent_bridge.system import backoff, clock, files, locks
 from agent_bridge.system.context import PROCESS
@@ -114,7 +114,7 @@ class CallbackPoster:
         data = json.dumps(self._outcome_of(task)).encode()
         headers = {"x-agent-bridge-signature": self._signature(data)}
         try:
-            with http.post(url, data, headers, _POST_SECONDS) as (status, _):
+            with posts.post(url, data, headers, _POST_SECONDS) as (status, _):
                 log.info("%s: HTTP %d", task.id, status)
                 return 200 <= status < 300
         except Unreachable as error:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from agent_bridge.agents.output import BreakNote
-from agent_bridge.client.sync import http
+from agent_bridge.client.sync.http import posts
 from agent_bridge.presentation import wording
 from agent_bridge.protocol.errors import BridgeError, Unreachable
 
@@ -171,7 +171,7 @@ class _Chat:
         url = f"{self._server.base_url}/chat/completions"
         headers = {"authorization": f"Bearer {self._key}"} if self._key else {}
         try:
-            with http.open_post(url, json.dumps(request).encode(), headers, self._timeout_seconds) as reply:
+            with posts.open_post(url, json.dumps(request).encode(), headers, self._timeout_seconds) as reply:
                 if reply.status != 200:
                     raise self._failure(reply, request)
                 return completion.read(reply.lines, self._turn, self._speech)
@@ -182,7 +182,7 @@ class _Chat:
     def _timeout_seconds(self) -> float:
         return self._turn.settings.timeout / 1000
 
-    def _failure(self, reply: http.ServerReply, request: dict[str, Any]) -> BridgeError:
+    def _failure(self, reply: posts.ServerReply, request: dict[str, Any]) -> BridgeError:
         detail = " ".join(islice(reply.lines, _ERROR_LINES))[:_ERROR_CHARACTERS]
         cause = f"The model's server answered HTTP {reply.status}: {detail}"
         optional = [] if self._has_made_calls else [name for name in _OPTIONAL_FIELDS if name in request]

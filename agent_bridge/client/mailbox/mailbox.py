@@ -9,7 +9,7 @@ from agent_bridge.client.guards.screening import Outgoing
 from agent_bridge.client.storage.peer_dir import PeerDir
 from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.handlers import Handler
-from agent_bridge.client.sync.http import HttpTransport
+from agent_bridge.client.sync.http.relay import HttpTransport
 from agent_bridge.client.sync.subscription import Demand, Subscription
 from agent_bridge.client.sync.transport import Connector
 from agent_bridge.protocol.address import Address

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from agent_bridge.client.storage.peer_dir import PeerDir
-from agent_bridge.client.sync.http import HttpTransport
+from agent_bridge.client.sync.http.relay import HttpTransport
 from agent_bridge.client.sync.transport import GLANCE_SECONDS
 from agent_bridge.hosting.control import Control
 from agent_bridge.protocol.address import parse_address
