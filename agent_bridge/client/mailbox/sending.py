@@ -72,12 +72,6 @@ def _save_and_relay(engine: SyncEngine, outbox: Outbox, draft: Draft) -> Outcome
     if outage and journal.messages.state_of(message_id) is MessageState.LOCAL:
         repeats.remember(journal, repeat_key, message_id)
         raise _saved_for_later(engine.peer_dir, message_id, outage, is_repeat=bool(repeated))
-    with journal.snapshot():
-        return _describe(engine, plan, message_id, repeated, masked)
-
-
-def _describe(engine: SyncEngine, plan: Plan, message_id: str, repeated: str | None, masked: str | None) -> Outcome:
-    """Say how a send went. This only reads the journal."""
     try:
         outcome = _outcome(engine, message_id)
     except BridgeError as failure:

@@ -39,8 +39,9 @@ _identity_from = lru_cache(maxsize=16)(Identity)
 class PeerDir:
     """Owns one peer's files: its keys, its journal and its locks. Any thread may call it."""
 
-    def __init__(self, state_dir: "StateDir", peer_id: str) -> None:
-        already_open = state_dir.open_peers.get(peer_id)
+    def __init__(self, state_dir: "StateDir", peer_id: str, *, shares_journal: bool = True) -> None:
+        """With `shares_journal`, use the daemon's connection if this is a command that the daemon runs."""
+        already_open = state_dir.open_peers.get(peer_id) if shares_journal else None
         self.state_dir = state_dir
         self.context = state_dir.context
         self.peer_id = peer_id
@@ -185,8 +186,7 @@ class PeerDir:
         return f"agent-bridge {arguments}"
 
     def _current_neighbours(self) -> list["PeerDir"]:
-        # Most folders hold one peer, and then no other journal need be opened.
-        if self.state_dir.peer_ids() == [self.peer_id]:
-            return []
-        everyone = self.state_dir.peers(services=self.is_service)
-        return [other for other in everyone if other.peer_id != self.peer_id and not other.ended]
+        # The caller may hold this journal's connection. Were the neighbours' shared, two callers could deadlock.
+        ids = self.state_dir.peer_ids(services=self.is_service)
+        others = [PeerDir(self.state_dir, other, shares_journal=False) for other in ids if other != self.peer_id]
+        return [other for other in others if other.joined_at and not other.ended]
