@@ -7,6 +7,9 @@ import pytest
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.client.mailbox import bursts
 from agent_bridge.client.mailbox.outbox import Outbox
+from agent_bridge.client.sync.subscription import Subscription
+from agent_bridge.client.sync.supervisor import Supervisor
+from agent_bridge.protocol.errors import TimedOut
 from agent_bridge.protocol.message import Content
 from agent_bridge.states import Turn
 from agent_bridge.system import clock, files
@@ -72,6 +75,18 @@ def test_a_wait_that_finds_mail_does_not(backend, mobile, any_age, monkeypatch):
     backend.send("one")
     mobile.send("crossing")
     assert (backend.wait().bodies, calls) == (["crossing"], [])
+
+
+@pytest.mark.no_daemon("the poll has to be in this process")
+def test_the_word_goes_without_waiting_for_a_look_at_the_journal(backend, mobile, any_age, monkeypatch):
+    monkeypatch.setattr(Supervisor, "_notice_writes", lambda *_: None)
+    monkeypatch.setattr(Subscription, "journal_changed", lambda _: None)
+    with backend.mailbox.listen(ends_burst=True) as listener:
+        until(backend.mailbox.engine.is_caught_up)
+        backend.send("one")
+        with pytest.raises(TimedOut):
+            listener.take(0.1)
+        until(lambda: backend.rows("SELECT 1 FROM messages WHERE type = 'finished' AND state = 'relayed'"))
 
 
 def test_the_end_of_a_turn_ends_the_batch(backend, mobile, any_age):

@@ -121,6 +121,7 @@ class Mailbox:
         def before_blocking() -> None:
             if ends_burst:
                 bursts.finish(self.outbox)
+                self.engine.flush_soon()
 
         return Listener(
             self.engine, takeover=takeover, expendable=expendable, check=check, before_blocking=before_blocking
