@@ -52,10 +52,10 @@ def test_a_peer_that_has_paired_again_under_its_role_is_named_in_the_failure(wor
     assert sender.send("question", "Which build?", to="frontend").state == "relayed"
 
 
-def test_a_failure_to_fetch_that_mail_does_not_spoil_the_send(backend, sender, monkeypatch):
+def test_that_mail_is_asked_for_once_and_a_failure_does_not_spoil_the_send(backend, sender, monkeypatch):
     backend.send("Stop, do not deploy")
     listener = backend.listen()
-    monkeypatch.setattr(Exchange, "fetch_if_quick", mock.Mock(side_effect=NoAnswer("relay_unreachable", "Silent.")))
+    monkeypatch.setattr(Exchange, "call", mock.Mock(side_effect=NoAnswer("relay_unreachable", "Silent.")))
     sent = sender.send("question", "Deploying now?")
-    assert (Exchange.fetch_if_quick.call_count, sent.recipients[0].listening) == (1, True)
+    assert (Exchange.call.call_count, sent.recipients[0].listening) == (1, True)
     assert listener.finish().bodies == ["Deploying now?"]

@@ -153,7 +153,7 @@ class SyncEngine:
         """Fetch a page of mail if it comes promptly. A failure changes nothing, and a sandbox's courier has done it."""
         if not sandbox.blocks_network(self.peer_dir.context.env):
             with suppress(Unreachable):
-                self._exchange.fetch_if_quick(Call(fetch=True), GLANCE_SECONDS)
+                self._exchange.try_quick_fetch(Call(fetch=True), GLANCE_SECONDS)
 
     def is_caught_up(self) -> bool:
         """Tell whether a live poll, in any process, makes `catch_up` needless for the roster and the mail."""

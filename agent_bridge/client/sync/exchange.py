@@ -89,6 +89,11 @@ class Exchange:
 
     def fetch_if_quick(self, call: Call, timeout: float = SYNC_SECONDS) -> Update:
         """Like `fetch`, but if the mail is slow to come, leave it at the relay and get the rest of the answer."""
+        update = self.try_quick_fetch(call, timeout)
+        return self.call("sync", call._replace(fetch=False), timeout) if update is None else update
+
+    def try_quick_fetch(self, call: Call, timeout: float) -> Update | None:
+        """Like `fetch`, but return None if the mail is slow to come."""
         deadline = self._clock.monotonic() + SLOW_SECONDS
 
         def give_up_if_slow(done: int, size: int) -> None:
@@ -102,7 +107,7 @@ class Exchange:
                 raise
             except (_TooSlow, NoAnswer):
                 pass
-        return self.call("sync", call._replace(fetch=False), timeout)
+        return None
 
     @contextmanager
     def poll(
