@@ -7,6 +7,7 @@ daemons and senders are killed with SIGKILL, and the database is stopped with no
 senders logged is compared with what the readers logged and with the journals.
 
 One relay, two peers' daemons and senders, and all readers are never killed, so that a leak has the whole run to show.
+Memory and descriptors are watched in that relay, in those two peers, and in two readers that keep one listener open.
 The seed fixes who is killed after how many messages. The scheduler still varies.
 """
 

@@ -59,8 +59,8 @@ def stays_the_same(name, tenths, tolerance):
 
 
 def stops_growing(name, tenths, tolerance):
-    """Compare the peak of the last three tenths with that of the first six, in which the figure may rise.
+    """Compare the peak of the last three tenths with that of the first three, in which ids begin to expire.
 
-    Peaks are compared because pruning and vacuuming make it rise and fall. Even growth would add two thirds.
+    Peaks are compared because pruning and vacuuming make it rise and fall.
     """
-    return tolerance.check(name, max(tenths[:6]), max(tenths[-3:]))
+    return tolerance.check(name, max(tenths[:3]), max(tenths[-3:]))

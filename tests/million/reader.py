@@ -5,6 +5,7 @@ agent does, for one batch at a time, and in between the daemon fetches the mail.
 `BLOCKING_READERS`.
 """
 
+import logging
 import os
 import sys
 import time
@@ -51,4 +52,6 @@ def main(folder, peer, peers):
 
 
 if __name__ == "__main__":
+    # The engine's background jobs log their crashes, and carry on.
+    logging.basicConfig()
     main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))

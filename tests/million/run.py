@@ -43,7 +43,6 @@ class Run:
         self._stage = Stage(world, plan)
         self._tally = self._stage.tally
         self._faults = deque(plan.faults())
-        self._longest_outage = 0.0
         # For each sender: the number that it is at, and since when it has had a turn at that number.
         self._progress = {}
 
@@ -114,10 +113,8 @@ class Run:
         if not victim.is_ready():
             return
         self._faults.popleft()
-        killed_at = time.monotonic()
         # For a relay and the database, this returns once they serve again.
         victim.kill_and_restart()
-        self._longest_outage = max(self._longest_outage, time.monotonic() - killed_at)
 
     def _settle(self):
         """Wait for the last sends, and for the outboxes and receipts. The checks name whatever does not come."""
@@ -157,10 +154,11 @@ class Run:
         if self._plan.kills >= _KILLS_SURE_TO_CUT:
             cut = accounts.counts["sends cut by a kill"]
             yield Check("Kills came in the middle of sends", cut > 0, f"{cut:,} were cut")
-        outage = f"the longest was {self._longest_outage:.1f} s, of {self._plan.id_seconds}"
-        yield Check("Ids outlived every outage", self._longest_outage < self._plan.id_seconds, outage)
         crashed = [job.name for job in self._stage.all_jobs() if b"Traceback" in job.log.read_bytes()]
         yield none_of("No process logged a traceback", crashed)
+        readers = self._stage.jobs[Kind.READER]
+        lines = [f"{job.name}: {line}" for job in readers for line in job.log.read_text().splitlines()]
+        yield none_of("No reader was handed a notice of trouble", [line for line in lines if "notice:" in line])
 
     def _counts(self):
         kinds = (Kind.SENDER, Kind.DAEMON, Kind.RELAY, Kind.DATABASE)

@@ -1,6 +1,7 @@
 """One peer's sender: `python -m tests.million.sender PROJECT PEER PEERS`. After a kill, it takes the next number."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -75,4 +76,6 @@ def main(folder, peer, peers):
 
 
 if __name__ == "__main__":
+    # The engine's background jobs log their crashes, and carry on.
+    logging.basicConfig()
     main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))

@@ -3,7 +3,7 @@
 from agent_bridge import Bridge
 from tests.support.team import WITH_TOKEN
 
-from .plan import KILLED_RELAY, RELAYS, SPARED_PEERS, Kind, relay_of, role_of
+from .plan import BLOCKING_READERS, KILLED_RELAY, RELAYS, SPARED_PEERS, Kind, relay_of, role_of
 from .processes import Daemon, Database, Relay, Worker
 from .tally import Tally
 
@@ -34,7 +34,8 @@ class Stage:
     def spared_jobs(self):
         """Return the jobs whose memory and descriptors are watched. Each is one process from start to end."""
         of_peers = [self.jobs[kind][peer] for kind in (Kind.SENDER, Kind.READER, Kind.DAEMON) for peer in SPARED_PEERS]
-        return [*of_peers, *(relay for number, relay in enumerate(self.relays) if number != KILLED_RELAY)]
+        listeners = [job for peer, job in enumerate(self.jobs[Kind.READER]) if peer in BLOCKING_READERS]
+        return [*of_peers, *listeners, *(relay for number, relay in enumerate(self.relays) if number != KILLED_RELAY)]
 
     def stop_peers(self):
         for kind in (Kind.SENDER, Kind.READER, Kind.DAEMON):

@@ -48,8 +48,8 @@ def failures(tenths):
         ("CPU ms a message, relay", lambda n: {"cpu_ms": {"relay": 4 + 0.4 * n}}),
         ("memory MB, daemon 0", lambda n: {"megabytes": {"daemon 0": 50 + n}}),
         ("descriptors, daemon 0", lambda n: {"descriptors": {"daemon 0": 10 + n}}),
-        ("database, thousand rows", lambda n: {"rows": 100_000 + 20_000 * n}),
-        ("database, MB", lambda n: {"stored_megabytes": 40 + 8 * n}),
+        ("database, thousand rows", lambda n: {"rows": 100_000 + 5000 * n}),
+        ("database, MB", lambda n: {"stored_megabytes": 40 + 2 * n}),
     ],
 )
 def test_a_growing_figure_fails_its_own_check(name, growth):
@@ -61,7 +61,7 @@ def test_a_machine_that_slows_down_is_not_taken_for_a_slower_send():
 
 
 def test_storage_may_grow_until_ids_expire():
-    assert failures([STEADY._replace(rows=30_000 * min(n + 1, 4)) for n in range(10)]) == []
+    assert failures([STEADY._replace(rows=30_000 * min(n + 1, 3)) for n in range(10)]) == []
 
 
 def test_the_seed_fixes_the_faults():
