@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+import threading
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NoReturn
@@ -19,6 +20,8 @@ from .thin import COMMANDS, ThinCommand
 _EXIT_CODES = {TimedOut: 2, Unreachable: 3, ListenerRunning: 4, Ended: 5}
 _FAILED = 1
 _USAGE = 64
+_START_UP_THRESHOLD = 100_000
+_START_UP_SECONDS = 1
 
 
 def main(command: ThinCommand | None = None) -> NoReturn:
@@ -26,13 +29,28 @@ def main(command: ThinCommand | None = None) -> NoReturn:
     # Each command is a new process, so start-up is most of its time. Keeping httpx from loading its own command line,
     # and the collector from running during the imports and at exit, saves about half of that.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    gc.set_threshold(100_000)
+    _put_off_collection()
     try:
         code = _finish(command or ThinCommand(sys.argv[1:], PROCESS.env))
     except KeyboardInterrupt:
         code = INTERRUPTED
     gc.freeze()
     sys.exit(code)
+
+
+def _put_off_collection() -> None:
+    """Collect no garbage for the first moment. A command that lasts, such as `mcp`, would pile up tens of megabytes."""
+    usual = gc.get_threshold()
+
+    def resume() -> None:
+        # The team relay sets thresholds of its own.
+        if gc.get_threshold()[0] == _START_UP_THRESHOLD:
+            gc.set_threshold(*usual)
+
+    gc.set_threshold(_START_UP_THRESHOLD)
+    timer = threading.Timer(_START_UP_SECONDS, resume)
+    timer.daemon = True
+    timer.start()
 
 
 def _finish(command: ThinCommand) -> int:
