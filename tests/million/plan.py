@@ -55,7 +55,7 @@ class Plan:
     @property
     def id_seconds(self):
         """How long the relays keep a delivered message's id: longer than an outage, and a small part of the run."""
-        return min(300, max(45, self.messages // 3000))
+        return min(120, max(45, self.messages // 3000))
 
     @property
     def fault_slack(self):

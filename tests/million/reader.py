@@ -18,7 +18,7 @@ from . import logs, plan
 from .tally import Tally
 
 # All the readers together open this many listeners a second at most.
-_LISTENERS_A_SECOND = 2
+_LISTENERS_A_SECOND = 1
 # This is longer than the harness waits before it reports a stall.
 _BLOCKING_SECONDS = 600
 
