@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from agent_bridge.system import channel_server
 from tests.support.postgres import Postgres
 from tests.support.projects import PROGRAM
 from tests.support.team import TeamRelay
@@ -99,6 +100,10 @@ class PeerJob(Job):
 class Daemon(PeerJob):
     def __init__(self, peer, project):
         super().__init__(Kind.DAEMON, peer, project, [PROGRAM, "up", "--foreground"], project.path)
+
+    def stop(self):
+        super().stop()
+        channel_server.remove_leftovers(self._project.state)
 
     def is_ready(self):
         return self._project.daemon.process.pid() == self.pid
