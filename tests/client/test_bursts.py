@@ -7,6 +7,7 @@ import pytest
 from agent_bridge.api.local_peer import LocalPeer
 from agent_bridge.client.mailbox import bursts
 from agent_bridge.client.mailbox.outbox import Outbox
+from agent_bridge.client.sync.engine import SyncEngine
 from agent_bridge.client.sync.subscription import Subscription
 from agent_bridge.client.sync.supervisor import Supervisor
 from agent_bridge.protocol.errors import TimedOut
@@ -156,6 +157,20 @@ def test_the_hosts_word_is_not_mail_to_be_fetched(backend, mobile, frontend, any
     if has_mail:
         frontend.send("two", "--to", "mobile")
     assert [peer["role"] for peer in backend.json("close")["waiting"]] == waiting
+
+
+@pytest.mark.no_daemon("a daemon would fetch the word")
+def test_nor_is_it_once_fetched_while_the_bridge_closes(backend, mobile, any_age, monkeypatch):
+    backend.send("one")
+    mobile.run("status")
+    finish(backend)
+
+    def fetch_and_append(engine, write, append=SyncEngine.append):
+        mobile.run("status")
+        append(engine, write)
+
+    monkeypatch.setattr(SyncEngine, "append", fetch_and_append)
+    assert (words_sent(backend), backend.api().close().waiting) == (1, ())
 
 
 def test_a_turn_ends_even_if_the_word_cannot_be_saved(backend, mobile, any_age, monkeypatch):

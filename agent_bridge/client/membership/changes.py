@@ -82,11 +82,12 @@ def leave(mailbox: Mailbox, *, force: bool) -> Departure:
         mailbox.engine.try_sync()
         large_files.require_none_lost(peer_dir)
     try:
-        _tell_relay(mailbox, ending, GLANCE_SECONDS if force else SYNC_SECONDS)
+        with_mail = _tell_relay(mailbox, ending, GLANCE_SECONDS if force else SYNC_SECONDS)
     except (Unreachable, Invalid) as error:
         if not force:
             fix = f"{error.fix} Or go without telling anyone: {peer_dir.command('close --force')}"
             raise type(error)(error.code, error.message, fix) from error
+        with_mail = _peers_with_mail(mailbox)
         warnings.append("The relay was not reached, so the others have not been told.")
         if unsent := peer_dir.journal.outbox.count_unsent():
             warnings.append(f"{unsent} of your messages never went.")
@@ -99,11 +100,11 @@ def leave(mailbox: Mailbox, *, force: bool) -> Departure:
     warnings += large_files.closing_warnings(peer_dir, stops_relay=stops_relay)
     sweep(peer_dir)
     ended = peer_dir.ended or ending
-    return Departure(ended=ended.value, waiting=_yet_to_fetch(mailbox), warnings=tuple(warnings))
+    return Departure(ended=ended.value, waiting=_yet_to_fetch(mailbox, with_mail), warnings=tuple(warnings))
 
 
-def _tell_relay(mailbox: Mailbox, ending: Ending, timeout: float) -> None:
-    """Send what is still queued, and then the entry that ends this peer's membership."""
+def _tell_relay(mailbox: Mailbox, ending: Ending, timeout: float) -> set[str]:
+    """Send what is still queued, and then the entry that ends this peer's membership. Returns `_peers_with_mail`."""
     peer_dir = mailbox.peer_dir
     engine = mailbox.engine
 
@@ -114,22 +115,30 @@ def _tell_relay(mailbox: Mailbox, ending: Ending, timeout: float) -> None:
         engine.sync(presence=True, timeout=timeout)
         # Whatever another process is sending has to go before the entry that would refuse it.
         engine.flush_all()
+        # The requests that follow bring receipts and no presence, so afterwards the two would disagree.
+        with_mail = _peers_with_mail(mailbox)
         engine.append(write)
         engine.drain_if_ended()
-    elif peer_dir.ended is Ending.CLOSED:
+        return with_mail
+    if peer_dir.ended is Ending.CLOSED:
         with suppress(Unreachable):
             engine.sync(presence=True, timeout=GLANCE_SECONDS)
+    return _peers_with_mail(mailbox)
 
 
-def _yet_to_fetch(mailbox: Mailbox) -> tuple[Author, ...]:
+def _peers_with_mail(mailbox: Mailbox) -> set[str]:
+    """Return the peers for which the relay has just said that it holds something, from any sender."""
+    # The relay cannot tell mail from a passing signal, and only this peer's own signals are known here.
+    signals = mailbox.peer_dir.journal.outbox.count_signals_at_relay()
+    return {peer for peer, sighting in mailbox.presence.everyone().items() if sighting.presence.queued > signals[peer]}
+
+
+def _yet_to_fetch(mailbox: Mailbox, with_mail: set[str]) -> tuple[Author, ...]:
     """Return the peers that have mail from this one still at the relay. For the host, anyone's mail counts."""
     peer_dir = mailbox.peer_dir
     owed = peer_dir.journal.outbox.peers_yet_to_fetch()
     if peer_dir.is_host:
-        # The relay cannot tell mail from a passing signal, and only this peer's own signals are known here.
-        signals = peer_dir.journal.outbox.count_signals_at_relay()
-        sightings = mailbox.presence.everyone()
-        owed |= {peer for peer, sighting in sightings.items() if sighting.presence.queued > signals[peer]}
+        owed |= with_mail
     owed.discard(peer_dir.peer_id)
     roster = peer_dir.roster()
     return tuple(history.author(roster, member.id) for member in roster.present if member.id in owed)
