@@ -50,7 +50,11 @@ def _put_off_collection() -> None:
     gc.set_threshold(_START_UP_THRESHOLD)
     timer = threading.Timer(_START_UP_SECONDS, resume)
     timer.daemon = True
-    timer.start()
+    try:
+        timer.start()
+    except RuntimeError:
+        # The process is at its limit of threads, and many commands need none.
+        resume()
 
 
 def _finish(command: ThinCommand) -> int:
