@@ -68,9 +68,11 @@ class Renderer:
         """Return a line for each of a message's files, with the command that gets one which is not here."""
         lines = []
         for number, file in enumerate(files, 1):
-            which = f" --file {number}" if len(files) > 1 else ""
-            fetch = f". To get it: {self._reader.command(f'fetch {names.short(message_id)}{which}')}"
-            lines.append(self.file_line(file, fetch if file.state in _CAN_BE_FETCHED else ""))
+            advice = ""
+            if file.state in _CAN_BE_FETCHED:
+                which = f" --file {number}" if len(files) > 1 else ""
+                advice = f". To get it: {self._reader.command(f'fetch {names.short(message_id)}{which}')}"
+            lines.append(self.file_line(file, advice))
         return lines
 
     def file_line(self, file: Attachment, advice: str = "") -> str:
