@@ -2,13 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
 from agent_bridge import Bridge
 from agent_bridge.client.mailbox.mailbox import Mailboxes
 from agent_bridge.client.sync.http.relay import HttpTransport
+from agent_bridge.client.sync.states import SyncState
 from agent_bridge.client.sync.subscription import Demand
 from agent_bridge.protocol.wire import Call
 from tests.support import needs
@@ -162,3 +163,13 @@ def test_a_call_goes_through_although_another_thread_disconnects_as_it_starts(ba
     interruptions = []
     mailbox = Mailboxes(connect=Interrupted).open(mobile.mailbox.peer_dir)
     assert mailbox.engine.try_sync()
+
+
+@pytest.mark.no_daemon("the poll has to be in this process")
+def test_a_listener_does_not_wait_to_hear_from_a_poll_that_has_ended(backend, mobile):
+    mailbox = mobile.mailbox
+    with closing(mailbox.subscribe(Demand.DAEMON)) as resident:
+        backend.run("close")
+        until(lambda: resident.mail and resident.mail.state is SyncState.ENDED)
+        with mailbox.listen():
+            assert resident.mail.is_settled

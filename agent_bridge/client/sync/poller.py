@@ -152,7 +152,8 @@ class Poller:
         # A new poll would start a download again. Only a claim to be listening that has become false is worth that.
         if self._meter.is_active and not self._open_call.listening:
             return
-        if call.listening:
+        # A poll that has ended makes no further try, which could settle it again.
+        if call.listening and self.status.state is not SyncState.ENDED:
             # A new listener needs the relay's word of now, and this connection may have died unnoticed.
             self.status = self.status._replace(is_settled=False)
         if self.status.is_connected:
