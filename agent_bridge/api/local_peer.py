@@ -176,6 +176,13 @@ class LocalPeer(Bridge):
         return self.is_host and not self._mailbox.peer_dir.state.is_on_team_relay
 
     @property
+    def is_relay_running(self) -> bool:
+        """Whether this folder's own relay process is there now."""
+        from agent_bridge.hosting.control import Control  # Most commands need nothing of the hosting.
+
+        return Control(self._mailbox.peer_dir.state_dir.path).is_running()
+
+    @property
     def ended(self) -> Ending | None:
         return self._mailbox.peer_dir.ended
 

@@ -94,7 +94,12 @@ class Daemon:
                 await self._announcer.follow(self._actual.port, lan=self._actual.lan)
                 self._publish()
                 await self._tell_of_new_address()
-                if self._running is None or self._running.task.done() or self._should_retire():
+                if self._running is None or self._running.task.done():
+                    break
+                if self._should_retire():
+                    from . import last_receipts  # It loads the whole client, which serving does not need.
+
+                    await asyncio.to_thread(last_receipts.fetch, self._control, self._context)
                     break
                 await asyncio.sleep(_TICK_SECONDS)
         finally:

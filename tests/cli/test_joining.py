@@ -243,6 +243,16 @@ def test_close_says_that_the_relay_stays_until_a_peer_has_heard(backend, mobile)
     assert mobile.json("status", expect=None)["ended"] == "closed"
 
 
+def test_the_host_learns_that_its_last_mail_arrived_before_the_relay_stops(backend, mobile):
+    mobile.run("down")
+    backend.send("last words")
+    backend.run("close")
+    assert mobile.wait().bodies == ["last words"]
+    until(lambda: not backend.control.is_running())
+    assert backend.run("close").out == "The bridge is closed.\n"
+    assert [one.state for one in backend.api().log() if one.text == "last words"] in (["delivered"], ["read"])
+
+
 def test_the_brief_of_a_host_whose_relay_is_down_says_how_to_start_it(host):
     host.run("down")
     assert host.json("brief", expect=None)["next"].endswith("agent-bridge up")

@@ -25,10 +25,11 @@ def close(
     peer = call.open_peer()
     departure = peer.close(force=force)
     sentences = [_OUTCOMES[Ending(departure.ended)]]
+    stays_up = peer.runs_relay and not force and peer.is_relay_running
     if waiting := ", ".join(plain.marked(other.role) for other in departure.waiting):
         sentences.append(f"Mail still to be fetched by: {waiting}.")
         if peer.runs_relay:
-            sentences.append("The relay is stopped." if force else "The relay stays up until then, 15 min at most.")
-    elif peer.runs_relay and not force and len(peer.roster().present) > 1:
+            sentences.append("The relay stays up until then, 15 min at most." if stays_up else "The relay is stopped.")
+    elif stays_up and len(peer.roster().present) > 1:
         sentences.append("The relay stays up until the others have heard, 15 min at most.")
     call.output.show(fields_of(departure), [" ".join(sentences)], departure.warnings)
