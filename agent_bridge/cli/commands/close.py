@@ -25,7 +25,8 @@ def close(
     peer = call.open_peer()
     departure = peer.close(force=force)
     sentences = [_OUTCOMES[Ending(departure.ended)]]
-    stays_up = peer.runs_relay and not force and peer.is_relay_running
+    # Even `--force` leaves the relay running if a newer bridge in this folder needs it.
+    stays_up = peer.runs_relay and peer.is_relay_running
     if waiting := ", ".join(plain.marked(other.role) for other in departure.waiting):
         sentences.append(f"Mail still to be fetched by: {waiting}.")
         if peer.runs_relay:
